@@ -1,0 +1,49 @@
+# Each part describes itself in a build.mk beside its source, with the two templates below.
+BUILD ?= build
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+HOST_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Idom0-agent
+CFLAGS ?= -O2 -g
+HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
+SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# V=1 shows the commands.
+say = @mkdir -p $(@D); $(if $(V),set -x,echo '  $(1) $@');
+objects = $(patsubst %,$(BUILD)/$(1)/%.o,$(basename $(2)))
+
+$(BUILD)/obj/%.o: %.c
+	$(call say,CC)$(CC) $(HOST_CPPFLAGS) $(PART_FLAGS) $(WARNINGS) $(HARDENING) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/sanitized/%.o: %.c
+	$(call say,CC)$(CC) $(HOST_CPPFLAGS) $(PART_FLAGS) $(WARNINGS) $(SANITIZERS) -MMD -MP -c $< -o $@
+
+# $(eval $(call program,NAME,SOURCES,LINK_FLAGS))
+define program
+PROGRAMS += $(BUILD)/bin/$(1)
+$(BUILD)/bin/$(1): $(call objects,obj,$(2)) $(LIB)
+	$$(call say,LD)$$(CC) $$(CFLAGS) $$(LDFLAGS) -Wl,-z,relro,-z,now $$^ $(3) -o $$@
+endef
+
+# $(eval $(call unit_test,NAME,SOURCES,LINK_FLAGS)); "make unit-NAME" runs that one alone.
+define unit_test
+UNIT_TESTS += unit-$(1)
+$(BUILD)/unit/$(1): $(call objects,sanitized,$(2)) $(BUILD)/sanitized/libalcove.a
+	$$(call say,LD)$$(CC) $$(SANITIZERS) $$^ $(3) -lcmocka -o $$@
+.PHONY: unit-$(1)
+unit-$(1): $(BUILD)/unit/$(1)
+	timeout 300 $$<
+endef
+
+include dom0-agent/lib/build.mk
+include $(filter-out dom0-agent/lib/build.mk,$(wildcard */build.mk */*/build.mk tests/unit/*/build.mk))
+-include $(shell find $(BUILD)/obj $(BUILD)/sanitized $(BUILD)/hypervisor -name '*.d' 2>/dev/null)
+
+.PHONY: all unit clean
+all: $(PROGRAMS) $(ARTEFACTS)
+unit: $(UNIT_TESTS)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The ioctls of /dev/alcove. Most carry a hypercall's request unchanged; on a zone's descriptor the
+ * driver fills in the zone field itself.
+ *
+ * Errors: EINVAL (a bad field), ENOENT (no such zone or vCPU), ENOMEM (the pool is dry, or too
+ * small for the zone), ENOSPC (too many zones), EBUSY (another thread runs that vCPU), EALREADY
+ * (the vCPU has started).
+ */
+#ifndef ALCOVE_DRIVER_H
+#define ALCOVE_DRIVER_H
+
+#include <alcove/hypercall.h>
+#include <linux/ioctl.h>
+
+#define ALCOVE_DEVICE_PATH "/dev/alcove"
+#define ALCOVE_IOCTL_TYPE 0xa7
+
+struct alcove_populate {
+	uint64_t address; /* guest-physical, in whole pages like bytes */
+	uint64_t bytes;
+};
+
+/* On /dev/alcove. */
+#define ALCOVE_IOCTL_HOST_INFO _IOR(ALCOVE_IOCTL_TYPE, 0x00, struct alcove_host_info)
+#define ALCOVE_IOCTL_HOST_LOG _IOWR(ALCOVE_IOCTL_TYPE, 0x01, struct alcove_host_log)
+/* Fails with ENOENT after the last zone. */
+#define ALCOVE_IOCTL_ZONE_NEXT _IOWR(ALCOVE_IOCTL_TYPE, 0x02, struct alcove_zone_info)
+/*
+ * Returns the zone's descriptor (close-on-exec); the driver supplies tsc_khz. The zone is destroyed
+ * when the last descriptor and mapping go.
+ */
+#define ALCOVE_IOCTL_ZONE_CREATE _IOWR(ALCOVE_IOCTL_TYPE, 0x03, struct alcove_zone_create)
+
+/*
+ * On a zone's descriptor, which can also be mapped (MAP_SHARED; the offset is guest-physical).
+ * Touching a page fills it. Outside the zone's RAM, or with the pool dry, that raises SIGBUS, or
+ * EFAULT in a system call. The pages cannot be pinned, so O_DIRECT and vmsplice do not work on
+ * them.
+ */
+#define ALCOVE_IOCTL_ZONE_INFO _IOR(ALCOVE_IOCTL_TYPE, 0x10, struct alcove_zone_info)
+/* Fills a range that is about to be written, with large pages where it can. */
+#define ALCOVE_IOCTL_POPULATE _IOW(ALCOVE_IOCTL_TYPE, 0x11, struct alcove_populate)
+#define ALCOVE_IOCTL_VCPU_START _IOW(ALCOVE_IOCTL_TYPE, 0x12, struct alcove_vcpu_start)
+/*
+ * Runs a vCPU in the calling thread until ALCOVE_EXIT_PORT, _MMIO, _STOPPED or _NO_MEMORY. The
+ * driver serves halts, timers and IPIs, so deadline_tsc and kick_mask are unused. A signal or
+ * ALCOVE_IOCTL_VCPU_RECALL gives ALCOVE_EXIT_HOST. Success consumes finish, and returns it zeroed.
+ */
+#define ALCOVE_IOCTL_VCPU_RUN _IOWR(ALCOVE_IOCTL_TYPE, 0x13, struct alcove_vcpu_run)
+/* From any thread. Wakes or interrupts the vCPU as needed. */
+#define ALCOVE_IOCTL_VCPU_INTERRUPT _IOW(ALCOVE_IOCTL_TYPE, 0x14, struct alcove_vcpu_interrupt)
+/* Ends the vCPU's current or next run early. The argument is the vCPU's number, not a pointer. */
+#define ALCOVE_IOCTL_VCPU_RECALL _IO(ALCOVE_IOCTL_TYPE, 0x15)
+
+#endif

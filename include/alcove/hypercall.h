@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The hypercall ABI between dom0 and the hypervisor; docs/hypercalls.md lists each call's errors.
+ *
+ * Ring 0 of dom0 executes VMMCALL (AMD) or VMCALL (Intel) with the call's number in RAX, the
+ * physical address of its request in RDI and the request's size in RSI. RAX returns an
+ * enum alcove_status. Reserved fields must be zero, and "out" fields are valid on ALCOVE_OK only.
+ */
+#ifndef ALCOVE_HYPERCALL_H
+#define ALCOVE_HYPERCALL_H
+
+#ifdef __KERNEL__
+#include <linux/types.h>
+#else
+#include <stdint.h>
+#endif
+
+#define ALCOVE_ABI_VERSION 1
+
+/* This CPUID leaf has the signature in EBX, ECX and EDX; the next has the ABI version in EAX. */
+#define ALCOVE_CPUID_LEAF 0x40000100
+#define ALCOVE_CPUID_SIGNATURE "AlcoveAlcove"
+
+#define ALCOVE_MAX_ZONES 4096
+#define ALCOVE_MAX_VCPUS 64
+#define ALCOVE_MAX_PORT_RANGES 4
+#define ALCOVE_LABEL_BYTES 64
+#define ALCOVE_LOG_CHUNK_BYTES 240
+#define ALCOVE_PAGE_BYTES 0x1000ULL
+#define ALCOVE_LARGE_PAGE_BYTES 0x200000ULL
+
+/* A zone's RAM starts at 0 and skips this window, in which every access goes to its VMM. */
+#define ALCOVE_DEVICE_WINDOW_START 0xc0000000ULL
+#define ALCOVE_DEVICE_WINDOW_END 0x100000000ULL
+
+/* Far from KVM's numbers, which Linux also tries. */
+enum alcove_call {
+	ALCOVE_CALL_HOST_INFO = 0x41c00000,
+	ALCOVE_CALL_HOST_LOG = 0x41c00001,
+	ALCOVE_CALL_CPU_SYNC = 0x41c00002,
+	ALCOVE_CALL_POOL_RANGE = 0x41c00003,
+	ALCOVE_CALL_POOL_RECLAIM = 0x41c00004,
+	ALCOVE_CALL_ZONE_CREATE = 0x41c00005,
+	ALCOVE_CALL_ZONE_DESTROY = 0x41c00006,
+	ALCOVE_CALL_ZONE_INFO = 0x41c00007,
+	ALCOVE_CALL_ZONE_NEXT = 0x41c00008,
+	ALCOVE_CALL_ZONE_GRANT = 0x41c00009,
+	ALCOVE_CALL_VCPU_START = 0x41c0000a,
+	ALCOVE_CALL_VCPU_RUN = 0x41c0000b,
+	ALCOVE_CALL_VCPU_INTERRUPT = 0x41c0000c,
+};
+
+enum alcove_status {
+	ALCOVE_OK = 0,
+	ALCOVE_ERR_DENIED = -1,	    /* the caller is not ring 0 of dom0 */
+	ALCOVE_ERR_ADDRESS = -2,    /* the request is not in dom0's RAM */
+	ALCOVE_ERR_SIZE = -3,	    /* RSI is not the size of this call's request */
+	ALCOVE_ERR_INVALID = -4,    /* a field is out of range, or a reserved one is set */
+	ALCOVE_ERR_NOT_FOUND = -5,  /* no such zone, vCPU or range */
+	ALCOVE_ERR_NO_MEMORY = -6,  /* the pool, or the hypervisor's own heap, is dry */
+	ALCOVE_ERR_LIMIT = -7,	    /* every zone slot is taken */
+	ALCOVE_ERR_BUSY = -8,	    /* another CPU is using the object */
+	ALCOVE_ERR_AGAIN = -9,	    /* one bounded step is done: repeat the call */
+	ALCOVE_ERR_STATE = -10,	    /* the object's state does not allow the call */
+	ALCOVE_ERR_UNSYNCED = -11,  /* some CPU must first make ALCOVE_CALL_CPU_SYNC */
+	ALCOVE_ERR_NO_CALL = -1000, /* no such call; the value that Linux expects of KVM */
+};
+
+enum alcove_backend {
+	ALCOVE_BACKEND_SVM = 1,
+	ALCOVE_BACKEND_VMX = 2,
+};
+
+/* All out. */
+struct alcove_host_info {
+	uint32_t abi_version;
+	uint32_t backend; /* enum alcove_backend */
+	uint32_t cpus;	  /* those given to dom0 */
+	uint32_t iommu;	  /* 1 if devices are confined to dom0's RAM */
+	uint32_t zones;
+	uint32_t templates;
+	uint64_t pool_bytes;
+	uint64_t pool_free_bytes; /* includes frames that wait to be cleared */
+	uint64_t reserved[3];
+};
+
+struct alcove_host_log {
+	uint64_t position; /* in: the first byte wanted; out: the byte after the last one given */
+	uint32_t length;   /* out: 0 at the end of the log */
+	uint32_t reserved;
+	char text[ALCOVE_LOG_CHUNK_BYTES]; /* out */
+};
+
+struct alcove_pool_range {
+	uint32_t index; /* in */
+	uint32_t reserved;
+	uint64_t start; /* out */
+	uint64_t bytes; /* out */
+};
+
+struct alcove_port_range {
+	uint16_t first;
+	uint16_t count; /* 0: unused */
+};
+
+struct alcove_zone_create {
+	uint64_t zone;	       /* out: a handle, never 0 and never reused */
+	uint64_t memory_bytes; /* in: whole pages, at most the pool's size */
+	uint32_t vcpus;	       /* in: 1 to ALCOVE_MAX_VCPUS; vCPU n has APIC ID n */
+	uint32_t tsc_khz;      /* in: the host's TSC rate */
+	/* in: the ports that go to the VMM. Others read as all ones and ignore writes. */
+	struct alcove_port_range ports[ALCOVE_MAX_PORT_RANGES];
+	uint8_t label[ALCOVE_LABEL_BYTES]; /* in: opaque; names the zone in listings */
+	uint64_t reserved[3];
+};
+
+struct alcove_zone_destroy {
+	uint64_t zone; /* in */
+};
+
+/* Why a zone can never run again. */
+enum alcove_stop_reason {
+	ALCOVE_STOP_NONE = 0,
+	ALCOVE_STOP_TRIPLE_FAULT = 1,
+	ALCOVE_STOP_BAD_ADDRESS = 2, /* it touched memory that it does not have */
+	ALCOVE_STOP_BAD_STATE = 3,   /* the CPU refused its state, or left it for no known cause */
+	ALCOVE_STOP_DESTROYED = 4,
+};
+
+struct alcove_zone_info {
+	uint64_t zone;		 /* in; ZONE_NEXT takes 0 or the last handle, and gives the next */
+	uint64_t memory_bytes;	 /* out */
+	uint64_t resident_bytes; /* out */
+	uint32_t vcpus;		 /* out */
+	uint32_t stop_reason;	 /* out: enum alcove_stop_reason */
+	uint64_t exits;		 /* out: from the zone to the hypervisor */
+	uint64_t faults;	 /* out: pages, of either size, filled on first touch */
+	uint8_t label[ALCOVE_LABEL_BYTES]; /* out */
+	uint64_t reserved[2];
+};
+
+#define ALCOVE_GRANT_LARGE 0x1 /* the caller will use the whole large page around the address */
+
+struct alcove_zone_grant {
+	uint64_t zone;	  /* in */
+	uint64_t address; /* in: guest-physical; out: rounded down to the granted extent */
+	uint32_t flags;	  /* in: ALCOVE_GRANT_* */
+	uint32_t reserved;
+	uint64_t frame; /* out: the physical address at which dom0 now reaches the extent */
+	uint64_t bytes; /* out: a page or a large page */
+};
+
+/* In the order of their encoding in instructions. */
+enum alcove_gpr {
+	ALCOVE_RAX,
+	ALCOVE_RCX,
+	ALCOVE_RDX,
+	ALCOVE_RBX,
+	ALCOVE_RSP,
+	ALCOVE_RBP,
+	ALCOVE_RSI,
+	ALCOVE_RDI,
+	ALCOVE_R8,
+	ALCOVE_GPR_COUNT = 16,
+};
+
+/*
+ * Starts a vCPU in 64-bit mode with four-level paging and interrupts off, as Linux's boot protocol
+ * asks: CS is 0x10 and the data segments are 0x18. Other vCPUs wait for INIT and SIPI. All in.
+ */
+struct alcove_vcpu_start {
+	uint64_t zone;
+	uint32_t vcpu;
+	uint32_t gdt_limit;
+	uint64_t gdt_base;
+	uint64_t cr3;
+	uint64_t rip;
+	uint64_t rsp;
+	uint64_t rsi;
+	uint64_t reserved;
+};
+
+enum alcove_exit_reason {
+	ALCOVE_EXIT_HOST = 1, /* dom0 has an interrupt to take, a timer to arm or a kick to send */
+	ALCOVE_EXIT_IDLE = 2, /* halted or not started: sleep until the deadline or a kick */
+	ALCOVE_EXIT_NO_MEMORY = 3, /* a first touch found the pool dry; running again retries it */
+	ALCOVE_EXIT_PORT = 4,
+	ALCOVE_EXIT_MMIO = 5,
+	ALCOVE_EXIT_STOPPED = 6,
+};
+
+/* Describes ALCOVE_EXIT_PORT, _MMIO and _STOPPED. Every value but the reasons is the zone's. */
+struct alcove_exit {
+	uint32_t reason;      /* enum alcove_exit_reason */
+	uint32_t stop_reason; /* STOPPED: enum alcove_stop_reason */
+	uint64_t address;     /* PORT: the port; MMIO and a bad address: guest-physical */
+	uint8_t is_write;     /* PORT, MMIO */
+	uint8_t size;	      /* PORT: 1, 2 or 4; a write's data is in RAX */
+	uint8_t is_64bit;     /* MMIO: the instruction is in a 64-bit code segment */
+	uint8_t reserved[5];
+	uint64_t rip;
+	uint64_t cr3; /* MMIO: four-level tables through which to fetch the instruction */
+	uint64_t gpr[ALCOVE_GPR_COUNT];
+};
+
+#define ALCOVE_FINISH_SKIP 0x1	  /* the access is done; step over the instruction */
+#define ALCOVE_FINISH_SET_GPR 0x2 /* with SKIP: it was a read */
+#define ALCOVE_FINISH_FAULT 0x4	  /* alone: refuse the access with #GP */
+
+/* The VMM's answer to the last PORT or MMIO exit. With no flag, the access is tried again. */
+struct alcove_finish {
+	uint8_t flags;	/* ALCOVE_FINISH_* */
+	uint8_t length; /* MMIO: the instruction's length, 1 to 15; PORT: 0 */
+	uint8_t gpr;	/* enum alcove_gpr */
+	uint8_t reserved[5];
+	uint64_t value; /* all 64 bits of the register */
+};
+
+struct alcove_vcpu_run {
+	uint64_t zone; /* in */
+	uint32_t vcpu; /* in */
+	uint32_t reserved;
+	/*
+	 * In the host's TSC; 0 is none. In: when dom0's timer will interrupt this CPU. Out: when
+	 * the vCPU's timer is due. The call returns rather than let the vCPU run with too late a
+	 * timer.
+	 */
+	uint64_t deadline_tsc;
+	uint64_t kick_mask;	     /* out: vCPUs to wake, or to interrupt if they are running */
+	struct alcove_finish finish; /* in */
+	struct alcove_exit exit;     /* out */
+};
+
+/* Raises an edge-triggered interrupt. The caller then kicks the vCPU. All in. */
+struct alcove_vcpu_interrupt {
+	uint64_t zone;
+	uint32_t vcpu;
+	uint32_t vector; /* 32 to 255 */
+};
+
+_Static_assert(sizeof(struct alcove_host_info) == 64, "ABI");
+_Static_assert(sizeof(struct alcove_host_log) == 256, "ABI");
+_Static_assert(sizeof(struct alcove_pool_range) == 24, "ABI");
+_Static_assert(sizeof(struct alcove_zone_create) == 128, "ABI");
+_Static_assert(sizeof(struct alcove_zone_destroy) == 8, "ABI");
+_Static_assert(sizeof(struct alcove_zone_info) == 128, "ABI");
+_Static_assert(sizeof(struct alcove_zone_grant) == 40, "ABI");
+_Static_assert(sizeof(struct alcove_vcpu_start) == 64, "ABI");
+_Static_assert(sizeof(struct alcove_vcpu_run) == 216, "ABI");
+_Static_assert(sizeof(struct alcove_vcpu_interrupt) == 16, "ABI");
+
+#endif
