@@ -1,0 +1,1 @@
+"""The lab: an emulated host that boots GRUB, the hypervisor and dom0. See docs/lab.md."""

@@ -1,0 +1,95 @@
+"""What to emulate, as "up" was asked for it."""
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .errors import LabError
+
+MIN_MEMORY_MIB = 512
+BOCHS_MAX_MEMORY_MIB = 2048
+BOCHS_MAX_CPUS = 8
+MAX_CPUS = 64
+
+
+@dataclass
+class Machine:
+    """An empty or zero field takes its default in resolve()."""
+
+    cpu: str = ""
+    accel: str = ""
+    cpus: int = 0
+    memory_mib: int = 0
+    cpu_model: str = ""
+    firmware: str = "bios"
+    share: str = ""
+    packages: list[str] = field(default_factory=list)
+    online: bool = False
+    plain: bool = False
+    no_agent: bool = False
+    hypervisor_args: str = ""
+    kernel_args: str = ""
+    emulator_args: str = ""
+    gdb: bool = False
+    keep: bool = False
+    timeout: float = 0
+
+    @property
+    def on_bochs(self) -> bool:
+        return self.cpu == "intel" and self.accel == "tcg"
+
+    @property
+    def runs_agent(self) -> bool:
+        return not (self.plain or self.no_agent)
+
+    @property
+    def dom0_memory_mib(self) -> int:
+        return min(512 if self.on_bochs else 1024, self.memory_mib // 2)
+
+    def resolve(self) -> None:
+        """Fills in the defaults, and refuses whatever could not be honoured."""
+        self._choose_accelerator()
+        self.cpus = self.cpus or (1 if self.on_bochs else 2)
+        self.memory_mib = self.memory_mib or (BOCHS_MAX_MEMORY_MIB if self.on_bochs else 6144)
+        self.timeout = self.timeout or (900 if self.on_bochs else 300)
+        if self.memory_mib < MIN_MEMORY_MIB:
+            raise LabError(f"--memory must be at least {MIN_MEMORY_MIB}M")
+        if self.cpus > MAX_CPUS:
+            raise LabError(f"--cpus must be at most {MAX_CPUS}")
+        if self.plain and self.hypervisor_args:
+            raise LabError("--plain boots no hypervisor: drop it, or --hypervisor-args")
+        if self.share and not Path(self.share).is_dir():
+            raise LabError(f"--share: {self.share} is not a folder")
+        if self.on_bochs:
+            self._check_bochs_limits()
+
+    def _choose_accelerator(self) -> None:
+        nested = nested_kvm_vendor()
+        if self.accel == "kvm" and not nested:
+            raise LabError("--accel kvm: KVM on this machine offers neither VT-x nor AMD-V to its "
+                           "guests; use --accel tcg")
+        self.cpu = self.cpu or (nested if nested and self.accel != "tcg" else "amd")
+        self.accel = self.accel or ("kvm" if self.cpu == nested else "tcg")
+        if self.accel == "kvm" and self.cpu != nested:
+            raise LabError(f"--accel kvm: this machine's CPU is {nested}; use --accel tcg")
+
+    def _check_bochs_limits(self) -> None:
+        needs_qemu = {
+            "--share": bool(self.share),
+            "--firmware uefi": self.firmware == "uefi",
+            "--gdb": self.gdb,
+            f"--memory above {BOCHS_MAX_MEMORY_MIB}M": self.memory_mib > BOCHS_MAX_MEMORY_MIB,
+            f"--cpus above {BOCHS_MAX_CPUS}": self.cpus > BOCHS_MAX_CPUS,
+        }
+        for option, asked in needs_qemu.items():
+            if asked:
+                raise LabError(f"{option} needs QEMU, and --cpu intel is Bochs; use --cpu amd")
+
+
+def nested_kvm_vendor() -> str | None:
+    """The vendor whose virtualisation extensions KVM passes on to this user's guests."""
+    if os.access("/dev/kvm", os.R_OK | os.W_OK):
+        for vendor in ("amd", "intel"):
+            nested = Path(f"/sys/module/kvm_{vendor}/parameters/nested")
+            if nested.exists() and nested.read_text().strip() in ("1", "Y"):
+                return vendor
+    return None

@@ -1,0 +1,42 @@
+"""Which of a build folder's files go where in dom0."""
+from pathlib import Path
+
+from . import dom0_disk, images
+from .errors import LabError
+from .machine import Machine
+
+DRIVER = "/usr/lib/alcove/alcove.ko"
+BUSYBOX_ARCHIVE = "/usr/share/alcove-lab/busybox.tar"
+PROGRAMS = {
+    "/usr/bin/alcove": "bin/alcove",
+    "/usr/lib/alcove/alcove-agent": "bin/alcove-agent",
+    "/usr/lib/alcove/alcove-image": "bin/alcove-image",
+    "/usr/lib/alcove/alcove-init": "bin/alcove-init",
+    "/usr/lib/alcove/alcove-vmm": "bin/alcove-vmm",
+    "/usr/lib/alcove/zone-kernel": "zone-kernel",
+    DRIVER: "alcove.ko",
+}
+
+
+def require(build: Path, machine: Machine) -> None:
+    needed = ["lab-server"]
+    if not machine.plain:
+        needed.append("alcove.elf")
+    if machine.runs_agent:
+        needed += PROGRAMS.values()
+    if missing := [name for name in needed if not (build / name).exists()]:
+        raise LabError(f"{build} lacks {', '.join(missing)}: run 'make'")
+
+
+def files(build: Path) -> dict[str, Path]:
+    """Maps paths in dom0 to their sources, leaving out what has not been built."""
+    guests = [path.relative_to(build) for path in (build / "guests").rglob("*")
+              if path.suffix not in (".o", ".d")]
+    wanted = {
+        **{path: build / name for path, name in PROGRAMS.items()},
+        **{f"/usr/lib/alcove/{guest}": build / guest for guest in guests},
+        "/usr/local/sbin/alcove-lab-server": build / "lab-server",
+        "/usr/local/sbin/alcove-lab-agent": dom0_disk.SOURCE / "alcove-lab-agent",
+        BUSYBOX_ARCHIVE: images.busybox(),
+    }
+    return {path: source for path, source in wanted.items() if source.is_file()}
