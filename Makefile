@@ -40,10 +40,38 @@ endef
 include dom0-agent/lib/build.mk
 include $(filter-out dom0-agent/lib/build.mk,$(wildcard */build.mk */*/build.mk tests/unit/*/build.mk))
 -include $(shell find $(BUILD)/obj $(BUILD)/sanitized $(BUILD)/hypervisor -name '*.d' 2>/dev/null)
+include .ci/lint.mk
 
-.PHONY: all unit clean
+# Debian's own, which sees Debian's packages whatever else is on the PATH.
+PYTHON := /usr/bin/python3
+PYTEST := $(PYTHON) -m pytest tests/system --build=$(BUILD) $(PYTEST_FLAGS)
+PARALLEL := --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: all unit setup demo test test-full bench clean
 all: $(PROGRAMS) $(ARTEFACTS)
 unit: $(UNIT_TESTS)
 
+setup:
+	@tests/lab/install-packages
+
+# These start make again, since the build.mk files ask about packages that setup installs.
+demo: setup
+	@$(MAKE) $(PARALLEL) all
+	@tests/lab/demo $(BUILD)/bin/alcove-lab
+
+test: setup
+	@$(MAKE) $(PARALLEL) all lint unit
+	$(PYTEST)
+
+test-full: setup
+	@$(MAKE) $(PARALLEL) all lint unit
+	$(PYTEST) --slow
+	$(PYTEST) --lab-cpu=intel
+
+bench: setup
+	@$(MAKE) $(PARALLEL) all
+	PYTHONPATH=tests:tests/lab $(PYTHON) -m bench --build=$(BUILD) $(BENCH_FLAGS)
+
 clean:
+	[ ! -e $(BUILD)/lab/lab.json ] || ALCOVE_LAB=$(BUILD)/lab $(BUILD)/bin/alcove-lab down
 	rm -rf $(BUILD)

@@ -5,7 +5,7 @@ from . import dom0_disk, tools
 from .machine import Machine
 from .state import SERVER_PORT, State
 
-DEFAULT_MODEL = "corei7_skylake_x"
+DEFAULT_MODEL = "broadwell_ult"
 # How many instructions make an emulated second.
 INSTRUCTIONS_PER_SECOND = 100_000_000
 
@@ -48,7 +48,9 @@ def prepare(machine: Machine, state: State, port: int) -> list[str]:
     bochsrc.write_text(settings(machine, state, slirp.name))
     # Debian's build starts in its debugger.
     debugger_commands.write_text("continue\nquit\n")
-    slirp.write_text(f"restricted = {int(not machine.online)}\n"
+    # Without that first line Bochs ignores the file, and leaves the network open.
+    slirp.write_text("# slirp config\n"
+                     f"restricted = {int(not machine.online)}\n"
                      f"hostfwd = tcp:127.0.0.1:{port}-10.0.2.15:{SERVER_PORT}\n")
     disk_lock.unlink(missing_ok=True)
     return ["env", "TERM=vt100", tools.find("bochs"), "-q", "-f", bochsrc.name,

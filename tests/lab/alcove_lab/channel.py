@@ -144,6 +144,6 @@ def check(state: State, command: Sequence[str], stdin: bytes = b"",
     return result
 
 
-def put(state: State, data: bytes, path: str, mode: int) -> None:
+def put(state: State, data: bytes, path: str, mode: int, timeout: float | None = None) -> None:
     """Makes missing folders, and can replace a program that is running."""
-    check(state, ["install", "-DT", f"-m{mode:o}", "/dev/stdin", path], data)
+    check(state, ["install", "-DT", f"-m{mode:o}", "/dev/stdin", path], data, timeout)

@@ -1,0 +1,44 @@
+# "make lint" checks everything; FILES="..." narrows it to those files and folders.
+HYPERVISOR_LINE_LIMIT := 10000
+
+FILES := .ci dom0-agent guest-kernel-config hypervisor include tests
+LINTED := $(shell find $(FILES) -type f -not -path '*/.*_cache/*' -not -name '*.pyc')
+LINTED_C := $(filter %.c %.h,$(LINTED))
+LINTED_PYTHON := $(filter %.py,$(LINTED))
+LINTED_SHELL = $(shell grep -lE '^#!/bin/(sh|bash|busybox sh)$$' /dev/null $(LINTED))
+TYPED_PYTHON := $(filter-out tests/system/%,$(LINTED_PYTHON))
+# clang-tidy lacks kbuild's flags. The driver is held to kbuild's W=1 instead.
+TIDIED := $(filter-out dom0-agent/driver/%,$(filter %.c,$(LINTED)))
+
+TIDY_FLAGS = $(HOST_CPPFLAGS)
+$(addprefix $(BUILD)/lint/,hypervisor/% tests/guests/% tests/unit/hypervisor/%): \
+	TIDY_FLAGS = -Ihypervisor $(HOST_CPPFLAGS)
+
+$(BUILD)/lint/%.tidy: %.c .clang-tidy
+	$(call say,TIDY)$(CC) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@touch $@
+-include $(wildcard $(TIDIED:%.c=$(BUILD)/lint/%.tidy.d))
+
+LINTERS := $(addprefix lint-,format shell python size tidy driver)
+.PHONY: lint $(LINTERS)
+lint: $(LINTERS)
+
+lint-format:
+	@$(if $(LINTED_C),clang-format --dry-run --Werror $(LINTED_C))
+
+lint-tidy: $(TIDIED:%.c=$(BUILD)/lint/%.tidy)
+
+lint-driver: $(if $(filter dom0-agent/driver/%,$(LINTED)),$(BUILD)/alcove.ko)
+
+lint-shell:
+	@$(if $(LINTED_SHELL),shellcheck $(LINTED_SHELL))
+
+lint-python:
+	@$(if $(LINTED_PYTHON),$(PYTHON) -m flake8 $(LINTED_PYTHON))
+	@$(if $(TYPED_PYTHON),MYPYPATH=tests/lab $(PYTHON) -m mypy --strict --no-error-summary \
+		--cache-dir=$(BUILD)/lint/mypy $(TYPED_PYTHON))
+
+lint-size:
+	@.ci/hypervisor-size $(HYPERVISOR_LINE_LIMIT) include/alcove/hypercall.h \
+		$$(find hypervisor -name '*.[chS]')

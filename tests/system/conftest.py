@@ -1,0 +1,108 @@
+"""Labs and images for the system tests. alcove_lab/client.py describes what a lab can do."""
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from alcove_lab import images
+from alcove_lab.client import Lab
+
+LOG_TAIL_LINES = 40
+running_labs = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", type=Path, default=Path(__file__).parents[2] / "build",
+                     help="the build folder to test")
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--lab-cpu", choices=["amd", "intel"], default="amd",
+                     help="the vendor of the shared lab; intel runs only the tests that use it")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if item.get_closest_marker("slow") and not config.getoption("slow"):
+            return False
+        return config.getoption("lab_cpu") == "amd" or "lab" in item.fixturenames
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    # Bochs keeps a core busy even when idle, so it starts as late as possible.
+    items[:] = sorted(filter(is_wanted, items), key=lambda item: "intel_lab" in item.fixturenames)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.failed:
+        for lab in running_labs:
+            tail = "\n".join(lab.log().splitlines()[-LOG_TAIL_LINES:])
+            report.sections.append((f"end of {lab.state.serial_log}", tail))
+
+
+@contextlib.contextmanager
+def watched(lab):
+    running_labs.append(lab)
+    try:
+        yield lab
+    finally:
+        running_labs.remove(lab)
+
+
+@pytest.fixture(scope="session")
+def build(pytestconfig):
+    return pytestconfig.getoption("build").absolute()
+
+
+@pytest.fixture(scope="session")
+def temporary_lab(build, tmp_path_factory):
+    """`with temporary_lab(FLAG...) as lab`: for fixtures of any scope."""
+    @contextlib.contextmanager
+    def manage(*flags, boot=True):
+        with watched(Lab(build, tmp_path_factory.mktemp("lab"))) as lab:
+            try:
+                if boot:
+                    lab.up(*flags)
+                yield lab
+            finally:
+                lab.down()
+
+    return manage
+
+
+@pytest.fixture
+def new_lab(temporary_lab):
+    """`new_lab(FLAG...)` boots a lab for this test alone; with boot=False it is left off."""
+    with contextlib.ExitStack() as labs:
+        yield lambda *flags, **options: labs.enter_context(temporary_lab(*flags, **options))
+
+
+def shared_lab(build, temporary_lab, variable, *flags):
+    if folder := os.environ.get(variable):
+        return watched(Lab(build, Path(folder)))
+    return temporary_lab(*flags)
+
+
+@pytest.fixture(scope="session")
+def lab(build, temporary_lab, pytestconfig):
+    """The shared lab, or the running one that ALCOVE_LAB names. Leave it as you found it."""
+    flags = ["--cpu", pytestconfig.getoption("lab_cpu"), "--cpus", "2"]
+    with shared_lab(build, temporary_lab, "ALCOVE_LAB", *flags) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="session")
+def intel_lab(build, temporary_lab, pytestconfig):
+    """VT-x, with one CPU (two with --slow), or the running lab that ALCOVE_INTEL_LAB names."""
+    flags = ["--cpu", "intel", "--cpus", "2" if pytestconfig.getoption("slow") else "1"]
+    with shared_lab(build, temporary_lab, "ALCOVE_INTEL_LAB", *flags) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="session")
+def debian_image(lab):
+    """The name of a real Debian image with python3, loaded in the shared lab."""
+    lab.put(images.debian_with("python3"), "/var/tmp/debian.tar")
+    lab.check("alcove", "image", "load", "-t", "debian", "/var/tmp/debian.tar", timeout=600)
+    lab.check("rm", "/var/tmp/debian.tar")
+    return "debian"
