@@ -1,0 +1,35 @@
+/* Confinement for processes that handle what a zone or an image supplies. */
+#ifndef ALCOVE_LIB_JAIL_H
+#define ALCOVE_LIB_JAIL_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "lib/error.h"
+
+/* Allows a system call. With a mask, only if (the argument & mask) == value. */
+struct jail_rule {
+	int call; /* SYS_* */
+	unsigned int argument;
+	uint64_t mask;
+	uint64_t value;
+	int refusal; /* if not 0, the call fails with this errno instead */
+};
+
+struct jail {
+	uid_t uid; /* also the gid; not 0 */
+	const struct jail_rule *rules;
+	size_t rule_count;
+};
+
+/*
+ * Gives the calling process, which must be root and have one thread, its own uid, empty mount and
+ * network namespaces, no capabilities and no way to gain any. Open descriptors stay.
+ *
+ * Any system call outside the rules then kills the process. Those that malloc, abort and exit need
+ * are always allowed; mappings are never executable. After a failure, the caller must exit.
+ */
+int jail_enter(const struct jail *jail, struct error *error);
+
+#endif

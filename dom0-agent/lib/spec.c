@@ -1,0 +1,81 @@
+#include "lib/spec.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/memory.h"
+
+void spec_add(struct spec *spec, enum alcove_spec_tag tag, const char *value)
+{
+	size_t value_bytes = strlen(value) + 1;
+
+	if (value_bytes >= ALCOVE_MAX_SPEC_BYTES - spec->length) {
+		spec->too_large = true;
+		return;
+	}
+	spec->bytes = memory_resize(spec->bytes, spec->length + 1 + value_bytes);
+	spec->bytes[spec->length] = (char)tag;
+	memcpy(spec->bytes + spec->length + 1, value, value_bytes);
+	spec->length += 1 + value_bytes;
+}
+
+void spec_add_format(struct spec *spec, enum alcove_spec_tag tag, const char *format, ...)
+{
+	va_list arguments;
+	char *value;
+
+	va_start(arguments, format);
+	int length = vasprintf(&value, format, arguments);
+
+	va_end(arguments);
+	if (length < 0) {
+		spec->too_large = true;
+		return;
+	}
+	spec_add(spec, tag, value);
+	free(value);
+}
+
+void spec_free(struct spec *spec)
+{
+	free(spec->bytes);
+	*spec = (struct spec){0};
+}
+
+const char *spec_next(const struct spec *spec, size_t *position, enum alcove_spec_tag *tag)
+{
+	if (*position >= spec->length)
+		return NULL;
+	const char *value = spec->bytes + *position + 1;
+	const char *end = memchr(value, '\0', spec->length - *position - 1);
+
+	if (!end)
+		return NULL;
+	*tag = (unsigned char)spec->bytes[*position];
+	*position = (size_t)(end + 1 - spec->bytes);
+	return value;
+}
+
+const char *spec_next_of(const struct spec *spec, size_t *position, enum alcove_spec_tag tag)
+{
+	enum alcove_spec_tag found;
+	const char *value;
+
+	while ((value = spec_next(spec, position, &found)))
+		if (found == tag)
+			return value;
+	return NULL;
+}
+
+const char *spec_find(const struct spec *spec, enum alcove_spec_tag tag)
+{
+	const char *last = NULL;
+	const char *value;
+	size_t position = 0;
+
+	while ((value = spec_next_of(spec, &position, tag)))
+		last = value;
+	return last;
+}

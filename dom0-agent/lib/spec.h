@@ -1,0 +1,30 @@
+/* Builds and walks process specs, whose fields <alcove/init.h> lists. */
+#ifndef ALCOVE_LIB_SPEC_H
+#define ALCOVE_LIB_SPEC_H
+
+#include <alcove/init.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Starts zeroed. The bytes are self-contained, and may be stored. */
+struct spec {
+	char *bytes;
+	size_t length;
+	bool too_large; /* a field was dropped, so vmm_launch() and vmm_send() refuse the spec */
+};
+
+void spec_add(struct spec *spec, enum alcove_spec_tag tag, const char *value);
+void spec_add_format(struct spec *spec, enum alcove_spec_tag tag, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+void spec_free(struct spec *spec);
+
+/* Returns the value of the field at *position and steps past it, or NULL after the last. */
+const char *spec_next(const struct spec *spec, size_t *position, enum alcove_spec_tag *tag);
+
+/* The same, passing over fields with other tags. */
+const char *spec_next_of(const struct spec *spec, size_t *position, enum alcove_spec_tag tag);
+
+/* The last value with that tag, or NULL. */
+const char *spec_find(const struct spec *spec, enum alcove_spec_tag tag);
+
+#endif

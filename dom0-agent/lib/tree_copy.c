@@ -1,0 +1,113 @@
+/* Carries a tree in the frames of an exec's stream. */
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/stream.h"
+#include "lib/tree.h"
+#include "lib/vmm.h"
+
+struct copy {
+	int fd;
+	struct stream_frame frame;
+	size_t unread; /* bytes at the end of the frame */
+	bool has_ended;
+	struct vmm_exit exit; /* zero unless a valid one came */
+};
+
+static void receive_frame(struct copy *copy)
+{
+	const struct stream_header *header = &copy->frame.header;
+
+	copy->unread = 0;
+	if (stream_receive(copy->fd, &copy->frame) <= 0) {
+		copy->has_ended = true;
+	} else if (header->type == STREAM_STDOUT) {
+		copy->unread = header->length;
+	} else if (header->type == STREAM_STDERR) {
+		size_t used = strlen(copy->exit.text);
+
+		memcpy(copy->exit.text + used, copy->frame.payload,
+		       MIN(header->length, VMM_TEXT_BYTES - 1 - used));
+	} else {
+		struct vmm_exit complaint = copy->exit;
+
+		copy->has_ended = true;
+		memcpy(&copy->exit, copy->frame.payload, sizeof(copy->exit));
+		if (!copy->exit.text[0])
+			memcpy(copy->exit.text, complaint.text, VMM_TEXT_BYTES);
+		if (header->type != STREAM_EXIT || header->length != sizeof(copy->exit) ||
+		    !vmm_exit_validate(&copy->exit))
+			copy->exit = (struct vmm_exit){0};
+	}
+}
+
+static ssize_t read_output(void *cookie, char *bytes, size_t length)
+{
+	struct copy *copy = cookie;
+
+	while (!copy->unread && !copy->has_ended)
+		receive_frame(copy);
+	length = MIN(length, copy->unread);
+	if (length)
+		memcpy(bytes, copy->frame.payload + copy->frame.header.length - copy->unread,
+		       length);
+	copy->unread -= length;
+	return (ssize_t)length;
+}
+
+static ssize_t write_input(void *cookie, const char *bytes, size_t length)
+{
+	const struct copy *copy = cookie;
+
+	for (size_t done = 0; done < length; done += STREAM_MAX_PAYLOAD_BYTES)
+		if (stream_send(copy->fd, STREAM_STDIN, bytes + done,
+				MIN(length - done, STREAM_MAX_PAYLOAD_BYTES)) < 0)
+			return 0;
+	return (ssize_t)length;
+}
+
+static int await_exit(struct copy *copy, struct error *error)
+{
+	while (!copy->has_ended)
+		receive_frame(copy);
+	if (!copy->exit.version)
+		return error_set(error, ESRCH, "the zone stopped during the copy");
+	if (copy->exit.code)
+		return error_set(error, EIO, "in the zone: %s",
+				 copy->exit.text[0] ? copy->exit.text : "the copy was killed");
+	return 0;
+}
+
+int tree_copy_out(int stream_fd, const char *source, const char *destination, struct error *error)
+{
+	struct copy copy = {.fd = stream_fd};
+	FILE *input = fopencookie(&copy, "r", (cookie_io_functions_t){.read = read_output});
+
+	if (!input)
+		return error_from_errno(error, "cannot read the stream");
+	int result = tree_receive(input, destination, source, error);
+
+	(void)fclose(input);
+	/* If the tree was cut short, the zone's side knows why. */
+	if (result < 0 && !copy.has_ended)
+		return -1;
+	return await_exit(&copy, error) < 0 ? -1 : result;
+}
+
+int tree_copy_in(int stream_fd, const char *source, struct error *error)
+{
+	struct copy copy = {.fd = stream_fd};
+	FILE *output = fopencookie(&copy, "w", (cookie_io_functions_t){.write = write_input});
+
+	if (!output)
+		return error_from_errno(error, "cannot write to the stream");
+	int result = tree_send(output, source, error);
+	bool was_cut_off = ferror(output);
+
+	(void)fclose(output);
+	(void)stream_send(stream_fd, STREAM_STDIN, NULL, 0);
+	if (result < 0 && !was_cut_off)
+		return -1;
+	return await_exit(&copy, error) < 0 ? -1 : result;
+}

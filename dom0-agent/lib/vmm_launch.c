@@ -1,0 +1,219 @@
+/* Gathers a VMM's descriptors, and starts it. */
+#include <alcove/driver.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/vmm.h"
+#include "lib/vmm_start.h"
+#include "lib/zone_log.h"
+
+#define LISTEN_BACKLOG 512
+#define DEFAULT_BOOT_TIMEOUT_MS 60000
+
+/* Indexed by enum vmm_fd. All are ours to close. */
+struct descriptors {
+	int fds[VMM_FD_COUNT];
+	int answer;
+};
+
+static int memory_file(const void *bytes, size_t length, struct error *error)
+{
+	scoped_fd int fd = memfd_create("alcove-vmm", MFD_CLOEXEC);
+
+	if (fd < 0 || file_write_fd(fd, bytes, length) < 0)
+		return error_from_errno(error, "cannot make a memory file");
+	return take_fd(&fd);
+}
+
+int vmm_spec_file(const struct spec *spec, struct error *error)
+{
+	if (spec->too_large)
+		return error_set(error, E2BIG, "the command and its environment exceed %u MiB",
+				 ALCOVE_MAX_SPEC_BYTES >> 20);
+	return memory_file(spec->bytes, spec->length, error);
+}
+
+static int create_zone(const struct vmm_launch *launch, struct error *error)
+{
+	struct alcove_zone_create request = {
+		.memory_bytes = launch->memory_bytes & ~(ALCOVE_PAGE_BYTES - 1),
+		.vcpus = launch->vcpus,
+		.ports = {{VMM_SERIAL_PORT, VMM_SERIAL_PORT_COUNT}},
+	};
+
+	(void)snprintf((char *)request.label, sizeof(request.label), "%s", launch->label);
+	int fd = ioctl(launch->device_fd, ALCOVE_IOCTL_ZONE_CREATE, &request);
+
+	if (fd < 0)
+		return error_from_errno(error,
+					"cannot create a zone of %" PRIu64 " MiB and %u CPUs",
+					launch->memory_bytes >> 20, launch->vcpus);
+	return fd;
+}
+
+static int open_helper(const struct vmm_launch *launch, const char *name, struct error *error)
+{
+	scoped_memory char *path = memory_printf("%s/%s", launch->helpers, name);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? error_from_errno(error, "cannot open %s", path) : fd;
+}
+
+static int duplicate(int fd, struct error *error)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	return copy < 0 ? error_from_errno(error, "cannot duplicate a descriptor") : copy;
+}
+
+static int listen_in(int folder_fd, struct error *error)
+{
+	struct sockaddr_un address = vmm_socket_address(folder_fd);
+	scoped_fd int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	unlinkat(folder_fd, VMM_SOCKET_NAME, 0);
+	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    listen(fd, LISTEN_BACKLOG) < 0)
+		return error_from_errno(error, "cannot make the VMM's socket");
+	return take_fd(&fd);
+}
+
+/* The record's space is taken now, so that it can still be written when the disk is full. */
+static int open_records(int folder_fd, int *fds, struct error *error)
+{
+	static const struct vmm_exit none;
+
+	fds[VMM_FD_EXIT] = openat(folder_fd, VMM_EXIT_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	if (fds[VMM_FD_EXIT] < 0 || file_write_fd(fds[VMM_FD_EXIT], &none, sizeof(none)) < 0)
+		return error_from_errno(error, "cannot make the zone's exit record");
+	if (zone_log_open(folder_fd, ZONE_LOG_OUTPUT, true, &fds[VMM_FD_OUTPUT_LOG], error) < 0)
+		return -1;
+	return zone_log_open(folder_fd, ZONE_LOG_CONSOLE, true, &fds[VMM_FD_CONSOLE_LOG], error);
+}
+
+static bool keep(struct descriptors *all, enum vmm_fd place, int fd)
+{
+	all->fds[place] = fd;
+	return fd >= 0;
+}
+
+static bool gather_machine(const struct vmm_launch *launch, struct descriptors *all,
+			   struct error *error)
+{
+	int kernel = launch->kernel_fd < 0 ? open_helper(launch, "zone-kernel", error)
+					   : duplicate(launch->kernel_fd, error);
+
+	return keep(all, VMM_FD_KERNEL, kernel) &&
+	       keep(all, VMM_FD_INIT, open_helper(launch, "alcove-init", error)) &&
+	       keep(all, VMM_FD_IMAGE, duplicate(launch->image_fd, error)) &&
+	       keep(all, VMM_FD_DISK, duplicate(launch->disk_fd, error)) &&
+	       keep(all, VMM_FD_ZONE, create_zone(launch, error));
+}
+
+static int gather(const struct vmm_launch *launch, struct descriptors *all, struct error *error)
+{
+	struct vmm_settings settings = {
+		.version = VMM_PROTOCOL_VERSION,
+		.uid = launch->uid,
+		.flags = launch->flags,
+		.has_stream = launch->stream_fd >= 0,
+		.log_bytes = launch->log_bytes,
+		.timeout_ms = launch->timeout_ms,
+		.boot_timeout_ms = launch->boot_timeout_ms ?: DEFAULT_BOOT_TIMEOUT_MS,
+	};
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_from_errno(error, "cannot make a socket pair");
+	all->answer = pair[0];
+	all->fds[VMM_FD_ANSWER] = pair[1];
+	if (!keep(all, VMM_FD_SETTINGS, memory_file(&settings, sizeof(settings), error)) ||
+	    !keep(all, VMM_FD_SPEC, vmm_spec_file(launch->spec, error)) ||
+	    !gather_machine(launch, all, error) ||
+	    !keep(all, VMM_FD_LISTENER, listen_in(launch->folder_fd, error)))
+		return -1;
+	if (settings.has_stream && !keep(all, VMM_FD_STREAM, duplicate(launch->stream_fd, error)))
+		return -1;
+	if (launch->flags & VMM_UNRECORDED)
+		return 0;
+	return open_records(launch->folder_fd, all->fds, error);
+}
+
+/*
+ * In the child of what may be a threaded process, so only system calls. The VMM gets none of the
+ * agent's standard streams: it would keep them open, and could write to them.
+ */
+static _Noreturn void become_vmm(int program, int *fds)
+{
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	fds[STDIN_FILENO] = fds[STDOUT_FILENO] = fds[STDERR_FILENO] = null;
+	program = fcntl(program, F_DUPFD_CLOEXEC, VMM_FD_COUNT);
+	for (int i = 0; i < VMM_FD_COUNT; i++)
+		if (fds[i] >= 0 && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, VMM_FD_COUNT)) < 0)
+			_exit(EXIT_FAILURE);
+	for (int i = 0; i < VMM_FD_COUNT; i++)
+		if (fds[i] < 0)
+			close(i);
+		else
+			dup2(fds[i], i);
+	close_range(VMM_FD_COUNT, ~0U, CLOSE_RANGE_CLOEXEC);
+	/* This makes the socket name the VMM as its peer, which is how it is found again. */
+	listen(VMM_FD_LISTENER, LISTEN_BACKLOG);
+	setsid();
+	fexecve(program, (char *[]){"alcove-vmm", NULL}, (char *[]){NULL});
+	_exit(EXIT_FAILURE);
+}
+
+/* Starting inside the cgroup avoids a migration, which waits for every CPU. */
+static int spawn(const struct vmm_launch *launch, struct descriptors *all,
+		 struct vmm_process *process, struct error *error)
+{
+	scoped_fd int program = open_helper(launch, "alcove-vmm", error);
+	struct clone_args arguments = {
+		.flags = CLONE_PIDFD | CLONE_CLEAR_SIGHAND,
+		.pidfd = (uintptr_t)&process->pidfd,
+		.exit_signal = SIGCHLD,
+	};
+
+	if (program < 0)
+		return -1;
+	if (launch->cgroup_fd >= 0) {
+		arguments.flags |= CLONE_INTO_CGROUP;
+		arguments.cgroup = (uint64_t)launch->cgroup_fd;
+	}
+	process->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+	if (process->pid < 0)
+		return error_from_errno(error, "cannot start alcove-vmm");
+	if (process->pid == 0)
+		become_vmm(program, all->fds);
+	process->answer = take_fd(&all->answer);
+	return 0;
+}
+
+int vmm_launch(const struct vmm_launch *launch, struct vmm_process *process, struct error *error)
+{
+	struct descriptors all = {.answer = -1};
+
+	for (int i = 0; i < VMM_FD_COUNT; i++)
+		all.fds[i] = -1;
+	int result = gather(launch, &all, error) < 0 ? -1 : spawn(launch, &all, process, error);
+
+	for (int i = 0; i < VMM_FD_COUNT; i++)
+		scope_close(&all.fds[i]);
+	scope_close(&all.answer);
+	return result;
+}

@@ -1,0 +1,49 @@
+/* What vmm_launch() hands to alcove-vmm, which takes no arguments. */
+#ifndef ALCOVE_LIB_VMM_START_H
+#define ALCOVE_LIB_VMM_START_H
+
+#include <stdint.h>
+#include <sys/un.h>
+
+#include "lib/error.h"
+#include "lib/spec.h"
+
+/* The VMM's one serial port. */
+#define VMM_SERIAL_PORT 0x3f8
+#define VMM_SERIAL_PORT_COUNT 8
+
+/* Those marked "optional" may be closed. */
+enum vmm_fd {
+	VMM_FD_SETTINGS = 3, /* a file: struct vmm_settings */
+	VMM_FD_SPEC,	     /* a file */
+	VMM_FD_ZONE,
+	VMM_FD_KERNEL,
+	VMM_FD_INIT,
+	VMM_FD_IMAGE,
+	VMM_FD_DISK,
+	VMM_FD_LISTENER,
+	VMM_FD_ANSWER,
+	VMM_FD_STREAM, /* optional */
+	VMM_FD_EXIT,   /* optional, together with the logs */
+	VMM_FD_OUTPUT_LOG,
+	VMM_FD_CONSOLE_LOG = VMM_FD_OUTPUT_LOG + 2,
+	VMM_FD_COUNT = VMM_FD_CONSOLE_LOG + 2,
+};
+
+struct vmm_settings {
+	uint32_t version;
+	uint32_t uid;
+	uint32_t flags;
+	uint32_t has_stream;
+	uint64_t log_bytes;
+	uint64_t timeout_ms;
+	uint64_t boot_timeout_ms;
+};
+
+/* Returns a memory file that holds the spec, which is how specs reach a VMM. */
+int vmm_spec_file(const struct spec *spec, struct error *error);
+
+/* Goes through /proc, so that the folder's path may be of any length. */
+struct sockaddr_un vmm_socket_address(int folder_fd);
+
+#endif
