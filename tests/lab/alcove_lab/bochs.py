@@ -5,9 +5,16 @@ from . import dom0_disk, tools
 from .machine import Machine
 from .state import SERVER_PORT, State
 
+# The newest model without XSAVES, whose sizes Bochs 2.7 gets wrong, so that Linux drops XSAVE.
 DEFAULT_MODEL = "broadwell_ult"
 # How many instructions make an emulated second.
 INSTRUCTIONS_PER_SECOND = 100_000_000
+# Each takes seconds here, for tracing, BPF's struct_ops, module signatures or FIPS entropy.
+SLOW_INITCALLS = [
+    "trace_eval_init", "tracer_init_tracefs", "init_blk_tracer", "ftrace_check_for_weak_functions",
+    "bpf_tcp_ca_kfunc_init", "bpf_dummy_struct_ops_init", "load_system_certificate_list",
+    "jent_mod_init",
+]
 
 
 def drivers(machine: Machine) -> list[str]:
@@ -15,7 +22,8 @@ def drivers(machine: Machine) -> list[str]:
 
 
 def kernel_arguments() -> list[str]:
-    return ["quiet", "mitigations=off"]
+    return ["quiet", "mitigations=off", "nokaslr", "rodata=off", "init_on_alloc=0", "nowatchdog",
+            f"initcall_blacklist={','.join(SLOW_INITCALLS)}"]
 
 
 def settings(machine: Machine, state: State, slirp: str) -> str:
@@ -29,7 +37,7 @@ romimage: file=/usr/share/bochs/BIOS-bochs-latest, options=fastboot
 vgaromimage: file=/usr/share/bochs/VGABIOS-lgpl-latest
 display_library: term
 vga: update_freq=1
-clock: sync=none, time0=utc
+clock: sync=slowdown, time0=utc
 plugin_ctrl: speaker=0, parallel=0, gameport=0
 sound: driver=dummy
 pci: enabled=1, chipset=i440fx, slot1=e1000

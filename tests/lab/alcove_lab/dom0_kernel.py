@@ -3,13 +3,14 @@ import functools
 import lzma
 import re
 import shutil
-import struct
 from pathlib import Path
 
 from . import cache, tools
 from .errors import LabError
 
 INIT = Path(__file__).parent.parent / "dom0/init"
+# Only tracers use these, and checking them is most of the time that a module takes to load.
+SLOW_SECTIONS = [".BTF", "__mcount_loc", "_ftrace_eval_map"]
 
 
 @functools.cache
@@ -23,19 +24,6 @@ def release() -> str:
 
 def bzimage() -> Path:
     return Path(f"/boot/vmlinuz-{release()}")
-
-
-def elf() -> Path:
-    """The kernel inside the bzImage, so that a slow emulator need not decompress it."""
-    def extract(path: Path) -> None:
-        # See "The Real-Mode Kernel Header" in Linux's x86 boot protocol.
-        image = bzimage().read_bytes()
-        offset, size = struct.unpack_from("<II", image, 0x248)
-        start = (image[0x1f1] + 1) * 512 + offset
-        # The payload's last four bytes give its decompressed size.
-        path.write_bytes(tools.run("zstd", "-d", stdin=image[start:start + size - 4]))
-
-    return cache.cached("dom0-vmlinux", release(), extract)
 
 
 def module_files(modules: list[str]) -> list[Path]:
@@ -58,9 +46,11 @@ def initramfs(drivers: list[str]) -> Path:
         for index, file in enumerate(module_files(modules)):
             module = tree / f"modules/{index:02}-{file.stem}"
             module.write_bytes(lzma.decompress(file.read_bytes()))
+            tools.run("objcopy", *(f"--remove-section={name}" for name in SLOW_SECTIONS), module)
         path.write_bytes(pack_initramfs(tree))
 
-    return cache.cached("dom0-initramfs", (release(), modules, INIT.read_text()), build)
+    inputs = (release(), modules, SLOW_SECTIONS, INIT.read_text())
+    return cache.cached("dom0-initramfs", inputs, build)
 
 
 def pack_initramfs(tree: Path) -> bytes:

@@ -6,7 +6,7 @@ from pathlib import Path
 from . import dom0_kernel, tools
 from .machine import Machine
 
-KERNEL_ARGUMENTS = ["console=ttyS0,115200", "oops=panic", "no_timer_check"]
+KERNEL_ARGUMENTS = ["console=ttyS0,115200", "oops=panic", "no_timer_check", "cryptomgr.notests"]
 MODULES = "normal serial multiboot2 linux iso9660 boot"
 
 
@@ -26,14 +26,12 @@ def menu(machine: Machine, emulator_arguments: list[str]) -> str:
 
 def make_cd(path: Path, machine: Machine, hypervisor: Path, drivers: list[str],
             emulator_arguments: list[str]) -> None:
-    # GRUB's own Linux loader takes only a bzImage.
-    uncompressed = machine.on_bochs and not machine.plain
     platform = "x86_64-efi" if machine.firmware == "uefi" else "i386-pc"
     with tempfile.TemporaryDirectory() as name:
         tree = Path(name)
         (tree / "boot/grub").mkdir(parents=True)
         (tree / "boot/grub/grub.cfg").write_text(menu(machine, emulator_arguments))
-        shutil.copy(dom0_kernel.elf() if uncompressed else dom0_kernel.bzimage(), tree / "vmlinuz")
+        shutil.copy(dom0_kernel.bzimage(), tree / "vmlinuz")
         shutil.copy(dom0_kernel.initramfs(drivers), tree / "initrd")
         if not machine.plain:
             shutil.copy(hypervisor, tree / "alcove.elf")

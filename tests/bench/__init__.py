@@ -1,0 +1,1 @@
+"""Alcove and its peers, measured in one run. See docs/performance.md."""

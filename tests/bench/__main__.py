@@ -1,0 +1,65 @@
+"""Runs the benchmarks, prints a table and writes bench.json."""
+import argparse
+import importlib
+import json
+import os
+import pkgutil
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from alcove_lab.cli import positive
+from alcove_lab.errors import LabError
+
+from . import benchmarks, hosts
+
+FORMAT_VERSION = 1
+ROW = "{:<32} {:<10} {:>11} {:>11}  {}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    names = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--rounds", type=positive, default=20)
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--hosts", nargs="+", choices=list(hosts.FLAGS), default=list(hosts.FLAGS))
+    return parser.parse_args()
+
+
+def print_table(results: list[dict[str, Any]]) -> None:
+    print(ROW.format("Benchmark", "Contender", "Median", "p95", "Alcove / peer (95% interval)"))
+    for result in results:
+        for name, figures in result["contenders"].items():
+            median, p95 = (f"{figures[key]:,.0f} {result['unit']}" for key in ("median", "p95"))
+            ratio = figures.get("alcove_ratio")
+            verdict = "{value:.2f} ({low:.2f} to {high:.2f})".format(**ratio) if ratio else ""
+            print(ROW.format(result["name"], name, median, p95, verdict).rstrip())
+
+
+def describe_machine(booted: hosts.Hosts) -> dict[str, Any]:
+    lab = next(iter(booted.values())).state.running_instance().machine
+    return {"cpu": re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],
+            "cpus": os.cpu_count(), "lab_cpu": lab.cpu, "lab_cpus": lab.cpus, "accel": lab.accel}
+
+
+def main() -> None:
+    options = parse_arguments()
+    results = []
+    with hosts.booted(options.build, options.hosts) as booted:
+        machine = describe_machine(booted)
+        for name in options.only:
+            print(f"Running {name}, {options.rounds} rounds", flush=True)
+            benchmark = importlib.import_module(f"{benchmarks.__name__}.{name}")
+            results += [each.summary() for each in benchmark.measure(booted, options.rounds)]
+    print_table(results)
+    report = {"version": FORMAT_VERSION, "machine": machine, "results": results}
+    (options.build / "bench.json").write_text(json.dumps(report, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (LabError, TimeoutError) as error:
+        sys.exit(f"bench: {error}")

@@ -1,0 +1,35 @@
+"""The peer: QEMU's microvm under KVM, with the zone kernel and as little else as will boot."""
+import tempfile
+from pathlib import Path
+
+from alcove_lab import images, tools
+from alcove_lab.client import Lab
+
+ROOT_DISK = "/var/tmp/busybox.squashfs"
+MACHINE = "microvm,acpi=off,x-option-roms=off,pit=off,pic=off,rtc=off,isa-serial=off"
+KERNEL_ARGUMENTS = ("console=hvc0 loglevel=0 root=/dev/vda rootfstype=squashfs ro "
+                    "reboot=t panic=-1 tsc=reliable no_timer_check")
+
+
+def prepare(lab: Lab) -> None:
+    """Loads KVM, and makes a disk of the same files as the busybox image."""
+    lab.sh("modprobe kvm_amd 2>/dev/null || modprobe kvm_intel")
+    with tempfile.TemporaryDirectory() as folder:
+        disk = Path(folder) / "root"
+        tools.run("sqfstar", "-comp", "lz4", disk, stdin=images.busybox_layer())
+        lab.put(disk, ROOT_DISK)
+
+
+def command(memory_mib: int, *workload: str) -> list[str]:
+    """The workload is process 1. Its exit panics the kernel, which ends QEMU at once."""
+    program, *arguments = workload
+    return [
+        "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+        "-accel", "kvm", "-cpu", "host", "-M", MACHINE, "-smp", "1", "-m", str(memory_mib),
+        "-kernel", "/usr/lib/alcove/zone-kernel",
+        "-append", f"{KERNEL_ARGUMENTS} init=/bin/{program} -- {' '.join(arguments)}",
+        "-drive", f"if=none,id=root,format=raw,readonly=on,file={ROOT_DISK}",
+        "-device", "virtio-blk-device,drive=root",
+        "-chardev", "stdio,id=console", "-device", "virtio-serial-device,max_ports=1",
+        "-device", "virtconsole,chardev=console",
+    ]
