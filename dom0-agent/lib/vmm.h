@@ -57,6 +57,8 @@ struct vmm_exit {
 #define VMM_STDIN_ONCE 0x2
 /* For a launch: leave the logs and the exit record of the last run alone. */
 #define VMM_UNRECORDED 0x4
+/* For a launch: the disk need not survive a crash of the host, so it is never flushed there. */
+#define VMM_DISPOSABLE 0x8
 
 struct vmm_launch {
 	const char *helpers; /* the folder of alcove-vmm, alcove-init and zone-kernel */
@@ -69,7 +71,7 @@ struct vmm_launch {
 	int disk_fd;	     /* ext4, read-write */
 	int stream_fd;	     /* a client attached from the start (vmm_stream_pair), or -1 */
 	uid_t uid;	     /* also the gid; this zone's alone, and not 0 */
-	uint32_t flags;	     /* VMM_STDIN, VMM_STDIN_ONCE, VMM_UNRECORDED */
+	uint32_t flags;	     /* any of the four above */
 	uint32_t vcpus;
 	uint64_t memory_bytes;
 	uint64_t log_bytes;	  /* the most that the output log may take; at least 256 KiB */

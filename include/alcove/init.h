@@ -22,6 +22,11 @@
 #define ALCOVE_MAIN_PROCESS 1	 /* the VMM numbers processes from here, and reuses no number */
 #define ALCOVE_FAILURE_TEXT_BYTES 252
 
+#define ALCOVE_CODE_FAILED 125 /* Alcove itself */
+#define ALCOVE_CODE_CANNOT_RUN 126
+#define ALCOVE_CODE_NOT_FOUND 127
+#define ALCOVE_CODE_KILLED 137
+
 struct alcove_init_header {
 	uint32_t type;	  /* enum alcove_order or enum alcove_report */
 	uint32_t process; /* the process concerned, or 0 */

@@ -1,0 +1,2 @@
+# Small, because every cold start copies it twice.
+$(eval $(call program,alcove-init,$(wildcard dom0-agent/init/*.c),-static -s -Xlinker --gc-sections))

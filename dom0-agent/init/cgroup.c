@@ -1,0 +1,91 @@
+#include "init/cgroup.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "init/device_filter.h"
+#include "init/mounts.h"
+#include "init/system.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+
+#define MAX_FILE_BYTES 16384
+/* For init's own buffers, so that output still flows when the workload is at its limit. */
+#define INIT_RESERVE_BYTES (2 << 20)
+
+/* The number after key, or 0. */
+static uint64_t read_number(int folder, const char *name, const char *key)
+{
+	struct error error;
+	scoped_memory char *text = file_read_text(folder, name, MAX_FILE_BYTES, &error);
+	const char *found = text ? strstr(text, key) : NULL;
+
+	return found ? strtoull(found + strlen(key), NULL, 10) : 0;
+}
+
+static int limit_memory(int cgroup, struct error *error)
+{
+	uint64_t available = read_number(AT_FDCWD, "/proc/meminfo", "MemAvailable:") << 10;
+
+	if (available < 2 * INIT_RESERVE_BYTES)
+		return error_set(
+			error, ENOMEM,
+			"the kernel leaves too little memory for a workload; raise --memory");
+	scoped_memory char *limit = memory_printf("%" PRIu64, available - INIT_RESERVE_BYTES);
+
+	return file_write_text(cgroup, "memory.max", limit, error);
+}
+
+static int open_folder(const char *path, struct error *error)
+{
+	int fd = open(path, O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? error_from_errno(error, "cannot open %s", path) : fd;
+}
+
+int cgroup_create(uint32_t container, const struct spec *spec, struct error *error)
+{
+	scoped_memory char *path = memory_printf(SYSTEM_CGROUPS "/%u", container);
+	scoped_fd int cgroup = mounts_make_folder(path, error) < 0 ? -1 : open_folder(path, error);
+	const char *pids = spec_find(spec, ALCOVE_SPEC_PIDS_LIMIT);
+
+	if (cgroup < 0 || limit_memory(cgroup, error) < 0 ||
+	    (pids && file_write_text(cgroup, "pids.max", pids, error) < 0))
+		return -1;
+	if (!spec_find(spec, ALCOVE_SPEC_PRIVILEGED) && device_filter_attach(cgroup, error) < 0)
+		return -1;
+	return take_fd(&cgroup);
+}
+
+int cgroup_open_of(pid_t pid, struct error *error)
+{
+	scoped_memory char *listing = memory_printf("/proc/%d/cgroup", pid);
+	scoped_memory char *line = file_read_text(AT_FDCWD, listing, MAX_FILE_BYTES, error);
+
+	if (!line)
+		return -1;
+	const char *name = strchrnul(line, '/');
+	scoped_memory char *path =
+		memory_printf(SYSTEM_CGROUPS "%.*s", (int)strcspn(name, "\n"), name);
+
+	return open_folder(path, error);
+}
+
+uint64_t cgroup_oom_kills(int cgroup)
+{
+	return read_number(cgroup, "memory.events", "\noom_kill ");
+}
+
+struct alcove_usage cgroup_usage(int cgroup)
+{
+	uint64_t charged = read_number(cgroup, "memory.current", "");
+	/* Docker also leaves out the cache that is next to be dropped. */
+	uint64_t idle_cache = read_number(cgroup, "memory.stat", "\ninactive_file ");
+
+	return (struct alcove_usage){.memory_bytes = charged - MIN(idle_cache, charged),
+				     .memory_limit_bytes = read_number(cgroup, "memory.max", ""),
+				     .pids = read_number(cgroup, "pids.current", "")};
+}

@@ -1,0 +1,182 @@
+#include "init/child.h"
+
+#include <fcntl.h>
+#include <pty.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <utmp.h>
+
+#include "init/command.h"
+#include "init/privileges.h"
+#include "init/reaper.h"
+#include "init/rootfs.h"
+#include "lib/fd_passing.h"
+#include "lib/scope.h"
+#include "lib/tree.h"
+
+static bool is_main(const struct child *child)
+{
+	return child->own == child->container;
+}
+
+static const char *inherited(const struct child *child, enum alcove_spec_tag tag)
+{
+	return spec_find(child->own, tag) ?: spec_find(child->container, tag);
+}
+
+static void forget_init(void)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	(void)signal(SIGPIPE, SIG_DFL);
+	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+	setsid();
+}
+
+static int enter_container(const struct child *child, struct error *error)
+{
+	if (is_main(child))
+		return rootfs_build(child->container, error);
+	if (setns(child->main_pidfd, CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) <
+	    0)
+		return error_from_errno(error, "cannot enter the container");
+	return 0;
+}
+
+static int open_terminal(const struct child *child, const struct alcove_window *window, uid_t owner)
+{
+	struct winsize size = {.ws_row = window->rows, .ws_col = window->columns};
+	int master;
+	int slave;
+
+	if (openpty(&master, &slave, NULL, NULL, &size) < 0 ||
+	    fchown(slave, owner, (gid_t)-1) < 0 ||
+	    fd_passing_send(child->status, "", 1, &master, 1) < 0)
+		return -1;
+	close(master);
+	return login_tty(slave);
+}
+
+/* The user must own the pipes to open them again as /dev/stdout and the like. */
+static int connect_pipes(const struct child *child, uid_t owner)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		bool is_pipe = fd != STDIN_FILENO || spec_find(child->own, ALCOVE_SPEC_STDIN);
+
+		if (dup2(child->stdio[fd], fd) < 0 ||
+		    (owner && is_pipe && fchown(fd, owner, (gid_t)-1) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+static int connect_stdio(const struct child *child, uid_t owner, struct error *error)
+{
+	struct alcove_window window;
+
+	if (child_terminal_size(child->own, &window) ? open_terminal(child, &window, owner)
+						     : connect_pipes(child, owner))
+		return error_from_errno(error, "cannot set up the standard streams");
+	return 0;
+}
+
+static int find_user(const struct child *child, struct user *user, struct error *error)
+{
+	FILE *passwd = fopen("/etc/passwd", "re");
+	FILE *group = fopen("/etc/group", "re");
+	int result =
+		user_resolve(user, inherited(child, ALCOVE_SPEC_USER) ?: "", passwd, group, error);
+
+	if (passwd)
+		(void)fclose(passwd);
+	if (group)
+		(void)fclose(group);
+	return result;
+}
+
+/* Returns only on failure, with the exit code. */
+static int run_workload(const struct child *child, struct error *error)
+{
+	const char *folder = inherited(child, ALCOVE_SPEC_CWD) ?: "/";
+	struct user user;
+
+	if (find_user(child, &user, error) < 0 || connect_stdio(child, user.uid, error) < 0)
+		return ALCOVE_CODE_FAILED;
+	if (chdir(folder) < 0) {
+		error_from_errno(error, "cannot enter the working directory %s", folder);
+		return ALCOVE_CODE_CANNOT_RUN;
+	}
+	if (privileges_drop(child->container, &user, error) < 0 ||
+	    (is_main(child) && spec_find(child->own, ALCOVE_SPEC_INIT) && reaper_start(error) < 0))
+		return ALCOVE_CODE_FAILED;
+	command_set_environment(child->container, child->own, user.home);
+	return command_run(child->own, error);
+}
+
+/* For the jobs that init's own code does: with no exec, nothing else would close its files. */
+static void report_started(void)
+{
+	close_range(STDERR_FILENO + 1, ~0U, 0);
+}
+
+static _Noreturn void run_copy(const char *source, const char *destination)
+{
+	struct error error;
+
+	report_started();
+	if ((source ? tree_send(stdout, source, &error)
+		    : tree_receive(stdin, destination, NULL, &error)) == 0)
+		_exit(EXIT_SUCCESS);
+	(void)fputs(error.message, stderr);
+	_exit(EXIT_FAILURE);
+}
+
+/* Returns only on failure, with the exit code. */
+static int run(const struct child *child, struct error *error)
+{
+	const char *source = spec_find(child->own, ALCOVE_SPEC_COPY_OUT);
+	const char *destination = spec_find(child->own, ALCOVE_SPEC_COPY_IN);
+
+	if (enter_container(child, error) < 0)
+		return ALCOVE_CODE_FAILED;
+	umask(S_IWGRP | S_IWOTH);
+	if (spec_find(child->own, ALCOVE_SPEC_IDLE)) {
+		report_started();
+		for (;;)
+			pause();
+	}
+	if (!source && !destination)
+		return run_workload(child, error);
+	if (connect_stdio(child, 0, error) < 0)
+		return ALCOVE_CODE_FAILED;
+	run_copy(source, destination);
+}
+
+void child_run(const struct child *child)
+{
+	struct alcove_failure failure = {0};
+	struct error error;
+
+	forget_init();
+	failure.code = (uint32_t)run(child, &error);
+	memcpy(failure.text, error.message, strnlen(error.message, sizeof(failure.text) - 1));
+	(void)!write(child->status, &failure, sizeof(failure));
+	_exit((int)failure.code);
+}
+
+bool child_terminal_size(const struct spec *spec, struct alcove_window *window)
+{
+	const char *size = spec_find(spec, ALCOVE_SPEC_TERMINAL);
+	char *rest;
+
+	if (!size)
+		return false;
+	window->rows = (uint16_t)strtoul(size, &rest, 10);
+	window->columns = (uint16_t)strtoul(rest, NULL, 10);
+	return true;
+}

@@ -1,0 +1,65 @@
+#include "init/device_filter.h"
+
+#include <linux/bpf.h>
+#include <linux/major.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#include "lib/array.h"
+#include "lib/scope.h"
+
+#define LOAD(field)                                                                                \
+	{                                                                                          \
+		BPF_LDX | BPF_MEM | BPF_W, BPF_REG_2, BPF_REG_1,                                   \
+			offsetof(struct bpf_cgroup_dev_ctx, field), 0                              \
+	}
+#define COMPUTE(operation, target, value)                                                          \
+	{                                                                                          \
+		BPF_ALU | (operation) | BPF_K, (target), 0, 0, (value)                             \
+	}
+#define SKIP_IF(test, value, count)                                                                \
+	{                                                                                          \
+		BPF_JMP | (test) | BPF_K, BPF_REG_2, 0, (count), (value)                           \
+	}
+
+#define MAY_USE ((BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE) << 16)
+#define LAST_HARMLESS_MEMORY_MINOR 9 /* urandom; kmsg comes after it */
+
+/* Each skip lands on the exit, with 1 to allow, or just before it. */
+static const struct bpf_insn program[] = {
+	COMPUTE(BPF_MOV, BPF_REG_0, 1),
+	LOAD(access_type),
+	SKIP_IF(BPF_JSET, MAY_USE, 1),
+	{.code = BPF_JMP | BPF_EXIT},
+	SKIP_IF(BPF_JSET, BPF_DEVCG_DEV_BLOCK, 6),
+	LOAD(major),
+	SKIP_IF(BPF_JEQ, TTYAUX_MAJOR, 5),
+	SKIP_IF(BPF_JEQ, UNIX98_PTY_SLAVE_MAJOR, 4),
+	SKIP_IF(BPF_JNE, MEM_MAJOR, 2),
+	LOAD(minor),
+	SKIP_IF(BPF_JLE, LAST_HARMLESS_MEMORY_MINOR, 1),
+	COMPUTE(BPF_MOV, BPF_REG_0, 0),
+	{.code = BPF_JMP | BPF_EXIT},
+};
+
+int device_filter_attach(int cgroup, struct error *error)
+{
+	/* Static, because the kernel wants all of each union's other bytes to be zero. */
+	static union bpf_attr load;
+	static union bpf_attr attach;
+
+	load.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
+	load.insns = (uintptr_t)program;
+	load.insn_cnt = ARRAY_LENGTH(program);
+	load.license = (uintptr_t) "MIT";
+	scoped_fd int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
+
+	attach.target_fd = (uint32_t)cgroup;
+	attach.attach_bpf_fd = (uint32_t)fd;
+	attach.attach_type = BPF_CGROUP_DEVICE;
+	attach.attach_flags = BPF_F_ALLOW_MULTI;
+	if (fd < 0 || syscall(SYS_bpf, BPF_PROG_ATTACH, &attach, sizeof(attach)) < 0)
+		return error_from_errno(error, "cannot restrict the container's devices");
+	return 0;
+}

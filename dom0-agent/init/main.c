@@ -1,0 +1,138 @@
+/* alcove-init: PID 1 of every zone. It runs containers on the VMM's orders (<alcove/init.h>). */
+#include <err.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "init/cgroup.h"
+#include "init/channel.h"
+#include "init/process.h"
+#include "init/system.h"
+#include "lib/clock.h"
+#include "lib/scope.h"
+#include "lib/watch.h"
+
+static struct container container = {.cgroup = -1, .main_pidfd = -1};
+static int child_signals = -1;
+
+/* The kernel then panics, and the console log has both messages. */
+static _Noreturn void give_up(const struct error *error)
+{
+	errx(EXIT_FAILURE, "%s", error->message);
+}
+
+static void create(uint32_t number, struct spec spec)
+{
+	struct error error;
+
+	if (container_create(&container, number, spec, &error) < 0)
+		process_report_failure(number, &error);
+	else
+		process_start(&container, number, &container.spec);
+}
+
+static void report_usage(void)
+{
+	struct alcove_usage usage = cgroup_usage(container.cgroup);
+
+	channel_report(ALCOVE_REPORT_USAGE, 0, &usage, sizeof(usage));
+}
+
+/* The VMM is trusted: it can read and write all of the zone's memory anyway. */
+static void obey(void *owner, uint32_t events)
+{
+	struct alcove_init_header order;
+	scoped_memory void *payload = channel_receive(&order);
+	struct spec spec = {.bytes = payload, .length = order.length};
+	struct error error;
+
+	(void)owner;
+	(void)events;
+	switch (order.type) {
+	case ALCOVE_ORDER_WAKE:
+		if (system_wake(payload, &error) < 0)
+			give_up(&error);
+		break;
+	case ALCOVE_ORDER_CREATE:
+		payload = NULL;
+		create(order.process, spec);
+		break;
+	case ALCOVE_ORDER_EXEC:
+		process_start(&container, order.process, &spec);
+		break;
+	case ALCOVE_ORDER_SIGNAL:
+		process_signal(order.process, *(const int *)payload);
+		break;
+	case ALCOVE_ORDER_RESIZE:
+		process_resize(order.process, payload);
+		break;
+	case ALCOVE_ORDER_USAGE:
+		report_usage();
+		break;
+	default:
+		errx(EXIT_FAILURE, "order %u is unknown", order.type);
+	}
+}
+
+static void reap(void *owner, uint32_t events)
+{
+	struct signalfd_siginfo signal_info;
+
+	(void)owner;
+	(void)events;
+	if (read(child_signals, &signal_info, sizeof(signal_info)) > 0)
+		processes_reap();
+}
+
+static int prepare_process(struct error *error)
+{
+	sigset_t signals;
+
+	umask(0);
+	(void)signal(SIGPIPE, SIG_IGN);
+	/* Not preempting a writer lets its output gather, and each packet costs an exit. */
+	sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	child_signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (child_signals < 0 || watch_setup() < 0)
+		return error_from_errno(error, "cannot watch for events");
+	watch_set(child_signals, EPOLLIN, reap, NULL);
+	return 0;
+}
+
+static int announce(struct error *error)
+{
+	uint32_t version = ALCOVE_INIT_VERSION;
+	int control = channel_open(error);
+	struct utsname kernel;
+
+	if (control < 0)
+		return -1;
+	watch_set(control, EPOLLIN, obey, NULL);
+	uname(&kernel);
+	dprintf(STDOUT_FILENO, "alcove-init: Linux %s is ready after %u ms\n", kernel.release,
+		(unsigned int)clock_monotonic_ms());
+	channel_report(ALCOVE_REPORT_READY, 0, &version, sizeof(version));
+	return 0;
+}
+
+int main(void)
+{
+	struct watch_batch batch;
+	struct error error;
+
+	program_invocation_short_name = "alcove-init";
+	if (getpid() != 1)
+		errx(EXIT_FAILURE, "this runs only as the first process of a zone");
+	if (prepare_process(&error) < 0 || system_prepare(&error) < 0 || announce(&error) < 0)
+		give_up(&error);
+	for (;;) {
+		watch_wait(&batch, processes_settle());
+		watch_dispatch(&batch);
+	}
+}

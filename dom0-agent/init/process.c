@@ -1,0 +1,254 @@
+#include "init/process.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "init/cgroup.h"
+#include "init/channel.h"
+#include "init/child.h"
+#include "init/reaper.h"
+#include "init/storage.h"
+#include "init/streams.h"
+#include "lib/clock.h"
+#include "lib/fd_passing.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/watch.h"
+
+/* How long what an exec left behind may go on writing to its pipes; containerd allows the same. */
+#define LINGER_MS 2000
+
+enum phase {
+	PHASE_ALIVE,
+	PHASE_LINGERING,
+	PHASE_DRAINING,
+};
+
+struct process {
+	LIST_ENTRY(process) link;
+	struct container *container;
+	uint32_t number;
+	pid_t pid;
+	enum phase phase;
+	int status; /* see struct child; -1 once it has closed */
+	struct streams streams;
+	struct alcove_window early_window; /* a resize that came before the terminal did */
+	struct alcove_failure failure;	   /* its code is 0 if there was none */
+	uint64_t oom_kills_before;
+	uint64_t linger_deadline_ms;
+	int wait_status;
+};
+
+/* Newest first, so a container's execs come before its main process. */
+static LIST_HEAD(, process) processes;
+
+static bool is_main(const struct process *process)
+{
+	return process->pid == process->container->main_pid;
+}
+
+void process_report_failure(uint32_t number, const struct error *error)
+{
+	struct alcove_failure failure = {.code = ALCOVE_CODE_FAILED};
+
+	memcpy(failure.text, error->message, strnlen(error->message, sizeof(failure.text) - 1));
+	channel_report(ALCOVE_REPORT_FAILED, number, &failure, sizeof(failure));
+}
+
+static void read_status(void *owner, uint32_t events)
+{
+	struct process *process = owner;
+	struct alcove_failure message;
+	int master;
+	ssize_t got = fd_passing_receive(process->status, &message, sizeof(message), &master, 1);
+
+	(void)events;
+	if (master >= 0) {
+		streams_use_terminal(&process->streams, master);
+		if (process->early_window.rows)
+			streams_resize(&process->streams, &process->early_window);
+	} else if (got == sizeof(message)) {
+		process->failure = message;
+	} else if (got == 0) {
+		watch_close(&process->status);
+		if (!process->failure.code)
+			channel_report(ALCOVE_REPORT_STARTED, process->number, NULL, 0);
+	}
+}
+
+static int check_tags(const struct spec *spec, bool is_container, struct error *error)
+{
+	enum alcove_spec_tag tag;
+
+	for (size_t position = 0; spec_next(spec, &position, &tag);)
+		if (!(tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_COPY_IN) &&
+		    !(is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag <= ALCOVE_SPEC_IDLE))
+			return error_set(
+				error, EINVAL,
+				"the zone's init cannot honour setting %d; restart the zone", tag);
+	return 0;
+}
+
+static int spawn(struct process *process, struct child *child, struct error *error)
+{
+	int pair[2];
+
+	if (streams_open(&process->streams, process->number, child->own, child->stdio, error) < 0 ||
+	    check_tags(child->own, child->own == child->container, error) < 0)
+		return -1;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_from_errno(error, "cannot make a socket pair");
+	process->status = pair[0];
+	child->status = pair[1];
+	process->pid = container_fork(process->container, error);
+	if (process->pid == 0)
+		child_run(child);
+	return process->pid;
+}
+
+static void release(struct process *process)
+{
+	streams_close(&process->streams);
+	watch_close(&process->status);
+	LIST_REMOVE(process, link);
+	free(process);
+}
+
+void process_start(struct container *container, uint32_t number, const struct spec *spec)
+{
+	struct process *process = memory_zeroed(sizeof(*process));
+	struct child child = {&container->spec, spec, container->main_pidfd, {-1, -1, -1}, -1};
+	struct error error;
+
+	*process = (struct process){.container = container, .number = number, .status = -1};
+	LIST_INSERT_HEAD(&processes, process, link);
+	if (container->main_pid)
+		process->oom_kills_before = cgroup_oom_kills(container->cgroup);
+	if (spawn(process, &child, &error) < 0) {
+		process_report_failure(number, &error);
+		release(process);
+	} else {
+		watch_set(process->status, EPOLLIN, read_status, process);
+	}
+	for (int stream = 0; stream < STREAM_COUNT; stream++)
+		scope_close(&child.stdio[stream]);
+	scope_close(&child.status);
+}
+
+static struct process *find_alive(uint32_t number)
+{
+	struct process *process;
+
+	LIST_FOREACH(process, &processes, link)
+	if (process->number == number && process->phase == PHASE_ALIVE)
+		break;
+	return process;
+}
+
+void process_signal(uint32_t number, int signal_number)
+{
+	const struct process *process = find_alive(number);
+
+	if (process)
+		kill(process->pid, signal_number);
+}
+
+void process_resize(uint32_t number, const struct alcove_window *window)
+{
+	struct process *process = find_alive(number);
+
+	if (!process)
+		return;
+	process->early_window = *window;
+	streams_resize(&process->streams, window);
+}
+
+static void note_death(struct process *process, int wait_status)
+{
+	process->phase = PHASE_LINGERING;
+	process->wait_status = wait_status;
+	if (!is_main(process))
+		process->linger_deadline_ms = clock_monotonic_ms() + LINGER_MS;
+}
+
+void processes_reap(void)
+{
+	struct process *process;
+	int wait_status;
+
+	for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;)
+		LIST_FOREACH(process, &processes, link)
+	if (process->pid == pid && process->phase == PHASE_ALIVE)
+		note_death(process, wait_status);
+}
+
+static struct alcove_ending describe_ending(const struct process *process)
+{
+	struct alcove_ending ending = {.code = (uint32_t)reaper_exit_code(process->wait_status)};
+
+	if (WIFSIGNALED(process->wait_status))
+		ending.flags |= ALCOVE_ENDING_SIGNAL;
+	if (ending.code == ALCOVE_CODE_KILLED &&
+	    cgroup_oom_kills(process->container->cgroup) > process->oom_kills_before)
+		ending.flags |= ALCOVE_ENDING_OOM;
+	if (ending.code && storage_is_full())
+		ending.flags |= ALCOVE_ENDING_DISK_FULL;
+	return ending;
+}
+
+static void report_end(const struct process *process)
+{
+	struct alcove_ending ending = describe_ending(process);
+	struct error error;
+
+	if (process->failure.code)
+		channel_report(ALCOVE_REPORT_FAILED, process->number, &process->failure,
+			       sizeof(process->failure));
+	else if (is_main(process) && storage_flush(&error) < 0)
+		process_report_failure(process->number, &error);
+	else
+		channel_report(ALCOVE_REPORT_ENDED, process->number, &ending, sizeof(ending));
+}
+
+/* Returns how many ms it may yet linger; if none, it has begun to drain. */
+static int linger(struct process *process)
+{
+	uint64_t now = clock_monotonic_ms();
+
+	/* Init holds a terminal open itself, so there is no end of file to wait for. */
+	if (streams_have_output(&process->streams) && process->streams.master < 0 &&
+	    now < process->linger_deadline_ms)
+		return (int)(process->linger_deadline_ms - now);
+	process->phase = PHASE_DRAINING;
+	streams_drain(&process->streams);
+	if (streams_have_output(&process->streams))
+		channel_report(ALCOVE_REPORT_DIED, process->number, NULL, 0);
+	return 0;
+}
+
+int processes_settle(void)
+{
+	unsigned int sleep_ms = -1U;
+	struct process *next;
+
+	for (struct process *process = LIST_FIRST(&processes); process; process = next) {
+		next = LIST_NEXT(process, link);
+		if (process->status >= 0)
+			continue;
+		unsigned int left_ms = process->phase == PHASE_LINGERING ? linger(process) : 0;
+
+		if (left_ms)
+			sleep_ms = MIN(sleep_ms, left_ms);
+		/* The main process's end is the zone's, so it waits for its execs' reports. */
+		if (process->phase != PHASE_DRAINING || streams_have_output(&process->streams) ||
+		    (is_main(process) && process != LIST_FIRST(&processes)))
+			continue;
+		report_end(process);
+		release(process);
+	}
+	return (int)sleep_ms;
+}

@@ -1,0 +1,20 @@
+/* The processes that the VMM has ordered, from their start until their end is reported. */
+#ifndef ALCOVE_INIT_PROCESS_H
+#define ALCOVE_INIT_PROCESS_H
+
+#include "init/container.h"
+
+/* With the container's own spec, this is its main process. Reports a failure itself. */
+void process_start(struct container *container, uint32_t number, const struct spec *spec);
+void process_report_failure(uint32_t number, const struct error *error);
+
+/* Both ignore a process that has gone. */
+void process_signal(uint32_t number, int signal_number);
+void process_resize(uint32_t number, const struct alcove_window *window);
+
+void processes_reap(void);
+
+/* Reports each process that has ended. Returns how long the caller may sleep in ms, or -1. */
+int processes_settle(void);
+
+#endif

@@ -1,0 +1,11 @@
+/* What a container sees of the world. Runs in its first process, in its new namespaces. */
+#ifndef ALCOVE_INIT_ROOTFS_H
+#define ALCOVE_INIT_ROOTFS_H
+
+#include "lib/error.h"
+#include "lib/spec.h"
+
+/* Enters the root, and sets up its mounts, names and sysctls. */
+int rootfs_build(const struct spec *spec, struct error *error);
+
+#endif

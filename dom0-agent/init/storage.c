@@ -1,0 +1,63 @@
+#include "init/storage.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "init/mounts.h"
+#include "lib/scope.h"
+
+#define IMAGE "/image"
+#define DISK "/disk"
+/* The disk's layout; the number is its version. */
+#define UPPER DISK "/upper-1"
+#define WORK DISK "/work-1"
+/* ext4 refuses writes a little before the last block goes. */
+#define NEARLY_FULL_BLOCKS 256
+
+/* The root of an overlay shows the upper folder's owner and mode. */
+static int make_upper(struct error *error)
+{
+	struct stat image;
+
+	if (mkdir(UPPER, 0755) < 0 && errno == EEXIST)
+		return 0;
+	if (stat(IMAGE, &image) < 0 || chown(UPPER, image.st_uid, image.st_gid) < 0 ||
+	    chmod(UPPER, image.st_mode & ALLPERMS) < 0)
+		return error_from_errno(error, "cannot prepare the zone's disk");
+	return 0;
+}
+
+int storage_mount(struct error *error)
+{
+	/* Either of ext4's background jobs would read or write all over a new disk. */
+	static const char disk_options[] = "noinit_itable,no_prefetch_block_bitmaps";
+	static const char overlay_options[] =
+		"lowerdir=" IMAGE ",upperdir=" UPPER ",workdir=" WORK ",redirect_dir=on";
+
+	if (mounts_add_from("/dev/vda", "squashfs", IMAGE, MS_RDONLY, NULL, error) < 0)
+		return error_wrap(error, "the image is damaged; load it again");
+	if (mounts_add_from("/dev/vdb", "ext4", DISK, 0, disk_options, error) < 0)
+		return error_wrap(error, "the zone's disk is damaged");
+	if (make_upper(error) < 0 || mounts_make_folder(WORK, error) < 0)
+		return -1;
+	return mounts_add("overlay", STORAGE_ROOT, 0, overlay_options, error);
+}
+
+int storage_flush(struct error *error)
+{
+	scoped_fd int fd = open(DISK, O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0 || syncfs(fd) < 0)
+		return error_from_errno(error, "cannot flush the zone's disk");
+	return 0;
+}
+
+bool storage_is_full(void)
+{
+	struct statfs status;
+
+	return statfs(DISK, &status) == 0 &&
+	       (status.f_bavail < NEARLY_FULL_BLOCKS || !status.f_ffree);
+}

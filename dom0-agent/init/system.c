@@ -1,0 +1,104 @@
+#include "init/system.h"
+
+#include <fcntl.h>
+#include <linux/random.h>
+#include <net/if.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "init/mounts.h"
+#include "lib/array.h"
+#include "lib/clock.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+
+#define OPEN_FILES 1048576
+/* An order's time is stale by its journey, so a clock that is nearly right is left alone. */
+#define CLOCK_TOLERANCE_NS (250 * NS_PER_MS)
+
+static const char *const default_sysctls[] = {
+	/* Linux scales these two to the zone's RAM, but programs expect a large host's. */
+	"vm.overcommit_memory=1",
+	"fs.file-max=9223372036854775807",
+	/* As under Docker. */
+	"net.ipv4.ip_unprivileged_port_start=0",
+	"net.ipv4.ping_group_range=0 2147483647",
+};
+
+int system_set_sysctl(const char *setting, struct error *error)
+{
+	int name_length = (int)strcspn(setting, "=");
+	scoped_memory char *path = memory_printf("/proc/sys/%.*s", name_length, setting);
+
+	if (!setting[name_length])
+		return error_set(error, EINVAL, "the sysctl %s has no value", setting);
+	for (char *dot = path; (dot = strchr(dot, '.'));)
+		*dot = '/';
+	if (file_write_text(AT_FDCWD, path, setting + name_length + 1, error) < 0)
+		return error_wrap(error, "cannot set the sysctl %s", setting);
+	return 0;
+}
+
+static int raise_loopback(struct error *error)
+{
+	struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+	scoped_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
+		return error_from_errno(error, "cannot bring up the loopback interface");
+	return 0;
+}
+
+/* Workloads inherit these. */
+static int raise_limits(struct error *error)
+{
+	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES, OPEN_FILES}) < 0 ||
+	    setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
+		return error_from_errno(error, "cannot raise the resource limits");
+	return 0;
+}
+
+int system_prepare(struct error *error)
+{
+	if (mounts_add("devtmpfs", "/dev", 0, NULL, error) < 0 ||
+	    mounts_add("proc", "/proc", 0, NULL, error) < 0 ||
+	    mounts_add("cgroup2", SYSTEM_CGROUPS, 0, "nsdelegate", error) < 0 ||
+	    file_write_text(AT_FDCWD, SYSTEM_CGROUPS "/cgroup.subtree_control",
+			    "+cpu +memory +pids", error) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_LENGTH(default_sysctls); i++)
+		if (system_set_sysctl(default_sysctls[i], error) < 0)
+			return -1;
+	return raise_loopback(error) < 0 ? -1 : raise_limits(error);
+}
+
+static int set_clock(uint64_t realtime_ns)
+{
+	struct timespec time = {realtime_ns / NS_PER_SECOND, realtime_ns % NS_PER_SECOND};
+
+	if (llabs((int64_t)(realtime_ns - clock_realtime_ns())) < (int64_t)CLOCK_TOLERANCE_NS)
+		return 0;
+	return clock_settime(CLOCK_REALTIME, &time);
+}
+
+int system_wake(const struct alcove_wake *wake, struct error *error)
+{
+	struct {
+		int bits;
+		int bytes;
+		uint8_t seed[sizeof(wake->seed)];
+	} entropy = {.bits = 8 * sizeof(wake->seed), .bytes = sizeof(wake->seed)};
+
+	if (set_clock(wake->realtime_ns) < 0)
+		return error_from_errno(error, "cannot set the clock");
+	scoped_fd int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
+
+	memcpy(entropy.seed, wake->seed, sizeof(entropy.seed));
+	if (fd < 0 || ioctl(fd, RNDADDENTROPY, &entropy) < 0 || ioctl(fd, RNDRESEEDCRNG) < 0)
+		return error_from_errno(error, "cannot reseed the random number generator");
+	return 0;
+}

@@ -1,0 +1,19 @@
+/* The state of the zone's kernel as a whole. */
+#ifndef ALCOVE_INIT_SYSTEM_H
+#define ALCOVE_INIT_SYSTEM_H
+
+#include <alcove/init.h>
+
+#include "lib/error.h"
+
+#define SYSTEM_CGROUPS "/cgroup"
+
+/* All that can be done before anything is known of the workload. It must not read boot_id. */
+int system_prepare(struct error *error);
+
+int system_wake(const struct alcove_wake *wake, struct error *error);
+
+/* NAME=VALUE, with dots in the name. */
+int system_set_sysctl(const char *setting, struct error *error);
+
+#endif

@@ -1,0 +1,25 @@
+/* Loads an ELF vmlinux. The file may be anyone's, so this runs inside the jail. */
+#ifndef ALCOVE_VMM_KERNEL_H
+#define ALCOVE_VMM_KERNEL_H
+
+#include <elf.h>
+
+#include "lib/error.h"
+#include "vmm/guest_memory.h"
+
+/* The boot tables lie below the first, and the boot page tables end at the second. */
+#define KERNEL_LOWEST_ADDRESS (1ULL << 20)
+#define KERNEL_HIGHEST_ADDRESS (1ULL << 29)
+#define KERNEL_MAX_SEGMENTS 16
+
+struct kernel {
+	int fd;
+	uint64_t entry;
+	uint64_t end; /* the physical address after its last byte */
+	size_t segment_count;
+	Elf64_Phdr segments[KERNEL_MAX_SEGMENTS]; /* the loadable ones */
+};
+
+int kernel_inspect(struct kernel *kernel, int fd, struct error *error);
+
+#endif

@@ -1,0 +1,59 @@
+#include "vmm/confine.h"
+
+#include <alcove/driver.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "lib/array.h"
+#include "lib/jail.h"
+
+#define WHEN_ARGUMENT(index, wanted) .argument = (index), .mask = UINT32_MAX, .value = (wanted)
+#define NEW_NAMESPACES                                                                             \
+	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |             \
+	 CLONE_NEWPID | CLONE_NEWNET)
+
+/* Nothing here opens a file or makes a socket: the VMM has only what it was handed. */
+static const struct jail_rule rules[] = {
+	/* The zone. */
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_VCPU_RUN)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_VCPU_INTERRUPT)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_VCPU_RECALL)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_VCPU_START)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_POPULATE)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_ZONE_INFO)},
+	/* Disks, logs and specs. */
+	{.call = SYS_pread64},
+	{.call = SYS_pwrite64},
+	{.call = SYS_preadv},
+	{.call = SYS_pwritev},
+	{.call = SYS_lseek},
+	{.call = SYS_fdatasync},
+	{.call = SYS_ftruncate},
+	{.call = SYS_close},
+	/* The agent and the clients. */
+	{.call = SYS_epoll_ctl},
+	{.call = SYS_epoll_wait},
+	{.call = SYS_accept4},
+	{.call = SYS_recvfrom},
+	{.call = SYS_recvmsg},
+	{.call = SYS_sendto},
+	{.call = SYS_sendmsg},
+	{.call = SYS_shutdown},
+	{SYS_ioctl, WHEN_ARGUMENT(1, SIOCOUTQ)},
+	{SYS_fcntl, WHEN_ARGUMENT(1, F_SETFL)},
+	/* Threads. A filter cannot read clone3's flags, so glibc is made to fall back to clone. */
+	{.call = SYS_clone3, .refusal = ENOSYS},
+	{.call = SYS_clone, .mask = CLONE_THREAD | NEW_NAMESPACES, .value = CLONE_THREAD},
+	{.call = SYS_rt_sigaction},
+	{.call = SYS_set_robust_list},
+	{.call = SYS_rseq},
+};
+
+int confine_vmm(uid_t uid, struct error *error)
+{
+	return jail_enter(&(struct jail){uid, rules, ARRAY_LENGTH(rules)}, error);
+}

@@ -1,0 +1,30 @@
+/*
+ * A virtio disk backed by a file. Requests are served in the thread that rings the doorbell, which
+ * saves two context switches each and charges the work to the vCPU that asked.
+ */
+#ifndef ALCOVE_VMM_BLOCK_H
+#define ALCOVE_VMM_BLOCK_H
+
+#include <linux/virtio_blk.h>
+#include <stdatomic.h>
+
+#include "vmm/devices/virtio.h"
+
+enum block_mode {
+	BLOCK_READ_ONLY,
+	BLOCK_DURABLE,
+	BLOCK_DISPOSABLE, /* offers no flush, so the zone asks for none */
+};
+
+struct block {
+	struct virtio_device device;
+	struct virtio_blk_config config;
+	int fd;
+	atomic_uint_least64_t read_bytes;
+	atomic_uint_least64_t written_bytes;
+};
+
+/* A request later fails with ENOSPC if dom0's disk is full, and EFAULT if the pool is dry. */
+int block_init(struct block *block, int fd, enum block_mode mode, struct error *error);
+
+#endif

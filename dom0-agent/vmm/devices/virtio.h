@@ -1,0 +1,61 @@
+/* The transport that all virtio devices share (virtio 1.2, "Virtio Over MMIO"). */
+#ifndef ALCOVE_VMM_VIRTIO_H
+#define ALCOVE_VMM_VIRTIO_H
+
+#include "vmm/devices/ioapic.h"
+#include "vmm/devices/virtqueue.h"
+
+#define VIRTIO_MAX_QUEUES 3
+
+struct virtio_device;
+
+struct virtio_kind {
+	uint32_t id;
+	uint16_t queue_sizes[VIRTIO_MAX_QUEUES]; /* 0: no such queue */
+	/* Serves a queue that the driver has filled. A failure ends the zone. */
+	int (*notify)(struct virtio_device *device, unsigned int queue, struct error *error);
+};
+
+/* Plain data, so that it can be saved. */
+struct virtio_state {
+	uint64_t driver_features;
+	uint32_t device_features_select;
+	uint32_t driver_features_select;
+	uint32_t queue_select;
+	uint32_t status;
+	uint32_t interrupt_status;
+	struct virtqueue queues[VIRTIO_MAX_QUEUES];
+};
+
+/* The first member of each device. */
+struct virtio_device {
+	/* Set by the device. */
+	const struct virtio_kind *kind;
+	uint64_t features;
+	const void *config;
+	size_t config_bytes;
+	/* Set by the machine. */
+	const struct guest_memory *memory;
+	struct ioapic *ioapic;
+	unsigned int pin;
+	pthread_mutex_t *lock; /* held across every call below, and guards the whole device */
+
+	struct virtio_state state;
+};
+
+uint64_t virtio_read(struct virtio_device *device, uint32_t offset, size_t size);
+int virtio_write(struct virtio_device *device, uint32_t offset, uint32_t value,
+		 struct error *error);
+
+/* Tells the driver that a queue has used buffers, unless it asked not to be told. */
+void virtio_interrupt(struct virtio_device *device, unsigned int queue);
+
+/*
+ * Passes a queue's chains to serve, which returns the bytes that it wrote or -1, and then
+ * interrupts. It takes one ring's worth at most: a driver that adds more also notifies again.
+ */
+int virtio_serve(struct virtio_device *device, unsigned int queue,
+		 ssize_t (*serve)(struct virtio_device *, struct chain *, struct error *),
+		 struct error *error);
+
+#endif

@@ -1,0 +1,61 @@
+/* The device's side of a split virtqueue (virtio 1.2, "Split Virtqueues"). */
+#ifndef ALCOVE_VMM_VIRTQUEUE_H
+#define ALCOVE_VMM_VIRTQUEUE_H
+
+#include <sys/uio.h>
+
+#include "lib/error.h"
+#include "vmm/guest_memory.h"
+
+#define VIRTQUEUE_MAX_SIZE 256
+
+/* Plain data, so that it can be saved. Nothing but the indexes changes while is_ready is set. */
+struct virtqueue {
+	uint64_t descriptors;
+	uint64_t available;
+	uint64_t used;
+	uint32_t size;
+	uint16_t next_available;
+	uint16_t next_used;
+	bool is_ready;
+};
+
+/* Checked pieces of the zone's RAM. */
+struct buffers {
+	struct iovec *parts;
+	int count;
+	size_t bytes;
+};
+
+struct chain {
+	uint16_t head;
+	struct buffers readable;
+	struct buffers writable;
+	struct iovec parts[VIRTQUEUE_MAX_SIZE];
+};
+
+/* Sets is_ready if the size is allowed and the three areas are aligned and in RAM. */
+int virtqueue_enable(struct virtqueue *queue, const struct guest_memory *memory, uint32_t max_size,
+		     struct error *error);
+
+/* Returns 1 with a chain, 0 if there is none, or -1 if the driver broke the rules. */
+int virtqueue_pop(struct virtqueue *queue, const struct guest_memory *memory, struct chain *chain,
+		  struct error *error);
+void virtqueue_push(struct virtqueue *queue, const struct guest_memory *memory,
+		    const struct chain *chain, uint32_t written);
+
+bool virtqueue_wants_interrupt(const struct virtqueue *queue, const struct guest_memory *memory);
+
+/* After asking for notifications, pop again: a buffer may have come without one. */
+void virtqueue_set_notifications(const struct virtqueue *queue, const struct guest_memory *memory,
+				 bool are_wanted);
+
+/* Each consumes the front of the buffers, or returns false if they are too short. */
+bool buffers_read(struct buffers *buffers, void *to, size_t length);
+bool buffers_write(struct buffers *buffers, const void *from, size_t length);
+bool buffers_skip(struct buffers *buffers, size_t length);
+
+/* Takes off the last byte, and returns where it is; NULL if there is none. */
+uint8_t *buffers_take_last(struct buffers *buffers);
+
+#endif

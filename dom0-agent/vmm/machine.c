@@ -1,0 +1,136 @@
+#include "vmm/machine.h"
+
+#include <alcove/driver.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/ioctl.h>
+
+#include "lib/vmm_start.h"
+#include "vmm/cpu/decode.h"
+#include "vmm/cpu/page_walk.h"
+
+/* The zone chose both numbers. If the hypervisor refuses them, it loses only its own interrupt. */
+static void deliver_interrupt(void *context, uint32_t apic_id, uint32_t vector)
+{
+	const struct machine *machine = context;
+	struct alcove_vcpu_interrupt request = {.vcpu = apic_id, .vector = vector};
+
+	(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_VCPU_INTERRUPT, &request);
+}
+
+static void plug(struct machine *machine, enum layout_slot slot, struct virtio_device *device,
+		 pthread_mutex_t *lock)
+{
+	device->memory = &machine->memory;
+	device->ioapic = &machine->ioapic;
+	device->pin = slot;
+	device->lock = lock;
+	machine->slots[slot] = device;
+}
+
+void machine_init(struct machine *machine, int zone_fd)
+{
+	machine->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	machine->zone_fd = zone_fd;
+	ioapic_init(&machine->ioapic);
+	machine->ioapic.deliver = deliver_interrupt;
+	machine->ioapic.context = machine;
+	console_init(&machine->console);
+	plug(machine, SLOT_CONSOLE, &machine->console.device, &machine->lock);
+	vsock_init(&machine->vsock);
+	plug(machine, SLOT_VSOCK, &machine->vsock.device, &machine->lock);
+}
+
+int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
+		      struct error *error)
+{
+	if (block_init(&machine->image, image_fd, BLOCK_READ_ONLY, error) < 0 ||
+	    block_init(&machine->disk, disk_fd, disk_mode, error) < 0)
+		return -1;
+	pthread_mutex_init(&machine->image_lock, NULL);
+	pthread_mutex_init(&machine->disk_lock, NULL);
+	plug(machine, SLOT_IMAGE, &machine->image.device, &machine->image_lock);
+	plug(machine, SLOT_DISK, &machine->disk.device, &machine->disk_lock);
+	return 0;
+}
+
+static int access_device(struct machine *machine, uint64_t address, const struct decoded_move *move,
+			 uint64_t *value, struct error *error)
+{
+	uint32_t offset = address % LAYOUT_DEVICE_BYTES;
+	uint64_t slot = (address - LAYOUT_VIRTIO_BASE) / LAYOUT_DEVICE_BYTES;
+	int result = 0;
+
+	if (address - offset == LAYOUT_IOAPIC_BASE) {
+		if (move->is_write)
+			ioapic_write(&machine->ioapic, offset, (uint32_t)*value);
+		else
+			*value = ioapic_read(&machine->ioapic, offset);
+		return 0;
+	}
+	struct virtio_device *device = slot < SLOT_COUNT ? machine->slots[slot] : NULL;
+
+	if (!device)
+		return error_set(error, EPROTO, "it touched %#" PRIx64 ", where it has no device",
+				 address);
+	pthread_mutex_lock(device->lock);
+	if (move->is_write)
+		result = virtio_write(device, offset, (uint32_t)*value, error);
+	else
+		*value = virtio_read(device, offset, move->size);
+	pthread_mutex_unlock(device->lock);
+	return result;
+}
+
+static int serve_mmio(struct machine *machine, const struct alcove_exit *exit,
+		      struct alcove_finish *finish, struct error *error)
+{
+	uint8_t bytes[DECODE_MAX_BYTES];
+	size_t count = page_walk_read(&machine->memory, exit->cr3, exit->rip, bytes, sizeof(bytes));
+	struct decoded_move move;
+
+	if (!exit->is_64bit || !decode_move(bytes, count, &move) ||
+	    move.is_write != exit->is_write) {
+		*finish = (struct alcove_finish){.flags = ALCOVE_FINISH_FAULT};
+		return 0;
+	}
+	uint64_t value = move.is_write ? decode_stored_value(&move, exit->gpr) : 0;
+
+	if (access_device(machine, exit->address, &move, &value, error) < 0)
+		return -1;
+	*finish = (struct alcove_finish){.flags = ALCOVE_FINISH_SKIP, .length = move.length};
+	if (!move.is_write) {
+		finish->flags |= ALCOVE_FINISH_SET_GPR;
+		finish->gpr = move.gpr;
+		finish->value = decode_loaded_register(&move, exit->gpr, value);
+	}
+	return 0;
+}
+
+static int serve_port(struct machine *machine, const struct alcove_exit *exit,
+		      struct alcove_finish *finish, struct error *error)
+{
+	unsigned int offset = (unsigned int)exit->address - VMM_SERIAL_PORT;
+	struct decoded_move in = {.size = exit->size, .gpr = ALCOVE_RAX, .gpr_size = exit->size};
+	int result = 0;
+
+	*finish = (struct alcove_finish){.flags = ALCOVE_FINISH_SKIP};
+	pthread_mutex_lock(&machine->lock);
+	if (exit->is_write) {
+		result = console_serial_write(&machine->console, offset,
+					      (uint8_t)exit->gpr[ALCOVE_RAX], error);
+	} else {
+		finish->flags |= ALCOVE_FINISH_SET_GPR;
+		finish->value = decode_loaded_register(
+			&in, exit->gpr, console_serial_read(&machine->console, offset));
+	}
+	pthread_mutex_unlock(&machine->lock);
+	return result;
+}
+
+int machine_serve(struct machine *machine, const struct alcove_exit *exit,
+		  struct alcove_finish *finish, struct error *error)
+{
+	return (exit->reason == ALCOVE_EXIT_MMIO ? serve_mmio : serve_port)(machine, exit, finish,
+									    error);
+}

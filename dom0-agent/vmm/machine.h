@@ -1,0 +1,42 @@
+/* The zone's hardware: its RAM and its devices, and the bus that leads to them. */
+#ifndef ALCOVE_VMM_MACHINE_H
+#define ALCOVE_VMM_MACHINE_H
+
+#include <alcove/hypercall.h>
+
+#include "vmm/devices/block.h"
+#include "vmm/devices/console.h"
+#include "vmm/devices/vsock.h"
+
+/*
+ * Lock order: a disk's lock, the machine's, the IOAPIC's. Disks have their own so that slow I/O
+ * holds up no request from the agent.
+ */
+struct machine {
+	/*
+	 * Guards the console, vsock and the whole session. Recursive, because a dry pool ends the
+	 * run from a signal handler, wherever the zone's memory was touched.
+	 */
+	pthread_mutex_t lock;
+	pthread_mutex_t image_lock;
+	pthread_mutex_t disk_lock;
+	int zone_fd;
+	struct guest_memory memory;
+	struct ioapic ioapic;
+	struct virtio_device *slots[SLOT_COUNT];
+	struct block image;
+	struct block disk;
+	struct console console;
+	struct vsock vsock;
+};
+
+/* On zeroed memory. The caller then sets memory, and adds the disks. */
+void machine_init(struct machine *machine, int zone_fd);
+int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
+		      struct error *error);
+
+/* Performs the access behind a PORT or MMIO exit, with no lock held. A failure ends the zone. */
+int machine_serve(struct machine *machine, const struct alcove_exit *exit,
+		  struct alcove_finish *finish, struct error *error);
+
+#endif

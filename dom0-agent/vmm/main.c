@@ -1,0 +1,159 @@
+/* alcove-vmm: one run of one zone. The agent starts it through vmm_launch() in lib/vmm.h. */
+#include <alcove/driver.h>
+#include <errno.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/vmm_start.h"
+#include "lib/watch.h"
+#include "vmm/boot/boot.h"
+#include "vmm/confine.h"
+#include "vmm/session/client.h"
+#include "vmm/session/control.h"
+#include "vmm/session/orders.h"
+
+#define CONSOLE_LOG_BYTES (512 << 10)
+
+static struct machine machine;
+static struct vcpus vcpus;
+static struct session session;
+
+static _Noreturn void fail(const struct error *error)
+{
+	pthread_mutex_lock(&machine.lock);
+	session_fail(&session, error);
+}
+
+/* Raised only by our own touch of the zone's RAM, so never from inside malloc or the like. */
+static void fail_on_dry_pool(int signal_number)
+{
+	(void)signal_number;
+	/* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c) */
+	fail(&(struct error){.code = EFAULT});
+}
+
+static void prepare_process(void)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	(void)signal(SIGBUS, fail_on_dry_pool);
+	/* A second arena would take 64 MiB of address space, and read /proc to give it back. */
+	mallopt(M_ARENA_MAX, 1);
+}
+
+static int open_logs(const struct vmm_settings *settings, struct error *error)
+{
+	static const int output_fds[] = {VMM_FD_OUTPUT_LOG, VMM_FD_OUTPUT_LOG + 1};
+	static const int console_fds[] = {VMM_FD_CONSOLE_LOG, VMM_FD_CONSOLE_LOG + 1};
+	static struct zone_log_writer output;
+	static struct zone_log_writer console;
+
+	if (settings->flags & VMM_UNRECORDED)
+		return 0;
+	if (zone_log_resume(&console, console_fds, CONSOLE_LOG_BYTES, error) < 0)
+		return -1;
+	machine.console.log = &console;
+	if (zone_log_resume(&output, output_fds, settings->log_bytes, error) < 0)
+		return -1;
+	session.log = &output;
+	return 0;
+}
+
+static int open_session(const struct vmm_settings *settings, struct error *error)
+{
+	uint64_t now = clock_monotonic_ms();
+
+	session = (struct session){
+		.machine = &machine,
+		.vcpus = &vcpus,
+		.exit_fd = settings->flags & VMM_UNRECORDED ? -1 : VMM_FD_EXIT,
+		.deadline_ms = settings->timeout_ms ? now + settings->timeout_ms : 0,
+		.boot_deadline_ms = now + settings->boot_timeout_ms,
+		.listener = VMM_FD_LISTENER,
+		.launch_answer = VMM_FD_ANSWER,
+	};
+	if (watch_setup() < 0)
+		return error_from_errno(error, "cannot make an epoll set");
+	control_open(&session);
+	orders_open(&session);
+	struct process *first = process_start(&session, VMM_FD_SPEC, error);
+
+	if (!first)
+		return -1;
+	return settings->has_stream ? client_attach(first, VMM_FD_STREAM, settings->flags, error)
+				    : 0;
+}
+
+static int map_zone(struct error *error)
+{
+	struct alcove_zone_info zone = {0};
+
+	if (ioctl(VMM_FD_ZONE, ALCOVE_IOCTL_ZONE_INFO, &zone) < 0)
+		return error_from_errno(error, "cannot ask about the zone");
+	vcpus = (struct vcpus){.machine = &machine, .count = zone.vcpus, .fail = fail};
+	machine.memory.bytes = zone.memory_bytes;
+	machine.memory.base = mmap(NULL, guest_memory_end(&machine.memory), PROT_READ | PROT_WRITE,
+				   MAP_SHARED, VMM_FD_ZONE, 0);
+	if (machine.memory.base == MAP_FAILED)
+		return error_from_errno(error, "cannot map the zone's memory");
+	return 0;
+}
+
+static int start_zone(const struct vmm_settings *settings, struct error *error)
+{
+	enum block_mode mode = settings->flags & VMM_DISPOSABLE ? BLOCK_DISPOSABLE : BLOCK_DURABLE;
+	struct boot boot = {&machine.memory, VMM_FD_ZONE, VMM_FD_KERNEL, VMM_FD_INIT, vcpus.count};
+	struct alcove_vcpu_start first;
+
+	if (machine_add_disks(&machine, VMM_FD_IMAGE, VMM_FD_DISK, mode, error) < 0 ||
+	    boot_load(&boot, &first, error) < 0)
+		return -1;
+	close(VMM_FD_SETTINGS);
+	close(VMM_FD_SPEC);
+	close(VMM_FD_KERNEL);
+	close(VMM_FD_INIT);
+	return vcpus_start(&vcpus, &first, error);
+}
+
+static _Noreturn void serve(void)
+{
+	struct watch_batch batch = {.count = 0};
+
+	for (;;) {
+		pthread_mutex_lock(&machine.lock);
+		watch_dispatch(&batch);
+		session_tick(&session);
+		int timeout_ms = session_timeout_ms(&session);
+
+		pthread_mutex_unlock(&machine.lock);
+		watch_wait(&batch, timeout_ms);
+	}
+}
+
+int main(void)
+{
+	struct vmm_settings settings;
+	struct error error;
+
+	if (pread(VMM_FD_SETTINGS, &settings, sizeof(settings), 0) != sizeof(settings) ||
+	    settings.version != VMM_PROTOCOL_VERSION) {
+		(void)fputs("alcove-vmm: only an alcove-agent of the same version can start this\n",
+			    stderr);
+		return EXIT_FAILURE;
+	}
+	prepare_process();
+	machine_init(&machine, VMM_FD_ZONE);
+	if (open_session(&settings, &error) < 0 || confine_vmm(settings.uid, &error) < 0 ||
+	    open_logs(&settings, &error) < 0 || map_zone(&error) < 0 ||
+	    start_zone(&settings, &error) < 0)
+		fail(&error);
+	serve();
+}

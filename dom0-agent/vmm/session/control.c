@@ -1,0 +1,222 @@
+#include "vmm/session/control.h"
+
+#include <alcove/driver.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "lib/clock.h"
+#include "lib/fd_passing.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/watch.h"
+#include "vmm/session/client.h"
+#include "vmm/session/orders.h"
+
+#define MAX_REQUESTS 64
+#define USAGE_WAIT_MS 400
+
+struct request {
+	LIST_ENTRY(request) link;
+	struct session *session;
+	int fd;
+	bool awaits_usage;
+	uint32_t started_process;
+};
+
+static void accept_request(void *owner, uint32_t events);
+
+static enum vmm_state state_of(const struct session *session)
+{
+	if (session->paused_at_ms)
+		return VMM_STATE_PAUSED;
+	return session->has_started ? VMM_STATE_RUNNING : VMM_STATE_BOOTING;
+}
+
+static void send_reply(const struct session *session, int fd, uint32_t process,
+		       const struct error *error)
+{
+	const struct machine *machine = session->machine;
+	struct alcove_zone_info zone = {0};
+
+	(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_ZONE_INFO, &zone);
+	struct vmm_reply reply = {
+		.version = VMM_PROTOCOL_VERSION,
+		.state = state_of(session),
+		.process = process,
+		.resident_bytes = zone.resident_bytes,
+		.disk_read_bytes = machine->image.read_bytes + machine->disk.read_bytes,
+		.disk_written_bytes = machine->disk.written_bytes,
+		.usage = session->usage,
+	};
+
+	if (error) {
+		reply.error = (uint32_t)error->code;
+		(void)snprintf(reply.text, sizeof(reply.text), "%.*s", VMM_TEXT_BYTES - 1,
+			       error->message);
+	}
+	(void)send(fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void answer(struct request *request, const struct error *error)
+{
+	struct session *session = request->session;
+
+	send_reply(session, request->fd, request->started_process, error);
+	watch_close(&request->fd);
+	LIST_REMOVE(request, link);
+	free(request);
+	if (session->request_count-- == MAX_REQUESTS)
+		control_open(session);
+}
+
+void control_answer_launch(struct session *session, const char *failure)
+{
+	struct error error;
+
+	if (session->launch_answer < 0)
+		return;
+	if (failure)
+		error_set(&error, ECANCELED, "%s", failure);
+	send_reply(session, session->launch_answer, ALCOVE_MAIN_PROCESS, failure ? &error : NULL);
+	watch_close(&session->launch_answer);
+}
+
+void control_answer_usage(struct session *session)
+{
+	struct request *next;
+
+	session->usage_deadline_ms = 0;
+	for (struct request *request = LIST_FIRST(&session->requests); request; request = next) {
+		next = LIST_NEXT(request, link);
+		if (request->awaits_usage)
+			answer(request, NULL);
+	}
+}
+
+static int ask_usage(struct request *request, struct error *error)
+{
+	struct session *session = request->session;
+
+	if (state_of(session) != VMM_STATE_RUNNING)
+		return 0;
+	if (!session->usage_deadline_ms) {
+		if (orders_send(session, ALCOVE_ORDER_USAGE, 0, NULL, 0, error) < 0)
+			return -1;
+		session->usage_deadline_ms = clock_monotonic_ms() + USAGE_WAIT_MS;
+	}
+	request->awaits_usage = true;
+	watch_clear(request->fd);
+	return 0;
+}
+
+static int order_process(struct session *session, const struct vmm_request *message,
+			 struct error *error)
+{
+	if (!process_find(session, message->process))
+		return error_set(error, ENOENT, "that process has ended");
+	if (message->verb == VMM_RESIZE)
+		return orders_send(session, ALCOVE_ORDER_RESIZE, message->process, &message->window,
+				   sizeof(message->window), error);
+	if (message->signal >= NSIG)
+		return error_set(error, EINVAL, "there is no signal %u", message->signal);
+	return orders_send(session, ALCOVE_ORDER_SIGNAL, message->process, &message->signal,
+			   sizeof(message->signal), error);
+}
+
+static int attach(struct process *process, int *stream_fd, uint32_t flags, struct error *error)
+{
+	if (client_attach(process, *stream_fd, flags, error) < 0)
+		return -1;
+	take_fd(stream_fd);
+	return 0;
+}
+
+static int exec(struct request *request, uint32_t flags, int fds[2], struct error *error)
+{
+	if (request->session->paused_at_ms)
+		return error_set(error, EBUSY, "the zone is paused; unpause it first");
+	struct process *process = process_start(request->session, fds[1], error);
+
+	if (!process)
+		return -1;
+	request->started_process = process->number;
+	return attach(process, &fds[0], flags, error);
+}
+
+static int perform(struct request *request, const struct vmm_request *message, int fds[2],
+		   struct error *error)
+{
+	struct session *session = request->session;
+
+	switch (message->verb) {
+	case VMM_STATUS:
+		return 0;
+	case VMM_USAGE:
+		return ask_usage(request, error);
+	case VMM_SIGNAL:
+	case VMM_RESIZE:
+		return order_process(session, message, error);
+	case VMM_PAUSE:
+	case VMM_UNPAUSE:
+		session_set_paused(session, message->verb == VMM_PAUSE);
+		return 0;
+	case VMM_ATTACH:
+		return attach(process_find(session, ALCOVE_MAIN_PROCESS), &fds[0], message->flags,
+			      error);
+	case VMM_EXEC:
+		return exec(request, message->flags, fds, error);
+	case VMM_DESTROY:
+		answer(request, NULL);
+		session_end(session, VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, "");
+	default:
+		return error_set(error, ENOSYS,
+				 "this zone's VMM is older than the agent; restart the zone");
+	}
+}
+
+static void serve_request(void *owner, uint32_t events)
+{
+	struct request *request = owner;
+	struct vmm_request message;
+	struct error error;
+	int fds[2];
+	ssize_t got = fd_passing_receive(request->fd, &message, sizeof(message), fds, 2);
+
+	(void)events;
+	if (got < 0 && errno == EAGAIN)
+		return;
+	int result = got == sizeof(message) && message.version == VMM_PROTOCOL_VERSION
+			     ? perform(request, &message, fds, &error)
+			     : error_set(&error, EPROTO, "the VMM cannot read that request");
+
+	scope_close(&fds[0]);
+	scope_close(&fds[1]);
+	if (!request->awaits_usage)
+		answer(request, result < 0 ? &error : NULL);
+}
+
+static void accept_request(void *owner, uint32_t events)
+{
+	struct session *session = owner;
+	int fd = accept4(session->listener, NULL, NULL, SOCK_NONBLOCK);
+
+	(void)events;
+	if (fd < 0)
+		return;
+	struct request *request = memory_zeroed(sizeof(*request));
+
+	*request = (struct request){.session = session, .fd = fd};
+	LIST_INSERT_HEAD(&session->requests, request, link);
+	/* The rest wait in the listener's backlog. */
+	if (++session->request_count == MAX_REQUESTS)
+		watch_clear(session->listener);
+	watch_set(fd, EPOLLIN, serve_request, request);
+}
+
+void control_open(struct session *session)
+{
+	watch_set(session->listener, EPOLLIN, accept_request, session);
+}

@@ -1,0 +1,15 @@
+/* The agent's requests (lib/vmm.h): one on each connection, and one reply. */
+#ifndef ALCOVE_VMM_CONTROL_H
+#define ALCOVE_VMM_CONTROL_H
+
+#include "vmm/session/session.h"
+
+void control_open(struct session *session);
+
+/* failure is NULL if the command has started. Only the first call counts. */
+void control_answer_launch(struct session *session, const char *failure);
+
+/* Answers all who wait for usage, with what is known. */
+void control_answer_usage(struct session *session);
+
+#endif

@@ -1,0 +1,191 @@
+#include "vmm/session/orders.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "lib/array.h"
+#include "lib/clock.h"
+#include "vmm/session/control.h"
+#include "vmm/session/process.h"
+
+#define MAX_UNREAD_BYTES (4 * (size_t)ALCOVE_MAX_SPEC_BYTES)
+
+struct report {
+	struct alcove_init_header header;
+	union {
+		uint32_t version;
+		struct alcove_failure failure;
+		struct alcove_ending ending;
+		struct alcove_usage usage;
+	};
+};
+
+struct report_kind {
+	/* Returns false if the report makes no sense. */
+	bool (*take)(struct session *session, struct process *process, struct report *report);
+	size_t length;
+	bool names_process;
+};
+
+int orders_send(struct session *session, enum alcove_order order, uint32_t process,
+		const void *payload, size_t length, struct error *error)
+{
+	struct alcove_init_header header = {order, process, (uint32_t)length};
+	struct byte_queue *queue =
+		session->is_init_ready ? &session->channel.outgoing : &session->held_orders;
+
+	if (queue->length > MAX_UNREAD_BYTES)
+		return error_set(error, EAGAIN, "the zone does not answer; remove it with rm -f");
+	byte_queue_append(queue, &header, sizeof(header));
+	byte_queue_append(queue, payload, length);
+	return 0;
+}
+
+void orders_wake(struct session *session)
+{
+	struct alcove_wake wake = {.realtime_ns = clock_realtime_ns()};
+	struct error error;
+
+	if (getrandom(wake.seed, sizeof(wake.seed), 0) != sizeof(wake.seed)) {
+		error_from_errno(&error, "cannot get a random seed");
+		session_fail(session, &error);
+	}
+	(void)orders_send(session, ALCOVE_ORDER_WAKE, 0, &wake, sizeof(wake), &error);
+}
+
+static bool take_ready(struct session *session, struct process *process, struct report *report)
+{
+	struct byte_queue *held = &session->held_orders;
+
+	(void)process;
+	if (report->version != ALCOVE_INIT_VERSION)
+		return false;
+	session->is_init_ready = true;
+	orders_wake(session);
+	vsock_send(&session->channel, held->storage, held->length);
+	byte_queue_clear(held);
+	return true;
+}
+
+static bool take_started(struct session *session, struct process *process, struct report *report)
+{
+	(void)report;
+	if (process->number == ALCOVE_MAIN_PROCESS) {
+		session->has_started = true;
+		control_answer_launch(session, NULL);
+	}
+	return true;
+}
+
+static bool take_failed(struct session *session, struct process *process, struct report *report)
+{
+	struct alcove_failure *failure = &report->failure;
+
+	(void)session;
+	if (failure->code < ALCOVE_CODE_FAILED || failure->code > ALCOVE_CODE_NOT_FOUND)
+		return false;
+	failure->text[sizeof(failure->text) - 1] = '\0';
+	process_end(process, VMM_REASON_EXITED, failure->code, failure->text);
+	return true;
+}
+
+static bool take_died(struct session *session, struct process *process, struct report *report)
+{
+	(void)session;
+	(void)report;
+	process_note_death(process);
+	return true;
+}
+
+static enum vmm_reason reason_of(const struct alcove_ending *ending)
+{
+	if (ending->code == ALCOVE_CODE_KILLED && (ending->flags & ALCOVE_ENDING_OOM))
+		return VMM_REASON_OOM;
+	if (ending->flags & ALCOVE_ENDING_SIGNAL)
+		return VMM_REASON_SIGNAL;
+	if (ending->code && (ending->flags & ALCOVE_ENDING_DISK_FULL))
+		return VMM_REASON_DISK_FULL;
+	return VMM_REASON_EXITED;
+}
+
+static bool take_ended(struct session *session, struct process *process, struct report *report)
+{
+	(void)session;
+	if (report->ending.code > UINT8_MAX)
+		return false;
+	process_end(process, reason_of(&report->ending), report->ending.code, "");
+	return true;
+}
+
+static bool take_usage(struct session *session, struct process *process, struct report *report)
+{
+	(void)process;
+	session->usage = report->usage;
+	control_answer_usage(session);
+	return true;
+}
+
+static const struct report_kind kinds[] = {
+	[ALCOVE_REPORT_READY] = {take_ready, sizeof(uint32_t), false},
+	[ALCOVE_REPORT_STARTED] = {take_started, 0, true},
+	[ALCOVE_REPORT_FAILED] = {take_failed, sizeof(struct alcove_failure), true},
+	[ALCOVE_REPORT_DIED] = {take_died, 0, true},
+	[ALCOVE_REPORT_ENDED] = {take_ended, sizeof(struct alcove_ending), true},
+	[ALCOVE_REPORT_USAGE] = {take_usage, sizeof(struct alcove_usage), false},
+};
+
+/* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */
+static int take_report(struct session *session)
+{
+	struct byte_queue *queue = &session->reports;
+	struct report report;
+	const struct alcove_init_header *header = &report.header;
+
+	if (queue->length < sizeof(*header))
+		return 0;
+	memcpy(&report.header, byte_queue_front(queue), sizeof(*header));
+	const struct report_kind *kind =
+		&kinds[header->type < ARRAY_LENGTH(kinds) ? header->type : 0];
+	struct process *process = process_find(session, header->process);
+
+	if (!kind->take || header->length != kind->length || kind->names_process != !!process ||
+	    session->is_init_ready == (header->type == ALCOVE_REPORT_READY))
+		return -1;
+	if (queue->length < sizeof(*header) + header->length)
+		return 0;
+	memcpy(&report.failure, byte_queue_front(queue) + sizeof(*header), header->length);
+	byte_queue_drop(queue, sizeof(*header) + header->length);
+	return kind->take(session, process, &report) ? 1 : -1;
+}
+
+static int receive_reports(struct vsock_connection *channel, const char *bytes, size_t length,
+			   struct error *error)
+{
+	struct session *session = channel->owner;
+	int result;
+
+	byte_queue_append(&session->reports, bytes, length);
+	vsock_consume(channel, length);
+	while ((result = take_report(session)) > 0)
+		continue;
+	return result < 0 ? error_set(error, EPROTO, "its init sent a malformed report") : 0;
+}
+
+static void check_channel(struct vsock_connection *channel)
+{
+	struct error error;
+
+	if (channel->phase != VSOCK_CLOSED)
+		return;
+	error_set(&error, EPROTO, "its init hung up");
+	session_fail(channel->owner, &error);
+}
+
+void orders_open(struct session *session)
+{
+	static const struct vsock_handler handler = {receive_reports, check_channel};
+
+	vsock_await(&session->machine->vsock, &session->channel, ALCOVE_INIT_CONTROL_PORT, &handler,
+		    session);
+}

@@ -1,0 +1,16 @@
+/* The channel to init: orders out, and reports in, which may be lies or rubbish. */
+#ifndef ALCOVE_VMM_ORDERS_H
+#define ALCOVE_VMM_ORDERS_H
+
+#include "vmm/session/session.h"
+
+void orders_open(struct session *session);
+
+/* Fails with EAGAIN if init has long stopped reading. */
+int orders_send(struct session *session, enum alcove_order order, uint32_t process,
+		const void *payload, size_t length, struct error *error);
+
+/* Sends dom0's time and a fresh seed. */
+void orders_wake(struct session *session);
+
+#endif

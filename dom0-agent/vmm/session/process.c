@@ -1,0 +1,177 @@
+#include "vmm/session/process.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "vmm/session/client.h"
+#include "vmm/session/orders.h"
+
+static bool must_hold_output(const struct process *process)
+{
+	return !process->has_died && clients_are_lagging(process);
+}
+
+static void pass_on(struct process *process, enum stream_type stream, const char *bytes,
+		    size_t length)
+{
+	struct session *session = process->session;
+	struct error error;
+
+	if (process->number == ALCOVE_MAIN_PROCESS && session->log &&
+	    zone_log_append(session->log, stream, bytes, length) < 0) {
+		error_from_errno(&error, "cannot write the log");
+		session->log = NULL;
+		session_fail(session, &error);
+	}
+	clients_send(process, stream, bytes, length);
+	vsock_consume(&process->streams[stream], length);
+}
+
+void process_release_output(struct process *process)
+{
+	for (enum stream_type stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++) {
+		struct byte_queue *held = &process->held[stream];
+
+		/* Both streams go whole, so that neither can starve the other. */
+		while (held->length) {
+			size_t length = MIN(held->length, STREAM_MAX_PAYLOAD_BYTES);
+
+			pass_on(process, stream, byte_queue_front(held), length);
+			byte_queue_drop(held, length);
+		}
+	}
+}
+
+static int receive_output(struct vsock_connection *connection, const char *bytes, size_t length,
+			  struct error *error)
+{
+	struct process *process = connection->owner;
+	enum stream_type stream = (enum stream_type)(connection - process->streams);
+
+	(void)error;
+	if (process->held[stream].length || must_hold_output(process))
+		byte_queue_append(&process->held[stream], bytes, length);
+	else
+		pass_on(process, stream, bytes, length);
+	return 0;
+}
+
+static void want_input(struct vsock_connection *connection)
+{
+	clients_resume_input(connection->owner);
+}
+
+static int order_start(struct session *session, uint32_t number, int spec_fd, struct error *error)
+{
+	off_t length = lseek(spec_fd, 0, SEEK_END);
+
+	if (length < 0 || length > ALCOVE_MAX_SPEC_BYTES)
+		return error_set(error, EINVAL, "the process spec is missing or too large");
+	scoped_memory char *spec = memory_resize(NULL, (size_t)length);
+
+	if (pread(spec_fd, spec, (size_t)length, 0) != length)
+		return error_set(error, EIO, "cannot read the process spec");
+	return orders_send(session,
+			   number == ALCOVE_MAIN_PROCESS ? ALCOVE_ORDER_CREATE : ALCOVE_ORDER_EXEC,
+			   number, spec, (size_t)length, error);
+}
+
+struct process *process_start(struct session *session, int spec_fd, struct error *error)
+{
+	static const struct vsock_handler input = {.emptied = want_input};
+	static const struct vsock_handler output = {.received = receive_output};
+
+	if (session->process_count == ALCOVE_MAX_PROCESSES) {
+		error_set(error, EAGAIN, "the zone already has %d execs", ALCOVE_MAX_PROCESSES - 1);
+		return NULL;
+	}
+	if (order_start(session, session->last_process + 1, spec_fd, error) < 0)
+		return NULL;
+	struct process *process = memory_zeroed(sizeof(*process));
+
+	process->session = session;
+	process->number = ++session->last_process;
+	for (uint32_t stream = 0; stream < PROCESS_STREAMS; stream++)
+		vsock_await(&session->machine->vsock, &process->streams[stream],
+			    ALCOVE_INIT_STREAM_PORT(process->number, stream),
+			    stream == STREAM_STDIN ? &input : &output, process);
+	LIST_INSERT_HEAD(&session->processes, process, link);
+	session->process_count++;
+	return process;
+}
+
+struct process *process_find(const struct session *session, uint32_t number)
+{
+	struct process *process;
+
+	LIST_FOREACH(process, &session->processes, link)
+	if (process->number == number)
+		break;
+	return process;
+}
+
+void process_note_death(struct process *process)
+{
+	process->has_died = true;
+	process_release_output(process);
+}
+
+struct vmm_exit process_make_exit(enum vmm_reason reason, uint32_t code, const char *text)
+{
+	struct vmm_exit exit = {.version = VMM_PROTOCOL_VERSION,
+				.reason = reason,
+				.code = code,
+				.realtime_ns = clock_realtime_ns()};
+
+	(void)snprintf(exit.text, sizeof(exit.text), "%.*s", VMM_TEXT_BYTES - 1, text);
+	vmm_exit_validate(&exit);
+	return exit;
+}
+
+static void dismiss(struct process *process, const struct vmm_exit *exit)
+{
+	struct session *session = process->session;
+
+	clients_dismiss(process, exit);
+	for (int stream = 0; stream < PROCESS_STREAMS; stream++)
+		vsock_close(&session->machine->vsock, &process->streams[stream]);
+	LIST_REMOVE(process, link);
+	session->process_count--;
+	free(process);
+}
+
+void process_end(struct process *process, enum vmm_reason reason, uint32_t code, const char *text)
+{
+	if (process->number == ALCOVE_MAIN_PROCESS)
+		session_end(process->session, reason, code, text);
+	struct vmm_exit exit = process_make_exit(reason, code, text);
+
+	process_note_death(process);
+	dismiss(process, &exit);
+}
+
+void processes_release_output(struct session *session)
+{
+	struct process *process;
+
+	LIST_FOREACH(process, &session->processes, link)
+	process_note_death(process);
+}
+
+void processes_announce_end(struct session *session, const struct vmm_exit *exit)
+{
+	struct vmm_exit killed =
+		process_make_exit(VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, exit->text);
+	struct process *next;
+
+	for (struct process *process = LIST_FIRST(&session->processes); process; process = next) {
+		next = LIST_NEXT(process, link);
+		dismiss(process, process->number == ALCOVE_MAIN_PROCESS ? exit : &killed);
+	}
+}
