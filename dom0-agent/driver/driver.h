@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0 OR MIT */
+/* What the files of the dom0 driver share. */
+#ifndef ALCOVE_DRIVER_INTERNAL_H
+#define ALCOVE_DRIVER_INTERNAL_H
+
+#include <alcove/driver.h>
+#include <linux/fs.h>
+#include <linux/hrtimer.h>
+#include <linux/mutex.h>
+#include <linux/wait.h>
+
+#define VCPU_NOT_RUNNING (-1)
+
+struct alcove_vcpu {
+	struct mutex run_lock; /* held by the thread that runs it */
+	struct hrtimer timer;
+	u64 timer_tsc; /* run_lock: what the timer was last set for */
+	wait_queue_head_t sleeper;
+	/* Any thread sets the flags. */
+	bool is_kicked;
+	bool is_recalled;
+	int cpu; /* where it is in the hypervisor, or VCPU_NOT_RUNNING */
+};
+
+struct alcove_zone {
+	u64 handle;
+	u32 vcpu_count;
+	struct alcove_vcpu vcpus[] __counted_by(vcpu_count);
+};
+
+/* Room for any request. Aligned to its size, so that even on a stack it lies in one page. */
+union alcove_request {
+	u64 zone;
+	struct alcove_host_info host_info;
+	struct alcove_host_log host_log;
+	struct alcove_pool_range pool_range;
+	struct alcove_zone_create zone_create;
+	struct alcove_zone_info zone_info;
+	struct alcove_zone_grant zone_grant;
+	struct alcove_vcpu_start vcpu_start;
+	struct alcove_vcpu_run vcpu_run;
+	struct alcove_vcpu_interrupt vcpu_interrupt;
+	struct alcove_populate populate;
+} __aligned(256);
+
+/* hypercall.c */
+enum alcove_status alcove_hypercall(enum alcove_call call, union alcove_request *request,
+				    size_t size);
+int alcove_errno(enum alcove_status status);
+
+/* Copy an ioctl's argument in and out, as its number says. */
+int alcove_request_in(unsigned int command, unsigned long argument, union alcove_request *request);
+int alcove_request_out(unsigned int command, unsigned long argument,
+		       const union alcove_request *request);
+
+/* pool.c */
+int alcove_pool_register(void);
+void alcove_pool_unregister(void);
+/* Has the frames of destroyed zones cleared in the background. */
+void alcove_pool_reclaim_later(void);
+/* After an allocation failed: waits for frames to be cleared. False if none were on their way. */
+bool alcove_pool_wait(unsigned long generation);
+/* To be read before the allocation is tried. */
+unsigned long alcove_pool_generation(void);
+
+/* zone.c: returns the new zone's descriptor. */
+long alcove_zone_create(union alcove_request *request, unsigned long argument);
+
+/* memory.c */
+int alcove_zone_mmap(struct file *file, struct vm_area_struct *vma);
+int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_populate range);
+
+/* vcpu.c */
+void alcove_vcpu_init(struct alcove_vcpu *vcpu);
+void alcove_vcpu_kick(struct alcove_vcpu *vcpu);
+int alcove_vcpu_run(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
+		    union alcove_request *request);
+
+#endif

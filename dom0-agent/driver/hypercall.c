@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Carries requests from user space to the hypervisor and back. */
+#include "driver.h"
+
+#include <asm/alternative.h>
+#include <asm/cpufeatures.h>
+#include <linux/mm.h>
+#include <linux/uaccess.h>
+#include <linux/vmalloc.h>
+
+static_assert(sizeof(union alcove_request) == __alignof__(union alcove_request));
+
+static phys_addr_t physical_address(void *request)
+{
+	if (is_vmalloc_addr(request))
+		return PFN_PHYS(vmalloc_to_pfn(request)) + offset_in_page(request);
+	return __pa(request);
+}
+
+enum alcove_status alcove_hypercall(enum alcove_call call, union alcove_request *request,
+				    size_t size)
+{
+	unsigned long address = request ? physical_address(request) : 0;
+	long status = call;
+
+	asm volatile(ALTERNATIVE("vmcall", "vmmcall", X86_FEATURE_VMMCALL)
+		     : "+a"(status)
+		     : "D"(address), "S"(size)
+		     : "memory");
+	return status;
+}
+
+int alcove_errno(enum alcove_status status)
+{
+	switch (status) {
+	case ALCOVE_OK:
+		return 0;
+	case ALCOVE_ERR_INVALID:
+		return -EINVAL;
+	case ALCOVE_ERR_NOT_FOUND:
+		return -ENOENT;
+	case ALCOVE_ERR_NO_MEMORY:
+		return -ENOMEM;
+	case ALCOVE_ERR_LIMIT:
+		return -ENOSPC;
+	case ALCOVE_ERR_BUSY:
+		return -EBUSY;
+	case ALCOVE_ERR_STATE:
+		return -EALREADY;
+	default:
+		return -EIO;
+	}
+}
+
+int alcove_request_in(unsigned int command, unsigned long argument, union alcove_request *request)
+{
+	if (_IOC_TYPE(command) != ALCOVE_IOCTL_TYPE || _IOC_SIZE(command) > sizeof(*request))
+		return -ENOTTY;
+	memset(request, 0, sizeof(*request));
+	if ((_IOC_DIR(command) & _IOC_WRITE) &&
+	    copy_from_user(request, (void __user *)argument, _IOC_SIZE(command)))
+		return -EFAULT;
+	return 0;
+}
+
+int alcove_request_out(unsigned int command, unsigned long argument,
+		       const union alcove_request *request)
+{
+	size_t size = min_t(size_t, _IOC_SIZE(command), sizeof(*request));
+
+	if ((_IOC_DIR(command) & _IOC_READ) && copy_to_user((void __user *)argument, request, size))
+		return -EFAULT;
+	return 0;
+}

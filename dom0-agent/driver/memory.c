@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* A zone's memory in its VMM's address space. */
+#include "driver.h"
+
+#include <linux/mm.h>
+#include <linux/sched/signal.h>
+
+static int grant(const struct alcove_zone *zone, u64 address, u32 flags,
+		 struct alcove_zone_grant *granted)
+{
+	union alcove_request request = {
+		.zone_grant = {.zone = zone->handle, .address = address, .flags = flags},
+	};
+	enum alcove_status status;
+	unsigned long generation;
+
+	do {
+		generation = alcove_pool_generation();
+		status = alcove_hypercall(ALCOVE_CALL_ZONE_GRANT, &request, sizeof(*granted));
+	} while (status == ALCOVE_ERR_NO_MEMORY && alcove_pool_wait(generation));
+	*granted = request.zone_grant;
+	return alcove_errno(status);
+}
+
+/* Maps as much of the granted extent as the area holds: one fault is dearer than many entries. */
+static vm_fault_t fault(struct vm_fault *vmf)
+{
+	struct vm_area_struct *vma = vmf->vma;
+	struct alcove_zone_grant granted;
+
+	if (grant(vma->vm_file->private_data, PFN_PHYS(vmf->pgoff), 0, &granted))
+		return VM_FAULT_SIGBUS;
+
+	pgoff_t first = PHYS_PFN(granted.address);
+	pgoff_t end = min(first + PHYS_PFN(granted.bytes), vma->vm_pgoff + vma_pages(vma));
+
+	for (pgoff_t page = max(first, vma->vm_pgoff); page < end; page++) {
+		unsigned long address = vma->vm_start + PFN_PHYS(page - vma->vm_pgoff);
+		vm_fault_t result =
+			vmf_insert_pfn(vma, address, PHYS_PFN(granted.frame) + page - first);
+
+		if (result & VM_FAULT_ERROR)
+			return result;
+	}
+	return VM_FAULT_NOPAGE;
+}
+
+static const struct vm_operations_struct zone_vm_operations = {.fault = fault};
+
+/* A mapping holds the file open, so every one is gone before the zone's grants are revoked. */
+int alcove_zone_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	if (!(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	vm_flags_set(vma, VM_PFNMAP | VM_IO | VM_DONTEXPAND | VM_DONTDUMP | VM_DONTCOPY);
+	vma->vm_ops = &zone_vm_operations;
+	return 0;
+}
+
+int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_populate range)
+{
+	struct alcove_zone_grant granted;
+	u64 end;
+
+	if (!PAGE_ALIGNED(range.address | range.bytes) ||
+	    check_add_overflow(range.address, range.bytes, &end))
+		return -EINVAL;
+	for (u64 at = range.address; at < end; at = granted.address + granted.bytes) {
+		int error = grant(zone, at, ALCOVE_GRANT_LARGE, &granted);
+
+		if (error)
+			return error;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		cond_resched();
+	}
+	return 0;
+}

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* dom0's duties to the pool: its memory type, and the CPU time and IPIs that reclaim needs. */
+#include "driver.h"
+
+#include <linux/io.h>
+#include <linux/sched.h>
+#include <linux/smp.h>
+#include <linux/workqueue.h>
+
+#define MAX_POOL_RANGES 128
+
+static void *range_mappings[MAX_POOL_RANGES];
+static unsigned int range_count;
+
+/* Counts the steps that freed frames. */
+static atomic_long_t generation;
+
+static void sync_this_cpu(void *unused)
+{
+	alcove_hypercall(ALCOVE_CALL_CPU_SYNC, NULL, 0);
+}
+
+static void reclaim(struct work_struct *unused)
+{
+	for (;;) {
+		enum alcove_status status = alcove_hypercall(ALCOVE_CALL_POOL_RECLAIM, NULL, 0);
+
+		if (status == ALCOVE_ERR_UNSYNCED)
+			on_each_cpu(sync_this_cpu, NULL, true);
+		else if (status == ALCOVE_ERR_AGAIN)
+			atomic_long_inc(&generation);
+		else
+			return;
+		cond_resched();
+	}
+}
+
+static DECLARE_WORK(reclaim_work, reclaim);
+
+void alcove_pool_reclaim_later(void)
+{
+	queue_work(system_unbound_wq, &reclaim_work);
+}
+
+unsigned long alcove_pool_generation(void)
+{
+	return atomic_long_read(&generation);
+}
+
+bool alcove_pool_wait(unsigned long before)
+{
+	alcove_pool_reclaim_later();
+	flush_work(&reclaim_work);
+	return alcove_pool_generation() != before;
+}
+
+/*
+ * Linux maps memory that it does not know as uncached. These mappings are never used, but they make
+ * it record the pool as write-back.
+ */
+int alcove_pool_register(void)
+{
+	for (; range_count < MAX_POOL_RANGES; range_count++) {
+		union alcove_request request = {.pool_range.index = range_count};
+		struct alcove_pool_range *range = &request.pool_range;
+
+		if (alcove_hypercall(ALCOVE_CALL_POOL_RANGE, &request, sizeof(*range)) != ALCOVE_OK)
+			break;
+		range_mappings[range_count] = memremap(range->start, range->bytes, MEMREMAP_WB);
+		if (!range_mappings[range_count]) {
+			alcove_pool_unregister();
+			return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+void alcove_pool_unregister(void)
+{
+	flush_work(&reclaim_work);
+	while (range_count)
+		memunmap(range_mappings[--range_count]);
+}

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Runs a vCPU in a dom0 thread, and lends the hypervisor the timer and the IPIs that it lacks. */
+#include "driver.h"
+
+#include <asm/tsc.h>
+#include <linux/math64.h>
+#include <linux/sched/signal.h>
+#include <linux/smp.h>
+#include <trace/events/ipi.h>
+
+/* A timer that fires before the TSC says so costs a wasted round trip. */
+#define TIMER_MARGIN_NS 1000
+
+/* Far-off deadlines are approached in steps of minutes, which keeps the arithmetic in range. */
+#define MAX_TIMER_TICKS BIT_ULL(40)
+
+void alcove_vcpu_kick(struct alcove_vcpu *vcpu)
+{
+	/* Pairs with enter(): either that call finds the news, or this one finds its CPU. */
+	if (xchg(&vcpu->is_kicked, true))
+		return;
+
+	int here = get_cpu();
+	int there = READ_ONCE(vcpu->cpu);
+
+	if (there == VCPU_NOT_RUNNING)
+		wake_up_interruptible(&vcpu->sleeper);
+	else if (there != here)
+		smp_send_reschedule(there);
+	put_cpu();
+}
+
+static enum hrtimer_restart timer_fired(struct hrtimer *timer)
+{
+	alcove_vcpu_kick(container_of(timer, struct alcove_vcpu, timer));
+	return HRTIMER_NORESTART;
+}
+
+void alcove_vcpu_init(struct alcove_vcpu *vcpu)
+{
+	mutex_init(&vcpu->run_lock);
+	init_waitqueue_head(&vcpu->sleeper);
+	hrtimer_init(&vcpu->timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
+	vcpu->timer.function = timer_fired;
+	vcpu->cpu = VCPU_NOT_RUNNING;
+}
+
+static u64 armed_tsc(struct alcove_vcpu *vcpu)
+{
+	return hrtimer_is_queued(&vcpu->timer) ? vcpu->timer_tsc : 0;
+}
+
+static void set_timer(struct alcove_vcpu *vcpu, u64 deadline_tsc)
+{
+	if (deadline_tsc == armed_tsc(vcpu))
+		return;
+	vcpu->timer_tsc = deadline_tsc;
+	if (!deadline_tsc) {
+		hrtimer_try_to_cancel(&vcpu->timer);
+		return;
+	}
+	u64 now = rdtsc();
+	u64 ticks = min(deadline_tsc - min(now, deadline_tsc), MAX_TIMER_TICKS);
+	u64 nanoseconds = div_u64(ticks * NSEC_PER_MSEC, tsc_khz) + TIMER_MARGIN_NS;
+
+	hrtimer_start(&vcpu->timer, ns_to_ktime(nanoseconds), HRTIMER_MODE_REL_HARD);
+}
+
+static bool must_return(struct alcove_vcpu *vcpu)
+{
+	return READ_ONCE(vcpu->is_recalled) || signal_pending(current);
+}
+
+/*
+ * Interrupts are off, so one that comes from here on stays pending and makes the zone exit. What a
+ * kick before this point announced, the hypervisor will find by itself.
+ */
+static enum alcove_status enter(struct alcove_vcpu *vcpu, union alcove_request *request)
+{
+	struct alcove_vcpu_run *run = &request->vcpu_run;
+	enum alcove_status status = ALCOVE_ERR_AGAIN;
+
+	local_irq_disable();
+	WRITE_ONCE(vcpu->cpu, smp_processor_id());
+	xchg(&vcpu->is_kicked, false);
+	run->deadline_tsc = armed_tsc(vcpu);
+	/* An answer must reach the hypervisor even if the thread is wanted back. */
+	if (!need_resched() && (run->finish.flags || !must_return(vcpu)))
+		status = alcove_hypercall(ALCOVE_CALL_VCPU_RUN, request, sizeof(*run));
+	smp_store_mb(vcpu->cpu, VCPU_NOT_RUNNING);
+	local_irq_enable();
+	return status;
+}
+
+static void send_kicks(struct alcove_zone *zone, unsigned long mask)
+{
+	unsigned int id;
+
+	for_each_set_bit(id, &mask, zone->vcpu_count) alcove_vcpu_kick(&zone->vcpus[id]);
+}
+
+/* True if the driver has dealt with the exit. */
+static bool serve_exit(struct alcove_vcpu *vcpu, u32 reason, unsigned long pool_generation)
+{
+	switch (reason) {
+	case ALCOVE_EXIT_HOST:
+		return true;
+	case ALCOVE_EXIT_IDLE:
+		wait_event_interruptible(vcpu->sleeper, READ_ONCE(vcpu->is_kicked));
+		return true;
+	case ALCOVE_EXIT_NO_MEMORY:
+		return alcove_pool_wait(pool_generation);
+	default:
+		return false;
+	}
+}
+
+static int run_locked(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
+		      union alcove_request *request)
+{
+	struct alcove_vcpu_run *run = &request->vcpu_run;
+
+	for (;;) {
+		unsigned long pool_generation = alcove_pool_generation();
+		enum alcove_status status = enter(vcpu, request);
+
+		if (status == ALCOVE_OK) {
+			set_timer(vcpu, run->deadline_tsc);
+			send_kicks(zone, run->kick_mask);
+			if (!serve_exit(vcpu, run->exit.reason, pool_generation))
+				return 0;
+		} else if (status != ALCOVE_ERR_AGAIN) {
+			return alcove_errno(status);
+		}
+		if (!run->finish.flags && must_return(vcpu)) {
+			WRITE_ONCE(vcpu->is_recalled, false);
+			run->exit.reason = ALCOVE_EXIT_HOST;
+			return 0;
+		}
+		cond_resched();
+	}
+}
+
+int alcove_vcpu_run(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
+		    union alcove_request *request)
+{
+	if (!mutex_trylock(&vcpu->run_lock))
+		return -EBUSY;
+
+	int error = run_locked(zone, vcpu, request);
+
+	mutex_unlock(&vcpu->run_lock);
+	request->vcpu_run.deadline_tsc = request->vcpu_run.kick_mask = 0;
+	return error;
+}

@@ -1,0 +1,33 @@
+/* The physical CPUs. */
+#ifndef HYPERVISOR_BASE_CPU_H
+#define HYPERVISOR_BASE_CPU_H
+
+#include "base/base.h"
+
+/* dom0 has no interrupt remapping, so APIC IDs stay below 255. */
+#define MAX_CPUS 255
+
+/* Only that CPU uses a field, unless the field says otherwise. */
+struct cpu {
+	unsigned index;	   /* fixed at boot */
+	uint32_t apic_id;  /* fixed at boot */
+	bool is_parked;	   /* fixed at boot: a sibling thread that runs nothing */
+	bool nmi_arrived;  /* set by this CPU's NMI handler */
+	bool flush_is_due; /* for a back end that flushes as part of its next entry */
+	struct vcpu *dom0;
+	uint64_t flushed_epoch; /* atomic, read by all CPUs; 0 until it runs a guest */
+	uint64_t tag_generation;
+	uint32_t tags_used;
+};
+
+/* The boot CPU is the first. */
+extern struct cpu cpus[MAX_CPUS];
+extern unsigned cpu_count;
+
+/* Lists a CPU, once, and parks it if another thread of its core is listed and !use_siblings. */
+void cpu_add(uint32_t apic_id, bool use_siblings);
+
+bool cpu_is_for_dom0(uint32_t apic_id);
+unsigned cpu_count_for_dom0(void);
+
+#endif

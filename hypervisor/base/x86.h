@@ -1,0 +1,101 @@
+/* Architectural numbers that both vendors share. Also read by assembly. */
+#ifndef HYPERVISOR_BASE_X86_H
+#define HYPERVISOR_BASE_X86_H
+
+#define CR0_PE 0x1
+#define CR0_MP 0x2
+#define CR0_ET 0x10
+#define CR0_NE 0x20
+#define CR0_WP 0x10000
+#define CR0_NW 0x20000000
+#define CR0_CD 0x40000000
+#define CR0_PG 0x80000000
+#define CR0_LONG_MODE (CR0_PE | CR0_MP | CR0_ET | CR0_NE | CR0_WP | CR0_PG)
+
+#define CR4_PAE 0x20
+#define CR4_MCE 0x40
+#define CR4_OSFXSR 0x200
+#define CR4_VMXE 0x2000
+#define CR4_SMXE 0x4000
+#define CR4_OSXSAVE 0x40000
+#define CR4_PKE 0x400000
+
+#define EFER_SCE 0x1
+#define EFER_LME 0x100
+#define EFER_LMA 0x400
+#define EFER_NXE 0x800
+#define EFER_SVME 0x1000
+
+#define RFLAGS_FIXED 0x2
+#define RFLAGS_TF 0x100
+#define RFLAGS_IF 0x200
+
+#define DR6_RESET 0xffff0ff0
+#define DR7_RESET 0x400
+#define PAT_RESET 0x0007040600070406
+#define PAT_ALL_WRITE_BACK 0x0606060606060606
+
+#define PTE_PRESENT 0x1
+#define PTE_WRITABLE 0x2
+#define PTE_USER 0x4
+#define PTE_ACCESSED 0x20
+#define PTE_DIRTY 0x40
+#define PTE_LARGE 0x80
+#define PTE_ADDRESS 0x000ffffffffff000
+#define PTE_NO_EXECUTE 0x8000000000000000
+
+#define VECTOR_DB 1
+#define VECTOR_NMI 2
+#define VECTOR_BP 3
+#define VECTOR_OF 4
+#define VECTOR_UD 6
+#define VECTOR_GP 13
+#define VECTOR_AC 17
+#define VECTOR_MC 18
+#define VECTOR_FIRST_INTERRUPT 32
+
+#define XSTATE_X87 0x1
+#define XSTATE_SSE 0x2
+#define XSTATE_AVX 0x4
+#define XSTATE_MPX 0x18
+#define XSTATE_AVX512 0xe0
+#define XSTATE_PKRU 0x200
+
+#define MSR_TSC 0x10
+#define MSR_APIC_BASE 0x1b
+#define MSR_FEATURE_CONTROL 0x3a
+#define MSR_SPEC_CTRL 0x48
+#define MSR_PRED_CMD 0x49
+#define MSR_MTRR_CAP 0xfe
+#define MSR_ARCH_CAPABILITIES 0x10a
+#define MSR_SYSENTER_CS 0x174
+#define MSR_SYSENTER_ESP 0x175
+#define MSR_SYSENTER_EIP 0x176
+#define MSR_MCG_STATUS 0x17a
+#define MSR_DEBUGCTL 0x1d9
+#define MSR_PAT 0x277
+#define MSR_MTRR_DEF_TYPE 0x2ff
+#define MSR_PERF_GLOBAL_CTRL 0x38f
+#define MSR_U_CET 0x6a0
+#define MSR_TSC_DEADLINE 0x6e0
+#define MSR_X2APIC_FIRST 0x800
+#define MSR_X2APIC_LAST 0x8ff
+#define MSR_XSS 0xda0
+#define MSR_EFER 0xc0000080
+#define MSR_STAR 0xc0000081
+#define MSR_LSTAR 0xc0000082
+#define MSR_CSTAR 0xc0000083
+#define MSR_SFMASK 0xc0000084
+#define MSR_FS_BASE 0xc0000100
+#define MSR_GS_BASE 0xc0000101
+#define MSR_KERNEL_GS_BASE 0xc0000102
+#define MSR_TSC_AUX 0xc0000103
+#define MSR_TSC_RATIO 0xc0000104
+#define MSR_VM_CR 0xc0010114
+#define MSR_VM_HSAVE_PA 0xc0010117
+
+#define APIC_BASE_BOOT_CPU 0x100
+#define APIC_BASE_X2APIC 0x400
+#define APIC_BASE_ENABLED 0x800
+
+#endif

@@ -1,0 +1,19 @@
+/* The firmware's ACPI tables, and dom0's edited copies of them. */
+#ifndef HYPERVISOR_BOOT_ACPI_H
+#define HYPERVISOR_BOOT_ACPI_H
+
+#include "boot/multiboot.h"
+
+/* Calls cpu_add for each enabled CPU in the MADT. */
+void acpi_add_cpus(const struct boot_info *info, bool use_siblings);
+
+/*
+ * Writes an RSDP, an XSDT without the IOMMU's table, and a MADT that has the wake-up mailbox and
+ * none of the parked CPUs.
+ */
+void acpi_write_for_dom0(const struct boot_info *info, phys_t handoff);
+
+/* Whether dom0 has asked for that CPU. If so, acknowledges it and says where the CPU starts. */
+bool acpi_take_wakeup(phys_t handoff, uint32_t apic_id, uint64_t *entry);
+
+#endif

@@ -1,0 +1,123 @@
+#include "boot/multiboot.h"
+
+#include "base/log.h"
+#include "memory/physical.h"
+
+enum tag_type {
+	TAG_END = 0,
+	TAG_COMMAND_LINE = 1,
+	TAG_MODULE = 3,
+	TAG_MEMORY_MAP = 6,
+	TAG_EFI32_TABLE = 11,
+	TAG_EFI64_TABLE = 12,
+	TAG_OLD_RSDP = 14,
+	TAG_NEW_RSDP = 15,
+};
+
+struct tag {
+	uint32_t type, size;
+};
+
+struct map_entry {
+	uint64_t start, bytes;
+	uint32_t kind, reserved;
+};
+
+void memory_map_set(struct memory_map *map, struct range range, enum memory_kind kind)
+{
+	for (unsigned other = KIND_RAM; other < KIND_COUNT; other++)
+		ranges_remove(&map->of[other], range);
+	ranges_add(&map->of[kind], range);
+}
+
+static void read_text(char *text, size_t capacity, struct range from, const char *whose)
+{
+	if (range_bytes(from) > capacity)
+		panic("%s command line is longer than %lu characters", whose, capacity - 1);
+	physical_read(text, from.start, range_bytes(from));
+	text[capacity - 1] = '\0';
+}
+
+static void read_module(struct boot_info *info, struct range body)
+{
+	uint32_t bounds[2];
+
+	physical_read(bounds, body.start, sizeof(bounds));
+	body.start += sizeof(bounds);
+	if (!info->kernel.end) {
+		info->kernel = (struct range){bounds[0], bounds[1]};
+		read_text(info->kernel_options, sizeof(info->kernel_options), body, "dom0's");
+	} else if (!info->initrd.end) {
+		info->initrd = (struct range){bounds[0], bounds[1]};
+	} else {
+		panic("too many modules: give dom0's kernel and one initramfs");
+	}
+}
+
+/* Firmware lists ranges that overlap. Each kind overrides those before it, so RAM always loses. */
+static void read_memory_map(struct memory_map *map, struct range body)
+{
+	struct map_entry entry;
+	uint32_t stride;
+
+	physical_read(&stride, body.start, sizeof(stride));
+	if (stride < sizeof(entry))
+		panic("the boot loader's memory map is malformed");
+	for (unsigned kind = KIND_RAM; kind < KIND_COUNT; kind++) {
+		for (phys_t at = body.start + 8; at + sizeof(entry) <= body.end; at += stride) {
+			physical_read(&entry, at, sizeof(entry));
+			if (entry.kind < KIND_RAM || entry.kind >= KIND_COUNT)
+				entry.kind = KIND_RESERVED;
+			if (entry.kind == kind)
+				memory_map_set(
+					map, (struct range){entry.start, entry.start + entry.bytes},
+					kind);
+		}
+	}
+}
+
+static void read_tag(struct boot_info *info, uint32_t type, struct range body)
+{
+	switch (type) {
+	case TAG_COMMAND_LINE:
+		read_text(info->options, sizeof(info->options), body, "the hypervisor's");
+		break;
+	case TAG_MODULE:
+		read_module(info, body);
+		break;
+	case TAG_MEMORY_MAP:
+		read_memory_map(&info->map, body);
+		break;
+	case TAG_EFI32_TABLE:
+	case TAG_EFI64_TABLE:
+		info->is_uefi = true;
+		break;
+	case TAG_OLD_RSDP:
+	case TAG_NEW_RSDP:
+		if (type == TAG_NEW_RSDP || !info->rsdp[0])
+			physical_read(info->rsdp, body.start,
+				      min_u64(range_bytes(body), sizeof(info->rsdp)));
+		break;
+	default:
+		break;
+	}
+}
+
+void multiboot_read(phys_t address, struct boot_info *info)
+{
+	uint32_t total_bytes;
+	struct tag tag;
+
+	memset(info, 0, sizeof(*info));
+	physical_read(&total_bytes, address, sizeof(total_bytes));
+	for (phys_t at = address + 8; at < address + total_bytes; at += align_up(tag.size, 8)) {
+		physical_read(&tag, at, sizeof(tag));
+		if (tag.type == TAG_END || tag.size < sizeof(tag))
+			break;
+		read_tag(info, tag.type, (struct range){at + sizeof(tag), at + tag.size});
+	}
+	if (!info->kernel.end)
+		panic("no dom0 kernel: add a \"module2\" line for it to the boot entry");
+	if (!info->map.of[KIND_RAM].count)
+		panic("the boot loader gave no memory map");
+}

@@ -1,0 +1,39 @@
+/* What the boot loader hands over (Multiboot2 specification, "Boot information format"). */
+#ifndef HYPERVISOR_BOOT_MULTIBOOT_H
+#define HYPERVISOR_BOOT_MULTIBOOT_H
+
+#include "base/ranges.h"
+
+#define MULTIBOOT_BOOT_MAGIC 0x36d76289
+
+/* Multiboot and the BIOS's E820 map number these alike. */
+enum memory_kind {
+	KIND_RAM = 1,
+	KIND_RESERVED = 2,
+	KIND_ACPI_TABLES = 3,
+	KIND_ACPI_STORAGE = 4,
+	KIND_DEFECTIVE = 5,
+	KIND_COUNT,
+};
+
+/* No address is of two kinds. */
+struct memory_map {
+	struct ranges of[KIND_COUNT];
+};
+
+struct boot_info {
+	struct memory_map map;
+	struct range kernel, initrd; /* the initrd may be empty */
+	char options[256];
+	char kernel_options[2048];
+	uint8_t rsdp[36]; /* all zero if there is none */
+	bool is_uefi;
+};
+
+/* Copies out all that is needed, so the loader's own structure can be overwritten. */
+void multiboot_read(phys_t address, struct boot_info *info);
+
+/* Makes a range the given kind, whatever it was. */
+void memory_map_set(struct memory_map *map, struct range range, enum memory_kind kind);
+
+#endif

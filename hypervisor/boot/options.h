@@ -1,0 +1,15 @@
+/* The hypervisor's command line. */
+#ifndef HYPERVISOR_BOOT_OPTIONS_H
+#define HYPERVISOR_BOOT_OPTIONS_H
+
+#include "base/base.h"
+
+struct options {
+	uint64_t dom0_bytes; /* dom0_mem=; 0 if not given */
+	bool use_siblings;   /* smt= */
+};
+
+/* Cuts the text into words, in place. Stops the host at one that it does not understand. */
+struct options options_parse(char *text);
+
+#endif

@@ -1,0 +1,17 @@
+HYPERVISOR_SOURCES := $(wildcard hypervisor/*/*.c hypervisor/*/*.S)
+
+# All that needs no privileged instruction, for the unit tests.
+HYPERVISOR_LOGIC := $(filter-out hypervisor/machine/% %.S,$(HYPERVISOR_SOURCES))
+
+# No vector registers: they hold a guest's values. No red zone: NMIs use the same stack.
+FREESTANDING := -std=gnu11 -Iinclude -Ihypervisor -ffreestanding -fno-pie -fno-stack-protector \
+	-fcf-protection=none -fno-asynchronous-unwind-tables -fno-strict-aliasing \
+	-mgeneral-regs-only -mno-red-zone -O2 -g $(WARNINGS) -MMD -MP
+
+$(BUILD)/hypervisor/%.o: %
+	$(call say,CC)$(CC) $(FREESTANDING) -mcmodel=kernel -Wframe-larger-than=10240 -c $< -o $@
+
+$(BUILD)/alcove.elf: hypervisor/image.ld $(HYPERVISOR_SOURCES:%=$(BUILD)/hypervisor/%.o)
+	$(call say,LD)$(LD) -n -z max-page-size=0x1000 --no-warn-rwx-segments -T $^ -o $@
+
+ARTEFACTS += $(BUILD)/alcove.elf

@@ -1,0 +1,181 @@
+#include "dom0/hypercall.h"
+
+#include "base/log.h"
+#include "dom0/memory.h"
+#include "memory/physical.h"
+#include "memory/pool.h"
+#include "zone/ram.h"
+#include "zone/run.h"
+
+/* The hypervisor's own copy: dom0 cannot change it between the check and the use. */
+union request {
+	uint64_t zone; /* first in every request that names one */
+	struct alcove_host_info host_info;
+	struct alcove_host_log host_log;
+	struct alcove_pool_range pool_range;
+	struct alcove_zone_create zone_create;
+	struct alcove_zone_info zone_info;
+	struct alcove_zone_grant zone_grant;
+	struct alcove_vcpu_start vcpu_start;
+	struct alcove_vcpu_run vcpu_run;
+	struct alcove_vcpu_interrupt vcpu_interrupt;
+};
+
+struct hypercall {
+	size_t size;
+	bool has_output;
+	/* One of these two. The second is given the live zone that the request names. */
+	enum alcove_status (*serve)(union request *request);
+	enum alcove_status (*serve_zone)(struct zone *zone, union request *request);
+};
+
+static enum alcove_status host_info(union request *request)
+{
+	request->host_info = (struct alcove_host_info){
+		.abi_version = ALCOVE_ABI_VERSION,
+		.backend = virt->id,
+		.cpus = cpu_count_for_dom0(),
+		.zones = zone_count(),
+		.pool_bytes = ranges_bytes(pool_ranges()),
+		.pool_free_bytes = pool_free_bytes(),
+	};
+	return ALCOVE_OK;
+}
+
+static enum alcove_status host_log(union request *request)
+{
+	struct alcove_host_log *chunk = &request->host_log;
+
+	if (chunk->reserved)
+		return ALCOVE_ERR_INVALID;
+	chunk->length = log_read(&chunk->position, chunk->text, sizeof(chunk->text));
+	return ALCOVE_OK;
+}
+
+/* Every entry to a guest catches up with the TLB epoch, so the exit alone does the work. */
+static enum alcove_status cpu_sync(union request *request)
+{
+	(void)request;
+	return ALCOVE_OK;
+}
+
+static enum alcove_status pool_range(union request *request)
+{
+	struct alcove_pool_range *range = &request->pool_range;
+
+	if (range->reserved)
+		return ALCOVE_ERR_INVALID;
+	if (range->index >= pool_ranges()->count)
+		return ALCOVE_ERR_NOT_FOUND;
+	range->start = pool_ranges()->at[range->index].start;
+	range->bytes = range_bytes(pool_ranges()->at[range->index]);
+	return ALCOVE_OK;
+}
+
+static enum alcove_status reclaim(union request *request)
+{
+	(void)request;
+	return pool_reclaim();
+}
+
+static enum alcove_status create(union request *request)
+{
+	return zone_create(&request->zone_create);
+}
+
+static enum alcove_status destroy(union request *request)
+{
+	return zone_destroy(request->zone);
+}
+
+static enum alcove_status describe(union request *request)
+{
+	return zone_describe(&request->zone_info);
+}
+
+static enum alcove_status describe_next(union request *request)
+{
+	return zone_describe_next(&request->zone_info);
+}
+
+static enum alcove_status grant(struct zone *zone, union request *request)
+{
+	return ram_grant(zone, &request->zone_grant);
+}
+
+static enum alcove_status start(struct zone *zone, union request *request)
+{
+	return run_start_vcpu(zone, &request->vcpu_start);
+}
+
+static enum alcove_status run(struct zone *zone, union request *request)
+{
+	return run_vcpu(zone, &request->vcpu_run);
+}
+
+static enum alcove_status interrupt(struct zone *zone, union request *request)
+{
+	return run_interrupt_vcpu(zone, &request->vcpu_interrupt);
+}
+
+#define CALL(name) [ALCOVE_CALL_##name - ALCOVE_CALL_HOST_INFO]
+#define IN(type) .size = sizeof(struct type)
+#define IN_OUT(type) IN(type), .has_output = true
+
+static const struct hypercall calls[] = {
+	CALL(HOST_INFO) = {IN_OUT(alcove_host_info), .serve = host_info},
+	CALL(HOST_LOG) = {IN_OUT(alcove_host_log), .serve = host_log},
+	CALL(CPU_SYNC) = {.serve = cpu_sync},
+	CALL(POOL_RANGE) = {IN_OUT(alcove_pool_range), .serve = pool_range},
+	CALL(POOL_RECLAIM) = {.serve = reclaim},
+	CALL(ZONE_CREATE) = {IN_OUT(alcove_zone_create), .serve = create},
+	CALL(ZONE_DESTROY) = {IN(alcove_zone_destroy), .serve = destroy},
+	CALL(ZONE_INFO) = {IN_OUT(alcove_zone_info), .serve = describe},
+	CALL(ZONE_NEXT) = {IN_OUT(alcove_zone_info), .serve = describe_next},
+	CALL(ZONE_GRANT) = {IN_OUT(alcove_zone_grant), .serve_zone = grant},
+	CALL(VCPU_START) = {IN(alcove_vcpu_start), .serve_zone = start},
+	CALL(VCPU_RUN) = {IN_OUT(alcove_vcpu_run), .serve_zone = run},
+	CALL(VCPU_INTERRUPT) = {IN(alcove_vcpu_interrupt), .serve_zone = interrupt},
+};
+
+static enum alcove_status dispatch(const struct hypercall *call, union request *request)
+{
+	if (call->serve)
+		return call->serve(request);
+
+	struct zone *zone = zone_get(request->zone);
+
+	if (!zone)
+		return ALCOVE_ERR_NOT_FOUND;
+
+	enum alcove_status status = call->serve_zone(zone, request);
+
+	zone_put(zone);
+	return status;
+}
+
+enum alcove_status hypercall_serve(const struct vcpu *caller)
+{
+	uint64_t index = caller->gpr[ALCOVE_RAX] - ALCOVE_CALL_HOST_INFO;
+	phys_t address = caller->gpr[ALCOVE_RDI];
+	union request request = {0};
+
+	if (index >= COUNT_OF(calls))
+		return ALCOVE_ERR_NO_CALL;
+	if (caller->zone || caller->privilege != 0)
+		return ALCOVE_ERR_DENIED;
+
+	const struct hypercall *call = &calls[index];
+
+	if (caller->gpr[ALCOVE_RSI] != call->size)
+		return ALCOVE_ERR_SIZE;
+	if (call->size && !dom0_memory_is_ram(address, call->size))
+		return ALCOVE_ERR_ADDRESS;
+	physical_read(&request, address, call->size);
+
+	enum alcove_status status = dispatch(call, &request);
+
+	if (status == ALCOVE_OK && call->has_output)
+		physical_write(address, &request, call->size);
+	return status;
+}

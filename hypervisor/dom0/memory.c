@@ -1,0 +1,94 @@
+#include "dom0/memory.h"
+
+#include "base/lock.h"
+#include "base/log.h"
+#include "vcpu/virt.h"
+
+/* Fixed at boot. */
+static const struct ranges *dom0_ram, *hidden_ranges;
+
+/* Its tables are never freed, so a stale walk can only find an old grant, never another table. */
+static struct lock table_lock;
+static struct page_table table;
+
+/* Maps the largest page that is all of one type and holds nothing hidden. Returns 0 or its size. */
+static uint64_t fill_locked(phys_t address)
+{
+	struct extent gap = page_table_lookup(&table, address);
+
+	if (gap.is_mapped)
+		return gap.bytes;
+	for (uint64_t bytes = min_u64(gap.bytes, virt_limits.largest_page_bytes);
+	     bytes >= PAGE_BYTES; bytes /= PAGES_PER_LARGE_PAGE) {
+		phys_t start = align_down(address, bytes);
+		enum memory_type type = mtrr_type(start, bytes);
+
+		if (type == MEMORY_MIXED ||
+		    ranges_overlap(hidden_ranges, (struct range){start, start + bytes}))
+			continue;
+
+		uint64_t *entry = page_table_reserve(&table, start, bytes);
+
+		if (!entry)
+			return 0;
+		page_table_commit(&table, entry, (struct extent){true, start, bytes}, type);
+		return bytes;
+	}
+	return 0;
+}
+
+const struct page_table *dom0_memory_init(const struct ranges *ram, const struct ranges *hidden)
+{
+	dom0_ram = ram;
+	hidden_ranges = hidden;
+	if (!page_table_init(&table, virt->nested_format, HEAP_FOR_DOM0))
+		panic("no memory for dom0's page table");
+	for (size_t i = 0; i < ram->count; i++) {
+		for (phys_t at = ram->at[i].start; at < ram->at[i].end;) {
+			uint64_t bytes = fill_locked(at);
+
+			if (!bytes)
+				panic("cannot map dom0's RAM at %lx", at);
+			at = align_down(at, bytes) + bytes;
+		}
+	}
+	return &table;
+}
+
+bool dom0_memory_is_ram(phys_t start, uint64_t bytes)
+{
+	return ranges_contain(dom0_ram, start, bytes);
+}
+
+bool dom0_memory_fill(phys_t address)
+{
+	if (address >= PAGE_TABLE_ADDRESS_LIMIT)
+		return false;
+	lock_take(&table_lock);
+	bool is_mapped = fill_locked(address);
+
+	lock_release(&table_lock);
+	return is_mapped;
+}
+
+/* Always in small pages, so that a chunk can be granted whole now and in part later. */
+bool dom0_memory_grant(phys_t frame, uint64_t bytes)
+{
+	lock_take(&table_lock);
+	uint64_t *entries = page_table_reserve(&table, frame, PAGE_BYTES);
+
+	for (uint64_t i = 0; entries && i < bytes / PAGE_BYTES; i++) {
+		struct extent page = {true, frame + i * PAGE_BYTES, PAGE_BYTES};
+
+		page_table_commit(&table, &entries[i], page, MEMORY_ZONE_RAM);
+	}
+	lock_release(&table_lock);
+	return entries;
+}
+
+void dom0_memory_revoke(phys_t frame, uint64_t bytes)
+{
+	lock_take(&table_lock);
+	page_table_unmap(&table, frame, bytes);
+	lock_release(&table_lock);
+}

@@ -1,0 +1,52 @@
+/* Assembler macros. A vCPU's registers are an array in the order of enum alcove_gpr. */
+
+.macro FUNCTION name
+	.text
+	.globl \name
+	.type \name, @function
+	.balign 16
+\name:
+.endm
+
+.macro PUSH_CALLEE_SAVED
+	.irp register, rbx, rbp, r12, r13, r14, r15
+	push %\register
+	.endr
+.endm
+
+.macro POP_CALLEE_SAVED
+	.irp register, r15, r14, r13, r12, rbp, rbx
+	pop %\register
+	.endr
+.endm
+
+/* These two leave out RAX and RSP, and take the array's address in RAX. */
+.macro LOAD_GUEST_REGISTERS
+	.irp index, 8, 9, 10, 11, 12, 13, 14, 15
+	mov \index*8(%rax), %r\index
+	.endr
+	mov 1*8(%rax), %rcx
+	mov 2*8(%rax), %rdx
+	mov 3*8(%rax), %rbx
+	mov 5*8(%rax), %rbp
+	mov 6*8(%rax), %rsi
+	mov 7*8(%rax), %rdi
+.endm
+
+/* Also clears what the caller will not overwrite, so that no speculation runs on a guest's values. */
+.macro SAVE_GUEST_REGISTERS
+	.irp index, 8, 9, 10, 11, 12, 13, 14, 15
+	mov %r\index, \index*8(%rax)
+	.endr
+	mov %rcx, 1*8(%rax)
+	mov %rdx, 2*8(%rax)
+	mov %rbx, 3*8(%rax)
+	mov %rbp, 5*8(%rax)
+	mov %rsi, 6*8(%rax)
+	mov %rdi, 7*8(%rax)
+	.irp register, ecx, edx, ebx, ebp, esi, edi, r8d, r9d, r10d, r11d, r12d, r13d, r14d, r15d
+	xor %\register, %\register
+	.endr
+.endm
+
+.section .note.GNU-stack, "", @progbits

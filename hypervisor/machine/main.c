@@ -1,0 +1,110 @@
+/* The order of the boot. */
+#include "base/lock.h"
+#include "base/log.h"
+#include "boot/acpi.h"
+#include "boot/linux.h"
+#include "boot/options.h"
+#include "dom0/dom0.h"
+#include "dom0/memory.h"
+#include "machine/image.h"
+#include "machine/machine.h"
+#include "memory/pool.h"
+
+/* Fixed before any other CPU starts. */
+static struct boot_info boot_info;
+static struct layout layout;
+static const struct page_table *dom0_table;
+
+static void set_up_cpu(void)
+{
+	if (!(cpuid_read(0x80000001, 0).edx & BIT(20)))
+		panic("this CPU lacks no-execute pages; enable NX or XD in the firmware");
+	if (!(cpuid_read(1, 0).ecx & BIT(26)))
+		panic("this CPU lacks XSAVE");
+	msr_write(MSR_EFER, msr_read(MSR_EFER) | EFER_NXE);
+	msr_write(MSR_PAT, PAT_RESET);
+	register_write(REGISTER_CR4, CR4_PAE | CR4_MCE | CR4_OSFXSR | CR4_OSXSAVE);
+}
+
+static _Noreturn void run_dom0(phys_t entry)
+{
+	struct alcove_vcpu_start start = linux_start_state(&layout, entry);
+
+	/* Drops the mappings of the boot, which paging_seal has removed. */
+	register_write(REGISTER_CR3, register_read(REGISTER_CR3));
+	dom0_start_cpu(dom0_table, &start);
+	for (;;)
+		dom0_step();
+}
+
+void other_cpu_main(void)
+{
+	struct cpu *cpu = this_cpu();
+	uint64_t entry;
+
+	traps_load();
+	set_up_cpu();
+	/* In VMX operation INIT is blocked, so there even a parked CPU cannot be started again. */
+	virt_enable_cpu();
+	smp_report_started();
+	if (cpu->is_parked)
+		cpu_park();
+	while (!acpi_take_wakeup(layout.handoff, cpu->apic_id, &entry))
+		__builtin_ia32_pause();
+	/* It was meant for a CPU that dom0 had not started. */
+	shared_store(&cpu->nmi_arrived, false);
+	run_dom0(entry);
+}
+
+static void divide_memory(uint64_t dom0_bytes)
+{
+	struct layout_wishes wishes = {
+		.image = {image_address(image_start), image_address(image_end)},
+		.kernel_bytes = linux_measure(boot_info.kernel),
+		.dom0_bytes = dom0_bytes,
+	};
+
+	layout_plan(&boot_info, wishes, &layout);
+	heap_init(layout.heap);
+	pool_init(&layout.pool);
+	log_line("memory: %lu MiB for dom0, %lu MiB for zones, %lu MiB for the hypervisor",
+		 ranges_bytes(&layout.dom0_map.of[KIND_RAM]) / MIB,
+		 ranges_bytes(&layout.pool) / MIB, range_bytes(layout.heap) / MIB);
+}
+
+void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
+{
+	console_init();
+	traps_init();
+	traps_load();
+	if (magic != MULTIBOOT_BOOT_MAGIC)
+		panic("start the hypervisor with a Multiboot2 loader");
+	set_up_cpu();
+	paging_init(load_address);
+	multiboot_read(multiboot, &boot_info);
+	if (!boot_info.is_uefi)
+		console_use_text_screen();
+	log_line("hypervisor ABI %u, started by %s", ALCOVE_ABI_VERSION,
+		 boot_info.is_uefi ? "UEFI" : "BIOS");
+
+	struct options options = options_parse(boot_info.options);
+
+	divide_memory(options.dom0_bytes);
+	virt_choose();
+	virt_enable_cpu();
+	context_probe();
+	cpu_add(smp_own_apic_id(), options.use_siblings);
+	acpi_add_cpus(&boot_info, options.use_siblings);
+	acpi_write_for_dom0(&boot_info, layout.handoff);
+	dom0_table = dom0_memory_init(&layout.dom0_map.of[KIND_RAM], &layout.hidden);
+
+	phys_t entry = linux_load(&boot_info, &layout);
+
+	for (unsigned i = 1; i < cpu_count; i++)
+		smp_start_cpu(&cpus[i], layout.trampoline);
+	paging_seal();
+	log_line("%s is on; CPUs: %u for dom0, %u parked", virt->name, cpu_count_for_dom0(),
+		 cpu_count - cpu_count_for_dom0());
+	log_leave_console();
+	run_dom0(entry);
+}

@@ -1,0 +1,78 @@
+/* The hypervisor's own page tables: its image, its heap, and one window for each CPU. */
+#include "machine/image.h"
+#include "machine/machine.h"
+
+#define ENTRIES 512
+#define TABLE (PTE_PRESENT | PTE_WRITABLE)
+#define DATA (PTE_PRESENT | PTE_WRITABLE | PTE_ACCESSED | PTE_DIRTY | PTE_NO_EXECUTE)
+#define PAGE_ALIGNED __attribute__((aligned(PAGE_BYTES)))
+
+static phys_t image_load_address;
+static uint64_t heap_directories[MAX_HEAP_BYTES / LARGE_PAGE_BYTES] PAGE_ALIGNED;
+
+/* The directory's first entry leads to the small windows, and the others are the large ones. */
+static uint64_t window_directory[ENTRIES] PAGE_ALIGNED;
+static uint64_t small_windows[ENTRIES] PAGE_ALIGNED;
+
+phys_t image_address(const void *symbol)
+{
+	return image_load_address + ((const char *)symbol - image_start);
+}
+
+void paging_init(phys_t load_address)
+{
+	image_load_address = load_address;
+	window_directory[0] = image_address(small_windows) | TABLE;
+	top_pointers[WINDOW_BASE / GIB % ENTRIES] = image_address(window_directory) | TABLE;
+	for (uint64_t gib = 0; gib < MAX_HEAP_BYTES / GIB; gib++)
+		top_pointers[gib] = image_address(&heap_directories[gib * ENTRIES]) | TABLE;
+}
+
+void paging_seal(void)
+{
+	for (uint64_t i = 0; i < ENTRIES; i++) {
+		uint64_t page = IMAGE_BASE + i * PAGE_BYTES;
+		uint64_t entry = image_pages[i];
+
+		if (page < (uint64_t)image_data)
+			entry &= ~(uint64_t)PTE_WRITABLE;
+		if (page >= (uint64_t)image_rodata)
+			entry |= PTE_NO_EXECUTE;
+		image_pages[i] = page < (uint64_t)image_end ? entry : 0;
+	}
+	root_table[0] = 0;
+}
+
+/* NOLINTBEGIN(performance-no-int-to-ptr): these addresses are made here */
+void *heap_map(struct range range)
+{
+	for (uint64_t i = 0; i < range_bytes(range) / LARGE_PAGE_BYTES; i++)
+		heap_directories[i] = (range.start + i * LARGE_PAGE_BYTES) | DATA | PTE_LARGE;
+	return (void *)HEAP_BASE;
+}
+
+/* A closed window is in no TLB that will be used, so opening it needs no invalidation. */
+void *window_open(phys_t frame, uint64_t bytes)
+{
+	uint64_t index = this_cpu()->index;
+
+	if (bytes == PAGE_BYTES) {
+		__atomic_store_n(&small_windows[index], frame | DATA, __ATOMIC_RELAXED);
+	} else {
+		index++;
+		__atomic_store_n(&window_directory[index], frame | DATA | PTE_LARGE,
+				 __ATOMIC_RELAXED);
+	}
+	__asm__ volatile("" : : : "memory");
+	return (void *)(WINDOW_BASE + index * bytes);
+}
+/* NOLINTEND(performance-no-int-to-ptr) */
+
+void window_close(void *window)
+{
+	uint64_t offset = (uint64_t)window - WINDOW_BASE;
+	uint64_t *entry = offset < LARGE_PAGE_BYTES ? &small_windows[offset / PAGE_BYTES]
+						    : &window_directory[offset / LARGE_PAGE_BYTES];
+
+	__asm__ volatile("movq $0, %0; invlpg (%1)" : "=m"(*entry) : "r"(window) : "memory");
+}

@@ -1,0 +1,124 @@
+/* The seam's single instructions. */
+#include "machine/image.h"
+#include "machine/machine.h"
+
+#define RESET_CONTROL_PORT 0xcf9
+#define RESET_SYSTEM 0x2
+#define RESET_NOW 0x4
+#define KEYBOARD_COMMAND_PORT 0x64
+#define KEYBOARD_PULSE_RESET 0xfe
+
+struct cpu *this_cpu(void)
+{
+	char *frame = __builtin_frame_address(0);
+	char *top = frame + (STACK_BYTES - (uint64_t)frame % STACK_BYTES);
+
+	return ((struct cpu **)top)[-1];
+}
+
+void cpu_park(void)
+{
+	for (;;)
+		__asm__ volatile("cli; hlt");
+}
+
+void machine_reset(void)
+{
+	static const uint16_t no_idt[5];
+
+	port_write(RESET_CONTROL_PORT, RESET_SYSTEM);
+	port_write(RESET_CONTROL_PORT, RESET_SYSTEM | RESET_NOW);
+	port_write(KEYBOARD_COMMAND_PORT, KEYBOARD_PULSE_RESET);
+	__asm__ volatile("lidt %0; int3" : : "m"(no_idt));
+	cpu_park();
+}
+
+struct cpuid cpuid_read(uint32_t leaf, uint32_t subleaf)
+{
+	struct cpuid result;
+
+	__asm__ volatile("cpuid"
+			 : "=a"(result.eax), "=b"(result.ebx), "=c"(result.ecx), "=d"(result.edx)
+			 : "a"(leaf), "c"(subleaf));
+	return result;
+}
+
+uint64_t tsc_read(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
+uint64_t msr_read(uint32_t msr)
+{
+	uint32_t low, high;
+
+	__asm__ volatile("rdmsr" : "=a"(low), "=d"(high) : "c"(msr));
+	return (uint64_t)high << 32 | low;
+}
+
+void msr_write(uint32_t msr, uint64_t value)
+{
+	__asm__ volatile("wrmsr" : : "c"(msr), "a"(value), "d"(value >> 32) : "memory");
+}
+
+uint64_t xcr0_read(void)
+{
+	uint32_t low, high;
+
+	__asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+	return (uint64_t)high << 32 | low;
+}
+
+void xstate_save(void *area, uint64_t components)
+{
+	__asm__ volatile("xsave64 (%0)"
+			 :
+			 : "r"(area), "a"(components), "d"(components >> 32)
+			 : "memory");
+}
+
+void xstate_restore(const void *area, uint64_t components)
+{
+	static const int32_t zero;
+
+	/* Older AMD CPUs restore no last-instruction pointers, so first overwrite the last guest's.
+	 */
+	__asm__ volatile("fnclex; emms; fildl %0" : : "m"(zero));
+	__asm__ volatile("xrstor64 (%0)"
+			 :
+			 : "r"(area), "a"(components), "d"(components >> 32)
+			 : "memory");
+}
+
+#define EACH_REGISTER(action)                                                                      \
+	action(REGISTER_DR0, "dr0") action(REGISTER_DR1, "dr1") action(REGISTER_DR2, "dr2")        \
+		action(REGISTER_DR3, "dr3") action(REGISTER_DR6, "dr6")                            \
+			action(REGISTER_CR0, "cr0") action(REGISTER_CR2, "cr2")                    \
+				action(REGISTER_CR3, "cr3") action(REGISTER_CR4, "cr4")
+
+#define READ_CASE(which, name)                                                                     \
+	case which:                                                                                \
+		__asm__ volatile("mov %%" name ", %0" : "=r"(value));                              \
+		break;
+
+#define WRITE_CASE(which, name)                                                                    \
+	case which:                                                                                \
+		__asm__ volatile("mov %0, %%" name : : "r"(value) : "memory");                     \
+		break;
+
+uint64_t register_read(enum system_register which)
+{
+	uint64_t value = 0;
+
+	switch (which) {
+		EACH_REGISTER(READ_CASE)
+	}
+	return value;
+}
+
+void register_write(enum system_register which, uint64_t value)
+{
+	switch (which) {
+		EACH_REGISTER(WRITE_CASE)
+	}
+}

@@ -1,0 +1,94 @@
+/* Starts the other CPUs. Intel SDM, "MP Initialization Protocol Algorithm". */
+#include "base/lock.h"
+#include "base/log.h"
+#include "machine/image.h"
+#include "machine/machine.h"
+#include "memory/heap.h"
+#include "memory/physical.h"
+
+#define XAPIC_COMMAND_LOW (0x300 / 4)
+#define XAPIC_COMMAND_HIGH (0x310 / 4)
+#define MSR_X2APIC_COMMAND 0x830
+#define COMMAND_INIT 0x4500
+#define COMMAND_SIPI 0x4600
+#define COMMAND_IS_PENDING 0x1000
+
+/* The TSC's rate is unknown, so these are 10 ms, 200 us and 2 s if it is as fast as 5 GHz. */
+#define INIT_TICKS 50000000ULL
+#define SIPI_TICKS 1000000ULL
+#define START_TICKS 10000000000ULL
+
+static bool has_started; /* atomic */
+
+uint32_t smp_own_apic_id(void)
+{
+	struct cpuid topology = cpuid_if_present(0xb, 0);
+
+	return topology.ebx ? topology.edx : cpuid_read(1, 0).ebx >> 24;
+}
+
+/* The firmware chose the APIC's mode, and dom0 may change it; the hypervisor leaves it alone. */
+static void send_ipi(uint32_t apic_id, uint32_t command)
+{
+	uint64_t base = msr_read(MSR_APIC_BASE);
+
+	/* A write to the x2APIC does not wait for earlier stores. */
+	__asm__ volatile("mfence; lfence" : : : "memory");
+	if (base & APIC_BASE_X2APIC) {
+		msr_write(MSR_X2APIC_COMMAND, (uint64_t)apic_id << 32 | command);
+		return;
+	}
+	volatile uint32_t *registers = window_open(base & PTE_ADDRESS, PAGE_BYTES);
+
+	registers[XAPIC_COMMAND_HIGH] = apic_id << 24;
+	registers[XAPIC_COMMAND_LOW] = command;
+	while (registers[XAPIC_COMMAND_LOW] & COMMAND_IS_PENDING)
+		__builtin_ia32_pause();
+	window_close((void *)registers);
+}
+
+static bool starts_within(uint64_t ticks)
+{
+	for (uint64_t start = tsc_read(); !shared_load(&has_started); __builtin_ia32_pause()) {
+		if (tsc_read() - start > ticks)
+			return false;
+	}
+	return true;
+}
+
+static void write_trampoline(phys_t page)
+{
+	const struct {
+		uint16_t gdt_limit;
+		uint32_t gdt, cr3, entry;
+		uint16_t selector;
+	} PACKED parameters = {GDT_BYTES - 1, image_address(host_gdt), image_address(root_table),
+			       image_address(other_cpu_entry), CODE_SELECTOR};
+
+	_Static_assert(TRAMPOLINE_GDT_POINTER + 6 == TRAMPOLINE_CR3, "trampoline");
+	_Static_assert(TRAMPOLINE_CR3 + 4 == TRAMPOLINE_JUMP, "trampoline");
+	physical_write(page, trampoline_start, trampoline_end - trampoline_start);
+	physical_write(page + TRAMPOLINE_GDT_POINTER, &parameters, sizeof(parameters));
+}
+
+void smp_start_cpu(struct cpu *cpu, phys_t trampoline)
+{
+	other_cpu_stack = heap_take(STACK_BYTES, STACK_BYTES);
+	((struct cpu **)(other_cpu_stack + STACK_BYTES))[-1] = cpu;
+	write_trampoline(trampoline);
+	shared_store(&has_started, false);
+
+	send_ipi(cpu->apic_id, COMMAND_INIT);
+	starts_within(INIT_TICKS);
+	send_ipi(cpu->apic_id, COMMAND_SIPI | trampoline / PAGE_BYTES);
+	if (starts_within(SIPI_TICKS))
+		return;
+	send_ipi(cpu->apic_id, COMMAND_SIPI | trampoline / PAGE_BYTES);
+	if (!starts_within(START_TICKS))
+		panic("the CPU with APIC ID %u did not start", cpu->apic_id);
+}
+
+void smp_report_started(void)
+{
+	shared_store(&has_started, true);
+}

@@ -1,0 +1,49 @@
+#include "memory/tlb.h"
+
+#include "base/lock.h"
+#include "machine/machine.h"
+#include "vcpu/virt.h"
+
+static uint64_t current_epoch = 1;
+
+uint64_t tlb_new_epoch(void)
+{
+	return shared_add(&current_epoch, 1);
+}
+
+bool tlb_all_flushed(uint64_t epoch)
+{
+	for (unsigned i = 0; i < cpu_count; i++) {
+		uint64_t flushed = shared_load(&cpus[i].flushed_epoch);
+
+		/* A CPU that has run no guest holds nothing, and will see the tables as they are.
+		 */
+		if (flushed && flushed < epoch)
+			return false;
+	}
+	return true;
+}
+
+static void flush(struct cpu *cpu)
+{
+	virt->flush_tlb();
+	cpu->tag_generation++;
+	cpu->tags_used = 0;
+}
+
+void tlb_prepare_entry(struct tlb_tag *tag)
+{
+	struct cpu *cpu = this_cpu();
+	uint64_t epoch = shared_load(&current_epoch);
+
+	if (cpu->flushed_epoch != epoch) {
+		flush(cpu);
+		shared_store(&cpu->flushed_epoch, epoch);
+	}
+	/* A vCPU that comes back to a CPU needs a new tag too: it invalidated pages elsewhere. */
+	if (tag->cpu == cpu && tag->generation == cpu->tag_generation)
+		return;
+	if (cpu->tags_used == virt_limits.last_tag)
+		flush(cpu);
+	*tag = (struct tlb_tag){++cpu->tags_used, cpu, cpu->tag_generation};
+}

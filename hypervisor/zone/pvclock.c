@@ -1,0 +1,64 @@
+#include "zone/pvclock.h"
+
+#include "zone/ram.h"
+
+#define TIME_ENABLED 1ULL
+#define TSC_IS_STABLE 1
+#define VERSION_SETTLED 2 /* odd would mean "being changed" */
+#define NANOSECONDS_PER_MILLISECOND 1000000ULL
+
+/* Nanoseconds are base_ns + (((tsc - base_tsc) << shift) * multiplier >> 32). */
+struct pvclock_time {
+	uint32_t version, padding;
+	uint64_t base_tsc, base_ns;
+	uint32_t multiplier;
+	int8_t shift;
+	uint8_t flags, more_padding[2];
+};
+
+struct pvclock_wall {
+	uint32_t version, seconds, nanoseconds;
+};
+
+static enum outcome publish(struct vcpu *vcpu, gpa_t address, const void *record, size_t bytes)
+{
+	enum alcove_status status = ram_write(vcpu->zone, address, record, bytes);
+
+	if (status == ALCOVE_ERR_NO_MEMORY)
+		return OUTCOME_NO_MEMORY;
+	return status == ALCOVE_OK ? OUTCOME_DONE : OUTCOME_FAULT;
+}
+
+/* Chooses the shift that leaves the multiplier all 32 of its bits. */
+static void set_scale(struct pvclock_time *time, uint64_t tsc_khz)
+{
+	uint64_t nanoseconds = NANOSECONDS_PER_MILLISECOND;
+
+	for (; nanoseconds >= tsc_khz; tsc_khz *= 2)
+		time->shift++;
+	for (; nanoseconds * 2 < tsc_khz; nanoseconds *= 2)
+		time->shift--;
+	time->multiplier = (nanoseconds << 32) / tsc_khz;
+}
+
+/* All vCPUs share one TSC, which starts at 0 and never changes rate: one record serves for good. */
+enum outcome pvclock_write_time(struct vcpu *vcpu, uint64_t value)
+{
+	struct pvclock_time time = {.version = VERSION_SETTLED, .flags = TSC_IS_STABLE};
+	enum outcome outcome = OUTCOME_DONE;
+
+	set_scale(&time, vcpu->zone->tsc_khz);
+	if (value & TIME_ENABLED)
+		outcome = publish(vcpu, GPA(value & ~TIME_ENABLED), &time, sizeof(time));
+	if (outcome == OUTCOME_DONE)
+		vcpu->pvclock_msr = value;
+	return outcome;
+}
+
+/* The hypervisor has no calendar. The zone's init sets the date from its orders. */
+enum outcome pvclock_write_wall(struct vcpu *vcpu, uint64_t value)
+{
+	const struct pvclock_wall wall = {.version = VERSION_SETTLED};
+
+	return publish(vcpu, GPA(value), &wall, sizeof(wall));
+}
