@@ -27,7 +27,8 @@ def command(memory_mib: int, *workload: str) -> list[str]:
         "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
         "-accel", "kvm", "-cpu", "host", "-M", MACHINE, "-smp", "1", "-m", str(memory_mib),
         "-kernel", "/usr/lib/alcove/zone-kernel",
-        "-append", f"{KERNEL_ARGUMENTS} init=/bin/{program} -- {' '.join(arguments)}",
+        # No "--" before the arguments: QEMU adds the devices' addresses at the end.
+        "-append", f"{KERNEL_ARGUMENTS} init=/bin/{program} {' '.join(arguments)}",
         "-drive", f"if=none,id=root,format=raw,readonly=on,file={ROOT_DISK}",
         "-device", "virtio-blk-device,drive=root",
         "-chardev", "stdio,id=console", "-device", "virtio-serial-device,max_ports=1",

@@ -7,7 +7,6 @@ from . import dom0_kernel, tools
 from .machine import Machine
 
 KERNEL_ARGUMENTS = ["console=ttyS0,115200", "oops=panic", "no_timer_check", "cryptomgr.notests"]
-MODULES = "normal serial multiboot2 linux iso9660 boot"
 
 
 def menu(machine: Machine, emulator_arguments: list[str]) -> str:
@@ -36,4 +35,4 @@ def make_cd(path: Path, machine: Machine, hypervisor: Path, drivers: list[str],
         if not machine.plain:
             shutil.copy(hypervisor, tree / "alcove.elf")
         tools.run("grub-mkrescue", f"--directory=/usr/lib/grub/{platform}", "--fonts=",
-                  "--locales=", "--themes=", f"--install-modules={MODULES}", "-o", path, tree)
+                  "--locales=", "--themes=", "-o", path, tree)
