@@ -144,8 +144,8 @@ static struct process *find_alive(uint32_t number)
 	struct process *process;
 
 	LIST_FOREACH(process, &processes, link)
-	if (process->number == number && process->phase == PHASE_ALIVE)
-		break;
+		if (process->number == number && process->phase == PHASE_ALIVE)
+			break;
 	return process;
 }
 
@@ -182,8 +182,8 @@ void processes_reap(void)
 
 	for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;)
 		LIST_FOREACH(process, &processes, link)
-	if (process->pid == pid && process->phase == PHASE_ALIVE)
-		note_death(process, wait_status);
+			if (process->pid == pid && process->phase == PHASE_ALIVE)
+				note_death(process, wait_status);
 }
 
 static struct alcove_ending describe_ending(const struct process *process)

@@ -31,8 +31,8 @@
 #define DEVICE_TREE_BYTES 8192
 
 static const char command_line[] =
-	/* Only errors: each byte on the serial port costs two exits. */
-	"console=hvc0 earlyprintk=serial quiet 8250.nr_uarts=0 "
+	/* Only errors, from the very first: each byte on the serial port costs two exits. */
+	"quiet console=hvc0 earlyprintk=serial 8250.nr_uarts=0 "
 	/* A triple fault is how the VMM learns of a panic. */
 	"oops=panic panic=-1 reboot=t "
 	/* The clock's watchdog would wake an idle zone twice a second. */

@@ -169,8 +169,9 @@ static int send_round(struct vsock *vsock, struct error *error)
 	if (vsock->resets.length && (result = send_packet(vsock, NULL, error)) <= 0)
 		return result;
 	LIST_FOREACH(connection, &vsock->connections, link)
-	if (next_operation(connection) && (result = send_packet(vsock, connection, error)) <= 0)
-		break;
+		if (next_operation(connection) &&
+		    (result = send_packet(vsock, connection, error)) <= 0)
+			break;
 	return result;
 }
 
@@ -196,10 +197,10 @@ static struct vsock_connection *find_connection(const struct vsock *vsock,
 	if (header->type != VIRTIO_VSOCK_TYPE_STREAM || header->dst_cid != HOST_CID)
 		return NULL;
 	LIST_FOREACH(connection, &vsock->connections, link)
-	if (connection->port == header->dst_port &&
-	    is_request == (connection->phase == VSOCK_AWAITED) &&
-	    (is_request || connection->peer_port == header->src_port))
-		return connection;
+		if (connection->port == header->dst_port &&
+		    is_request == (connection->phase == VSOCK_AWAITED) &&
+		    (is_request || connection->peer_port == header->src_port))
+			return connection;
 	return NULL;
 }
 

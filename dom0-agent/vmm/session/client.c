@@ -97,7 +97,7 @@ void clients_send(struct process *process, enum stream_type type, const void *by
 	struct client *client;
 
 	LIST_FOREACH(client, &process->clients, link)
-	send_frame(client, type, bytes, length);
+		send_frame(client, type, bytes, length);
 }
 
 bool clients_are_lagging(const struct process *process)
@@ -105,8 +105,8 @@ bool clients_are_lagging(const struct process *process)
 	const struct client *client;
 
 	LIST_FOREACH(client, &process->clients, link)
-	if (client->is_lagging)
-		return true;
+		if (client->is_lagging)
+			return true;
 	return false;
 }
 
@@ -115,8 +115,8 @@ void clients_resume_input(struct process *process)
 	struct client *client;
 
 	LIST_FOREACH(client, &process->clients, link)
-	if (client->flags & VMM_STDIN)
-		rearm(client);
+		if (client->flags & VMM_STDIN)
+			rearm(client);
 }
 
 void clients_dismiss(struct process *process, const struct vmm_exit *exit)

@@ -111,8 +111,8 @@ struct process *process_find(const struct session *session, uint32_t number)
 	struct process *process;
 
 	LIST_FOREACH(process, &session->processes, link)
-	if (process->number == number)
-		break;
+		if (process->number == number)
+			break;
 	return process;
 }
 
@@ -161,7 +161,7 @@ void processes_release_output(struct session *session)
 	struct process *process;
 
 	LIST_FOREACH(process, &session->processes, link)
-	process_note_death(process);
+		process_note_death(process);
 }
 
 void processes_announce_end(struct session *session, const struct vmm_exit *exit)

@@ -1,0 +1,12 @@
+VMM_TESTS := tests/unit/vmm
+# Everything but main() and the jail, on a fake zone that stands in for the driver's ioctls.
+VMM_UNDER_TEST := $(filter-out %/main.c %/confine.c,$(wildcard dom0-agent/vmm/*.c dom0-agent/vmm/*/*.c)) \
+	$(VMM_TESTS)/fake_zone.c
+VMM_TEST_LIBRARIES := -lfdt -Xlinker --wrap=ioctl
+
+$(foreach name,cpu virtio block console vsock boot,$(eval $(call unit_test,vmm-$(name),\
+	$(VMM_TESTS)/test_$(name).c $(VMM_UNDER_TEST),$(VMM_TEST_LIBRARIES))))
+$(eval $(call unit_test,vmm-session,$(VMM_TESTS)/test_session.c $(VMM_UNDER_TEST),\
+	$(VMM_TEST_LIBRARIES) -Xlinker --wrap=_exit))
+$(foreach name,zone_log tree jail blank_disk,$(eval $(call unit_test,vmm-$(name),\
+	$(VMM_TESTS)/test_$(name).c,-lseccomp)))

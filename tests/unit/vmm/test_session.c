@@ -1,0 +1,411 @@
+/* The session, between a scripted init on one side and the agent's own library on the other. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "fake_zone.h"
+#include "lib/file.h"
+#include "lib/vmm_start.h"
+#include "lib/watch.h"
+#include "vmm/session/client.h"
+#include "vmm/session/control.h"
+#include "vmm/session/orders.h"
+
+#define MAIN ALCOVE_MAIN_PROCESS
+#define STDOUT_PORT ALCOVE_INIT_STREAM_PORT(MAIN, 1)
+#define SESSION_TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+
+/* Runs a statement that must end the session. */
+#define ASSERT_ENDS(statement, wanted_reason, wanted_code)                                         \
+	do {                                                                                       \
+		if (!setjmp(exited)) {                                                             \
+			statement;                                                                 \
+			fail_msg("the session went on");                                           \
+		}                                                                                  \
+		assert_true(vmm_read_exit(folder, &record));                                       \
+		assert_int_equal(record.reason, wanted_reason);                                    \
+		assert_int_equal(record.code, wanted_code);                                        \
+	} while (0)
+
+static struct session session;
+static struct vcpus vcpus;
+static struct vmm_exit record;
+static struct vmm_reply reply;
+static struct stream_frame frame;
+static char folder_path[32];
+static int folder;
+static int launch_answer;
+static jmp_buf exited;
+
+_Noreturn void __wrap__exit(int status);
+
+void __wrap__exit(int status)
+{
+	assert_int_equal(status, 0);
+	longjmp(exited, 1);
+}
+
+static int setup(void **state)
+{
+	int answer[2];
+
+	fake_zone_setup(state);
+	fake_vsock_open();
+	memcpy(folder_path, "/tmp/alcove-XXXXXX", sizeof("/tmp/alcove-XXXXXX"));
+	folder = open(mkdtemp(folder_path), O_DIRECTORY);
+	socketpair(AF_UNIX, SOCK_SEQPACKET, 0, answer);
+	launch_answer = answer[0];
+	vcpus = (struct vcpus){.machine = &zone.machine, .count = 2};
+	session = (struct session){
+		.machine = &zone.machine,
+		.vcpus = &vcpus,
+		.exit_fd = openat(folder, VMM_EXIT_NAME, O_CREAT | O_WRONLY, 0600),
+		.listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0),
+		.launch_answer = answer[1],
+	};
+	struct sockaddr_un address = vmm_socket_address(folder);
+
+	assert_int_equal(bind(session.listener, (struct sockaddr *)&address, sizeof(address)), 0);
+	listen(session.listener, 8);
+	control_open(&session);
+	orders_open(&session);
+	return !process_start(&session, fake_file("\1true", 6), &zone.error);
+}
+
+static int teardown(void **state)
+{
+	if (!setjmp(exited))
+		session_end(&session, VMM_REASON_DESTROYED, 0, "");
+	byte_queue_clear(&session.reports);
+	byte_queue_clear(&session.held_orders);
+	watch_close(&session.listener);
+	file_remove_directory(AT_FDCWD, folder_path, &zone.error);
+	return fake_zone_teardown(state);
+}
+
+static void run_main_loop(void)
+{
+	struct watch_batch batch;
+
+	do {
+		watch_wait(&batch, 0);
+		watch_dispatch(&batch);
+		session_tick(&session);
+	} while (batch.count > 0);
+}
+
+static void send_packet(uint32_t port, uint16_t operation, const void *bytes, uint32_t length)
+{
+	struct virtio_vsock_hdr header = {
+		.dst_port = port, .op = operation, .len = length, .buf_alloc = 1 << 18};
+
+	if (fake_vsock_send(header, bytes) < 0)
+		session_fail(&session, &zone.error);
+}
+
+static void connect_port(uint32_t port)
+{
+	send_packet(port, VIRTIO_VSOCK_OP_REQUEST, NULL, 0);
+	assert_int_equal(fake_vsock_receive()->op, VIRTIO_VSOCK_OP_RESPONSE);
+}
+
+/* In two packets, as a stream may cut it. */
+static void report(uint32_t type, uint32_t process, const void *payload, uint32_t length)
+{
+	struct alcove_init_header header = {type, process, length};
+
+	send_packet(ALCOVE_INIT_CONTROL_PORT, VIRTIO_VSOCK_OP_RW, &header, sizeof(header));
+	send_packet(ALCOVE_INIT_CONTROL_PORT, VIRTIO_VSOCK_OP_RW, payload, length);
+}
+
+static void report_ending(uint32_t process, uint32_t code, uint32_t flags)
+{
+	report(ALCOVE_REPORT_ENDED, process, &(struct alcove_ending){code, flags},
+	       sizeof(struct alcove_ending));
+}
+
+/* Takes the order at the front of the bytes, and returns what follows it. */
+static const char *assert_order(const void *bytes, uint32_t type, uint32_t process)
+{
+	struct alcove_init_header header;
+
+	memcpy(&header, bytes, sizeof(header));
+	assert_int_equal(header.type, type);
+	assert_int_equal(header.process, process);
+	return (const char *)bytes + sizeof(header) + header.length;
+}
+
+static void boot(void)
+{
+	connect_port(ALCOVE_INIT_CONTROL_PORT);
+	report(ALCOVE_REPORT_READY, 0, &(uint32_t){ALCOVE_INIT_VERSION}, 4);
+	assert_order(assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_WAKE, 0),
+		     ALCOVE_ORDER_CREATE, MAIN);
+	connect_port(STDOUT_PORT);
+	report(ALCOVE_REPORT_STARTED, MAIN, NULL, 0);
+	assert_int_equal(vmm_receive(launch_answer, 0, &reply, &zone.error), 0);
+}
+
+static int ask(struct vmm_request request, int stream, const struct spec *spec)
+{
+	int answer = vmm_send(folder, &request, stream, spec, &zone.error);
+
+	run_main_loop();
+	return vmm_receive(answer, 0, &reply, &zone.error);
+}
+
+static int open_client(enum vmm_verb verb, uint32_t flags)
+{
+	struct spec spec = {.bytes = "\1ls", .length = 4};
+	int pair[2];
+
+	skip_unless_root("enlarge a socket's buffer");
+	assert_int_equal(vmm_stream_pair(pair, &zone.error), 0);
+	assert_int_equal(ask((struct vmm_request){.verb = verb, .flags = flags}, pair[0], &spec),
+			 0);
+	close(pair[0]);
+	return pair[1];
+}
+
+/* Reads to the exit, which goes in record. Returns the bytes of output. */
+static size_t read_to_exit(int client)
+{
+	size_t total = 0;
+
+	while (stream_receive(client, &frame) == 1 && frame.header.type == STREAM_STDOUT)
+		total += frame.header.length;
+	assert_int_equal(frame.header.type, STREAM_EXIT);
+	memcpy(&record, frame.payload, sizeof(record));
+	assert_int_equal(stream_receive(client, &frame), 0);
+	return total;
+}
+
+/* Writes as Linux would, until the window closes. */
+static size_t write_until_blocked(size_t packet_bytes)
+{
+	const struct vsock_connection *stream = &process_find(&session, MAIN)->streams[1];
+	size_t total = 0;
+
+	for (; stream->received - stream->consumed + packet_bytes <= VSOCK_WINDOW_BYTES;
+	     total += packet_bytes) {
+		assert_true(total < 2 << 20);
+		send_packet(STDOUT_PORT, VIRTIO_VSOCK_OP_RW, frame.payload, packet_bytes);
+	}
+	return total;
+}
+
+TEST(a_stalled_client_stops_the_writer_yet_loses_nothing_and_delays_no_exit)
+{
+	boot();
+	int client = open_client(VMM_ATTACH, 0);
+	size_t written = write_until_blocked(16);
+
+	assert_int_equal(ask((struct vmm_request){.verb = VMM_STATUS}, -1, NULL), 0);
+	report(ALCOVE_REPORT_DIED, MAIN, NULL, 0);
+	for (int i = 0; i < 16; i++, written += 65536)
+		send_packet(STDOUT_PORT, VIRTIO_VSOCK_OP_RW, frame.payload, 65536);
+	ASSERT_ENDS(report_ending(MAIN, 42, 0), VMM_REASON_EXITED, 42);
+	assert_int_equal(read_to_exit(client), written);
+	assert_int_equal(record.code, 42);
+}
+
+TEST(output_resumes_when_a_client_catches_up_or_leaves)
+{
+	boot();
+	int client = open_client(VMM_ATTACH, 0);
+
+	write_until_blocked(4096);
+	while (recv(client, &frame, sizeof(frame), MSG_DONTWAIT) > 0)
+		continue;
+	run_main_loop();
+	assert_int_not_equal(write_until_blocked(4096), 0);
+	close(client);
+	run_main_loop();
+	assert_int_equal(process_find(&session, MAIN)->held[1].length, 0);
+}
+
+TEST(input_is_read_only_as_fast_as_the_zone_takes_it)
+{
+	boot();
+	int client = open_client(VMM_ATTACH, VMM_STDIN | VMM_STDIN_ONCE);
+	size_t sent = 0;
+	size_t arrived = 0;
+	const struct virtio_vsock_hdr *packet;
+
+	for (; sent < 200000; sent += 1000) {
+		stream_send(client, STREAM_STDIN, frame.payload, 1000);
+		run_main_loop();
+	}
+	assert_in_range(process_find(&session, MAIN)->streams[0].outgoing.length, 1, 140000);
+	close(client);
+	connect_port(ALCOVE_INIT_STREAM_PORT(MAIN, 0));
+	run_main_loop();
+	while ((packet = fake_vsock_receive())->op == VIRTIO_VSOCK_OP_RW)
+		arrived += packet->len;
+	assert_int_equal(arrived, sent);
+	assert_int_equal(packet->op, VIRTIO_VSOCK_OP_SHUTDOWN);
+}
+
+TEST(a_client_that_sends_rubbish_is_dropped)
+{
+	boot();
+	int client = open_client(VMM_ATTACH, 0);
+
+	assert_int_equal(write(client, "GET / HTTP/1.1\r\n", 16), 16);
+	run_main_loop();
+	assert_int_equal(stream_receive(client, &frame), 0);
+}
+
+TEST(an_exec_ends_alone_or_with_the_zone)
+{
+	struct alcove_failure failure = {127, "no\033such"};
+
+	boot();
+	int first = open_client(VMM_EXEC, 0);
+
+	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_EXEC, reply.process);
+	report(ALCOVE_REPORT_FAILED, reply.process, &failure, sizeof(failure));
+	read_to_exit(first);
+	assert_int_equal(record.code, 127);
+	assert_string_equal(record.text, "no?such");
+	int second = open_client(VMM_EXEC, 0);
+
+	ASSERT_ENDS(report_ending(MAIN, 0, 0), VMM_REASON_EXITED, 0);
+	read_to_exit(second);
+	assert_int_equal(record.code, 137);
+}
+
+TEST(requests_are_checked)
+{
+	struct vmm_request signal = {.verb = VMM_SIGNAL, .process = MAIN, .signal = SIGTERM};
+
+	boot();
+	assert_int_equal(ask(signal, -1, NULL), 0);
+	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_SIGNAL, MAIN);
+	signal.signal = 65;
+	assert_int_equal(ask(signal, -1, NULL), -1);
+	signal.process = 9;
+	assert_int_equal(ask(signal, -1, NULL), -1);
+	assert_int_equal(zone.error.code, ENOENT);
+	assert_int_equal(ask((struct vmm_request){.verb = VMM_ATTACH}, -1, NULL), -1);
+	assert_int_equal(ask((struct vmm_request){.verb = VMM_EXEC}, -1, NULL), -1);
+	assert_int_equal(ask((struct vmm_request){.verb = 99}, -1, NULL), -1);
+	assert_int_equal(zone.error.code, ENOSYS);
+}
+
+TEST(a_pause_recalls_each_vcpu_and_its_end_corrects_the_clock)
+{
+	boot();
+	ask((struct vmm_request){.verb = VMM_PAUSE}, -1, NULL);
+	assert_int_equal(reply.state, VMM_STATE_PAUSED);
+	assert_int_equal(zone.recalls, 2);
+	assert_int_equal(ask((struct vmm_request){.verb = VMM_USAGE}, -1, NULL), 0);
+	ask((struct vmm_request){.verb = VMM_UNPAUSE}, -1, NULL);
+	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_WAKE, 0);
+}
+
+TEST(usage_is_answered_even_if_init_is_silent)
+{
+	boot();
+	int answer =
+		vmm_send(folder, &(struct vmm_request){.verb = VMM_USAGE}, -1, NULL, &zone.error);
+
+	run_main_loop();
+	assert_in_range(session_timeout_ms(&session), 0, 500);
+	session.usage_deadline_ms = 1;
+	run_main_loop();
+	assert_int_equal(vmm_receive(answer, 0, &reply, &zone.error), 0);
+	assert_int_equal(session_timeout_ms(&session), -1);
+}
+
+TEST(a_silent_init_fails_the_boot)
+{
+	session.boot_deadline_ms = 1;
+	ASSERT_ENDS(run_main_loop(), VMM_REASON_BOOT_FAILED, 125);
+	assert_int_equal(vmm_receive(launch_answer, 0, &reply, &zone.error), -1);
+	assert_contains(zone.error.message, "did not answer in time");
+}
+
+TEST(rubbish_before_the_start_fails_the_boot)
+{
+	connect_port(ALCOVE_INIT_CONTROL_PORT);
+	ASSERT_ENDS(report(ALCOVE_REPORT_STARTED, MAIN, NULL, 0), VMM_REASON_BOOT_FAILED, 125);
+}
+
+static void assert_rubbish(uint32_t type, uint32_t process, uint32_t first_word, uint32_t length)
+{
+	struct alcove_failure payload = {.code = first_word};
+
+	teardown(NULL);
+	setup(NULL);
+	boot();
+	ASSERT_ENDS(report(type, process, &payload, length), VMM_REASON_PANIC, 125);
+	assert_contains(record.text, "malformed report");
+}
+
+TEST(rubbish_after_the_start_is_a_crash)
+{
+	assert_rubbish(0, 0, 0, 0);
+	assert_rubbish(UINT32_MAX, 0, 0, 0);
+	assert_rubbish(ALCOVE_REPORT_READY, 0, ALCOVE_INIT_VERSION, 4);
+	assert_rubbish(ALCOVE_REPORT_ENDED, MAIN, 0, 9);
+	assert_rubbish(ALCOVE_REPORT_ENDED, MAIN + 1, 0, 8);
+	assert_rubbish(ALCOVE_REPORT_ENDED, MAIN, 256, 8);
+	assert_rubbish(ALCOVE_REPORT_FAILED, MAIN, 0, sizeof(struct alcove_failure));
+}
+
+TEST(a_log_that_cannot_be_written_is_a_full_disk)
+{
+	static struct zone_log_writer log;
+	int full = open("/dev/full", O_RDWR);
+
+	zone_log_resume(&log, (int[]){full, full}, 1 << 20, &zone.error);
+	session.log = &log;
+	boot();
+	ASSERT_ENDS(send_packet(STDOUT_PORT, VIRTIO_VSOCK_OP_RW, "x", 1), VMM_REASON_DISK_FULL,
+		    125);
+}
+
+TEST(a_dry_pool_is_the_hosts_doing)
+{
+	ASSERT_ENDS(session_fail(&session, &(struct error){.code = EFAULT}), VMM_REASON_HOST_MEMORY,
+		    137);
+}
+
+TEST(the_agent_believes_no_malformed_reply)
+{
+	struct vmm_reply forged = {.version = VMM_PROTOCOL_VERSION, .state = 9};
+
+	assert_int_equal(vmm_receive(launch_answer, 0, &reply, &zone.error), -1);
+	assert_int_equal(zone.error.code, ETIMEDOUT);
+	send(session.launch_answer, &forged, sizeof(forged), 0);
+	assert_int_equal(vmm_receive(launch_answer, 0, &reply, &zone.error), -1);
+	assert_int_equal(zone.error.code, EPROTO);
+	assert_false(vmm_exit_validate(&(struct vmm_exit){.version = 1, .reason = 10}));
+	assert_false(vmm_exit_validate(&(struct vmm_exit){.version = 1, .reason = 1, .code = 256}));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		SESSION_TEST(
+			a_stalled_client_stops_the_writer_yet_loses_nothing_and_delays_no_exit),
+		SESSION_TEST(output_resumes_when_a_client_catches_up_or_leaves),
+		SESSION_TEST(input_is_read_only_as_fast_as_the_zone_takes_it),
+		SESSION_TEST(a_client_that_sends_rubbish_is_dropped),
+		SESSION_TEST(an_exec_ends_alone_or_with_the_zone),
+		SESSION_TEST(requests_are_checked),
+		SESSION_TEST(a_pause_recalls_each_vcpu_and_its_end_corrects_the_clock),
+		SESSION_TEST(usage_is_answered_even_if_init_is_silent),
+		SESSION_TEST(a_silent_init_fails_the_boot),
+		SESSION_TEST(rubbish_before_the_start_fails_the_boot),
+		SESSION_TEST(rubbish_after_the_start_is_a_crash),
+		SESSION_TEST(a_log_that_cannot_be_written_is_a_full_disk),
+		SESSION_TEST(a_dry_pool_is_the_hosts_doing),
+		SESSION_TEST(the_agent_believes_no_malformed_reply),
+	};
+
+	return watch_setup() < 0 || cmocka_run_group_tests(tests, NULL, NULL);
+}
