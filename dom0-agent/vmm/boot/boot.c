@@ -35,6 +35,8 @@ static const char command_line[] =
 	"quiet console=hvc0 earlyprintk=serial 8250.nr_uarts=0 "
 	/* A triple fault is how the VMM learns of a panic. */
 	"oops=panic panic=-1 reboot=t "
+	/* With one CPU, Linux would patch out 8,000 lock prefixes, flushing the TLB for each. */
+	"noreplace-smp "
 	/* The clock's watchdog would wake an idle zone twice a second. */
 	"tsc=reliable "
 	/* Mounts and cgroups wait for grace periods, which otherwise last several ticks. */
