@@ -67,6 +67,13 @@ cJSON *json_get(const cJSON *object, const char *key)
 	return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
 }
 
+const cJSON *json_first(const cJSON *object, const char *key)
+{
+	const cJSON *member = json_get(object, key);
+
+	return member ? member->child : NULL;
+}
+
 const char *json_string(const cJSON *object, const char *key, const char *fallback)
 {
 	const cJSON *member = json_get(object, key);

@@ -25,6 +25,8 @@ cJSON *json_parse(const char *text, struct error *error);
 cJSON *json_read_file(int dir, const char *path, size_t max_bytes, struct error *error);
 
 cJSON *json_get(const cJSON *object, const char *key);
+/* The first item of the array or object under the key; the rest follow through ->next. */
+const cJSON *json_first(const cJSON *object, const char *key);
 const char *json_string(const cJSON *object, const char *key, const char *fallback);
 double json_number(const cJSON *object, const char *key, double fallback);
 int64_t json_integer(const cJSON *object, const char *key, int64_t fallback);

@@ -1,0 +1,101 @@
+#include "agent/admission.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "lib/units.h"
+
+/* Guards what follows. No other lock is taken under it. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint64_t slot_bytes[ALCOVE_MAX_ZONES]; /* 0: free */
+static uint64_t committed_bytes;
+
+int admission_check_size(struct zone_size size, const struct alcove_host_info *info,
+			 struct error *error)
+{
+	if (size.vcpus > info->cpus)
+		return error_set(error, EINVAL,
+				 "the zone asks for %g CPUs, but this host has %u; lower --cpus",
+				 size.cpus, info->cpus);
+	if (size.memory_bytes > info->pool_bytes)
+		return error_set(
+			error, EINVAL,
+			"the zone asks for %s of memory, but this host has %s for zones; lower --memory",
+			units_format_size(size.memory_bytes).text,
+			units_format_size(info->pool_bytes).text);
+	return 0;
+}
+
+static int check_room(uint64_t memory_bytes, const struct alcove_host_info *info,
+		      const struct settings *settings, struct error *error)
+{
+	uint64_t limit_bytes = (uint64_t)((double)info->pool_bytes * settings->memory_overcommit);
+
+	if (info->pool_free_bytes < settings->memory_reserve_bytes)
+		return error_set(
+			error, ENOMEM,
+			"the host is full: %s of memory is free, and a start needs %s; stop a zone, or lower memory_reserve in " SETTINGS_PATH,
+			units_format_size(info->pool_free_bytes).text,
+			units_format_size(settings->memory_reserve_bytes).text);
+	if (committed_bytes + memory_bytes > limit_bytes)
+		return error_set(
+			error, ENOMEM,
+			"the host is full: running zones are promised %s of the %s allowed, and this one asks for %s; stop a zone, lower --memory, or raise memory_overcommit in " SETTINGS_PATH,
+			units_format_size(committed_bytes).text,
+			units_format_size(limit_bytes).text, units_format_size(memory_bytes).text);
+	return 0;
+}
+
+static void fill_slot(int slot, uint64_t memory_bytes)
+{
+	committed_bytes += memory_bytes - slot_bytes[slot];
+	slot_bytes[slot] = memory_bytes;
+}
+
+static int take_slot(uint64_t memory_bytes, struct error *error)
+{
+	for (int slot = 0; slot < ALCOVE_MAX_ZONES; slot++) {
+		if (!slot_bytes[slot]) {
+			fill_slot(slot, memory_bytes);
+			return slot;
+		}
+	}
+	return error_set(error, ENOMEM, "the host is full: %d zones are running; stop one",
+			 ALCOVE_MAX_ZONES);
+}
+
+int admission_enter(struct zone_size size, const struct alcove_host_info *info,
+		    const struct settings *settings, struct error *error)
+{
+	int slot = -1;
+
+	if (admission_check_size(size, info, error))
+		return -1;
+	pthread_mutex_lock(&lock);
+	if (!check_room(size.memory_bytes, info, settings, error))
+		slot = take_slot(size.memory_bytes, error);
+	pthread_mutex_unlock(&lock);
+	return slot;
+}
+
+void admission_resume(int slot, uint64_t memory_bytes)
+{
+	pthread_mutex_lock(&lock);
+	fill_slot(slot, memory_bytes);
+	pthread_mutex_unlock(&lock);
+}
+
+void admission_leave(int slot)
+{
+	admission_resume(slot, 0);
+}
+
+uint64_t admission_committed_bytes(void)
+{
+	pthread_mutex_lock(&lock);
+
+	uint64_t bytes = committed_bytes;
+
+	pthread_mutex_unlock(&lock);
+	return bytes;
+}

@@ -1,0 +1,27 @@
+/* Decides whether the host has room for a run, and gives each run a slot, and so a uid, of its own.
+ */
+#ifndef ALCOVE_AGENT_ADMISSION_H
+#define ALCOVE_AGENT_ADMISSION_H
+
+#include <alcove/hypercall.h>
+
+#include "agent/config.h"
+#include "agent/settings.h"
+
+/* Refuses a size that this host could not give even when idle. */
+int admission_check_size(struct zone_size size, const struct alcove_host_info *info,
+			 struct error *error);
+
+/* Returns a slot, or fails with ENOMEM if the host is full. */
+int admission_enter(struct zone_size size, const struct alcove_host_info *info,
+		    const struct settings *settings, struct error *error);
+
+/* Counts a run that an earlier agent admitted. */
+void admission_resume(int slot, uint64_t memory_bytes);
+
+void admission_leave(int slot);
+
+/* The sum of the sizes of all runs. */
+uint64_t admission_committed_bytes(void);
+
+#endif

@@ -1,0 +1,97 @@
+/* The methods that stop, pause, await and remove zones. */
+#include <errno.h>
+#include <signal.h>
+
+#include "agent/control.h"
+#include "agent/names.h"
+#include "agent/request.h"
+#include "agent/run.h"
+#include "agent/workload.h"
+#include "lib/units.h"
+
+static int stop(struct request *request, struct zone *zone, struct error *error)
+{
+	return control_stop_politely(zone, request->params, error);
+}
+
+static int kill_main(struct request *request, struct zone *zone, struct error *error)
+{
+	int signal = names_signal(json_string(request->params, "signal", "KILL"), error);
+	bool is_stop =
+		signal == SIGKILL ||
+		signal == workload_stop_signal(zone->config, json_get(zone->image, "config"));
+	bool was_restarting = zone->status.is_restarting;
+
+	if (is_stop)
+		control_note_user_stop(zone);
+	if (is_stop && was_restarting)
+		return 0;
+	if (control_require_live(zone, error))
+		return -1;
+	if (signal == SIGKILL)
+		return control_stop(zone, SIGKILL, 0, error);
+	return control_signal(zone, ALCOVE_MAIN_PROCESS, signal, error);
+}
+
+static int pause_zone(struct request *request, struct zone *zone, struct error *error)
+{
+	(void)request;
+	return control_set_paused(zone, true, error);
+}
+
+static int unpause_zone(struct request *request, struct zone *zone, struct error *error)
+{
+	(void)request;
+	return control_set_paused(zone, false, error);
+}
+
+static int await_end(struct request *request, struct zone *zone, struct error *error)
+{
+	struct zone_status ending = zone->status;
+	bool is_awaited = json_integer(request->params, "run", ending.runs) == ending.runs;
+
+	if (is_awaited && status_is_live(&ending) &&
+	    zone_await_end(zone, request->reader.socket, -1, &ending, error))
+		return -1;
+	status_describe(&ending, request->result);
+	return 0;
+}
+
+static int remove_zone(struct request *request, struct zone *zone, struct error *error)
+{
+	int result = 0;
+
+	if (!json_is_true(request->params, "force") &&
+	    (zone->run.is_active || zone->status.is_restarting))
+		return error_set(error, EBUSY,
+				 "zone %s is %s; stop it first, or use 'alcove rm -f'", zone->name,
+				 zone->status.state == ZONE_PAUSED ? "paused" : "running");
+	zone->holds++;
+	while (!result && zone->run.is_active)
+		result = control_destroy(zone, error);
+	zone->holds--;
+	return result || zone->is_removed ? result : run_remove_zone(zone, error);
+}
+
+const struct field stop_params[] = {
+	ZONE_PARAM,
+	{"signal", FIELD_STRING, .check = config_check_signal},
+	{"timeout", FIELD_INTEGER, .min = -1, .max = CONFIG_MAX_STOP_SECONDS},
+	{0},
+};
+
+static const struct field kill_params[] = {
+	ZONE_PARAM, {"signal", FIELD_STRING, .check = config_check_signal}, {0}};
+static const struct field wait_params[] = {
+	ZONE_PARAM, {"run", FIELD_INTEGER, .max = UNITS_MAX}, {0}};
+static const struct field remove_params[] = {ZONE_PARAM, {"force", .type = FIELD_BOOL}, {0}};
+
+const struct method lifecycle_methods[] = {
+	{"stop", stop_params, .call_on = stop},
+	{"kill", kill_params, .call_on = kill_main},
+	{"pause", zone_params, .call_on = pause_zone},
+	{"unpause", zone_params, .call_on = unpause_zone},
+	{"wait", wait_params, .call_on = await_end},
+	{"remove", remove_params, .call_on = remove_zone},
+	{0},
+};

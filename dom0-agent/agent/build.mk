@@ -1,0 +1,1 @@
+$(eval $(call program,alcove-agent,$(wildcard dom0-agent/agent/*.c),-lcjson -pthread))

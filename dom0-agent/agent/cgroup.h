@@ -1,0 +1,22 @@
+/* One cgroup per running VMM, named after its zone's id. Its vCPUs are threads in it. */
+#ifndef ALCOVE_AGENT_CGROUP_H
+#define ALCOVE_AGENT_CGROUP_H
+
+#include "agent/config.h"
+
+#define CGROUP_FOLDER "/sys/fs/cgroup/alcove"
+
+int cgroup_prepare_host(struct error *error);
+
+/* Returns the new cgroup's folder. It starts with whole CPUs, so that a fraction slows no boot. */
+int cgroup_create(const char *id, struct zone_size size, struct error *error);
+
+int cgroup_limit_cpus(const char *id, double cpus, struct error *error);
+
+/* Returns 0 if the cgroup is gone. */
+int64_t cgroup_cpu_usage_us(const char *id);
+
+/* Kills whatever is still in it. One that is already gone is no error. */
+int cgroup_remove(const char *id, struct error *error);
+
+#endif

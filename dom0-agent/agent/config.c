@@ -1,0 +1,254 @@
+#include "agent/config.h"
+
+#include <alcove/hypercall.h>
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <limits.h>
+#include <string.h>
+
+#include "agent/names.h"
+#include "lib/blank_disk.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+#define DEFAULT_MEMORY_BYTES (512 * MIB)
+#define MIN_MEMORY_BYTES (6 * MIB) /* Docker's; a zone needs more than that to boot */
+#define MAX_DNS_NAME_LENGTH 253
+#define MAX_PIDS (1 << 22)
+
+static int check_word(const char *word, size_t max_length, struct error *error)
+{
+	size_t length = 0;
+
+	while (isalnum((unsigned char)word[length]) ||
+	       (length && word[length] && strchr("_.-", word[length])))
+		length++;
+	if (!length || word[length] || length > max_length)
+		return error_set(
+			error, EINVAL,
+			"'%.140s' must be a letter or digit, then letters, digits, '_', '.' or '-', at most %zu in all",
+			word, max_length);
+	return 0;
+}
+
+static int check_name(const char *name, struct error *error)
+{
+	return check_word(name, CONFIG_MAX_NAME_LENGTH, error);
+}
+
+static int check_hostname(const char *name, struct error *error)
+{
+	return check_word(name, HOST_NAME_MAX, error);
+}
+
+/* It becomes an argument of alcove-image. */
+int config_check_image(const char *name, struct error *error)
+{
+	if (!*name || *name == '-')
+		return error_set(error, EINVAL, "'%.64s' is not an image's name", name);
+	return 0;
+}
+
+int config_check_variable(const char *variable, struct error *error)
+{
+	if (*variable == '=' || !strchr(variable, '='))
+		return error_set(error, EINVAL, "'%.64s' is not NAME=VALUE", variable);
+	return 0;
+}
+
+int config_check_workdir(const char *path, struct error *error)
+{
+	if (*path && *path != '/')
+		return error_set(error, EINVAL, "'%.200s' must be an absolute path", path);
+	return 0;
+}
+
+static int check_absolute(const char *path, struct error *error)
+{
+	if (*path != '/' || !path[1] || path[1] == ':')
+		return error_set(error, EINVAL, "'%.200s' must be an absolute path below /", path);
+	return 0;
+}
+
+int config_check_signal(const char *name, struct error *error)
+{
+	return names_signal(name, error) < 0 ? -1 : 0;
+}
+
+static int check_capability(const char *name, struct error *error)
+{
+	return names_capability(name, error) ? 0 : -1;
+}
+
+static int check_sysctl(const char *name, struct error *error)
+{
+	if (!isalpha((unsigned char)*name) || strchr(name, '=') || strstr(name, ".."))
+		return error_set(error, EINVAL, "'%.64s' is not a name like net.core.somaxconn",
+				 name);
+	return 0;
+}
+
+char *config_hosts_line(const char *entry, struct error *error)
+{
+	size_t length = strcspn(entry, strchr(entry, '=') ? "=" : ":");
+	const char *rest = entry + length + (entry[length] != '\0');
+	bool has_brackets = *rest == '[' && rest[strlen(rest) - 1] == ']';
+	scoped_memory char *name = memory_printf("%.*s", (int)length, entry);
+	scoped_memory char *address =
+		memory_printf("%.*s", (int)strlen(rest) - 2 * has_brackets, rest + has_brackets);
+	struct in6_addr parsed;
+
+	if (inet_pton(AF_INET, address, &parsed) != 1 &&
+	    inet_pton(AF_INET6, address, &parsed) != 1) {
+		error_set(error, EINVAL, "'%.300s' is not NAME:ADDRESS with an IP address", entry);
+		return NULL;
+	}
+	if (check_word(name, MAX_DNS_NAME_LENGTH, error))
+		return NULL;
+	return memory_printf("%s\t%s", address, name);
+}
+
+static int check_host(const char *entry, struct error *error)
+{
+	scoped_memory char *line = config_hosts_line(entry, error);
+
+	return line ? 0 : -1;
+}
+
+static int check_network(const char *mode, struct error *error)
+{
+	if (strcmp(mode, "none") != 0)
+		return error_set(error, ENOTSUP,
+				 "zones have no network yet; the only mode is 'none'");
+	return 0;
+}
+
+static int check_isolation(const char *level, struct error *error)
+{
+	if (strcmp(level, "shared") != 0)
+		return error_set(
+			error, ENOTSUP,
+			"zones cannot have cores of their own yet; the only level is 'shared'");
+	return 0;
+}
+
+static const char *const restart_policies[] = {"no", "always", "unless-stopped", "on-failure",
+					       NULL};
+static const char *const pull_policies[] = {"missing", "always", "never", NULL};
+
+static const struct field ulimit_fields[] = {
+	{"soft", FIELD_INTEGER, .is_required = true, .min = -1, .max = UNITS_MAX},
+	{"hard", FIELD_INTEGER, .is_required = true, .min = -1, .max = UNITS_MAX},
+	{0},
+};
+
+static const struct field fields[] = {
+	{"image", FIELD_STRING, .is_required = true, .check = config_check_image},
+	{"pull", FIELD_STRING, .choices = pull_policies},
+	{"name", FIELD_STRING, .check = check_name},
+	{"labels", FIELD_STRING, .shape = FIELD_MAP},
+
+	{"entrypoint", FIELD_STRING, .shape = FIELD_LIST},
+	{"command", FIELD_STRING, .shape = FIELD_LIST},
+	{"env", FIELD_STRING, FIELD_LIST, .check = config_check_variable},
+	{"user", .type = FIELD_STRING},
+	{"workdir", FIELD_STRING, .check = config_check_workdir},
+	{"interactive", .type = FIELD_BOOL},
+	{"tty", .type = FIELD_BOOL},
+	{"init", .type = FIELD_BOOL},
+
+	{"hostname", FIELD_STRING, .check = check_hostname},
+	{"extra_hosts", FIELD_STRING, FIELD_LIST, .check = check_host},
+	{"read_only", .type = FIELD_BOOL},
+	{"tmpfs", FIELD_STRING, FIELD_LIST, .check = check_absolute},
+	{"shm_bytes", FIELD_INTEGER, .min = 1, .max = UNITS_MAX},
+	{"ulimits", FIELD_OBJECT, FIELD_MAP, .members = ulimit_fields},
+	{"sysctls", FIELD_STRING, FIELD_MAP, .check = check_sysctl},
+	{"cap_add", FIELD_STRING, FIELD_LIST, .check = check_capability},
+	{"cap_drop", FIELD_STRING, FIELD_LIST, .check = check_capability},
+	{"privileged", .type = FIELD_BOOL},
+	{"pids_limit", FIELD_INTEGER, .min = -1, .max = MAX_PIDS},
+
+	{"cpus", FIELD_NUMBER, .min = 0.01, .max = ALCOVE_MAX_VCPUS},
+	{"memory_bytes", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
+	{"disk_bytes", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
+	{"timeout_ms", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
+	{"kernel", FIELD_STRING, .check = check_absolute},
+	{"cold", .type = FIELD_BOOL},
+	{"network", FIELD_STRING, .check = check_network},
+	{"isolation", FIELD_STRING, .check = check_isolation},
+
+	{"auto_remove", .type = FIELD_BOOL},
+	{"restart", FIELD_STRING, .choices = restart_policies},
+	{"max_restarts", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
+	{"stop_signal", FIELD_STRING, .check = config_check_signal},
+	{"stop_timeout", FIELD_INTEGER, .min = -1, .max = CONFIG_MAX_STOP_SECONDS},
+	{0},
+};
+
+static int check_ulimits(const cJSON *config, struct error *error)
+{
+	for (const cJSON *limit = json_first(config, "ulimits"); limit; limit = limit->next) {
+		if (names_rlimit(limit->string, error) < 0)
+			return error_wrap(error, "ulimits");
+		/* -1, for unlimited, becomes the largest. */
+		if ((uint64_t)json_integer(limit, "soft", 0) >
+		    (uint64_t)json_integer(limit, "hard", 0))
+			return error_set(error, EINVAL,
+					 "ulimits: the soft limit of %s is above its hard limit",
+					 limit->string);
+	}
+	return 0;
+}
+
+static int check_sizes(const cJSON *config, struct error *error)
+{
+	uint64_t memory_bytes = config_size(config).memory_bytes;
+	uint64_t disk_bytes = (uint64_t)json_integer(config, "disk_bytes", BLANK_DISK_MIN_BYTES);
+
+	if (memory_bytes < MIN_MEMORY_BYTES)
+		return error_set(error, EINVAL,
+				 "%s is too little memory; give the zone 64m or more",
+				 units_format_size(memory_bytes).text);
+	if (disk_bytes < BLANK_DISK_MIN_BYTES || disk_bytes > BLANK_DISK_MAX_BYTES)
+		return error_set(error, EINVAL, "a zone's disk must be from %s to %s, not %s",
+				 units_format_size(BLANK_DISK_MIN_BYTES).text,
+				 units_format_size(BLANK_DISK_MAX_BYTES).text,
+				 units_format_size(disk_bytes).text);
+	return 0;
+}
+
+static int check_restart(const cJSON *config, struct error *error)
+{
+	const char *policy = json_string(config, "restart", "no");
+
+	if (json_is_true(config, "auto_remove") && strcmp(policy, "no") != 0)
+		return error_set(
+			error, EINVAL,
+			"a zone cannot both be removed and restart when it ends; drop --rm or --restart");
+	if (json_get(config, "max_restarts") && strcmp(policy, "on-failure") != 0)
+		return error_set(error, EINVAL, "only the restart policy on-failure takes a count");
+	return 0;
+}
+
+int config_check(const cJSON *config, struct error *error)
+{
+	if (schema_check(config, fields, error) || check_ulimits(config, error) ||
+	    check_sizes(config, error))
+		return -1;
+	return check_restart(config, error);
+}
+
+struct zone_size config_size(const cJSON *config)
+{
+	struct zone_size size = {
+		.cpus = json_number(config, "cpus", 1),
+		.memory_bytes =
+			(uint64_t)json_integer(config, "memory_bytes", DEFAULT_MEMORY_BYTES),
+	};
+
+	size.vcpus = (uint32_t)size.cpus;
+	size.vcpus += size.vcpus < size.cpus;
+	return size;
+}

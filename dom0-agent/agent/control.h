@@ -1,0 +1,39 @@
+/*
+ * What can be done to a running zone. Every function needs the zone's lock, and lets go of it while
+ * it waits, so the zone may have changed, or been removed, by the time it returns.
+ */
+#ifndef ALCOVE_AGENT_CONTROL_H
+#define ALCOVE_AGENT_CONTROL_H
+
+#include "agent/zone.h"
+
+#define CONTROL_VMM_TIMEOUT_MS 10000
+
+/* These fail with EBUSY, and say what to do about it. */
+int control_require_live(const struct zone *zone, struct error *error);
+int control_require_running(const struct zone *zone, struct error *error);
+
+/* Asks the zone's VMM. stream_fd may be -1, and spec NULL. */
+int control_call(struct zone *zone, const struct vmm_request *request, int stream_fd,
+		 const struct spec *spec, struct vmm_reply *reply, struct error *error);
+
+int control_signal(struct zone *zone, uint32_t process, int signal, struct error *error);
+
+int control_set_paused(struct zone *zone, bool is_paused, struct error *error);
+
+/* Keeps the restart policy from undoing what a user is about to do. */
+void control_note_user_stop(struct zone *zone);
+
+/*
+ * Ends the active run, if there is one: by the signal, then by SIGKILL after grace_ms (never, if
+ * that is -1), then by force if the zone does not obey. Returns once the end is recorded.
+ */
+int control_stop(struct zone *zone, int signal, int grace_ms, struct error *error);
+
+/* What "alcove stop" does, with the "signal" and "timeout" of params over the zone's own. */
+int control_stop_politely(struct zone *zone, const cJSON *params, struct error *error);
+
+/* Ends the active run by force at once. Nothing is flushed. */
+int control_destroy(struct zone *zone, struct error *error);
+
+#endif

@@ -1,0 +1,13 @@
+/* Lifecycle events, with libvirt's names and values, sent to whoever listens. */
+#ifndef ALCOVE_AGENT_EVENTS_H
+#define ALCOVE_AGENT_EVENTS_H
+
+#include "agent/zone.h"
+
+/* Never waits: a listener that has fallen too far behind is cut off. Needs the zone's lock. */
+void events_emit(const struct zone *zone, virDomainEventType type);
+
+/* Sends the greeting, then every event, and returns when the listener has left or was cut off. */
+void events_serve(int socket, const cJSON *greeting);
+
+#endif

@@ -1,0 +1,132 @@
+#include "agent/host.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "lib/api.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+
+struct host host;
+
+static int make_folder(const char *path, mode_t mode, struct error *error)
+{
+	int fd = mkdir(path, mode) && errno != EEXIST
+			 ? -1
+			 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0 || fchmod(fd, mode))
+		return error_from_errno(error, "cannot make %s", path);
+	return fd;
+}
+
+/* A POSIX lock, because no child inherits one. The descriptor stays open until the agent ends. */
+static int become_only_agent(struct error *error)
+{
+	scoped_fd int folder = make_folder(API_RUN_FOLDER, 0755, error);
+
+	if (folder < 0)
+		return -1;
+
+	int fd = openat(folder, "agent.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return error_from_errno(error, "cannot open " API_RUN_FOLDER "/agent.lock");
+	if (lockf(fd, F_TLOCK, 0))
+		return error_set(error, EBUSY, "another agent is running; stop it first");
+	return 0;
+}
+
+static int open_device(struct error *error)
+{
+	struct alcove_host_info info;
+
+	host.device_fd = open(ALCOVE_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+	if (host.device_fd < 0)
+		return error_set(error, errno,
+				 "cannot open " ALCOVE_DEVICE_PATH
+				 ": %s; boot this host on the hypervisor, and load alcove.ko",
+				 strerror(errno));
+	if (host_read_info(&info, error))
+		return -1;
+	if (info.abi_version != ALCOVE_ABI_VERSION)
+		return error_set(
+			error, EPROTO,
+			"the hypervisor has ABI %u and this agent %d; reboot into the matching one",
+			info.abi_version, ALCOVE_ABI_VERSION);
+	return 0;
+}
+
+static int open_state(struct error *error)
+{
+	scoped_fd int state = make_folder(HOST_STATE_FOLDER, 0700, error);
+
+	host.zones_fd = state < 0 ? -1 : make_folder(HOST_STATE_FOLDER "/zones", 0700, error);
+	if (host.zones_fd < 0)
+		return -1;
+	host.blanks_fd = make_folder(HOST_STATE_FOLDER "/blank-disks", 0700, error);
+	return host.blanks_fd < 0 ? -1 : 0;
+}
+
+static int identify(struct error *error)
+{
+	scoped_memory char *boot_id =
+		file_read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", BOOT_ID_BYTES, error);
+	scoped_memory char *program = realpath("/proc/self/exe", NULL);
+
+	if (!boot_id)
+		return -1;
+	if (!program)
+		return error_from_errno(error, "cannot find the agent's own program");
+	(void)snprintf(host.boot_id, sizeof(host.boot_id), "%s", boot_id);
+	host.helpers = memory_printf("%s", dirname(program));
+	return 0;
+}
+
+int host_open(struct error *error)
+{
+	if (settings_load(SETTINGS_PATH, &host.settings, error) && error->code != ENOENT)
+		return -1;
+	if (open_device(error) || become_only_agent(error) || open_state(error))
+		return -1;
+	return identify(error);
+}
+
+int host_read_info(struct alcove_host_info *info, struct error *error)
+{
+	if (ioctl(host.device_fd, ALCOVE_IOCTL_HOST_INFO, info))
+		return error_from_errno(error, "cannot ask the hypervisor about the host");
+	return 0;
+}
+
+bool host_next_zone(struct alcove_zone_info *info)
+{
+	*info = (struct alcove_zone_info){.zone = info->zone};
+	return ioctl(host.device_fd, ALCOVE_IOCTL_ZONE_NEXT, info) == 0;
+}
+
+char *host_read_log(struct error *error)
+{
+	struct alcove_host_log chunk = {0};
+	char *text = NULL;
+	size_t length = 0;
+
+	do {
+		chunk = (struct alcove_host_log){.position = chunk.position};
+		if (ioctl(host.device_fd, ALCOVE_IOCTL_HOST_LOG, &chunk)) {
+			error_from_errno(error, "cannot read the hypervisor's log");
+			free(text);
+			return NULL;
+		}
+		text = memory_resize(text, length + chunk.length + 1);
+		memcpy(text + length, chunk.text, chunk.length);
+		length += chunk.length;
+	} while (chunk.length);
+	text[length] = '\0';
+	return text;
+}

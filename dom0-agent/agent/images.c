@@ -1,0 +1,161 @@
+#include "agent/images.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "agent/image_tool.h"
+#include "agent/registry.h"
+
+/* Read from a look-up until its zone is registered, and written over a removal. */
+static pthread_rwlock_t store_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+/* Guards what follows. No other lock is taken under it. */
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t lookup_ended = PTHREAD_COND_INITIALIZER;
+static cJSON *answers;		  /* by name; they keep alcove-image off the start path */
+static struct stat answers_index; /* the store's index as it was when they were given */
+static cJSON *lookups;		  /* the names that some thread is resolving or pulling */
+
+static bool is_same_file(const struct stat *one, const struct stat *other)
+{
+	return one->st_ino == other->st_ino && one->st_size == other->st_size &&
+	       !memcmp(&one->st_ctim, &other->st_ctim, sizeof(one->st_ctim));
+}
+
+/* Returns a copy of the cached answer, or NULL. index is the store's index as it is now. */
+static cJSON *recall(const char *name, struct stat *index)
+{
+	if (stat(HOST_IMAGE_STORE "/index.json", index))
+		*index = (struct stat){0};
+	pthread_mutex_lock(&cache_lock);
+	if (!answers || !is_same_file(index, &answers_index)) {
+		cJSON_Delete(answers);
+		answers = cJSON_CreateObject();
+		answers_index = *index;
+	}
+
+	cJSON *answer = cJSON_Duplicate(json_get(answers, name), true);
+
+	pthread_mutex_unlock(&cache_lock);
+	return answer;
+}
+
+static void remember(const char *name, const struct stat *index, const cJSON *answer)
+{
+	pthread_mutex_lock(&cache_lock);
+	if (is_same_file(index, &answers_index))
+		json_set(answers, name, cJSON_Duplicate(answer, true));
+	pthread_mutex_unlock(&cache_lock);
+}
+
+/* Many runs of one image take turns, so that the first one's look-up or pull serves them all. */
+static void begin_lookup(const char *name)
+{
+	pthread_mutex_lock(&cache_lock);
+	if (!lookups)
+		lookups = cJSON_CreateObject();
+	while (json_get(lookups, name))
+		pthread_cond_wait(&lookup_ended, &cache_lock);
+	json_set_bool(lookups, name, true);
+	pthread_mutex_unlock(&cache_lock);
+}
+
+static void end_lookup(const char *name)
+{
+	pthread_mutex_lock(&cache_lock);
+	cJSON_DeleteItemFromObjectCaseSensitive(lookups, name);
+	pthread_cond_broadcast(&lookup_ended);
+	pthread_mutex_unlock(&cache_lock);
+}
+
+static cJSON *run_on(const char *verb, const char *name, int client_fd, struct error *error)
+{
+	scoped_json cJSON *words = cJSON_CreateStringArray((const char *[]){verb, name}, 2);
+
+	return image_tool_run(words, -1, client_fd, error);
+}
+
+/* Keeps the store's lock if it succeeds. */
+static cJSON *resolve(const char *name, struct error *error)
+{
+	struct stat index;
+
+	pthread_rwlock_rdlock(&store_lock);
+
+	cJSON *answer = recall(name, &index);
+
+	if (answer)
+		return answer;
+	answer = run_on("resolve", name, -1, error);
+	if (answer)
+		remember(name, &index, answer);
+	else
+		images_release();
+	return answer;
+}
+
+static cJSON *resolve_or_pull(const char *name, const char *policy, int client_fd,
+			      struct error *error)
+{
+	bool is_always = !strcmp(policy, "always");
+	cJSON *answer = is_always ? NULL : resolve(name, error);
+
+	if (answer || (!is_always && (error->code != ESRCH || !strcmp(policy, "never"))))
+		return answer;
+
+	scoped_json cJSON *pulled = run_on("pull", name, client_fd, error);
+
+	if (pulled)
+		return resolve(name, error);
+	if (is_always)
+		error_wrap(error, "cannot pull '%s'", name);
+	else
+		error_set(
+			error, ESRCH,
+			"no such image: '%s'; add it with 'alcove image load', since it cannot be pulled: %s",
+			name, error->message);
+	return NULL;
+}
+
+cJSON *images_acquire(const char *name, const char *pull_policy, int client_fd, struct error *error)
+{
+	begin_lookup(name);
+
+	cJSON *answer = resolve_or_pull(name, pull_policy, client_fd, error);
+
+	end_lookup(name);
+	return answer;
+}
+
+void images_release(void)
+{
+	pthread_rwlock_unlock(&store_lock);
+}
+
+static void add_keeps(cJSON *words)
+{
+	scoped_zone_list struct zone_list list = registry_list();
+	scoped_json cJSON *kept = cJSON_CreateObject();
+
+	for (size_t i = 0; i < list.count; i++) {
+		const char *digest = json_string(list.items[i].zone->image, "digest", "");
+
+		if (json_get(kept, digest))
+			continue;
+		json_set_bool(kept, digest, true);
+		json_append_string(words, "--keep");
+		json_append_string(words, digest);
+	}
+}
+
+cJSON *images_remove(cJSON *words, struct error *error)
+{
+	pthread_rwlock_wrlock(&store_lock);
+	add_keeps(words);
+
+	cJSON *result = image_tool_run(words, -1, -1, error);
+
+	pthread_rwlock_unlock(&store_lock);
+	return result;
+}

@@ -1,0 +1,121 @@
+#include "agent/launch.h"
+
+#include <err.h>
+#include <fcntl.h>
+
+#include "agent/admission.h"
+#include "agent/cgroup.h"
+#include "agent/label.h"
+#include "agent/store.h"
+#include "agent/workload.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+/* Not the zone's own size or kernel: files must come out of a zone that those cannot boot. */
+static const struct zone_size errand_size = {.cpus = 1, .vcpus = 1, .memory_bytes = 128 * MIB};
+
+/* Without blocking, since a path that a client gave may name a FIFO. */
+static int open_file(int folder, const char *path, int flags, struct error *error)
+{
+	int fd = openat(folder, path, flags | O_NONBLOCK | O_CLOEXEC);
+
+	return fd < 0 ? error_from_errno(error, "cannot open %s", path) : fd;
+}
+
+static int open_files(const struct zone *zone, bool is_errand, struct vmm_launch *vmm,
+		      struct error *error)
+{
+	const char *kernel = is_errand ? NULL : json_string(zone->config, "kernel", NULL);
+
+	vmm->folder_fd = store_open_folder(zone, error);
+	if (vmm->folder_fd < 0)
+		return -1;
+	vmm->image_fd = open_file(AT_FDCWD, json_string(zone->image, "disk", ""), O_RDONLY, error);
+	if (vmm->image_fd < 0)
+		return error_wrap(error, "the zone's image");
+	vmm->disk_fd = open_file(vmm->folder_fd, STORE_DISK_NAME, O_RDWR, error);
+	if (vmm->disk_fd < 0)
+		return -1;
+	vmm->kernel_fd = kernel ? open_file(AT_FDCWD, kernel, O_RDONLY, error) : -1;
+	return kernel && vmm->kernel_fd < 0 ? error_wrap(error, "the zone's kernel") : 0;
+}
+
+static void close_files(const struct vmm_launch *vmm)
+{
+	scope_close(&vmm->folder_fd);
+	scope_close(&vmm->image_fd);
+	scope_close(&vmm->disk_fd);
+	scope_close(&vmm->kernel_fd);
+	scope_close(&vmm->cgroup_fd);
+}
+
+static void describe_work(const struct zone *zone, const struct launch *launch,
+			  struct vmm_launch *vmm, struct spec *spec)
+{
+	vmm->spec = spec;
+	if (launch->is_errand) {
+		vmm->flags = VMM_UNRECORDED;
+		workload_idle_spec(zone->config, spec);
+		return;
+	}
+	if (json_is_true(zone->config, "interactive"))
+		vmm->flags = VMM_STDIN | (launch->ends_input ? VMM_STDIN_ONCE : 0);
+	if (json_is_true(zone->config, "auto_remove"))
+		vmm->flags |= VMM_DISPOSABLE;
+	vmm->timeout_ms = (uint64_t)json_integer(zone->config, "timeout_ms", 0);
+	workload_main_spec(zone->config, json_get(zone->image, "config"), launch->window, spec);
+}
+
+static int launch_admitted(const struct zone *zone, const struct launch *launch,
+			   struct zone_size size, int slot, struct vmm_process *process,
+			   struct error *error)
+{
+	struct label_text label = label_format(zone->id, slot, launch->is_errand);
+	scoped_spec struct spec spec = {0};
+	__attribute__((cleanup(close_files))) struct vmm_launch vmm = {
+		.helpers = host.helpers,
+		.label = label.text,
+		.device_fd = host.device_fd,
+		.folder_fd = -1,
+		.cgroup_fd = cgroup_create(zone->id, size, error),
+		.kernel_fd = -1,
+		.image_fd = -1,
+		.disk_fd = -1,
+		.stream_fd = launch->stream_fd,
+		.uid = host.settings.first_uid + (uid_t)slot,
+		.vcpus = size.vcpus,
+		.memory_bytes = size.memory_bytes,
+		.log_bytes = host.settings.log_bytes,
+	};
+
+	if (vmm.cgroup_fd < 0 || open_files(zone, launch->is_errand, &vmm, error))
+		return -1;
+	describe_work(zone, launch, &vmm, &spec);
+	return vmm_launch(&vmm, process, error);
+}
+
+int launch_vmm(const struct zone *zone, const struct launch *launch, struct vmm_process *process,
+	       struct error *error)
+{
+	struct zone_size size = launch->is_errand ? errand_size : config_size(zone->config);
+	struct alcove_host_info info;
+
+	if (host_read_info(&info, error))
+		return -1;
+
+	int slot = admission_enter(size, &info, &host.settings, error);
+
+	if (slot < 0 || !launch_admitted(zone, launch, size, slot, process, error))
+		return slot;
+	launch_clean_up(zone, slot);
+	return -1;
+}
+
+void launch_clean_up(const struct zone *zone, int slot)
+{
+	struct error error;
+
+	if (cgroup_remove(zone->id, &error))
+		warnx("%s", error.message);
+	admission_leave(slot);
+}

@@ -1,0 +1,71 @@
+/* alcove-agent: keeps the zones of this host, and serves the API. */
+#include <err.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "agent/cgroup.h"
+#include "agent/host.h"
+#include "agent/reaper.h"
+#include "agent/recovery.h"
+#include "agent/server.h"
+#include "lib/api.h"
+#include "lib/scope.h"
+
+static const char usage[] =
+	"Usage: alcove-agent [--check-settings FILE]\n"
+	"\n"
+	"Runs in the foreground and logs to stderr. Zones go on running when it stops.\n"
+	"With --check-settings, prints what it would make of a settings file, and exits.\n";
+
+static int check_settings(const char *path)
+{
+	struct settings settings;
+	struct error error;
+
+	if (settings_load(path, &settings, &error))
+		errx(EXIT_FAILURE, "%s", error.message);
+
+	scoped_json cJSON *description = settings_describe(&settings);
+	scoped_memory char *text = cJSON_Print(description);
+
+	return puts(text) < 0;
+}
+
+static void prepare_process(void)
+{
+	struct rlimit files;
+
+	/* Every launch forks, and each further arena would be more to copy. */
+	mallopt(M_ARENA_MAX, 1);
+	umask(077);
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct error error;
+
+	json_abort_without_memory();
+	if (argc == 3 && !strcmp(argv[1], "--check-settings"))
+		return check_settings(argv[2]);
+	if (argc > 1) {
+		bool is_asked = !strcmp(argv[1], "--help");
+
+		return fputs(usage, is_asked ? stdout : stderr) < 0 || !is_asked;
+	}
+	prepare_process();
+
+	int listener = host_open(&error) ? -1 : server_listen(&error);
+
+	if (listener < 0 || cgroup_prepare_host(&error) || reaper_start(&error) ||
+	    recovery_run(&error))
+		errx(EXIT_FAILURE, "%s", error.message);
+	warnx("version " ALCOVE_VERSION " serves " API_SOCKET_PATH);
+	server_run(listener);
+}

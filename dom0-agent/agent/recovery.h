@@ -1,0 +1,13 @@
+/* Picks up where the last agent left off, whether it was stopped, was killed or lost power. */
+#ifndef ALCOVE_AGENT_RECOVERY_H
+#define ALCOVE_AGENT_RECOVERY_H
+
+#include "lib/error.h"
+
+/*
+ * Loads the stored zones and holds them against the hypervisor's list: adopts the runs that go on,
+ * records those that ended, destroys those that no zone accounts for, and restarts by policy.
+ */
+int recovery_run(struct error *error);
+
+#endif

@@ -1,0 +1,10 @@
+/* Carries a stream over an API connection, for clients that cannot take a descriptor. */
+#ifndef ALCOVE_AGENT_RELAY_H
+#define ALCOVE_AGENT_RELAY_H
+
+#include "lib/api.h"
+
+/* Copies bytes both ways without looking at them, until the stream ends or the client leaves. */
+void relay_run(const struct api_reader *client, int stream_fd);
+
+#endif

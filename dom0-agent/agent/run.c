@@ -1,0 +1,267 @@
+#include "agent/run.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+#include "agent/cgroup.h"
+#include "agent/events.h"
+#include "agent/reaper.h"
+#include "agent/registry.h"
+#include "agent/store.h"
+#include "agent/thread.h"
+#include "lib/clock.h"
+#include "lib/scope.h"
+#include "lib/timestamp.h"
+
+#define EXIT_HOST_RESTARTED 255 /* as in Docker */
+#define FAILING_VMM_TIMEOUT_MS 10000
+
+bool run_commit_status(struct zone *zone)
+{
+	struct error error;
+
+	registry_publish(zone);
+	if (!store_save_status(zone, &error))
+		return true;
+	warnx("zone %s: %s", zone->name, error.message);
+	return false;
+}
+
+int run_remove_zone(struct zone *zone, struct error *error)
+{
+	if (store_forget(zone, error))
+		return -1;
+
+	int result = store_sweep(zone->id, error);
+
+	zone->status.is_restarting = false;
+	registry_remove(zone);
+	events_emit(zone, VIR_DOMAIN_EVENT_UNDEFINED);
+	return result;
+}
+
+void run_auto_remove(struct zone *zone)
+{
+	struct error error;
+
+	if (json_is_true(zone->config, "auto_remove") && !zone->is_removed && !zone->holds &&
+	    !zone->run.is_active && run_remove_zone(zone, &error))
+		warnx("%s", error.message);
+}
+
+static struct vmm_exit make_exit(enum vmm_reason reason, uint32_t code, const char *text)
+{
+	struct vmm_exit exit = {.reason = reason, .code = code, .realtime_ns = clock_realtime_ns()};
+
+	(void)snprintf(exit.text, sizeof(exit.text), "%.*s", VMM_TEXT_BYTES - 1, text);
+	return exit;
+}
+
+/* For a VMM that left no record. */
+static struct vmm_exit presume_exit(const struct zone *zone)
+{
+	if (strcmp(zone->status.boot_id, host.boot_id) != 0)
+		return make_exit(VMM_REASON_DESTROYED, EXIT_HOST_RESTARTED,
+				 "the host went down while the zone ran");
+	return make_exit(VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED,
+			 zone->run.is_doomed ? "" : "the zone's VMM was killed");
+}
+
+static void announce_end(const struct zone *zone)
+{
+	const struct zone_status *status = &zone->status;
+
+	if (status->message[0])
+		warnx("zone %s ended (%s): %s", zone->name, vmm_reason_name(status->reason),
+		      status->message);
+	if (status->reason == VMM_REASON_PANIC)
+		events_emit(zone, VIR_DOMAIN_EVENT_CRASHED);
+	events_emit(zone, VIR_DOMAIN_EVENT_STOPPED);
+}
+
+void run_conclude(struct zone *zone)
+{
+	struct error ignored;
+	scoped_fd int folder = store_open_folder(zone, &ignored);
+	struct vmm_exit exit;
+
+	if (!vmm_read_exit(folder, &exit))
+		exit = presume_exit(zone);
+	status_end_run(&zone->status, &exit);
+	if (!zone->holds)
+		status_plan_restart(&zone->status, zone->config);
+	registry_publish(zone);
+	announce_end(zone);
+	run_auto_remove(zone);
+	/* While the record is there, a new agent knows of a run that the status may lack. */
+	if (!zone->is_removed && run_commit_status(zone))
+		unlinkat(folder, VMM_EXIT_NAME, 0);
+	if (zone->status.is_restarting)
+		run_schedule_restart(zone);
+}
+
+/* An adopted VMM is not our child, and init reaps it. */
+static void reap(struct zone *zone)
+{
+	siginfo_t ending = {0};
+
+	waitid(P_PIDFD, (id_t)zone->run.pidfd, &ending, WEXITED);
+	if (ending.si_pid && ending.si_code != CLD_EXITED && !zone->run.is_doomed)
+		warnx("the VMM of zone %s died of signal %d", zone->name, ending.si_status);
+	close(zone->run.pidfd);
+	launch_clean_up(zone, zone->run.slot);
+	zone->run.is_active = false;
+}
+
+static void *finish(void *argument)
+{
+	scoped_zone struct zone *zone = argument;
+
+	pthread_mutex_lock(&zone->lock);
+	reap(zone);
+	if (!zone->run.is_errand)
+		run_conclude(zone);
+	zone_wake_waiters(zone);
+	return NULL;
+}
+
+int run_adopt(struct zone *zone, int pidfd, int slot, struct error *error)
+{
+	zone->run = (struct run){
+		.is_active = true, .serial = zone->run.serial + 1, .pidfd = pidfd, .slot = slot};
+	if (!reaper_watch(pidfd, finish, zone_reference(zone), error))
+		return 0;
+	zone->references--;
+	pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
+	reap(zone);
+	return -1;
+}
+
+int run_await_errands(struct zone *zone, int client_fd, struct error *error)
+{
+	while (zone->run.is_active && zone->run.is_errand)
+		if (zone_await_end(zone, client_fd, -1, NULL, error))
+			return -1;
+	return zone->is_removed ? error_set(error, ESRCH, "zone %s was removed", zone->name) : 0;
+}
+
+int run_begin(struct zone *zone, const struct launch *launch, struct error *error)
+{
+	struct vmm_process process;
+	int slot = launch_vmm(zone, launch, &process, error);
+	scoped_fd int answer = slot < 0 ? -1 : process.answer;
+
+	if (slot < 0 || run_adopt(zone, process.pidfd, slot, error))
+		return -1;
+	zone->run.is_errand = launch->is_errand;
+	if (!launch->is_errand) {
+		status_begin_run(&zone->status, host.boot_id, timestamp_now());
+		zone->status.vmm_pid = process.pid;
+		run_commit_status(zone);
+		events_emit(zone, VIR_DOMAIN_EVENT_STARTED);
+	}
+	return take_fd(&answer);
+}
+
+/* The status has a better account of a failed start than a VMM that only closed its socket. */
+static int explain_failure(struct zone *zone, uint64_t serial, int *exit_code, struct error *error)
+{
+	struct zone_status ending = {0};
+	struct error ignored;
+
+	if (zone->run.serial == serial)
+		zone_await_end(zone, -1, FAILING_VMM_TIMEOUT_MS, &ending, &ignored);
+	error->code = EIO;
+	if (zone->run.is_errand || !status_has_ended(&ending))
+		return -1;
+	*exit_code = ending.exit_code ? ending.exit_code : ALCOVE_CODE_FAILED;
+	return ending.message[0] ? error_set(error, EIO, "%s", ending.message) : -1;
+}
+
+int run_await_start(struct zone *zone, int answer, int *exit_code, struct error *error)
+{
+	struct zone_size size = config_size(zone->config);
+	uint64_t serial = zone->run.serial;
+	struct vmm_reply reply;
+
+	pthread_mutex_unlock(&zone->lock);
+
+	int result = vmm_receive(answer, -1, &reply, error);
+
+	pthread_mutex_lock(&zone->lock);
+	if (result)
+		return explain_failure(zone, serial, exit_code, error);
+
+	const struct run *run = &zone->run;
+	bool is_at_work =
+		run->is_active && run->serial == serial && !run->is_errand && !run->is_doomed;
+
+	if (is_at_work && size.cpus < size.vcpus && cgroup_limit_cpus(zone->id, size.cpus, error)) {
+		pidfd_send_signal(run->pidfd, SIGKILL, NULL, 0);
+		return -1;
+	}
+	return 0;
+}
+
+/* A launch that fails, say on a full host, counts as a run, so that the policy tries again. */
+static void record_failed_restart(struct zone *zone, const struct error *error)
+{
+	struct vmm_exit exit =
+		make_exit(VMM_REASON_BOOT_FAILED, ALCOVE_CODE_FAILED, error->message);
+
+	status_begin_run(&zone->status, host.boot_id, timestamp_now());
+	status_end_run(&zone->status, &exit);
+	status_plan_restart(&zone->status, zone->config);
+	run_commit_status(zone);
+	announce_end(zone);
+}
+
+/* Returns false if the restart was called off, or overtaken by a start. */
+static bool sit_out_backoff(struct zone *zone, int64_t runs)
+{
+	int backoff_ms = (int)zone->status.backoff_ms;
+	struct error ignored;
+
+	pthread_mutex_unlock(&zone->lock);
+	poll(NULL, 0, backoff_ms);
+	pthread_mutex_lock(&zone->lock);
+	return !run_await_errands(zone, -1, &ignored) && zone->status.is_restarting &&
+	       zone->status.runs == runs;
+}
+
+static void *restart(void *argument)
+{
+	scoped_zone struct zone *zone = argument;
+	struct error error;
+	int exit_code;
+
+	pthread_mutex_lock(&zone->lock);
+	while (zone->status.is_restarting && sit_out_backoff(zone, zone->status.runs)) {
+		scoped_fd int answer = run_begin(zone, &(struct launch){.stream_fd = -1}, &error);
+
+		if (answer >= 0) {
+			run_await_start(zone, answer, &exit_code, &error);
+			break;
+		}
+		record_failed_restart(zone, &error);
+	}
+	return NULL;
+}
+
+void run_schedule_restart(struct zone *zone)
+{
+	struct error error;
+
+	if (!thread_start(restart, zone_reference(zone), &error))
+		return;
+	warnx("zone %s cannot restart: %s", zone->name, error.message);
+	zone->references--;
+	zone->status.is_restarting = false;
+	registry_publish(zone);
+}

@@ -1,0 +1,119 @@
+#include "agent/schema.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/suggest.h"
+
+static int check_number(const cJSON *value, const struct field *field, struct error *error)
+{
+	double number = value->valuedouble;
+
+	if (!cJSON_IsNumber(value))
+		return error_set(error, EINVAL, "must be a number");
+	if (number < field->min || number > field->max)
+		return error_set(error, EINVAL, "must be from %.15g to %.15g, not %.15g",
+				 field->min, field->max, number);
+	if (field->type == FIELD_INTEGER && number != (double)(int64_t)number)
+		return error_set(error, EINVAL, "must be a whole number");
+	return 0;
+}
+
+static int check_choice(const char *value, const char *const *choices, struct error *error)
+{
+	char list[256] = "";
+
+	for (; *choices; choices++) {
+		size_t used = strlen(list);
+
+		if (!strcmp(value, *choices))
+			return 0;
+		(void)snprintf(list + used, sizeof(list) - used, "%s%s", used ? ", " : "",
+			       *choices);
+	}
+	return error_set(error, EINVAL, "'%.64s' is not one of: %s", value, list);
+}
+
+static int check_string(const cJSON *value, const struct field *field, struct error *error)
+{
+	if (!cJSON_IsString(value))
+		return error_set(error, EINVAL, "must be a string");
+	if (field->choices)
+		return check_choice(value->valuestring, field->choices, error);
+	if (field->check)
+		return field->check(field->shape == FIELD_MAP ? value->string : value->valuestring,
+				    error);
+	return 0;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): as deep as the tables, whatever the input. */
+static int check_value(const cJSON *value, const struct field *field, struct error *error)
+{
+	switch (field->type) {
+	case FIELD_BOOL:
+		return cJSON_IsBool(value) ? 0 : error_set(error, EINVAL, "must be true or false");
+	case FIELD_INTEGER:
+	case FIELD_NUMBER:
+		return check_number(value, field, error);
+	case FIELD_STRING:
+		return check_string(value, field, error);
+	default:
+		if (!field->members && cJSON_IsObject(value))
+			return 0;
+		return schema_check(value, field->members, error);
+	}
+}
+
+static int check_member(const cJSON *member, const struct field *field, struct error *error)
+{
+	if (field->shape == FIELD_SINGLE)
+		return check_value(member, field, error);
+	if (field->shape == FIELD_LIST && !cJSON_IsArray(member))
+		return error_set(error, EINVAL, "must be an array");
+	if (field->shape == FIELD_MAP && !cJSON_IsObject(member))
+		return error_set(error, EINVAL, "must be an object");
+	for (const cJSON *item = member->child; item; item = item->next)
+		if (check_value(item, field, error))
+			return -1;
+	return 0;
+}
+
+static const struct field *find_field(const struct field *fields, const char *key,
+				      struct error *error)
+{
+	struct suggestion suggestion = {.typed = key};
+
+	for (const struct field *field = fields; field->key; field++)
+		if (!strcmp(field->key, key))
+			return field;
+	for (const struct field *field = fields; field->key; field++)
+		suggestion_offer(&suggestion, field->key);
+	if (suggestion.best)
+		error_set(error, EINVAL, "unknown key '%s'; did you mean '%s'?", key,
+			  suggestion.best);
+	else
+		error_set(error, EINVAL, "unknown key '%.64s'", key);
+	return NULL;
+}
+
+int schema_check(const cJSON *object, const struct field *fields, struct error *error)
+{
+	if (!cJSON_IsObject(object))
+		return error_set(error, EINVAL, "must be a JSON object");
+	for (const cJSON *member = object->child; member; member = member->next) {
+		const struct field *field = find_field(fields, member->string, error);
+
+		if (!field)
+			return -1;
+		if (json_get(object, field->key) != member)
+			return error_set(error, EINVAL, "'%s' is given twice", field->key);
+		if (check_member(member, field, error))
+			return error_wrap(error, "%s", field->key);
+	}
+	for (const struct field *field = fields; field->key; field++)
+		if (field->is_required && !json_get(object, field->key))
+			return error_set(error, EINVAL, "'%s' is missing", field->key);
+	return 0;
+}
+/* NOLINTEND(misc-no-recursion) */

@@ -1,0 +1,72 @@
+#include "agent/settings.h"
+
+#include <alcove/hypercall.h>
+#include <errno.h>
+#include <fcntl.h>
+
+#include "agent/schema.h"
+#include "lib/blank_disk.h"
+#include "lib/units.h"
+
+#define SETTINGS_VERSION 1
+
+static const struct settings defaults = {
+	/* An idle zone touches a few percent of its size, so free memory is the usual limit. */
+	.memory_overcommit = 40, .memory_reserve_bytes = 64 * MIB, .default_disk_bytes = 10 * GIB,
+	.log_bytes = 64 * MIB,	 .first_uid = 0x70000000, /* above the ranges of shadow's subuids
+							     and of systemd */
+};
+
+static const struct field fields[] = {
+	{"version", FIELD_INTEGER, .min = SETTINGS_VERSION, .max = SETTINGS_VERSION},
+	{"memory_overcommit", FIELD_NUMBER, .min = 0.1, .max = 10000},
+	{"memory_reserve", .type = FIELD_STRING},
+	{"default_disk", .type = FIELD_STRING},
+	{"log_size", .type = FIELD_STRING},
+	{"first_uid", FIELD_INTEGER, .min = 65536, .max = INT32_MAX - ALCOVE_MAX_ZONES},
+	{0},
+};
+
+static int read_size(const cJSON *file, const char *key, uint64_t min_bytes, uint64_t *bytes,
+		     struct error *error)
+{
+	const char *text = json_string(file, key, NULL);
+
+	if (text && units_parse_size(text, bytes, error))
+		return error_wrap(error, "%s", key);
+	if (*bytes < min_bytes || *bytes > TIB)
+		return error_set(error, EINVAL, "%s: must be from %s to 1 TiB", key,
+				 units_format_size(min_bytes).text);
+	return 0;
+}
+
+int settings_load(const char *path, struct settings *settings, struct error *error)
+{
+	scoped_json cJSON *file = json_read_file(AT_FDCWD, path, MIB, error);
+
+	*settings = defaults;
+	if (!file)
+		return -1;
+	if (schema_check(file, fields, error) ||
+	    read_size(file, "memory_reserve", 0, &settings->memory_reserve_bytes, error) ||
+	    read_size(file, "default_disk", BLANK_DISK_MIN_BYTES, &settings->default_disk_bytes,
+		      error) ||
+	    read_size(file, "log_size", 256 * KIB, &settings->log_bytes, error))
+		return error_wrap(error, "%s", path);
+	settings->memory_overcommit =
+		json_number(file, "memory_overcommit", defaults.memory_overcommit);
+	settings->first_uid = (uid_t)json_integer(file, "first_uid", defaults.first_uid);
+	return 0;
+}
+
+cJSON *settings_describe(const struct settings *settings)
+{
+	cJSON *object = cJSON_CreateObject();
+
+	json_set(object, "memory_overcommit", cJSON_CreateNumber(settings->memory_overcommit));
+	json_set_integer(object, "memory_reserve_bytes", (int64_t)settings->memory_reserve_bytes);
+	json_set_integer(object, "default_disk_bytes", (int64_t)settings->default_disk_bytes);
+	json_set_integer(object, "log_size_bytes", (int64_t)settings->log_bytes);
+	json_set_integer(object, "first_uid", settings->first_uid);
+	return object;
+}

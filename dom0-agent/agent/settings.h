@@ -1,0 +1,24 @@
+/* The operator's settings; docs/cli.md describes each. */
+#ifndef ALCOVE_AGENT_SETTINGS_H
+#define ALCOVE_AGENT_SETTINGS_H
+
+#include <sys/types.h>
+
+#include "lib/json.h"
+
+#define SETTINGS_PATH "/etc/alcove/config.json"
+
+struct settings {
+	double memory_overcommit;
+	uint64_t memory_reserve_bytes;
+	uint64_t default_disk_bytes;
+	uint64_t log_bytes;
+	uid_t first_uid;
+};
+
+/* A missing file fails with ENOENT, and still leaves the defaults in settings. */
+int settings_load(const char *path, struct settings *settings, struct error *error);
+
+cJSON *settings_describe(const struct settings *settings);
+
+#endif

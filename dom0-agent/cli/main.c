@@ -1,0 +1,94 @@
+/* alcove: the command line, a thin client of the agent. */
+#include <alcove/init.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/help.h"
+
+static const struct cli_option no_options[] = {{0}};
+
+/* Otherwise a socket could get the number of a closed stream, and be sent a workload's output. */
+static void fill_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			exit(ALCOVE_CODE_FAILED);
+}
+
+static bool is_help(const char *word)
+{
+	return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+}
+
+static int check_operands(const struct verb *verb, const struct invocation *invocation,
+			  struct error *error)
+{
+	if (invocation->operand_count < verb->min_operands)
+		return error_set(error, EINVAL, "'alcove %s' needs %s", verb->name, verb->operands);
+	if (invocation->operand_count > verb->max_operands)
+		return error_set(error, EINVAL, "'alcove %s' did not expect '%s'", verb->name,
+				 invocation->operands[verb->max_operands]);
+	return 0;
+}
+
+static int run_verb(const struct verb *verb, char **words)
+{
+	__attribute__((cleanup(invocation_release))) struct invocation invocation;
+	struct error error;
+
+	if (options_parse(words, verb->options ? verb->options : no_options, verb->takes_command,
+			  &invocation, &error) ||
+	    (!invocation.wants_help && check_operands(verb, &invocation, &error))) {
+		verb_complain(&error);
+		(void)fprintf(stderr, "See 'alcove %s --help'.\n", verb->name);
+		return ALCOVE_CODE_FAILED;
+	}
+	if (invocation.wants_help) {
+		help_print_verb(verb);
+		return EXIT_SUCCESS;
+	}
+
+	int code = verb->run(&invocation, &error);
+
+	if (code >= 0)
+		return code;
+	verb_complain(&error);
+	return verb->has_own_exit_code ? ALCOVE_CODE_FAILED : EXIT_FAILURE;
+}
+
+static int dispatch(char **words)
+{
+	bool wants_help = *words && is_help(*words);
+	struct error error;
+
+	words += wants_help;
+	if (!*words || (verb_is_group(*words) && (!words[1] || is_help(words[1])))) {
+		wants_help = wants_help || (*words && words[1]);
+		help_print_verbs(wants_help ? stdout : stderr, *words);
+		return wants_help ? EXIT_SUCCESS : ALCOVE_CODE_FAILED;
+	}
+
+	const struct verb *verb = verb_find(&words, &error);
+
+	if (!verb) {
+		verb_complain(&error);
+		return ALCOVE_CODE_FAILED;
+	}
+	return run_verb(verb, wants_help ? (char *[]){"--help", NULL} : words);
+}
+
+int main(int argc, char **argv)
+{
+	fill_standard_streams();
+	json_abort_without_memory();
+
+	int code = dispatch(argv + (argc > 0));
+
+	if (!fflush(stdout) && !ferror(stdout))
+		return code;
+	perror("alcove: cannot write the output");
+	return code ? code : EXIT_FAILURE;
+}

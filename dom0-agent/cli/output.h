@@ -1,0 +1,11 @@
+/* A workload's output, on the CLI's own standard streams. */
+#ifndef ALCOVE_CLI_OUTPUT_H
+#define ALCOVE_CLI_OUTPUT_H
+
+#include "lib/error.h"
+#include "lib/stream.h"
+
+/* Writes all of it, even if another process has made the descriptor non-blocking. */
+int output_write(enum stream_type stream, const char *bytes, size_t length, struct error *error);
+
+#endif

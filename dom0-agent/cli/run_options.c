@@ -1,0 +1,111 @@
+#include "cli/run_options.h"
+
+#include <stddef.h>
+
+#include "cli/detach_keys.h"
+#include "cli/values.h"
+
+#define NO_NETWORK "zones have no network yet"
+#define NO_VOLUMES "zones cannot have volumes or host directories yet; move files with 'alcove cp'"
+
+/* clang-format off */
+#define DETACH_KEYS_OPTION \
+	{"detach-keys", 0, "KEYS", "detach_keys", value_string, \
+	 "Keys that leave a terminal (default " DETACH_KEYS_DEFAULT ")", true}
+
+#define SIG_PROXY_OPTION \
+	{"sig-proxy", 0, NULL, "sig_proxy", NULL, "Pass signals on (default true)", true}
+
+#define PROCESS_OPTIONS \
+	{"interactive", 'i', NULL, "interactive", NULL, "Keep standard input open", false}, \
+	{"tty", 't', NULL, "tty", NULL, "Give the command a terminal", false}, \
+	{"env", 'e', "NAME[=VALUE]", "env", value_env, "Set a variable, or pass yours on", false}, \
+	{"env-file", 0, "FILE", "env_file", value_env_file, "Read variables, one a line", true}, \
+	{"user", 'u', "USER[:GROUP]", "user", value_string, "Run as this user", false}, \
+	{"workdir", 'w', "DIR", "workdir", value_string, "Start in this directory", false}
+
+#define CONTAINER_OPTIONS \
+	{"name", 0, "NAME", "name", value_string, "Name the zone", false}, \
+	{"rm", 0, NULL, "auto_remove", NULL, "Remove the zone when it ends", false}, \
+	{"entrypoint", 0, "PROGRAM", "entrypoint", value_entrypoint, \
+	 "Replace the image's entry point", false}, \
+	{"hostname", 'h', "NAME", "hostname", value_string, "Set the host name", false}, \
+	{"add-host", 0, "NAME:IP", "extra_hosts", value_list, "Add a line to /etc/hosts", false}, \
+	{"init", 0, NULL, "init", NULL, "Have PID 1 reap orphans and pass signals on", false}, \
+	{"label", 'l', "KEY[=VALUE]", "labels", value_pair, "Label the zone", false}, \
+	{"read-only", 0, NULL, "read_only", NULL, "Make the root read-only", false}, \
+	{"tmpfs", 0, "PATH[:OPTIONS]", "tmpfs", value_list, "Mount a tmpfs", false}, \
+	{"shm-size", 0, "SIZE", "shm_bytes", value_size, "Size /dev/shm (default 64m)", false}, \
+	{"ulimit", 0, "NAME=SOFT[:HARD]", "ulimits", value_ulimit, "Set a limit", false}, \
+	{"sysctl", 0, "NAME=VALUE", "sysctls", value_pair, "Tune the zone's kernel", false}, \
+	{"cap-add", 0, "NAME", "cap_add", value_list, "Add a capability, or ALL", false}, \
+	{"cap-drop", 0, "NAME", "cap_drop", value_list, "Drop a capability, or ALL", false}, \
+	{"privileged", 0, NULL, "privileged", NULL, \
+	 "Give every privilege, inside the zone's own kernel", false}, \
+	{"pids-limit", 0, "N", "pids_limit", value_integer, "Limit the processes", false}, \
+	{"restart", 0, "POLICY", "restart", value_restart, \
+	 "no, on-failure[:N], always or unless-stopped", false}, \
+	{"stop-signal", 0, "SIGNAL", "stop_signal", value_string, "What 'stop' sends", false}, \
+	{"stop-timeout", 0, "SECONDS", "stop_timeout", value_integer, \
+	 "How long 'stop' waits (default 10)", false}, \
+	{"pull", 0, "WHEN", "pull", value_string, "missing (default), always or never", false}
+
+#define ZONE_OPTIONS \
+	{"cpus", 0, "N", "cpus", value_decimal, "CPUs, such as 2 or 0.5 (default 1)", false}, \
+	{"memory", 'm', "SIZE", "memory_bytes", value_size, "Memory (default 512m)", false}, \
+	{"disk", 0, "SIZE", "disk_bytes", value_size, "Writable disk (default 10g)", false}, \
+	{"timeout", 0, "DURATION", "timeout_ms", value_duration, \
+	 "Kill the zone after this long, such as 90s or 1h", false}, \
+	{"kernel", 0, "FILE", "kernel", value_path, "Boot this ELF vmlinux", false}, \
+	{"cold", 0, NULL, "cold", NULL, "Boot the kernel afresh, as every start does", false}, \
+	{"isolation", 0, "LEVEL", "isolation", value_string, "Only 'shared' so far", false}, \
+	{"network", 0, "MODE", "network", value_string, "Only 'none' so far", false}, \
+	{"net", 0, "MODE", "network", value_string, NULL, false}
+
+#define MISSING_OPTIONS \
+	{.name = "volume", .letter = 'v', .help = NO_VOLUMES}, \
+	{.name = "mount", .help = NO_VOLUMES}, \
+	{.name = "publish", .letter = 'p', .help = NO_NETWORK}, \
+	{.name = "allow", .help = NO_NETWORK}, \
+	{.name = "policy", .help = NO_NETWORK}, \
+	{.name = "secret", .help = "zones cannot have secrets yet"}
+
+const struct cli_option run_options[] = {
+	{"detach", 'd', NULL, "detach", NULL, "Print the zone's id, and leave it running", true},
+	PROCESS_OPTIONS,
+	CONTAINER_OPTIONS,
+	ZONE_OPTIONS,
+	DETACH_KEYS_OPTION,
+	SIG_PROXY_OPTION,
+	MISSING_OPTIONS,
+	{0},
+};
+
+const struct cli_option create_options[] = {
+	PROCESS_OPTIONS,
+	CONTAINER_OPTIONS,
+	ZONE_OPTIONS,
+	MISSING_OPTIONS,
+	{0},
+};
+
+const struct cli_option start_options[] = {
+	{"attach", 'a', NULL, "attach", NULL, "Show the output, and exit with its code", false},
+	{"interactive", 'i', NULL, "stdin", NULL, "The same, and send standard input", false},
+	DETACH_KEYS_OPTION,
+	{0},
+};
+
+const struct cli_option exec_options[] = {
+	PROCESS_OPTIONS,
+	DETACH_KEYS_OPTION,
+	{0},
+};
+
+const struct cli_option attach_options[] = {
+	{"no-stdin", 0, NULL, "no_stdin", NULL, "Send no input", true},
+	DETACH_KEYS_OPTION,
+	SIG_PROXY_OPTION,
+	{0},
+};
+/* clang-format on */

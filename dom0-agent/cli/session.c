@@ -1,0 +1,296 @@
+#include "cli/session.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "cli/client.h"
+#include "cli/detach_keys.h"
+#include "cli/output.h"
+#include "cli/terminal.h"
+#include "lib/array.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/vmm.h"
+
+/* As in Docker. A process with PID 1 ignores every signal that it has no handler for. */
+#define INTERRUPTS_TO_GIVE_UP 3
+#define INPUT_BYTES (STREAM_MAX_PAYLOAD_BYTES - DETACH_KEYS_MAX)
+
+/*
+ * Input, output and signals have a thread each, so that one that blocks holds up no other. They may
+ * outlive session_run(), which is why this is static.
+ */
+static struct {
+	int stream_fd;
+	cJSON *target; /* the params that name the process */
+	int64_t run;   /* 0 for an exec */
+	bool has_terminal;
+	bool forwards_signals;
+	sigset_t signals;
+	struct detach_keys keys;
+	pthread_mutex_t send_lock;
+	atomic_bool has_detached;
+	atomic_int input_errno;
+} session = {.send_lock = PTHREAD_MUTEX_INITIALIZER};
+
+void session_add_window(cJSON *params)
+{
+	struct alcove_window window;
+
+	if (!terminal_read_window(&window))
+		return;
+	json_set_integer(params, "rows", window.rows);
+	json_set_integer(params, "columns", window.columns);
+}
+
+int session_check_terminal(bool has_terminal, bool has_input, struct error *error)
+{
+	if (has_terminal && has_input && !isatty(STDIN_FILENO))
+		return error_set(error, EINVAL,
+				 "the input device is not a TTY; drop -t to pipe input");
+	return 0;
+}
+
+static int send_frame(enum stream_type type, const void *payload, size_t length)
+{
+	pthread_mutex_lock(&session.send_lock);
+
+	int result = stream_send(session.stream_fd, type, payload, length);
+
+	pthread_mutex_unlock(&session.send_lock);
+	return result;
+}
+
+static ssize_t read_input(char *bytes)
+{
+	ssize_t count;
+
+	while ((count = TEMP_FAILURE_RETRY(read(STDIN_FILENO, bytes, INPUT_BYTES))) < 0 &&
+	       errno == EAGAIN)
+		poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+	return count;
+}
+
+static void *pump_input(void *unused)
+{
+	static char typed[INPUT_BYTES], filtered[STREAM_MAX_PAYLOAD_BYTES];
+	ssize_t count;
+
+	while ((count = read_input(typed)) > 0) {
+		const char *bytes = session.keys.length ? filtered : typed;
+		size_t length = (size_t)count;
+
+		if (session.keys.length)
+			length = detach_keys_filter(&session.keys, typed, length, filtered);
+		if (length && send_frame(STREAM_STDIN, bytes, length))
+			return unused;
+		if (detach_keys_are_complete(&session.keys)) {
+			session.has_detached = true;
+			shutdown(session.stream_fd, SHUT_RDWR);
+			return unused;
+		}
+	}
+	/* A terminal that hangs up gives EIO, and nohup leaves one that cannot be read. */
+	if (count < 0 && errno != EIO && errno != EBADF)
+		session.input_errno = errno;
+	send_frame(STREAM_STDIN, NULL, 0);
+	return unused;
+}
+
+/* Through the agent, because a frame would queue behind input that the process has not read. */
+static void forward_signal(uint32_t signal)
+{
+	scoped_json cJSON *params = cJSON_Duplicate(session.target, true);
+	scoped_memory char *number = memory_printf("%u", signal);
+	scoped_call struct call call = {0};
+	struct error error;
+
+	json_set_string(params, "signal", number);
+	if (client_call(&call, "signal", params, &error) && !call.is_open)
+		send_frame(STREAM_SIGNAL, &signal, sizeof(signal));
+}
+
+static void forward_window(void)
+{
+	struct alcove_window window;
+
+	if (terminal_read_window(&window))
+		send_frame(STREAM_RESIZE, &window, sizeof(window));
+}
+
+static _Noreturn void leave(int signal)
+{
+	terminal_restore();
+	if (session.forwards_signals)
+		(void)fprintf(stderr,
+			      "\nalcove: leaving; the workload runs on until 'alcove kill %.12s'\n",
+			      json_string(session.target, "zone", ""));
+	_exit(128 + signal);
+}
+
+static void *pump_signals(void *unused)
+{
+	int interrupts = 0, signal;
+
+	while (!sigwait(&session.signals, &signal)) {
+		if (signal == SIGWINCH && session.has_terminal)
+			forward_window();
+		else if (signal == SIGINT && ++interrupts == INTERRUPTS_TO_GIVE_UP)
+			leave(signal);
+		else if (session.forwards_signals)
+			forward_signal((uint32_t)signal);
+		else if (signal != SIGWINCH)
+			leave(signal);
+	}
+	return unused;
+}
+
+static void choose_signals(sigset_t *signals)
+{
+	static const int forwarded[] = {SIGINT,	 SIGQUIT, SIGTERM, SIGUSR1,
+					SIGUSR2, SIGALRM, SIGWINCH};
+	struct sigaction on_hang_up;
+
+	sigemptyset(signals);
+	for (size_t i = 0; i < ARRAY_LENGTH(forwarded); i++)
+		sigaddset(signals, forwarded[i]);
+	/* nohup must keep working. */
+	if (!sigaction(SIGHUP, NULL, &on_hang_up) && on_hang_up.sa_handler != SIG_IGN)
+		sigaddset(signals, SIGHUP);
+}
+
+/* Until the reply is there, a signal ends the CLI as usual. From then on it waits its turn. */
+static int request_stream(const struct session_request *request, struct call *call,
+			  struct error *error)
+{
+	sigset_t usual;
+
+	if (client_send(call, request->method, request->params, -1, error))
+		return -1;
+	choose_signals(&session.signals);
+	sigprocmask(SIG_BLOCK, &session.signals, &usual);
+	ppoll(&(struct pollfd){.fd = call->reader.socket, .events = POLLIN}, 1, NULL, &usual);
+	(void)signal(SIGPIPE, SIG_IGN);
+	if (client_receive(call, error))
+		return -1;
+	session.stream_fd = take_fd(&call->reader.fds[0]);
+	return session.stream_fd < 0 ? error_set(error, EPROTO, "the agent sent no stream") : 0;
+}
+
+/* An exec's reply repeats nothing that its request said. */
+static bool is_agreed(const struct session_request *request, const cJSON *result, const char *key)
+{
+	return json_is_true(result, key) || json_is_true(request->params, key);
+}
+
+static int start_pumps(const struct session_request *request, const cJSON *result,
+		       struct error *error)
+{
+	bool has_input = request->wants_input && is_agreed(request, result, "interactive");
+	pthread_t thread;
+
+	session.has_terminal = is_agreed(request, result, "tty");
+	if (session.has_terminal && has_input && isatty(STDIN_FILENO))
+		terminal_make_raw();
+	else
+		session.keys.length = 0;
+	if (session.has_terminal)
+		forward_window();
+
+	int failure = pthread_create(&thread, NULL, pump_signals, NULL);
+
+	if (!failure && has_input)
+		failure = pthread_create(&thread, NULL, pump_input, NULL);
+	return failure ? error_set(error, failure, "cannot start a thread: %s", strerror(failure))
+		       : 0;
+}
+
+static int take_exit(const struct stream_frame *frame, struct vmm_exit *exit, struct error *error)
+{
+	memcpy(exit, frame->payload, sizeof(*exit));
+	if (frame->header.type != STREAM_EXIT || frame->header.length != sizeof(*exit) ||
+	    !vmm_exit_validate(exit))
+		return error_set(error, EPROTO, "the zone's VMM sent a malformed frame");
+	return 0;
+}
+
+static int pump_output(struct vmm_exit *exit, struct error *error)
+{
+	static struct stream_frame frame;
+
+	while (stream_receive(session.stream_fd, &frame) > 0) {
+		if (frame.header.type != STREAM_STDOUT && frame.header.type != STREAM_STDERR)
+			return take_exit(&frame, exit, error);
+		if (output_write(frame.header.type, frame.payload, frame.header.length, error))
+			return -1;
+	}
+	*exit = (struct vmm_exit){.code = ALCOVE_CODE_KILLED, .text = "the zone's VMM was killed"};
+	return 0;
+}
+
+/* So that the next command finds the zone stopped, or removed. Without an agent there is no wait.
+ */
+static void await_record(void)
+{
+	scoped_json cJSON *params = cJSON_CreateObject();
+	scoped_call struct call call = {0};
+	struct error ignored;
+
+	json_set_string(params, "zone", json_string(session.target, "zone", ""));
+	json_set_integer(params, "run", session.run);
+	client_call(&call, "wait", params, &ignored);
+}
+
+static int conclude(const struct vmm_exit *exit, struct error *error)
+{
+	if (session.has_detached)
+		return 0;
+	if (session.run)
+		await_record();
+	if (exit->text[0])
+		(void)fprintf(stderr, "alcove: %s\n", exit->text);
+	if (session.input_errno)
+		return error_set(error, EIO, "the workload's input was cut short: %s",
+				 strerror(session.input_errno));
+	return (int)exit->code;
+}
+
+static int join(const struct session_request *request, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	if (detach_keys_parse(json_string(request->options, "detach_keys", DETACH_KEYS_DEFAULT),
+			      &session.keys, error))
+		return error_wrap(error, "--detach-keys");
+	if (request_stream(request, &call, error))
+		return -1;
+	session.forwards_signals = !cJSON_IsFalse(json_get(request->options, "sig_proxy"));
+	session.run = json_integer(call.result, "run", 0);
+	session.target = cJSON_CreateObject();
+	json_set_string(session.target, "zone", json_string(call.result, "id", ""));
+	json_set_integer(session.target, "process",
+			 json_integer(call.result, "process", ALCOVE_MAIN_PROCESS));
+	return start_pumps(request, call.result, error);
+}
+
+int session_run(const struct session_request *request, struct error *error)
+{
+	struct vmm_exit exit = {0};
+	bool has_failed = join(request, error) || pump_output(&exit, error);
+
+	terminal_restore();
+	if (!has_failed)
+		return conclude(&exit, error);
+	if (!session.target || error->code != EPIPE)
+		return -1;
+	/* The reader has gone, as in "| head": the workload hears of it as it would in a pipeline.
+	 */
+	if (session.forwards_signals)
+		forward_signal(SIGPIPE);
+	return 128 + SIGPIPE;
+}

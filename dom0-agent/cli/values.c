@@ -1,0 +1,212 @@
+#include "cli/values.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+#define MAX_ENV_FILE_BYTES MIB
+#define BLANKS " \t"
+
+int value_string(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	(void)error;
+	json_set_string(object, key, value);
+	return 0;
+}
+
+int value_list(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	(void)error;
+	json_append_string(json_ensure_array(object, key), value);
+	return 0;
+}
+
+int value_integer(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	int64_t number;
+
+	if (units_parse_integer(value, &number, error))
+		return -1;
+	json_set_integer(object, key, number);
+	return 0;
+}
+
+int value_decimal(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	double number;
+
+	if (units_parse_decimal(value, &number, error))
+		return -1;
+	json_set(object, key, cJSON_CreateNumber(number));
+	return 0;
+}
+
+int value_size(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	uint64_t bytes;
+
+	if (units_parse_size(value, &bytes, error))
+		return -1;
+	json_set_integer(object, key, (int64_t)bytes);
+	return 0;
+}
+
+int value_duration(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	uint64_t milliseconds;
+
+	if (units_parse_duration(value, &milliseconds, error))
+		return -1;
+	json_set_integer(object, key, (int64_t)milliseconds);
+	return 0;
+}
+
+/* Returns a copy of the text before the separator. rest is what follows it, or NULL. */
+static char *split(const char *text, char separator, const char **rest)
+{
+	const char *end = strchrnul(text, separator);
+
+	*rest = *end ? end + 1 : NULL;
+	return memory_printf("%.*s", (int)(end - text), text);
+}
+
+int value_pair(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	const char *rest;
+	scoped_memory char *name = split(value, '=', &rest);
+
+	if (!*name)
+		return error_set(error, EINVAL, "'%s' is not KEY=VALUE", value);
+	json_set_string(json_ensure_object(object, key), name, rest ? rest : "");
+	return 0;
+}
+
+int value_path(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	scoped_memory char *path = realpath(value, NULL);
+
+	if (!path)
+		return error_from_errno(error, "%s", value);
+	json_set_string(object, key, path);
+	return 0;
+}
+
+int value_entrypoint(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	(void)error;
+	json_set(object, key, cJSON_CreateStringArray(&value, *value ? 1 : 0));
+	return 0;
+}
+
+static int parse_limit(cJSON *limits, const char *key, const char *value, struct error *error)
+{
+	return value_integer(limits, key, strcmp(value, "unlimited") != 0 ? value : "-1", error);
+}
+
+int value_ulimit(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	const char *both, *hard;
+	scoped_memory char *name = split(value, '=', &both);
+
+	if (!both)
+		return error_set(error, EINVAL, "'%s' is not NAME=SOFT[:HARD]", value);
+
+	scoped_memory char *soft = split(both, ':', &hard);
+	cJSON *limits = json_ensure_object(json_ensure_object(object, key), name);
+
+	if (parse_limit(limits, "soft", soft, error))
+		return -1;
+	return parse_limit(limits, "hard", hard ? hard : soft, error);
+}
+
+int value_restart(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	const char *count;
+	scoped_memory char *policy = split(value, ':', &count);
+
+	json_set_string(object, key, policy);
+	cJSON_DeleteItemFromObjectCaseSensitive(object, "max_restarts");
+	return count ? value_integer(object, "max_restarts", count, error) : 0;
+}
+
+int value_tail(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	return value_integer(object, key, strcmp(value, "all") != 0 ? value : "-1", error);
+}
+
+int value_env(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	if (!*value || *value == '=')
+		return error_set(error, EINVAL, "'%.64s' names no variable; write NAME=VALUE",
+				 value);
+	if (strchr(value, '='))
+		return value_list(object, key, value, error);
+
+	const char *own = getenv(value);
+	scoped_memory char *variable = own ? memory_printf("%s=%s", value, own) : NULL;
+
+	return variable ? value_list(object, key, variable, error) : 0;
+}
+
+/* Blanks in a name are refused as Docker does; bytes beyond ASCII there are mostly invisible. */
+static bool has_plain_name(const char *line)
+{
+	for (; *line && *line != '='; line++)
+		if ((unsigned char)*line <= ' ' || (unsigned char)*line > '~')
+			return false;
+	return true;
+}
+
+static int parse_env_line(cJSON *object, const char *key, const char *line, struct error *error)
+{
+	line += strspn(line, BLANKS);
+	if (!*line || *line == '#')
+		return 0;
+	if (!has_plain_name(line))
+		return error_set(
+			error, EINVAL,
+			"the name '%.*s' has a blank or an unusual character; write NAME=VALUE",
+			(int)strcspn(line, "="), line);
+	return value_env(object, key, line, error);
+}
+
+/* Cuts off the next line, which ends in LF, CRLF or CR. */
+static char *take_line(char **rest)
+{
+	char *line = *rest;
+	char *end = line + strcspn(line, "\r\n");
+
+	*rest = end + strspn(end, "\r");
+	*rest = **rest == '\n' ? *rest + 1 : end + (*end != '\0');
+	*end = '\0';
+	return line;
+}
+
+int value_env_file(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	scoped_memory char *text = file_read_text(AT_FDCWD, value, MAX_ENV_FILE_BYTES, error);
+	char *rest = text;
+
+	if (!text)
+		return -1;
+	for (size_t number = 1; *rest; number++)
+		if (parse_env_line(object, key, take_line(&rest), error))
+			return error_wrap(error, "%s, line %zu", value, number);
+	return 0;
+}
+
+void values_merge_env(struct invocation *invocation)
+{
+	cJSON *merged = cJSON_DetachItemFromObjectCaseSensitive(invocation->local, "env_file");
+
+	if (!merged)
+		return;
+	for (const cJSON *variable = json_first(invocation->params, "env"); variable;
+	     variable = variable->next)
+		json_append_string(merged, variable->valuestring);
+	json_set(invocation->params, "env", merged);
+}

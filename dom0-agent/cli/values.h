@@ -1,0 +1,27 @@
+/* Parsers for the values of options. They judge spelling only; the agent judges meaning. */
+#ifndef ALCOVE_CLI_VALUES_H
+#define ALCOVE_CLI_VALUES_H
+
+#include "cli/options.h"
+
+option_parser value_string;
+option_parser value_list; /* repeatable: appends to an array */
+option_parser value_integer;
+option_parser value_decimal;
+option_parser value_size;	/* to bytes */
+option_parser value_duration;	/* to milliseconds */
+option_parser value_pair;	/* repeatable: KEY[=VALUE] into an object */
+option_parser value_path;	/* of a file that exists; made absolute */
+option_parser value_entrypoint; /* to an array, which is empty for "" */
+option_parser value_ulimit;	/* repeatable: NAME=SOFT[:HARD] into an object of objects */
+option_parser value_restart;	/* POLICY[:COUNT]; the count goes under "max_restarts" */
+option_parser value_tail;	/* a count, or "all" */
+option_parser value_env;	/* repeatable: NAME=VALUE, or NAME to pass the caller's own on */
+
+/* Repeatable. Its variables go under the key, and lose to value_env's: see values_merge_env. */
+option_parser value_env_file;
+
+/* Puts the variables from --env-file before those from -e, whatever their order on the line. */
+void values_merge_env(struct invocation *invocation);
+
+#endif

@@ -1,0 +1,100 @@
+/* The verbs about the host itself. */
+#include <inttypes.h>
+
+#include "cli/client.h"
+#include "cli/table.h"
+#include "cli/verb.h"
+#include "lib/units.h"
+
+static void add_count(struct table *table, const char *heading, const cJSON *info, const char *key)
+{
+	table_add(table, "%s", heading);
+	table_add(table, "%" PRId64, json_integer(info, key, 0));
+}
+
+static void add_size(struct table *table, const char *heading, const cJSON *info, const char *key)
+{
+	table_add(table, "%s", heading);
+	table_add(table, "%s", units_format_size((uint64_t)json_integer(info, key, 0)).text);
+}
+
+static void print_info(const cJSON *info)
+{
+	struct table table = {.columns = 2};
+
+	table_add(&table, "Back end");
+	table_add(&table, "%s", json_string(info, "backend", ""));
+	add_count(&table, "ABI version", info, "abi_version");
+	table_add(&table, "IOMMU");
+	table_add(&table, "%s", json_is_true(info, "iommu") ? "yes" : "no");
+	add_count(&table, "CPUs", info, "cpus");
+	add_count(&table, "Zones", info, "zones");
+	add_count(&table, "Templates", info, "templates");
+	add_size(&table, "Memory for zones", info, "pool_bytes");
+	add_size(&table, "  free", info, "pool_free_bytes");
+	add_size(&table, "  promised", info, "committed_bytes");
+	table_finish(&table, stdout);
+}
+
+static int host_info(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	if (client_call(&call, "host.info", NULL, error))
+		return -1;
+	if (json_is_true(invocation->local, "json"))
+		verb_print_json(call.result);
+	else
+		print_info(call.result);
+	return 0;
+}
+
+static int host_log(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	if (client_call(&call, "host.log", invocation->params, error))
+		return -1;
+	(void)fputs(json_string(call.result, "text", ""), stdout);
+	return 0;
+}
+
+/* The CLI's own version is worth having on a machine with no agent, so that is no failure. */
+static int version(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	printf("alcove %s (API %d)\n", ALCOVE_VERSION, API_VERSION);
+	if (client_call(&call, "version", invocation->params, error))
+		verb_complain(error);
+	else
+		printf("alcove-agent %s (API %" PRId64 ")\n",
+		       json_string(call.result, "version", ""),
+		       json_integer(call.result, "api_version", 0));
+	return 0;
+}
+
+static const struct cli_option info_options[] = {JSON_OPTION, {0}};
+
+const struct verb host_verbs[] = {
+	{
+		.name = "host info",
+		.summary = "Show the hypervisor's back end, zones and memory",
+		.examples = "alcove host info --json | jq .pool_free_bytes\n",
+		.options = info_options,
+		.run = host_info,
+	},
+	{
+		.name = "host log",
+		.summary = "Print the hypervisor's log",
+		.examples = "alcove host log | tail\n",
+		.run = host_log,
+	},
+	{
+		.name = "version",
+		.summary = "Print the versions of this program and of the agent",
+		.examples = "alcove version\n",
+		.run = version,
+	},
+	{0},
+};

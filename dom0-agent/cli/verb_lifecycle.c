@@ -1,0 +1,149 @@
+/* The verbs that stop, pause, await and remove zones. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli/each_zone.h"
+#include "cli/values.h"
+#include "cli/verb.h"
+
+static void print_exit_code(const char *operand, const cJSON *result)
+{
+	(void)operand;
+	printf("%" PRId64 "\n", json_integer(result, "exit_code", 0));
+}
+
+static int stop(struct invocation *invocation, struct error *error)
+{
+	(void)error;
+	return each_zone_call(invocation, "stop", each_zone_print_name);
+}
+
+static int kill_zones(struct invocation *invocation, struct error *error)
+{
+	(void)error;
+	return each_zone_call(invocation, "kill", each_zone_print_name);
+}
+
+static int restart(struct invocation *invocation, struct error *error)
+{
+	(void)error;
+	return each_zone_call(invocation, "restart", each_zone_print_name);
+}
+
+static int pause_zones(struct invocation *invocation, struct error *error)
+{
+	(void)error;
+	return each_zone_call(invocation, "pause", each_zone_print_name);
+}
+
+static int unpause_zones(struct invocation *invocation, struct error *error)
+{
+	(void)error;
+	return each_zone_call(invocation, "unpause", each_zone_print_name);
+}
+
+static int wait_for_zones(struct invocation *invocation, struct error *error)
+{
+	(void)error;
+	return each_zone_call(invocation, "wait", print_exit_code);
+}
+
+static int remove_zones(struct invocation *invocation, struct error *error)
+{
+	(void)error;
+	return each_zone_call(invocation, "remove", each_zone_print_name);
+}
+
+static const struct cli_option stop_options[] = {
+	{"timeout", 't', "SECONDS", "timeout", value_integer,
+	 "Wait this long before killing (default 10; -1 never kills)", false},
+	{"time", 0, "SECONDS", "timeout", value_integer, NULL, false},
+	{"signal", 's', "SIGNAL", "signal", value_string, "Send this, not the image's stop signal",
+	 false},
+	{0},
+};
+
+static const struct cli_option kill_options[] = {
+	{"signal", 's', "SIGNAL", "signal", value_string, "Its name or number (default KILL)",
+	 false},
+	{0},
+};
+
+static const struct cli_option remove_options[] = {
+	{"force", 'f', NULL, "force", NULL, "Destroy running zones too, without their help", false},
+	{0},
+};
+
+const struct verb lifecycle_verbs[] = {
+	{
+		.name = "stop",
+		.operands = "ZONE...",
+		.summary = "Ask zones to end, and kill those that do not",
+		.examples = "alcove stop web\n"
+			    "alcove stop -t 60 db\n",
+		.options = stop_options,
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.run = stop,
+	},
+	{
+		.name = "kill",
+		.operands = "ZONE...",
+		.summary = "Send a signal to zones' main processes",
+		.examples = "alcove kill web\n"
+			    "alcove kill -s HUP web\n",
+		.options = kill_options,
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.run = kill_zones,
+	},
+	{
+		.name = "restart",
+		.operands = "ZONE...",
+		.summary = "Stop zones and start them again, keeping their disks",
+		.examples = "alcove restart -t 2 web\n",
+		.options = stop_options,
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.run = restart,
+	},
+	{
+		.name = "pause",
+		.operands = "ZONE...",
+		.summary = "Freeze zones",
+		.examples = "alcove pause web\n",
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.run = pause_zones,
+	},
+	{
+		.name = "unpause",
+		.operands = "ZONE...",
+		.summary = "Let frozen zones go on",
+		.examples = "alcove unpause web\n",
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.run = unpause_zones,
+	},
+	{
+		.name = "wait",
+		.operands = "ZONE...",
+		.summary = "Wait for zones to end, and print their exit codes",
+		.examples = "alcove wait job\n",
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.run = wait_for_zones,
+	},
+	{
+		.name = "rm",
+		.operands = "ZONE...",
+		.summary = "Remove zones, with their disks and logs",
+		.examples = "alcove rm job\n"
+			    "alcove rm -f $(alcove ps -aq)\n",
+		.options = remove_options,
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.run = remove_zones,
+	},
+	{0},
+};

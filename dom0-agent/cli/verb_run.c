@@ -1,0 +1,176 @@
+/* The verbs that start processes, or join them. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "cli/client.h"
+#include "cli/each_zone.h"
+#include "cli/run_options.h"
+#include "cli/session.h"
+#include "cli/values.h"
+#include "cli/verb.h"
+
+/* The first operand goes under the key, and the rest are the command. */
+static void add_operands(struct invocation *invocation, const char *key)
+{
+	values_merge_env(invocation);
+	json_set_string(invocation->params, key, invocation->operands[0]);
+	for (char **word = invocation->operands + 1; *word; word++)
+		json_append_string(json_ensure_array(invocation->params, "command"), *word);
+}
+
+static cJSON *wrap_config(struct invocation *invocation)
+{
+	cJSON *params = cJSON_CreateObject();
+
+	add_operands(invocation, "image");
+	cJSON_AddItemReferenceToObject(params, "config", invocation->params);
+	return params;
+}
+
+static int call_and_print_id(const char *method, const cJSON *params, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	if (!client_call(&call, method, params, error)) {
+		puts(json_string(call.result, "id", ""));
+		return 0;
+	}
+	if (!call.exit_code)
+		return -1;
+	verb_complain(error);
+	return call.exit_code;
+}
+
+static int create(struct invocation *invocation, struct error *error)
+{
+	scoped_json cJSON *params = wrap_config(invocation);
+
+	return call_and_print_id("create", params, error);
+}
+
+static int run(struct invocation *invocation, struct error *error)
+{
+	scoped_json cJSON *params = wrap_config(invocation);
+	bool has_input = json_is_true(invocation->params, "interactive");
+	bool has_terminal = json_is_true(invocation->params, "tty");
+
+	if (has_terminal)
+		session_add_window(params);
+	if (json_is_true(invocation->local, "detach"))
+		return call_and_print_id("run", params, error);
+	if (session_check_terminal(has_terminal, has_input, error))
+		return -1;
+	json_set_bool(params, "attach", true);
+	json_set_bool(params, "stdin", has_input);
+	return session_run(&(struct session_request){"run", params, invocation->local, has_input},
+			   error);
+}
+
+static int start(struct invocation *invocation, struct error *error)
+{
+	cJSON *params = invocation->params;
+	bool has_input = json_is_true(params, "stdin");
+
+	if (!has_input && !json_is_true(params, "attach"))
+		return each_zone_call(invocation, "start", each_zone_print_name);
+	if (invocation->operand_count > 1)
+		return error_set(error, EINVAL,
+				 "only one zone can be started and attached at once");
+	json_set_string(params, "zone", invocation->operands[0]);
+	json_set_bool(params, "attach", true);
+	session_add_window(params);
+	return session_run(&(struct session_request){"start", params, invocation->local, has_input},
+			   error);
+}
+
+static int exec(struct invocation *invocation, struct error *error)
+{
+	cJSON *params = invocation->params;
+
+	if (session_check_terminal(json_is_true(params, "tty"), json_is_true(params, "interactive"),
+				   error))
+		return -1;
+	add_operands(invocation, "zone");
+	if (json_is_true(params, "tty"))
+		session_add_window(params);
+	return session_run(&(struct session_request){"exec", params, invocation->local, true},
+			   error);
+}
+
+static int attach(struct invocation *invocation, struct error *error)
+{
+	struct session_request request = {"attach", invocation->params, invocation->local,
+					  !json_is_true(invocation->local, "no_stdin")};
+
+	json_set_string(invocation->params, "zone", invocation->operands[0]);
+	return session_run(&request, error);
+}
+
+const struct verb run_verbs[] = {
+	{
+		.name = "run",
+		.operands = "IMAGE [COMMAND [ARG...]]",
+		.summary = "Run a command in a new zone",
+		.examples =
+			"alcove run --rm busybox uname -a\n"
+			"alcove run --rm -it busybox sh\n"
+			"alcove run -d --name job --cpus 0.5 -m 256m --timeout 10m busybox top -b\n",
+		.options = run_options,
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.takes_command = true,
+		.has_own_exit_code = true,
+		.run = run,
+	},
+	{
+		.name = "create",
+		.operands = "IMAGE [COMMAND [ARG...]]",
+		.summary = "Make a zone without starting it",
+		.examples = "alcove create --name job busybox sh /job.sh\n"
+			    "alcove cp job.sh job:/ && alcove start -a job\n",
+		.options = create_options,
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.takes_command = true,
+		.has_own_exit_code = true,
+		.run = create,
+	},
+	{
+		.name = "start",
+		.operands = "ZONE...",
+		.summary = "Start zones that are new or stopped",
+		.examples = "alcove start web\n"
+			    "alcove start -ai shell\n",
+		.options = start_options,
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.has_own_exit_code = true,
+		.run = start,
+	},
+	{
+		.name = "exec",
+		.operands = "ZONE COMMAND [ARG...]",
+		.summary = "Run another command in a running zone",
+		.examples = "alcove exec web ps\n"
+			    "alcove exec -it -u nobody -w /tmp web sh\n",
+		.options = exec_options,
+		.min_operands = 2,
+		.max_operands = ANY_NUMBER,
+		.takes_command = true,
+		.has_own_exit_code = true,
+		.run = exec,
+	},
+	{
+		.name = "attach",
+		.operands = "ZONE",
+		.summary = "Join the streams of a zone's main process",
+		.examples = "alcove run -dit --name shell busybox sh && alcove attach shell\n"
+			    "alcove attach --no-stdin --sig-proxy=false web\n",
+		.options = attach_options,
+		.min_operands = 1,
+		.max_operands = 1,
+		.has_own_exit_code = true,
+		.run = attach,
+	},
+	{0},
+};

@@ -1,0 +1,74 @@
+# Bash completion for alcove; install it as /usr/share/bash-completion/completions/alcove.
+# Verbs and options come from --help, so this file needs no change when they do.
+# shellcheck shell=bash
+
+# Prints the first words of the verbs, or the second words of those in the group $1.
+_alcove_verbs() {
+	alcove --help | sed -n '/^Verbs:/,/^$/p' | sed -nE "s/^  ${1:+$1 }([a-z]+).*/\\1/p" | uniq
+}
+
+# Prints the first column of a table, or the column $1, without its heading.
+_alcove_column() {
+	awk -v column="${1:-1}" 'NR > 1 { print $column }'
+}
+
+# Succeeds if, by the help text $1, the option $2 is followed by a value.
+_alcove_takes_value() {
+	[[ $2 =~ ^-(-[a-z-]+|[a-z])$ ]] && grep -Eq -- "^  ($2, --[a-z-]+|... $2) [A-Z]" <<<"$1"
+}
+
+# Prints what can be operand number $2 (from 0) of the verb $1.
+_alcove_operands() {
+	case $1,$2 in
+	run,0 | create,0 | "image rm",*) alcove image ls | _alcove_column ;;
+	exec,0 | attach,0 | stop,* | kill,* | pause,* | unpause,* | stats,*)
+		alcove ps | _alcove_column 2
+		;;
+	logs,0 | start,* | restart,* | wait,* | rm,* | inspect,*) alcove ps -a | _alcove_column 2 ;;
+	esac
+}
+
+# Prints the candidates for the word under the cursor. With none, bash offers file names.
+_alcove_candidates() {
+	local verb=${COMP_WORDS[1]} index=2 operands=0 help
+
+	if ((COMP_CWORD == 1)); then
+		_alcove_verbs ""
+		return
+	fi
+	if [[ $verb == image || $verb == host ]]; then
+		((COMP_CWORD > 2)) || { _alcove_verbs "$verb"; return; }
+		verb+=" ${COMP_WORDS[index++]}"
+	fi
+	# shellcheck disable=SC2086 # A verb may be two words.
+	help=$(alcove help $verb) || return
+	for (( ; index < COMP_CWORD; index++)); do
+		if _alcove_takes_value "$help" "${COMP_WORDS[index]}"; then
+			((++index < COMP_CWORD)) || return
+		elif [[ ${COMP_WORDS[index]} == [=:] ]]; then
+			# Bash splits words at these, so the next one is the rest of a value.
+			((++index < COMP_CWORD)) || return
+		elif [[ ${COMP_WORDS[index]} != -* ]]; then
+			((++operands))
+		fi
+	done
+	if [[ ${COMP_WORDS[COMP_CWORD]} == -* ]]; then
+		sed -nE 's/^  (-.,|   ) (--[a-z-]+).*/\2/p' <<<"$help"
+		echo --help
+	else
+		_alcove_operands "$verb" "$operands"
+	fi
+}
+
+_alcove() {
+	local candidate
+
+	COMPREPLY=()
+	while read -r candidate; do
+		if [[ $candidate == "${COMP_WORDS[COMP_CWORD]}"* ]]; then
+			COMPREPLY+=("$candidate")
+		fi
+	done < <(_alcove_candidates 2>/dev/null)
+}
+
+complete -o default -F _alcove alcove
