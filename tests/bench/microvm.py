@@ -8,7 +8,7 @@ from alcove_lab.client import Lab
 ROOT_DISK = "/var/tmp/busybox.squashfs"
 MACHINE = "microvm,acpi=off,x-option-roms=off,pit=off,pic=off,rtc=off,isa-serial=off"
 KERNEL_ARGUMENTS = ("console=hvc0 loglevel=0 root=/dev/vda rootfstype=squashfs ro "
-                    "reboot=t panic=-1 tsc=reliable no_timer_check")
+                    "reboot=t panic=-1 tsc=reliable no_timer_check noreplace-smp")
 
 
 def prepare(lab: Lab) -> None:

@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(config, items):
         return config.getoption("lab_cpu") == "amd" or "lab" in item.fixturenames
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-    # Bochs keeps a core busy even when idle, so it starts as late as possible.
+    # With two CPUs Bochs keeps a core busy even when idle, so it starts as late as possible.
     items[:] = sorted(filter(is_wanted, items), key=lambda item: "intel_lab" in item.fixturenames)
 
 

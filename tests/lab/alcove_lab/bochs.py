@@ -27,6 +27,7 @@ def kernel_arguments() -> list[str]:
 
 
 def settings(machine: Machine, state: State, slirp: str) -> str:
+    """With sync=slowdown an idle machine sleeps, instead of racing ahead of the real clock."""
     geometry = (f"cylinders={dom0_disk.CYLINDERS}, heads={dom0_disk.HEADS}, "
                 f"spt={dom0_disk.SECTORS_PER_TRACK}")
     return f"""\
