@@ -7,8 +7,10 @@ from alcove_lab.client import Lab
 
 ROOT_DISK = "/var/tmp/busybox.squashfs"
 MACHINE = "microvm,acpi=off,x-option-roms=off,pit=off,pic=off,rtc=off,isa-serial=off"
+# Whatever shortens the boot of a zone belongs here too.
 KERNEL_ARGUMENTS = ("console=hvc0 loglevel=0 root=/dev/vda rootfstype=squashfs ro "
-                    "reboot=t panic=-1 tsc=reliable no_timer_check noreplace-smp")
+                    "reboot=t panic=-1 tsc=reliable no_timer_check noreplace-smp "
+                    "8250.nr_uarts=0 rcupdate.rcu_expedited=1")
 
 
 def prepare(lab: Lab) -> None:
