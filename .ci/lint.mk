@@ -12,7 +12,7 @@ TIDIED := $(filter-out dom0-agent/driver/%,$(filter %.c,$(LINTED)))
 
 TIDY_FLAGS = $(HOST_CPPFLAGS)
 $(addprefix $(BUILD)/lint/,hypervisor/% tests/guests/% tests/unit/hypervisor/%): \
-	TIDY_FLAGS = -Ihypervisor $(HOST_CPPFLAGS)
+	TIDY_FLAGS = -Ihypervisor -Itests/guests -Itests/unit/hypervisor $(HOST_CPPFLAGS)
 
 $(BUILD)/lint/%.tidy: %.c .clang-tidy
 	$(call say,TIDY)$(CC) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<

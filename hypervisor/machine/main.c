@@ -10,6 +10,9 @@
 #include "machine/machine.h"
 #include "memory/pool.h"
 
+/* Each look at the mailbox maps and unmaps it. */
+#define PAUSES_PER_POLL 2000
+
 /* Fixed before any other CPU starts. */
 static struct boot_info boot_info;
 static struct layout layout;
@@ -49,8 +52,10 @@ void other_cpu_main(void)
 	smp_report_started();
 	if (cpu->is_parked)
 		cpu_park();
-	while (!acpi_take_wakeup(layout.handoff, cpu->apic_id, &entry))
-		__builtin_ia32_pause();
+	while (!acpi_take_wakeup(layout.handoff, cpu->apic_id, &entry)) {
+		for (unsigned i = 0; i < PAUSES_PER_POLL; i++)
+			__builtin_ia32_pause();
+	}
 	/* It was meant for a CPU that dom0 had not started. */
 	shared_store(&cpu->nmi_arrived, false);
 	run_dom0(entry);

@@ -116,7 +116,7 @@ _Static_assert(offsetof(struct vmcb, rip) == 0x578, "VMCB");
 _Static_assert(offsetof(struct vmcb, pat) == 0x668, "VMCB");
 
 /* VMRUN, with every register but RAX and RSP taken from gpr and put back there. */
-void svm_run(phys_t vmcb, uint64_t gpr[ALCOVE_GPR_COUNT]);
+void svm_run(phys_t address, uint64_t gpr[ALCOVE_GPR_COUNT]);
 
 /* FS, GS, TR, LDTR and the system-call MSRs. The hypervisor uses none, so they stay loaded. */
 void svm_vmload(phys_t vmcb);

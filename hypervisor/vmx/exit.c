@@ -96,8 +96,8 @@ static enum exit_kind exception_or_nmi(struct vcpu *vcpu, uint64_t qualification
 static enum exit_kind plain_exit(unsigned reason)
 {
 	switch (reason) {
-	case VMX_EXIT_INTERRUPT:
-		/* It was not acknowledged, so it waits in the APIC for dom0. */
+	case VMX_EXIT_INTERRUPT: /* not acknowledged, so it waits in the APIC for dom0 */
+	case VMX_EXIT_PREEMPTION_TIMER:
 		return EXIT_HOST_EVENT;
 	case VMX_EXIT_INTERRUPT_WINDOW:
 	case VMX_EXIT_NMI_WINDOW:

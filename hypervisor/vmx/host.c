@@ -101,7 +101,8 @@ static void choose_controls(bool has_vpid)
 		.msr_bitmap = make_msr_bitmap(false, msr_dom0_trapped),
 	};
 	vmx_host.zone = vmx_host.dom0;
-	vmx_host.zone.pin |= PIN_INTERRUPT_EXITS;
+	vmx_host.zone.pin |=
+		negotiate(MSR_VMX_TRUE_PIN, PIN_INTERRUPT_EXITS | PIN_PREEMPTION_TIMER);
 	vmx_host.zone.primary |= ZONE_PRIMARY;
 	vmx_host.zone.secondary = negotiate(MSR_VMX_SECONDARY, secondary | SECONDARY_WBINVD_EXITS);
 	vmx_host.zone.cr4_allowed &= ZONE_CR4_BITS;

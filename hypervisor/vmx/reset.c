@@ -1,8 +1,10 @@
 /* Fills in a whole VMCS. Intel SDM, "Checks on VMX Controls and Host-State Area". */
 #include "machine/machine.h"
 #include "vmx/backend.h"
+#include "zone/zone.h"
 
 #define EPT_POINTER_FOUR_LEVELS_WRITE_BACK (3 << 3 | MEMORY_WRITE_BACK)
+#define MAX_MILLISECONDS_PER_ENTRY 10ULL
 
 /* A VMCS's format is the CPU's own, so a cleared page does not mean cleared fields. */
 static const uint16_t zero_fields[] = {
@@ -31,6 +33,14 @@ static void set_controls(const struct vcpu *vcpu)
 	vmcs_write(VMCS_LINK_POINTER, UINT64_MAX);
 	if (controls->secondary & SECONDARY_XSAVES)
 		vmcs_write(VMCS_XSS_EXITING, 0);
+	/*
+	 * Only a backstop, since every interrupt should make a zone exit. Bochs 2.7 holds them off
+	 * when the zone is entered with IF clear.
+	 */
+	if (controls->pin & PIN_PREEMPTION_TIMER)
+		vmcs_write(VMCS_PREEMPTION_TIMER,
+			   MAX_MILLISECONDS_PER_ENTRY * vcpu->zone->tsc_khz >>
+				   (msr_read(MSR_VMX_MISC) & MISC_TIMER_SHIFT));
 }
 
 /* The same on every CPU, but for RSP, which vmx_run writes each time. */

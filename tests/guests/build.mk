@@ -1,0 +1,19 @@
+GUESTS := $(patsubst tests/guests/%.c,$(BUILD)/guests/%.bin,$(wildcard tests/guests/*.c))
+GUEST_RUNTIME := $(addprefix $(BUILD)/hypervisor/tests/guests/runtime/,start.S.o guest.c.o)
+
+# Built like the hypervisor, but linked low.
+$(BUILD)/hypervisor/tests/guests/%.o: tests/guests/%
+	$(call say,CC)$(CC) $(FREESTANDING) -Itests/guests --param=min-pagesize=0 -c $< -o $@
+
+$(BUILD)/guests/%.bin: tests/guests/runtime/guest.ld $(GUEST_RUNTIME) $(BUILD)/hypervisor/tests/guests/%.c.o
+	$(call say,LD)$(LD) -T $^ -o $@
+
+$(BUILD)/obj/tests/guests/%.o: PART_FLAGS := -Itests/guests
+$(BUILD)/guests/run-guest: $(call objects,obj,$(addprefix tests/guests/runner/,run_guest.c zone.c))
+$(BUILD)/guests/bad-requests: $(call objects,obj,$(addprefix tests/guests/runner/,bad_requests.c zone.c))
+$(BUILD)/guests/run-guest $(BUILD)/guests/bad-requests:
+	$(call say,LD)$(CC) $(CFLAGS) $(LDFLAGS) $^ -pthread -o $@
+
+.PHONY: guests
+guests: $(GUESTS) $(BUILD)/guests/run-guest $(BUILD)/guests/bad-requests
+ARTEFACTS += guests

@@ -1,0 +1,70 @@
+"""The tiny guests of tests/guests. Each must end the same way on both vendors."""
+from pathlib import Path
+
+import pytest
+
+GUESTS = "/usr/lib/alcove/guests"
+PASSES = "exit 0"
+ENDINGS = {
+    "exit_storm": "recalled",
+    "spin": "recalled",
+    "triple_fault": "triple fault",
+    "wild_read": "bad address in page 0x140000000",
+    "wild_stack": "bad address in page 0xd0000000",
+    "wild_write": "bad address in page 0x2000000",
+}
+NAMES = sorted(source.stem for source in (Path(__file__).parents[1] / "guests").glob("*.c"))
+
+
+def command(name):
+    return f"{GUESTS}/run-guest {GUESTS}/{name}.bin"
+
+
+class OnEitherVendor:
+    @pytest.mark.parametrize("name", NAMES)
+    def test_guest(self, host, name):
+        assert host.sh(command(name)) == ENDINGS.get(name, PASSES)
+
+    def test_two_zones_on_one_cpu_keep_their_registers(self, host):
+        pinned = f"taskset -c 0 {command('registers')}"
+        assert host.sh(f"{pinned} & {pinned}; wait $!").split("\n") == [PASSES] * 2
+
+    def test_the_next_zone_finds_no_leftovers(self, host):
+        assert host.sh(f"{command('memory')}; {command('memory')}").split("\n") == [PASSES] * 2
+
+    def test_a_neighbour_runs_on_beside_misbehaving_guests(self, host):
+        others = "; ".join(command(name) for name in ENDINGS)
+        endings = host.sh(f"taskset -pc 0 $$ >/dev/null; ({others}) & {command('memory')}; wait $!")
+        assert sorted(endings.split("\n")) == sorted([PASSES, *ENDINGS.values()])
+
+    def test_malformed_requests_are_refused_and_leave_nothing(self, host):
+        assert host.sh(f"{GUESTS}/bad-requests") == PASSES
+
+    def test_the_log_says_why_a_zone_was_stopped(self, host):
+        host.sh(command("wild_read"))
+        last_line = host.sh("alcove host log").split("\n")[-1]
+        assert "stopped: bad address" in last_line and "address 140000000" in last_line
+
+    def test_nmis_reach_dom0_while_zones_run(self, host):
+        count = "awk '/NMI:/ { for (i = 2; i <= NF; i++) n += $i; print n }' /proc/interrupts"
+        before = int(host.sh(count))
+        ending = host.sh(f"""
+            {command('registers')} &
+            for i in 1 2 3 4 5; do
+                taskset -c 0 sh -c 'echo l > /proc/sysrq-trigger'
+            done
+            wait $!""")
+        assert ending == PASSES
+        assert int(host.sh(count)) > before
+
+
+class TestSharedLab(OnEitherVendor):
+    @pytest.fixture
+    def host(self, lab):
+        return lab
+
+
+class TestIntel(OnEitherVendor):
+    @pytest.fixture
+    def host(self, intel_lab):
+        return intel_lab

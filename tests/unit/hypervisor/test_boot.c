@@ -1,0 +1,244 @@
+/* What the boot loader and the firmware hand over, and what dom0 is handed. */
+#include "boot/acpi.h"
+#include "boot/linux.h"
+#include "boot/options.h"
+#include "fake/fake.h"
+
+#define INFORMATION 0x10000
+#define KERNEL 0x4000 /* where UEFI's GRUB has been seen to put it */
+#define KERNEL_BYTES 0x3000
+#define TABLES 0x7f000000
+#define HANDOFF 0x2000000
+
+static const struct range image = {2 * GIB - 5 * MIB, 2 * GIB - 5 * MIB + 0x44000};
+static struct boot_info info;
+static struct layout layout;
+static phys_t cursor;
+
+static void emit(const void *data, size_t bytes)
+{
+	memcpy(fake.memory + cursor, data, bytes);
+	cursor += bytes;
+}
+
+#define EMIT(type, ...) emit((type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}))
+
+static uint64_t read_number(phys_t address, size_t bytes)
+{
+	uint64_t number = 0;
+
+	memcpy(&number, fake.memory + address, bytes);
+	return number;
+}
+
+static int power_on(void **state)
+{
+	fake_power_on(ALCOVE_BACKEND_SVM);
+	memset(&info, 0, sizeof(info));
+	return 0;
+}
+
+static void add_ram(phys_t start, phys_t end)
+{
+	memory_map_set(&info.map, (struct range){start, end}, KIND_RAM);
+}
+
+static void plan(uint64_t dom0_bytes)
+{
+	layout_plan(&info, (struct layout_wishes){image, 64 * MIB, dom0_bytes}, &layout);
+}
+
+static void options_are_read_or_refused(void **state)
+{
+	char good[] = "  dom0_mem=3G smt=on ", none[] = "";
+	char bad[][24] = {"dom0_mem=512", "dom0_mem=0M", "dom0_mem=1GB", "dom0_mem=99999999999G"};
+	char unknown[] = "smt=yes";
+	struct options options = options_parse(good);
+
+	assert_true(options.dom0_bytes == 3 * GIB && options.use_siblings);
+	assert_false(options_parse(none).use_siblings);
+	for (volatile size_t i = 0; i < COUNT_OF(bad); i++)
+		FAKE_HALTS(options_parse(bad[i]), "is not a size; write it like 768M");
+	FAKE_HALTS(options_parse(unknown), "unknown option \"smt=yes\"");
+}
+
+static void a_long_unsorted_memory_map_is_merged(void **state)
+{
+	const unsigned pieces = 600;
+
+	cursor = INFORMATION;
+	EMIT(uint32_t, 0x10000, 0, 6, 16 + 24 * (pieces + 2), 24, 0);
+	EMIT(uint64_t, 100 * MIB, MIB, 20); /* of no known kind, and inside RAM */
+	for (uint64_t i = pieces; i > 0; i--)
+		EMIT(uint64_t, i * MIB, MIB, KIND_RAM);
+	EMIT(uint64_t, 4 * GIB, GIB, KIND_RAM);
+	FAKE_HALTS(multiboot_read(INFORMATION, &info), "no dom0 kernel");
+
+	EMIT(uint32_t, 3, 16 + 6, KERNEL, KERNEL + KERNEL_BYTES);
+	emit("quiet\0\0", 8);
+	EMIT(uint32_t, 12, 16, 0, 0, 0, 8);
+	multiboot_read(INFORMATION, &info);
+	assert_int_equal(info.map.of[KIND_RAM].count, 3);
+	assert_int_equal(ranges_bytes(&info.map.of[KIND_RAM]), 599 * MIB + GIB);
+	assert_true(ranges_contain(&info.map.of[KIND_RESERVED], 100 * MIB, MIB));
+	assert_string_equal(info.kernel_options, "quiet");
+	assert_true(info.is_uefi && info.kernel.start == KERNEL);
+}
+
+static void ram_with_holes_is_divided_without_overlap(void **state)
+{
+	add_ram(0, 0x9f000);
+	add_ram(MIB, 2 * GIB - 0x23000);
+	add_ram(4 * GIB, 5 * GIB + 0x5000);
+	add_ram(64 * GIB + 0x1000, 65 * GIB);
+	add_ram(1024 * GIB, 1024 * GIB + 10 * MIB);
+	info.kernel = (struct range){0x1000, 0x80000};
+	info.initrd = (struct range){GIB + 0x1000, GIB + 40 * MIB};
+	plan(512 * MIB);
+
+	const struct ranges *dom0 = &layout.dom0_map.of[KIND_RAM];
+
+	assert_in_range(ranges_bytes(dom0), 511 * MIB, 514 * MIB);
+	assert_int_equal(ranges_bytes(dom0) + ranges_bytes(&layout.hidden) + HANDOFF_BYTES,
+			 ranges_bytes(&info.map.of[KIND_RAM]));
+	assert_int_equal(ranges_bytes(&layout.hidden), ranges_bytes(&layout.pool) +
+							       range_bytes(layout.heap) +
+							       range_bytes(image));
+	for (size_t i = 0; i < layout.pool.count; i++) {
+		struct range range = layout.pool.at[i];
+
+		assert_int_equal((range.start | range.end) % LARGE_PAGE_BYTES, 0);
+		assert_true(
+			ranges_contain(&info.map.of[KIND_RAM], range.start, range_bytes(range)));
+		assert_true(ranges_contain(&layout.dom0_map.of[KIND_RESERVED], range.start,
+					   range_bytes(range)));
+	}
+	assert_true(ranges_contain(dom0, info.initrd.start, range_bytes(info.initrd)));
+	assert_true(ranges_contain(dom0, layout.kernel, 64 * MIB));
+	assert_int_equal(layout.trampoline, 0x80000);
+}
+
+static void a_terabyte_fits_and_too_little_is_refused(void **state)
+{
+	add_ram(0, 2 * GIB);
+	FAKE_HALTS(plan(2 * GIB), "leave too little of this host's 2048 MiB for zones");
+	FAKE_HALTS(plan(64 * MIB), "dom0_mem must be at least 128M");
+	add_ram(4 * GIB, 1026 * GIB);
+	plan(0);
+	assert_int_equal(ranges_bytes(&layout.pool), 1000 * GIB);
+}
+
+static phys_t emit_table(const char *signature, uint32_t length)
+{
+	phys_t start = cursor;
+
+	emit(signature, 4);
+	EMIT(uint32_t, length, 0, 0, 0, 0, 0, 0, 0);
+	return start;
+}
+
+static void emit_firmware_tables(void)
+{
+	cursor = TABLES;
+	phys_t fadt = emit_table("FACP", 36), dmar = emit_table("DMAR", 36);
+	phys_t madt = emit_table("APIC", 44 + 3 * 8 + 12 + 16);
+
+	EMIT(uint32_t, 0xfee00000, 0);
+	EMIT(uint32_t, 0x00000800, 1, 0x01010800, 1, 0x06020800, 2); /* 0; its sibling; hot-plug */
+	EMIT(uint32_t, 0x0c01, 0xfec00000, 0);			     /* an IOAPIC */
+	EMIT(uint32_t, 0x1009, 200, 1, 3);			     /* x2APIC 200 */
+
+	uint32_t rsdt = emit_table("RSDT", 36 + 3 * 4);
+
+	EMIT(uint32_t, fadt, dmar, madt);
+	memcpy(info.rsdp, "RSD PTR ", 8);
+	memcpy(info.rsdp + 16, &rsdt, sizeof(rsdt));
+}
+
+static uint8_t sum_of(phys_t address, size_t bytes)
+{
+	uint8_t sum = 0;
+
+	for (size_t i = 0; i < bytes; i++)
+		sum += fake.memory[address + i];
+	return sum;
+}
+
+static void dom0s_tables_have_a_mailbox_and_no_iommu_or_siblings(void **state)
+{
+	const phys_t xsdt = HANDOFF + HANDOFF_XSDT, madt = HANDOFF + HANDOFF_MADT;
+
+	FAKE_HALTS(acpi_add_cpus(&info, false), "no ACPI tables");
+	*fake_cpuid(0xb, 0) = (struct cpuid){1, 2, 0x100, 0};
+	emit_firmware_tables();
+	acpi_add_cpus(&info, false);
+	assert_true(cpu_count == 3 && cpu_is_for_dom0(200) && !cpu_is_for_dom0(1));
+	acpi_write_for_dom0(&info, HANDOFF);
+
+	assert_int_equal(read_number(HANDOFF + HANDOFF_RSDP + 24, 8), xsdt);
+	assert_int_equal(sum_of(HANDOFF + HANDOFF_RSDP, 20) | sum_of(HANDOFF + HANDOFF_RSDP, 36),
+			 0);
+	assert_true(read_number(xsdt + 4, 4) == 52 && sum_of(xsdt, 52) == 0);
+	assert_true(read_number(xsdt + 36, 8) == TABLES && read_number(xsdt + 44, 8) == madt);
+	assert_true(read_number(madt + 4, 4) == 96 && sum_of(madt, 96) == 0);
+	assert_int_equal(read_number(madt + 80, 8), 0x1010);
+	assert_int_equal(read_number(madt + 88, 8), HANDOFF + HANDOFF_MAILBOX);
+
+	fake.memory[TABLES + 72 + 44 + 1] = 0;
+	FAKE_HALTS(acpi_add_cpus(&info, false), "(MADT) is malformed");
+}
+
+static void the_mailbox_wakes_only_the_cpu_that_it_names(void **state)
+{
+	uint64_t entry = 0;
+
+	assert_false(acpi_take_wakeup(HANDOFF, 0, &entry));
+	cursor = HANDOFF + HANDOFF_MAILBOX;
+	EMIT(uint32_t, 1, 200, 0x9a000, 0);
+	assert_false(acpi_take_wakeup(HANDOFF, 2, &entry));
+	assert_true(acpi_take_wakeup(HANDOFF, 200, &entry) && entry == 0x9a000);
+	assert_false(acpi_take_wakeup(HANDOFF, 200, &entry));
+}
+
+static void a_bzimage_is_loaded_and_anything_else_refused(void **state)
+{
+	info.kernel = (struct range){KERNEL, KERNEL + KERNEL_BYTES};
+	FAKE_HALTS(linux_measure(info.kernel), "not a bzImage");
+	cursor = KERNEL + 0x1f1;
+	EMIT(uint8_t, 7, 0, 0, 0, 2); /* 8 sectors of set-up, and 0x200 paragraphs */
+	memcpy(fake.memory + KERNEL + 0x202, "HdrS\x0f\x02", 6);
+	FAKE_HALTS(linux_measure(info.kernel), "relocatable 64-bit");
+	fake.memory[KERNEL + 0x234] = fake.memory[KERNEL + 0x236] = fake.memory[KERNEL + 0x263] = 1;
+	FAKE_HALTS(linux_measure((struct range){KERNEL, KERNEL + 0x2000}), "cut short");
+	assert_int_equal(linux_measure(info.kernel), 16 * MIB);
+
+	fake.memory[KERNEL + 0x1200] = 0xfa;
+	strcpy(info.kernel_options, "quiet"); /* NOLINT: it fits */
+	add_ram(0, 2 * GIB);
+	plan(512 * MIB);
+
+	struct alcove_vcpu_start start = linux_start_state(&layout, linux_load(&info, &layout));
+	phys_t frame = 0;
+
+	assert_int_equal(fake.memory[start.rip], 0xfa);
+	assert_string_equal((char *)fake.memory + read_number(start.rsi + 0x228, 4), "quiet");
+	assert_int_equal(read_number(start.rsi + 0x70, 8), layout.handoff + HANDOFF_RSDP);
+	assert_int_equal(read_number(start.rsi + 0x2d0 + 16, 4), KIND_RAM);
+	assert_true(fake_walk(start.cr3, 4 * GIB - 1, &frame) && frame == 4 * GIB - PAGE_BYTES);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(options_are_read_or_refused, power_on),
+		cmocka_unit_test_setup(a_long_unsorted_memory_map_is_merged, power_on),
+		cmocka_unit_test_setup(ram_with_holes_is_divided_without_overlap, power_on),
+		cmocka_unit_test_setup(a_terabyte_fits_and_too_little_is_refused, power_on),
+		cmocka_unit_test_setup(dom0s_tables_have_a_mailbox_and_no_iommu_or_siblings,
+				       power_on),
+		cmocka_unit_test_setup(the_mailbox_wakes_only_the_cpu_that_it_names, power_on),
+		cmocka_unit_test_setup(a_bzimage_is_loaded_and_anything_else_refused, power_on),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
