@@ -5,9 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "lib/array.h"
-#include "lib/scope.h"
 
 #define LOAD(field)                                                                                \
 	{                                                                                          \
@@ -43,23 +43,30 @@ static const struct bpf_insn program[] = {
 	{.code = BPF_JMP | BPF_EXIT},
 };
 
-int device_filter_attach(int cgroup, struct error *error)
+static int program_fd = -1;
+
+int device_filter_load(struct error *error)
 {
-	/* Static, because the kernel wants all of each union's other bytes to be zero. */
+	/* Static, because the kernel wants all of the union's other bytes to be zero. */
 	static union bpf_attr load;
-	static union bpf_attr attach;
 
 	load.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
 	load.insns = (uintptr_t)program;
 	load.insn_cnt = ARRAY_LENGTH(program);
 	load.license = (uintptr_t) "MIT";
-	scoped_fd int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
+	program_fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
+	return program_fd < 0 ? error_from_errno(error, "cannot load the device filter") : 0;
+}
+
+int device_filter_attach(int cgroup, struct error *error)
+{
+	static union bpf_attr attach;
 
 	attach.target_fd = (uint32_t)cgroup;
-	attach.attach_bpf_fd = (uint32_t)fd;
+	attach.attach_bpf_fd = (uint32_t)program_fd;
 	attach.attach_type = BPF_CGROUP_DEVICE;
 	attach.attach_flags = BPF_F_ALLOW_MULTI;
-	if (fd < 0 || syscall(SYS_bpf, BPF_PROG_ATTACH, &attach, sizeof(attach)) < 0)
+	if (syscall(SYS_bpf, BPF_PROG_ATTACH, &attach, sizeof(attach)) < 0)
 		return error_from_errno(error, "cannot restrict the container's devices");
 	return 0;
 }

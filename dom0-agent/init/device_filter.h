@@ -4,6 +4,9 @@
 
 #include "lib/error.h"
 
+/* Once, ahead of any container: the kernel takes a while to check and compile it. */
+int device_filter_load(struct error *error);
+
 /* Leaves the cgroup with the memory devices (null, zero, random and so on) and terminals. */
 int device_filter_attach(int cgroup, struct error *error);
 

@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "init/device_filter.h"
 #include "init/mounts.h"
 #include "lib/array.h"
 #include "lib/clock.h"
@@ -24,6 +25,8 @@ static const char *const default_sysctls[] = {
 	/* Linux scales these two to the zone's RAM, but programs expect a large host's. */
 	"vm.overcommit_memory=1",
 	"fs.file-max=9223372036854775807",
+	/* It would wake an idle zone twice a second. */
+	"vm.compaction_proactiveness=0",
 	/* As under Docker. */
 	"net.ipv4.ip_unprivileged_port_start=0",
 	"net.ipv4.ping_group_range=0 2147483647",
@@ -73,7 +76,9 @@ int system_prepare(struct error *error)
 	for (size_t i = 0; i < ARRAY_LENGTH(default_sysctls); i++)
 		if (system_set_sysctl(default_sysctls[i], error) < 0)
 			return -1;
-	return raise_loopback(error) < 0 ? -1 : raise_limits(error);
+	if (raise_loopback(error) < 0 || raise_limits(error) < 0)
+		return -1;
+	return device_filter_load(error);
 }
 
 static int set_clock(uint64_t realtime_ns)

@@ -26,15 +26,16 @@ static struct session session;
 
 static _Noreturn void fail(const struct error *error)
 {
+	/* NOLINTBEGIN(bugprone-signal-handler): see fail_on_dry_pool() */
 	pthread_mutex_lock(&machine.lock);
 	session_fail(&session, error);
+	/* NOLINTEND(bugprone-signal-handler) */
 }
 
 /* Raised only by our own touch of the zone's RAM, so never from inside malloc or the like. */
 static void fail_on_dry_pool(int signal_number)
 {
 	(void)signal_number;
-	/* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c) */
 	fail(&(struct error){.code = EFAULT});
 }
 

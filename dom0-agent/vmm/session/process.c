@@ -148,6 +148,8 @@ static void dismiss(struct process *process, const struct vmm_exit *exit)
 
 void process_end(struct process *process, enum vmm_reason reason, uint32_t code, const char *text)
 {
+	if (process->number == ALCOVE_MAIN_PROCESS && process->session->has_timed_out)
+		session_end_timed_out(process->session);
 	if (process->number == ALCOVE_MAIN_PROCESS)
 		session_end(process->session, reason, code, text);
 	struct vmm_exit exit = process_make_exit(reason, code, text);

@@ -13,6 +13,8 @@
 #include "vmm/session/orders.h"
 #include "vmm/session/process.h"
 
+#define TIMEOUT_GRACE_MS 2000
+
 static uint64_t boot_deadline(const struct session *session)
 {
 	return session->has_started || session->paused_at_ms ? 0 : session->boot_deadline_ms;
@@ -39,13 +41,26 @@ static bool has_passed(uint64_t deadline_ms)
 	return deadline_ms && deadline_ms <= clock_monotonic_ms();
 }
 
+/* A zone that still answers gets a moment to pass on its last output and flush its disk. */
+static void time_out(struct session *session)
+{
+	uint32_t signal_number = SIGKILL;
+	struct error error;
+
+	if (session->has_timed_out || !session->has_started || session->paused_at_ms ||
+	    orders_send(session, ALCOVE_ORDER_SIGNAL, ALCOVE_MAIN_PROCESS, &signal_number,
+			sizeof(signal_number), &error) < 0)
+		session_end_timed_out(session);
+	session->has_timed_out = true;
+	session->deadline_ms = clock_monotonic_ms() + TIMEOUT_GRACE_MS;
+}
+
 void session_tick(struct session *session)
 {
 	struct error error;
 
 	if (has_passed(session->deadline_ms))
-		session_end(session, VMM_REASON_TIMEOUT, ALCOVE_CODE_KILLED,
-			    "the zone ran for as long as --timeout allows");
+		time_out(session);
 	if (has_passed(boot_deadline(session))) {
 		error_set(&error, ETIMEDOUT, "its init did not answer in time");
 		session_fail(session, &error);
@@ -84,6 +99,12 @@ void session_end(struct session *session, enum vmm_reason reason, uint32_t code,
 	processes_announce_end(session, &exit);
 	control_answer_launch(session, exit.text[0] ? exit.text : "the zone ended as it started");
 	_exit(0);
+}
+
+void session_end_timed_out(struct session *session)
+{
+	session_end(session, VMM_REASON_TIMEOUT, ALCOVE_CODE_KILLED,
+		    "the zone ran for as long as --timeout allows");
 }
 
 void session_fail(struct session *session, const struct error *error)

@@ -18,6 +18,7 @@ struct session {
 	uint64_t boot_deadline_ms;
 	uint64_t usage_deadline_ms;
 	uint64_t paused_at_ms;
+	bool has_timed_out;
 
 	/* orders.c */
 	struct vsock_connection channel;
@@ -48,6 +49,7 @@ void session_set_paused(struct session *session, bool is_paused);
 /* Records the end, tells everyone who waits, and exits, which destroys the zone. */
 _Noreturn void session_end(struct session *session, enum vmm_reason reason, uint32_t code,
 			   const char *text);
+_Noreturn void session_end_timed_out(struct session *session);
 
 /* The same for a failure: EFAULT is a dry pool, ENOSPC is dom0's disk, and the rest the zone's. */
 _Noreturn void session_fail(struct session *session, const struct error *error);

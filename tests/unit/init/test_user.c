@@ -31,6 +31,7 @@ TEST(names_and_numbers_find_their_groups_and_home)
 	assert_string_equal(resolve("app", 1), "1000 1001 /home/app 1001 50");
 	assert_string_equal(resolve("1000", 1), "1000 1001 /home/app 1001 50");
 	assert_string_equal(resolve("app:empty", 1), "1000 60 /home/app 60");
+	assert_string_equal(resolve("app:7", 1), "1000 7 /home/app 7");
 	assert_string_equal(resolve("77", 1), "77 0 / 0");
 }
 

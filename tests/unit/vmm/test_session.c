@@ -320,6 +320,27 @@ TEST(usage_is_answered_even_if_init_is_silent)
 	assert_int_equal(session_timeout_ms(&session), -1);
 }
 
+static void pass_deadline(void)
+{
+	session.deadline_ms = 1;
+	run_main_loop();
+}
+
+TEST(a_timeout_kills_the_workload_whatever_code_comes_back)
+{
+	boot();
+	pass_deadline();
+	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_SIGNAL, MAIN);
+	ASSERT_ENDS(report_ending(MAIN, 0, 0), VMM_REASON_TIMEOUT, 137);
+}
+
+TEST(a_timeout_needs_no_help_from_the_zone)
+{
+	boot();
+	pass_deadline();
+	ASSERT_ENDS(pass_deadline(), VMM_REASON_TIMEOUT, 137);
+}
+
 TEST(a_silent_init_fails_the_boot)
 {
 	session.boot_deadline_ms = 1;
@@ -399,6 +420,8 @@ int main(void)
 		SESSION_TEST(requests_are_checked),
 		SESSION_TEST(a_pause_recalls_each_vcpu_and_its_end_corrects_the_clock),
 		SESSION_TEST(usage_is_answered_even_if_init_is_silent),
+		SESSION_TEST(a_timeout_kills_the_workload_whatever_code_comes_back),
+		SESSION_TEST(a_timeout_needs_no_help_from_the_zone),
 		SESSION_TEST(a_silent_init_fails_the_boot),
 		SESSION_TEST(rubbish_before_the_start_fails_the_boot),
 		SESSION_TEST(rubbish_after_the_start_is_a_crash),

@@ -68,6 +68,7 @@ TEST(queues_and_settings_that_do_not_exist_are_harmless)
 	assert_int_equal(fake_write(REGISTER(QUEUE_NOTIFY), VIRTIO_MAX_QUEUES), 0);
 	assert_int_equal(fake_write(REGISTER(QUEUE_NOTIFY), 1), 0);
 	assert_int_equal(fake_read(fake_register(SLOT_VSOCK, VIRTIO_MMIO_CONFIG)), VSOCK_GUEST_CID);
+	zone.machine.vsock.config.guest_cid = UINT64_MAX;
 	assert_int_equal(fake_read(fake_register(SLOT_VSOCK, VIRTIO_MMIO_CONFIG + 6)), 0);
 }
 

@@ -1,0 +1,106 @@
+/* zone-probe CHECK [ARGUMENT] */
+#include <linux/filter.h>
+#include <linux/io_uring.h>
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/array.h"
+#include "probe.h"
+
+static void probe_random(const char *unused)
+{
+	unsigned long long value;
+
+	(void)unused;
+	REQUIRE(getrandom(&value, sizeof(value), GRND_NONBLOCK) == sizeof(value));
+	printf("%016llx\n", value);
+}
+
+/* With the system call forbidden, only the vDSO can answer. */
+static void probe_clock(const char *unused)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_clock_gettime, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+	struct sock_fprog program = {ARRAY_LENGTH(filter), filter};
+	struct timespec now;
+
+	(void)unused;
+	REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+	do {
+		REQUIRE(clock_gettime(CLOCK_REALTIME, &now) == 0);
+		printf("%ld.%09ld\n", now.tv_sec, now.tv_nsec);
+	} while (fflush(stdout) == 0 && getchar() != EOF);
+}
+
+static char *map_mebibytes(const char *count, size_t *bytes)
+{
+	*bytes = strtoull(count, NULL, 10) << 20;
+	char *start =
+		mmap(NULL, *bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	REQUIRE(start != MAP_FAILED);
+	return start;
+}
+
+static void probe_map(const char *mebibytes)
+{
+	size_t bytes;
+
+	map_mebibytes(mebibytes, &bytes)[0] = 1;
+}
+
+static void probe_touch(const char *mebibytes)
+{
+	size_t bytes;
+	char *start = map_mebibytes(mebibytes, &bytes);
+
+	REQUIRE(madvise(start, bytes, MADV_POPULATE_WRITE) == 0);
+}
+
+/* Writes to stdout through a ring. */
+static void probe_io_uring(const char *text)
+{
+	struct io_uring_params setup = {.flags = 0};
+	int fd = (int)syscall(SYS_io_uring_setup, 1, &setup);
+	char *ring = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, IORING_OFF_SQ_RING);
+	struct io_uring_sqe *entry = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, fd, IORING_OFF_SQES);
+
+	REQUIRE(ring != MAP_FAILED && entry != MAP_FAILED);
+	*entry = (struct io_uring_sqe){.opcode = IORING_OP_WRITE,
+				       .fd = STDOUT_FILENO,
+				       .addr = (unsigned long)text,
+				       .len = strlen(text)};
+	*(unsigned int *)(ring + setup.sq_off.tail) = 1;
+	REQUIRE(syscall(SYS_io_uring_enter, fd, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
+}
+
+static const struct {
+	const char *name;
+	void (*run)(const char *argument);
+} checks[] = {
+	{"random", probe_random},     {"clock", probe_clock},
+	{"map", probe_map},	      {"touch", probe_touch},
+	{"io_uring", probe_io_uring}, {"instructions", probe_instructions},
+	{"vectors", probe_vectors},   {"fuse", probe_fuse},
+};
+
+int main(int count, char **arguments)
+{
+	for (size_t i = 0; count > 1 && i < ARRAY_LENGTH(checks); i++)
+		if (!strcmp(arguments[1], checks[i].name)) {
+			checks[i].run(arguments[2]);
+			return EXIT_SUCCESS;
+		}
+	errx(EXIT_FAILURE, "no such check");
+}

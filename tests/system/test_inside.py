@@ -1,0 +1,215 @@
+"""What a workload finds inside its zone."""
+import io
+import re
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import zones
+from alcove_lab import images
+
+MIB = 1 << 20
+NFT = "/usr/sbin/nft"
+
+# Reads the zone's clock between two readings of dom0's, and prints how far outside them it lies.
+CLOCK_ERROR = """
+import subprocess, sys, time
+probe = subprocess.Popen(["alcove", "exec", "-i", sys.argv[1], "zone-probe", "clock"],
+                         stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+probe.stdout.readline()
+before = time.time()
+probe.stdin.write(b"?")
+zone = float(probe.stdout.readline())
+print(max(before - zone, zone - time.time(), 0))
+"""
+
+NESTED_CONTAINER = """
+mkdir -p /nest/upper /nest/work /nest/root /nest/lower/bin /nest/lower/old /nest/lower/proc
+cp /bin/busybox /nest/lower/bin
+mount -t tmpfs changes /nest/upper && mkdir /nest/upper/files /nest/upper/work
+mount -t overlay -o lowerdir=/nest/lower,upperdir=/nest/upper/files,workdir=/nest/upper/work \\
+    nested /nest/root
+mkfifo /nest/root/go
+unshare -n -m -p -f sh -ec '
+    cd /nest/root; pivot_root . old; busybox mount -t proc proc /proc
+    : >/go; read _ </go
+    busybox ip addr add 10.9.0.2/24 dev veth1; busybox ip link set veth1 up
+    busybox ping -c1 10.9.0.1 >/written; echo nested pid $$' &
+cat /nest/root/go
+ip link add br0 type bridge; ip link add type veth
+ip link set veth0 master br0; ip link set veth1 netns $!
+ip addr add 10.9.0.1/24 dev br0; ip link set veth0 up; ip link set br0 up
+nft 'add table ip t; add chain ip t c { type filter hook input priority 0; }
+     add rule ip t c ip saddr 10.9.0.2 counter'
+echo >/nest/root/go; wait $!
+ls /nest/upper/files/written
+nft list ruleset | grep -o 'packets [0-9]*'
+"""
+
+
+@pytest.fixture(scope="module")
+def probes(lab, build, tmp_path_factory):
+    """An image of busybox, zone-probe and nft, with no /etc."""
+    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", NFT], text=True))
+    files = {path: Path(path) for path in libraries}
+    files |= {"/bin/nft": Path(NFT), "/bin/zone-probe": build / "zone-probe"}
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as archive:
+        images.add_entry(archive, ".wh.etc")
+        for path, source in files.items():
+            images.add_entry(archive, path[1:], source.read_bytes(), mode=0o755)
+    path = tmp_path_factory.mktemp("probes") / "probes.tar"
+    images.write_oci_archive(path, "probes", [images.busybox_layer(), layer.getvalue()], {})
+    lab.put(path, "/var/tmp/probes.tar")
+    lab.sh("alcove image load -t probes /var/tmp/probes.tar; rm /var/tmp/probes.tar")
+    yield "probes"
+    lab.check("alcove", "image", "rm", "probes")
+
+
+@pytest.fixture(scope="module")
+def plain(lab, probes):
+    with zones.started(lab, "plain", "-m", "128m", image=probes) as zone:
+        yield zone
+
+
+@pytest.fixture(scope="module")
+def tuned(lab, probes):
+    options = """-m 256m --cpus 2 --shm-size 256m --ulimit nofile=100:200 --hostname tuned.example
+        --add-host db:192.0.2.7 --read-only --tmpfs /scratch:size=1m,exec --pids-limit 40
+        --sysctl net.core.somaxconn=77 --cap-drop chown --cap-add sys_nice""".split()
+    idle = ["sh", "-c", "ulimit -Sn; ulimit -Hn; exec sleep 1000000"]
+    with zones.started(lab, "tuned", *options, image=probes, command=idle) as zone:
+        yield zone
+
+
+@pytest.fixture(scope="module")
+def privileged(lab, probes):
+    with zones.started(lab, "privileged", "--privileged", image=probes) as zone:
+        yield zone
+
+
+def size_of(zone, path):
+    return int(zone.sh(f"df -k {path}").splitlines()[1].split()[1]) << 10
+
+
+def capabilities(zone, *options):
+    return int(zone.sh("grep CapEff /proc/self/status", options).split()[1], 16)
+
+
+def test_shared_memory_has_its_size(plain, tuned):
+    assert size_of(plain, "/dev/shm") == 64 * MIB
+    assert size_of(tuned, "/dev/shm") == 256 * MIB
+
+
+def test_tmp_holds_more_than_memory(plain):
+    script = "dd if=/dev/zero of=/tmp/big bs=1M count=140; stat -c %s /tmp/big; rm /tmp/big"
+    assert int(plain.sh(script)) == 140 * MIB
+
+
+def test_open_file_limits(lab, plain, tuned):
+    assert int(plain.sh("ulimit -n")) >= 65536
+    assert tuned.sh("ulimit -Sn; ulimit -Hn") == "100\n200"
+    lab.wait_for("[ \"$(alcove logs tuned | xargs)\" = '100 200' ]")
+
+
+def test_running_out_of_memory_ends_the_main_process_as_oom(lab):
+    with zones.named(lab, "hog") as zone:
+        result = lab.run(*"alcove run --name hog -m 128m busybox tail /dev/zero".split())
+        assert result.code == 137
+        assert zone.ending() == (137, "oom")
+
+
+def test_running_out_of_memory_ends_only_that_exec(plain):
+    assert plain.exec("tail", "/dev/zero").code == 137
+    assert plain.sh("echo alive") == "alive"
+
+
+def test_names_resolve_with_no_etc_and_no_network(plain, tuned):
+    assert plain.sh("ping -c1 localhost; ping -c1 $(hostname)").count(" 0% packet loss") == 2
+    assert tuned.sh("hostname; cat /etc/hostname").split() == ["tuned.example"] * 2
+    assert tuned.sh("grep -w db /etc/hosts").split() == ["192.0.2.7", "db"]
+
+
+def test_the_clock_is_dom0s_through_the_vdso_also_after_a_pause(lab, plain):
+    assert float(lab.check("python3", "-c", CLOCK_ERROR, "plain").text) < 1
+    lab.sh("alcove pause plain; sleep 2; alcove unpause plain")
+    assert float(lab.check("python3", "-c", CLOCK_ERROR, "plain").text) < 1
+
+
+@pytest.mark.parametrize("count", [2, pytest.param(50, marks=pytest.mark.slow)])
+def test_each_zone_has_its_own_randomness_at_once(lab, probes, count):
+    inside = "zone-probe random; cat /proc/sys/kernel/random/boot_id"
+    script = f"seq {count} | xargs -P2 -I@ alcove run --rm {probes} sh -ec '{inside}'"
+    assert len(set(lab.sh(script, timeout=60 * count).split())) == 2 * count
+
+
+def test_each_offered_instruction_set_runs(plain):
+    assert {"sse4.2", "xsave", "avx2"} <= set(plain.sh("zone-probe instructions").split())
+
+
+def test_vector_registers_survive_sharing_a_cpu(lab, plain, privileged):
+    pids = " ".join(str(zone.inspect()["vmm_pid"]) for zone in (plain, privileged))
+    pin = f"for pid in {pids}; do taskset -a -p %s $pid; done"
+    spin = "head -c 300 /dev/zero | alcove exec -i %s zone-probe vectors %s"
+    lab.sh(pin % "1")
+    try:
+        lab.sh(f"{spin % ('plain', 'A')} & {spin % ('privileged', 'B')}; wait $!")
+    finally:
+        lab.sh(pin % "ffffffff")
+
+
+def test_two_cpus_both_work(tuned):
+    script = "nproc; for mask in 1 2; do taskset $mask cut -d' ' -f39 /proc/self/stat; done"
+    assert tuned.sh(script).split() == ["2", "0", "1"]
+
+
+def test_the_workload_can_use_most_of_the_memory(tuned):
+    limit = int(tuned.sh("cat /sys/fs/cgroup/memory.max"))
+    assert 0.85 * 256 * MIB < limit < 256 * MIB
+    tuned.sh(f"zone-probe touch {limit // MIB - 5}")
+
+
+def test_a_huge_untouched_mapping_succeeds(plain):
+    assert plain.exec("zone-probe", "map", "16384").code == 0
+
+
+def test_capabilities_are_dockers(plain, tuned, privileged):
+    chown, sys_nice, docker = 1 << 0, 1 << 23, 0xa80425fb
+    assert capabilities(plain) == docker
+    assert capabilities(plain, "-u", "1000") == 0
+    assert capabilities(tuned) == docker & ~chown | sys_nice
+    assert capabilities(privileged) == (1 << 41) - 1
+
+
+def test_the_zones_own_kernel_is_closed_unless_privileged(plain, privileged):
+    for script in ("mknod /dev/disk b 254 0 && head -c4 /dev/disk", "mount -t tmpfs none /tmp",
+                   "echo 60 >/proc/sys/vm/swappiness", "mkdir /sys/fs/cgroup/mine"):
+        assert plain.exec("sh", "-c", script).code != 0, script
+        privileged.sh(script)
+
+
+def test_read_only_root_tmpfs_sysctl_and_pids_limit(tuned):
+    assert b"Read-only" in tuned.exec("touch", "/tmp/file").stderr
+    assert size_of(tuned, "/scratch") == MIB
+    assert tuned.sh("echo 'echo ran' >/scratch/s; chmod +x /scratch/s; /scratch/s") == "ran"
+    limits = tuned.sh("cat /proc/sys/net/core/somaxconn /sys/fs/cgroup/pids.max")
+    assert limits.split() == ["77", "40"]
+
+
+def test_privileged_runs_a_nested_container_on_a_bridge_behind_nftables(privileged):
+    lines = privileged.sh(NESTED_CONTAINER).splitlines()
+    assert lines == ["nested pid 1", "/nest/upper/files/written", "packets 1"]
+
+
+def test_privileged_has_fuse_and_io_uring(privileged):
+    assert privileged.sh("mkdir /fuse; zone-probe fuse /fuse") == "4242"
+    assert privileged.sh("zone-probe io_uring through-a-ring") == "through-a-ring"
+
+
+def test_exec_works_after_a_nested_engine_divides_the_cgroup(privileged):
+    privileged.sh("cd /sys/fs/cgroup; mkdir leaf;"
+                  "for pid in $(cat cgroup.procs); do echo $pid >leaf/cgroup.procs || :; done;"
+                  "echo +memory >cgroup.subtree_control")
+    assert privileged.sh("cat /proc/self/cgroup") == "0::/leaf"

@@ -1,0 +1,110 @@
+"""The VMM's jail, and the ways in which a zone can end without its workload ending."""
+import struct
+
+import pytest
+
+import zones
+
+LOAD_ADDRESS = 0x1000000
+
+
+def kernel_of(code):
+    """An ELF file whose one segment is the code."""
+    header = struct.pack("<16sHHIQQQIHHHHHH", b"\x7fELF\2\1\1", 2, 62, 1, LOAD_ADDRESS, 64, 0, 0,
+                         64, 56, 1, 0, 0, 0)
+    segment = struct.pack("<IIQQQQQQ", 1, 5, 120, 0, LOAD_ADDRESS, len(code), len(code), 1)
+    return header + segment + code
+
+
+@pytest.fixture
+def doomed(lab):
+    with zones.named(lab, "doomed") as zone:
+        yield zone
+
+
+@pytest.fixture(scope="module")
+def zone(lab):
+    with zones.started(lab, "jailed") as zone:
+        yield zone
+
+
+def run(zone, *arguments):
+    return zone.lab.run("alcove", "run", "--name", zone.name, *arguments, timeout=240)
+
+
+def assert_failed(zone, result, reason, cause):
+    assert result.code == 125
+    assert cause in result.stderr.decode()
+    assert zone.ending() == (125, reason)
+    assert cause in zone.console()
+
+
+def test_every_thread_of_the_vmm_is_jailed(lab, zone):
+    pid = zone.inspect()["vmm_pid"]
+    threads = lab.sh(f"ls /proc/{pid}/task").split()
+    assert len(threads) == 2
+    for thread in threads:
+        lines = lab.sh(f"cat /proc/{pid}/task/{thread}/status").splitlines()
+        status = {name: values for name, *values in map(str.split, lines)}
+        assert "0" not in status["Uid:"] + status["Gid:"] + status["Groups:"]
+        assert int(status["CapPrm:"][0], 16) == int(status["CapBnd:"][0], 16) == 0
+        assert (status["NoNewPrivs:"], status["Seccomp:"]) == (["1"], ["2"])
+
+
+def test_the_vmm_sees_no_files_and_no_network(lab, zone):
+    process = f"/proc/{zone.inspect()['vmm_pid']}"
+    assert lab.sh(f"ls -A {process}/root/") == ""
+    assert lab.sh(f"find -L {process}/fd -mindepth 1 -maxdepth 1 -type d") == ""
+    assert lab.sh(f"grep -o '[a-z0-9]*:' {process}/net/dev") == "lo:"
+
+
+def test_an_idle_zone_is_seldom_woken(lab, zone):
+    """Counts wake-ups, not time: one periodic kernel thread would make a dozen."""
+    count = (f"cat /proc/{zone.inspect()['vmm_pid']}/task/*/status |"
+             "awk '/^voluntary/ { total += $2 } END { print total }'")
+    lab.wait_for(f"before=$({count}); sleep 3; [ $(($({count}) - before)) -le 6 ]", timeout=60)
+
+
+@pytest.mark.parametrize("contents, cause", [
+    (b"#!/bin/sh\n" * 100, "is not an ELF file"),
+    (kernel_of(b"\x0f\x0b"), "triple fault"),  # ud2
+    (kernel_of(b"\x8b\x04\x25\x00\x00\x00\x30"), "0x30000000, where it has no memory"),
+], ids=["no-kernel", "triple-fault", "stray-read"])
+def test_a_bad_kernel_fails_the_boot(lab, doomed, contents, cause):
+    lab.write("/tmp/kernel", contents)
+    assert_failed(doomed, run(doomed, "--kernel", "/tmp/kernel", "busybox"), "boot-failed", cause)
+
+
+@pytest.mark.slow
+def test_a_silent_kernel_fails_the_boot(lab, doomed):
+    lab.write("/tmp/kernel", kernel_of(b"\xf4\xeb\xfd"))  # hlt, for ever
+    result = run(doomed, "--kernel", "/tmp/kernel", "busybox")
+    assert_failed(doomed, result, "boot-failed", "did not answer in time")
+
+
+def test_too_little_memory_fails_the_boot(doomed):
+    assert_failed(doomed, run(doomed, "-m", "32m", "busybox"), "boot-failed", "raise --memory")
+
+
+def test_a_kernel_panic_is_reported_with_its_message(doomed):
+    script = "echo last words; echo 2 >/proc/sys/vm/panic_on_oom; tail /dev/zero"
+    result = run(doomed, "-m", "64m", "--privileged", "busybox", "sh", "-c", script)
+    assert result.text == "last words"
+    assert_failed(doomed, result, "panic", "Kernel panic - not syncing: Out of memory")
+
+
+def test_a_workload_that_fills_its_disk_is_told_so(doomed):
+    result = run(doomed, "--disk", "16m", "busybox", "dd", "if=/dev/zero", "of=/big", "bs=1M")
+    assert b"No space left" in result.stderr
+    assert doomed.ending() == (1, "disk-full")
+
+
+def test_a_full_host_disk_stops_the_zone(lab):
+    with zones.started(lab, "squeezed") as zone:
+        try:
+            lab.sh("fallocate -l $(df -B1 --output=avail /var/lib/alcove | tail -1) /var/lib/filler")
+            result = zone.exec("dd", "if=/dev/zero", "of=/big", "bs=1M", "count=50", "conv=fsync")
+        finally:
+            lab.check("rm", "-f", "/var/lib/filler")
+        assert b"the host's disk is full" in result.stderr
+        assert zone.ending() == (125, "disk-full")
