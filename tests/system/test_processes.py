@@ -8,8 +8,8 @@ AWKWARD = "it's \"quoted\"\n$and `more` " * 4000
 
 @pytest.fixture(scope="module")
 def zone(lab):
-    options = ["--init", "-e", "KEPT=zone", "-e", "REPLACED=zone", "-w", "/work dir", "-u", "nobody"]
-    with zones.started(lab, "processes", *options) as zone:
+    options = ["-e", "KEPT=zone", "-e", "REPLACED=zone", "-w", "/work dir", "-u", "nobody"]
+    with zones.started(lab, "processes", "--init", *options) as zone:
         yield zone
 
 

@@ -102,7 +102,7 @@ def test_a_workload_that_fills_its_disk_is_told_so(doomed):
 def test_a_full_host_disk_stops_the_zone(lab):
     with zones.started(lab, "squeezed") as zone:
         try:
-            lab.sh("fallocate -l $(df -B1 --output=avail /var/lib/alcove | tail -1) /var/lib/filler")
+            lab.sh("cd /var/lib; fallocate -l $(df -B1 --output=avail . | tail -1) filler")
             result = zone.exec("dd", "if=/dev/zero", "of=/big", "bs=1M", "count=50", "conv=fsync")
         finally:
             lab.check("rm", "-f", "/var/lib/filler")
