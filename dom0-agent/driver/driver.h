@@ -7,6 +7,7 @@
 #include <linux/fs.h>
 #include <linux/hrtimer.h>
 #include <linux/mutex.h>
+#include <linux/rwsem.h>
 #include <linux/wait.h>
 
 #define VCPU_NOT_RUNNING (-1)
@@ -24,6 +25,10 @@ struct alcove_vcpu {
 
 struct alcove_zone {
 	u64 handle;
+	struct file *template; /* held by a copy */
+	/* Held for reading from a grant until it is mapped, and for writing while any is revoked.
+	 */
+	struct rw_semaphore grants;
 	u32 vcpu_count;
 	struct alcove_vcpu vcpus[] __counted_by(vcpu_count);
 };
@@ -40,12 +45,17 @@ union alcove_request {
 	struct alcove_vcpu_start vcpu_start;
 	struct alcove_vcpu_run vcpu_run;
 	struct alcove_vcpu_interrupt vcpu_interrupt;
-	struct alcove_populate populate;
+	struct alcove_host_counters host_counters;
+	struct alcove_zone_copy zone_copy;
+	struct alcove_zone_discard zone_discard;
+	struct alcove_memory_range range;
 } __aligned(256);
 
 /* hypercall.c */
 enum alcove_status alcove_hypercall(enum alcove_call call, union alcove_request *request,
 				    size_t size);
+/* For the calls that work on a zone in steps: repeats one until it is done. */
+enum alcove_status alcove_hypercall_steps(enum alcove_call call, u64 zone);
 int alcove_errno(enum alcove_status status);
 
 /* Copy an ioctl's argument in and out, as its number says. */
@@ -56,6 +66,8 @@ int alcove_request_out(unsigned int command, unsigned long argument,
 /* pool.c */
 int alcove_pool_register(void);
 void alcove_pool_unregister(void);
+/* Makes every CPU drop the translations that the hypervisor has taken away. */
+void alcove_pool_sync_cpus(void);
 /* Has the frames of destroyed zones cleared in the background. */
 void alcove_pool_reclaim_later(void);
 /* After an allocation failed: waits for frames to be cleared. False if none were on their way. */
@@ -63,12 +75,19 @@ bool alcove_pool_wait(unsigned long generation);
 /* To be read before the allocation is tried. */
 unsigned long alcove_pool_generation(void);
 
-/* zone.c: returns the new zone's descriptor. */
+/* lifetime.c: the first two return the new zone's descriptor. */
 long alcove_zone_create(union alcove_request *request, unsigned long argument);
+long alcove_zone_copy(union alcove_request *request, unsigned long argument);
+int alcove_zone_freeze(unsigned long descriptor);
+int alcove_zone_release(struct inode *inode, struct file *file);
+
+/* zone.c */
+extern const struct file_operations alcove_zone_operations;
 
 /* memory.c */
 int alcove_zone_mmap(struct file *file, struct vm_area_struct *vma);
-int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_populate range);
+int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_memory_range range);
+int alcove_zone_discard(struct file *file, struct alcove_memory_range range);
 
 /* vcpu.c */
 void alcove_vcpu_init(struct alcove_vcpu *vcpu);

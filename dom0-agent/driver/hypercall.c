@@ -5,6 +5,7 @@
 #include <asm/alternative.h>
 #include <asm/cpufeatures.h>
 #include <linux/mm.h>
+#include <linux/sched.h>
 #include <linux/uaccess.h>
 #include <linux/vmalloc.h>
 
@@ -27,6 +28,18 @@ enum alcove_status alcove_hypercall(enum alcove_call call, union alcove_request 
 		     : "+a"(status)
 		     : "D"(address), "S"(size)
 		     : "memory");
+	return status;
+}
+
+enum alcove_status alcove_hypercall_steps(enum alcove_call call, u64 zone)
+{
+	union alcove_request request = {.zone = zone};
+	enum alcove_status status;
+
+	do {
+		cond_resched();
+		status = alcove_hypercall(call, &request, sizeof(struct alcove_zone_handle));
+	} while (status == ALCOVE_ERR_AGAIN);
 	return status;
 }
 

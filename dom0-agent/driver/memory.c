@@ -23,7 +23,7 @@ static int grant(const struct alcove_zone *zone, u64 address, u32 flags,
 }
 
 /* Maps as much of the granted extent as the area holds: one fault is dearer than many entries. */
-static vm_fault_t fault(struct vm_fault *vmf)
+static vm_fault_t map_extent(struct vm_fault *vmf)
 {
 	struct vm_area_struct *vma = vmf->vma;
 	struct alcove_zone_grant granted;
@@ -45,6 +45,14 @@ static vm_fault_t fault(struct vm_fault *vmf)
 	return VM_FAULT_NOPAGE;
 }
 
+static vm_fault_t fault(struct vm_fault *vmf)
+{
+	struct alcove_zone *zone = vmf->vma->vm_file->private_data;
+
+	guard(rwsem_read)(&zone->grants);
+	return map_extent(vmf);
+}
+
 static const struct vm_operations_struct zone_vm_operations = {.fault = fault};
 
 /* A mapping holds the file open, so every one is gone before the zone's grants are revoked. */
@@ -57,7 +65,7 @@ int alcove_zone_mmap(struct file *file, struct vm_area_struct *vma)
 	return 0;
 }
 
-int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_populate range)
+int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_memory_range range)
 {
 	struct alcove_zone_grant granted;
 	u64 end;
@@ -75,4 +83,27 @@ int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_populate 
 		cond_resched();
 	}
 	return 0;
+}
+
+int alcove_zone_discard(struct file *file, struct alcove_memory_range range)
+{
+	struct alcove_zone *zone = file->private_data;
+	union alcove_request request = {.zone_discard = {zone->handle, range.address, range.bytes}};
+	int error = 0;
+
+	if (range.address > LLONG_MAX || range.bytes > LLONG_MAX - range.address)
+		return -EINVAL;
+	guard(rwsem_write)(&zone->grants);
+	/* To this function, no bytes would mean all of them. */
+	if (range.bytes)
+		unmap_mapping_range(file->f_mapping, range.address, range.bytes, true);
+	while (!error && request.zone_discard.bytes) {
+		error = alcove_errno(alcove_hypercall(ALCOVE_CALL_ZONE_DISCARD, &request,
+						      sizeof(request.zone_discard)));
+		cond_resched();
+	}
+	/* Otherwise one vCPU could see an old page, and another the new one. */
+	alcove_pool_sync_cpus();
+	alcove_pool_reclaim_later();
+	return error;
 }

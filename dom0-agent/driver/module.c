@@ -23,6 +23,13 @@ static long host_ioctl(struct file *file, unsigned int command, unsigned long ar
 	switch (command) {
 	case ALCOVE_IOCTL_ZONE_CREATE:
 		return alcove_zone_create(&request, argument);
+	case ALCOVE_IOCTL_ZONE_COPY:
+		return alcove_zone_copy(&request, argument);
+	case ALCOVE_IOCTL_ZONE_FREEZE:
+		return alcove_zone_freeze(argument);
+	case ALCOVE_IOCTL_HOST_COUNTERS:
+		call = ALCOVE_CALL_HOST_COUNTERS;
+		break;
 	case ALCOVE_IOCTL_HOST_INFO:
 		call = ALCOVE_CALL_HOST_INFO;
 		break;

@@ -20,13 +20,18 @@ static void sync_this_cpu(void *unused)
 	alcove_hypercall(ALCOVE_CALL_CPU_SYNC, NULL, 0);
 }
 
+void alcove_pool_sync_cpus(void)
+{
+	on_each_cpu(sync_this_cpu, NULL, true);
+}
+
 static void reclaim(struct work_struct *unused)
 {
 	for (;;) {
 		enum alcove_status status = alcove_hypercall(ALCOVE_CALL_POOL_RECLAIM, NULL, 0);
 
 		if (status == ALCOVE_ERR_UNSYNCED)
-			on_each_cpu(sync_this_cpu, NULL, true);
+			alcove_pool_sync_cpus();
 		else if (status == ALCOVE_ERR_AGAIN)
 			atomic_long_inc(&generation);
 		else

@@ -4,6 +4,8 @@
 
 #include "base/base.h"
 
+#include <alcove/hypercall.h>
+
 /* dom0 has no interrupt remapping, so APIC IDs stay below 255. */
 #define MAX_CPUS 255
 
@@ -18,6 +20,7 @@ struct cpu {
 	uint64_t flushed_epoch; /* atomic, read by all CPUs; 0 until it runs a guest */
 	uint64_t tag_generation;
 	uint32_t tags_used;
+	uint64_t counters[ALCOVE_COUNTER_SLOTS]; /* atomic: any CPU reads them */
 };
 
 /* The boot CPU is the first. */

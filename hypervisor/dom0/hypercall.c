@@ -1,19 +1,24 @@
 #include "dom0/hypercall.h"
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "dom0/memory.h"
 #include "memory/physical.h"
 #include "memory/pool.h"
 #include "zone/ram.h"
+#include "zone/release.h"
 #include "zone/run.h"
 
 /* The hypervisor's own copy: dom0 cannot change it between the check and the use. */
 union request {
 	uint64_t zone; /* first in every request that names one */
 	struct alcove_host_info host_info;
+	struct alcove_host_counters host_counters;
 	struct alcove_host_log host_log;
 	struct alcove_pool_range pool_range;
 	struct alcove_zone_create zone_create;
+	struct alcove_zone_copy zone_copy;
+	struct alcove_zone_discard zone_discard;
 	struct alcove_zone_info zone_info;
 	struct alcove_zone_grant zone_grant;
 	struct alcove_vcpu_start vcpu_start;
@@ -35,10 +40,17 @@ static enum alcove_status host_info(union request *request)
 		.abi_version = ALCOVE_ABI_VERSION,
 		.backend = virt->id,
 		.cpus = cpu_count_for_dom0(),
-		.zones = zone_count(),
 		.pool_bytes = ranges_bytes(pool_ranges()),
 		.pool_free_bytes = pool_free_bytes(),
 	};
+	zone_count(&request->host_info);
+	return ALCOVE_OK;
+}
+
+static enum alcove_status host_counters(union request *request)
+{
+	for (unsigned i = 0; i < ALCOVE_COUNTER_SLOTS; i++)
+		request->host_counters.count[i] = counter_total(i);
 	return ALCOVE_OK;
 }
 
@@ -75,6 +87,8 @@ static enum alcove_status pool_range(union request *request)
 static enum alcove_status reclaim(union request *request)
 {
 	(void)request;
+	if (pool_is_dry())
+		zone_drop_spares();
 	return pool_reclaim();
 }
 
@@ -86,6 +100,16 @@ static enum alcove_status create(union request *request)
 static enum alcove_status destroy(union request *request)
 {
 	return zone_destroy(request->zone);
+}
+
+static enum alcove_status freeze(union request *request)
+{
+	return zone_freeze(request->zone);
+}
+
+static enum alcove_status copy(union request *request)
+{
+	return zone_copy(&request->zone_copy);
 }
 
 static enum alcove_status describe(union request *request)
@@ -101,6 +125,17 @@ static enum alcove_status describe_next(union request *request)
 static enum alcove_status grant(struct zone *zone, union request *request)
 {
 	return ram_grant(zone, &request->zone_grant);
+}
+
+static enum alcove_status discard(struct zone *zone, union request *request)
+{
+	return release_range(zone, &request->zone_discard);
+}
+
+static enum alcove_status prefill(struct zone *zone, union request *request)
+{
+	(void)request;
+	return ram_prefill(zone);
 }
 
 static enum alcove_status start(struct zone *zone, union request *request)
@@ -129,13 +164,18 @@ static const struct hypercall calls[] = {
 	CALL(POOL_RANGE) = {IN_OUT(alcove_pool_range), .serve = pool_range},
 	CALL(POOL_RECLAIM) = {.serve = reclaim},
 	CALL(ZONE_CREATE) = {IN_OUT(alcove_zone_create), .serve = create},
-	CALL(ZONE_DESTROY) = {IN(alcove_zone_destroy), .serve = destroy},
+	CALL(ZONE_DESTROY) = {IN(alcove_zone_handle), .serve = destroy},
 	CALL(ZONE_INFO) = {IN_OUT(alcove_zone_info), .serve = describe},
 	CALL(ZONE_NEXT) = {IN_OUT(alcove_zone_info), .serve = describe_next},
 	CALL(ZONE_GRANT) = {IN_OUT(alcove_zone_grant), .serve_zone = grant},
 	CALL(VCPU_START) = {IN(alcove_vcpu_start), .serve_zone = start},
 	CALL(VCPU_RUN) = {IN_OUT(alcove_vcpu_run), .serve_zone = run},
 	CALL(VCPU_INTERRUPT) = {IN(alcove_vcpu_interrupt), .serve_zone = interrupt},
+	CALL(HOST_COUNTERS) = {IN_OUT(alcove_host_counters), .serve = host_counters},
+	CALL(ZONE_DISCARD) = {IN_OUT(alcove_zone_discard), .serve_zone = discard},
+	CALL(ZONE_FREEZE) = {IN(alcove_zone_handle), .serve = freeze},
+	CALL(ZONE_COPY) = {IN_OUT(alcove_zone_copy), .serve = copy},
+	CALL(ZONE_PREFILL) = {IN(alcove_zone_handle), .serve_zone = prefill},
 };
 
 static enum alcove_status dispatch(const struct hypercall *call, union request *request)
@@ -171,6 +211,7 @@ enum alcove_status hypercall_serve(const struct vcpu *caller)
 		return ALCOVE_ERR_SIZE;
 	if (call->size && !dom0_memory_is_ram(address, call->size))
 		return ALCOVE_ERR_ADDRESS;
+	counter_add(ALCOVE_COUNT_HYPERCALLS, 1);
 	physical_read(&request, address, call->size);
 
 	enum alcove_status status = dispatch(call, &request);

@@ -31,7 +31,7 @@ static uint64_t fill_locked(phys_t address)
 
 		if (!entry)
 			return 0;
-		page_table_commit(&table, entry, (struct extent){true, start, bytes}, type);
+		page_table_commit(&table, entry, (struct extent){true, start, bytes, false}, type);
 		return bytes;
 	}
 	return 0;
@@ -78,7 +78,7 @@ bool dom0_memory_grant(phys_t frame, uint64_t bytes)
 	uint64_t *entries = page_table_reserve(&table, frame, PAGE_BYTES);
 
 	for (uint64_t i = 0; entries && i < bytes / PAGE_BYTES; i++) {
-		struct extent page = {true, frame + i * PAGE_BYTES, PAGE_BYTES};
+		struct extent page = {true, frame + i * PAGE_BYTES, PAGE_BYTES, false};
 
 		page_table_commit(&table, &entries[i], page, MEMORY_ZONE_RAM);
 	}

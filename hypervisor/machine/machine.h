@@ -69,6 +69,9 @@ struct host_tables host_tables(void);
 void *window_open(phys_t frame, uint64_t bytes);
 void window_close(void *window);
 
+/* Writes back and drops the cache lines of a mapped page, on every CPU. */
+void cache_flush_page(const void *page);
+
 /* Makes the standing mapping of the heap, which is whole large pages. */
 #define MAX_HEAP_BYTES (8 * GIB)
 void *heap_map(struct range range);

@@ -2,6 +2,8 @@
 #include "machine/image.h"
 #include "machine/machine.h"
 
+#define CACHE_LINE_BYTES 64
+
 #define RESET_CONTROL_PORT 0xcf9
 #define RESET_SYSTEM 0x2
 #define RESET_NOW 0x4
@@ -88,6 +90,13 @@ void xstate_restore(const void *area, uint64_t components)
 			 :
 			 : "r"(area), "a"(components), "d"(components >> 32)
 			 : "memory");
+}
+
+void cache_flush_page(const void *page)
+{
+	for (uint64_t offset = 0; offset < PAGE_BYTES; offset += CACHE_LINE_BYTES)
+		__asm__ volatile("clflush (%0)" : : "r"((const char *)page + offset) : "memory");
+	__asm__ volatile("mfence" : : : "memory");
 }
 
 #define EACH_REGISTER(action)                                                                      \

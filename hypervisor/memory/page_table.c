@@ -68,7 +68,8 @@ struct extent page_table_lookup(const struct page_table *table, uint64_t address
 	uint64_t bytes;
 	uint64_t entry = *walk(table, address, PAGE_BYTES, &bytes);
 
-	return (struct extent){entry & PTE_PRESENT, entry & PTE_ADDRESS, bytes};
+	return (struct extent){entry & PTE_PRESENT, entry & PTE_ADDRESS, bytes,
+			       !(entry & PTE_WRITABLE)};
 }
 
 uint64_t *page_table_reserve(struct page_table *table, uint64_t address, uint64_t bytes)
@@ -93,8 +94,9 @@ void page_table_commit(const struct page_table *table, uint64_t *entry, struct e
 		       enum memory_type type)
 {
 	uint64_t size_bit = page.bytes > PAGE_BYTES ? PTE_LARGE : 0;
+	uint64_t withheld = page.is_read_only ? PTE_WRITABLE : 0;
 
-	set_entry(entry, page.frame | size_bit | table->format->leaf_bits(type));
+	set_entry(entry, (page.frame | size_bit | table->format->leaf_bits(type)) & ~withheld);
 }
 
 void page_table_unmap(struct page_table *table, uint64_t address, uint64_t bytes)
@@ -102,11 +104,8 @@ void page_table_unmap(struct page_table *table, uint64_t address, uint64_t bytes
 	uint64_t reached;
 	uint64_t *entry = walk(table, address, PAGE_BYTES, &reached);
 
-	if (reached != PAGE_BYTES) {
-		INVARIANT(!*entry);
-		return;
-	}
-	for (uint64_t i = 0; i < bytes / PAGE_BYTES; i++)
+	INVARIANT(!*entry || reached <= bytes);
+	for (uint64_t i = 0; i < bytes / reached; i++)
 		set_entry(&entry[i], 0);
 }
 

@@ -7,7 +7,8 @@
 
 #define PAGE_TABLE_ADDRESS_LIMIT BIT(48)
 
-/* All formats have the address, "present" (bit 0) and "large" (bit 7) in the same places. */
+/* All formats have the address, "present" (bit 0), "writable" (1) and "large" (7) in the same
+ * places. */
 struct pte_format {
 	uint64_t table_bits;
 	uint64_t (*leaf_bits)(enum memory_type type);
@@ -24,6 +25,7 @@ struct extent {
 	bool is_mapped;
 	phys_t frame;
 	uint64_t bytes;
+	bool is_read_only;
 };
 
 bool page_table_init(struct page_table *table, const struct pte_format *format,
@@ -42,7 +44,7 @@ uint64_t *page_table_reserve(struct page_table *table, uint64_t address, uint64_
 void page_table_commit(const struct page_table *table, uint64_t *entry, struct extent page,
 		       enum memory_type type);
 
-/* Unmaps small pages that lie in one large page. The caller starts a new TLB epoch. */
+/* Unmaps a large page, or the small ones in part of one. The caller starts a new TLB epoch. */
 void page_table_unmap(struct page_table *table, uint64_t address, uint64_t bytes);
 
 /* Frees the lowest table around an address, if there is one. As for page_table_destroy. */

@@ -11,6 +11,7 @@ enum frame_state {
 	FRAME_FREE_CLEAN,
 	FRAME_RETIRED,
 	FRAME_CLEARING,
+	FRAME_SPARE,
 	FRAME_OWNED, /* plus the owner's slot */
 };
 
@@ -199,6 +200,37 @@ enum alcove_status pool_reclaim(void)
 	set_free_count(chunk, chunk->free_count + count);
 	lock_release(&pool.lock);
 	return ALCOVE_ERR_AGAIN;
+}
+
+static void change_state(phys_t frame, unsigned from, unsigned to)
+{
+	struct chunk *chunk = chunk_of(frame);
+	uint16_t *state = &chunk->state[(frame - chunk->base) / PAGE_BYTES];
+
+	lock_take(&pool.lock);
+	INVARIANT(*state == from);
+	*state = to;
+	pool.owned_bytes += to == FRAME_SPARE ? -PAGE_BYTES : PAGE_BYTES;
+	lock_release(&pool.lock);
+}
+
+void pool_keep_as_spare(unsigned owner, phys_t frame)
+{
+	change_state(frame, FRAME_OWNED + owner, FRAME_SPARE);
+}
+
+void pool_adopt_spare(unsigned owner, phys_t frame)
+{
+	change_state(frame, FRAME_SPARE, FRAME_OWNED + owner);
+}
+
+bool pool_is_dry(void)
+{
+	lock_take(&pool.lock);
+	bool is_dry = !pool.whole && !pool.partial && !pool.oldest_retired;
+
+	lock_release(&pool.lock);
+	return is_dry;
 }
 
 uint64_t pool_free_bytes(void)

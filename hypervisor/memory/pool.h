@@ -22,7 +22,17 @@ void pool_retire(unsigned owner, phys_t frame, uint64_t bytes);
 /* Clears and frees at most a large page of retired frames. ALCOVE_OK when none are waiting. */
 enum alcove_status pool_reclaim(void);
 
-/* Retired frames count as free. */
+/*
+ * A spare keeps its contents and belongs to no zone. The caller keeps track of it, makes sure that
+ * its last owner will never run again, and adopts it in the end.
+ */
+void pool_keep_as_spare(unsigned owner, phys_t frame);
+void pool_adopt_spare(unsigned owner, phys_t frame);
+
+/* Whether no page at all is free, nor on its way. */
+bool pool_is_dry(void);
+
+/* Retired frames and spares count as free. */
 uint64_t pool_free_bytes(void);
 
 #endif

@@ -82,6 +82,7 @@ const struct virt_ops svm_ops = {
 	.flush_tlb = flush_tlb,
 	.vcpu_load = svm_vcpu_load,
 	.vcpu_unload = svm_vcpu_unload,
+	.vcpu_freeze = svm_vcpu_freeze,
 	.vcpu_reset = svm_vcpu_reset,
 	.vcpu_enter = svm_vcpu_enter,
 };

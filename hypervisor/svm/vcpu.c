@@ -36,6 +36,12 @@ void svm_vcpu_unload(struct vcpu *vcpu)
 	svm_vmsave(heap_address(vcpu->control));
 }
 
+/* A VMCB is plain memory already. A copy must only not be taken for one that a CPU has cached. */
+void svm_vcpu_freeze(struct vcpu *vcpu)
+{
+	svm_vcpu(vcpu)->last_tag = (struct tlb_tag){0};
+}
+
 static struct segment packed(struct segment segment)
 {
 	segment.attributes = (segment.attributes & 0xff) | (segment.attributes >> 4 & 0xf00);
@@ -51,9 +57,7 @@ static void set_controls(const struct vcpu *vcpu, struct vmcb *vmcb)
 	vmcb->intercepts[SVM_EXIT_EXCEPTION / 32] = vcpu->zone ? ZONE_TRAPPED_EXCEPTIONS : 0;
 	vmcb->port_map = svm_host.port_map;
 	vmcb->msr_map = vcpu->zone ? svm_host.zone_msr_map : svm_host.dom0_msr_map;
-	vmcb->tsc_offset = vcpu->tsc_offset;
 	vmcb->nested_control = 1;
-	vmcb->nested_cr3 = vcpu->nested_root;
 }
 
 void svm_vcpu_reset(struct vcpu *vcpu, const struct start_segments *segments)
@@ -121,6 +125,8 @@ static void put_state(struct vcpu *vcpu, struct vmcb *vmcb)
 	vmcb->rip = vcpu->rip;
 	vmcb->efer = vcpu->efer | EFER_SVME;
 	vmcb->pat = vcpu->pat;
+	vmcb->tsc_offset = vcpu->tsc_offset;
+	vmcb->nested_cr3 = vcpu->nested_root;
 	vmcb->asid = vcpu->tag.number;
 	vmcb->clean_bits = clean_bits(vcpu);
 	vmcb->interrupt_shadow = vcpu->has_interrupt_shadow;

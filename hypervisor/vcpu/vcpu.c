@@ -33,6 +33,21 @@ void vcpu_destroy(struct vcpu *vcpu)
 	heap_free_page(vcpu);
 }
 
+void vcpu_copy(struct vcpu *vcpu, const struct vcpu *frozen)
+{
+	const struct vcpu own = *vcpu;
+
+	*vcpu = *frozen;
+	vcpu->zone = own.zone;
+	vcpu->nested_root = own.nested_root;
+	vcpu->tsc_offset = own.tsc_offset;
+	vcpu->control = memcpy(own.control, frozen->control, PAGE_BYTES);
+	vcpu->context.xsave_area =
+		memcpy(own.context.xsave_area, frozen->context.xsave_area, PAGE_BYTES);
+	vcpu->tag = (struct tlb_tag){0};
+	vcpu->exits = 0;
+}
+
 static void reset(struct vcpu *vcpu)
 {
 	memset(vcpu->gpr, 0, sizeof(vcpu->gpr));

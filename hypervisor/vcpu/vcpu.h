@@ -76,6 +76,9 @@ enum outcome {
 struct vcpu *vcpu_create(struct zone *zone, unsigned id, const struct page_table *nested);
 void vcpu_destroy(struct vcpu *vcpu); /* takes NULL */
 
+/* Gives a new vCPU the state of a frozen one. */
+void vcpu_copy(struct vcpu *vcpu, const struct vcpu *frozen);
+
 void vcpu_start_long_mode(struct vcpu *vcpu, const struct alcove_vcpu_start *start);
 void vcpu_start_real_mode(struct vcpu *vcpu, uint8_t sipi_vector);
 

@@ -71,6 +71,8 @@ struct virt_ops {
 	/* One vCPU at a time is loaded on a CPU. An unloaded zone's vCPU may go to any other. */
 	void (*vcpu_load)(struct vcpu *vcpu);
 	void (*vcpu_unload)(struct vcpu *vcpu);
+	/* Leaves all that an unloaded vCPU needs in plain memory, so that it can be copied. */
+	void (*vcpu_freeze)(struct vcpu *vcpu);
 	/* These two need the vCPU loaded. */
 	void (*vcpu_reset)(struct vcpu *vcpu, const struct start_segments *segments);
 	void (*vcpu_enter)(struct vcpu *vcpu, struct vm_exit *exit);

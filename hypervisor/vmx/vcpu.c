@@ -12,13 +12,10 @@ void vmx_vcpu_load(struct vcpu *vcpu)
 {
 	struct vmx_vcpu *own = vmx_vcpu(vcpu);
 
-	if (!own->is_known) {
-		*(uint32_t *)vcpu->control = vmx_host.revision;
-		INVARIANT(vmx_clear(heap_address(vcpu->control)));
-		own->dr6 = DR6_RESET;
-		own->is_known = true;
-	}
-	INVARIANT(vmx_make_current(heap_address(vcpu->control)));
+	if (own->is_known)
+		INVARIANT(vmx_make_current(heap_address(vcpu->control)));
+	else
+		vmx_initialise(vcpu);
 	for (unsigned i = 0; i < VMX_SYSCALL_MSR_COUNT; i++)
 		msr_write(syscall_msrs[i], own->syscall_msrs[i]);
 	register_write(REGISTER_CR2, own->cr2);

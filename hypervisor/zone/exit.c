@@ -1,5 +1,6 @@
 #include "zone/exit.h"
 
+#include "base/counters.h"
 #include "base/log.h"
 #include "dom0/dom0.h"
 #include "machine/machine.h"
@@ -42,7 +43,9 @@ static enum alcove_exit_reason nested_fault(struct vcpu *vcpu, const struct vm_e
 					    struct alcove_exit *report)
 {
 	if (ram_contains(vcpu->zone, GPA(exit->address)))
-		return ram_fill(vcpu->zone, GPA(exit->address)) ? 0 : ALCOVE_EXIT_NO_MEMORY;
+		return ram_fill(vcpu->zone, GPA(exit->address), exit->is_write)
+			       ? 0
+			       : ALCOVE_EXIT_NO_MEMORY;
 
 	/* Only an instruction's own operand can be emulated: not a fetch, and not an event's stack.
 	 */
@@ -71,9 +74,30 @@ static enum alcove_exit_reason port_access(struct vcpu *vcpu, const struct vm_ex
 	return 0;
 }
 
+static enum alcove_counter counter_for(const struct vcpu *vcpu, const struct vm_exit *exit)
+{
+	switch (exit->kind) {
+	case EXIT_HOST_EVENT:
+		return ALCOVE_COUNT_EXITS_HOST;
+	case EXIT_NESTED_FAULT:
+		return ram_contains(vcpu->zone, GPA(exit->address)) ? ALCOVE_COUNT_EXITS_MEMORY
+								    : ALCOVE_COUNT_EXITS_MMIO;
+	case EXIT_PORT:
+		return ALCOVE_COUNT_EXITS_PORT;
+	case EXIT_HALT:
+		return ALCOVE_COUNT_EXITS_HALT;
+	case EXIT_MSR_READ:
+	case EXIT_MSR_WRITE:
+		return ALCOVE_COUNT_EXITS_MSR;
+	default:
+		return ALCOVE_COUNT_EXITS_OTHER;
+	}
+}
+
 enum alcove_exit_reason exit_handle(struct vcpu *vcpu, const struct vm_exit *exit,
 				    struct alcove_exit *report)
 {
+	counter_add(counter_for(vcpu, exit), 1);
 	switch (exit->kind) {
 	case EXIT_RESUME:
 		return 0;

@@ -1,26 +1,23 @@
 #include "zone/ram.h"
 
+#include "base/counters.h"
 #include "dom0/memory.h"
 #include "memory/physical.h"
 #include "memory/pool.h"
 
 #define DEVICE_WINDOW_BYTES (ALCOVE_DEVICE_WINDOW_END - ALCOVE_DEVICE_WINDOW_START)
 
-/* Roughly in small pages released. */
-#define RELEASE_STEP_BUDGET 2048
-#define LARGE_PAGE_RELEASE_COST 64
-
-static uint64_t ram_end(const struct zone *zone)
+gpa_t ram_end(const struct zone *zone)
 {
 	bool skips_window = zone->memory_bytes > ALCOVE_DEVICE_WINDOW_START;
 
-	return zone->memory_bytes + (skips_window ? DEVICE_WINDOW_BYTES : 0);
+	return GPA(zone->memory_bytes + (skips_window ? DEVICE_WINDOW_BYTES : 0));
 }
 
 bool ram_contains(const struct zone *zone, gpa_t address)
 {
-	return address.value < ram_end(zone) && (address.value < ALCOVE_DEVICE_WINDOW_START ||
-						 address.value >= ALCOVE_DEVICE_WINDOW_END);
+	return address.value < ram_end(zone).value && (address.value < ALCOVE_DEVICE_WINDOW_START ||
+						       address.value >= ALCOVE_DEVICE_WINDOW_END);
 }
 
 static bool is_well_used(const struct zone *zone, gpa_t address)
@@ -36,38 +33,127 @@ static bool is_growing_into(const struct zone *zone, gpa_t address)
 	       is_well_used(zone, GPA(address.value + LARGE_PAGE_BYTES));
 }
 
-static struct extent map_fresh(struct zone *zone, gpa_t address, uint64_t bytes)
+/* What the zone's template has there. Without one, it is all a gap. */
+static struct extent original_of(const struct zone *zone, gpa_t address)
 {
-	uint64_t *entry = page_table_reserve(&zone->nested, address.value, bytes);
-	phys_t frame = entry ? pool_alloc(zone->slot, bytes) : 0;
-	struct extent page = {frame != 0, frame, bytes};
+	if (!zone->source)
+		return (struct extent){.bytes = LARGE_PAGE_BYTES};
+	return page_table_lookup(&zone->source->nested, address.value);
+}
 
+static phys_t new_frame(const struct zone *zone, gpa_t address, uint64_t bytes)
+{
+	struct extent original = original_of(zone, address);
+	phys_t frame = pool_alloc(zone->slot, bytes);
+	uint64_t offset = align_down(address.value & (original.bytes - 1), PAGE_BYTES);
+
+	if (frame && original.is_mapped)
+		physical_copy(frame, original.frame + offset, PAGE_BYTES);
+	if (frame)
+		counter_add(original.is_mapped ? ALCOVE_COUNT_BYTES_COPIED
+					       : ALCOVE_COUNT_BYTES_FRESH,
+			    bytes);
+	return frame;
+}
+
+/* Maps the page that is described: a spare if it names a frame, or else a new one. */
+static struct extent map_page(struct zone *zone, gpa_t address, struct extent page)
+{
+	uint64_t *entry = page_table_reserve(&zone->nested, address.value, page.bytes);
+
+	if (!entry)
+		return page;
+	if (page.frame) {
+		pool_adopt_spare(zone->slot, page.frame);
+		counter_add(ALCOVE_COUNT_BYTES_REUSED, page.bytes);
+	} else {
+		page.frame = new_frame(zone, address, page.bytes);
+	}
+	page.is_mapped = page.frame;
 	if (page.is_mapped) {
 		page_table_commit(&zone->nested, entry, page, MEMORY_ZONE_RAM);
-		shared_add(&zone->resident_bytes, bytes);
-		shared_add(&zone->faults, 1);
+		shared_add(&zone->resident_bytes, page.bytes);
 	}
 	return page;
 }
 
-static struct extent fill_locked(struct zone *zone, gpa_t address, bool wants_large)
+static bool has_room_for_large_page(const struct zone *zone, gpa_t address, struct extent gap)
 {
-	struct extent page = page_table_lookup(&zone->nested, address.value);
-	gpa_t last_byte = GPA(address.value | (LARGE_PAGE_BYTES - 1));
+	struct extent original = original_of(zone, address);
 
-	if (!page.is_mapped && page.bytes >= LARGE_PAGE_BYTES && ram_contains(zone, last_byte) &&
-	    (wants_large || is_growing_into(zone, address)))
-		page = map_fresh(zone, address, LARGE_PAGE_BYTES);
-	return page.is_mapped ? page : map_fresh(zone, address, PAGE_BYTES);
+	return gap.bytes >= LARGE_PAGE_BYTES && !original.is_mapped &&
+	       original.bytes >= LARGE_PAGE_BYTES &&
+	       ram_contains(zone, GPA(address.value | (LARGE_PAGE_BYTES - 1)));
 }
 
-bool ram_fill(struct zone *zone, gpa_t address)
+enum need {
+	NEED_READ,
+	NEED_WRITE,
+	NEED_LARGE_PAGE
+};
+
+static struct extent fill_gap(struct zone *zone, gpa_t address, struct extent gap, enum need need)
+{
+	struct extent page = {0};
+
+	/* A teacher takes small pages, and starts each read-only, to show exactly what it uses. */
+	if (!zone->is_teacher && has_room_for_large_page(zone, address, gap) &&
+	    (need == NEED_LARGE_PAGE || is_growing_into(zone, address)))
+		page = map_page(zone, address, (struct extent){.bytes = LARGE_PAGE_BYTES});
+	if (!page.is_mapped)
+		page = map_page(
+			zone, address,
+			(struct extent){.bytes = PAGE_BYTES,
+					.is_read_only = zone->is_teacher && need == NEED_READ});
+	shared_add(&zone->faults, page.is_mapped);
+	return page;
+}
+
+static struct extent fill_locked(struct zone *zone, gpa_t address, enum need need)
+{
+	struct extent page = page_table_lookup(&zone->nested, address.value);
+
+	if (!page.is_mapped)
+		return fill_gap(zone, address, page, need);
+	/*
+	 * Also for a read: a page walk that sets accessed bits may be reported as one. No flush is
+	 * needed, since a CPU that faults on a stale entry drops it.
+	 */
+	if (page.is_read_only) {
+		page.is_read_only = false;
+		page_table_commit(&zone->nested,
+				  page_table_reserve(&zone->nested, address.value, page.bytes),
+				  page, MEMORY_ZONE_RAM);
+	}
+	return page;
+}
+
+bool ram_fill(struct zone *zone, gpa_t address, bool is_write)
 {
 	lock_take(&zone->memory_lock);
-	struct extent page = fill_locked(zone, address, false);
+	struct extent page = fill_locked(zone, address, is_write ? NEED_WRITE : NEED_READ);
 
 	lock_release(&zone->memory_lock);
 	return page.is_mapped;
+}
+
+bool ram_prefill_locked(struct zone *copy, gpa_t address, bool is_read_only, phys_t spare)
+{
+	struct extent page = {.frame = spare, .bytes = PAGE_BYTES, .is_read_only = is_read_only};
+
+	return !page_table_lookup(&copy->nested, address.value).is_mapped &&
+	       map_page(copy, address, page).is_mapped;
+}
+
+enum alcove_status ram_prefill(struct zone *zone)
+{
+	if (!zone->source)
+		return ALCOVE_ERR_STATE;
+	lock_take(&zone->memory_lock);
+	bool is_finished = working_set_prefill(zone);
+
+	lock_release(&zone->memory_lock);
+	return is_finished ? ALCOVE_OK : ALCOVE_ERR_AGAIN;
 }
 
 enum alcove_status ram_write(struct zone *zone, gpa_t address, const void *data, size_t bytes)
@@ -75,7 +161,7 @@ enum alcove_status ram_write(struct zone *zone, gpa_t address, const void *data,
 	if (!ram_contains(zone, address) || bytes > PAGE_BYTES - address.value % PAGE_BYTES)
 		return ALCOVE_ERR_INVALID;
 	lock_take(&zone->memory_lock);
-	struct extent page = fill_locked(zone, address, false);
+	struct extent page = fill_locked(zone, address, NEED_WRITE);
 
 	if (page.is_mapped)
 		physical_write(page.frame + (address.value & (page.bytes - 1)), data, bytes);
@@ -91,7 +177,8 @@ enum alcove_status ram_grant(struct zone *zone, struct alcove_zone_grant *reques
 	    request->reserved)
 		return ALCOVE_ERR_INVALID;
 	lock_take(&zone->memory_lock);
-	struct extent page = fill_locked(zone, address, request->flags & ALCOVE_GRANT_LARGE);
+	struct extent page = fill_locked(
+		zone, address, request->flags & ALCOVE_GRANT_LARGE ? NEED_LARGE_PAGE : NEED_WRITE);
 	bool is_granted = page.is_mapped && dom0_memory_grant(page.frame, page.bytes);
 
 	lock_release(&zone->memory_lock);
@@ -101,27 +188,4 @@ enum alcove_status ram_grant(struct zone *zone, struct alcove_zone_grant *reques
 	request->frame = page.frame;
 	request->bytes = page.bytes;
 	return ALCOVE_OK;
-}
-
-bool ram_release_some(struct zone *zone)
-{
-	lock_take(&zone->memory_lock);
-	uint64_t at = zone->released_up_to.value;
-
-	for (unsigned cost = 0; at < ram_end(zone) && cost < RELEASE_STEP_BUDGET; cost++) {
-		struct extent page = page_table_lookup(&zone->nested, at);
-
-		if (page.is_mapped) {
-			dom0_memory_revoke(page.frame, page.bytes);
-			pool_retire(zone->slot, page.frame, page.bytes);
-			shared_add(&zone->resident_bytes, -page.bytes);
-			cost += page.bytes > PAGE_BYTES ? LARGE_PAGE_RELEASE_COST : 0;
-		}
-		at = align_down(at, page.bytes) + page.bytes;
-		if (page.bytes == PAGE_BYTES && at % LARGE_PAGE_BYTES == 0)
-			page_table_prune(&zone->nested, at - 1);
-	}
-	zone->released_up_to = GPA(at);
-	lock_release(&zone->memory_lock);
-	return at >= ram_end(zone);
 }

@@ -1,18 +1,14 @@
 #include "zone/zone.h"
 
 #include "machine/machine.h"
-#include "memory/pool.h"
-#include "zone/ram.h"
-
-#define MIN_TSC_KHZ 1000
-
-_Static_assert(sizeof(struct zone) <= PAGE_BYTES, "a zone is one heap page");
+#include "zone/release.h"
+#include "zone/shape.h"
 
 /* A handle is a serial number that never repeats, times the table's size, plus the slot. */
 static struct {
 	struct lock lock;
 	struct zone *slots[ALCOVE_MAX_ZONES];
-	unsigned count;
+	unsigned count, template_count;
 	uint64_t last_serial;
 } table;
 
@@ -25,110 +21,161 @@ static struct zone *find_locked(uint64_t handle)
 
 static void free_zone(struct zone *zone)
 {
-	for (unsigned i = 0; i < zone->vcpu_count; i++)
-		vcpu_destroy(zone->vcpus[i]);
-	/* EPT tags translations with the root's address, which the next zone may be given. */
-	tlb_new_epoch();
-	page_table_destroy(&zone->nested);
-	heap_free_page(zone);
+	if (zone->source)
+		zone_put(zone->source);
+	shape_free(zone);
 }
 
-static bool is_valid(const struct alcove_zone_create *request)
+/* Frees the zone if it cannot be listed. */
+static enum alcove_status publish(struct zone *zone, uint64_t *handle)
 {
-	for (unsigned i = 0; i < ALCOVE_MAX_PORT_RANGES; i++) {
-		if (request->ports[i].first + request->ports[i].count > UINT16_MAX + 1)
-			return false;
-	}
-	return request->memory_bytes && request->memory_bytes % PAGE_BYTES == 0 &&
-	       request->vcpus >= 1 && request->vcpus <= ALCOVE_MAX_VCPUS &&
-	       request->tsc_khz >= MIN_TSC_KHZ &&
-	       is_all_zero(request->reserved, sizeof(request->reserved));
-}
-
-static bool build(struct zone *zone, const struct alcove_zone_create *request)
-{
-	/* The zone's TSC starts at 0, so it says nothing of the host's uptime. */
-	uint64_t tsc_offset = -tsc_read();
-
-	zone->memory_bytes = request->memory_bytes;
-	zone->tsc_khz = request->tsc_khz;
-	zone->vcpu_count = request->vcpus;
-	memcpy(zone->ports, request->ports, sizeof(zone->ports));
-	memcpy(zone->label, request->label, sizeof(zone->label));
-	if (!page_table_init(&zone->nested, virt->nested_format, HEAP_FOR_ZONE))
-		return false;
-	for (unsigned i = 0; i < zone->vcpu_count; i++) {
-		zone->vcpus[i] = vcpu_create(zone, i, &zone->nested);
-		if (!zone->vcpus[i])
-			return false;
-		zone->vcpus[i]->tsc_offset = tsc_offset;
-		apic_reset(&zone->vcpus[i]->apic);
-	}
-	return true;
-}
-
-/* Returns the handle, or 0 if the table is full. */
-static uint64_t publish(struct zone *zone)
-{
-	uint64_t handle = 0;
-
 	lock_take(&table.lock);
-	if (table.count < ALCOVE_MAX_ZONES) {
+	bool has_room = table.count < ALCOVE_MAX_ZONES;
+
+	if (has_room) {
 		while (table.slots[zone->slot])
 			zone->slot++;
-		handle = zone->handle = ++table.last_serial * ALCOVE_MAX_ZONES + zone->slot;
+		*handle = zone->handle = ++table.last_serial * ALCOVE_MAX_ZONES + zone->slot;
 		table.slots[zone->slot] = zone;
 		table.count++;
 	}
 	lock_release(&table.lock);
-	return handle;
+	if (!has_room)
+		free_zone(zone);
+	return has_room ? ALCOVE_OK : ALCOVE_ERR_LIMIT;
 }
 
 enum alcove_status zone_create(struct alcove_zone_create *request)
 {
-	if (!is_valid(request))
-		return ALCOVE_ERR_INVALID;
-	if (request->memory_bytes > ranges_bytes(pool_ranges()))
-		return ALCOVE_ERR_NO_MEMORY;
+	enum alcove_status status = shape_check(request);
 
-	struct zone *zone = heap_alloc_page(HEAP_FOR_ZONE);
+	if (status != ALCOVE_OK)
+		return status;
 
+	/* The zone's TSC starts at 0, so it says nothing of the host's uptime. */
+	struct zone *zone = shape_build(request, 0);
+
+	return zone ? publish(zone, &request->zone) : ALCOVE_ERR_NO_MEMORY;
+}
+
+static bool is_in_service(const struct zone *zone)
+{
+	uint32_t reason = shared_load(&zone->stop_reason);
+
+	return reason != ALCOVE_STOP_DESTROYED && reason != ALCOVE_STOP_FROZEN;
+}
+
+static enum alcove_status get_template(uint64_t handle, struct zone **template)
+{
+	lock_take(&table.lock);
+	struct zone *zone = *template = find_locked(handle);
+	bool is_ready =
+		zone && zone->is_template && shared_load(&zone->stop_reason) == ALCOVE_STOP_FROZEN;
+
+	if (is_ready)
+		zone->users++;
+	lock_release(&table.lock);
 	if (!zone)
-		return ALCOVE_ERR_NO_MEMORY;
-	if (!build(zone, request)) {
-		free_zone(zone);
+		return ALCOVE_ERR_NOT_FOUND;
+	return is_ready ? ALCOVE_OK : ALCOVE_ERR_STATE;
+}
+
+enum alcove_status zone_copy(struct alcove_zone_copy *request)
+{
+	struct zone *template;
+
+	if ((request->flags & ~ALCOVE_COPY_TEACH) || request->reserved)
+		return ALCOVE_ERR_INVALID;
+
+	enum alcove_status status = get_template(request->source, &template);
+
+	if (status != ALCOVE_OK)
+		return status;
+
+	struct zone *zone = shape_copy(template, request->label);
+
+	if (!zone) {
+		zone_put(template);
 		return ALCOVE_ERR_NO_MEMORY;
 	}
-	request->zone = publish(zone);
-	if (!request->zone) {
+	zone->is_teacher = request->flags & ALCOVE_COPY_TEACH;
+	if (zone->is_teacher && shared_swap(&template->working_set.has_teacher, true)) {
 		free_zone(zone);
-		return ALCOVE_ERR_LIMIT;
+		return ALCOVE_ERR_STATE;
 	}
-	return ALCOVE_OK;
+	request->vcpus = zone->vcpu_count;
+	return publish(zone, &request->zone);
+}
+
+static bool can_freeze(const struct zone *zone)
+{
+	uint32_t reason = shared_load(&zone->stop_reason);
+
+	return !zone->source && !zone->is_template && (!reason || reason == ALCOVE_STOP_FROZEN);
+}
+
+/* Takes a zone out of service for good, and makes the caller its only user. */
+static enum alcove_status seize(uint64_t handle, enum alcove_stop_reason reason,
+				struct zone **seized)
+{
+	enum alcove_status status = ALCOVE_OK;
+
+	lock_take(&table.lock);
+	struct zone *zone = *seized = find_locked(handle);
+
+	if (!zone) {
+		status = ALCOVE_ERR_NOT_FOUND;
+	} else if (reason == ALCOVE_STOP_FROZEN && !can_freeze(zone)) {
+		status = ALCOVE_ERR_STATE;
+	} else if (zone->users) {
+		status = ALCOVE_ERR_BUSY;
+	} else {
+		zone->users++;
+		shared_store(&zone->stop_reason, reason);
+	}
+	lock_release(&table.lock);
+	return status;
 }
 
 enum alcove_status zone_destroy(uint64_t handle)
 {
-	lock_take(&table.lock);
-	struct zone *zone = find_locked(handle);
+	struct zone *zone;
+	enum alcove_status status = seize(handle, ALCOVE_STOP_DESTROYED, &zone);
 
-	if (!zone || zone->users) {
-		lock_release(&table.lock);
-		return zone ? ALCOVE_ERR_BUSY : ALCOVE_ERR_NOT_FOUND;
-	}
-	zone->users++;
-	shared_store(&zone->stop_reason, ALCOVE_STOP_DESTROYED);
-	lock_release(&table.lock);
-
-	if (!ram_release_some(zone)) {
+	if (status != ALCOVE_OK)
+		return status;
+	if (!release_all(zone)) {
 		zone_put(zone);
 		return ALCOVE_ERR_AGAIN;
 	}
 	lock_take(&table.lock);
 	table.slots[zone->slot] = NULL;
 	table.count--;
+	table.template_count -= zone->is_template;
 	lock_release(&table.lock);
 	free_zone(zone);
+	return ALCOVE_OK;
+}
+
+enum alcove_status zone_freeze(uint64_t handle)
+{
+	struct zone *zone;
+	enum alcove_status status = seize(handle, ALCOVE_STOP_FROZEN, &zone);
+
+	if (status != ALCOVE_OK)
+		return status;
+	if (!release_grants(zone)) {
+		zone_put(zone);
+		return ALCOVE_ERR_AGAIN;
+	}
+	zone->frozen_tsc = tsc_read() + zone->vcpus[0]->tsc_offset;
+	for (unsigned i = 0; i < zone->vcpu_count; i++)
+		virt->vcpu_freeze(zone->vcpus[i]);
+	lock_take(&table.lock);
+	zone->is_template = true;
+	table.template_count++;
+	zone->users--;
+	lock_release(&table.lock);
 	return ALCOVE_OK;
 }
 
@@ -137,7 +184,7 @@ struct zone *zone_get(uint64_t handle)
 	lock_take(&table.lock);
 	struct zone *zone = find_locked(handle);
 
-	if (zone && shared_load(&zone->stop_reason) == ALCOVE_STOP_DESTROYED)
+	if (zone && !is_in_service(zone))
 		zone = NULL;
 	if (zone)
 		zone->users++;
@@ -187,7 +234,7 @@ enum alcove_status zone_describe_next(struct alcove_zone_info *info)
 	uint64_t slot = info->zone ? info->zone % ALCOVE_MAX_ZONES + 1 : 0;
 
 	lock_take(&table.lock);
-	while (slot < ALCOVE_MAX_ZONES && !table.slots[slot])
+	while (slot < ALCOVE_MAX_ZONES && (!table.slots[slot] || table.slots[slot]->is_template))
 		slot++;
 	enum alcove_status status =
 		describe_locked(slot < ALCOVE_MAX_ZONES ? table.slots[slot] : NULL, info);
@@ -196,11 +243,22 @@ enum alcove_status zone_describe_next(struct alcove_zone_info *info)
 	return status;
 }
 
-unsigned zone_count(void)
+void zone_count(struct alcove_host_info *info)
 {
 	lock_take(&table.lock);
-	unsigned count = table.count;
-
+	info->zones = table.count - table.template_count;
+	info->templates = table.template_count;
 	lock_release(&table.lock);
-	return count;
+}
+
+void zone_drop_spares(void)
+{
+	lock_take(&table.lock);
+	for (unsigned slot = 0; slot < ALCOVE_MAX_ZONES; slot++) {
+		struct zone *zone = table.slots[slot];
+
+		if (zone && zone->is_template && working_set_drop_spares(zone))
+			break;
+	}
+	lock_release(&table.lock);
 }

@@ -4,6 +4,7 @@
 
 #include "base/lock.h"
 #include "vcpu/vcpu.h"
+#include "zone/working_set.h"
 
 struct zone {
 	/* Fixed at creation. */
@@ -15,23 +16,37 @@ struct zone {
 	struct vcpu *vcpus[ALCOVE_MAX_VCPUS];
 	struct alcove_port_range ports[ALCOVE_MAX_PORT_RANGES];
 	uint8_t label[ALCOVE_LABEL_BYTES];
+	struct zone *source; /* the template, if this is a copy */
+	bool is_teacher;
 
-	unsigned users;	      /* the zone table's lock: hypercalls that are working on it */
+	/* The zone table's lock. */
+	unsigned users; /* hypercalls that are working on it, and its copies */
+	bool is_template;
+
 	uint32_t stop_reason; /* atomic: enum alcove_stop_reason */
+
+	/* Templates only. Their page tables and vCPUs no longer change, and need no lock. */
+	uint64_t frozen_tsc;
+	struct working_set working_set;
 
 	struct lock memory_lock; /* the rest */
 	struct page_table nested;
 	uint64_t resident_bytes;
 	uint64_t faults;
-	gpa_t released_up_to;
+	/* How far the work that is done in steps has come. */
+	gpa_t revoked_up_to, released_up_to;
+	unsigned prefilled, handed_back;
 };
 
 enum alcove_status zone_create(struct alcove_zone_create *request);
+enum alcove_status zone_copy(struct alcove_zone_copy *request);
 
-/* One bounded step: ALCOVE_ERR_AGAIN until the zone is gone. */
+/* One bounded step each: ALCOVE_ERR_AGAIN until the zone is gone, or is a template. */
 enum alcove_status zone_destroy(uint64_t handle);
+enum alcove_status zone_freeze(uint64_t handle);
 
-/* Keeps a zone alive until zone_put. NULL for a stale handle, and once destruction has begun. */
+/* Keeps a zone alive until zone_put. NULL for a stale handle, and once it is frozen or being
+ * destroyed. */
 struct zone *zone_get(uint64_t handle);
 void zone_put(struct zone *zone);
 
@@ -39,6 +54,9 @@ void zone_put(struct zone *zone);
 enum alcove_status zone_describe(struct alcove_zone_info *info);
 enum alcove_status zone_describe_next(struct alcove_zone_info *info);
 
-unsigned zone_count(void);
+void zone_count(struct alcove_host_info *info);
+
+/* Retires the spares of one template, if any has some. */
+void zone_drop_spares(void);
 
 #endif

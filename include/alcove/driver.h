@@ -5,7 +5,7 @@
  *
  * Errors: EINVAL (a bad field), ENOENT (no such zone or vCPU), ENOMEM (the pool is dry, or too
  * small for the zone), ENOSPC (too many zones), EBUSY (another thread runs that vCPU), EALREADY
- * (the vCPU has started).
+ * (the state of the zone or the vCPU does not allow it).
  */
 #ifndef ALCOVE_DRIVER_H
 #define ALCOVE_DRIVER_H
@@ -16,7 +16,7 @@
 #define ALCOVE_DEVICE_PATH "/dev/alcove"
 #define ALCOVE_IOCTL_TYPE 0xa7
 
-struct alcove_populate {
+struct alcove_memory_range {
 	uint64_t address; /* guest-physical, in whole pages like bytes */
 	uint64_t bytes;
 };
@@ -31,6 +31,18 @@ struct alcove_populate {
  * when the last descriptor and mapping go.
  */
 #define ALCOVE_IOCTL_ZONE_CREATE _IOWR(ALCOVE_IOCTL_TYPE, 0x03, struct alcove_zone_create)
+#define ALCOVE_IOCTL_HOST_COUNTERS _IOR(ALCOVE_IOCTL_TYPE, 0x04, struct alcove_host_counters)
+/*
+ * Turns a zone into a template, which can only be copied. The argument is the zone's descriptor,
+ * not a pointer. No thread may be running it; an access that its VMM has not finished is tried
+ * again in each copy. A copy, or a zone that has stopped, cannot be frozen.
+ */
+#define ALCOVE_IOCTL_ZONE_FREEZE _IO(ALCOVE_IOCTL_TYPE, 0x05)
+/*
+ * Like ZONE_CREATE, with the template's descriptor in source. The copy has its working set filled
+ * in, its vCPUs need no VCPU_START, and it keeps the template alive.
+ */
+#define ALCOVE_IOCTL_ZONE_COPY _IOWR(ALCOVE_IOCTL_TYPE, 0x06, struct alcove_zone_copy)
 
 /*
  * On a zone's descriptor, which can also be mapped (MAP_SHARED; the offset is guest-physical).
@@ -40,7 +52,7 @@ struct alcove_populate {
  */
 #define ALCOVE_IOCTL_ZONE_INFO _IOR(ALCOVE_IOCTL_TYPE, 0x10, struct alcove_zone_info)
 /* Fills a range that is about to be written, with large pages where it can. */
-#define ALCOVE_IOCTL_POPULATE _IOW(ALCOVE_IOCTL_TYPE, 0x11, struct alcove_populate)
+#define ALCOVE_IOCTL_POPULATE _IOW(ALCOVE_IOCTL_TYPE, 0x11, struct alcove_memory_range)
 #define ALCOVE_IOCTL_VCPU_START _IOW(ALCOVE_IOCTL_TYPE, 0x12, struct alcove_vcpu_start)
 /*
  * Runs a vCPU in the calling thread until ALCOVE_EXIT_PORT, _MMIO, _STOPPED or _NO_MEMORY. The
@@ -52,5 +64,10 @@ struct alcove_populate {
 #define ALCOVE_IOCTL_VCPU_INTERRUPT _IOW(ALCOVE_IOCTL_TYPE, 0x14, struct alcove_vcpu_interrupt)
 /* Ends the vCPU's current or next run early. The argument is the vCPU's number, not a pointer. */
 #define ALCOVE_IOCTL_VCPU_RECALL _IO(ALCOVE_IOCTL_TYPE, 0x15)
+/*
+ * Gives back the pages that lie wholly in a range. They come again on first touch, as zeros or as
+ * the template has them.
+ */
+#define ALCOVE_IOCTL_DISCARD _IOW(ALCOVE_IOCTL_TYPE, 0x16, struct alcove_memory_range)
 
 #endif

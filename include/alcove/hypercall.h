@@ -48,6 +48,11 @@ enum alcove_call {
 	ALCOVE_CALL_VCPU_START = 0x41c0000a,
 	ALCOVE_CALL_VCPU_RUN = 0x41c0000b,
 	ALCOVE_CALL_VCPU_INTERRUPT = 0x41c0000c,
+	ALCOVE_CALL_HOST_COUNTERS = 0x41c0000d,
+	ALCOVE_CALL_ZONE_DISCARD = 0x41c0000e,
+	ALCOVE_CALL_ZONE_FREEZE = 0x41c0000f,
+	ALCOVE_CALL_ZONE_COPY = 0x41c00010,
+	ALCOVE_CALL_ZONE_PREFILL = 0x41c00011,
 };
 
 enum alcove_status {
@@ -77,11 +82,33 @@ struct alcove_host_info {
 	uint32_t backend; /* enum alcove_backend */
 	uint32_t cpus;	  /* those given to dom0 */
 	uint32_t iommu;	  /* 1 if devices are confined to dom0's RAM */
-	uint32_t zones;
+	uint32_t zones;	  /* not counting templates */
 	uint32_t templates;
 	uint64_t pool_bytes;
-	uint64_t pool_free_bytes; /* includes frames that wait to be cleared */
+	uint64_t pool_free_bytes; /* includes frames that wait to be cleared or reused */
 	uint64_t reserved[3];
+};
+
+enum alcove_counter {
+	ALCOVE_COUNT_HYPERCALLS,
+	/* Exits of zones. */
+	ALCOVE_COUNT_EXITS_HOST, /* for dom0's interrupts */
+	ALCOVE_COUNT_EXITS_MEMORY,
+	ALCOVE_COUNT_EXITS_MMIO,
+	ALCOVE_COUNT_EXITS_PORT,
+	ALCOVE_COUNT_EXITS_HALT,
+	ALCOVE_COUNT_EXITS_MSR,
+	ALCOVE_COUNT_EXITS_OTHER,
+	/* Memory given to zones. */
+	ALCOVE_COUNT_BYTES_FRESH,
+	ALCOVE_COUNT_BYTES_COPIED, /* from a template */
+	ALCOVE_COUNT_BYTES_REUSED, /* copied for an earlier zone, which never wrote to them */
+	ALCOVE_COUNTER_SLOTS = 32,
+};
+
+/* All out: totals since boot. */
+struct alcove_host_counters {
+	uint64_t count[ALCOVE_COUNTER_SLOTS];
 };
 
 struct alcove_host_log {
@@ -114,8 +141,33 @@ struct alcove_zone_create {
 	uint64_t reserved[3];
 };
 
-struct alcove_zone_destroy {
+/* For ZONE_DESTROY, ZONE_FREEZE and ZONE_PREFILL. */
+struct alcove_zone_handle {
 	uint64_t zone; /* in */
+};
+
+/*
+ * The pages that this copy touches become the template's working set when the copy is destroyed.
+ * Only one copy may teach, and it must run nothing untrusted: all later copies see the result.
+ */
+#define ALCOVE_COPY_TEACH 0x1
+
+/* Makes a zone that goes on from where a template was frozen, TSC included. */
+struct alcove_zone_copy {
+	uint64_t zone;			   /* out */
+	uint64_t source;		   /* in: the template */
+	uint32_t flags;			   /* in: ALCOVE_COPY_* */
+	uint32_t vcpus;			   /* out */
+	uint8_t label[ALCOVE_LABEL_BYTES]; /* in */
+	uint64_t reserved;
+};
+
+/* Gives back the pages that lie wholly in a range. Each call does a part, and moves the range on.
+ */
+struct alcove_zone_discard {
+	uint64_t zone;	  /* in */
+	uint64_t address; /* in and out: guest-physical, in whole pages like bytes */
+	uint64_t bytes;	  /* in and out: 0 when all is done */
 };
 
 /* Why a zone can never run again. */
@@ -125,6 +177,7 @@ enum alcove_stop_reason {
 	ALCOVE_STOP_BAD_ADDRESS = 2, /* it touched memory that it does not have */
 	ALCOVE_STOP_BAD_STATE = 3,   /* the CPU refused its state, or left it for no known cause */
 	ALCOVE_STOP_DESTROYED = 4,
+	ALCOVE_STOP_FROZEN = 5, /* it is a template, which ZONE_NEXT passes over */
 };
 
 struct alcove_zone_info {
@@ -242,7 +295,10 @@ _Static_assert(sizeof(struct alcove_host_info) == 64, "ABI");
 _Static_assert(sizeof(struct alcove_host_log) == 256, "ABI");
 _Static_assert(sizeof(struct alcove_pool_range) == 24, "ABI");
 _Static_assert(sizeof(struct alcove_zone_create) == 128, "ABI");
-_Static_assert(sizeof(struct alcove_zone_destroy) == 8, "ABI");
+_Static_assert(sizeof(struct alcove_host_counters) == 256, "ABI");
+_Static_assert(sizeof(struct alcove_zone_handle) == 8, "ABI");
+_Static_assert(sizeof(struct alcove_zone_copy) == 96, "ABI");
+_Static_assert(sizeof(struct alcove_zone_discard) == 24, "ABI");
 _Static_assert(sizeof(struct alcove_zone_info) == 128, "ABI");
 _Static_assert(sizeof(struct alcove_zone_grant) == 40, "ABI");
 _Static_assert(sizeof(struct alcove_vcpu_start) == 64, "ABI");

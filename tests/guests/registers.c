@@ -1,6 +1,7 @@
 /*
- * Vector, debug and model-specific registers start clean and stay the zone's own. Run two at once:
- * each fills them with a pattern of its own, and leaves it there for the next zone.
+ * Vector, debug and model-specific registers start clean and stay the zone's own, also in a copy.
+ * Run two at once: each fills them with a pattern of its own, and leaves it there for the next
+ * zone.
  */
 #include "runtime/guest.h"
 
@@ -87,7 +88,7 @@ void guest_main(void)
 		fill(pattern);
 		/* Registers that XCR0 hides must be switched all the same. */
 		set_xcr0(round % 2 ? XSTATE_X87 : with_avx);
-		out32(PORT_YIELD, 0);
+		out32(round == ROUNDS / 2 ? PORT_COPY : PORT_YIELD, 0);
 		CHECK(get_xcr0() == (round % 2 ? XSTATE_X87 : with_avx));
 		set_xcr0(with_avx);
 		expect(pattern);

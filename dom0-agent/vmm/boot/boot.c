@@ -68,7 +68,7 @@ struct boot_tables {
 static int populate(const struct boot *boot, uint64_t address, uint64_t bytes, struct error *error)
 {
 	uint64_t start = address - address % ALCOVE_PAGE_BYTES;
-	struct alcove_populate range = {start, roundup(address + bytes - start, ALCOVE_PAGE_BYTES)};
+	struct alcove_memory_range range = {start, roundup(address + bytes - start, ALCOVE_PAGE_BYTES)};
 
 	if (!bytes || ioctl(boot->zone_fd, ALCOVE_IOCTL_POPULATE, &range) == 0)
 		return 0;

@@ -97,8 +97,10 @@ static void try_memory(int zone)
 	require(zeros >= 0 && beyond != MAP_FAILED, "mmap");
 	EXPECT(read(zeros, beyond, 1) == -1 && errno == EFAULT);
 	EXPECT(mmap(NULL, ALCOVE_PAGE_BYTES, PROT_READ, MAP_PRIVATE, zone, 0) == MAP_FAILED);
-	REFUSED(EINVAL, zone, POPULATE, alcove_populate, GUEST_MEMORY_BYTES, ALCOVE_PAGE_BYTES);
-	REFUSED(EINVAL, zone, POPULATE, alcove_populate, ALCOVE_PAGE_BYTES, -ALCOVE_PAGE_BYTES);
+	REFUSED(EINVAL, zone, POPULATE, alcove_memory_range, GUEST_MEMORY_BYTES, ALCOVE_PAGE_BYTES);
+	REFUSED(EINVAL, zone, POPULATE, alcove_memory_range, ALCOVE_PAGE_BYTES, -ALCOVE_PAGE_BYTES);
+	REFUSED(EINVAL, zone, DISCARD, alcove_memory_range, GUEST_MEMORY_BYTES, ALCOVE_PAGE_BYTES);
+	REFUSED(EINVAL, zone, DISCARD, alcove_memory_range, ALCOVE_PAGE_BYTES, -ALCOVE_PAGE_BYTES);
 	munmap(beyond, ALCOVE_PAGE_BYTES);
 	close(zeros);
 }
@@ -114,6 +116,10 @@ static void try_reaching_another_zone(int host, int zone)
 	REFUSED(ENOTTY, zone, ZONE_CREATE, alcove_zone_create, .memory_bytes = GUEST_MEMORY_BYTES,
 		.vcpus = 1);
 	REFUSED(ENOTTY, zone, ZONE_NEXT, alcove_zone_info, .zone = 0);
+	REFUSED(ENOTTY, zone, ZONE_COPY, alcove_zone_copy, .source = other);
+	REFUSED(EALREADY, host, ZONE_COPY, alcove_zone_copy, .source = other);
+	REFUSED(EBADF, host, ZONE_COPY, alcove_zone_copy, .source = host);
+	EXPECT(ioctl(zone, ALCOVE_IOCTL_ZONE_FREEZE, other) == -1 && errno == ENOTTY);
 	close(other);
 }
 

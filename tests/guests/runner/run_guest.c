@@ -21,7 +21,8 @@
 #define EXITS_BEFORE_RECALL 20
 #define TIME_LIMIT_SECONDS 120
 
-static int zone;
+static int host, zone;
+static pthread_t second_thread;
 static cpu_set_t allowed_cpus;
 static uint32_t echo;
 
@@ -111,6 +112,10 @@ static void write_port(uint64_t port, uint32_t value)
 			"VCPU_INTERRUPT");
 	} else if (port == PORT_RECALL) {
 		require(pthread_create(&thread, NULL, recall_when_busy, NULL) == 0, "thread");
+	} else if (port == PORT_DISCARD) {
+		struct alcove_memory_range range = {value, ALCOVE_LARGE_PAGE_BYTES};
+
+		require(ioctl(zone, ALCOVE_IOCTL_DISCARD, &range) == 0, "DISCARD");
 	} else {
 		echo = value;
 	}
@@ -133,6 +138,21 @@ static struct alcove_finish serve(const struct alcove_exit *access)
 	return finish;
 }
 
+static void *run_second_vcpu(void *unused);
+
+static void go_on_in_a_copy(void)
+{
+	struct alcove_zone_copy copy = {.source = zone};
+
+	require(ioctl(zone, ALCOVE_IOCTL_VCPU_RECALL, 1) == 0, "VCPU_RECALL");
+	pthread_join(second_thread, NULL);
+	require(ioctl(host, ALCOVE_IOCTL_ZONE_FREEZE, zone) == 0, "ZONE_FREEZE");
+	zone = ioctl(host, ALCOVE_IOCTL_ZONE_COPY, &copy);
+	require(zone >= 0, "ZONE_COPY");
+	close((int)copy.source);
+	require(pthread_create(&second_thread, NULL, run_second_vcpu, NULL) == 0, "thread");
+}
+
 static struct alcove_exit run_until_end(uint32_t vcpu)
 {
 	struct alcove_vcpu_run run = {.vcpu = vcpu};
@@ -141,6 +161,8 @@ static struct alcove_exit run_until_end(uint32_t vcpu)
 		require(ioctl(zone, ALCOVE_IOCTL_VCPU_RUN, &run) == 0, "VCPU_RUN");
 		if (run.exit.reason != ALCOVE_EXIT_PORT && run.exit.reason != ALCOVE_EXIT_MMIO)
 			return run.exit;
+		if (run.exit.address == PORT_COPY)
+			go_on_in_a_copy();
 		run.finish = serve(&run.exit);
 	}
 }
@@ -171,7 +193,6 @@ int main(int argc, char **argv)
 		.rip = GUEST_LOAD_ADDRESS,
 		.rsp = GUEST_STACK_TOP,
 	};
-	pthread_t second;
 
 	if (argc != 2)
 		errx(125, "usage: run-guest IMAGE");
@@ -179,17 +200,18 @@ int main(int argc, char **argv)
 	require(setvbuf(stdout, NULL, _IOLBF, 0) == 0, "setvbuf");
 	require(sched_getaffinity(0, sizeof(allowed_cpus), &allowed_cpus) == 0,
 		"sched_getaffinity");
-	zone = create_zone(open_host(), VCPUS);
+	host = open_host();
+	zone = create_zone(host, VCPUS);
 	require(zone >= 0, "ZONE_CREATE");
 	load(argv[1]);
 	require(ioctl(zone, ALCOVE_IOCTL_VCPU_START, &start) == 0, "VCPU_START");
-	require(pthread_create(&second, NULL, run_second_vcpu, NULL) == 0, "thread");
+	require(pthread_create(&second_thread, NULL, run_second_vcpu, NULL) == 0, "thread");
 
 	struct alcove_exit end = run_until_end(0);
 
 	/* A stop must reach the other vCPU by itself. */
 	if (end.reason == ALCOVE_EXIT_STOPPED)
-		pthread_join(second, NULL);
+		pthread_join(second_thread, NULL);
 	report(end);
 	return 0;
 }

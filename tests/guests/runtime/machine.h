@@ -17,7 +17,9 @@
 #define PORT_RECALL 0x504    /* another thread recalls the vCPU, once it has been busy a while */
 #define PORT_ECHO 0x505	     /* reads as the last value written */
 #define PORT_TSC_KHZ 0x506   /* reads as the rate that dom0 measures */
-#define PORT_COUNT 7
+#define PORT_COPY 0x507	   /* the zone is frozen, and a copy of it goes on; before vCPU 1 starts */
+#define PORT_DISCARD 0x508 /* gives back the large page at that address */
+#define PORT_COUNT 9
 
 /* Served for "mov %eax, (%rdx)" and "mov (%rdx), %eax". The first is PORT_ECHO again. */
 #define MMIO_ECHO 0xd0000000

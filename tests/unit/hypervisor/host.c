@@ -151,14 +151,19 @@ struct vcpu *host_vcpu(uint64_t handle, unsigned id)
 	return vcpu;
 }
 
-void host_destroy(uint64_t zone)
+int64_t host_steps(uint64_t call, uint64_t zone)
 {
 	int64_t status;
 
 	do
-		status = CALL(ZONE_DESTROY, &(struct alcove_zone_destroy){zone});
+		status = host_call(call, &zone, sizeof(zone));
 	while (status == ALCOVE_ERR_AGAIN);
-	assert_int_equal(status, ALCOVE_OK);
+	return status;
+}
+
+void host_destroy(uint64_t zone)
+{
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_DESTROY, zone), ALCOVE_OK);
 }
 
 void host_reclaim(void)

@@ -32,6 +32,7 @@ struct alcove_zone_info host_zone_info(uint64_t zone);
 /* With vCPU 0 started. */
 uint64_t host_zone(uint64_t memory_bytes, unsigned vcpus);
 struct vcpu *host_vcpu(uint64_t handle, unsigned id);
+int64_t host_steps(uint64_t call, uint64_t zone);
 void host_destroy(uint64_t zone);
 void host_reclaim(void);
 struct alcove_zone_grant host_grant(uint64_t zone, uint64_t address, uint32_t flags);

@@ -32,8 +32,7 @@ static void only_ring_0_of_dom0_is_heard(void **state)
 	assert_int_equal(vcpu->gpr[ALCOVE_RAX], ALCOVE_ERR_DENIED);
 
 	fake.privilege = 3;
-	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_destroy){zone}),
-			 ALCOVE_ERR_DENIED);
+	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_handle){zone}), ALCOVE_ERR_DENIED);
 	fake.privilege = 0;
 	assert_int_equal(host_info().zones, 1);
 }
@@ -122,10 +121,9 @@ static void a_stale_handle_never_names_the_next_zone(void **state)
 			 ALCOVE_ERR_NOT_FOUND);
 	assert_int_equal(CALL(VCPU_RUN, &(struct alcove_vcpu_run){.zone = old}),
 			 ALCOVE_ERR_NOT_FOUND);
-	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_destroy){old}),
+	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_handle){old}),
 			 ALCOVE_ERR_NOT_FOUND);
-	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_destroy){0}),
-			 ALCOVE_ERR_NOT_FOUND);
+	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_handle){0}), ALCOVE_ERR_NOT_FOUND);
 }
 
 static void the_table_fills_and_lists_every_zone(void **state)
@@ -152,7 +150,7 @@ static uint64_t running_zone;
 static void call_from_another_cpu(void)
 {
 	fake.cpu_index = 1;
-	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_destroy){running_zone}),
+	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_handle){running_zone}),
 			 ALCOVE_ERR_BUSY);
 	assert_int_equal(CALL(VCPU_RUN, &(struct alcove_vcpu_run){.zone = running_zone}),
 			 ALCOVE_ERR_BUSY);

@@ -70,7 +70,7 @@ static void destruction_is_in_steps_and_returns_everything(void **state)
 
 	for (uint64_t at = 0; at < HOST_POOL_BYTES; at += MIB)
 		touch_pages(zone, at, PAGE_BYTES);
-	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_destroy){zone}), ALCOVE_ERR_AGAIN);
+	assert_int_equal(CALL(ZONE_DESTROY, &(struct alcove_zone_handle){zone}), ALCOVE_ERR_AGAIN);
 	assert_int_equal(CALL(VCPU_RUN, &(struct alcove_vcpu_run){.zone = zone}),
 			 ALCOVE_ERR_NOT_FOUND);
 	assert_int_equal(CALL(ZONE_GRANT, &(struct alcove_zone_grant){.zone = zone}),

@@ -20,6 +20,7 @@ struct fake_translation {
 	uint64_t tag, root; /* either is 0 where the hardware does not match on it */
 	uint64_t page;
 	phys_t frame;
+	bool is_writable;
 };
 
 struct fake_cpu {
@@ -80,7 +81,7 @@ extern struct fake {
 	char console[4096];
 	struct fake_script dom0, zone;
 	uint64_t linear_target;
-	unsigned privilege;
+	unsigned privilege, pages_flushed;
 	bool nmi_strikes_hypervisor;
 	jmp_buf *on_halt; /* set by FAKE_HALTS */
 	bool was_reset;

@@ -41,18 +41,26 @@ static struct fake_translation *find_cached(struct fake_translation key)
 	return NULL;
 }
 
-static uint64_t *translate(const struct fake_entry *entry, uint64_t page, uint64_t address)
+static uint64_t *translate(const struct fake_entry *entry, uint64_t page, const struct fake_op *op)
 {
 	struct fake_translation key = key_for(entry, page);
-	const struct fake_translation *cached = find_cached(key);
+	struct fake_translation *cached = find_cached(key);
 
-	if (cached)
-		key.frame = cached->frame;
-	else if (!fake_walk(entry->root, address, &key.frame))
+	if (!cached) {
+		uint64_t leaf = fake_walk(entry->root, op->address, &key.frame);
+
+		if (!leaf)
+			return NULL;
+		key.is_writable = leaf & PTE_WRITABLE;
+		FAKE_CPU->tlb_count -= FAKE_CPU->tlb_count == COUNT_OF(FAKE_CPU->tlb);
+		cached = &FAKE_CPU->tlb[FAKE_CPU->tlb_count++];
+		*cached = key;
+	}
+	if (op->code == OP_STORE && !cached->is_writable) {
+		*cached = FAKE_CPU->tlb[--FAKE_CPU->tlb_count];
 		return NULL;
-	else if (FAKE_CPU->tlb_count < COUNT_OF(FAKE_CPU->tlb))
-		FAKE_CPU->tlb[FAKE_CPU->tlb_count++] = key;
-	return (uint64_t *)(fake.memory + key.frame + address % PAGE_BYTES);
+	}
+	return (uint64_t *)(fake.memory + cached->frame + op->address % PAGE_BYTES);
 }
 
 static bool touch(const struct fake_entry *entry, struct fake_script *script, struct fake_op *op)
@@ -61,8 +69,7 @@ static bool touch(const struct fake_entry *entry, struct fake_script *script, st
 
 	op->address = is_linear ? fake.linear_target : op->address;
 
-	uint64_t *word =
-		translate(entry, is_linear ? LINEAR_PAGE : op->address / PAGE_BYTES, op->address);
+	uint64_t *word = translate(entry, is_linear ? LINEAR_PAGE : op->address / PAGE_BYTES, op);
 
 	if (word && op->code == OP_STORE)
 		*word = op->value;

@@ -225,6 +225,12 @@ void window_close(void *window)
 	is_window_open = false;
 }
 
+void cache_flush_page(const void *page)
+{
+	assert_true(is_window_open && page);
+	fake.pages_flushed++;
+}
+
 void *heap_map(struct range range)
 {
 	return fake.memory + range.start;

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/* Making, freezing, copying and destroying zones. */
+#include "driver.h"
+
+#include <asm/tsc.h>
+#include <linux/anon_inodes.h>
+#include <linux/file.h>
+#include <linux/mm.h>
+#include <linux/slab.h>
+
+/* Needs nothing of the zone: no thread runs it any more, and nothing maps it. */
+static void destroy(u64 handle, struct file *template)
+{
+	enum alcove_status status = alcove_hypercall_steps(ALCOVE_CALL_ZONE_DESTROY, handle);
+
+	WARN(status != ALCOVE_OK, "alcove: cannot destroy a zone: status %d\n", status);
+	alcove_pool_reclaim_later();
+	if (template)
+		fput(template);
+}
+
+int alcove_zone_release(struct inode *inode, struct file *file)
+{
+	struct alcove_zone *zone = file->private_data;
+
+	for (u32 i = 0; i < zone->vcpu_count; i++)
+		hrtimer_cancel(&zone->vcpus[i].timer);
+	destroy(zone->handle, zone->template);
+	kvfree(zone);
+	return 0;
+}
+
+/* Takes over the zone and the reference to its template, also if it fails. */
+static struct file *wrap(u64 handle, u32 vcpu_count, struct file *template)
+{
+	struct alcove_zone *zone =
+		kvzalloc(struct_size(zone, vcpus, vcpu_count), GFP_KERNEL_ACCOUNT);
+	struct file *file = ERR_PTR(-ENOMEM);
+
+	if (zone) {
+		zone->vcpu_count = vcpu_count;
+		zone->handle = handle;
+		zone->template = template;
+		init_rwsem(&zone->grants);
+		for (u32 i = 0; i < vcpu_count; i++)
+			alcove_vcpu_init(&zone->vcpus[i]);
+		/* With an inode of its own, so that unmapping a range touches this zone alone. */
+		file = anon_inode_create_getfile("alcove-zone", &alcove_zone_operations, zone,
+						 O_RDWR, NULL);
+	}
+	if (IS_ERR(file)) {
+		destroy(handle, template);
+		kvfree(zone);
+	}
+	return file;
+}
+
+/* The descriptor comes last, because it cannot be taken back. */
+static long hand_over(unsigned int command, unsigned long argument,
+		      const union alcove_request *request, u32 vcpu_count, struct file *template)
+{
+	int result = alcove_request_out(command, argument, request);
+
+	if (!result)
+		result = get_unused_fd_flags(O_CLOEXEC);
+	if (result < 0) {
+		destroy(request->zone, template);
+		return result;
+	}
+	struct file *file = wrap(request->zone, vcpu_count, template);
+
+	if (IS_ERR(file)) {
+		put_unused_fd(result);
+		return PTR_ERR(file);
+	}
+	fd_install(result, file);
+	return result;
+}
+
+long alcove_zone_create(union alcove_request *request, unsigned long argument)
+{
+	struct alcove_zone_create *create = &request->zone_create;
+
+	create->tsc_khz = tsc_khz;
+
+	int error =
+		alcove_errno(alcove_hypercall(ALCOVE_CALL_ZONE_CREATE, request, sizeof(*create)));
+
+	return error ? error
+		     : hand_over(ALCOVE_IOCTL_ZONE_CREATE, argument, request, create->vcpus, NULL);
+}
+
+static struct file *get_zone_file(u64 descriptor)
+{
+	struct file *file = descriptor <= INT_MAX ? fget(descriptor) : NULL;
+
+	if (file && file->f_op != &alcove_zone_operations) {
+		fput(file);
+		return NULL;
+	}
+	return file;
+}
+
+long alcove_zone_copy(union alcove_request *request, unsigned long argument)
+{
+	struct alcove_zone_copy *copy = &request->zone_copy;
+	u64 descriptor = copy->source;
+	struct file *template = get_zone_file(descriptor);
+
+	if (!template)
+		return -EBADF;
+	copy->source = ((struct alcove_zone *)template->private_data)->handle;
+
+	int error = alcove_errno(alcove_hypercall(ALCOVE_CALL_ZONE_COPY, request, sizeof(*copy)));
+
+	if (error) {
+		fput(template);
+		return error;
+	}
+	copy->source = descriptor;
+	alcove_hypercall_steps(ALCOVE_CALL_ZONE_PREFILL, copy->zone);
+	return hand_over(ALCOVE_IOCTL_ZONE_COPY, argument, request, copy->vcpus, template);
+}
+
+int alcove_zone_freeze(unsigned long descriptor)
+{
+	struct file *file __free(fput) = get_zone_file(descriptor);
+
+	if (!file)
+		return -EBADF;
+
+	struct alcove_zone *zone = file->private_data;
+
+	guard(rwsem_write)(&zone->grants);
+	unmap_mapping_range(file->f_mapping, 0, 0, true);
+
+	int error = alcove_errno(alcove_hypercall_steps(ALCOVE_CALL_ZONE_FREEZE, zone->handle));
+
+	alcove_pool_sync_cpus();
+	return error;
+}

@@ -1,0 +1,36 @@
+/*
+ * The pages that every copy of a template touches as it starts, which are filled in ahead of time.
+ *
+ * Those that it only reads are mapped read-only. If one still is when the copy ends, it is known to
+ * hold just what the template holds, and is kept as a spare for the next copy. The set is fixed by
+ * one trusted copy, so that what a zone is given says nothing about what another one did.
+ */
+#ifndef HYPERVISOR_ZONE_WORKING_SET_H
+#define HYPERVISOR_ZONE_WORKING_SET_H
+
+#include "base/lock.h"
+
+#define WORKING_SET_BLOCKS 16 /* of 256 pages */
+
+struct working_set {
+	bool has_teacher; /* atomic */
+	struct lock lock; /* the rest */
+	unsigned count;
+	struct working_page *blocks[WORKING_SET_BLOCKS];
+};
+
+struct zone;
+
+/* With the copy's memory lock held, one bounded step each. True when there is no more to do. */
+bool working_set_prefill(struct zone *copy);
+bool working_set_hand_back(struct zone *copy);
+
+/* Adds a page that the teacher touched, if there is room. */
+void working_set_learn(struct zone *teacher, gpa_t address, bool is_read_only);
+
+/* True if the template had any. */
+bool working_set_drop_spares(struct zone *template);
+
+void working_set_free(struct working_set *set);
+
+#endif
