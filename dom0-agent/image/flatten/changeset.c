@@ -1,0 +1,191 @@
+#include "image/flatten/changeset.h"
+
+#include <linux/limits.h>
+#include <sqfs/xattr.h>
+#include <sqfs/xattr_writer.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "image/path.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+
+#define WHITEOUT_PREFIX ".wh."
+#define AUFS_PREFIX ".wh..wh."
+#define OPAQUE_MARKER ".wh..wh..opq"
+#define MAX_MAJOR 0xfff
+#define MAX_MINOR 0xfffff
+
+struct change {
+	struct layer_reader *reader;
+	struct tree *tree;
+	struct disk *disk;
+	struct archive_entry *entry;
+};
+
+static bool starts_with(const char *text, const char *start)
+{
+	return !strncmp(text, start, strlen(start));
+}
+
+/* The zone's overlay would obey its own attributes; SELinux labels belong to the building host. */
+static bool is_xattr_kept(const char *key)
+{
+	return sqfs_get_xattr_prefix_id(key) >= 0 && !starts_with(key, "trusted.overlay.") &&
+	       strcmp(key, "security.selinux");
+}
+
+static int read_xattrs(const struct change *change, uint32_t *index, struct error *error)
+{
+	sqfs_xattr_writer_t *writer = change->disk->xattrs;
+	const char *key;
+	const void *value;
+	size_t length;
+
+	*index = NO_XATTRS;
+	if (!archive_entry_xattr_reset(change->entry))
+		return 0;
+
+	int status = sqfs_xattr_writer_begin(writer, 0);
+
+	while (!status && !archive_entry_xattr_next(change->entry, &key, &value, &length)) {
+		if (strlen(key) > XATTR_NAME_MAX || length > XATTR_SIZE_MAX)
+			return error_set(error, E2BIG, "its attribute '%.80s' is too long", key);
+		if (is_xattr_kept(key))
+			status = sqfs_xattr_writer_add(writer, key, length ? value : "", length);
+	}
+	return disk_check(change->disk, status ? status : sqfs_xattr_writer_end(writer, index),
+			  error);
+}
+
+static int read_attributes(const struct change *change, struct attributes *attributes,
+			   struct error *error)
+{
+	uint64_t uid = (uint64_t)archive_entry_uid(change->entry);
+	uint64_t gid = (uint64_t)archive_entry_gid(change->entry);
+	int64_t mtime = archive_entry_mtime(change->entry);
+
+	if (uid >= UINT32_MAX || gid >= UINT32_MAX)
+		return error_set(error, ERANGE, "its owner is out of range");
+	*attributes = (struct attributes){.uid = (uint32_t)uid,
+					  .gid = (uint32_t)gid,
+					  .mtime = (uint32_t)MIN(MAX(mtime, 0), UINT32_MAX),
+					  .mode = (uint16_t)archive_entry_mode(change->entry)};
+	if (S_ISLNK(attributes->mode))
+		attributes->mode |= ACCESSPERMS;
+	return read_xattrs(change, &attributes->xattrs, error);
+}
+
+static int copy_contents(const struct change *change, struct node *node, struct error *error)
+{
+	struct piece piece;
+	int found;
+
+	node->data = disk_begin_file(change->disk, archive_entry_size(change->entry), error);
+	if (!node->data)
+		return -1;
+	while ((found = layer_reader_next_piece(change->reader, &piece, error)) > 0)
+		if (disk_write_file(change->disk, piece.offset, piece.data, piece.length, error))
+			return -1;
+	return found ? -1 : disk_end_file(change->disk, error);
+}
+
+static int read_target(struct archive_entry *entry, struct node *node, struct error *error)
+{
+	const char *target = archive_entry_symlink(entry);
+
+	if (!target || !*target || strlen(target) >= PATH_MAX)
+		return error_set(error, EINVAL, "a link's target must have 1 to %d bytes",
+				 PATH_MAX - 1);
+	node->target = memory_printf("%s", target);
+	return 0;
+}
+
+static int read_device(struct archive_entry *entry, struct node *node, struct error *error)
+{
+	dev_t major = archive_entry_rdevmajor(entry), minor = archive_entry_rdevminor(entry);
+
+	if (major > MAX_MAJOR || minor > MAX_MINOR)
+		return error_set(error, ERANGE, "its device number is out of range");
+	/* As Linux's new_encode_dev() has it. */
+	node->device = (uint32_t)((minor & 0xff) | major << 8 | (minor & ~0xffUL) << 12);
+	return 0;
+}
+
+static int add_node(const struct change *change, const char *path, struct error *error)
+{
+	struct attributes attributes = {0};
+
+	if (read_attributes(change, &attributes, error))
+		return -1;
+
+	struct node *node = tree_add(change->tree, path, &attributes, error);
+
+	if (!node)
+		return -1;
+	switch (attributes.mode & S_IFMT) {
+	case S_IFREG:
+		return copy_contents(change, node, error);
+	case S_IFLNK:
+		return read_target(change->entry, node, error);
+	case S_IFCHR:
+	case S_IFBLK:
+		return read_device(change->entry, node, error);
+	case S_IFDIR:
+	case S_IFIFO:
+		return 0;
+	default:
+		return error_set(error, ENOTSUP, "its type is not supported");
+	}
+}
+
+static int add_hard_link(const struct change *change, const char *path, struct error *error)
+{
+	scoped_memory char *target = memory_printf("%s", archive_entry_hardlink(change->entry));
+
+	if (!path_clean(target))
+		return error_set(error, EXDEV, "its link's target climbs out of the root");
+	return tree_add_hard_link(change->tree, path, target, error);
+}
+
+static int apply_entry(const struct change *change, char *path, struct error *error)
+{
+	if (strlen(path) >= PATH_MAX)
+		return error_set(error, ENAMETOOLONG, "its path is longer than %d bytes",
+				 PATH_MAX - 1);
+	if (!path_clean(path))
+		return error_set(error, EXDEV, "its path climbs out of the root");
+
+	char *name = basename(path);
+
+	if (!strcmp(name, OPAQUE_MARKER))
+		return tree_clear_parent(change->tree, path, error);
+	/* The bookkeeping of AUFS, which old images carry at their root. */
+	if (starts_with(path, AUFS_PREFIX))
+		return 0;
+	if (starts_with(name, WHITEOUT_PREFIX)) {
+		const char *hidden = name + strlen(WHITEOUT_PREFIX);
+
+		memmove(name, hidden, strlen(hidden) + 1);
+		return tree_white_out(change->tree, path, error);
+	}
+	if (archive_entry_hardlink(change->entry))
+		return add_hard_link(change, path, error);
+	return add_node(change, path, error);
+}
+
+int changeset_apply(struct layer_reader *reader, struct tree *tree, struct disk *disk,
+		    struct error *error)
+{
+	struct change change = {.reader = reader, .tree = tree, .disk = disk};
+	int found;
+
+	while ((found = layer_reader_next_entry(reader, &change.entry, error)) > 0) {
+		const char *name = archive_entry_pathname(change.entry);
+		scoped_memory char *path = memory_printf("%s", name ? name : "");
+
+		if (apply_entry(&change, path, error))
+			return error_wrap(error, "'%.200s'", name ? name : "");
+	}
+	return found;
+}

@@ -1,0 +1,236 @@
+#include "image/flatten/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sqfs/block.h>
+#include <sqfs/compressor.h>
+#include <sqfs/error.h>
+#include <sqfs/frag_table.h>
+#include <sqfs/id_table.h>
+#include <sqfs/xattr_writer.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "image/limits.h"
+#include "image/store.h"
+#include "lib/memory.h"
+
+#define STORED_UNCOMPRESSED (1U << 24)
+#define DEVICE_BLOCK_BYTES 4096
+#define FLUSH_BYTES (8 * MIB)
+
+static const uint8_t zeros[DISK_BLOCK_BYTES];
+static typeof(((sqfs_compressor_t *)NULL)->do_block) compress_lz4;
+
+static int write_at(sqfs_file_t *file, sqfs_u64 offset, const void *data, size_t length)
+{
+	struct disk *disk = (struct disk *)file;
+
+	for (size_t done = 0; done < length;) {
+		ssize_t count = pwrite(disk->fd, (const char *)data + done, length - done,
+				       (off_t)(offset + done));
+
+		if (count < 0) {
+			disk->write_errno = errno;
+			return SQFS_ERROR_IO;
+		}
+		done += (size_t)count;
+	}
+	disk->size = MAX(disk->size, offset + length);
+	/* Writing back as it goes leaves little for the final fsync to wait for. */
+	if (disk->size - disk->flushed_size >= 2 * FLUSH_BYTES) {
+		sync_file_range(disk->fd, (off_t)disk->flushed_size, FLUSH_BYTES,
+				SYNC_FILE_RANGE_WRITE);
+		disk->flushed_size += FLUSH_BYTES;
+	}
+	return 0;
+}
+
+static sqfs_u64 get_size(const sqfs_file_t *file)
+{
+	return ((const struct disk *)file)->size;
+}
+
+int disk_check(const struct disk *disk, int status, struct error *error)
+{
+	if (status >= 0)
+		return 0;
+	if (status == SQFS_ERROR_ALLOC)
+		abort();
+	if (!disk->write_errno)
+		return error_set(error, EINVAL, "SquashFS cannot hold it (error %d)", status);
+	errno = disk->write_errno;
+	return store_write_error(error);
+}
+
+/* libsquashfs's LZ4 lets a block grow, which readers take for damage. 0 stores it as it is. */
+static sqfs_s32 compress_or_keep(sqfs_compressor_t *compressor, const sqfs_u8 *data,
+				 sqfs_u32 length, sqfs_u8 *output, sqfs_u32 capacity)
+{
+	return compress_lz4(compressor, data, length, output, MIN(capacity, length - 1));
+}
+
+int disk_begin(struct disk *disk, int fd, struct error *error)
+{
+	sqfs_compressor_config_t config;
+
+	disk->file = (sqfs_file_t){.write_at = write_at, .get_size = get_size};
+	disk->fd = fd;
+	disk->fragments = sqfs_frag_table_create(0);
+	disk->ids = sqfs_id_table_create(0);
+	disk->xattrs = sqfs_xattr_writer_create(0);
+	if (!disk->fragments || !disk->ids || !disk->xattrs)
+		abort();
+	sqfs_compressor_config_init(&config, SQFS_COMP_LZ4, DISK_BLOCK_BYTES, 0);
+	sqfs_super_init(&disk->super, DISK_BLOCK_BYTES, 0, SQFS_COMP_LZ4);
+	disk->super.flags |= SQFS_FLAG_COMPRESSOR_OPTIONS;
+	if (disk_check(disk, sqfs_compressor_create(&config, &disk->compressor), error) ||
+	    disk_check(disk, sqfs_super_write(&disk->super, &disk->file), error))
+		return -1;
+	compress_lz4 = disk->compressor->do_block;
+	disk->compressor->do_block = compress_or_keep;
+	return disk_check(disk, disk->compressor->write_options(disk->compressor, &disk->file),
+			  error);
+}
+
+static int append_block(struct disk *disk, const uint8_t *data, size_t length,
+			uint32_t *stored_size, struct error *error)
+{
+	int shrunk = disk->compressor->do_block(disk->compressor, data, length, disk->compressed,
+						sizeof(disk->compressed));
+
+	if (disk_check(disk, shrunk, error))
+		return -1;
+	*stored_size = shrunk ? (uint32_t)shrunk : (uint32_t)length | STORED_UNCOMPRESSED;
+	return disk_check(disk,
+			  write_at(&disk->file, disk->size, shrunk ? disk->compressed : data,
+				   SQFS_ON_DISK_BLOCK_SIZE(*stored_size)),
+			  error);
+}
+
+int disk_end_data(struct disk *disk, struct error *error)
+{
+	uint64_t start = disk->size;
+	uint32_t stored_size;
+
+	if (!disk->fragment_bytes)
+		return 0;
+	if (append_block(disk, disk->fragment, disk->fragment_bytes, &stored_size, error))
+		return -1;
+	disk->fragment_bytes = 0;
+	return disk_check(disk, sqfs_frag_table_append(disk->fragments, start, stored_size, NULL),
+			  error);
+}
+
+struct file_data *disk_begin_file(struct disk *disk, uint64_t size, struct error *error)
+{
+	if (size > MAX_IMAGE_BYTES - disk->content_bytes) {
+		error_set(error, EFBIG, "the image's files are larger than the limit of %s",
+			  units_format_size(MAX_IMAGE_BYTES).text);
+		return NULL;
+	}
+
+	size_t block_count = size < DISK_BLOCK_BYTES ? 0 : howmany(size, DISK_BLOCK_BYTES);
+	struct file_data *data = memory_zeroed(sizeof(*data) + block_count * sizeof(uint32_t));
+
+	data->size = size;
+	data->start = block_count ? disk->size : 0;
+	data->fragment = NO_FRAGMENT;
+	data->block_count = (uint32_t)block_count;
+	disk->content_bytes += size;
+	disk->position = 0;
+	disk->current = data;
+	return data;
+}
+
+/* The block ends at the position. */
+static int end_block(struct disk *disk, size_t length, struct error *error)
+{
+	size_t index = (disk->position - 1) / DISK_BLOCK_BYTES;
+
+	if (!memcmp(disk->block, zeros, length))
+		return 0;
+	return append_block(disk, disk->block, length, &disk->current->block_sizes[index], error);
+}
+
+/* NULL data stands for zeros. */
+static int extend_file(struct disk *disk, const uint8_t *data, uint64_t length, struct error *error)
+{
+	for (uint64_t done = 0; done < length;) {
+		size_t used = disk->position % DISK_BLOCK_BYTES;
+		size_t count = MIN(DISK_BLOCK_BYTES - used, length - done);
+		const uint8_t *source = data ? data + done : zeros;
+
+		done += count;
+		disk->position += count;
+		if (!data && count == DISK_BLOCK_BYTES)
+			continue;
+		memcpy(disk->block + used, source, count);
+		if (used + count == DISK_BLOCK_BYTES && end_block(disk, DISK_BLOCK_BYTES, error))
+			return -1;
+	}
+	return 0;
+}
+
+int disk_write_file(struct disk *disk, uint64_t offset, const void *data, size_t length,
+		    struct error *error)
+{
+	if (offset < disk->position || offset > disk->current->size ||
+	    length > disk->current->size - offset)
+		return error_set(error, EBADMSG, "its map of holes is damaged");
+	if (extend_file(disk, NULL, offset - disk->position, error))
+		return -1;
+	return extend_file(disk, data, length, error);
+}
+
+int disk_end_file(struct disk *disk, struct error *error)
+{
+	struct file_data *data = disk->current;
+	size_t tail_bytes = data->size % DISK_BLOCK_BYTES;
+
+	if (extend_file(disk, NULL, data->size - disk->position, error))
+		return -1;
+	if (!tail_bytes)
+		return 0;
+	if (data->block_count)
+		return end_block(disk, tail_bytes, error);
+	if (disk->fragment_bytes + tail_bytes > DISK_BLOCK_BYTES && disk_end_data(disk, error))
+		return -1;
+	data->fragment = (uint32_t)sqfs_frag_table_get_size(disk->fragments);
+	data->fragment_offset = (uint32_t)disk->fragment_bytes;
+	memcpy(disk->fragment + disk->fragment_bytes, disk->block, tail_bytes);
+	disk->fragment_bytes += tail_bytes;
+	return 0;
+}
+
+void disk_discard(const struct disk *disk, struct file_data *data)
+{
+	off_t length = 0;
+
+	for (uint32_t i = 0; i < data->block_count; i++)
+		length += SQFS_ON_DISK_BLOCK_SIZE(data->block_sizes[i]);
+	if (length)
+		fallocate(disk->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)data->start,
+			  length);
+	free(data);
+}
+
+int disk_finish(struct disk *disk, struct error *error)
+{
+	sqfs_super_t *super = &disk->super;
+	sqfs_file_t *file = &disk->file;
+	int status = sqfs_frag_table_write(disk->fragments, file, super, disk->compressor);
+
+	if (!status)
+		status = sqfs_id_table_write(disk->ids, file, super, disk->compressor);
+	if (!status)
+		status = sqfs_xattr_writer_flush(disk->xattrs, file, super, disk->compressor);
+	super->bytes_used = disk->size;
+	if (!status)
+		status = sqfs_super_write(super, file);
+	if (!status)
+		status = write_at(file, disk->size, zeros, -disk->size % DEVICE_BLOCK_BYTES);
+	return disk_check(disk, status, error);
+}

@@ -1,0 +1,21 @@
+/* Each verb returns the JSON value to print, or NULL. */
+#ifndef ALCOVE_IMAGE_VERBS_H
+#define ALCOVE_IMAGE_VERBS_H
+
+#include "image/store.h"
+
+struct arguments {
+	struct store store;
+	const char *operand;
+	const char *name; /* -t */
+	int input_fd;	  /* --fd, or -1 */
+	cJSON *kept;	  /* --keep, as keys */
+};
+
+cJSON *verb_load(const struct arguments *arguments, struct error *error);
+cJSON *verb_list(const struct arguments *arguments, struct error *error);
+cJSON *verb_resolve(const struct arguments *arguments, struct error *error);
+cJSON *verb_remove(const struct arguments *arguments, struct error *error);
+cJSON *verb_prune(const struct arguments *arguments, struct error *error);
+
+#endif
