@@ -59,9 +59,9 @@ static int check_value(const cJSON *value, const struct field *field, struct err
 	case FIELD_STRING:
 		return check_string(value, field, error);
 	default:
-		if (!field->members && cJSON_IsObject(value))
-			return 0;
-		return schema_check(value, field->members, error);
+		if (field->members)
+			return schema_check(value, field->members, error);
+		return cJSON_IsObject(value) ? 0 : error_set(error, EINVAL, "must be an object");
 	}
 }
 

@@ -138,11 +138,10 @@ static void *pump_signals(void *unused)
 	int interrupts = 0, signal;
 
 	while (!sigwait(&session.signals, &signal)) {
+		interrupts += signal == SIGINT;
 		if (signal == SIGWINCH && session.has_terminal)
 			forward_window();
-		else if (signal == SIGINT && ++interrupts == INTERRUPTS_TO_GIVE_UP)
-			leave(signal);
-		else if (session.forwards_signals)
+		else if (session.forwards_signals && interrupts < INTERRUPTS_TO_GIVE_UP)
 			forward_signal((uint32_t)signal);
 		else if (signal != SIGWINCH)
 			leave(signal);

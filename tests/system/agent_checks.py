@@ -1,0 +1,67 @@
+"""What the tests of the agent and the CLI share."""
+import contextlib
+import json
+import os
+import select
+import time
+
+READ_TIMEOUT = 120
+
+FOOTPRINT = """
+agent=$(cat /run/alcove-lab-agent.pid)
+# Its threads let go of their last descriptors just after they have answered.
+until grep -q '^Threads:\\s2$' /proc/$agent/status; do sleep 0.05; done
+ls /proc/$agent/fd | wc -l
+alcove host info --json | grep -E 'zones|pool_free_bytes|committed_bytes'
+alcove ps -aq
+ps -eo comm= | grep alcove-vmm || true
+find /sys/fs/cgroup/alcove -mindepth 1 -type d
+find /var/lib/alcove/zones /run/alcove
+"""
+
+
+def ask(lab, *arguments):
+    """Runs alcove, and parses its JSON."""
+    return json.loads(lab.check("alcove", *arguments).stdout)
+
+
+def await_status(zone, **expected):
+    """Waits until "alcove inspect" shows these values."""
+    deadline = time.monotonic() + READ_TIMEOUT
+    while not expected.items() <= (status := zone.inspect()).items():
+        assert time.monotonic() < deadline, status
+        time.sleep(0.2)
+
+
+def assert_refused(result, code, cause):
+    assert (result.code, result.stdout) == (code, b""), result.stderr
+    assert cause in result.stderr.decode()
+
+
+@contextlib.contextmanager
+def leaving_nothing(lab):
+    """Pool memory, processes, descriptors, cgroups and files must end as they began."""
+    before = lab.sh(FOOTPRINT)
+    yield
+    assert lab.sh(FOOTPRINT) == before
+
+
+@contextlib.contextmanager
+def running(lab, *command, **options):
+    """A command in dom0, which is killed if it is still there at the end."""
+    with lab.popen(*command, bufsize=0, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def read_until(process, marker):
+    """Returns the output up to and with the marker."""
+    seen = b""
+    while not seen.endswith(marker):
+        assert select.select([process.stdout], [], [], READ_TIMEOUT)[0], f"stuck after {seen}"
+        byte = os.read(process.stdout.fileno(), 1)
+        assert byte, f"the output ended after {seen}: {process.stderr.read()}"
+        seen += byte
+    return seen

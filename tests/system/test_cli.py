@@ -1,0 +1,71 @@
+"""What the CLI does without an agent: help, mistakes and completion. These need no lab."""
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+COMPLETION = Path(__file__).parents[2] / "dom0-agent/packaging/alcove.bash"
+
+
+@pytest.fixture
+def shell(build, tmp_path):
+    environment = {"PATH": f"{build}/bin:/usr/bin:/bin", "ALCOVE_SOCKET": f"{tmp_path}/none"}
+    return lambda script: subprocess.run(["bash", "-c", script], env=environment, text=True,
+                                         stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+
+
+def test_every_verb_has_help_with_an_example(shell):
+    verbs = re.findall(r"^  ([a-z]+(?: [a-z]+)?)   ", shell("alcove --help").stdout, re.MULTILINE)
+    assert {"run", "cp", "image prune", "host log", "version"} <= set(verbs)
+    for verb in verbs:
+        result = shell(f"alcove {verb} --help")
+        assert result.returncode == 0
+        assert f"alcove {verb}" in result.stdout.partition("Examples:")[2]
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    ("", "Usage:"), ("image", "image load"), ("strat web", "did you mean 'start'?"),
+    ("run", "needs IMAGE"), ("exec web", "needs ZONE COMMAND"), ("ps web", "did not expect 'web'"),
+    ("ps --jsn", "did you mean --json?"), ("run -it busybox", "not a TTY"),
+    ("run --detach-keys alt-x busybox", "--detach-keys"),
+    ("run busybox", "is alcove-agent running"),
+    ("run -v /a:/b busybox", "--volume is not supported"),
+    ("create -p 80:80 busybox", "--publish is not supported"),
+    *((verb, "is not supported") for verb in (
+        "volume ls", "login r", "logout r", "allow z r", "revoke z r", "denials", "secret ls",
+        "identity jwks", "audit verify", "host check"))])
+def test_refusals_exit_125_and_name_the_cause(shell, arguments, cause):
+    result = shell(f"alcove {arguments}")
+    assert (result.returncode, result.stdout) == (125, "")
+    assert cause in result.stderr
+
+
+def test_output_that_cannot_be_written_is_a_failure(shell):
+    result = shell("alcove --help >/dev/full")
+    assert result.returncode == 1
+    assert "cannot write" in result.stderr
+
+
+@pytest.mark.parametrize("words, candidates", [
+    ("st", "start stop stats"), ("im", "image"), ("image l", "load ls"),
+    ("run --en", "--env --env-file --entrypoint"), ("image ls --j", "--json"),
+    ("rm -f w", "web worker"), ("stop w", "web"), ("exec -u root w", "web"), ("exec web w", ""),
+    ("run --name b", ""), ("run -m 1g -e A = 1 b", "busybox")])
+def test_completion(shell, words, candidates):
+    result = shell(f"""
+        alcove() {{
+            case "$*" in
+            ps) printf 'ID NAME\\n1 web\\n' ;;
+            "ps -a") printf 'ID NAME\\n1 web\\n2 worker\\n' ;;
+            "image ls") printf 'NAME\\nbusybox\\n' ;;
+            *) command alcove "$@" ;;
+            esac
+        }}
+        . {COMPLETION}
+        COMP_WORDS=(alcove {words})
+        COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+        _alcove
+        echo "${{COMPREPLY[*]}}"
+    """)
+    assert (result.stdout.strip(), result.stderr) == (candidates, "")
