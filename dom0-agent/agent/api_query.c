@@ -6,6 +6,7 @@
 #include "agent/registry.h"
 #include "agent/request.h"
 #include "agent/store.h"
+#include "agent/templates.h"
 #include "lib/clock.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -176,6 +177,7 @@ static int host_info(struct request *request, struct error *error)
 	cJSON *result = request->result;
 	struct alcove_host_info info;
 
+	templates_settle();
 	if (host_read_info(&info, error))
 		return -1;
 	json_set_string(result, "backend", info.backend == ALCOVE_BACKEND_VMX ? "vmx" : "svm");

@@ -7,12 +7,15 @@
 #include "agent/cgroup.h"
 #include "agent/label.h"
 #include "agent/store.h"
+#include "agent/templates.h"
 #include "agent/workload.h"
 #include "lib/scope.h"
-#include "lib/units.h"
 
 /* Not the zone's own size or kernel: files must come out of a zone that those cannot boot. */
-static const struct zone_size errand_size = {.cpus = 1, .vcpus = 1, .memory_bytes = 128 * MIB};
+static struct zone_size errand_size(void)
+{
+	return config_size(NULL);
+}
 
 /* Without blocking, since a path that a client gave may name a FIFO. */
 static int open_file(int folder, const char *path, int flags, struct error *error)
@@ -66,12 +69,21 @@ static void describe_work(const struct zone *zone, const struct launch *launch,
 	workload_main_spec(zone->config, json_get(zone->image, "config"), launch->window, spec);
 }
 
+/* A template has the supplied kernel, and only the devices that every zone has. */
+static bool must_boot(const struct zone *zone, const struct launch *launch)
+{
+	bool asks_to_boot = json_is_true(zone->config, "cold") || json_get(zone->config, "kernel");
+
+	return json_get(zone->config, "mounts") || (asks_to_boot && !launch->is_errand);
+}
+
 static int launch_admitted(const struct zone *zone, const struct launch *launch,
 			   struct zone_size size, int slot, struct vmm_process *process,
 			   struct error *error)
 {
 	struct label_text label = label_format(zone->id, slot, launch->is_errand);
 	scoped_spec struct spec spec = {0};
+	__attribute__((cleanup(templates_close))) struct vmm_template template = {-1, -1};
 	__attribute__((cleanup(close_files))) struct vmm_launch vmm = {
 		.helpers = host.helpers,
 		.label = label.text,
@@ -86,18 +98,21 @@ static int launch_admitted(const struct zone *zone, const struct launch *launch,
 		.vcpus = size.vcpus,
 		.memory_bytes = size.memory_bytes,
 		.log_bytes = host.settings.log_bytes,
+		.template = &template,
 	};
 
 	if (vmm.cgroup_fd < 0 || open_files(zone, launch->is_errand, &vmm, error))
 		return -1;
 	describe_work(zone, launch, &vmm, &spec);
+	if (!must_boot(zone, launch) && templates_open(size, &template))
+		vmm.origin = VMM_COPY;
 	return vmm_launch(&vmm, process, error);
 }
 
 int launch_vmm(const struct zone *zone, const struct launch *launch, struct vmm_process *process,
 	       struct error *error)
 {
-	struct zone_size size = launch->is_errand ? errand_size : config_size(zone->config);
+	struct zone_size size = launch->is_errand ? errand_size() : config_size(zone->config);
 	struct alcove_host_info info;
 
 	if (host_read_info(&info, error))

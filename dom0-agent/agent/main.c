@@ -11,6 +11,7 @@
 #include "agent/reaper.h"
 #include "agent/recovery.h"
 #include "agent/server.h"
+#include "agent/templates.h"
 #include "lib/api.h"
 #include "lib/scope.h"
 
@@ -66,6 +67,7 @@ int main(int argc, char **argv)
 	if (listener < 0 || cgroup_prepare_host(&error) || reaper_start(&error) ||
 	    recovery_run(&error))
 		errx(EXIT_FAILURE, "%s", error.message);
+	templates_start();
 	warnx("version " ALCOVE_VERSION " serves " API_SOCKET_PATH);
 	server_run(listener);
 }

@@ -57,7 +57,7 @@
 	{"timeout", 0, "DURATION", "timeout_ms", value_duration, \
 	 "Kill the zone after this long, such as 90s or 1h", false}, \
 	{"kernel", 0, "FILE", "kernel", value_path, "Boot this ELF vmlinux", false}, \
-	{"cold", 0, NULL, "cold", NULL, "Boot the kernel afresh, as every start does", false}, \
+	{"cold", 0, NULL, "cold", NULL, "Boot the kernel; do not copy a template", false}, \
 	{"isolation", 0, "LEVEL", "isolation", value_string, "Only 'shared' so far", false}, \
 	{"network", 0, "MODE", "network", value_string, "Only 'none' so far", false}, \
 	{"net", 0, "MODE", "network", value_string, NULL, false}

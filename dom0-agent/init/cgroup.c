@@ -46,18 +46,24 @@ static int open_folder(const char *path, struct error *error)
 	return fd < 0 ? error_from_errno(error, "cannot open %s", path) : fd;
 }
 
-int cgroup_create(uint32_t container, const struct spec *spec, struct error *error)
+int cgroup_create(const char *name, struct error *error)
 {
-	scoped_memory char *path = memory_printf(SYSTEM_CGROUPS "/%u", container);
+	scoped_memory char *path = memory_printf(SYSTEM_CGROUPS "/%s", name);
 	scoped_fd int cgroup = mounts_make_folder(path, error) < 0 ? -1 : open_folder(path, error);
-	const char *pids = spec_find(spec, ALCOVE_SPEC_PIDS_LIMIT);
 
 	if (cgroup < 0 || limit_memory(cgroup, error) < 0 ||
-	    (pids && file_write_text(cgroup, "pids.max", pids, error) < 0))
-		return -1;
-	if (!spec_find(spec, ALCOVE_SPEC_PRIVILEGED) && device_filter_attach(cgroup, error) < 0)
+	    device_filter_attach(cgroup, error) < 0)
 		return -1;
 	return take_fd(&cgroup);
+}
+
+int cgroup_configure(int cgroup, const struct spec *spec, struct error *error)
+{
+	const char *pids = spec_find(spec, ALCOVE_SPEC_PIDS_LIMIT);
+
+	if (pids && file_write_text(cgroup, "pids.max", pids, error) < 0)
+		return -1;
+	return spec_find(spec, ALCOVE_SPEC_PRIVILEGED) ? device_filter_detach(cgroup, error) : 0;
 }
 
 int cgroup_open_of(pid_t pid, struct error *error)

@@ -7,9 +7,14 @@
 #include "lib/error.h"
 #include "lib/spec.h"
 
-/* Each returns the folder's descriptor. */
-int cgroup_create(uint32_t container, const struct spec *spec, struct error *error);
+/*
+ * Each returns the folder's descriptor. A new one has the usual limits, and is made ahead of its
+ * container, because the first of them has the kernel patch its own code.
+ */
+int cgroup_create(const char *name, struct error *error);
 int cgroup_open_of(pid_t pid, struct error *error);
+
+int cgroup_configure(int cgroup, const struct spec *spec, struct error *error);
 
 uint64_t cgroup_oom_kills(int cgroup);
 struct alcove_usage cgroup_usage(int cgroup);

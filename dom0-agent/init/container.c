@@ -12,14 +12,16 @@
 
 #define NEW_NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
-int container_create(struct container *container, uint32_t number, struct spec spec,
-		     struct error *error)
+int container_prepare(struct container *container, const char *name, struct error *error)
 {
-	*container = (struct container){.spec = spec, .cgroup = -1, .main_pidfd = -1};
-	if (storage_mount(error) < 0)
-		return -1;
-	container->cgroup = cgroup_create(number, &spec, error);
+	*container = (struct container){.cgroup = cgroup_create(name, error), .main_pidfd = -1};
 	return container->cgroup < 0 ? -1 : 0;
+}
+
+int container_create(struct container *container, struct spec spec, struct error *error)
+{
+	container->spec = spec;
+	return storage_mount(error) < 0 ? -1 : cgroup_configure(container->cgroup, &spec, error);
 }
 
 static pid_t fork_into(int cgroup, uint64_t flags, int *pidfd, struct error *error)

@@ -14,9 +14,11 @@ struct container {
 	int main_pidfd;
 };
 
+/* What can be done with no spec, and so in a template. */
+int container_prepare(struct container *container, const char *name, struct error *error);
+
 /* Takes over the spec. */
-int container_create(struct container *container, uint32_t number, struct spec spec,
-		     struct error *error);
+int container_create(struct container *container, struct spec spec, struct error *error);
 
 /*
  * Like fork(). The first child has new namespaces; later ones are in its PID namespace, and must

@@ -58,15 +58,25 @@ int device_filter_load(struct error *error)
 	return program_fd < 0 ? error_from_errno(error, "cannot load the device filter") : 0;
 }
 
+static int apply(enum bpf_cmd command, uint32_t flags, int cgroup, struct error *error)
+{
+	static union bpf_attr request;
+
+	request.target_fd = (uint32_t)cgroup;
+	request.attach_bpf_fd = (uint32_t)program_fd;
+	request.attach_type = BPF_CGROUP_DEVICE;
+	request.attach_flags = flags;
+	if (syscall(SYS_bpf, command, &request, sizeof(request)) < 0)
+		return error_from_errno(error, "cannot set which devices the container may use");
+	return 0;
+}
+
 int device_filter_attach(int cgroup, struct error *error)
 {
-	static union bpf_attr attach;
+	return apply(BPF_PROG_ATTACH, BPF_F_ALLOW_MULTI, cgroup, error);
+}
 
-	attach.target_fd = (uint32_t)cgroup;
-	attach.attach_bpf_fd = (uint32_t)program_fd;
-	attach.attach_type = BPF_CGROUP_DEVICE;
-	attach.attach_flags = BPF_F_ALLOW_MULTI;
-	if (syscall(SYS_bpf, BPF_PROG_ATTACH, &attach, sizeof(attach)) < 0)
-		return error_from_errno(error, "cannot restrict the container's devices");
-	return 0;
+int device_filter_detach(int cgroup, struct error *error)
+{
+	return apply(BPF_PROG_DETACH, 0, cgroup, error);
 }

@@ -9,5 +9,6 @@ int device_filter_load(struct error *error);
 
 /* Leaves the cgroup with the memory devices (null, zero, random and so on) and terminals. */
 int device_filter_attach(int cgroup, struct error *error);
+int device_filter_detach(int cgroup, struct error *error);
 
 #endif

@@ -15,7 +15,7 @@
 #include "lib/scope.h"
 #include "lib/watch.h"
 
-static struct container container = {.cgroup = -1, .main_pidfd = -1};
+static struct container container;
 static int child_signals = -1;
 
 /* The kernel then panics, and the console log has both messages. */
@@ -28,7 +28,7 @@ static void create(uint32_t number, struct spec spec)
 {
 	struct error error;
 
-	if (container_create(&container, number, spec, &error) < 0)
+	if (container_create(&container, spec, &error) < 0)
 		process_report_failure(number, &error);
 	else
 		process_start(&container, number, &container.spec);
@@ -129,7 +129,8 @@ int main(void)
 	program_invocation_short_name = "alcove-init";
 	if (getpid() != 1)
 		errx(EXIT_FAILURE, "this runs only as the first process of a zone");
-	if (prepare_process(&error) < 0 || system_prepare(&error) < 0 || announce(&error) < 0)
+	if (prepare_process(&error) < 0 || system_prepare(&error) < 0 ||
+	    container_prepare(&container, "main", &error) < 0 || announce(&error) < 0)
 		give_up(&error);
 	for (;;) {
 		watch_wait(&batch, processes_settle());

@@ -60,11 +60,28 @@ struct vmm_exit {
 /* For a launch: the disk need not survive a crash of the host, so it is never flushed there. */
 #define VMM_DISPOSABLE 0x8
 
+/* A frozen zone, and the state of its devices, which only VMMs read. */
+struct vmm_template {
+	int zone_fd;
+	int state_fd;
+};
+
+enum vmm_origin {
+	VMM_BOOT,
+	VMM_COPY,	   /* of the template, whose size and kernel it has */
+	VMM_COPY_TO_TEACH, /* see ALCOVE_COPY_TEACH */
+	/*
+	 * Boots, and fills in the template, for the caller to close. The VMM runs nothing: it
+	 * answers when init waits for orders, and exits. The caller then freezes the zone.
+	 */
+	VMM_BOOT_TEMPLATE,
+};
+
 struct vmm_launch {
 	const char *helpers; /* the folder of alcove-vmm, alcove-init and zone-kernel */
 	const char *label;   /* the zone's name in the hypervisor's list, at most 63 bytes */
 	int device_fd;	     /* /dev/alcove */
-	int folder_fd;	     /* the zone's own folder; root's, and never given to the VMM */
+	int folder_fd;	     /* never given to the VMM; with -1 it takes no requests */
 	int cgroup_fd;	     /* the cgroup v2 folder to start in, or -1 */
 	int kernel_fd;	     /* an ELF vmlinux, or -1 for zone-kernel */
 	int image_fd;	     /* SquashFS, read-only */
@@ -78,6 +95,8 @@ struct vmm_launch {
 	uint64_t timeout_ms;	  /* 0: none */
 	uint64_t boot_timeout_ms; /* until the command has started; 0: one minute */
 	const struct spec *spec;
+	enum vmm_origin origin;
+	struct vmm_template *template;
 };
 
 struct vmm_process {

@@ -31,7 +31,7 @@ struct descriptors {
 
 static int memory_file(const void *bytes, size_t length, struct error *error)
 {
-	scoped_fd int fd = memfd_create("alcove-vmm", MFD_CLOEXEC);
+	scoped_fd int fd = memfd_create("alcove-vmm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
 	if (fd < 0 || file_write_fd(fd, bytes, length) < 0)
 		return error_from_errno(error, "cannot make a memory file");
@@ -62,6 +62,19 @@ static int create_zone(const struct vmm_launch *launch, struct error *error)
 					"cannot create a zone of %" PRIu64 " MiB and %u CPUs",
 					launch->memory_bytes >> 20, launch->vcpus);
 	return fd;
+}
+
+static int copy_zone(const struct vmm_launch *launch, struct error *error)
+{
+	struct alcove_zone_copy request = {
+		.source = (uint64_t)launch->template->zone_fd,
+		.flags = launch->origin == VMM_COPY_TO_TEACH ? ALCOVE_COPY_TEACH : 0,
+	};
+
+	(void)snprintf((char *)request.label, sizeof(request.label), "%s", launch->label);
+	int fd = ioctl(launch->device_fd, ALCOVE_IOCTL_ZONE_COPY, &request);
+
+	return fd < 0 ? error_from_errno(error, "cannot copy the zone's template") : fd;
 }
 
 static int open_helper(const struct vmm_launch *launch, const char *name, struct error *error)
@@ -110,17 +123,34 @@ static bool keep(struct descriptors *all, enum vmm_fd place, int fd)
 	return fd >= 0;
 }
 
-static bool gather_machine(const struct vmm_launch *launch, struct descriptors *all,
-			   struct error *error)
+static bool gather_for_boot(const struct vmm_launch *launch, struct descriptors *all,
+			    struct error *error)
 {
 	int kernel = launch->kernel_fd < 0 ? open_helper(launch, "zone-kernel", error)
 					   : duplicate(launch->kernel_fd, error);
 
 	return keep(all, VMM_FD_KERNEL, kernel) &&
 	       keep(all, VMM_FD_INIT, open_helper(launch, "alcove-init", error)) &&
-	       keep(all, VMM_FD_IMAGE, duplicate(launch->image_fd, error)) &&
-	       keep(all, VMM_FD_DISK, duplicate(launch->disk_fd, error)) &&
 	       keep(all, VMM_FD_ZONE, create_zone(launch, error));
+}
+
+static bool gather_machine(const struct vmm_launch *launch, struct descriptors *all,
+			   struct error *error)
+{
+	struct vmm_template *template = launch->template;
+
+	if (!keep(all, VMM_FD_IMAGE, duplicate(launch->image_fd, error)) ||
+	    !keep(all, VMM_FD_DISK, duplicate(launch->disk_fd, error)))
+		return false;
+	if (launch->origin == VMM_BOOT)
+		return gather_for_boot(launch, all, error);
+	if (launch->origin != VMM_BOOT_TEMPLATE)
+		return keep(all, VMM_FD_SNAPSHOT, duplicate(template->state_fd, error)) &&
+		       keep(all, VMM_FD_ZONE, copy_zone(launch, error));
+	return gather_for_boot(launch, all, error) &&
+	       (template->zone_fd = duplicate(all->fds[VMM_FD_ZONE], error)) >= 0 &&
+	       (template->state_fd = memory_file(NULL, 0, error)) >= 0 &&
+	       keep(all, VMM_FD_SNAPSHOT, duplicate(template->state_fd, error));
 }
 
 static int gather(const struct vmm_launch *launch, struct descriptors *all, struct error *error)
@@ -129,6 +159,8 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 		.version = VMM_PROTOCOL_VERSION,
 		.uid = launch->uid,
 		.flags = launch->flags,
+		.origin = launch->origin,
+		.has_listener = launch->folder_fd >= 0,
 		.has_stream = launch->stream_fd >= 0,
 		.log_bytes = launch->log_bytes,
 		.timeout_ms = launch->timeout_ms,
@@ -142,7 +174,9 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 	all->fds[VMM_FD_ANSWER] = pair[1];
 	if (!keep(all, VMM_FD_SETTINGS, memory_file(&settings, sizeof(settings), error)) ||
 	    !keep(all, VMM_FD_SPEC, vmm_spec_file(launch->spec, error)) ||
-	    !gather_machine(launch, all, error) ||
+	    !gather_machine(launch, all, error))
+		return -1;
+	if (settings.has_listener &&
 	    !keep(all, VMM_FD_LISTENER, listen_in(launch->folder_fd, error)))
 		return -1;
 	if (settings.has_stream && !keep(all, VMM_FD_STREAM, duplicate(launch->stream_fd, error)))

@@ -17,11 +17,12 @@ enum vmm_fd {
 	VMM_FD_SETTINGS = 3, /* a file: struct vmm_settings */
 	VMM_FD_SPEC,	     /* a file */
 	VMM_FD_ZONE,
-	VMM_FD_KERNEL,
+	VMM_FD_KERNEL, /* not for a copy, like the next */
 	VMM_FD_INIT,
+	VMM_FD_SNAPSHOT, /* not for a plain boot */
 	VMM_FD_IMAGE,
 	VMM_FD_DISK,
-	VMM_FD_LISTENER,
+	VMM_FD_LISTENER, /* optional */
 	VMM_FD_ANSWER,
 	VMM_FD_STREAM, /* optional */
 	VMM_FD_EXIT,   /* optional, together with the logs */
@@ -34,6 +35,8 @@ struct vmm_settings {
 	uint32_t version;
 	uint32_t uid;
 	uint32_t flags;
+	uint32_t origin; /* enum vmm_origin */
+	uint32_t has_listener;
 	uint32_t has_stream;
 	uint64_t log_bytes;
 	uint64_t timeout_ms;

@@ -24,6 +24,7 @@ static const struct jail_rule rules[] = {
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_VCPU_RECALL)},
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_VCPU_START)},
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_POPULATE)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_DISCARD)},
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_ZONE_INFO)},
 	/* Disks, logs and specs. */
 	{.call = SYS_pread64},

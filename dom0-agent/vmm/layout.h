@@ -13,6 +13,7 @@ enum layout_slot {
 	SLOT_VSOCK,
 	SLOT_IMAGE,
 	SLOT_DISK,
+	SLOT_BALLOON,
 	SLOT_COUNT,
 };
 

@@ -6,8 +6,6 @@
 #include <sys/ioctl.h>
 
 #include "lib/vmm_start.h"
-#include "vmm/cpu/decode.h"
-#include "vmm/cpu/page_walk.h"
 
 /* The zone chose both numbers. If the hypervisor refuses them, it loses only its own interrupt. */
 static void deliver_interrupt(void *context, uint32_t apic_id, uint32_t vector)
@@ -39,6 +37,17 @@ void machine_init(struct machine *machine, int zone_fd)
 	plug(machine, SLOT_CONSOLE, &machine->console.device, &machine->lock);
 	vsock_init(&machine->vsock);
 	plug(machine, SLOT_VSOCK, &machine->vsock.device, &machine->lock);
+	balloon_init(&machine->balloon, zone_fd);
+	plug(machine, SLOT_BALLOON, &machine->balloon.device, &machine->balloon_lock);
+}
+
+uint32_t machine_plugged_slots(const struct machine *machine)
+{
+	uint32_t plugged = 0;
+
+	for (int slot = 0; slot < SLOT_COUNT; slot++)
+		plugged |= (uint32_t)(machine->slots[slot] != NULL) << slot;
+	return plugged;
 }
 
 int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
@@ -85,12 +94,9 @@ static int access_device(struct machine *machine, uint64_t address, const struct
 static int serve_mmio(struct machine *machine, const struct alcove_exit *exit,
 		      struct alcove_finish *finish, struct error *error)
 {
-	uint8_t bytes[DECODE_MAX_BYTES];
-	size_t count = page_walk_read(&machine->memory, exit->cr3, exit->rip, bytes, sizeof(bytes));
 	struct decoded_move move;
 
-	if (!exit->is_64bit || !decode_move(bytes, count, &move) ||
-	    move.is_write != exit->is_write) {
+	if (!fetch_move(&machine->fetch, &machine->memory, exit, &move)) {
 		*finish = (struct alcove_finish){.flags = ALCOVE_FINISH_FAULT};
 		return 0;
 	}

@@ -4,6 +4,8 @@
 
 #include <alcove/hypercall.h>
 
+#include "vmm/cpu/fetch.h"
+#include "vmm/devices/balloon.h"
 #include "vmm/devices/block.h"
 #include "vmm/devices/console.h"
 #include "vmm/devices/vsock.h"
@@ -20,10 +22,13 @@ struct machine {
 	pthread_mutex_t lock;
 	pthread_mutex_t image_lock;
 	pthread_mutex_t disk_lock;
+	pthread_mutex_t balloon_lock;
 	int zone_fd;
 	struct guest_memory memory;
+	struct fetch fetch;
 	struct ioapic ioapic;
-	struct virtio_device *slots[SLOT_COUNT];
+	struct virtio_device *slots[SLOT_COUNT]; /* NULL where nothing is plugged in */
+	struct balloon balloon;
 	struct block image;
 	struct block disk;
 	struct console console;
@@ -34,6 +39,9 @@ struct machine {
 void machine_init(struct machine *machine, int zone_fd);
 int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
 		      struct error *error);
+
+/* A bit for each slot that has a device. */
+uint32_t machine_plugged_slots(const struct machine *machine);
 
 /* Performs the access behind a PORT or MMIO exit, with no lock held. A failure ends the zone. */
 int machine_serve(struct machine *machine, const struct alcove_exit *exit,

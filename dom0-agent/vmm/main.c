@@ -17,8 +17,11 @@
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
 #include "vmm/session/orders.h"
+#include "vmm/snapshot.h"
 
 #define CONSOLE_LOG_BYTES (512 << 10)
+/* What the kernel has put off until after its boot is better done once than in every copy. */
+#define SETTLE_MS 100
 
 static struct machine machine;
 static struct vcpus vcpus;
@@ -78,13 +81,17 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 		.exit_fd = settings->flags & VMM_UNRECORDED ? -1 : VMM_FD_EXIT,
 		.deadline_ms = settings->timeout_ms ? now + settings->timeout_ms : 0,
 		.boot_deadline_ms = now + settings->boot_timeout_ms,
+		.is_template = settings->origin == VMM_BOOT_TEMPLATE,
 		.listener = VMM_FD_LISTENER,
 		.launch_answer = VMM_FD_ANSWER,
 	};
 	if (watch_setup() < 0)
 		return error_from_errno(error, "cannot make an epoll set");
-	control_open(&session);
+	if (settings->has_listener)
+		control_open(&session);
 	orders_open(&session);
+	if (session.is_template)
+		return 0;
 	struct process *first = process_start(&session, VMM_FD_SPEC, error);
 
 	if (!first)
@@ -108,20 +115,38 @@ static int map_zone(struct error *error)
 	return 0;
 }
 
-static int start_zone(const struct vmm_settings *settings, struct error *error)
+static int boot_zone(struct error *error)
 {
-	enum block_mode mode = settings->flags & VMM_DISPOSABLE ? BLOCK_DISPOSABLE : BLOCK_DURABLE;
-	struct boot boot = {&machine.memory, VMM_FD_ZONE, VMM_FD_KERNEL, VMM_FD_INIT, vcpus.count};
+	struct boot boot = {&machine.memory, VMM_FD_ZONE, VMM_FD_KERNEL,
+			    VMM_FD_INIT,     vcpus.count, machine_plugged_slots(&machine)};
 	struct alcove_vcpu_start first;
 
-	if (machine_add_disks(&machine, VMM_FD_IMAGE, VMM_FD_DISK, mode, error) < 0 ||
-	    boot_load(&boot, &first, error) < 0)
+	if (boot_load(&boot, &first, error) < 0)
 		return -1;
-	close(VMM_FD_SETTINGS);
-	close(VMM_FD_SPEC);
 	close(VMM_FD_KERNEL);
 	close(VMM_FD_INIT);
 	return vcpus_start(&vcpus, &first, error);
+}
+
+static int resume_copy(struct error *error)
+{
+	if (snapshot_restore(&session, VMM_FD_SNAPSHOT, error) < 0)
+		return -1;
+	close(VMM_FD_SNAPSHOT);
+	console_note(&machine.console, "started as a copy of a template");
+	return vcpus_start(&vcpus, NULL, error);
+}
+
+static int start_zone(const struct vmm_settings *settings, struct error *error)
+{
+	enum block_mode mode = settings->flags & VMM_DISPOSABLE ? BLOCK_DISPOSABLE : BLOCK_DURABLE;
+	bool is_copy = settings->origin == VMM_COPY || settings->origin == VMM_COPY_TO_TEACH;
+
+	close(VMM_FD_SETTINGS);
+	close(VMM_FD_SPEC);
+	if (machine_add_disks(&machine, VMM_FD_IMAGE, VMM_FD_DISK, mode, error) < 0)
+		return -1;
+	return is_copy ? resume_copy(error) : boot_zone(error);
 }
 
 static _Noreturn void serve(void)
@@ -137,6 +162,24 @@ static _Noreturn void serve(void)
 		pthread_mutex_unlock(&machine.lock);
 		watch_wait(&batch, timeout_ms);
 	}
+}
+
+static _Noreturn void become_template(void)
+{
+	struct watch_batch nothing;
+	struct error error;
+
+	for (bool is_ready = false; !is_ready; watch_wait(&nothing, SETTLE_MS)) {
+		pthread_mutex_lock(&machine.lock);
+		session_tick(&session);
+		is_ready = session.is_init_ready;
+		pthread_mutex_unlock(&machine.lock);
+	}
+	vcpus_park(&vcpus);
+	if (snapshot_save(&session, VMM_FD_SNAPSHOT, &error) < 0)
+		fail(&error);
+	control_answer_launch(&session, NULL);
+	_exit(EXIT_SUCCESS);
 }
 
 int main(void)
@@ -156,5 +199,7 @@ int main(void)
 	    open_logs(&settings, &error) < 0 || map_zone(&error) < 0 ||
 	    start_zone(&settings, &error) < 0)
 		fail(&error);
+	if (session.is_template)
+		become_template();
 	serve();
 }

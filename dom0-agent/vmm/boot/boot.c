@@ -68,7 +68,8 @@ struct boot_tables {
 static int populate(const struct boot *boot, uint64_t address, uint64_t bytes, struct error *error)
 {
 	uint64_t start = address - address % ALCOVE_PAGE_BYTES;
-	struct alcove_memory_range range = {start, roundup(address + bytes - start, ALCOVE_PAGE_BYTES)};
+	struct alcove_memory_range range = {start,
+					    roundup(address + bytes - start, ALCOVE_PAGE_BYTES)};
 
 	if (!bytes || ioctl(boot->zone_fd, ALCOVE_IOCTL_POPULATE, &range) == 0)
 		return 0;
@@ -150,9 +151,11 @@ static void write_parameters(struct boot_params *parameters, const struct guest_
 	add_ram(parameters, ALCOVE_DEVICE_WINDOW_END, guest_memory_end(memory));
 }
 
-static int write_setup_data(struct boot_tables *tables, uint32_t vcpus, struct error *error)
+static int write_setup_data(const struct boot *boot, struct boot_tables *tables,
+			    struct error *error)
 {
-	int tree_bytes = device_tree_build(tables->tree, sizeof(tables->tree), vcpus, error);
+	int tree_bytes = device_tree_build(tables->tree, sizeof(tables->tree), boot->vcpus,
+					   boot->plugged_slots, error);
 
 	if (tree_bytes < 0)
 		return -1;
@@ -172,7 +175,7 @@ static int write_tables(const struct boot *boot, uint64_t initramfs, size_t init
 	map_first_gigabyte(tables);
 	write_parameters(&tables->parameters, boot->memory, initramfs, initramfs_length);
 	memcpy(tables->command_line, command_line, sizeof(command_line));
-	return write_setup_data(tables, boot->vcpus, error);
+	return write_setup_data(boot, tables, error);
 }
 
 int boot_load(const struct boot *boot, struct alcove_vcpu_start *start, struct error *error)

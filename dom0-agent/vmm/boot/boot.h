@@ -13,6 +13,7 @@ struct boot {
 	int kernel_fd;
 	int init_fd;
 	uint32_t vcpus;
+	uint32_t plugged_slots;
 };
 
 /* Gives the first vCPU's state. Fails with EFAULT if the pool is dry. */

@@ -91,9 +91,11 @@ static void add_interrupt_controllers(struct builder *builder)
 	end_node(builder);
 }
 
-static void add_virtio_slots(struct builder *builder)
+static void add_virtio_slots(struct builder *builder, uint32_t plugged_slots)
 {
 	for (uint32_t slot = 0; slot < SLOT_COUNT; slot++) {
+		if (!(plugged_slots & 1U << slot))
+			continue;
 		begin_device(builder, "virtio", "virtio,mmio",
 			     LAYOUT_VIRTIO_BASE + slot * LAYOUT_DEVICE_BYTES);
 		add_cell(builder, "interrupt-parent", IOAPIC_PHANDLE);
@@ -102,7 +104,8 @@ static void add_virtio_slots(struct builder *builder)
 	}
 }
 
-int device_tree_build(void *buffer, size_t buffer_bytes, uint32_t vcpus, struct error *error)
+int device_tree_build(void *buffer, size_t buffer_bytes, uint32_t vcpus, uint32_t plugged_slots,
+		      struct error *error)
 {
 	struct builder builder = {buffer, fdt_create(buffer, (int)buffer_bytes)};
 
@@ -113,7 +116,7 @@ int device_tree_build(void *buffer, size_t buffer_bytes, uint32_t vcpus, struct 
 	add_cell(&builder, "#size-cells", 1);
 	add_cpus(&builder, vcpus);
 	add_interrupt_controllers(&builder);
-	add_virtio_slots(&builder);
+	add_virtio_slots(&builder, plugged_slots);
 	end_node(&builder);
 	note(&builder, fdt_finish(buffer));
 	if (builder.failure)

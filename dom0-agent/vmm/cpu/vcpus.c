@@ -45,8 +45,11 @@ static int run_once(struct machine *machine, struct alcove_vcpu_run *run, struct
 static void wait_while_paused(struct vcpus *vcpus)
 {
 	pthread_mutex_lock(&vcpus->lock);
+	vcpus->parked++;
+	pthread_cond_broadcast(&vcpus->changed);
 	while (vcpus->is_paused)
-		pthread_cond_wait(&vcpus->unpaused, &vcpus->lock);
+		pthread_cond_wait(&vcpus->changed, &vcpus->lock);
+	vcpus->parked--;
 	pthread_mutex_unlock(&vcpus->lock);
 }
 
@@ -69,10 +72,10 @@ int vcpus_start(struct vcpus *vcpus, const struct alcove_vcpu_start *first, stru
 	pthread_t thread;
 	int failure = 0;
 
-	if (ioctl(vcpus->machine->zone_fd, ALCOVE_IOCTL_VCPU_START, first) < 0)
+	if (first && ioctl(vcpus->machine->zone_fd, ALCOVE_IOCTL_VCPU_START, first) < 0)
 		return error_from_errno(error, "cannot start the first vCPU");
 	pthread_mutex_init(&vcpus->lock, NULL);
-	pthread_cond_init(&vcpus->unpaused, NULL);
+	pthread_cond_init(&vcpus->changed, NULL);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
 	for (uint32_t number = 0; !failure && number < vcpus->count; number++) {
@@ -90,8 +93,17 @@ void vcpus_set_paused(struct vcpus *vcpus, bool is_paused)
 {
 	pthread_mutex_lock(&vcpus->lock);
 	vcpus->is_paused = is_paused;
-	pthread_cond_broadcast(&vcpus->unpaused);
+	pthread_cond_broadcast(&vcpus->changed);
 	pthread_mutex_unlock(&vcpus->lock);
 	for (unsigned long number = 0; is_paused && number < vcpus->count; number++)
 		(void)ioctl(vcpus->machine->zone_fd, ALCOVE_IOCTL_VCPU_RECALL, number);
+}
+
+void vcpus_park(struct vcpus *vcpus)
+{
+	vcpus_set_paused(vcpus, true);
+	pthread_mutex_lock(&vcpus->lock);
+	while (vcpus->parked < vcpus->count)
+		pthread_cond_wait(&vcpus->changed, &vcpus->lock);
+	pthread_mutex_unlock(&vcpus->lock);
 }

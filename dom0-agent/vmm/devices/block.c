@@ -20,7 +20,7 @@ static int status_of_errno(struct error *error)
 static int transfer(struct block *block, bool is_write, uint64_t sector, struct buffers data,
 		    struct error *error)
 {
-	uint64_t capacity = block->config.capacity;
+	uint64_t capacity = block->sectors;
 
 	if (data.bytes % SECTOR_BYTES || sector > capacity ||
 	    data.bytes / SECTOR_BYTES > capacity - sector)
@@ -45,10 +45,12 @@ static int perform(struct block *block, const struct virtio_blk_outhdr *request,
 	case VIRTIO_BLK_T_IN:
 		return transfer(block, false, request->sector, chain->writable, error);
 	case VIRTIO_BLK_T_OUT:
-		if (block->device.features & 1 << VIRTIO_BLK_F_RO)
+		if (block->mode == BLOCK_READ_ONLY)
 			return VIRTIO_BLK_S_IOERR;
 		return transfer(block, true, request->sector, chain->readable, error);
 	case VIRTIO_BLK_T_FLUSH:
+		if (block->mode != BLOCK_DURABLE)
+			return VIRTIO_BLK_S_OK;
 		return fdatasync(block->fd) < 0 ? status_of_errno(error) : VIRTIO_BLK_S_OK;
 	default:
 		return VIRTIO_BLK_S_UNSUPP;
@@ -80,21 +82,22 @@ static int notify(struct virtio_device *device, unsigned int queue, struct error
 int block_init(struct block *block, int fd, enum block_mode mode, struct error *error)
 {
 	static const struct virtio_kind kind = {VIRTIO_ID_BLOCK, {QUEUE_SIZE}, notify};
-	static const uint64_t features[] = {[BLOCK_READ_ONLY] = 1 << VIRTIO_BLK_F_RO,
-					    [BLOCK_DURABLE] = 1 << VIRTIO_BLK_F_FLUSH,
-					    [BLOCK_DISPOSABLE] = 0};
+	int feature = mode == BLOCK_READ_ONLY ? VIRTIO_BLK_F_RO : VIRTIO_BLK_F_FLUSH;
 	off_t bytes = lseek(fd, 0, SEEK_END);
 
 	if (bytes < 0)
 		return error_from_errno(error, "cannot measure a disk");
 	*block = (struct block){
 		.device = {.kind = &kind,
-			   .features = 1 << VIRTIO_BLK_F_SEG_MAX | features[mode],
+			   .features = 1 << VIRTIO_BLK_F_SEG_MAX | 1 << feature,
 			   .config = &block->config,
 			   .config_bytes = sizeof(block->config)},
 		/* The header and the status take a descriptor each. */
-		.config = {.capacity = (uint64_t)bytes / SECTOR_BYTES, .seg_max = QUEUE_SIZE - 2},
+		.config = {.capacity = BLOCK_CLAIMED_BYTES / SECTOR_BYTES,
+			   .seg_max = QUEUE_SIZE - 2},
 		.fd = fd,
+		.mode = mode,
+		.sectors = (uint64_t)bytes / SECTOR_BYTES,
 	};
 	return 0;
 }

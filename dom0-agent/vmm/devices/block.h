@@ -13,13 +13,18 @@
 enum block_mode {
 	BLOCK_READ_ONLY,
 	BLOCK_DURABLE,
-	BLOCK_DISPOSABLE, /* offers no flush, so the zone asks for none */
+	BLOCK_DISPOSABLE, /* a flush does nothing */
 };
+
+/* Every disk claims this size, so that a template's disks can turn out to be any. */
+#define BLOCK_CLAIMED_BYTES (1ULL << 40)
 
 struct block {
 	struct virtio_device device;
 	struct virtio_blk_config config;
 	int fd;
+	enum block_mode mode;
+	uint64_t sectors; /* of the file */
 	atomic_uint_least64_t read_bytes;
 	atomic_uint_least64_t written_bytes;
 };

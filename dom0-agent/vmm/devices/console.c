@@ -92,15 +92,19 @@ int console_serial_write(struct console *console, unsigned int offset, uint8_t v
 	return 0;
 }
 
-void console_close(struct console *console, const char *last_words)
+void console_note(struct console *console, const char *text)
 {
 	static const char prefix[] = "alcove: ";
 
+	put(console, prefix, strlen(prefix));
+	put(console, text, strlen(text));
+	put(console, "\n", 1);
+}
+
+void console_close(struct console *console, const char *last_words)
+{
 	if (console->line_length)
 		put(console, "\n", 1);
-	if (!*last_words)
-		return;
-	put(console, prefix, strlen(prefix));
-	put(console, last_words, strlen(last_words));
-	put(console, "\n", 1);
+	if (*last_words)
+		console_note(console, last_words);
 }

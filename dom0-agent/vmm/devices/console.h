@@ -28,6 +28,9 @@ uint8_t console_serial_read(const struct console *console, unsigned int offset);
 int console_serial_write(struct console *console, unsigned int offset, uint8_t value,
 			 struct error *error);
 
+/* Adds a line of the VMM's own. */
+void console_note(struct console *console, const char *text);
+
 /* Ends the log with the VMM's own line, after whatever the kernel left unfinished. */
 void console_close(struct console *console, const char *last_words);
 

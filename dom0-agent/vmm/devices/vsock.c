@@ -50,7 +50,7 @@ void vsock_close(struct vsock *vsock, struct vsock_connection *connection)
 	if (connection->phase == VSOCK_CLOSED)
 		return;
 	if (connection->phase != VSOCK_AWAITED)
-		queue_reset(vsock, connection->port, connection->peer_port);
+		queue_reset(vsock, connection->port, connection->flow.peer_port);
 	LIST_REMOVE(connection, link);
 	byte_queue_clear(&connection->outgoing);
 	connection->phase = VSOCK_CLOSED;
@@ -69,8 +69,8 @@ void vsock_finish(struct vsock_connection *connection)
 
 void vsock_consume(struct vsock_connection *connection, size_t length)
 {
-	connection->consumed += (uint32_t)length;
-	if (connection->consumed - connection->consumed_as_told >= VSOCK_WINDOW_BYTES / 2)
+	connection->flow.consumed += (uint32_t)length;
+	if (connection->flow.consumed - connection->flow.consumed_as_told >= VSOCK_WINDOW_BYTES / 2)
 		connection->owes_credit = true;
 }
 
@@ -82,11 +82,11 @@ static void report_emptied(struct vsock_connection *connection)
 
 static size_t sendable_bytes(const struct vsock_connection *connection)
 {
-	uint32_t in_flight = connection->sent - connection->peer_consumed;
+	uint32_t in_flight = connection->flow.sent - connection->flow.peer_consumed;
 
-	if (in_flight >= connection->peer_window)
+	if (in_flight >= connection->flow.peer_window)
 		return 0;
-	return MIN(connection->outgoing.length, connection->peer_window - in_flight);
+	return MIN(connection->outgoing.length, connection->flow.peer_window - in_flight);
 }
 
 static uint16_t next_operation(const struct vsock_connection *connection)
@@ -104,11 +104,11 @@ static uint16_t next_operation(const struct vsock_connection *connection)
 /* Returns the bytes written. The buffers have room for more than a header. */
 static size_t write_packet(struct vsock_connection *connection, struct buffers *buffers)
 {
-	struct virtio_vsock_hdr header =
-		make_header(connection->port, connection->peer_port, next_operation(connection));
+	struct virtio_vsock_hdr header = make_header(connection->port, connection->flow.peer_port,
+						     next_operation(connection));
 
 	header.buf_alloc = VSOCK_WINDOW_BYTES;
-	header.fwd_cnt = connection->consumed_as_told = connection->consumed;
+	header.fwd_cnt = connection->flow.consumed_as_told = connection->flow.consumed;
 	connection->owes_credit = false;
 	connection->phase = VSOCK_OPEN;
 	if (header.op == VIRTIO_VSOCK_OP_SHUTDOWN) {
@@ -121,7 +121,7 @@ static size_t write_packet(struct vsock_connection *connection, struct buffers *
 	if (header.len) {
 		buffers_write(buffers, byte_queue_front(&connection->outgoing), header.len);
 		byte_queue_drop(&connection->outgoing, header.len);
-		connection->sent += header.len;
+		connection->flow.sent += header.len;
 		if (!connection->outgoing.length)
 			report_emptied(connection);
 	}
@@ -199,7 +199,7 @@ static struct vsock_connection *find_connection(const struct vsock *vsock,
 	LIST_FOREACH(connection, &vsock->connections, link)
 		if (connection->port == header->dst_port &&
 		    is_request == (connection->phase == VSOCK_AWAITED) &&
-		    (is_request || connection->peer_port == header->src_port))
+		    (is_request || connection->flow.peer_port == header->src_port))
 			return connection;
 	return NULL;
 }
@@ -209,9 +209,9 @@ static int receive_bytes(struct vsock *vsock, struct vsock_connection *connectio
 {
 	if (length > VSOCK_MAX_PAYLOAD_BYTES || !buffers_read(buffers, vsock->payload, length))
 		return error_set(error, EPROTO, "a vsock packet has the wrong length");
-	connection->received += (uint32_t)length;
+	connection->flow.received += (uint32_t)length;
 	if (!connection->handler->received ||
-	    connection->received - connection->consumed > VSOCK_WINDOW_BYTES)
+	    connection->flow.received - connection->flow.consumed > VSOCK_WINDOW_BYTES)
 		return error_set(error, EPROTO, "a vsock connection sent more than it may");
 	return length ? connection->handler->received(connection, vsock->payload, length, error)
 		      : 0;
@@ -221,13 +221,13 @@ static int receive_packet(struct vsock *vsock, struct vsock_connection *connecti
 			  const struct virtio_vsock_hdr *header, struct buffers *buffers,
 			  struct error *error)
 {
-	connection->peer_window = header->buf_alloc;
-	connection->peer_consumed = header->fwd_cnt;
+	connection->flow.peer_window = header->buf_alloc;
+	connection->flow.peer_consumed = header->fwd_cnt;
 	if (header->op == VIRTIO_VSOCK_OP_RW)
 		return receive_bytes(vsock, connection, header->len, buffers, error);
 	if (header->op == VIRTIO_VSOCK_OP_REQUEST) {
 		connection->phase = VSOCK_REQUESTED;
-		connection->peer_port = header->src_port;
+		connection->flow.peer_port = header->src_port;
 	} else if (header->op == VIRTIO_VSOCK_OP_CREDIT_REQUEST) {
 		connection->owes_credit = true;
 	} else if (header->op == VIRTIO_VSOCK_OP_RST ||

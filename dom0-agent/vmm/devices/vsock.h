@@ -35,6 +35,17 @@ enum vsock_phase {
 	VSOCK_OPEN,
 };
 
+/* Plain data, so that it can be saved. The byte counts wrap. */
+struct vsock_flow {
+	uint32_t peer_port;
+	uint32_t peer_window;
+	uint32_t peer_consumed;
+	uint32_t sent;
+	uint32_t received;
+	uint32_t consumed;
+	uint32_t consumed_as_told;
+};
+
 struct vsock_connection {
 	LIST_ENTRY(vsock_connection) link;
 	const struct vsock_handler *handler;
@@ -42,14 +53,7 @@ struct vsock_connection {
 	struct byte_queue outgoing;
 	enum vsock_phase phase;
 	uint32_t port;
-	uint32_t peer_port;
-	/* Byte counts, which wrap. */
-	uint32_t peer_window;
-	uint32_t peer_consumed;
-	uint32_t sent;
-	uint32_t received;
-	uint32_t consumed;
-	uint32_t consumed_as_told;
+	struct vsock_flow flow;
 	bool owes_credit;
 	bool is_finishing;
 	bool has_finished;

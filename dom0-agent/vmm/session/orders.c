@@ -54,17 +54,23 @@ void orders_wake(struct session *session)
 	(void)orders_send(session, ALCOVE_ORDER_WAKE, 0, &wake, sizeof(wake), &error);
 }
 
-static bool take_ready(struct session *session, struct process *process, struct report *report)
+void orders_begin(struct session *session)
 {
 	struct byte_queue *held = &session->held_orders;
 
+	orders_wake(session);
+	vsock_send(&session->channel, held->storage, held->length);
+	byte_queue_clear(held);
+}
+
+static bool take_ready(struct session *session, struct process *process, struct report *report)
+{
 	(void)process;
 	if (report->version != ALCOVE_INIT_VERSION)
 		return false;
 	session->is_init_ready = true;
-	orders_wake(session);
-	vsock_send(&session->channel, held->storage, held->length);
-	byte_queue_clear(held);
+	if (!session->is_template)
+		orders_begin(session);
 	return true;
 }
 

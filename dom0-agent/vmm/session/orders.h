@@ -10,6 +10,9 @@ void orders_open(struct session *session);
 int orders_send(struct session *session, enum alcove_order order, uint32_t process,
 		const void *payload, size_t length, struct error *error);
 
+/* Once init is ready: wakes it, and sends the orders that were held. */
+void orders_begin(struct session *session);
+
 /* Sends dom0's time and a fresh seed. */
 void orders_wake(struct session *session);
 

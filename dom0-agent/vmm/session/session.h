@@ -24,6 +24,7 @@ struct session {
 	struct vsock_connection channel;
 	struct byte_queue reports;
 	struct byte_queue held_orders; /* until init is ready */
+	bool is_template;	       /* init is to get no orders at all */
 	bool is_init_ready;
 	bool has_started;
 	struct alcove_usage usage;

@@ -13,6 +13,7 @@ PROGRAMS = {
     "/usr/lib/alcove/alcove-image": "bin/alcove-image",
     "/usr/lib/alcove/alcove-init": "bin/alcove-init",
     "/usr/lib/alcove/alcove-vmm": "bin/alcove-vmm",
+    "/usr/lib/alcove/template-lesson": "template-lesson",
     "/usr/lib/alcove/zone-kernel": "zone-kernel",
     DRIVER: "alcove.ko",
 }

@@ -49,7 +49,8 @@ TEST(what_is_written_is_stored_and_read_back)
 	for (size_t i = 0; i < sizeof(bytes); i++)
 		bytes[i] = (char)(i % 251);
 	open_disk(SLOT_DISK, BLOCK_DURABLE);
-	assert_int_equal(fake_read(fake_register(SLOT_DISK, VIRTIO_MMIO_CONFIG)), SECTORS);
+	assert_int_equal(fake_read(fake_register(SLOT_DISK, VIRTIO_MMIO_CONFIG)),
+			 BLOCK_CLAIMED_BYTES / 512);
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, 62, fake_place(bytes, 1024), 1024), 0);
 	assert_int_equal(request(VIRTIO_BLK_T_FLUSH, 0, 0, 0), 0);
 	assert_int_equal(pread(zone.machine.disk.fd, stored, 1024, 62 * 512), 1024);
@@ -71,12 +72,13 @@ TEST(a_zone_cannot_grow_its_disk)
 	assert_int_equal(lseek(zone.machine.disk.fd, 0, SEEK_END), SECTORS * 512);
 }
 
-TEST(the_image_is_read_only_and_a_disposable_disk_offers_no_flush)
+TEST(the_image_is_read_only_and_a_disposable_disk_is_never_flushed)
 {
 	open_disk(SLOT_IMAGE, BLOCK_DISPOSABLE);
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, 0, 512), VIRTIO_BLK_S_IOERR);
-	assert_int_equal(fake_read(fake_register(SLOT_DISK, VIRTIO_MMIO_DEVICE_FEATURES)),
-			 1 << VIRTIO_BLK_F_SEG_MAX);
+	fake_queue_open(&queue, SLOT_DISK, 0);
+	close(zone.machine.disk.fd);
+	assert_int_equal(request(VIRTIO_BLK_T_FLUSH, 0, 0, 0), VIRTIO_BLK_S_OK);
 }
 
 TEST(a_full_host_disk_and_a_dry_pool_end_the_zone_with_their_own_codes)
@@ -105,7 +107,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		FAKE_TEST(what_is_written_is_stored_and_read_back),
 		FAKE_TEST(a_zone_cannot_grow_its_disk),
-		FAKE_TEST(the_image_is_read_only_and_a_disposable_disk_offers_no_flush),
+		FAKE_TEST(the_image_is_read_only_and_a_disposable_disk_is_never_flushed),
 		FAKE_TEST(a_full_host_disk_and_a_dry_pool_end_the_zone_with_their_own_codes),
 		FAKE_TEST(a_request_with_no_status_ends_the_zone),
 	};

@@ -35,8 +35,12 @@ static struct alcove_vcpu_start start;
 
 static int load(const struct kernel_file *kernel, uint32_t vcpus)
 {
-	struct boot boot = {&zone.machine.memory, zone.machine.zone_fd,
-			    fake_file(kernel, sizeof(*kernel)), fake_file("#init", 5), vcpus};
+	struct boot boot = {&zone.machine.memory,
+			    zone.machine.zone_fd,
+			    fake_file(kernel, sizeof(*kernel)),
+			    fake_file("#init", 5),
+			    vcpus,
+			    (1 << SLOT_COUNT) - 1};
 
 	return boot_load(&boot, &start, &zone.error);
 }

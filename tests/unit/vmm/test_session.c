@@ -188,7 +188,7 @@ static size_t write_until_blocked(size_t packet_bytes)
 	const struct vsock_connection *stream = &process_find(&session, MAIN)->streams[1];
 	size_t total = 0;
 
-	for (; stream->received - stream->consumed + packet_bytes <= VSOCK_WINDOW_BYTES;
+	for (; stream->flow.received - stream->flow.consumed + packet_bytes <= VSOCK_WINDOW_BYTES;
 	     total += packet_bytes) {
 		assert_true(total < 2 << 20);
 		send_packet(STDOUT_PORT, VIRTIO_VSOCK_OP_RW, frame.payload, packet_bytes);

@@ -1,0 +1,117 @@
+#include "agent/template_maker.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "agent/admission.h"
+#include "agent/cgroup.h"
+#include "agent/host.h"
+#include "agent/templates.h"
+#include "lib/blank_disk.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+/* Shaped like a zone's id, so that the next agent sweeps it up if this one is killed. */
+#define CGROUP_NAME "0000000000000000000000000000000000000000000000000000000000000000"
+#define TIMEOUT_MS 120000
+/* A template keeps about 40 MiB of the pool, which a nearly full host needs for zones. */
+#define MIN_FREE_BYTES (256 * MIB)
+
+static int run_to_end(const struct vmm_launch *launch, struct error *error)
+{
+	struct vmm_process process;
+	struct vmm_reply reply;
+	siginfo_t ending;
+
+	if (vmm_launch(launch, &process, error) < 0)
+		return -1;
+	int result = vmm_receive(process.answer, -1, &reply, error);
+
+	waitid(P_PIDFD, (id_t)process.pidfd, &ending, WEXITED);
+	close(process.answer);
+	close(process.pidfd);
+	return result;
+}
+
+static int freeze_and_teach(struct vmm_launch *launch, struct error *error)
+{
+	static char lesson[] = {ALCOVE_SPEC_ARG, 's', 'h', '\0'};
+	struct spec spec = {0};
+
+	launch->spec = &spec;
+	launch->origin = VMM_BOOT_TEMPLATE;
+	if (run_to_end(launch, error) < 0)
+		return -1;
+	if (ioctl(host.device_fd, ALCOVE_IOCTL_ZONE_FREEZE, launch->template->zone_fd) < 0)
+		return error_from_errno(error, "cannot freeze the zone");
+	/* Every copy's VMM gets this file, and none may change it for the next. */
+	if (fcntl(launch->template->state_fd, F_ADD_SEALS,
+		  F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) < 0)
+		return error_from_errno(error, "cannot seal the devices' state");
+	spec = (struct spec){.bytes = lesson, .length = sizeof(lesson)};
+	launch->origin = VMM_COPY_TO_TEACH;
+	return run_to_end(launch, error);
+}
+
+static int make_in_slot(struct zone_size size, int slot, struct vmm_template *template,
+			struct error *error)
+{
+	scoped_memory char *path = memory_printf("%s/template-lesson", host.helpers);
+	scoped_fd int image = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (image < 0)
+		return error_from_errno(error, "cannot open %s", path);
+	scoped_fd int disk = memfd_create("lesson-disk", MFD_CLOEXEC);
+
+	if (blank_disk_write(host.blanks_fd, disk, host.settings.default_disk_bytes, error) < 0)
+		return -1;
+	scoped_fd int cgroup = cgroup_create(CGROUP_NAME, size, error);
+	struct vmm_launch launch = {
+		.helpers = host.helpers,
+		.label = "template",
+		.device_fd = host.device_fd,
+		.folder_fd = -1,
+		.cgroup_fd = cgroup,
+		.kernel_fd = -1,
+		.image_fd = image,
+		.disk_fd = disk,
+		.stream_fd = -1,
+		.uid = host.settings.first_uid + (uid_t)slot,
+		.flags = VMM_UNRECORDED | VMM_DISPOSABLE,
+		.vcpus = size.vcpus,
+		.memory_bytes = size.memory_bytes,
+		.timeout_ms = TIMEOUT_MS,
+		.template = template,
+	};
+
+	return cgroup < 0 ? -1 : freeze_and_teach(&launch, error);
+}
+
+int template_make(struct zone_size size, struct vmm_template *template, struct error *error)
+{
+	struct alcove_host_info info;
+	struct error ignored;
+
+	*template = (struct vmm_template){-1, -1};
+	if (host_read_info(&info, error) < 0)
+		return -1;
+	if (info.pool_free_bytes < MIN_FREE_BYTES)
+		return error_set(error, ENOMEM, "the pool is nearly empty");
+	/* Only for a uid: it is gone before any of the memory that it was promised could be used.
+	 */
+	int slot = admission_enter((struct zone_size){1, 1, ALCOVE_PAGE_BYTES}, &info,
+				   &host.settings, error);
+
+	if (slot < 0)
+		return -1;
+	int result = make_in_slot(size, slot, template, error);
+
+	cgroup_remove(CGROUP_NAME, &ignored);
+	admission_leave(slot);
+	if (result < 0)
+		templates_close(template);
+	return result;
+}

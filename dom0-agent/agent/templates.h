@@ -1,0 +1,26 @@
+/*
+ * Booted kernels, frozen, from which zones are copied: one for each size in recent use. They live
+ * in the hypervisor for as long as this agent or one of their copies does.
+ */
+#ifndef ALCOVE_AGENT_TEMPLATES_H
+#define ALCOVE_AGENT_TEMPLATES_H
+
+#include "agent/config.h"
+#include "lib/vmm.h"
+
+#define TEMPLATES_MAX 6
+
+/* Begins to make the default size's template, in a thread of its own. */
+void templates_start(void);
+
+/*
+ * Gives descriptors for templates_close(), first making the template if it is missing or stale,
+ * which takes about as long as a cold start. Returns false if the zone must boot instead.
+ */
+bool templates_open(struct zone_size size, struct vmm_template *template);
+void templates_close(struct vmm_template *template);
+
+/* Waits until none is being made, so that the hypervisor's counts are steady. */
+void templates_settle(void);
+
+#endif

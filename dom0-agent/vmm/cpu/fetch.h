@@ -1,0 +1,33 @@
+/*
+ * Finds the move behind an MMIO exit. Those in the kernel's own text are remembered, which saves
+ * the page walk, and above all keeps the VMM off pages that a copy could otherwise hand on.
+ */
+#ifndef ALCOVE_VMM_FETCH_H
+#define ALCOVE_VMM_FETCH_H
+
+#include <alcove/hypercall.h>
+#include <pthread.h>
+
+#include "vmm/cpu/decode.h"
+#include "vmm/guest_memory.h"
+
+#define FETCH_KNOWN_MOVES 128
+
+/* Plain data, so that it can be saved. */
+struct fetch_state {
+	uint32_t count;
+	uint64_t rips[FETCH_KNOWN_MOVES];
+	struct decoded_move moves[FETCH_KNOWN_MOVES];
+};
+
+/* Starts zeroed. */
+struct fetch {
+	pthread_mutex_t lock; /* no other is taken under it */
+	struct fetch_state state;
+};
+
+/* Returns false unless the instruction is a move that could have made the exit. */
+bool fetch_move(struct fetch *fetch, const struct guest_memory *memory,
+		const struct alcove_exit *exit, struct decoded_move *move);
+
+#endif

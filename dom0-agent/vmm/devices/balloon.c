@@ -1,0 +1,45 @@
+/* Follows virtio 1.2, "Free Page Reporting". */
+#include "vmm/devices/balloon.h"
+
+#include <alcove/driver.h>
+#include <linux/virtio_balloon.h>
+#include <linux/virtio_ids.h>
+#include <sys/ioctl.h>
+
+/* Linux numbers only the queues that it uses; the first two inflate and deflate. */
+#define QUEUE_REPORTS 2
+#define UNUSED_QUEUE_SIZE 2
+#define REPORT_QUEUE_SIZE 32
+
+static ssize_t serve(struct virtio_device *device, struct chain *chain, struct error *error)
+{
+	const struct balloon *balloon = (struct balloon *)device;
+
+	(void)error;
+	for (int i = 0; i < chain->writable.count; i++) {
+		const struct iovec *part = &chain->writable.parts[i];
+		struct alcove_memory_range range = {
+			(uint64_t)((char *)part->iov_base - device->memory->base), part->iov_len};
+
+		/* A report is a hint, and one that the driver refuses just frees nothing. */
+		(void)ioctl(balloon->zone_fd, ALCOVE_IOCTL_DISCARD, &range);
+	}
+	return 0;
+}
+
+static int notify(struct virtio_device *device, unsigned int queue, struct error *error)
+{
+	return queue == QUEUE_REPORTS ? virtio_serve(device, queue, serve, error) : 0;
+}
+
+void balloon_init(struct balloon *balloon, int zone_fd)
+{
+	static const struct virtio_kind kind = {
+		VIRTIO_ID_BALLOON,
+		{UNUSED_QUEUE_SIZE, UNUSED_QUEUE_SIZE, REPORT_QUEUE_SIZE},
+		notify};
+
+	/* With no configuration, the wanted size reads as 0. */
+	*balloon = (struct balloon){{.kind = &kind, .features = 1 << VIRTIO_BALLOON_F_REPORTING},
+				    zone_fd};
+}

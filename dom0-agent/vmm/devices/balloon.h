@@ -1,0 +1,14 @@
+/* A virtio balloon that never inflates: the zone only reports free pages, which go to the pool. */
+#ifndef ALCOVE_VMM_BALLOON_H
+#define ALCOVE_VMM_BALLOON_H
+
+#include "vmm/devices/virtio.h"
+
+struct balloon {
+	struct virtio_device device;
+	int zone_fd;
+};
+
+void balloon_init(struct balloon *balloon, int zone_fd);
+
+#endif
