@@ -63,8 +63,10 @@ static void describe_work(const struct zone *zone, const struct launch *launch,
 	}
 	if (json_is_true(zone->config, "interactive"))
 		vmm->flags = VMM_STDIN | (launch->ends_input ? VMM_STDIN_ONCE : 0);
-	if (json_is_true(zone->config, "auto_remove"))
+	if (json_is_true(zone->config, "auto_remove")) {
 		vmm->flags |= VMM_DISPOSABLE;
+		spec_add(spec, ALCOVE_SPEC_DISPOSABLE, "");
+	}
 	vmm->timeout_ms = (uint64_t)json_integer(zone->config, "timeout_ms", 0);
 	workload_main_spec(zone->config, json_get(zone->image, "config"), launch->window, spec);
 }

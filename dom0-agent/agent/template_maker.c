@@ -9,6 +9,7 @@
 #include "agent/cgroup.h"
 #include "agent/host.h"
 #include "agent/templates.h"
+#include "agent/workload.h"
 #include "lib/blank_disk.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -38,8 +39,7 @@ static int run_to_end(const struct vmm_launch *launch, struct error *error)
 
 static int freeze_and_teach(struct vmm_launch *launch, struct error *error)
 {
-	static char lesson[] = {ALCOVE_SPEC_ARG, 's', 'h', '\0'};
-	struct spec spec = {0};
+	scoped_spec struct spec spec = {0};
 
 	launch->spec = &spec;
 	launch->origin = VMM_BOOT_TEMPLATE;
@@ -51,7 +51,8 @@ static int freeze_and_teach(struct vmm_launch *launch, struct error *error)
 	if (fcntl(launch->template->state_fd, F_ADD_SEALS,
 		  F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) < 0)
 		return error_from_errno(error, "cannot seal the devices' state");
-	spec = (struct spec){.bytes = lesson, .length = sizeof(lesson)};
+	spec_add(&spec, ALCOVE_SPEC_ARG, "sh");
+	spec_add(&spec, ALCOVE_SPEC_DISPOSABLE, "");
 	launch->origin = VMM_COPY_TO_TEACH;
 	return run_to_end(launch, error);
 }

@@ -10,6 +10,7 @@
 #include "init/cgroup.h"
 #include "init/channel.h"
 #include "init/process.h"
+#include "init/storage.h"
 #include "init/system.h"
 #include "lib/clock.h"
 #include "lib/scope.h"
@@ -130,7 +131,8 @@ int main(void)
 	if (getpid() != 1)
 		errx(EXIT_FAILURE, "this runs only as the first process of a zone");
 	if (prepare_process(&error) < 0 || system_prepare(&error) < 0 ||
-	    container_prepare(&container, "main", &error) < 0 || announce(&error) < 0)
+	    storage_prepare(&error) < 0 || container_prepare(&container, "main", &error) < 0 ||
+	    announce(&error) < 0)
 		give_up(&error);
 	for (;;) {
 		watch_wait(&batch, processes_settle());

@@ -41,6 +41,7 @@ struct process {
 	uint64_t oom_kills_before;
 	uint64_t linger_deadline_ms;
 	int wait_status;
+	bool was_signalled;
 };
 
 /* Newest first, so a container's execs come before its main process. */
@@ -86,7 +87,7 @@ static int check_tags(const struct spec *spec, bool is_container, struct error *
 
 	for (size_t position = 0; spec_next(spec, &position, &tag);)
 		if (!(tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_COPY_IN) &&
-		    !(is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag <= ALCOVE_SPEC_IDLE))
+		    !(is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag <= ALCOVE_SPEC_DISPOSABLE))
 			return error_set(
 				error, EINVAL,
 				"the zone's init cannot honour setting %d; restart the zone", tag);
@@ -151,10 +152,12 @@ static struct process *find_alive(uint32_t number)
 
 void process_signal(uint32_t number, int signal_number)
 {
-	const struct process *process = find_alive(number);
+	struct process *process = find_alive(number);
 
-	if (process)
-		kill(process->pid, signal_number);
+	if (!process)
+		return;
+	process->was_signalled = true;
+	kill(process->pid, signal_number);
 }
 
 void process_resize(uint32_t number, const struct alcove_window *window)
@@ -200,6 +203,12 @@ static struct alcove_ending describe_ending(const struct process *process)
 	return ending;
 }
 
+static bool must_flush(const struct process *process)
+{
+	return is_main(process) && (process->was_signalled ||
+				    !spec_find(&process->container->spec, ALCOVE_SPEC_DISPOSABLE));
+}
+
 static void report_end(const struct process *process)
 {
 	struct alcove_ending ending = describe_ending(process);
@@ -208,7 +217,7 @@ static void report_end(const struct process *process)
 	if (process->failure.code)
 		channel_report(ALCOVE_REPORT_FAILED, process->number, &process->failure,
 			       sizeof(process->failure));
-	else if (is_main(process) && storage_flush(&error) < 0)
+	else if (must_flush(process) && storage_flush(&error) < 0)
 		process_report_failure(process->number, &error);
 	else
 		channel_report(ALCOVE_REPORT_ENDED, process->number, &ending, sizeof(ending));

@@ -1,6 +1,7 @@
 #include "init/storage.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -26,6 +27,16 @@ static int make_upper(struct error *error)
 	if (stat(IMAGE, &image) < 0 || chown(UPPER, image.st_uid, image.st_gid) < 0 ||
 	    chmod(UPPER, image.st_mode & ALLPERMS) < 0)
 		return error_from_errno(error, "cannot prepare the zone's disk");
+	return 0;
+}
+
+/* SquashFS fills a whole block for each fault. Reading around it as well doubles a start's work. */
+int storage_prepare(struct error *error)
+{
+	scoped_fd int image = open("/dev/vda", O_RDONLY | O_CLOEXEC);
+
+	if (image < 0 || ioctl(image, BLKRASET, 0) < 0)
+		return error_from_errno(error, "cannot set up the image's device");
 	return 0;
 }
 

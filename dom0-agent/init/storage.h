@@ -8,6 +8,9 @@
 
 #define STORAGE_ROOT "/root"
 
+/* What needs neither disk's contents. */
+int storage_prepare(struct error *error);
+
 int storage_mount(struct error *error);
 int storage_flush(struct error *error);
 bool storage_is_full(void);

@@ -6,5 +6,6 @@ $(BUILD)/template-lesson: $(call objects,obj,dom0-agent/lesson/main.c)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -static -s $< -o $@.root/bin/lesson
 	@ln -s lesson $@.root/bin/sh
 	@echo root:x:0:0::/:/bin/sh >$@.root/etc/passwd && echo root:x:0: >$@.root/etc/group
-	@mksquashfs $@.root $@ -comp lz4 -all-root -all-time 0 -mkfs-time 0 -noappend -quiet -no-progress
+	@mksquashfs $@.root $@ -comp lz4 -b 64K -all-root -all-time 0 -mkfs-time 0 \
+		-noappend -quiet -no-progress
 	@rm -r $@.root

@@ -112,6 +112,9 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_PRIVILEGED = 41,   /* flag: every capability and device of the zone's kernel */
 	ALCOVE_SPEC_PIDS_LIMIT = 42,
 	ALCOVE_SPEC_IDLE = 43, /* flag, in place of ARG: run nothing, and end on SIGKILL */
+	/* flag: the disk goes when the workload ends, unless a signal was ordered, as for a restart
+	 */
+	ALCOVE_SPEC_DISPOSABLE = 44,
 };
 
 /* Docker's fourteen. */

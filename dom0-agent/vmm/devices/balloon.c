@@ -4,6 +4,7 @@
 #include <alcove/driver.h>
 #include <linux/virtio_balloon.h>
 #include <linux/virtio_ids.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 
 /* Linux numbers only the queues that it uses; the first two inflate and deflate. */
@@ -11,16 +12,29 @@
 #define UNUSED_QUEUE_SIZE 2
 #define REPORT_QUEUE_SIZE 32
 
+static int compare_starts(const void *left, const void *right)
+{
+	const char *first = ((const struct iovec *)left)->iov_base;
+	const char *second = ((const struct iovec *)right)->iov_base;
+
+	return (first > second) - (first < second);
+}
+
+/* Neighbours are joined, because each discard interrupts every CPU of the host. */
 static ssize_t serve(struct virtio_device *device, struct chain *chain, struct error *error)
 {
 	const struct balloon *balloon = (struct balloon *)device;
+	const struct iovec *end = chain->writable.parts + chain->writable.count;
 
 	(void)error;
-	for (int i = 0; i < chain->writable.count; i++) {
-		const struct iovec *part = &chain->writable.parts[i];
+	qsort(chain->writable.parts, (size_t)chain->writable.count, sizeof(*end), compare_starts);
+	for (const struct iovec *part = chain->writable.parts; part < end;) {
+		const char *start = part->iov_base;
 		struct alcove_memory_range range = {
-			(uint64_t)((char *)part->iov_base - device->memory->base), part->iov_len};
+			.address = (uint64_t)(start - device->memory->base)};
 
+		for (; part < end && part->iov_base == start + range.bytes; part++)
+			range.bytes += part->iov_len;
 		/* A report is a hint, and one that the driver refuses just frees nothing. */
 		(void)ioctl(balloon->zone_fd, ALCOVE_IOCTL_DISCARD, &range);
 	}
