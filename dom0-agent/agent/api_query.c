@@ -190,7 +190,7 @@ static int host_info(struct request *request, struct error *error)
 	json_set_integer(result, "pool_free_bytes", (int64_t)info.pool_free_bytes);
 	json_set_integer(result, "committed_bytes", (int64_t)admission_committed_bytes());
 	json_set(result, "settings", settings_describe(&host.settings));
-	return 0;
+	return host_add_counters(json_ensure_object(result, "counters"), error);
 }
 
 static int host_log(struct request *request, struct error *error)

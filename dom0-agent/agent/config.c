@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "agent/mounts.h"
 #include "agent/names.h"
 #include "lib/blank_disk.h"
 #include "lib/memory.h"
@@ -32,7 +33,7 @@ static int check_word(const char *word, size_t max_length, struct error *error)
 	return 0;
 }
 
-static int check_name(const char *name, struct error *error)
+int config_check_name(const char *name, struct error *error)
 {
 	return check_word(name, CONFIG_MAX_NAME_LENGTH, error);
 }
@@ -146,7 +147,7 @@ static const struct field ulimit_fields[] = {
 static const struct field fields[] = {
 	{"image", FIELD_STRING, .is_required = true, .check = config_check_image},
 	{"pull", FIELD_STRING, .choices = pull_policies},
-	{"name", FIELD_STRING, .check = check_name},
+	{"name", FIELD_STRING, .check = config_check_name},
 	{"labels", FIELD_STRING, .shape = FIELD_MAP},
 
 	{"entrypoint", FIELD_STRING, .shape = FIELD_LIST},
@@ -162,6 +163,7 @@ static const struct field fields[] = {
 	{"extra_hosts", FIELD_STRING, FIELD_LIST, .check = check_host},
 	{"read_only", .type = FIELD_BOOL},
 	{"tmpfs", FIELD_STRING, FIELD_LIST, .check = check_absolute},
+	{"mounts", FIELD_OBJECT, FIELD_LIST, .members = mounts_fields},
 	{"shm_bytes", FIELD_INTEGER, .min = 1, .max = UNITS_MAX},
 	{"ulimits", FIELD_OBJECT, FIELD_MAP, .members = ulimit_fields},
 	{"sysctls", FIELD_STRING, FIELD_MAP, .check = check_sysctl},
@@ -235,7 +237,7 @@ static int check_restart(const cJSON *config, struct error *error)
 int config_check(const cJSON *config, struct error *error)
 {
 	if (schema_check(config, fields, error) || check_ulimits(config, error) ||
-	    check_sizes(config, error))
+	    check_sizes(config, error) || mounts_check(config, error))
 		return -1;
 	return check_restart(config, error);
 }

@@ -11,6 +11,7 @@
 int config_check(const cJSON *config, struct error *error);
 
 /* These check one string, for the tables of other requests. */
+int config_check_name(const char *name, struct error *error);
 int config_check_image(const char *name, struct error *error);
 int config_check_variable(const char *variable, struct error *error);
 int config_check_workdir(const char *path, struct error *error);

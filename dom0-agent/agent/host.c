@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "lib/api.h"
+#include "lib/array.h"
 #include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -101,6 +102,30 @@ int host_read_info(struct alcove_host_info *info, struct error *error)
 {
 	if (ioctl(host.device_fd, ALCOVE_IOCTL_HOST_INFO, info))
 		return error_from_errno(error, "cannot ask the hypervisor about the host");
+	return 0;
+}
+
+int host_add_counters(cJSON *object, struct error *error)
+{
+	static const char *const names[] = {
+		[ALCOVE_COUNT_HYPERCALLS] = "hypercalls",
+		[ALCOVE_COUNT_EXITS_HOST] = "exits_host",
+		[ALCOVE_COUNT_EXITS_MEMORY] = "exits_memory",
+		[ALCOVE_COUNT_EXITS_MMIO] = "exits_mmio",
+		[ALCOVE_COUNT_EXITS_PORT] = "exits_port",
+		[ALCOVE_COUNT_EXITS_HALT] = "exits_halt",
+		[ALCOVE_COUNT_EXITS_MSR] = "exits_msr",
+		[ALCOVE_COUNT_EXITS_OTHER] = "exits_other",
+		[ALCOVE_COUNT_BYTES_FRESH] = "bytes_fresh",
+		[ALCOVE_COUNT_BYTES_COPIED] = "bytes_copied",
+		[ALCOVE_COUNT_BYTES_REUSED] = "bytes_reused",
+	};
+	struct alcove_host_counters counters;
+
+	if (ioctl(host.device_fd, ALCOVE_IOCTL_HOST_COUNTERS, &counters))
+		return error_from_errno(error, "cannot read the hypervisor's counters");
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		json_set_integer(object, names[i], (int64_t)counters.count[i]);
 	return 0;
 }
 

@@ -26,6 +26,9 @@ int host_open(struct error *error);
 
 int host_read_info(struct alcove_host_info *info, struct error *error);
 
+/* Adds what the hypervisor has counted since it started. */
+int host_add_counters(cJSON *object, struct error *error);
+
 /* Steps through the hypervisor's zones, from a zeroed info. Returns false after the last. */
 bool host_next_zone(struct alcove_zone_info *info);
 

@@ -6,6 +6,7 @@
 #include "agent/admission.h"
 #include "agent/cgroup.h"
 #include "agent/label.h"
+#include "agent/launch_mounts.h"
 #include "agent/store.h"
 #include "agent/templates.h"
 #include "agent/workload.h"
@@ -50,6 +51,7 @@ static void close_files(const struct vmm_launch *vmm)
 	scope_close(&vmm->disk_fd);
 	scope_close(&vmm->kernel_fd);
 	scope_close(&vmm->cgroup_fd);
+	launch_mounts_close(&vmm->mounts);
 }
 
 static void describe_work(const struct zone *zone, const struct launch *launch,
@@ -65,7 +67,9 @@ static void describe_work(const struct zone *zone, const struct launch *launch,
 		vmm->flags = VMM_STDIN | (launch->ends_input ? VMM_STDIN_ONCE : 0);
 	if (json_is_true(zone->config, "auto_remove")) {
 		vmm->flags |= VMM_DISPOSABLE;
-		spec_add(spec, ALCOVE_SPEC_DISPOSABLE, "");
+		/* Volumes outlive the zone, and are flushed with its disk. */
+		if (!json_get(zone->config, "mounts"))
+			spec_add(spec, ALCOVE_SPEC_DISPOSABLE, "");
 	}
 	vmm->timeout_ms = (uint64_t)json_integer(zone->config, "timeout_ms", 0);
 	workload_main_spec(zone->config, json_get(zone->image, "config"), launch->window, spec);
@@ -103,7 +107,8 @@ static int launch_admitted(const struct zone *zone, const struct launch *launch,
 		.template = &template,
 	};
 
-	if (vmm.cgroup_fd < 0 || open_files(zone, launch->is_errand, &vmm, error))
+	if (vmm.cgroup_fd < 0 || open_files(zone, launch->is_errand, &vmm, error) ||
+	    launch_mounts_open(zone->config, &vmm, error))
 		return -1;
 	describe_work(zone, launch, &vmm, &spec);
 	if (!must_boot(zone, launch) && templates_open(size, &template))

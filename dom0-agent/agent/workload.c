@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "agent/config.h"
+#include "agent/mounts.h"
 #include "agent/names.h"
 #include "lib/scope.h"
 
@@ -138,7 +139,7 @@ void workload_main_spec(const cJSON *config, const cJSON *image, struct alcove_w
 	add_process(spec, config, window);
 	add_hosts(spec, config);
 	add_limits(spec, config);
-	add_each(spec, ALCOVE_SPEC_TMPFS, json_first(config, "tmpfs"));
+	mounts_add_to_spec(config, true, spec);
 	add_flag(spec, ALCOVE_SPEC_READ_ONLY, json_is_true(config, "read_only"));
 	add_flag(spec, ALCOVE_SPEC_INIT, json_is_true(config, "init"));
 	add_flag(spec, ALCOVE_SPEC_PRIVILEGED, json_is_true(config, "privileged"));
@@ -147,6 +148,7 @@ void workload_main_spec(const cJSON *config, const cJSON *image, struct alcove_w
 void workload_idle_spec(const cJSON *config, struct spec *spec)
 {
 	spec_add(spec, ALCOVE_SPEC_IDLE, "");
+	mounts_add_to_spec(config, false, spec);
 	add_hosts(spec, config);
 	add_flag(spec, ALCOVE_SPEC_READ_ONLY, json_is_true(config, "read_only"));
 }

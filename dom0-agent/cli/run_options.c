@@ -6,7 +6,6 @@
 #include "cli/values.h"
 
 #define NO_NETWORK "zones have no network yet"
-#define NO_VOLUMES "zones cannot have volumes or host directories yet; move files with 'alcove cp'"
 
 /* clang-format off */
 #define DETACH_KEYS_OPTION \
@@ -34,6 +33,8 @@
 	{"init", 0, NULL, "init", NULL, "Have PID 1 reap orphans and pass signals on", false}, \
 	{"label", 'l', "KEY[=VALUE]", "labels", value_pair, "Label the zone", false}, \
 	{"read-only", 0, NULL, "read_only", NULL, "Make the root read-only", false}, \
+	{"volume", 'v', "SOURCE:PATH[:FLAGS]", "mounts", value_mount, \
+	 "Mount a volume or a host path; the flags are ro and idmap", false}, \
 	{"tmpfs", 0, "PATH[:OPTIONS]", "tmpfs", value_list, "Mount a tmpfs", false}, \
 	{"shm-size", 0, "SIZE", "shm_bytes", value_size, "Size /dev/shm (default 64m)", false}, \
 	{"ulimit", 0, "NAME=SOFT[:HARD]", "ulimits", value_ulimit, "Set a limit", false}, \
@@ -63,8 +64,7 @@
 	{"net", 0, "MODE", "network", value_string, NULL, false}
 
 #define MISSING_OPTIONS \
-	{.name = "volume", .letter = 'v', .help = NO_VOLUMES}, \
-	{.name = "mount", .help = NO_VOLUMES}, \
+	{.name = "mount", .help = "write it as -v SOURCE:PATH[:ro]"}, \
 	{.name = "publish", .letter = 'p', .help = NO_NETWORK}, \
 	{.name = "allow", .help = NO_NETWORK}, \
 	{.name = "policy", .help = NO_NETWORK}, \

@@ -17,6 +17,7 @@ option_parser value_ulimit;	/* repeatable: NAME=SOFT[:HARD] into an object of ob
 option_parser value_restart;	/* POLICY[:COUNT]; the count goes under "max_restarts" */
 option_parser value_tail;	/* a count, or "all" */
 option_parser value_env;	/* repeatable: NAME=VALUE, or NAME to pass the caller's own on */
+option_parser value_mount;	/* repeatable: SOURCE:TARGET[:FLAGS] into an array of objects */
 
 /* Repeatable. Its variables go under the key, and lose to value_env's: see values_merge_env. */
 option_parser value_env_file;

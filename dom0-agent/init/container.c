@@ -8,6 +8,7 @@
 
 #include "init/cgroup.h"
 #include "init/storage.h"
+#include "init/volumes.h"
 #include "lib/scope.h"
 
 #define NEW_NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
@@ -21,7 +22,9 @@ int container_prepare(struct container *container, const char *name, struct erro
 int container_create(struct container *container, struct spec spec, struct error *error)
 {
 	container->spec = spec;
-	return storage_mount(error) < 0 ? -1 : cgroup_configure(container->cgroup, &spec, error);
+	if (storage_mount(error) < 0 || volumes_mount(&spec, error) < 0)
+		return -1;
+	return cgroup_configure(container->cgroup, &spec, error);
 }
 
 static pid_t fork_into(int cgroup, uint64_t flags, int *pidfd, struct error *error)

@@ -10,6 +10,7 @@
 #include "init/mounts.h"
 #include "init/storage.h"
 #include "init/system.h"
+#include "init/volumes.h"
 #include "lib/array.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -151,18 +152,18 @@ static int furnish(const struct spec *spec, struct error *error)
 	bool is_privileged = spec_find(spec, ALCOVE_SPEC_PRIVILEGED);
 
 	if (set_names(spec, error) < 0 || mount_kernel_views(spec, is_privileged, error) < 0 ||
-	    mount_dev(spec, is_privileged, error) < 0 ||
-	    for_each(spec, ALCOVE_SPEC_TMPFS, mounts_add_tmpfs, error) < 0)
+	    mount_dev(spec, is_privileged, error) < 0 || volumes_attach(spec, error) < 0)
 		return -1;
 	return mounts_make_folder(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", error);
 }
 
 int rootfs_build(const struct spec *spec, struct error *error)
 {
+	volumes_keep_in_reach(spec);
 	if (enter_root(error) < 0)
 		return -1;
 	/* An idle container is there to show its disk as it is. */
-	if (!spec_find(spec, ALCOVE_SPEC_IDLE) && furnish(spec, error) < 0)
+	if ((spec_find(spec, ALCOVE_SPEC_IDLE) ? volumes_attach : furnish)(spec, error) < 0)
 		return -1;
 	return spec_find(spec, ALCOVE_SPEC_READ_ONLY) ? make_read_only("/", 0, error) : 0;
 }

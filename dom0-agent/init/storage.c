@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 
 #include "init/mounts.h"
+#include "init/volumes.h"
 #include "lib/scope.h"
 
 #define IMAGE "/image"
@@ -62,7 +63,7 @@ int storage_flush(struct error *error)
 
 	if (fd < 0 || syncfs(fd) < 0)
 		return error_from_errno(error, "cannot flush the zone's disk");
-	return 0;
+	return volumes_flush(error);
 }
 
 bool storage_is_full(void)

@@ -77,6 +77,16 @@ enum vmm_origin {
 	VMM_BOOT_TEMPLATE,
 };
 
+/* Starts zeroed. Only a zone that boots can have any. */
+struct vmm_mounts {
+	uint32_t volume_count;
+	uint32_t read_only_volumes; /* a bit for each */
+	int volume_fds[ALCOVE_MAX_VOLUMES];
+	bool has_file_server; /* lib/share.h */
+	int server_fd;	      /* connected to its listener */
+	int control_fd;
+};
+
 struct vmm_launch {
 	const char *helpers; /* the folder of alcove-vmm, alcove-init and zone-kernel */
 	const char *label;   /* the zone's name in the hypervisor's list, at most 63 bytes */
@@ -95,6 +105,7 @@ struct vmm_launch {
 	uint64_t timeout_ms;	  /* 0: none */
 	uint64_t boot_timeout_ms; /* until the command has started; 0: one minute */
 	const struct spec *spec;
+	struct vmm_mounts mounts;
 	enum vmm_origin origin;
 	struct vmm_template *template;
 };

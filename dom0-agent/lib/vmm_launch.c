@@ -153,6 +153,17 @@ static bool gather_machine(const struct vmm_launch *launch, struct descriptors *
 	       keep(all, VMM_FD_SNAPSHOT, duplicate(template->state_fd, error));
 }
 
+static bool gather_mounts(const struct vmm_mounts *mounts, struct descriptors *all,
+			  struct error *error)
+{
+	for (uint32_t i = 0; i < mounts->volume_count; i++)
+		if (!keep(all, VMM_FD_VOLUMES + i, duplicate(mounts->volume_fds[i], error)))
+			return false;
+	return !mounts->has_file_server ||
+	       (keep(all, VMM_FD_FILE_SERVER, duplicate(mounts->server_fd, error)) &&
+		keep(all, VMM_FD_FILE_SERVER_CONTROL, duplicate(mounts->control_fd, error)));
+}
+
 static int gather(const struct vmm_launch *launch, struct descriptors *all, struct error *error)
 {
 	struct vmm_settings settings = {
@@ -162,6 +173,9 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 		.origin = launch->origin,
 		.has_listener = launch->folder_fd >= 0,
 		.has_stream = launch->stream_fd >= 0,
+		.has_file_server = launch->mounts.has_file_server,
+		.volume_count = launch->mounts.volume_count,
+		.read_only_volumes = launch->mounts.read_only_volumes,
 		.log_bytes = launch->log_bytes,
 		.timeout_ms = launch->timeout_ms,
 		.boot_timeout_ms = launch->boot_timeout_ms ?: DEFAULT_BOOT_TIMEOUT_MS,
@@ -174,7 +188,7 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 	all->fds[VMM_FD_ANSWER] = pair[1];
 	if (!keep(all, VMM_FD_SETTINGS, memory_file(&settings, sizeof(settings), error)) ||
 	    !keep(all, VMM_FD_SPEC, vmm_spec_file(launch->spec, error)) ||
-	    !gather_machine(launch, all, error))
+	    !gather_mounts(&launch->mounts, all, error) || !gather_machine(launch, all, error))
 		return -1;
 	if (settings.has_listener &&
 	    !keep(all, VMM_FD_LISTENER, listen_in(launch->folder_fd, error)))

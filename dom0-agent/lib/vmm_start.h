@@ -28,7 +28,10 @@ enum vmm_fd {
 	VMM_FD_EXIT,   /* optional, together with the logs */
 	VMM_FD_OUTPUT_LOG,
 	VMM_FD_CONSOLE_LOG = VMM_FD_OUTPUT_LOG + 2,
-	VMM_FD_COUNT = VMM_FD_CONSOLE_LOG + 2,
+	VMM_FD_FILE_SERVER = VMM_FD_CONSOLE_LOG + 2, /* optional, like the rest */
+	VMM_FD_FILE_SERVER_CONTROL,
+	VMM_FD_VOLUMES,
+	VMM_FD_COUNT = VMM_FD_VOLUMES + ALCOVE_MAX_VOLUMES,
 };
 
 struct vmm_settings {
@@ -38,6 +41,9 @@ struct vmm_settings {
 	uint32_t origin; /* enum vmm_origin */
 	uint32_t has_listener;
 	uint32_t has_stream;
+	uint32_t has_file_server;
+	uint32_t volume_count;
+	uint32_t read_only_volumes;
 	uint64_t log_bytes;
 	uint64_t timeout_ms;
 	uint64_t boot_timeout_ms;

@@ -2,6 +2,8 @@
 #ifndef ALCOVE_VMM_LAYOUT_H
 #define ALCOVE_VMM_LAYOUT_H
 
+#include <alcove/init.h>
+
 #define LAYOUT_DEVICE_BYTES 0x1000U
 #define LAYOUT_VIRTIO_BASE 0xd0000000U /* slot n is n devices further on, and has IOAPIC pin n */
 #define LAYOUT_IOAPIC_BASE 0xfec00000U
@@ -14,6 +16,8 @@ enum layout_slot {
 	SLOT_IMAGE,
 	SLOT_DISK,
 	SLOT_BALLOON,
+	SLOT_FIRST_VOLUME,
+	SLOT_FS = SLOT_FIRST_VOLUME + ALCOVE_MAX_VOLUMES,
 	SLOT_COUNT,
 };
 

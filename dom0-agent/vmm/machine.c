@@ -16,8 +16,8 @@ static void deliver_interrupt(void *context, uint32_t apic_id, uint32_t vector)
 	(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_VCPU_INTERRUPT, &request);
 }
 
-static void plug(struct machine *machine, enum layout_slot slot, struct virtio_device *device,
-		 pthread_mutex_t *lock)
+void machine_plug(struct machine *machine, enum layout_slot slot, struct virtio_device *device,
+		  pthread_mutex_t *lock)
 {
 	device->memory = &machine->memory;
 	device->ioapic = &machine->ioapic;
@@ -34,11 +34,11 @@ void machine_init(struct machine *machine, int zone_fd)
 	machine->ioapic.deliver = deliver_interrupt;
 	machine->ioapic.context = machine;
 	console_init(&machine->console);
-	plug(machine, SLOT_CONSOLE, &machine->console.device, &machine->lock);
+	machine_plug(machine, SLOT_CONSOLE, &machine->console.device, &machine->lock);
 	vsock_init(&machine->vsock);
-	plug(machine, SLOT_VSOCK, &machine->vsock.device, &machine->lock);
+	machine_plug(machine, SLOT_VSOCK, &machine->vsock.device, &machine->lock);
 	balloon_init(&machine->balloon, zone_fd);
-	plug(machine, SLOT_BALLOON, &machine->balloon.device, &machine->balloon_lock);
+	machine_plug(machine, SLOT_BALLOON, &machine->balloon.device, &machine->balloon_lock);
 }
 
 uint32_t machine_plugged_slots(const struct machine *machine)
@@ -58,8 +58,8 @@ int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum b
 		return -1;
 	pthread_mutex_init(&machine->image_lock, NULL);
 	pthread_mutex_init(&machine->disk_lock, NULL);
-	plug(machine, SLOT_IMAGE, &machine->image.device, &machine->image_lock);
-	plug(machine, SLOT_DISK, &machine->disk.device, &machine->disk_lock);
+	machine_plug(machine, SLOT_IMAGE, &machine->image.device, &machine->image_lock);
+	machine_plug(machine, SLOT_DISK, &machine->disk.device, &machine->disk_lock);
 	return 0;
 }
 

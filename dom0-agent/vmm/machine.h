@@ -40,6 +40,10 @@ void machine_init(struct machine *machine, int zone_fd);
 int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
 		      struct error *error);
 
+/* lock is the one that guards the device. */
+void machine_plug(struct machine *machine, enum layout_slot slot, struct virtio_device *device,
+		  pthread_mutex_t *lock);
+
 /* A bit for each slot that has a device. */
 uint32_t machine_plugged_slots(const struct machine *machine);
 

@@ -14,6 +14,7 @@
 #include "lib/watch.h"
 #include "vmm/boot/boot.h"
 #include "vmm/confine.h"
+#include "vmm/mounts.h"
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
 #include "vmm/session/orders.h"
@@ -144,7 +145,8 @@ static int start_zone(const struct vmm_settings *settings, struct error *error)
 
 	close(VMM_FD_SETTINGS);
 	close(VMM_FD_SPEC);
-	if (machine_add_disks(&machine, VMM_FD_IMAGE, VMM_FD_DISK, mode, error) < 0)
+	if (machine_add_disks(&machine, VMM_FD_IMAGE, VMM_FD_DISK, mode, error) < 0 ||
+	    mounts_plug(&machine, settings, fail, error) < 0)
 		return -1;
 	return is_copy ? resume_copy(error) : boot_zone(error);
 }

@@ -17,6 +17,11 @@
 /* Streams are numbered like their descriptors. A terminal uses 0 and 1. */
 #define ALCOVE_INIT_STREAM_PORT(process, stream) (4 * (process) + (stream))
 
+/* Before it mounts host directories, init sends a struct alcove_owner to this port. */
+#define ALCOVE_INIT_OWNER_PORT 2
+#define ALCOVE_SHARE_TAG "host"
+#define ALCOVE_MAX_VOLUMES 8
+
 #define ALCOVE_MAX_SPEC_BYTES (2U << 20)
 #define ALCOVE_MAX_PROCESSES 256 /* at once, in one zone */
 #define ALCOVE_MAIN_PROCESS 1	 /* the VMM numbers processes from here, and reuses no number */
@@ -55,6 +60,12 @@ enum alcove_report {
 struct alcove_wake {
 	uint64_t realtime_ns; /* dom0's clock */
 	uint8_t seed[32];
+};
+
+/* The workload's user, whom ":idmap" makes a host directory's owner. */
+struct alcove_owner {
+	uint32_t uid;
+	uint32_t gid;
 };
 
 struct alcove_window {
@@ -115,6 +126,9 @@ enum alcove_spec_tag {
 	/* flag: the disk goes when the workload ends, unless a signal was ordered, as for a restart
 	 */
 	ALCOVE_SPEC_DISPOSABLE = 44,
+	/* * "NUMBER READ_ONLY PATH". These two and TMPFS are mounted in the order of the spec. */
+	ALCOVE_SPEC_VOLUME = 45, /* numbered among the disks that follow the zone's own */
+	ALCOVE_SPEC_SHARE = 46,	 /* an entry of the virtio-fs root, named by its number */
 };
 
 /* Docker's fourteen. */

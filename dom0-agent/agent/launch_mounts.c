@@ -1,0 +1,119 @@
+#include "agent/launch_mounts.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "agent/host.h"
+#include "agent/mounts.h"
+#include "agent/volumes.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/share.h"
+
+#define SOCKET_NAME "share.sock"
+
+static int open_volumes(const cJSON *config, struct vmm_mounts *mounts, struct error *error)
+{
+	for (const cJSON *mount = json_first(config, "mounts"); mount; mount = mount->next) {
+		const char *name = json_string(mount, "volume", NULL);
+		bool is_read_only = json_is_true(mount, "read_only");
+		int fd = name ? volumes_open(name, is_read_only, error) : -1;
+
+		if (!name)
+			continue;
+		if (fd < 0)
+			return -1;
+		mounts->read_only_volumes |= (uint32_t)is_read_only << mounts->volume_count;
+		mounts->volume_fds[mounts->volume_count++] = fd;
+	}
+	return 0;
+}
+
+/* virtiofsd insists on accepting its connection. Returns the listener, whose name is gone again. */
+static int connect_in_advance(int folder_fd, int client, struct error *error)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	scoped_fd int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	(void)snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SOCKET_NAME,
+		       folder_fd);
+	unlinkat(folder_fd, SOCKET_NAME, 0);
+	if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
+	    listen(listener, 1) || connect(client, (struct sockaddr *)&address, sizeof(address)) ||
+	    unlinkat(folder_fd, SOCKET_NAME, 0))
+		return error_from_errno(error, "cannot make the file server's socket");
+	return take_fd(&listener);
+}
+
+/* fds are indexed by enum share_fd. The agent's own are all above those numbers. */
+static int run_launcher(const cJSON *words, const int *fds, struct error *error)
+{
+	scoped_memory char *path = memory_printf("%s/" SHARE_PROGRAM, host.helpers);
+	scoped_memory char **arguments =
+		memory_zeroed(((size_t)cJSON_GetArraySize(words) + 2) * sizeof(char *));
+	posix_spawn_file_actions_t actions;
+	size_t count = 0;
+	int status = -1;
+	pid_t pid;
+
+	arguments[count++] = SHARE_PROGRAM;
+	for (const cJSON *word = words->child; word; word = word->next)
+		arguments[count++] = word->valuestring;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+	posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
+	for (int i = SHARE_FD_CONTROL; i <= SHARE_FD_CGROUP; i++)
+		posix_spawn_file_actions_adddup2(&actions, fds[i], i);
+
+	int failure = posix_spawn(&pid, path, &actions, NULL, arguments, (char *[]){NULL});
+
+	posix_spawn_file_actions_destroy(&actions);
+	if (failure)
+		return error_set(error, EIO, "cannot run %s: %s", path, strerror(failure));
+	(void)TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	return status ? error_set(error, EIO, "%s failed", path) : 0;
+}
+
+static int start_file_server(const cJSON *words, struct vmm_launch *launch, struct error *error)
+{
+	struct vmm_mounts *mounts = &launch->mounts;
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+		return error_from_errno(error, "cannot make a socket pair");
+	mounts->has_file_server = true;
+	mounts->control_fd = pair[0];
+	mounts->server_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	scoped_fd int control = pair[1];
+	scoped_fd int listener = connect_in_advance(launch->folder_fd, mounts->server_fd, error);
+	int fds[] = {[SHARE_FD_CONTROL] = control,
+		     [SHARE_FD_LISTENER] = listener,
+		     [SHARE_FD_CGROUP] = launch->cgroup_fd};
+
+	return listener < 0 ? -1 : run_launcher(words, fds, error);
+}
+
+int launch_mounts_open(const cJSON *config, struct vmm_launch *launch, struct error *error)
+{
+	scoped_json cJSON *words = mounts_share_words(config);
+
+	if (open_volumes(config, &launch->mounts, error))
+		return -1;
+	return words->child ? start_file_server(words, launch, error) : 0;
+}
+
+void launch_mounts_close(const struct vmm_mounts *mounts)
+{
+	for (uint32_t i = 0; i < mounts->volume_count; i++)
+		scope_close(&mounts->volume_fds[i]);
+	if (!mounts->has_file_server)
+		return;
+	scope_close(&mounts->server_fd);
+	scope_close(&mounts->control_fd);
+}

@@ -1,0 +1,27 @@
+/*
+ * The "mounts" of a config. Volumes and host directories are each numbered from 0 in the order of
+ * that array, which is how the VMM, the file server and init agree on them.
+ */
+#ifndef ALCOVE_AGENT_MOUNTS_H
+#define ALCOVE_AGENT_MOUNTS_H
+
+#include "agent/schema.h"
+#include "lib/spec.h"
+
+#define MOUNTS_MAX_SHARES 64
+
+extern const struct field mounts_fields[];
+
+/* The rules that the table cannot state. */
+int mounts_check(const cJSON *config, struct error *error);
+
+/* For a new zone: replaces each source with its real path, and tidies each target. */
+int mounts_resolve(cJSON *config, struct error *error);
+
+/* Adds the mounts, and each tmpfs if asked, so that a path comes before those beneath it. */
+void mounts_add_to_spec(const cJSON *config, bool with_tmpfs, struct spec *spec);
+
+/* Returns the arguments of alcove-share (lib/share.h), which are none without a host directory. */
+cJSON *mounts_share_words(const cJSON *config);
+
+#endif

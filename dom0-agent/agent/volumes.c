@@ -1,0 +1,159 @@
+#include "agent/volumes.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "agent/registry.h"
+#include "lib/blank_disk.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+
+/* The number is the version of the layout. */
+#define FOLDER HOST_STATE_FOLDER "/volumes-v1"
+#define STAT_BLOCK_BYTES 512
+
+/* Held over a removal, and over making sure of a volume. The registry's is taken under it. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int open_folder(struct error *error)
+{
+	int fd = mkdir(FOLDER, 0700) && errno != EEXIST
+			 ? -1
+			 : open(FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? error_from_errno(error, "cannot make " FOLDER) : fd;
+}
+
+/* The file gets its name only when it is whole and durable. */
+static int write_volume(int folder, const char *name, uint64_t bytes, struct error *error)
+{
+	scoped_fd int fd = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	scoped_memory char *path = memory_printf("/proc/self/fd/%d", fd);
+
+	if (fd >= 0 && blank_disk_write(host.blanks_fd, fd, bytes, error))
+		return -1;
+	if (fd < 0 || fsync(fd) || linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) ||
+	    fsync(folder))
+		return error_from_errno(error, "cannot make the volume %s", name);
+	return 0;
+}
+
+int volumes_create(const char *name, uint64_t bytes, struct error *error)
+{
+	scoped_fd int folder = open_folder(error);
+	int result = 0;
+
+	if (folder < 0)
+		return -1;
+	pthread_mutex_lock(&lock);
+	if (faccessat(folder, name, F_OK, 0))
+		result = write_volume(folder, name, bytes ?: host.settings.default_disk_bytes,
+				      error);
+	else if (bytes)
+		result = error_set(error, EEXIST,
+				   "the volume %s exists, and its size cannot change", name);
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+int volumes_create_for(const cJSON *config, struct error *error)
+{
+	for (const cJSON *mount = json_first(config, "mounts"); mount; mount = mount->next)
+		if (json_get(mount, "volume") &&
+		    volumes_create(json_string(mount, "volume", ""), 0, error))
+			return -1;
+	return 0;
+}
+
+static bool is_user(const struct zone *zone, const char *name)
+{
+	for (const cJSON *mount = json_first(zone->config, "mounts"); mount; mount = mount->next)
+		if (!strcmp(json_string(mount, "volume", ""), name))
+			return true;
+	return false;
+}
+
+static int remove_if_unused(int folder, const char *name, struct error *error)
+{
+	scoped_zone_list struct zone_list list = registry_list();
+
+	for (size_t i = 0; i < list.count; i++)
+		if (is_user(list.items[i].zone, name))
+			return error_set(error, EBUSY,
+					 "the volume %s is used by zone %s; remove that first",
+					 name, list.items[i].zone->name);
+	if (!unlinkat(folder, name, 0))
+		return 0;
+	if (errno == ENOENT)
+		return error_set(error, ESRCH,
+				 "no such volume: '%s'; 'alcove volume ls' lists them", name);
+	return error_from_errno(error, "cannot remove the volume %s", name);
+}
+
+int volumes_remove(const char *name, struct error *error)
+{
+	scoped_fd int folder = open_folder(error);
+
+	if (folder < 0)
+		return -1;
+	pthread_mutex_lock(&lock);
+
+	int result = remove_if_unused(folder, name, error);
+
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+static void describe(const char *name, const struct zone_list *list, cJSON *volumes)
+{
+	scoped_memory char *path = memory_printf(FOLDER "/%s", name);
+	struct stat file;
+
+	if (stat(path, &file) || !S_ISREG(file.st_mode))
+		return;
+
+	cJSON *volume = cJSON_CreateObject();
+
+	json_set_string(volume, "name", name);
+	json_set_integer(volume, "size_bytes", file.st_size);
+	json_set_integer(volume, "used_bytes", file.st_blocks * STAT_BLOCK_BYTES);
+
+	cJSON *users = json_ensure_array(volume, "zones");
+
+	for (size_t i = 0; i < list->count; i++)
+		if (is_user(list->items[i].zone, name))
+			json_append_string(users, list->items[i].zone->name);
+	cJSON_AddItemToArray(volumes, volume);
+}
+
+cJSON *volumes_list(void)
+{
+	scoped_zone_list struct zone_list list = registry_list();
+	scoped_memory struct dirent **entries = NULL;
+	int count = scandir(FOLDER, &entries, NULL, alphasort);
+	cJSON *volumes = cJSON_CreateArray();
+
+	for (int i = 0; i < count; i++) {
+		describe(entries[i]->d_name, &list, volumes);
+		free(entries[i]);
+	}
+	return volumes;
+}
+
+int volumes_open(const char *name, bool is_read_only, struct error *error)
+{
+	scoped_memory char *path = memory_printf(FOLDER "/%s", name);
+	scoped_fd int fd = open(path, (is_read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_from_errno(error, "cannot open the volume %s", name);
+	if (flock(fd, (is_read_only ? LOCK_SH : LOCK_EX) | LOCK_NB))
+		return error_set(
+			error, EBUSY,
+			"the volume %s is in use by a running zone; stop that, mount it :ro in both, or share a host directory",
+			name);
+	return take_fd(&fd);
+}

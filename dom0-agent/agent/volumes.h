@@ -1,0 +1,26 @@
+/* Named volumes: one ext4 disk each, which outlives the zones that use it. dom0 never mounts one.
+ */
+#ifndef ALCOVE_AGENT_VOLUMES_H
+#define ALCOVE_AGENT_VOLUMES_H
+
+#include "lib/json.h"
+
+/* With bytes 0 it has the default size, and one that exists is no error. */
+int volumes_create(const char *name, uint64_t bytes, struct error *error);
+
+/* Makes those that a config names and that are missing. Its zone must be registered. */
+int volumes_create_for(const cJSON *config, struct error *error);
+
+/* Fails with EBUSY if a zone's config names it. */
+int volumes_remove(const char *name, struct error *error);
+
+/* Returns an array, sorted by name. */
+cJSON *volumes_list(void);
+
+/*
+ * Returns the disk, locked for as long as any copy of the descriptor is open: for one writer, or
+ * for any number of readers.
+ */
+int volumes_open(const char *name, bool is_read_only, struct error *error);
+
+#endif

@@ -1,0 +1,13 @@
+/* Fills a new volume with what the image has in its place, as Docker does. */
+#ifndef ALCOVE_INIT_SEED_H
+#define ALCOVE_INIT_SEED_H
+
+#include "lib/error.h"
+
+/*
+ * If the folder called name in parent is empty and source is a folder, replaces it with a copy of
+ * that: owners, modes and times included. A crash leaves it empty or complete.
+ */
+int seed_if_empty(int parent, const char *name, const char *source, struct error *error);
+
+#endif

@@ -1,0 +1,1 @@
+$(eval $(call program,alcove-share,$(wildcard dom0-agent/share/*.c),-lseccomp))

@@ -1,0 +1,12 @@
+/* The devices that only a zone with volumes or host directories has. */
+#ifndef ALCOVE_VMM_MOUNTS_H
+#define ALCOVE_VMM_MOUNTS_H
+
+#include "lib/vmm_start.h"
+#include "vmm/machine.h"
+
+/* Before the boot. fail ends the zone, should its file server end. */
+int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
+		void (*fail)(const struct error *error), struct error *error);
+
+#endif
