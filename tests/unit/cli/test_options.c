@@ -165,7 +165,7 @@ static void verbs_are_found_or_suggested(void **state)
 	assert_no_verb(WORDS("rnu"), "did you mean 'run'?");
 	assert_no_verb(WORDS("image", "laod"), "did you mean 'image load'?");
 	assert_no_verb(WORDS("frobnicate"), "'alcove --help' lists them");
-	assert_no_verb(WORDS("volume", "ls"), "'alcove volume' is not supported");
+	assert_no_verb(WORDS("audit", "verify"), "'alcove audit' is not supported");
 }
 
 int main(void)
