@@ -15,7 +15,7 @@ from alcove_lab.errors import LabError
 from . import benchmarks, hosts
 
 FORMAT_VERSION = 1
-ROW = "{:<32} {:<10} {:>11} {:>11}  {}"
+ROW = "{:<32} {:<14} {:>11} {:>11}  {}"
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -45,6 +45,7 @@ class Comparison:
     name: str
     unit: str
     samples: dict[str, list[float]]
+    subject: str | None = SUBJECT  # the contender that is compared with each of the others
 
     def summary(self) -> dict[str, Any]:
         return {"name": self.name, "unit": self.unit,
@@ -54,6 +55,6 @@ class Comparison:
         values = self.samples[contender]
         result: dict[str, Any] = {"median": statistics.median(values),
                                   "p95": percentile(values, 95), "samples": values}
-        if contender != SUBJECT and SUBJECT in self.samples:
-            result["alcove_ratio"] = ratio_of_medians(self.samples[SUBJECT], values)
+        if contender != self.subject and self.subject in self.samples:
+            result["alcove_ratio"] = ratio_of_medians(self.samples[self.subject], values)
         return result

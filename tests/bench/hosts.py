@@ -3,16 +3,29 @@ import contextlib
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from alcove_lab.client import Lab
 
+MACHINE = ["--memory", "16G"]
 FLAGS: dict[str, list[str]] = {
-    "alcove": [],
-    "kvm": ["--plain", "--with", "qemu-system-x86"],
+    "alcove": [*MACHINE, "--hypervisor-args", "dom0_mem=4G"],
+    "peers": [*MACHINE, "--plain", "--with", "qemu-system-x86,crun,runc,runsc"],
 }
 STOPWATCH = Path(__file__).parent / "dom0/stopwatch.py"
 
 Hosts = dict[str, Lab]
+
+
+class Timing(NamedTuple):
+    """Milliseconds from a command's launch."""
+    output: float
+    exit: float
+
+
+def time_command(lab: Lab, line: str, *command: str, times: int = 1) -> Timing:
+    """The last of some runs in a row. Each is offered an empty line, and must print that line."""
+    return Timing(*map(float, lab.check("stopwatch", str(times), line, *command).text.split()))
 
 
 @contextlib.contextmanager
