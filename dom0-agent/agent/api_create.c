@@ -6,10 +6,12 @@
 #include "agent/control.h"
 #include "agent/events.h"
 #include "agent/images.h"
+#include "agent/mounts.h"
 #include "agent/registry.h"
 #include "agent/request.h"
 #include "agent/run.h"
 #include "agent/store.h"
+#include "agent/volumes.h"
 #include "agent/workload.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -78,8 +80,7 @@ static struct zone *register_zone(const struct request *request, const cJSON *co
 		return NULL;
 
 	cJSON *image = images_acquire(json_string(config, "image", ""),
-				      json_string(config, "pull", "missing"),
-				      request->reader.socket, error);
+				      json_string(config, "pull", "missing"), request, error);
 
 	if (!image)
 		return NULL;
@@ -88,7 +89,8 @@ static struct zone *register_zone(const struct request *request, const cJSON *co
 
 	zone->created_ms = timestamp_now();
 
-	bool has_failed = check_workload(zone, error) || registry_add(zone, error);
+	bool has_failed = mounts_resolve(zone->config, error) || check_workload(zone, error) ||
+			  registry_add(zone, error);
 
 	images_release();
 	if (!has_failed)
@@ -104,7 +106,7 @@ static struct zone *create_zone(struct request *request, bool is_to_start, struc
 	if (!zone)
 		return NULL;
 	zone->is_one_shot = is_to_start && json_is_true(zone->config, "auto_remove");
-	if (store_create(zone, error)) {
+	if (volumes_create_for(zone->config, error) || store_create(zone, error)) {
 		registry_remove(zone);
 		zone_release(&zone);
 		return NULL;

@@ -39,9 +39,22 @@ static int load(struct request *request, struct error *error)
 
 static int pull(struct request *request, struct error *error)
 {
-	scoped_json cJSON *words = make_words("pull", request);
+	const char *name = json_string(request->params, "name", "");
 
-	return answer(request, image_tool_run(words, -1, request->reader.socket, error));
+	if (answer(request, image_tool_ask_registry("pull", name, request, error)))
+		return error_wrap(error, "cannot pull '%s'", name);
+	return 0;
+}
+
+static int login(struct request *request, struct error *error)
+{
+	const char *name = json_string(request->params, "name", "");
+	cJSON *registry = image_tool_ask_registry("login", name, request, error);
+
+	if (!registry)
+		return error_wrap(error, "cannot log in to %s", name);
+	json_set(request->result, "registry", registry);
+	return 0;
 }
 
 static int list(struct request *request, struct error *error)
@@ -73,6 +86,7 @@ static const struct field name_params[] = {
 const struct method image_methods[] = {
 	{"image.load", load_params, .call = load},
 	{"image.pull", name_params, .call = pull},
+	{"image.login", name_params, .call = login},
 	{"image.list", no_params, .call = list},
 	{"image.remove", name_params, .call = remove_image},
 	{"image.prune", no_params, .call = prune},

@@ -117,3 +117,13 @@ cJSON *image_tool_run(const cJSON *words, int input_fd, int client_fd, struct er
 		error_wrap(error, "the output of " TOOL_NAME);
 	return value;
 }
+
+cJSON *image_tool_ask_registry(const char *verb, const char *name, const struct request *request,
+			       struct error *error)
+{
+	const char *all[] = {verb, name, "--settings", SETTINGS_PATH, "--fd", IMAGE_TOOL_INPUT};
+	scoped_json cJSON *words = cJSON_CreateStringArray(all, request->has_dialogue ? 6 : 4);
+	int socket = request->reader.socket;
+
+	return image_tool_run(words, request->has_dialogue ? socket : -1, socket, error);
+}

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_IMAGE_TOOL_H
 #define ALCOVE_AGENT_IMAGE_TOOL_H
 
-#include "lib/json.h"
+#include "agent/request.h"
 
 /* The number under which the tool finds input_fd. */
 #define IMAGE_TOOL_INPUT "3"
@@ -12,5 +12,9 @@
  * -1. Returns what the tool printed, or NULL; the code is ESRCH if there is no such image.
  */
 cJSON *image_tool_run(const cJSON *words, int input_fd, int client_fd, struct error *error);
+
+/* Runs "pull" or "login", lending the tool the request's connection if the client takes part. */
+cJSON *image_tool_ask_registry(const char *verb, const char *name, const struct request *request,
+			       struct error *error);
 
 #endif

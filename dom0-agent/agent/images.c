@@ -69,13 +69,6 @@ static void end_lookup(const char *name)
 	pthread_mutex_unlock(&cache_lock);
 }
 
-static cJSON *run_on(const char *verb, const char *name, int client_fd, struct error *error)
-{
-	scoped_json cJSON *words = cJSON_CreateStringArray((const char *[]){verb, name}, 2);
-
-	return image_tool_run(words, -1, client_fd, error);
-}
-
 /* Keeps the store's lock if it succeeds. */
 static cJSON *resolve(const char *name, struct error *error)
 {
@@ -87,7 +80,10 @@ static cJSON *resolve(const char *name, struct error *error)
 
 	if (answer)
 		return answer;
-	answer = run_on("resolve", name, -1, error);
+
+	scoped_json cJSON *words = cJSON_CreateStringArray((const char *[]){"resolve", name}, 2);
+
+	answer = image_tool_run(words, -1, -1, error);
 	if (answer)
 		remember(name, &index, answer);
 	else
@@ -95,7 +91,7 @@ static cJSON *resolve(const char *name, struct error *error)
 	return answer;
 }
 
-static cJSON *resolve_or_pull(const char *name, const char *policy, int client_fd,
+static cJSON *resolve_or_pull(const char *name, const char *policy, const struct request *request,
 			      struct error *error)
 {
 	bool is_always = !strcmp(policy, "always");
@@ -104,7 +100,7 @@ static cJSON *resolve_or_pull(const char *name, const char *policy, int client_f
 	if (answer || (!is_always && (error->code != ESRCH || !strcmp(policy, "never"))))
 		return answer;
 
-	scoped_json cJSON *pulled = run_on("pull", name, client_fd, error);
+	scoped_json cJSON *pulled = image_tool_ask_registry("pull", name, request, error);
 
 	if (pulled)
 		return resolve(name, error);
@@ -118,11 +114,12 @@ static cJSON *resolve_or_pull(const char *name, const char *policy, int client_f
 	return NULL;
 }
 
-cJSON *images_acquire(const char *name, const char *pull_policy, int client_fd, struct error *error)
+cJSON *images_acquire(const char *name, const char *pull_policy, const struct request *request,
+		      struct error *error)
 {
 	begin_lookup(name);
 
-	cJSON *answer = resolve_or_pull(name, pull_policy, client_fd, error);
+	cJSON *answer = resolve_or_pull(name, pull_policy, request, error);
 
 	end_lookup(name);
 	return answer;

@@ -2,13 +2,13 @@
 #ifndef ALCOVE_AGENT_IMAGES_H
 #define ALCOVE_AGENT_IMAGES_H
 
-#include "lib/json.h"
+#include "agent/request.h"
 
 /*
  * Returns the answer of "alcove-image resolve", having pulled the image as the policy says, or
  * NULL. On success no image can be removed until images_release(): register the zone first.
  */
-cJSON *images_acquire(const char *name, const char *pull_policy, int client_fd,
+cJSON *images_acquire(const char *name, const char *pull_policy, const struct request *request,
 		      struct error *error);
 void images_release(void);
 

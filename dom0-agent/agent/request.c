@@ -17,11 +17,13 @@ static const struct field envelope[] = {
 	{"version", FIELD_INTEGER, .is_required = true, .max = INT32_MAX},
 	{"method", FIELD_STRING, .is_required = true},
 	{"params", .type = FIELD_OBJECT},
+	{"dialogue", .type = FIELD_BOOL},
 	{0},
 };
 
-static const struct method *const method_tables[] = {create_methods, lifecycle_methods,
-						     process_methods, query_methods, image_methods};
+static const struct method *const method_tables[] = {create_methods,  lifecycle_methods,
+						     process_methods, query_methods,
+						     image_methods,   volume_methods};
 
 void request_give_fd(struct request *request, int fd)
 {
@@ -121,6 +123,7 @@ static int dispatch(struct request *request, cJSON *message, struct error *error
 	if (!method)
 		return error_set(error, EINVAL, "unknown method '%.64s'", name);
 	request->params = json_ensure_object(message, "params");
+	request->has_dialogue = json_is_true(message, "dialogue");
 	return call(method, request, error);
 }
 

@@ -8,6 +8,7 @@
 struct request {
 	struct api_reader reader;
 	const cJSON *params;
+	bool has_dialogue; /* the client takes progress and questions before the reply */
 	/* The method fills these in. They are sent when it has returned, unless it has replied. */
 	cJSON *result;
 	int fds[API_MAX_FDS];
@@ -27,7 +28,7 @@ struct method {
 };
 
 extern const struct method create_methods[], lifecycle_methods[], process_methods[],
-	query_methods[], image_methods[];
+	query_methods[], image_methods[], volume_methods[];
 
 /* clang-format off */
 #define ZONE_PARAM {"zone", FIELD_STRING, .is_required = true}

@@ -41,9 +41,8 @@ static int check_string(const cJSON *value, const struct field *field, struct er
 		return error_set(error, EINVAL, "must be a string");
 	if (field->choices)
 		return check_choice(value->valuestring, field->choices, error);
-	if (field->check)
-		return field->check(field->shape == FIELD_MAP ? value->string : value->valuestring,
-				    error);
+	if (field->check && field->shape != FIELD_MAP)
+		return field->check(value->valuestring, error);
 	return 0;
 }
 
@@ -73,9 +72,12 @@ static int check_member(const cJSON *member, const struct field *field, struct e
 		return error_set(error, EINVAL, "must be an array");
 	if (field->shape == FIELD_MAP && !cJSON_IsObject(member))
 		return error_set(error, EINVAL, "must be an object");
-	for (const cJSON *item = member->child; item; item = item->next)
+	for (const cJSON *item = member->child; item; item = item->next) {
 		if (check_value(item, field, error))
 			return -1;
+		if (field->shape == FIELD_MAP && field->check && field->check(item->string, error))
+			return -1;
+	}
 	return 0;
 }
 

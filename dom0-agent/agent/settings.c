@@ -3,9 +3,11 @@
 #include <alcove/hypercall.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 
 #include "agent/schema.h"
 #include "lib/blank_disk.h"
+#include "lib/registry_name.h"
 #include "lib/units.h"
 
 #define SETTINGS_VERSION 1
@@ -17,6 +19,28 @@ static const struct settings defaults = {
 							     and of systemd */
 };
 
+static int check_registry(const char *text, struct error *error)
+{
+	char name[REGISTRY_NAME_BYTES];
+
+	return registry_name_parse(text, name, error);
+}
+
+static int check_registry_key(const char *text, struct error *error)
+{
+	return strcmp(text, REGISTRY_OTHERS) ? check_registry(text, error) : 0;
+}
+
+/* alcove-image reads these for itself, at each pull. */
+static const struct field registry_fields[] = {
+	{"insecure", .type = FIELD_BOOL},
+	{"blocked", .type = FIELD_BOOL},
+	{"mirror", FIELD_STRING, .check = check_registry},
+	{"ca_file", .type = FIELD_STRING},
+	{"proxy", .type = FIELD_STRING},
+	{0},
+};
+
 static const struct field fields[] = {
 	{"version", FIELD_INTEGER, .min = SETTINGS_VERSION, .max = SETTINGS_VERSION},
 	{"memory_overcommit", FIELD_NUMBER, .min = 0.1, .max = 10000},
@@ -24,6 +48,8 @@ static const struct field fields[] = {
 	{"default_disk", .type = FIELD_STRING},
 	{"log_size", .type = FIELD_STRING},
 	{"first_uid", FIELD_INTEGER, .min = 65536, .max = INT32_MAX - ALCOVE_MAX_ZONES},
+	{"registries", FIELD_OBJECT, FIELD_MAP, .check = check_registry_key,
+	 .members = registry_fields},
 	{0},
 };
 

@@ -1,10 +1,14 @@
 #include "cli/client.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "cli/credentials.h"
+#include "cli/progress.h"
+#include "cli/verb.h"
 #include "lib/scope.h"
 
 static int connect_to_agent(struct error *error)
@@ -38,6 +42,7 @@ int client_send(struct call *call, const char *method, const cJSON *params, int 
 	call->reader = api_reader_open(socket);
 	json_set_integer(request, "version", API_VERSION);
 	json_set_string(request, "method", method);
+	json_set_bool(request, "dialogue", true);
 	if (params)
 		json_set(request, "params", cJSON_CreateObjectReference(params->child));
 	/* An agent that hung up early has said why, and client_receive() finds that. */
@@ -46,9 +51,59 @@ int client_send(struct call *call, const char *method, const cJSON *params, int 
 	return 0;
 }
 
+/* A public image still comes without credentials, so failing to read them is only a warning. */
+static void give_credentials(const struct call *call, const char *registry)
+{
+	struct error error;
+	sigset_t mask;
+
+	/* A credential helper may keep the user waiting. */
+	sigprocmask(SIG_SETMASK, call->waiting_mask, &mask);
+
+	scoped_json cJSON *credentials = call->credentials
+						 ? cJSON_Duplicate(call->credentials, true)
+						 : credentials_find(registry, &error);
+
+	if (!credentials) {
+		error_wrap(&error, "going on without credentials for %s", registry);
+		verb_complain(&error);
+		credentials = cJSON_CreateObject();
+	}
+	sigprocmask(SIG_SETMASK, &mask, NULL);
+	api_write(call->reader.socket, credentials, NULL, 0);
+}
+
+static cJSON *await_line(struct call *call, struct error *error)
+{
+	struct pollfd wanted = {.fd = call->reader.socket, .events = POLLIN};
+
+	if (call->waiting_mask && !call->reader.length)
+		ppoll(&wanted, 1, NULL, call->waiting_mask);
+	return api_read(&call->reader, SIZE_MAX, -1, error);
+}
+
+static cJSON *await_reply(struct call *call, struct error *error)
+{
+	scoped_progress struct progress progress = {.output = stderr};
+	cJSON *line;
+
+	while ((line = await_line(call, error))) {
+		const char *registry = json_string(line, "credentials_for", NULL);
+
+		if (registry)
+			give_credentials(call, registry);
+		else if (json_get(line, "progress"))
+			progress_show(&progress, json_get(line, "progress"));
+		else
+			break;
+		cJSON_Delete(line);
+	}
+	return line;
+}
+
 int client_receive(struct call *call, struct error *error)
 {
-	scoped_json cJSON *reply = api_read(&call->reader, SIZE_MAX, -1, error);
+	scoped_json cJSON *reply = await_reply(call, error);
 	const cJSON *refusal = json_get(reply, "error");
 
 	if (!reply && error->code == EPIPE)

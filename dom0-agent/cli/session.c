@@ -173,9 +173,13 @@ static int request_stream(const struct session_request *request, struct call *ca
 		return -1;
 	choose_signals(&session.signals);
 	sigprocmask(SIG_BLOCK, &session.signals, &usual);
-	ppoll(&(struct pollfd){.fd = call->reader.socket, .events = POLLIN}, 1, NULL, &usual);
+	call->waiting_mask = &usual;
 	(void)signal(SIGPIPE, SIG_IGN);
-	if (client_receive(call, error))
+
+	int result = client_receive(call, error);
+
+	call->waiting_mask = NULL;
+	if (result)
 		return -1;
 	session.stream_fd = take_fd(&call->reader.fds[0]);
 	return session.stream_fd < 0 ? error_set(error, EPROTO, "the agent sent no stream") : 0;

@@ -8,9 +8,9 @@
 #include "lib/scope.h"
 #include "lib/suggest.h"
 
-const struct verb *const verb_tables[] = {run_verbs,   lifecycle_verbs, list_verbs,
-					  logs_verbs,  copy_verbs,	monitor_verbs,
-					  image_verbs, host_verbs,	NULL};
+const struct verb *const verb_tables[] = {run_verbs,	lifecycle_verbs, list_verbs,  logs_verbs,
+					  copy_verbs,	monitor_verbs,	 image_verbs, login_verbs,
+					  volume_verbs, host_verbs,	 NULL};
 
 /* Docker's other names for the same things. */
 static const struct {
@@ -18,15 +18,12 @@ static const struct {
 } aliases[] = {
 	{"images", "image ls"},	      {"image list", "image ls"}, {"rmi", "image rm"},
 	{"image remove", "image rm"}, {"load", "image load"},	  {"pull", "image pull"},
-	{"info", "host info"},	      {"--version", "version"},
+	{"volume list", "volume ls"}, {"info", "host info"},	  {"--version", "version"},
 };
 
 static const struct {
 	const char *name, *reason;
 } missing_verbs[] = {
-	{"login", "registries that need credentials are not supported yet"},
-	{"logout", "registries that need credentials are not supported yet"},
-	{"volume", "zones cannot have volumes yet; move files with 'alcove cp'"},
 	{"allow", "zones have no network yet"},
 	{"revoke", "zones have no network yet"},
 	{"denials", "zones have no network yet"},
@@ -74,6 +71,7 @@ static int refuse(const char *name, struct error *error)
 		for (const struct verb *verb = *table; verb->name; verb++)
 			suggestion_offer(&suggestion, verb->name);
 	suggestion_offer(&suggestion, "image");
+	suggestion_offer(&suggestion, "volume");
 	suggestion_offer(&suggestion, "host");
 	if (suggestion.best)
 		return error_set(error, EINVAL, "unknown verb '%s'; did you mean '%s'?", name,

@@ -98,7 +98,7 @@ static cJSON *find_by_name(const struct catalog *catalog, const char *text,
 	struct reference local;
 	struct error ignored;
 
-	if (!record && !strcmp(reference->registry, REFERENCE_DEFAULT_REGISTRY) &&
+	if (!record && !strcmp(reference->registry, REGISTRY_DEFAULT) &&
 	    !reference_parse(local_text, &local, &ignored))
 		record = find_named(catalog, reference_format(&local).text);
 	return record;

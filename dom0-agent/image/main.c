@@ -25,12 +25,15 @@ struct verb {
 static const struct option all_options[] = {
 	{"tag", required_argument, NULL, 't'},
 	{"fd", required_argument, NULL, 'f'},
+	{"settings", required_argument, NULL, 's'},
 	{"keep", required_argument, NULL, 'k'},
 	{0},
 };
 
 static const struct verb verbs[] = {
 	{"load", "[-t NAME] --fd N", "tf", false, verb_load},
+	{"pull", "NAME [--settings FILE] [--fd N]", "sf", true, verb_pull},
+	{"login", "REGISTRY [--settings FILE] [--fd N]", "sf", true, verb_login},
 	{"ls", "", "", false, verb_list},
 	{"resolve", "NAME_OR_DIGEST", "", true, verb_resolve},
 	{"rm", "NAME_OR_DIGEST [--keep DIGEST]...", "k", true, verb_remove},
@@ -54,11 +57,14 @@ static int take_option(int letter, struct arguments *arguments, struct error *er
 	case 't':
 		arguments->name = optarg;
 		return 0;
+	case 's':
+		arguments->settings_path = optarg;
+		return 0;
 	case 'k':
 		json_set_bool(arguments->kept, optarg, true);
 		return 0;
 	default:
-		return parse_fd(optarg, &arguments->input_fd, error);
+		return parse_fd(optarg, &arguments->fd, error);
 	}
 }
 
@@ -74,7 +80,7 @@ static int parse_arguments(const struct verb *verb, int count, char **words,
 		if (take_option(letter, arguments, error))
 			return -1;
 	if (letter > 0 || count - optind != verb->has_operand ||
-	    (verb->run == verb_load && arguments->input_fd < 0))
+	    (verb->run == verb_load && arguments->fd < 0))
 		return error_set(error, EINVAL, "usage: --store DIR %s %s", verb->name,
 				 verb->usage);
 	arguments->operand = words[optind];
@@ -95,7 +101,7 @@ static cJSON *run(int argc, char **argv, struct error *error)
 {
 	const struct verb *verb = find_verb(argc, argv, error);
 	scoped_json cJSON *kept = cJSON_CreateObject();
-	struct arguments arguments = {.input_fd = -1, .kept = kept};
+	struct arguments arguments = {.fd = -1, .kept = kept};
 
 	if (!verb || parse_arguments(verb, argc - 3, argv + 3, &arguments, error) ||
 	    store_open(&arguments.store, argv[2], error))

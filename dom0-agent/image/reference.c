@@ -1,54 +1,18 @@
 #include "image/reference.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <regex.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "lib/memory.h"
+#include "lib/pattern.h"
 #include "lib/scope.h"
 
 #define OFFICIAL_PREFIX "library/"
 
-#define LABEL "[a-z0-9]([a-z0-9-]*[a-z0-9])?"
-#define REGISTRY_PATTERN "^(" LABEL "(\\." LABEL ")*|\\[[0-9a-f:]+\\])(:[0-9]{1,5})?$"
 #define COMPONENT "[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*"
 #define REPOSITORY_PATTERN "^" COMPONENT "(/" COMPONENT ")*$"
 #define TAG_PATTERN "^[A-Za-z0-9_][A-Za-z0-9_.-]*$"
-
-static bool matches(const char *pattern, const char *text)
-{
-	regex_t compiled;
-
-	if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB))
-		abort();
-
-	bool is_match = !regexec(&compiled, text, 0, NULL, 0);
-
-	regfree(&compiled);
-	return is_match;
-}
-
-int reference_parse_registry(const char *text, char registry[REFERENCE_MAX_NAME + 1],
-			     struct error *error)
-{
-	const char *scheme_end = strstr(text, "://");
-	const char *host = scheme_end ? scheme_end + strlen("://") : text;
-	size_t length = strcspn(host, "/");
-
-	*registry = '\0';
-	if (length <= REFERENCE_MAX_NAME) {
-		for (size_t i = 0; i < length; i++)
-			registry[i] = (char)tolower((unsigned char)host[i]);
-		registry[length] = '\0';
-	}
-	if (!matches(REGISTRY_PATTERN, registry))
-		return error_set(error, EINVAL, "'%.80s' is not a registry's HOST[:PORT]", text);
-	if (!strcmp(registry, "index.docker.io") || !strcmp(registry, "registry-1.docker.io"))
-		memcpy(registry, REFERENCE_DEFAULT_REGISTRY, sizeof(REFERENCE_DEFAULT_REGISTRY));
-	return 0;
-}
 
 static int cut_digest(char *name, struct reference *reference, struct error *error)
 {
@@ -67,7 +31,7 @@ static int cut_tag(char *name, struct reference *reference, struct error *error)
 	if (!colon || strchr(colon, '/'))
 		return 0;
 	*colon = '\0';
-	if (strlen(colon + 1) > REFERENCE_MAX_TAG || !matches(TAG_PATTERN, colon + 1))
+	if (strlen(colon + 1) > REFERENCE_MAX_TAG || !pattern_matches(TAG_PATTERN, colon + 1))
 		return error_set(error, EINVAL,
 				 "a tag is 1 to %d letters, digits, '_', '.' and '-'",
 				 REFERENCE_MAX_TAG);
@@ -90,17 +54,16 @@ static int split_name(char *name, struct reference *reference, struct error *err
 	if (strstr(name, "://"))
 		return error_set(error, EINVAL, "leave out the URL's scheme");
 	if (starts_with_registry(name)) {
-		if (reference_parse_registry(name, reference->registry, error))
+		if (registry_name_parse(name, reference->registry, error))
 			return -1;
 		name += strcspn(name, "/") + 1;
 	}
-	if (!matches(REPOSITORY_PATTERN, name))
+	if (!pattern_matches(REPOSITORY_PATTERN, name))
 		return error_set(
 			error, EINVAL,
 			"use lower-case letters and digits, with '/', '.', '_' or '-' between");
 
-	bool is_official =
-		!strcmp(reference->registry, REFERENCE_DEFAULT_REGISTRY) && !strchr(name, '/');
+	bool is_official = !strcmp(reference->registry, REGISTRY_DEFAULT) && !strchr(name, '/');
 
 	(void)snprintf(reference->repository, sizeof(reference->repository), "%s%s",
 		       is_official ? OFFICIAL_PREFIX : "", name);
@@ -111,7 +74,7 @@ int reference_parse(const char *text, struct reference *reference, struct error 
 {
 	scoped_memory char *name = memory_printf("%s", text);
 
-	*reference = (struct reference){.registry = REFERENCE_DEFAULT_REGISTRY, .tag = "latest"};
+	*reference = (struct reference){.registry = REGISTRY_DEFAULT, .tag = "latest"};
 	if (cut_digest(name, reference, error) || cut_tag(name, reference, error) ||
 	    split_name(name, reference, error))
 		return error_wrap(error, "'%.80s' is not an image's name", text);
@@ -121,8 +84,8 @@ int reference_parse(const char *text, struct reference *reference, struct error 
 struct reference_text reference_format(const struct reference *reference)
 {
 	const char *repository = reference->repository;
-	bool is_short = !strcmp(reference->registry, REFERENCE_DEFAULT_REGISTRY) &&
-			!starts_with_registry(repository);
+	bool is_short =
+		!strcmp(reference->registry, REGISTRY_DEFAULT) && !starts_with_registry(repository);
 	bool has_digest = *reference->digest.text;
 	struct reference_text result;
 

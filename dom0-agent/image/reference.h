@@ -3,13 +3,13 @@
 #define ALCOVE_IMAGE_REFERENCE_H
 
 #include "image/digest.h"
+#include "lib/registry_name.h"
 
-#define REFERENCE_DEFAULT_REGISTRY "docker.io"
 #define REFERENCE_MAX_NAME 255
 #define REFERENCE_MAX_TAG 128
 
 struct reference {
-	char registry[REFERENCE_MAX_NAME + 1]; /* HOST[:PORT], in lower case */
+	char registry[REGISTRY_NAME_BYTES];
 	char repository[sizeof("library/") + REFERENCE_MAX_NAME];
 	char tag[REFERENCE_MAX_TAG + 1]; /* "latest" unless given */
 	struct digest digest;		 /* empty unless given; it outranks the tag */
@@ -23,9 +23,5 @@ int reference_parse(const char *text, struct reference *reference, struct error 
 
 /* The shortest spelling that keeps the tag, such as "debian:12". Equal references give the same. */
 struct reference_text reference_format(const struct reference *reference);
-
-/* Reads a registry's name alone, as typed or as the URL that Docker's config.json has for it. */
-int reference_parse_registry(const char *text, char registry[REFERENCE_MAX_NAME + 1],
-			     struct error *error);
 
 #endif

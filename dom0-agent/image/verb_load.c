@@ -196,7 +196,7 @@ cJSON *verb_load(const struct arguments *arguments, struct error *error)
 	scoped_bundle struct bundle bundle;
 	struct load load = {&bundle, &import, arguments->name ? name.text : NULL, NULL};
 
-	if (bundle_open(&bundle, &arguments->store, arguments->input_fd, error) ||
+	if (bundle_open(&bundle, &arguments->store, arguments->fd, error) ||
 	    load_bundle(&load, error)) {
 		error_wrap(error, "cannot load the image");
 		return NULL;

@@ -7,12 +7,15 @@
 struct arguments {
 	struct store store;
 	const char *operand;
-	const char *name; /* -t */
-	int input_fd;	  /* --fd, or -1 */
-	cJSON *kept;	  /* --keep, as keys */
+	const char *name;	   /* -t */
+	const char *settings_path; /* --settings, or NULL */
+	int fd;			   /* --fd, or -1 */
+	cJSON *kept;		   /* --keep, as keys */
 };
 
 cJSON *verb_load(const struct arguments *arguments, struct error *error);
+cJSON *verb_pull(const struct arguments *arguments, struct error *error);
+cJSON *verb_login(const struct arguments *arguments, struct error *error);
 cJSON *verb_list(const struct arguments *arguments, struct error *error);
 cJSON *verb_resolve(const struct arguments *arguments, struct error *error);
 cJSON *verb_remove(const struct arguments *arguments, struct error *error);

@@ -11,11 +11,13 @@ SETTINGS = "/etc/alcove/config.json"
 @contextlib.contextmanager
 def settings(lab, **values):
     restart = "alcove-lab-agent kill; alcove-lab-agent start"
-    lab.sh(f"mkdir -p /etc/alcove; cat >{SETTINGS}; {restart}", stdin=json.dumps(values).encode())
+    usual = lab.sh(f"cat {SETTINGS} || echo {{}}")
+    changed = json.dumps({**json.loads(usual), **values})
+    lab.sh(f"mkdir -p /etc/alcove; cat >{SETTINGS}; {restart}", stdin=changed.encode())
     try:
         yield
     finally:
-        lab.sh(f"rm {SETTINGS}; {restart}")
+        lab.sh(f"cat >{SETTINGS}; {restart}", stdin=usual.encode())
 
 
 def test_a_fraction_of_a_cpu_and_a_small_disk_are_all_that_a_zone_gets(lab):

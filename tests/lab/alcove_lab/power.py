@@ -96,7 +96,7 @@ def launch(state: State, build: Path, machine: Machine) -> Instance:
 
 
 def boot(state: State, build: Path, machine: Machine, first: bool) -> None:
-    files = product.files(build)
+    files = product.files(build, machine)
     dom0_disk.install(state.disk, {**files, "/etc/alcove-lab-token": state.token})
     instance = launch(state, build, machine)
     if machine.gdb:

@@ -12,6 +12,7 @@ PROGRAMS = {
     "/usr/lib/alcove/alcove-agent": "bin/alcove-agent",
     "/usr/lib/alcove/alcove-image": "bin/alcove-image",
     "/usr/lib/alcove/alcove-init": "bin/alcove-init",
+    "/usr/lib/alcove/alcove-share": "bin/alcove-share",
     "/usr/lib/alcove/alcove-vmm": "bin/alcove-vmm",
     "/usr/lib/alcove/template-lesson": "template-lesson",
     "/usr/lib/alcove/zone-kernel": "zone-kernel",
@@ -29,7 +30,7 @@ def require(build: Path, machine: Machine) -> None:
         raise LabError(f"{build} lacks {', '.join(missing)}: run 'make'")
 
 
-def files(build: Path) -> dict[str, Path]:
+def files(build: Path, machine: Machine) -> dict[str, Path]:
     """Maps paths in dom0 to their sources, leaving out what has not been built."""
     guests = [path.relative_to(build) for path in (build / "guests").rglob("*")
               if path.suffix not in (".o", ".d")]
@@ -40,4 +41,6 @@ def files(build: Path) -> dict[str, Path]:
         "/usr/local/sbin/alcove-lab-agent": dom0_disk.SOURCE / "alcove-lab-agent",
         BUSYBOX_ARCHIVE: images.busybox(),
     }
+    if not machine.online:
+        wanted["/etc/alcove/config.json"] = dom0_disk.SOURCE / "offline-settings.json"
     return {path: source for path, source in wanted.items() if source.is_file()}

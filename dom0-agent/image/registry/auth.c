@@ -1,0 +1,108 @@
+#include "image/registry/auth.h"
+
+#include <string.h>
+
+#include "image/registry/challenge.h"
+#include "image/registry/http.h"
+#include "lib/base64.h"
+#include "lib/memory.h"
+#include "lib/pattern.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+/* Returns NULL if there is no password. */
+static char *make_basic(const cJSON *credentials)
+{
+	const char *user = json_string(credentials, "username", NULL);
+
+	if (!user)
+		return NULL;
+
+	scoped_memory char *pair =
+		memory_printf("%s:%s", user, json_string(credentials, "password", ""));
+	scoped_memory char *encoded = base64_encode_text(pair);
+
+	return memory_printf("Basic %s", encoded);
+}
+
+static void add_parameter(char **query, const char *name, const char *value)
+{
+	if (!value)
+		return;
+
+	scoped_memory char *before = *query;
+	scoped_memory char *escaped = http_escape(value);
+
+	*query = memory_printf("%s&%s=%s", before, name, escaped);
+}
+
+static char *make_query(const cJSON *bearer, const char *repository, const char *identity_token)
+{
+	scoped_memory char *scope =
+		repository ? memory_printf("repository:%s:pull", repository) : NULL;
+	char *query = memory_printf("client_id=alcove");
+
+	add_parameter(&query, "service", json_string(bearer, "service", NULL));
+	add_parameter(&query, "scope", scope);
+	add_parameter(&query, "grant_type", identity_token ? "refresh_token" : NULL);
+	add_parameter(&query, "refresh_token", identity_token);
+	return query;
+}
+
+static char *read_token(const struct transfer *transfer, struct error *error)
+{
+	scoped_json cJSON *answer = cJSON_Parse(transfer->body);
+	const char *token = json_string(answer, "token", "");
+
+	if (!*token)
+		token = json_string(answer, "access_token", "");
+	if (transfer->status != HTTP_OK)
+		http_report_status(transfer, "its token service", error);
+	else if (!pattern_matches("^[!-~]+$", token))
+		error_set(error, EPROTO, "its token service gave no usable token");
+	else
+		return memory_printf("Bearer %s", token);
+	return NULL;
+}
+
+/* An identity token is traded by OAuth 2's POST. Anything else takes a GET. */
+static char *fetch_token(const struct policy *policy, const cJSON *bearer, const cJSON *credentials,
+			 const char *repository, struct error *error)
+{
+	const char *identity_token = json_string(credentials, "identity_token", NULL);
+	const char *realm = json_string(bearer, "realm", "");
+	scoped_memory char *query = make_query(bearer, repository, identity_token);
+	scoped_memory char *url =
+		memory_printf("%s%c%s", realm, strchr(realm, '?') ? '&' : '?', query);
+	scoped_memory char *basic = identity_token ? NULL : make_basic(credentials);
+	scoped_transfer struct transfer transfer = {
+		.url = identity_token ? realm : url,
+		.form = identity_token ? query : NULL,
+		.authorization = basic,
+		.fd = -1,
+		.max_length = MIB,
+	};
+
+	return http_perform(policy, &transfer, error) ? NULL : read_token(&transfer, error);
+}
+
+char *auth_answer(const struct policy *policy, const char *challenge, const cJSON *credentials,
+		  const char *repository, struct error *error)
+{
+	scoped_json cJSON *schemes = challenge_parse(challenge);
+
+	if (json_get(schemes, "bearer"))
+		return fetch_token(policy, json_get(schemes, "bearer"), credentials, repository,
+				   error);
+	if (!json_get(schemes, "basic")) {
+		error_set(error, ENOTSUP, "%s takes neither Basic nor Bearer authentication",
+			  policy->name);
+		return NULL;
+	}
+
+	char *basic = make_basic(credentials);
+
+	if (!basic)
+		error_set(error, EACCES, "%s wants a password", policy->name);
+	return basic;
+}

@@ -1,0 +1,35 @@
+/* A session with one registry, after the OCI distribution spec. Threads may share it. */
+#ifndef ALCOVE_IMAGE_REGISTRY_CLIENT_H
+#define ALCOVE_IMAGE_REGISTRY_CLIENT_H
+
+#include <pthread.h>
+
+#include "image/registry/http.h"
+
+#define scoped_client __attribute__((cleanup(client_close)))
+
+struct client {
+	struct policy policy;
+	const char *repository; /* NULL for a login */
+	int dialogue;		/* a socket, or -1 */
+
+	/* Set by the first request, which has to end before another starts. */
+	bool has_made_contact;
+	bool is_plain_http;
+
+	pthread_mutex_t lock; /* guards what follows */
+	cJSON *credentials;   /* NULL until the registry asks */
+	char *authorization;
+	unsigned int renewals;
+};
+
+/* Needs closing even if it fails. */
+int client_open(struct client *client, const char *settings_path, const char *registry,
+		struct error *error);
+void client_close(struct client *client);
+
+/* GETs what lies under /v2/, authenticating as often as it takes. Any status but success fails. */
+int client_get(struct client *client, const char *path, struct transfer *transfer,
+	       struct error *error);
+
+#endif

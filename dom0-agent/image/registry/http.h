@@ -1,0 +1,54 @@
+/* One HTTP request to its end: through redirects, retries and resumed downloads. */
+#ifndef ALCOVE_IMAGE_REGISTRY_HTTP_H
+#define ALCOVE_IMAGE_REGISTRY_HTTP_H
+
+#include "image/registry/policy.h"
+
+#define HTTP_OK 200
+#define HTTP_UNAUTHORIZED 401
+#define HTTP_FORBIDDEN 403
+#define HTTP_NOT_FOUND 404
+
+#define scoped_transfer __attribute__((cleanup(http_release)))
+
+struct transfer {
+	const char *url;
+	const char *authorization; /* a header's value, sent only to the URL's own origin */
+	const char *accept;
+	const char *form;      /* makes it a POST, which follows no redirect */
+	bool is_first_contact; /* a failure to connect is then final */
+
+	/* A successful response goes to the file, after what is there; with -1, to body. */
+	int fd;
+	char *body;
+	uint64_t length;
+	uint64_t max_length;
+
+	/* Called often. False cancels the transfer. */
+	bool (*on_progress)(void *context, uint64_t length, bool is_retrying);
+	void *context;
+
+	long status;	      /* HTTP_OK for any success */
+	char *challenge;      /* with a 401 from the URL's own origin: its WWW-Authenticate */
+	char *content_digest; /* its Docker-Content-Digest, or NULL */
+	char complaint[1024]; /* the start of an unsuccessful response */
+};
+
+/* Call before any thread starts. */
+int http_init(struct error *error);
+
+/*
+ * Returns 0 once a server has answered, with whatever status. The error's code is ENOTCONN if there
+ * was no connection or no TLS, and ECOMM for the network's other failures. It may be called again.
+ */
+int http_perform(const struct policy *policy, struct transfer *transfer, struct error *error);
+
+/* Words the status and the complaint as an error. */
+int http_report_status(const struct transfer *transfer, const char *server, struct error *error);
+
+/* Returns the text with URL escapes, to be freed. */
+char *http_escape(const char *text);
+
+void http_release(struct transfer *transfer);
+
+#endif
