@@ -129,7 +129,7 @@ int seed_if_empty(int parent, const char *name, const char *source, struct error
 		return 0;
 	(void)remove_entry(parent, DRAFT, -1, 0);
 	if (fstat(original, &folder) || copy_folder(original, parent, DRAFT, 0) ||
-	    copy_attributes(&folder, parent, DRAFT) || syncfs(parent) ||
+	    copy_attributes(&folder, parent, DRAFT) || syncfs(present) ||
 	    renameat(parent, DRAFT, parent, name))
 		return error_from_errno(error, "cannot fill the volume from the image's %s",
 					source);

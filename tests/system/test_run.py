@@ -6,12 +6,12 @@ from agent_checks import ask, assert_refused, leaving_nothing, read_until, runni
 from alcove_lab import images
 
 CYCLE = """
-alcove run --rm -m 64m busybox true
-alcove run --rm -m 64m busybox nosuch 2>/dev/null || [ $? = 127 ]
-exec {output}< <(exec alcove run --rm --init -m 64m busybox sh -c 'echo up; exec sleep 1000')
+alcove run --rm busybox true
+alcove run --rm busybox nosuch 2>/dev/null || [ $? = 127 ]
+exec {output}< <(exec alcove run --rm --init busybox sh -c 'echo up; exec sleep 1000')
 read -r -u $output && kill -INT $! && { wait $! || [ $? = 130 ]; }
 exec {output}<&-
-alcove rm -f "$(alcove run -d -m 64m busybox sleep 1000)"
+alcove rm -f "$(alcove run -d busybox sleep 1000)"
 """
 
 
@@ -129,7 +129,8 @@ def test_an_image_outlasts_its_name_while_a_zone_uses_it(lab, tmp_path):
 def test_the_host_describes_itself(lab, pytestconfig):
     info = ask(lab, "host", "info", "--json")
     assert info["backend"] == {"amd": "svm", "intel": "vmx"}[pytestconfig.getoption("lab_cpu")]
-    assert (info["abi_version"], info["zones"], info["templates"]) == (1, 0, 0)
+    assert (info["abi_version"], info["zones"]) == (1, 0)
+    assert info["counters"]["hypercalls"] > 0
     assert isinstance(info["iommu"], bool)
     assert 0 < info["pool_free_bytes"] <= info["pool_bytes"]
     assert info["backend"] in lab.check("alcove", "host", "info").text

@@ -1,0 +1,105 @@
+/* How a config's mounts are checked, and reach init and the file server. */
+#include "check.h"
+
+#include "agent/config.h"
+#include "agent/mounts.h"
+#include "agent/workload.h"
+
+static struct error error;
+
+static cJSON *config_with(const char *mounts)
+{
+	scoped_memory char *text =
+		memory_printf("{'image':'i','tmpfs':['/a/b/c/:size=1m'],'mounts':[%s]}", mounts);
+
+	return json_of(text);
+}
+
+static void bad_mounts_name_the_cause(void **state)
+{
+	static const char *const cases[][2] = {
+		{"{'target':'/a'}", "either a volume or a source"},
+		{"{'target':'/a','volume':'v','source':'/s'}", "either a volume or a source"},
+		{"{'target':'/a/..','volume':'v'}", "nothing can be mounted on /"},
+		{"{'target':'a','volume':'v'}", "absolute path"},
+		{"{'target':'/a','volume':'../v'}", "must be a letter"},
+		{"{'target':'/a','source':'/s'},{'target':'//a/.','source':'/t'}", "two things"},
+		{"{'target':'/a','volume':'v'},{'target':'/b','volume':'v'}", "mounted twice"},
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		scoped_json cJSON *config = config_with(cases[i][0]);
+
+		assert_refused(config_check(config, &error), &error, cases[i][1]);
+	}
+}
+
+static void a_ninth_volume_is_refused(void **state)
+{
+	scoped_json cJSON *config = config_with("");
+
+	(void)state;
+	for (int i = 0; i <= ALCOVE_MAX_VOLUMES; i++) {
+		scoped_memory char *mount = memory_printf("{'volume':'v%d','target':'/%d'}", i, i);
+
+		assert_int_equal(config_check(config, &error), 0);
+		cJSON_AddItemToArray(json_get(config, "mounts"), json_of(mount));
+	}
+	assert_refused(config_check(config, &error), &error, "can have 8 volumes");
+}
+
+static void paths_are_stored_real_and_tidy(void **state)
+{
+	scoped_json cJSON *config =
+		config_with("{'source':'/proc/self/root/etc/','target':'/x/../y//'}");
+
+	(void)state;
+	assert_int_equal(mounts_resolve(config, &error), 0);
+	assert_json(json_get(config, "mounts"), "[{'source':'/etc','target':'/y'}]");
+}
+
+static void outer_mounts_come_first_and_keep_their_numbers(void **state)
+{
+	scoped_json cJSON *config =
+		config_with("{'source':'/s','target':'/a/b/c/d','read_only':true},"
+			    "{'volume':'v','target':'/a/b'},"
+			    "{'source':'/t','target':'/a'}");
+	scoped_json cJSON *fields = cJSON_CreateArray();
+	scoped_spec struct spec spec = {0};
+	enum alcove_spec_tag tag;
+	size_t position = 0;
+
+	(void)state;
+	mounts_add_to_spec(config, true, &spec);
+	for (const char *value; (value = spec_next(&spec, &position, &tag));)
+		json_append_string(fields, value);
+	assert_json(fields, "['1 0 /a','0 0 /a/b','/a/b/c/:size=1m','0 1 /a/b/c/d']");
+	assert_string_equal(spec_find(&spec, ALCOVE_SPEC_VOLUME), "0 0 /a/b");
+}
+
+static void only_a_read_only_part_of_a_writable_directory_gets_a_guard(void **state)
+{
+	scoped_json cJSON *config =
+		config_with("{'source':'/src/.git','target':'/w/.git','read_only':true},"
+			    "{'source':'/src','target':'/w','idmap':true},"
+			    "{'source':'/src2','target':'/w/2','read_only':true}");
+	scoped_json cJSON *words = mounts_share_words(config);
+
+	(void)state;
+	assert_json(words, "['1','/src/.git','0', '2','/src','1', '1','/src/.git','1/.git',"
+			   "'1','/src2','2']");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(bad_mounts_name_the_cause),
+		cmocka_unit_test(a_ninth_volume_is_refused),
+		cmocka_unit_test(paths_are_stored_real_and_tidy),
+		cmocka_unit_test(outer_mounts_come_first_and_keep_their_numbers),
+		cmocka_unit_test(only_a_read_only_part_of_a_writable_directory_gets_a_guard),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

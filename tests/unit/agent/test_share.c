@@ -1,0 +1,114 @@
+/* The parts of volumes and host directories that work on a plain folder. */
+#include "check.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "init/seed.h"
+#include "share/id_map.h"
+#include "share/mode_filter.h"
+
+static struct error error;
+static char folder[] = "/tmp/alcove-test-XXXXXX";
+
+static void assert_map(uint32_t one, uint32_t other, const char *expected)
+{
+	char text[ID_MAP_BYTES];
+
+	id_map_format((struct id_swap){one, other}, text);
+	assert_string_equal(text, expected);
+}
+
+static void a_swap_leaves_every_other_id_alone(void **state)
+{
+	(void)state;
+	assert_map(0, 0, "0 0 1\n1 1 4294967294\n");
+	assert_map(1, 0, "0 1 1\n1 0 1\n2 2 4294967293\n");
+	assert_map(5, UINT32_MAX - 1, "0 0 5\n5 4294967294 1\n6 6 4294967288\n4294967294 5 1\n");
+}
+
+static bool is_refused(int result)
+{
+	return result < 0 && errno == EPERM;
+}
+
+static bool try_modes(void)
+{
+	scoped_fd int fd = open("plain", O_CREAT | O_WRONLY, 0755);
+
+	return !fchmod(fd, 01700) && !mkfifo("pipe", 0600) && is_refused(fchmod(fd, 04755)) &&
+	       is_refused(chmod("plain", 02755)) && is_refused(open("new", O_CREAT, 04755)) &&
+	       is_refused(mknod("new", S_IFREG | 04755, 0)) &&
+	       is_refused(mknod("new", S_IFCHR, 0)) &&
+	       is_refused(renameat2(AT_FDCWD, "plain", AT_FDCWD, "new", RENAME_WHITEOUT));
+}
+
+static void the_filter_refuses_set_id_bits_and_devices_only(void **state)
+{
+	pid_t pid = fork();
+	int status;
+
+	(void)state;
+	if (!pid)
+		_exit(mode_filter_install(&error) || !try_modes());
+	assert_int_equal(waitpid(pid, &status, 0), pid);
+	assert_int_equal(status, 0);
+}
+
+static void only_an_empty_volume_is_seeded(void **state)
+{
+	char target[8] = "";
+	struct stat file;
+
+	(void)state;
+	assert_false(mkdir("image", 0700) || mkdir("image/sub", 0700) || mkdir("data", 0700) ||
+		     symlink("sub", "image/link") || chmod("image", 01750) ||
+		     file_replace(AT_FDCWD, "image/sub/file", "text", false, &error));
+	/* What an earlier attempt left. */
+	assert_false(mkdir("seed", 0700) || mkdir("seed/half", 0700));
+	assert_int_equal(seed_if_empty(AT_FDCWD, "data", "image", &error), 0);
+
+	scoped_memory char *text = file_read_text(AT_FDCWD, "data/sub/file", 100, &error);
+
+	assert_string_equal(text, "text");
+	assert_int_equal(readlink("data/link", target, sizeof(target)), 3);
+	assert_int_equal(stat("data", &file), 0);
+	assert_int_equal(file.st_mode & ALLPERMS, 01750);
+	assert_int_equal(access("data/half", F_OK), -1);
+
+	assert_int_equal(unlink("data/link"), 0);
+	assert_int_equal(seed_if_empty(AT_FDCWD, "data", "image", &error), 0);
+	assert_int_equal(lstat("data/link", &file), -1);
+}
+
+static int enter_folder(void **state)
+{
+	(void)state;
+	return !mkdtemp(folder) || chdir(folder);
+}
+
+static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place)
+{
+	(void)file, (void)type, (void)place;
+	return remove(path);
+}
+
+static int remove_folder(void **state)
+{
+	(void)state;
+	return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_swap_leaves_every_other_id_alone),
+		cmocka_unit_test(the_filter_refuses_set_id_bits_and_devices_only),
+		cmocka_unit_test(only_an_empty_volume_is_seeded),
+	};
+
+	return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+}
