@@ -12,6 +12,7 @@
 #include "lib/array.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
+#include "lib/units.h"
 
 static const char *const ingredients[] = {"zone-kernel", "alcove-init", "alcove-vmm"};
 
@@ -36,6 +37,8 @@ static struct entry entries[TEMPLATES_MAX];
 static struct stamp entries_stamp;
 static uint64_t uses;
 static bool is_making;
+static struct zone_size size_in_making;
+static unsigned int generation; /* counts changes of the stamp */
 
 static struct stamp take_stamp(void)
 {
@@ -72,19 +75,21 @@ static void drop_stale_entries(void)
 
 	if (!memcmp(&stamp, &entries_stamp, sizeof(stamp)))
 		return;
-	/* One that is being made goes by the old stamp, and must go with the rest. */
-	while (is_making)
-		pthread_cond_wait(&made, &lock);
+	generation++;
 	entries_stamp = stamp;
 	for (int i = 0; i < TEMPLATES_MAX; i++)
 		empty(&entries[i]);
 }
 
+static bool is_same_size(struct zone_size left, struct zone_size right)
+{
+	return left.vcpus == right.vcpus && left.memory_bytes == right.memory_bytes;
+}
+
 static struct entry *find(struct zone_size size)
 {
 	for (struct entry *entry = entries; entry < entries + TEMPLATES_MAX; entry++)
-		if (entry->last_use && entry->size.vcpus == size.vcpus &&
-		    entry->size.memory_bytes == size.memory_bytes)
+		if (entry->last_use && is_same_size(entry->size, size))
 			return entry;
 	return NULL;
 }
@@ -100,69 +105,69 @@ static struct entry *evict_oldest(void)
 	return oldest;
 }
 
-/* The caller has set is_making, and holds the lock, which this lets go of meanwhile. */
-static struct entry *make(struct zone_size size)
+static void *make(void *unused)
 {
 	struct vmm_template template;
-	struct entry *entry = NULL;
 	struct error error;
+
+	pthread_mutex_lock(&lock);
+	struct zone_size size = size_in_making;
+	unsigned int own_generation = generation;
 
 	pthread_mutex_unlock(&lock);
 	int result = template_make(size, &template, &error);
 
 	if (result < 0)
-		warnx("no template for %u CPUs and %llu MiB, so such zones boot: %s", size.vcpus,
-		      (unsigned long long)size.memory_bytes >> 20, error.message);
+		warnx("no template for %u CPUs and %s, so such zones boot: %s", size.vcpus,
+		      units_format_size(size.memory_bytes).text, error.message);
 	pthread_mutex_lock(&lock);
-	if (result == 0) {
-		entry = evict_oldest();
-		*entry = (struct entry){++uses, size, template};
-	}
+	if (result == 0 && own_generation == generation)
+		*evict_oldest() = (struct entry){++uses, size, template};
+	else
+		templates_close(&template);
 	is_making = false;
 	pthread_cond_broadcast(&made);
-	return entry;
+	pthread_mutex_unlock(&lock);
+	return unused;
+}
+
+/* If it cannot begin now, a later zone of that size asks again. */
+static void begin_making(struct zone_size size)
+{
+	struct error error;
+
+	if (is_making)
+		return;
+	size_in_making = size;
+	is_making = thread_start(make, NULL, &error) == 0;
 }
 
 bool templates_open(struct zone_size size, struct vmm_template *template)
 {
-	struct entry *entry;
-
 	*template = (struct vmm_template){-1, -1};
 	pthread_mutex_lock(&lock);
 	drop_stale_entries();
-	while (!(entry = find(size)) && is_making)
+	while (is_making && is_same_size(size_in_making, size))
 		pthread_cond_wait(&made, &lock);
-	if (!entry) {
-		is_making = true;
-		entry = make(size);
-	}
+	struct entry *entry = find(size);
+
 	if (entry) {
 		entry->last_use = ++uses;
 		template->zone_fd = fcntl(entry->template.zone_fd, F_DUPFD_CLOEXEC, 0);
 		template->state_fd = fcntl(entry->template.state_fd, F_DUPFD_CLOEXEC, 0);
+	} else {
+		begin_making(size);
 	}
 	pthread_mutex_unlock(&lock);
 	return template->zone_fd >= 0 && template->state_fd >= 0;
 }
 
-static void *make_default(void *unused)
-{
-	pthread_mutex_lock(&lock);
-	make(config_size(NULL));
-	pthread_mutex_unlock(&lock);
-	return unused;
-}
-
 void templates_start(void)
 {
-	struct error error;
+	struct vmm_template template;
 
-	pthread_mutex_lock(&lock);
-	drop_stale_entries();
-	/* Without a thread, the first zone makes it. */
-	if (!is_making && !find(config_size(NULL)))
-		is_making = thread_start(make_default, NULL, &error) == 0;
-	pthread_mutex_unlock(&lock);
+	templates_open(config_size(NULL), &template);
+	templates_close(&template);
 }
 
 void templates_settle(void)

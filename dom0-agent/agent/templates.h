@@ -14,8 +14,8 @@
 void templates_start(void);
 
 /*
- * Gives descriptors for templates_close(), first making the template if it is missing or stale,
- * which takes about as long as a cold start. Returns false if the zone must boot instead.
+ * Gives descriptors for templates_close(), after waiting if that very template is being made.
+ * Returns false if the zone must boot instead; its template is then made in the background.
  */
 bool templates_open(struct zone_size size, struct vmm_template *template);
 void templates_close(struct vmm_template *template);

@@ -19,10 +19,9 @@
 #include "vmm/session/control.h"
 #include "vmm/session/orders.h"
 #include "vmm/snapshot.h"
+#include "vmm/template.h"
 
 #define CONSOLE_LOG_BYTES (512 << 10)
-/* What the kernel has put off until after its boot is better done once than in every copy. */
-#define SETTLE_MS 100
 
 static struct machine machine;
 static struct vcpus vcpus;
@@ -166,24 +165,6 @@ static _Noreturn void serve(void)
 	}
 }
 
-static _Noreturn void become_template(void)
-{
-	struct watch_batch nothing;
-	struct error error;
-
-	for (bool is_ready = false; !is_ready; watch_wait(&nothing, SETTLE_MS)) {
-		pthread_mutex_lock(&machine.lock);
-		session_tick(&session);
-		is_ready = session.is_init_ready;
-		pthread_mutex_unlock(&machine.lock);
-	}
-	vcpus_park(&vcpus);
-	if (snapshot_save(&session, VMM_FD_SNAPSHOT, &error) < 0)
-		fail(&error);
-	control_answer_launch(&session, NULL);
-	_exit(EXIT_SUCCESS);
-}
-
 int main(void)
 {
 	struct vmm_settings settings;
@@ -202,6 +183,6 @@ int main(void)
 	    start_zone(&settings, &error) < 0)
 		fail(&error);
 	if (session.is_template)
-		become_template();
+		template_become(&session, VMM_FD_SNAPSHOT);
 	serve();
 }

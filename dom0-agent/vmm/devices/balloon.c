@@ -23,7 +23,7 @@ static int compare_starts(const void *left, const void *right)
 /* Neighbours are joined, because each discard interrupts every CPU of the host. */
 static ssize_t serve(struct virtio_device *device, struct chain *chain, struct error *error)
 {
-	const struct balloon *balloon = (struct balloon *)device;
+	struct balloon *balloon = (struct balloon *)device;
 	const struct iovec *end = chain->writable.parts + chain->writable.count;
 
 	(void)error;
@@ -38,6 +38,8 @@ static ssize_t serve(struct virtio_device *device, struct chain *chain, struct e
 		/* A report is a hint, and one that the driver refuses just frees nothing. */
 		(void)ioctl(balloon->zone_fd, ALCOVE_IOCTL_DISCARD, &range);
 	}
+	balloon->reports++;
+	balloon->has_caught_up = chain->writable.count < REPORT_QUEUE_SIZE;
 	return 0;
 }
 
@@ -54,6 +56,7 @@ void balloon_init(struct balloon *balloon, int zone_fd)
 		notify};
 
 	/* With no configuration, the wanted size reads as 0. */
-	*balloon = (struct balloon){{.kind = &kind, .features = 1 << VIRTIO_BALLOON_F_REPORTING},
-				    zone_fd};
+	*balloon = (struct balloon){
+		.device = {.kind = &kind, .features = 1 << VIRTIO_BALLOON_F_REPORTING},
+		.zone_fd = zone_fd};
 }

@@ -2,11 +2,15 @@
 #ifndef ALCOVE_VMM_BALLOON_H
 #define ALCOVE_VMM_BALLOON_H
 
+#include <stdatomic.h>
+
 #include "vmm/devices/virtio.h"
 
 struct balloon {
 	struct virtio_device device;
 	int zone_fd;
+	atomic_uint reports;
+	atomic_bool has_caught_up; /* the last report was not full, so Linux had no more to tell */
 };
 
 void balloon_init(struct balloon *balloon, int zone_fd);

@@ -1,0 +1,60 @@
+#include "vmm/template.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "lib/watch.h"
+#include "vmm/session/control.h"
+#include "vmm/snapshot.h"
+
+#define STEP_MS 100
+/* Linux reports a part of its free memory every two seconds, and in a small zone none at all. */
+#define SILENT_STEPS 25
+#define MAX_SETTLING_STEPS 100
+
+/* Returns whether init was ready when the step began. */
+static bool take_step(struct session *session)
+{
+	struct watch_batch nothing;
+
+	pthread_mutex_lock(&session->machine->lock);
+	session_tick(session);
+	bool is_ready = session->is_init_ready;
+
+	pthread_mutex_unlock(&session->machine->lock);
+	watch_wait(&nothing, STEP_MS);
+	return is_ready;
+}
+
+/*
+ * To report a block, Linux reads the description of each page in it. Left to the copies, the first
+ * report of all free memory would make each of them touch a 64th of its size.
+ */
+static void await_first_reports(struct session *session)
+{
+	const struct balloon *balloon = &session->machine->balloon;
+	bool is_done = false;
+
+	for (int step = 0, silent = 0; !is_done && step < MAX_SETTLING_STEPS; step++) {
+		unsigned int reports = balloon->reports;
+
+		is_done = balloon->has_caught_up || silent == SILENT_STEPS;
+		take_step(session);
+		silent = balloon->reports == reports ? silent + 1 : 0;
+	}
+}
+
+void template_become(struct session *session, int snapshot_fd)
+{
+	struct error error;
+
+	while (!take_step(session))
+		continue;
+	await_first_reports(session);
+	vcpus_park(session->vcpus);
+	pthread_mutex_lock(&session->machine->lock);
+	if (snapshot_save(session, snapshot_fd, &error) < 0)
+		session_fail(session, &error);
+	control_answer_launch(session, NULL);
+	_exit(EXIT_SUCCESS);
+}
