@@ -158,14 +158,26 @@ static int bind_to_place(const char *staged, struct entry entry, struct error *e
 	return 0;
 }
 
+/* Before anything is mounted, which could hide the image's folders. */
+static int seed_volumes(const struct spec *spec, struct error *error)
+{
+	size_t position = 0;
+
+	for (const char *value; (value = spec_next_of(spec, &position, ALCOVE_SPEC_VOLUME));) {
+		struct entry entry = parse_entry(value);
+		scoped_memory char *folder = memory_printf("%u", entry.number);
+		scoped_fd int volume = openat(stage_fd, folder, O_DIRECTORY | O_CLOEXEC);
+
+		if (!entry.is_read_only && seed_if_empty(volume, DATA, entry.path, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int attach_volume(struct entry entry, struct error *error)
 {
-	scoped_memory char *folder = memory_printf("%u", entry.number);
-	scoped_memory char *data = memory_printf("%s/" DATA, folder);
-	scoped_fd int volume = openat(stage_fd, folder, O_DIRECTORY | O_CLOEXEC);
+	scoped_memory char *data = memory_printf("%u/" DATA, entry.number);
 
-	if (!entry.is_read_only && seed_if_empty(volume, DATA, entry.path, error) < 0)
-		return -1;
 	return bind_to_place(data, entry, error);
 }
 
@@ -180,7 +192,7 @@ int volumes_attach(const struct spec *spec, struct error *error)
 {
 	enum alcove_spec_tag tag;
 	size_t position = 0;
-	int result = 0;
+	int result = seed_volumes(spec, error);
 
 	for (const char *value; !result && (value = spec_next(spec, &position, &tag));) {
 		if (tag == ALCOVE_SPEC_TMPFS)

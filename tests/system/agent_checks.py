@@ -8,15 +8,19 @@ import time
 READ_TIMEOUT = 120
 
 FOOTPRINT = """
+alcove host info --json | grep -E '"(zones|committed_bytes)"'
+alcove ps -aq
+ps -eo comm= | grep -E 'alcove-(vmm|share)|virtiofsd' || true
+find /sys/fs/cgroup/alcove -mindepth 1 -type d
+find /var/lib/alcove/zones /run/alcove
+"""
+# These include the templates, which each agent makes afresh.
+ONE_AGENTS_FOOTPRINT = """
+alcove host info --json | grep pool_free_bytes
 agent=$(cat /run/alcove-lab-agent.pid)
 # Its threads let go of their last descriptors just after they have answered.
 until grep -q '^Threads:\\s2$' /proc/$agent/status; do sleep 0.05; done
 ls /proc/$agent/fd | wc -l
-alcove host info --json | grep -E 'zones|pool_free_bytes|committed_bytes'
-alcove ps -aq
-ps -eo comm= | grep alcove-vmm || true
-find /sys/fs/cgroup/alcove -mindepth 1 -type d
-find /var/lib/alcove/zones /run/alcove
 """
 
 
@@ -39,11 +43,14 @@ def assert_refused(result, code, cause):
 
 
 @contextlib.contextmanager
-def leaving_nothing(lab):
+def leaving_nothing(lab, same_agent=True, size="512m"):
     """Pool memory, processes, descriptors, cgroups and files must end as they began."""
-    before = lab.sh(FOOTPRINT)
+    script = ONE_AGENTS_FOOTPRINT + FOOTPRINT if same_agent else FOOTPRINT
+    # The first zone of a size leaves a template.
+    before = lab.sh(f"alcove run --rm -m {size} busybox true; {script}")
     yield
-    assert lab.sh(FOOTPRINT) == before
+    after = lab.sh(script)
+    assert after == before, f"before:\n{before}\nafter:\n{after}"
 
 
 @contextlib.contextmanager

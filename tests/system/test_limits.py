@@ -61,13 +61,13 @@ def test_bad_settings_keep_the_agent_from_starting(lab):
 
 
 def test_a_dry_pool_stops_only_the_zone_that_asks(new_lab):
-    lab = new_lab("--memory", "1G", "--hypervisor-args", "dom0_mem=768M")
+    lab = new_lab("--memory", "1G", "--hypervisor-args", "dom0_mem=640M")
     pool_mib = ask(lab, "host", "info", "--json")["pool_bytes"] >> 20
-    with leaving_nothing(lab), zones.started(lab, "bystander", "-m", "128m") as bystander:
+    with leaving_nothing(lab, size="128m"), zones.started(lab, "bystander", "-m128m") as bystander:
         bystander.sh("dd if=/dev/zero of=/dev/shm/ballast bs=1M count=48")
         with zones.named(lab, "greedy") as greedy:
-            result = lab.run("alcove", "run", "--name", "greedy", "-m", f"{pool_mib}m", "busybox",
-                             "tail", "/dev/zero")
+            result = lab.run("alcove", "run", "--name", "greedy", "--cold", f"-m{pool_mib}m",
+                             "busybox", "tail", "/dev/zero")
             assert_refused(result, 137, "memory")
             assert greedy.ending() == (137, "host-memory")
         assert bystander.sh("wc -c </dev/shm/ballast") == str(48 << 20)

@@ -20,7 +20,7 @@ def outage(lab):
 
 
 def test_zones_run_on_and_end_without_an_agent(lab):
-    with leaving_nothing(lab), zones.started(lab, "frozen") as frozen, \
+    with leaving_nothing(lab, same_agent=False), zones.started(lab, "frozen") as frozen, \
             zones.named(lab, "counter") as counter, \
             running(lab, "alcove", "run", "-i", "--name", "counter", "busybox", *COUNTER) as client:
         lab.check("alcove", "pause", "frozen")
@@ -49,7 +49,7 @@ def test_zones_run_on_and_end_without_an_agent(lab):
 def test_an_agent_killed_in_mid_create_leaves_all_or_nothing(lab, call, count, is_launched):
     script = (f"exec strace -f -b execve -o /dev/null -e inject={call}:signal=KILL:when={count}"
               " -p $(cat /run/alcove-lab-agent.pid) 2>&1")
-    with leaving_nothing(lab), zones.named(lab, "torn") as zone:
+    with leaving_nothing(lab, same_agent=False), zones.named(lab, "torn") as zone:
         with running(lab, "sh", "-c", script) as tracer:
             read_until(tracer, b"attached")
             result = lab.run("alcove", "run", "-d", "--rm", "--name=torn", "busybox", *zones.IDLE)
@@ -62,7 +62,7 @@ def test_an_agent_killed_in_mid_create_leaves_all_or_nothing(lab, call, count, i
 
 
 def test_a_vmm_with_no_record_is_destroyed(lab):
-    with leaving_nothing(lab), zones.started(lab, "lost") as zone:
+    with leaving_nothing(lab, same_agent=False), zones.started(lab, "lost") as zone:
         zone_id = zone.inspect()["id"]
         with outage(lab):
             lab.check("rm", f"{ZONES}/{zone_id}/zone.json")

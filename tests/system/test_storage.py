@@ -151,6 +151,12 @@ def test_a_volume_starts_as_the_images_folder_and_outlives_its_zones(lab, volume
     assert_refused(lab.run("alcove", "volume", "rm", "settings"), 1, "no such volume")
 
 
+def test_a_volume_within_a_host_directory_still_starts_from_the_image(lab, shared, volumes):
+    result = lab.check("alcove", "run", "--rm", "-v", "tools:/usr/bin", "-v", f"{HOST}/work:/usr",
+                       "busybox", "ls", "/usr/bin")
+    assert result.text == "env"
+
+
 def test_synced_data_survives_a_forced_end(lab, volumes):
     lab.check("alcove", "volume", "create", "--size", "32m", "small")
     with zones.started(lab, "writer", "-v", "small:/data", "--tmpfs", "/data/scratch") as zone:
