@@ -13,6 +13,7 @@
 #define MAX_IMAGE_FILES 2000000
 #define MAX_FOLDER_DEPTH 2048
 #define MAX_LINKS_FOLLOWED 40
+#define MAX_LINK_BYTES_FOLLOWED (128 * MIB) /* in all: a short path can cost 40 long ones */
 #define MAX_WORKER_MEMORY_BYTES GIB
 
 /* Real images shrink some 3 to 10 times; gzip reaches 1000 on zeros. */

@@ -41,7 +41,6 @@ static const struct jail_rule rules[] = {
 	{.call = SYS_getegid},
 };
 
-/* Each of fds is above its place there, or is one of the standard three, which are all open. */
 static int spawn(pid_t *pid, const char *job, const int fds[WORKER_FD_COUNT])
 {
 	char *const arguments[] = {program_invocation_short_name, WORKER_OPTION, (char *)job, NULL};

@@ -7,6 +7,7 @@ import pytest
 
 from alcove_lab import images
 from alcove_lab.client import Lab
+from imaging.fixtures import store  # noqa: F401
 
 LOG_TAIL_LINES = 40
 running_labs = []

@@ -78,10 +78,10 @@ int disk_begin(struct disk *disk, int fd, struct error *error)
 
 	disk->file = (sqfs_file_t){.write_at = write_at, .get_size = get_size};
 	disk->fd = fd;
-	disk->fragments = sqfs_frag_table_create(0);
+	disk->fragment_table = sqfs_frag_table_create(0);
 	disk->ids = sqfs_id_table_create(0);
 	disk->xattrs = sqfs_xattr_writer_create(0);
-	if (!disk->fragments || !disk->ids || !disk->xattrs)
+	if (!disk->fragment_table || !disk->ids || !disk->xattrs)
 		abort();
 	sqfs_compressor_config_init(&config, SQFS_COMP_LZ4, DISK_BLOCK_BYTES, 0);
 	sqfs_super_init(&disk->super, DISK_BLOCK_BYTES, 0, SQFS_COMP_LZ4);
@@ -110,18 +110,37 @@ static int append_block(struct disk *disk, const uint8_t *data, size_t length,
 			  error);
 }
 
-int disk_end_data(struct disk *disk, struct error *error)
+static int end_fragment(struct disk *disk, struct error *error)
 {
-	uint64_t start = disk->size;
-	uint32_t stored_size;
+	size_t length = disk->fragment_bytes;
 
-	if (!disk->fragment_bytes)
+	if (!length)
 		return 0;
-	if (append_block(disk, disk->fragment, disk->fragment_bytes, &stored_size, error))
-		return -1;
+
+	struct fragment *last = &disk->fragments[disk->fragment_count - 1];
+
+	last->start = disk->size;
 	disk->fragment_bytes = 0;
-	return disk_check(disk, sqfs_frag_table_append(disk->fragments, start, stored_size, NULL),
-			  error);
+	return append_block(disk, disk->fragment, length, &last->stored_size, error);
+}
+
+static int add_to_fragment(struct disk *disk, struct file_data *data, struct error *error)
+{
+	if (disk->fragment_bytes + data->size > DISK_BLOCK_BYTES && end_fragment(disk, error))
+		return -1;
+	if (!disk->fragment_bytes) {
+		if (powerof2(disk->fragment_count))
+			disk->fragments =
+				memory_resize(disk->fragments, (2 * disk->fragment_count + 1) *
+								       sizeof(struct fragment));
+		disk->fragments[disk->fragment_count++] = (struct fragment){0};
+	}
+	data->fragment = disk->fragment_count - 1;
+	data->fragment_offset = (uint32_t)disk->fragment_bytes;
+	disk->fragments[data->fragment].file_count++;
+	memcpy(disk->fragment + disk->fragment_bytes, disk->block, data->size);
+	disk->fragment_bytes += data->size;
+	return 0;
 }
 
 struct file_data *disk_begin_file(struct disk *disk, uint64_t size, struct error *error)
@@ -196,32 +215,54 @@ int disk_end_file(struct disk *disk, struct error *error)
 		return 0;
 	if (data->block_count)
 		return end_block(disk, tail_bytes, error);
-	if (disk->fragment_bytes + tail_bytes > DISK_BLOCK_BYTES && disk_end_data(disk, error))
-		return -1;
-	data->fragment = (uint32_t)sqfs_frag_table_get_size(disk->fragments);
-	data->fragment_offset = (uint32_t)disk->fragment_bytes;
-	memcpy(disk->fragment + disk->fragment_bytes, disk->block, tail_bytes);
-	disk->fragment_bytes += tail_bytes;
-	return 0;
+	return add_to_fragment(disk, data, error);
 }
 
-void disk_discard(const struct disk *disk, struct file_data *data)
+/* A file system that cannot do this only wastes the space. */
+static void give_back(const struct disk *disk, uint64_t start, uint64_t length)
 {
-	off_t length = 0;
+	if (length)
+		fallocate(disk->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start,
+			  (off_t)length);
+}
+
+void disk_discard(struct disk *disk, struct file_data *data)
+{
+	uint64_t length = 0;
 
 	for (uint32_t i = 0; i < data->block_count; i++)
 		length += SQFS_ON_DISK_BLOCK_SIZE(data->block_sizes[i]);
-	if (length)
-		fallocate(disk->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)data->start,
-			  length);
+	give_back(disk, data->start, length);
+	if (data->fragment != NO_FRAGMENT)
+		disk->fragments[data->fragment].file_count--;
 	free(data);
+}
+
+int disk_end_data(struct disk *disk, struct error *error)
+{
+	int status = 0;
+
+	if (end_fragment(disk, error))
+		return -1;
+	for (uint32_t i = 0; i < disk->fragment_count && !status; i++) {
+		struct fragment *fragment = &disk->fragments[i];
+
+		if (fragment->file_count)
+			status = sqfs_frag_table_append(disk->fragment_table, fragment->start,
+							fragment->stored_size,
+							&fragment->table_index);
+		else
+			give_back(disk, fragment->start,
+				  SQFS_ON_DISK_BLOCK_SIZE(fragment->stored_size));
+	}
+	return disk_check(disk, status, error);
 }
 
 int disk_finish(struct disk *disk, struct error *error)
 {
 	sqfs_super_t *super = &disk->super;
 	sqfs_file_t *file = &disk->file;
-	int status = sqfs_frag_table_write(disk->fragments, file, super, disk->compressor);
+	int status = sqfs_frag_table_write(disk->fragment_table, file, super, disk->compressor);
 
 	if (!status)
 		status = sqfs_id_table_write(disk->ids, file, super, disk->compressor);

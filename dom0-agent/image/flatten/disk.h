@@ -27,6 +27,13 @@ struct file_data {
 	uint32_t block_sizes[]; /* as stored; 0 for a hole */
 };
 
+struct fragment {
+	uint64_t start;
+	uint32_t stored_size;
+	uint32_t file_count;  /* of those still in the tree */
+	uint32_t table_index; /* once disk_end_data has left out the unused ones */
+};
+
 struct disk {
 	sqfs_file_t file;
 	int fd;
@@ -35,14 +42,16 @@ struct disk {
 	uint64_t flushed_size;
 	sqfs_super_t super;
 	sqfs_compressor_t *compressor;
-	sqfs_frag_table_t *fragments;
+	sqfs_frag_table_t *fragment_table;
 	sqfs_id_table_t *ids;
 	sqfs_xattr_writer_t *xattrs;
 
 	uint64_t content_bytes; /* of all files so far */
 	struct file_data *current;
 	uint64_t position; /* in the current file */
-	size_t fragment_bytes;
+	struct fragment *fragments;
+	uint32_t fragment_count;
+	size_t fragment_bytes; /* in the last, which is not written yet; 0 if it is */
 	uint8_t block[DISK_BLOCK_BYTES];
 	uint8_t fragment[DISK_BLOCK_BYTES];
 	uint8_t compressed[DISK_BLOCK_BYTES];
@@ -58,7 +67,7 @@ int disk_write_file(struct disk *disk, uint64_t offset, const void *data, size_t
 int disk_end_file(struct disk *disk, struct error *error);
 
 /* Frees a file that a later layer removed, and gives its blocks back to the host. */
-void disk_discard(const struct disk *disk, struct file_data *data);
+void disk_discard(struct disk *disk, struct file_data *data);
 
 int disk_end_data(struct disk *disk, struct error *error);
 int disk_finish(struct disk *disk, struct error *error);

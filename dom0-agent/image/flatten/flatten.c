@@ -2,6 +2,7 @@
 #include "image/flatten/flatten.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 
 #include "image/worker.h"
 #include "lib/file.h"
@@ -16,10 +17,6 @@ static int pour_layer(const struct layer *layer, const struct extent *extent, in
 {
 	scoped_hasher struct hasher hasher = {0};
 
-	if (extent->size != layer->blob.size)
-		return error_set(error, EBADMSG, "it is damaged: it has %llu bytes, not %llu",
-				 (unsigned long long)extent->size,
-				 (unsigned long long)layer->blob.size);
 	hasher_start(&hasher);
 	if (extent_hash(extent, &hasher, pipe, error))
 		return -1;
@@ -32,6 +29,13 @@ static int pour_layer(const struct layer *layer, const struct extent *extent, in
 static int pour_layers(const struct image *image, const struct extent *extents, int pipe,
 		       struct error *error)
 {
+	/* All of them first, since the declared sizes set how far any layer may expand. */
+	for (size_t i = 0; i < image->layer_count; i++)
+		if (extents[i].size != image->layers[i].blob.size)
+			return error_set(error, EBADMSG,
+					 "layer %zu is damaged: it has %" PRIu64
+					 " bytes, not %" PRIu64,
+					 i + 1, extents[i].size, image->layers[i].blob.size);
 	for (size_t i = 0; i < image->layer_count; i++) {
 		if (pipe >= 0 && file_write_fd(pipe, &image->layers[i], sizeof(struct layer)))
 			break;

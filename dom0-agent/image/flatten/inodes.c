@@ -1,5 +1,6 @@
 #include "image/flatten/inodes.h"
 
+#include <errno.h>
 #include <sqfs/dir_writer.h>
 #include <sqfs/error.h>
 #include <sqfs/id_table.h>
@@ -40,7 +41,7 @@ static sqfs_inode_generic_t *new_inode(uint16_t type, const void *payload, size_
 	return inode;
 }
 
-static sqfs_inode_generic_t *make_file_inode(const struct node *node)
+static sqfs_inode_generic_t *make_file_inode(const struct disk *disk, const struct node *node)
 {
 	const struct file_data *data = node->data;
 	sqfs_inode_generic_t *inode = new_inode(SQFS_INODE_EXT_FILE, data->block_sizes,
@@ -54,7 +55,9 @@ static sqfs_inode_generic_t *make_file_inode(const struct node *node)
 		.file_size = data->size,
 		.sparse = hole_bytes,
 		.nlink = node->link_count,
-		.fragment_idx = data->fragment,
+		.fragment_idx = data->fragment == NO_FRAGMENT
+					? NO_FRAGMENT
+					: disk->fragments[data->fragment].table_index,
 		.fragment_offset = data->fragment_offset,
 		.xattr_idx = node->attributes.xattrs,
 	};
@@ -62,14 +65,14 @@ static sqfs_inode_generic_t *make_file_inode(const struct node *node)
 }
 
 /* Always the extended kind, which has room for a link count and attributes. */
-static sqfs_inode_generic_t *make_leaf_inode(const struct node *node)
+static sqfs_inode_generic_t *make_leaf_inode(const struct disk *disk, const struct node *node)
 {
 	uint32_t links = node->link_count, xattrs = node->attributes.xattrs;
 	uint16_t mode = node->attributes.mode;
 	sqfs_inode_generic_t *inode;
 
 	if (S_ISREG(mode))
-		return make_file_inode(node);
+		return make_file_inode(disk, node);
 	if (S_ISLNK(mode)) {
 		inode = new_inode(SQFS_INODE_EXT_SLINK, node->target, strlen(node->target));
 		inode->data.slink_ext =
@@ -84,9 +87,16 @@ static sqfs_inode_generic_t *make_leaf_inode(const struct node *node)
 	return inode;
 }
 
+/* libsquashfs gives out one index more than the superblock can count. */
+static int index_id(const struct writer *writer, uint32_t id, uint16_t *index)
+{
+	int status = sqfs_id_table_id_to_index(writer->disk->ids, id, index);
+
+	return !status && *index == UINT16_MAX ? SQFS_ERROR_OVERFLOW : status;
+}
+
 static int write_inode(const struct writer *writer, struct node *node, sqfs_inode_generic_t *inode)
 {
-	sqfs_id_table_t *ids = writer->disk->ids;
 	sqfs_u64 block;
 	sqfs_u32 offset;
 
@@ -97,10 +107,10 @@ static int write_inode(const struct writer *writer, struct node *node, sqfs_inod
 	node->inode_reference = block << 16 | offset;
 	node->is_written = true;
 
-	int status = sqfs_id_table_id_to_index(ids, node->attributes.uid, &inode->base.uid_idx);
+	int status = index_id(writer, node->attributes.uid, &inode->base.uid_idx);
 
 	if (!status)
-		status = sqfs_id_table_id_to_index(ids, node->attributes.gid, &inode->base.gid_idx);
+		status = index_id(writer, node->attributes.gid, &inode->base.gid_idx);
 	return status ? status : sqfs_meta_writer_write_inode(writer->inodes, inode);
 }
 
@@ -158,7 +168,7 @@ static int write_entry(const struct writer *writer, const struct dentry *entry)
 	if (S_ISDIR(entry->node->attributes.mode))
 		return write_folder(writer, entry);
 
-	scoped_memory sqfs_inode_generic_t *inode = make_leaf_inode(entry->node);
+	scoped_memory sqfs_inode_generic_t *inode = make_leaf_inode(writer->disk, entry->node);
 
 	return write_inode(writer, entry->node, inode);
 }
@@ -188,5 +198,8 @@ int inodes_write(struct disk *disk, struct tree *tree, struct error *error)
 	sqfs_destroy(writer.folders);
 	sqfs_destroy(writer.inodes);
 	sqfs_destroy(listings);
+	if (status == SQFS_ERROR_OVERFLOW)
+		return error_set(error, E2BIG, "its files have over %d user and group ids",
+				 UINT16_MAX);
 	return disk_check(disk, status, error);
 }

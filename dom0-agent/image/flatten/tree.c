@@ -144,6 +144,10 @@ static int follow_link(struct walk *walk, const char *target, struct error *erro
 {
 	if (++walk->links_followed > MAX_LINKS_FOLLOWED)
 		return error_set(error, ELOOP, "its path runs through a loop of symbolic links");
+	walk->tree->link_bytes_followed += strlen(target);
+	if (walk->tree->link_bytes_followed > MAX_LINK_BYTES_FOLLOWED)
+		return error_set(error, ELOOP,
+				 "the image's paths run through too many symbolic links");
 	if (*target == '/')
 		walk->at = &walk->tree->root;
 	return walk_along(walk, target, strlen(target), error);

@@ -48,6 +48,7 @@ struct tree {
 	struct dentry root;
 	uint16_t layer; /* being applied, from 1 */
 	uint32_t entries_made;
+	uint64_t link_bytes_followed;
 	void (*discard)(void *context, struct file_data *data); /* once a file has no name left */
 	void *context;
 };
