@@ -15,6 +15,8 @@ PROGRAM = "qemu-system-x86_64"
 # With two CPUs, Debian 12's own 7.2 crashes Linux when the kernel patches its code.
 MIN_VERSION = 10
 BACKPORTS = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"]
+RACY_FUNCTION = "cpu_clear_ignne"
+RETURN = b"\xc3"
 UEFI_FIRMWARE = "/usr/share/ovmf/OVMF.fd"
 MONITOR_PROMPT = b"(qemu) "
 
@@ -27,21 +29,47 @@ def kernel_arguments() -> list[str]:
     return ["earlyprintk=ttyS0"]
 
 
-def program() -> list[str]:
-    """The machine's own QEMU if that is new enough, or else one unpacked in the cache."""
-    if shutil.which(PROGRAM):
-        version = re.search(rb"version (\d+)", tools.run(PROGRAM, "--version"))
+def installation() -> Path:
+    """The root of the machine's own QEMU if that is new enough, or else of one in the cache."""
+    if (own := Path("/usr/bin") / PROGRAM).exists():
+        version = re.search(rb"version (\d+)", tools.run(own, "--version"))
         if version and int(version[1]) >= MIN_VERSION:
-            return [PROGRAM]
+            return Path("/")
 
     def unpack(path: Path) -> None:
         tools.announce(f"fetching QEMU from Debian's backports (kept in {cache.folder()})")
         debian.unpack_backports(BACKPORTS, path)
 
-    root = cache.cached("qemu", (MIN_VERSION, BACKPORTS), unpack)
-    return ["env", f"QEMU_MODULE_DIR={root}/usr/lib/x86_64-linux-gnu/qemu",
-            f"{root}/usr/bin/{PROGRAM}",
-            "-L", f"{root}/usr/share/qemu", "-L", f"{root}/usr/share/seabios"]
+    return cache.cached("qemu", (MIN_VERSION, BACKPORTS), unpack)
+
+
+def without_ignne_race(original: Path) -> Path:
+    """A folder with a copy of the program, or with none if it cannot be mended.
+
+    At each FXRSTOR or XRSTOR on any CPU, cpu_clear_ignne() rewrites, with no lock, the word in
+    which CPU 0 notes that it is in a guest. Only DOS needs that function, so the copy's is empty.
+    """
+    def mend(folder: Path) -> None:
+        folder.mkdir()
+        listing = tools.run("objdump", "-F", f"--disassemble={RACY_FUNCTION}", original).decode()
+        if found := re.search(rf"<{RACY_FUNCTION}\b.*> \(File Offset: (0x\w+)\):", listing):
+            with open(shutil.copy(original, folder), "r+b") as copy:
+                copy.seek(int(found[1], 16))
+                copy.write(RETURN)
+
+    status = original.stat()
+    return cache.cached("qemu-mended", (str(original), status.st_size, status.st_mtime), mend)
+
+
+def program(accel: str) -> list[str]:
+    root = installation()
+    path = root / "usr/bin" / PROGRAM
+    if accel == "tcg" and (mended := without_ignne_race(path) / PROGRAM).exists():
+        path = mended
+    elif accel == "tcg":
+        accel = "tcg,thread=single"
+    return ["env", f"QEMU_MODULE_DIR={root}/usr/lib/x86_64-linux-gnu/qemu", str(path),
+            "-L", f"{root}/usr/share/qemu", "-L", f"{root}/usr/share/seabios", "-accel", accel]
 
 
 def prepare(machine: Machine, state: State, port: int) -> list[str]:
@@ -49,8 +77,8 @@ def prepare(machine: Machine, state: State, port: int) -> list[str]:
     model = machine.cpu_model or ("host" if machine.accel == "kvm" else "max,la57=off")
     restrict = "off" if machine.online else "on"
     command = [
-        *program(), "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-        "-accel", machine.accel, "-M", "q35", "-cpu", model,
+        *program(machine.accel), "-nodefaults", "-no-user-config", "-display", "none",
+        "-no-reboot", "-M", "q35", "-cpu", model,
         "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
         "-serial", f"file:{state.serial_log.name}",
         "-monitor", f"unix:{state.monitor.name},server=on,wait=off",
