@@ -1,6 +1,5 @@
 #include "fake_zone.h"
 
-#include <alcove/driver.h>
 #include <errno.h>
 #include <linux/virtio_mmio.h>
 #include <sys/mman.h>
@@ -27,6 +26,10 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 	if (request == ALCOVE_IOCTL_VCPU_INTERRUPT) {
 		zone.interrupts++;
 		zone.last_interrupt = *(struct alcove_vcpu_interrupt *)argument;
+	}
+	if (request == ALCOVE_IOCTL_DISCARD) {
+		zone.discards++;
+		zone.last_discard = *(struct alcove_memory_range *)argument;
 	}
 	zone.recalls += request == ALCOVE_IOCTL_VCPU_RECALL;
 	errno = ENOMEM;

@@ -2,6 +2,7 @@
 #ifndef ALCOVE_TESTS_FAKE_ZONE_H
 #define ALCOVE_TESTS_FAKE_ZONE_H
 
+#include <alcove/driver.h>
 #include <linux/virtio_ring.h>
 
 #include "checks.h"
@@ -18,6 +19,8 @@ struct fake_zone {
 	unsigned int interrupts;
 	struct alcove_vcpu_interrupt last_interrupt;
 	unsigned int recalls;
+	unsigned int discards;
+	struct alcove_memory_range last_discard;
 	bool is_pool_dry;
 };
 

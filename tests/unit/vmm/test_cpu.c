@@ -139,6 +139,27 @@ TEST(an_address_with_no_device_ends_the_zone)
 	assert_contains(zone.error.message, "0xc0000000, where it has no device");
 }
 
+TEST(only_moves_in_kernel_text_are_remembered)
+{
+	struct alcove_exit kernel = {.is_64bit = 1, .cr3 = 0x10000, .rip = 0xffffffff80020000};
+	struct alcove_exit user = {.is_64bit = 1, .cr3 = 0x10000, .rip = 0x7f80020000};
+	struct fetch *fetch = &zone.machine.fetch;
+	struct decoded_move move;
+
+	*entry(0x10000, 511) = *entry(0x10000, 0) = 0x11001;
+	*entry(0x11000, 510) = 0x81;
+	for (size_t i = 0; i <= FETCH_KNOWN_MOVES; i++, kernel.rip += 2) {
+		memcpy(fake_at(0x20000 + 2 * i), "\x8b\x0f", 2);
+		assert_true(fetch_move(fetch, &zone.machine.memory, &user, &move));
+		assert_true(fetch_move(fetch, &zone.machine.memory, &kernel, &move));
+	}
+	*entry(0x11000, 510) = 0;
+	kernel.rip = 0xffffffff80020002;
+	assert_false(fetch_move(fetch, &zone.machine.memory, &user, &move));
+	assert_true(fetch_move(fetch, &zone.machine.memory, &kernel, &move));
+	assert_int_equal(move.gpr, ALCOVE_RCX);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -148,6 +169,7 @@ int main(void)
 		FAKE_TEST(other_instructions_are_refused),
 		FAKE_TEST(an_exit_is_finished_or_faulted),
 		FAKE_TEST(an_address_with_no_device_ends_the_zone),
+		FAKE_TEST(only_moves_in_kernel_text_are_remembered),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 /* The session, between a scripted init on one side and the agent's own library on the other. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/virtio_mmio.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -12,6 +13,7 @@
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
 #include "vmm/session/orders.h"
+#include "vmm/snapshot.h"
 
 #define MAIN ALCOVE_MAIN_PROCESS
 #define STDOUT_PORT ALCOVE_INIT_STREAM_PORT(MAIN, 1)
@@ -408,6 +410,32 @@ TEST(the_agent_believes_no_malformed_reply)
 	assert_false(vmm_exit_validate(&(struct vmm_exit){.version = 1, .reason = 1, .code = 256}));
 }
 
+TEST(a_template_hears_nothing_and_its_copy_is_woken_first)
+{
+	struct machine *machine = &zone.machine;
+	int file = fake_file(NULL, 0);
+
+	session.is_template = true;
+	connect_port(ALCOVE_INIT_CONTROL_PORT);
+	report(ALCOVE_REPORT_READY, 0, &(uint32_t){ALCOVE_INIT_VERSION}, 4);
+	assert_null(fake_vsock_receive());
+	fake_write(fake_register(SLOT_VSOCK, VIRTIO_MMIO_INTERRUPT_ACK), 1);
+	assert_int_equal(snapshot_restore(&session, file, &zone.error), -1);
+	assert_int_equal(snapshot_save(&session, file, &zone.error), 0);
+
+	/* As a new VMM has them. */
+	machine->vsock.device.state = (struct virtio_state){0};
+	machine->ioapic.state = (struct ioapic_state){0};
+	session.channel.flow = (struct vsock_flow){0};
+	session.channel.phase = VSOCK_AWAITED;
+	session.is_template = session.is_init_ready = false;
+	zone.last_interrupt.vector = 0;
+	assert_int_equal(snapshot_restore(&session, file, &zone.error), 0);
+	assert_int_equal(zone.last_interrupt.vector, FAKE_VECTOR(SLOT_VSOCK));
+	assert_order(assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_WAKE, 0),
+		     ALCOVE_ORDER_CREATE, MAIN);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -428,6 +456,7 @@ int main(void)
 		SESSION_TEST(a_log_that_cannot_be_written_is_a_full_disk),
 		SESSION_TEST(a_dry_pool_is_the_hosts_doing),
 		SESSION_TEST(the_agent_believes_no_malformed_reply),
+		SESSION_TEST(a_template_hears_nothing_and_its_copy_is_woken_first),
 	};
 
 	return watch_setup() < 0 || cmocka_run_group_tests(tests, NULL, NULL);

@@ -146,6 +146,22 @@ TEST(a_malformed_chain_ends_the_zone)
 	assert_contains(zone.error.message, "more buffers than it holds");
 }
 
+TEST(reported_pages_are_discarded_with_their_neighbours)
+{
+	struct vring_desc blocks[] = {{10 << 20, 2 << 20, VRING_DESC_F_WRITE, 0},
+				      {2 << 20, 2 << 20, VRING_DESC_F_WRITE, 0},
+				      {6 << 20, 4 << 20, VRING_DESC_F_WRITE, 0}};
+
+	fake_queue_open(&queue, SLOT_BALLOON, 2);
+	fake_queue_offer(&queue, blocks, 3);
+	assert_int_equal(fake_queue_notify(&queue), 0);
+	assert_non_null(fake_queue_take(&queue));
+	assert_int_equal(zone.discards, 2);
+	assert_int_equal(zone.last_discard.address, 6 << 20);
+	assert_int_equal(zone.last_discard.bytes, 6 << 20);
+	assert_true(zone.machine.balloon.has_caught_up);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -157,6 +173,7 @@ int main(void)
 		FAKE_TEST(a_live_queue_cannot_be_moved_and_its_indexes_wrap),
 		FAKE_TEST(interrupts_come_only_when_wanted_and_acknowledged),
 		FAKE_TEST(a_malformed_chain_ends_the_zone),
+		FAKE_TEST(reported_pages_are_discarded_with_their_neighbours),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
