@@ -173,7 +173,7 @@ REFUSALS = {
     "noise": (lambda: b"no archive" * 100, "not a tar archive"),
     "a root file system": (lambda: LAYERS[0], "docker save"),
     "cut in a member": (lambda: archive(LAYERS)[:3000], "truncated"),
-    "cut between members": (lambda: archive(LAYERS)[:512 + len(LAYERS[0])], "the whole output"),
+    "cut between members": (lambda: pack({"blob": bytes(512)})[:1024], "the whole output"),
     "cut while compressed": (lambda: gzip.compress(archive(LAYERS))[:-200], "truncated"),
     "a flipped byte": (lambda: with_changed_layer(lambda data: flipped(data, 600)), "digest is"),
     "a flipped header": (lambda: with_changed_layer(lambda data: flipped(data, 1)), "digest is"),
