@@ -37,24 +37,24 @@ static int run_to_end(const struct vmm_launch *launch, struct error *error)
 	return result;
 }
 
-static int freeze_and_teach(struct vmm_launch *launch, struct error *error)
+static int freeze_and_teach(struct vmm_launch launch, struct error *error)
 {
 	scoped_spec struct spec spec = {0};
 
-	launch->spec = &spec;
-	launch->origin = VMM_BOOT_TEMPLATE;
-	if (run_to_end(launch, error) < 0)
+	launch.spec = &spec;
+	launch.origin = VMM_BOOT_TEMPLATE;
+	if (run_to_end(&launch, error) < 0)
 		return -1;
-	if (ioctl(host.device_fd, ALCOVE_IOCTL_ZONE_FREEZE, launch->template->zone_fd) < 0)
+	if (ioctl(host.device_fd, ALCOVE_IOCTL_ZONE_FREEZE, launch.template->zone_fd) < 0)
 		return error_from_errno(error, "cannot freeze the zone");
 	/* Every copy's VMM gets this file, and none may change it for the next. */
-	if (fcntl(launch->template->state_fd, F_ADD_SEALS,
+	if (fcntl(launch.template->state_fd, F_ADD_SEALS,
 		  F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) < 0)
 		return error_from_errno(error, "cannot seal the devices' state");
 	spec_add(&spec, ALCOVE_SPEC_ARG, "sh");
 	spec_add(&spec, ALCOVE_SPEC_DISPOSABLE, "");
-	launch->origin = VMM_COPY_TO_TEACH;
-	return run_to_end(launch, error);
+	launch.origin = VMM_COPY_TO_TEACH;
+	return run_to_end(&launch, error);
 }
 
 static int make_in_slot(struct zone_size size, int slot, struct vmm_template *template,
@@ -88,7 +88,7 @@ static int make_in_slot(struct zone_size size, int slot, struct vmm_template *te
 		.template = template,
 	};
 
-	return cgroup < 0 ? -1 : freeze_and_teach(&launch, error);
+	return cgroup < 0 ? -1 : freeze_and_teach(launch, error);
 }
 
 int template_make(struct zone_size size, struct vmm_template *template, struct error *error)
