@@ -60,7 +60,11 @@ int cgroup_create(const char *id, struct zone_size size, struct error *error)
 	    write_number(id, "memory.max", memory_bytes, error) ||
 	    write_number(id, "pids.max", size.vcpus + VMM_EXTRA_THREADS, error))
 		return -1;
+	return cgroup_open(id, error);
+}
 
+int cgroup_open(const char *id, struct error *error)
+{
 	int fd = openat(root_fd, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	return fd < 0 ? error_from_errno(error, "cannot open the zone's cgroup") : fd;

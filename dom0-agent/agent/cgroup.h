@@ -11,6 +11,7 @@ int cgroup_prepare_host(struct error *error);
 /* Returns the new cgroup's folder. It starts with whole CPUs, so that a fraction slows no boot. */
 int cgroup_create(const char *id, struct zone_size size, struct error *error);
 
+int cgroup_open(const char *id, struct error *error);
 int cgroup_limit_cpus(const char *id, double cpus, struct error *error);
 
 /* Returns 0 if the cgroup is gone. */

@@ -6,8 +6,10 @@
 #include <limits.h>
 #include <string.h>
 
+#include "agent/egress.h"
 #include "agent/mounts.h"
 #include "agent/names.h"
+#include "agent/ports.h"
 #include "lib/blank_disk.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -117,14 +119,6 @@ static int check_host(const char *entry, struct error *error)
 	return line ? 0 : -1;
 }
 
-static int check_network(const char *mode, struct error *error)
-{
-	if (strcmp(mode, "none") != 0)
-		return error_set(error, ENOTSUP,
-				 "zones have no network yet; the only mode is 'none'");
-	return 0;
-}
-
 static int check_isolation(const char *level, struct error *error)
 {
 	if (strcmp(level, "shared") != 0)
@@ -136,6 +130,7 @@ static int check_isolation(const char *level, struct error *error)
 
 static const char *const restart_policies[] = {"no", "always", "unless-stopped", "on-failure",
 					       NULL};
+static const char *const network_modes[] = {"gateway", "none", NULL};
 static const char *const pull_policies[] = {"missing", "always", "never", NULL};
 
 static const struct field ulimit_fields[] = {
@@ -178,7 +173,10 @@ static const struct field fields[] = {
 	{"timeout_ms", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
 	{"kernel", FIELD_STRING, .check = check_absolute},
 	{"cold", .type = FIELD_BOOL},
-	{"network", FIELD_STRING, .check = check_network},
+	{"network", FIELD_STRING, .choices = network_modes},
+	{"allow", FIELD_STRING, FIELD_LIST, .check = egress_check_rule},
+	{"policy", FIELD_OBJECT, .members = egress_policy_fields},
+	{"publish", FIELD_STRING, FIELD_LIST, .check = ports_check},
 	{"isolation", FIELD_STRING, .check = check_isolation},
 
 	{"auto_remove", .type = FIELD_BOOL},
@@ -237,7 +235,8 @@ static int check_restart(const cJSON *config, struct error *error)
 int config_check(const cJSON *config, struct error *error)
 {
 	if (schema_check(config, fields, error) || check_ulimits(config, error) ||
-	    check_sizes(config, error) || mounts_check(config, error))
+	    check_sizes(config, error) || egress_check_config(config, error) ||
+	    mounts_check(config, error))
 		return -1;
 	return check_restart(config, error);
 }

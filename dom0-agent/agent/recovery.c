@@ -8,6 +8,7 @@
 #include "agent/admission.h"
 #include "agent/cgroup.h"
 #include "agent/label.h"
+#include "agent/network.h"
 #include "agent/registry.h"
 #include "agent/run.h"
 #include "agent/store.h"
@@ -60,6 +61,8 @@ static void adopt(struct zone *zone, int folder, const struct labelled_zone *see
 	if (run_adopt(zone, pidfd, seen->slot, &error) ||
 	    cgroup_limit_cpus(zone->id, config_size(zone->config).cpus, &error))
 		warnx("zone %s: %s", zone->name, error.message);
+	if (zone->run.is_active)
+		network_adopt(zone);
 }
 
 /* A launch comes before the status that tells of it, and makes the exit record's file. */

@@ -21,9 +21,9 @@ static const struct field envelope[] = {
 	{0},
 };
 
-static const struct method *const method_tables[] = {create_methods,  lifecycle_methods,
-						     process_methods, query_methods,
-						     image_methods,   volume_methods};
+static const struct method *const method_tables[] = {
+	create_methods, lifecycle_methods, process_methods, query_methods,
+	image_methods,	network_methods,   volume_methods};
 
 void request_give_fd(struct request *request, int fd)
 {

@@ -11,6 +11,7 @@
 
 #include "agent/cgroup.h"
 #include "agent/events.h"
+#include "agent/network.h"
 #include "agent/reaper.h"
 #include "agent/registry.h"
 #include "agent/store.h"
@@ -123,6 +124,7 @@ static void *finish(void *argument)
 {
 	scoped_zone struct zone *zone = argument;
 
+	network_await_drain(zone);
 	pthread_mutex_lock(&zone->lock);
 	reap(zone);
 	if (!zone->run.is_errand)
@@ -153,7 +155,12 @@ int run_await_errands(struct zone *zone, int client_fd, struct error *error)
 
 int run_begin(struct zone *zone, const struct launch *launch, struct error *error)
 {
+	scoped_ports struct ports ports = {0};
 	struct vmm_process process;
+
+	if (!launch->is_errand && ports_open(zone->config, &ports, error))
+		return -1;
+
 	int slot = launch_vmm(zone, launch, &process, error);
 	scoped_fd int answer = slot < 0 ? -1 : process.answer;
 
@@ -161,6 +168,7 @@ int run_begin(struct zone *zone, const struct launch *launch, struct error *erro
 		return -1;
 	zone->run.is_errand = launch->is_errand;
 	if (!launch->is_errand) {
+		network_begin(zone, &ports);
 		status_begin_run(&zone->status, host.boot_id, timestamp_now());
 		zone->status.vmm_pid = process.pid;
 		run_commit_status(zone);

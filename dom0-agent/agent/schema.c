@@ -72,9 +72,13 @@ static int check_member(const cJSON *member, const struct field *field, struct e
 		return error_set(error, EINVAL, "must be an array");
 	if (field->shape == FIELD_MAP && !cJSON_IsObject(member))
 		return error_set(error, EINVAL, "must be an object");
-	for (const cJSON *item = member->child; item; item = item->next) {
+	int position = 1;
+
+	for (const cJSON *item = member->child; item; item = item->next, position++) {
 		if (check_value(item, field, error))
-			return -1;
+			return field->shape == FIELD_LIST && member->child->next
+				       ? error_wrap(error, "item %d", position)
+				       : -1;
 		if (field->shape == FIELD_MAP && field->check && field->check(item->string, error))
 			return -1;
 	}

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "agent/schema.h"
+#include "agent/site.h"
 #include "lib/blank_disk.h"
 #include "lib/registry_name.h"
 #include "lib/units.h"
@@ -47,7 +48,9 @@ static const struct field fields[] = {
 	{"memory_reserve", .type = FIELD_STRING},
 	{"default_disk", .type = FIELD_STRING},
 	{"log_size", .type = FIELD_STRING},
-	{"first_uid", FIELD_INTEGER, .min = 65536, .max = INT32_MAX - ALCOVE_MAX_ZONES},
+	{"first_uid", FIELD_INTEGER, .min = 65536, .max = INT32_MAX - 3 * ALCOVE_MAX_ZONES},
+	{"internal_ranges", FIELD_STRING, .shape = FIELD_LIST},
+	{"proxy", .type = FIELD_STRING},
 	{"registries", FIELD_OBJECT, FIELD_MAP, .check = check_registry_key,
 	 .members = registry_fields},
 	{0},
@@ -77,7 +80,8 @@ int settings_load(const char *path, struct settings *settings, struct error *err
 	    read_size(file, "memory_reserve", 0, &settings->memory_reserve_bytes, error) ||
 	    read_size(file, "default_disk", BLANK_DISK_MIN_BYTES, &settings->default_disk_bytes,
 		      error) ||
-	    read_size(file, "log_size", 256 * KIB, &settings->log_bytes, error))
+	    read_size(file, "log_size", 256 * KIB, &settings->log_bytes, error) ||
+	    site_read(file, &settings->site, error))
 		return error_wrap(error, "%s", path);
 	settings->memory_overcommit =
 		json_number(file, "memory_overcommit", defaults.memory_overcommit);
@@ -94,5 +98,8 @@ cJSON *settings_describe(const struct settings *settings)
 	json_set_integer(object, "default_disk_bytes", (int64_t)settings->default_disk_bytes);
 	json_set_integer(object, "log_size_bytes", (int64_t)settings->log_bytes);
 	json_set_integer(object, "first_uid", settings->first_uid);
+	for (uint32_t i = 0; i < settings->site.internal_count; i++)
+		json_append_string(json_ensure_array(object, "internal_ranges"),
+				   prefix_format(&settings->site.internal[i]).text);
 	return object;
 }

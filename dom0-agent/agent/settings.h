@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "lib/gateway.h"
 #include "lib/json.h"
 
 #define SETTINGS_PATH "/etc/alcove/config.json"
@@ -14,6 +15,7 @@ struct settings {
 	uint64_t default_disk_bytes;
 	uint64_t log_bytes;
 	uid_t first_uid;
+	struct gateway_site site;
 };
 
 /* A missing file fails with ENOENT, and still leaves the defaults in settings. */

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "agent/config.h"
+#include "agent/egress.h"
 #include "agent/mounts.h"
 #include "agent/names.h"
 #include "lib/scope.h"
@@ -141,6 +142,7 @@ void workload_main_spec(const cJSON *config, const cJSON *image, struct alcove_w
 	add_limits(spec, config);
 	mounts_add_to_spec(config, true, spec);
 	add_flag(spec, ALCOVE_SPEC_READ_ONLY, json_is_true(config, "read_only"));
+	add_flag(spec, ALCOVE_SPEC_NO_NETWORK, !egress_has_gateway(config));
 	add_flag(spec, ALCOVE_SPEC_INIT, json_is_true(config, "init"));
 	add_flag(spec, ALCOVE_SPEC_PRIVILEGED, json_is_true(config, "privileged"));
 }

@@ -5,8 +5,6 @@
 #include "cli/detach_keys.h"
 #include "cli/values.h"
 
-#define NO_NETWORK "zones have no network yet"
-
 /* clang-format off */
 #define DETACH_KEYS_OPTION \
 	{"detach-keys", 0, "KEYS", "detach_keys", value_string, \
@@ -60,14 +58,16 @@
 	{"kernel", 0, "FILE", "kernel", value_path, "Boot this ELF vmlinux", false}, \
 	{"cold", 0, NULL, "cold", NULL, "Boot the kernel; do not copy a template", false}, \
 	{"isolation", 0, "LEVEL", "isolation", value_string, "Only 'shared' so far", false}, \
-	{"network", 0, "MODE", "network", value_string, "Only 'none' so far", false}, \
+	{"network", 0, "MODE", "network", value_string, "gateway (default) or none", false}, \
+	{"allow", 0, "RULE", "allow", value_list, \
+	 "Let it reach HOST, *.DOMAIN, CIDR or public", false}, \
+	{"policy", 0, "FILE", "policy", value_json_file, "Read rules and limits from JSON", false}, \
+	{"publish", 'p', "[IP:]PORT:PORT", "publish", value_list, \
+	 "Publish a port, on loopback by default", false}, \
 	{"net", 0, "MODE", "network", value_string, NULL, false}
 
 #define MISSING_OPTIONS \
 	{.name = "mount", .help = "write it as -v SOURCE:PATH[:ro]"}, \
-	{.name = "publish", .letter = 'p', .help = NO_NETWORK}, \
-	{.name = "allow", .help = NO_NETWORK}, \
-	{.name = "policy", .help = NO_NETWORK}, \
 	{.name = "secret", .help = "zones cannot have secrets yet"}
 
 const struct cli_option run_options[] = {

@@ -9,12 +9,14 @@
 #include <sys/socket.h>
 
 #include "cli/client.h"
+#include "cli/denials.h"
 #include "cli/detach_keys.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
 #include "lib/array.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
+#include "lib/timestamp.h"
 #include "lib/vmm.h"
 
 /* As in Docker. A process with PID 1 ignores every signal that it has no handler for. */
@@ -29,6 +31,7 @@ static struct {
 	int stream_fd;
 	cJSON *target; /* the params that name the process */
 	int64_t run;   /* 0 for an exec */
+	int64_t joined_ms;
 	bool has_terminal;
 	bool forwards_signals;
 	sigset_t signals;
@@ -257,6 +260,8 @@ static int conclude(const struct vmm_exit *exit, struct error *error)
 		await_record();
 	if (exit->text[0])
 		(void)fprintf(stderr, "alcove: %s\n", exit->text);
+	if (exit->code && session.run)
+		denials_mention(json_string(session.target, "zone", ""), session.joined_ms);
 	if (session.input_errno)
 		return error_set(error, EIO, "the workload's input was cut short: %s",
 				 strerror(session.input_errno));
@@ -270,6 +275,7 @@ static int join(const struct session_request *request, struct error *error)
 	if (detach_keys_parse(json_string(request->options, "detach_keys", DETACH_KEYS_DEFAULT),
 			      &session.keys, error))
 		return error_wrap(error, "--detach-keys");
+	session.joined_ms = timestamp_now();
 	if (request_stream(request, &call, error))
 		return -1;
 	session.forwards_signals = !cJSON_IsFalse(json_get(request->options, "sig_proxy"));

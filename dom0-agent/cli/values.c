@@ -95,6 +95,18 @@ int value_path(cJSON *object, const char *key, const char *value, struct error *
 	return 0;
 }
 
+int value_json_file(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	if (json_get(object, key))
+		return error_set(error, EINVAL, "only one file can be given");
+
+	cJSON *contents = json_read_file(AT_FDCWD, value, MIB, error);
+
+	if (contents)
+		json_set(object, key, contents);
+	return contents ? 0 : -1;
+}
+
 int value_entrypoint(cJSON *object, const char *key, const char *value, struct error *error)
 {
 	(void)error;

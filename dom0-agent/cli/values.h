@@ -12,6 +12,7 @@ option_parser value_size;	/* to bytes */
 option_parser value_duration;	/* to milliseconds */
 option_parser value_pair;	/* repeatable: KEY[=VALUE] into an object */
 option_parser value_path;	/* of a file that exists; made absolute */
+option_parser value_json_file;	/* to the value that it holds; only once */
 option_parser value_entrypoint; /* to an array, which is empty for "" */
 option_parser value_ulimit;	/* repeatable: NAME=SOFT[:HARD] into an object of objects */
 option_parser value_restart;	/* POLICY[:COUNT]; the count goes under "max_restarts" */

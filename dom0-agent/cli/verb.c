@@ -10,7 +10,7 @@
 
 const struct verb *const verb_tables[] = {run_verbs,	lifecycle_verbs, list_verbs,  logs_verbs,
 					  copy_verbs,	monitor_verbs,	 image_verbs, login_verbs,
-					  volume_verbs, host_verbs,	 NULL};
+					  volume_verbs, network_verbs,	 host_verbs,  NULL};
 
 /* Docker's other names for the same things. */
 static const struct {
@@ -24,9 +24,6 @@ static const struct {
 static const struct {
 	const char *name, *reason;
 } missing_verbs[] = {
-	{"allow", "zones have no network yet"},
-	{"revoke", "zones have no network yet"},
-	{"denials", "zones have no network yet"},
 	{"secret", "zones cannot have secrets yet"},
 	{"identity", "zones have no identities yet"},
 	{"audit", "there is no audit log yet; 'alcove events' shows what happens to zones"},

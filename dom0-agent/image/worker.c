@@ -102,7 +102,9 @@ void worker_kill(struct worker *worker)
 
 static int confine(struct error *error)
 {
-	struct jail jail = {FIRST_UID + (uid_t)getpid(), rules, ARRAY_LENGTH(rules)};
+	struct jail jail = {.uid = FIRST_UID + (uid_t)getpid(),
+			    .rules = rules,
+			    .rule_count = ARRAY_LENGTH(rules)};
 	struct rlimit memory = {MAX_WORKER_MEMORY_BYTES, MAX_WORKER_MEMORY_BYTES};
 
 	if (setrlimit(RLIMIT_DATA, &memory) && errno != EPERM)

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "init/cgroup.h"
+#include "init/network.h"
 #include "init/storage.h"
 #include "init/volumes.h"
 #include "lib/scope.h"
@@ -23,6 +24,8 @@ int container_create(struct container *container, struct spec spec, struct error
 {
 	container->spec = spec;
 	if (storage_mount(error) < 0 || volumes_mount(&spec, error) < 0)
+		return -1;
+	if (spec_find(&spec, ALCOVE_SPEC_NO_NETWORK) && network_disconnect(error) < 0)
 		return -1;
 	return cgroup_configure(container->cgroup, &spec, error);
 }

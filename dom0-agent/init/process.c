@@ -87,7 +87,7 @@ static int check_tags(const struct spec *spec, bool is_container, struct error *
 
 	for (size_t position = 0; spec_next(spec, &position, &tag);)
 		if (!(tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_COPY_IN) &&
-		    !(is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag <= ALCOVE_SPEC_SHARE))
+		    !(is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag <= ALCOVE_SPEC_NO_NETWORK))
 			return error_set(
 				error, EINVAL,
 				"the zone's init cannot honour setting %d; restart the zone", tag);

@@ -1,5 +1,6 @@
 #include "init/rootfs.h"
 
+#include <alcove/network.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -140,7 +141,8 @@ static int set_names(const struct spec *spec, struct error *error)
 	if (sethostname(name, strlen(name)) < 0)
 		return error_from_errno(error, "cannot set the host name %s", name);
 	if (mounts_make_folder("/etc", error) < 0 || write_file("/etc/hostname", line, error) < 0 ||
-	    write_file("/etc/hosts", all_hosts, error) < 0)
+	    write_file("/etc/hosts", all_hosts, error) < 0 ||
+	    write_file("/etc/resolv.conf", "nameserver " ALCOVE_NET_GATEWAY_TEXT "\n", error) < 0)
 		/* A zone that has filled its disk must still start, so that it can be cleaned up.
 		 */
 		return error->code == ENOSPC ? 0 : -1;

@@ -2,15 +2,14 @@
 
 #include <fcntl.h>
 #include <linux/random.h>
-#include <net/if.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "init/device_filter.h"
 #include "init/mounts.h"
+#include "init/network.h"
 #include "lib/array.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -46,16 +45,6 @@ int system_set_sysctl(const char *setting, struct error *error)
 	return 0;
 }
 
-static int raise_loopback(struct error *error)
-{
-	struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-	scoped_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
-		return error_from_errno(error, "cannot bring up the loopback interface");
-	return 0;
-}
-
 /* Workloads inherit these. */
 static int raise_limits(struct error *error)
 {
@@ -76,7 +65,7 @@ int system_prepare(struct error *error)
 	for (size_t i = 0; i < ARRAY_LENGTH(default_sysctls); i++)
 		if (system_set_sysctl(default_sysctls[i], error) < 0)
 			return -1;
-	if (raise_loopback(error) < 0 || raise_limits(error) < 0)
+	if (network_prepare(error) < 0 || raise_limits(error) < 0)
 		return -1;
 	return device_filter_load(error);
 }

@@ -2,6 +2,7 @@
 #ifndef ALCOVE_LIB_JAIL_H
 #define ALCOVE_LIB_JAIL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -21,6 +22,8 @@ struct jail {
 	uid_t uid; /* also the gid; not 0 */
 	const struct jail_rule *rules;
 	size_t rule_count;
+	bool keeps_network;	  /* stays in the network namespace that it is in */
+	const char *visible_file; /* one file in /etc that it can still read, or NULL */
 };
 
 /*

@@ -131,7 +131,8 @@ enum vmm_verb {
 	VMM_UNPAUSE = 6, /* and corrects the zone's clock */
 	VMM_ATTACH = 7,	 /* flags and a stream: joins the main process; up to 32 clients */
 	VMM_EXEC = 8, /* flags, a stream and a spec; answered at once, with the process's number */
-	VMM_DESTROY = 9, /* ends the run now, without the zone's help */
+	VMM_DESTROY = 9,  /* ends the run now, without the zone's help */
+	VMM_NETWORK = 10, /* in place of a stream, the zone's link to its gateway */
 };
 
 struct vmm_request {

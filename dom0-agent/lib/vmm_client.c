@@ -9,6 +9,7 @@
 #include "lib/array.h"
 #include "lib/fd_passing.h"
 #include "lib/scope.h"
+#include "lib/spawn.h"
 #include "lib/vmm.h"
 #include "lib/vmm_start.h"
 
@@ -55,15 +56,6 @@ bool vmm_read_exit(int folder_fd, struct vmm_exit *exit)
 	return fd >= 0 && read(fd, exit, sizeof(*exit)) == sizeof(*exit) && vmm_exit_validate(exit);
 }
 
-struct sockaddr_un vmm_socket_address(int folder_fd)
-{
-	struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-	(void)snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", folder_fd,
-		       VMM_SOCKET_NAME);
-	return address;
-}
-
 static int fail_to_reach(struct error *error)
 {
 	if (errno == ENOENT || errno == ECONNREFUSED || errno == ECONNRESET || errno == EPIPE)
@@ -73,7 +65,7 @@ static int fail_to_reach(struct error *error)
 
 static int connect_to(int folder_fd, struct error *error)
 {
-	struct sockaddr_un address = vmm_socket_address(folder_fd);
+	struct sockaddr_un address = spawn_socket_address(folder_fd, VMM_SOCKET_NAME);
 	scoped_fd int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)

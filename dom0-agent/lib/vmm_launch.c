@@ -3,24 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
+#include "lib/spawn.h"
 #include "lib/vmm.h"
 #include "lib/vmm_start.h"
 #include "lib/zone_log.h"
 
-#define LISTEN_BACKLOG 512
 #define DEFAULT_BOOT_TIMEOUT_MS 60000
 
 /* Indexed by enum vmm_fd. All are ours to close. */
@@ -29,21 +24,12 @@ struct descriptors {
 	int answer;
 };
 
-static int memory_file(const void *bytes, size_t length, struct error *error)
-{
-	scoped_fd int fd = memfd_create("alcove-vmm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-
-	if (fd < 0 || file_write_fd(fd, bytes, length) < 0)
-		return error_from_errno(error, "cannot make a memory file");
-	return take_fd(&fd);
-}
-
 int vmm_spec_file(const struct spec *spec, struct error *error)
 {
 	if (spec->too_large)
 		return error_set(error, E2BIG, "the command and its environment exceed %u MiB",
 				 ALCOVE_MAX_SPEC_BYTES >> 20);
-	return memory_file(spec->bytes, spec->length, error);
+	return spawn_memory_file(spec->bytes, spec->length, error);
 }
 
 static int create_zone(const struct vmm_launch *launch, struct error *error)
@@ -92,18 +78,6 @@ static int duplicate(int fd, struct error *error)
 	return copy < 0 ? error_from_errno(error, "cannot duplicate a descriptor") : copy;
 }
 
-static int listen_in(int folder_fd, struct error *error)
-{
-	struct sockaddr_un address = vmm_socket_address(folder_fd);
-	scoped_fd int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	unlinkat(folder_fd, VMM_SOCKET_NAME, 0);
-	if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-	    listen(fd, LISTEN_BACKLOG) < 0)
-		return error_from_errno(error, "cannot make the VMM's socket");
-	return take_fd(&fd);
-}
-
 /* The record's space is taken now, so that it can still be written when the disk is full. */
 static int open_records(int folder_fd, int *fds, struct error *error)
 {
@@ -149,7 +123,7 @@ static bool gather_machine(const struct vmm_launch *launch, struct descriptors *
 		       keep(all, VMM_FD_ZONE, copy_zone(launch, error));
 	return gather_for_boot(launch, all, error) &&
 	       (template->zone_fd = duplicate(all->fds[VMM_FD_ZONE], error)) >= 0 &&
-	       (template->state_fd = memory_file(NULL, 0, error)) >= 0 &&
+	       (template->state_fd = spawn_memory_file(NULL, 0, error)) >= 0 &&
 	       keep(all, VMM_FD_SNAPSHOT, duplicate(template->state_fd, error));
 }
 
@@ -186,12 +160,12 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 		return error_from_errno(error, "cannot make a socket pair");
 	all->answer = pair[0];
 	all->fds[VMM_FD_ANSWER] = pair[1];
-	if (!keep(all, VMM_FD_SETTINGS, memory_file(&settings, sizeof(settings), error)) ||
+	if (!keep(all, VMM_FD_SETTINGS, spawn_memory_file(&settings, sizeof(settings), error)) ||
 	    !keep(all, VMM_FD_SPEC, vmm_spec_file(launch->spec, error)) ||
 	    !gather_mounts(&launch->mounts, all, error) || !gather_machine(launch, all, error))
 		return -1;
 	if (settings.has_listener &&
-	    !keep(all, VMM_FD_LISTENER, listen_in(launch->folder_fd, error)))
+	    !keep(all, VMM_FD_LISTENER, spawn_listen(launch->folder_fd, VMM_SOCKET_NAME, error)))
 		return -1;
 	if (settings.has_stream && !keep(all, VMM_FD_STREAM, duplicate(launch->stream_fd, error)))
 		return -1;
@@ -200,54 +174,15 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 	return open_records(launch->folder_fd, all->fds, error);
 }
 
-/*
- * In the child of what may be a threaded process, so only system calls. The VMM gets none of the
- * agent's standard streams: it would keep them open, and could write to them.
- */
-static _Noreturn void become_vmm(int program, int *fds)
-{
-	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-	fds[STDIN_FILENO] = fds[STDOUT_FILENO] = fds[STDERR_FILENO] = null;
-	program = fcntl(program, F_DUPFD_CLOEXEC, VMM_FD_COUNT);
-	for (int i = 0; i < VMM_FD_COUNT; i++)
-		if (fds[i] >= 0 && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, VMM_FD_COUNT)) < 0)
-			_exit(EXIT_FAILURE);
-	for (int i = 0; i < VMM_FD_COUNT; i++)
-		if (fds[i] < 0)
-			close(i);
-		else
-			dup2(fds[i], i);
-	close_range(VMM_FD_COUNT, ~0U, CLOSE_RANGE_CLOEXEC);
-	/* This makes the socket name the VMM as its peer, which is how it is found again. */
-	listen(VMM_FD_LISTENER, LISTEN_BACKLOG);
-	setsid();
-	fexecve(program, (char *[]){"alcove-vmm", NULL}, (char *[]){NULL});
-	_exit(EXIT_FAILURE);
-}
-
-/* Starting inside the cgroup avoids a migration, which waits for every CPU. */
 static int spawn(const struct vmm_launch *launch, struct descriptors *all,
 		 struct vmm_process *process, struct error *error)
 {
-	scoped_fd int program = open_helper(launch, "alcove-vmm", error);
-	struct clone_args arguments = {
-		.flags = CLONE_PIDFD | CLONE_CLEAR_SIGHAND,
-		.pidfd = (uintptr_t)&process->pidfd,
-		.exit_signal = SIGCHLD,
-	};
+	struct spawn vmm = {launch->helpers, "alcove-vmm", launch->cgroup_fd,
+			    all->fds,	     VMM_FD_COUNT, VMM_FD_LISTENER};
 
-	if (program < 0)
-		return -1;
-	if (launch->cgroup_fd >= 0) {
-		arguments.flags |= CLONE_INTO_CGROUP;
-		arguments.cgroup = (uint64_t)launch->cgroup_fd;
-	}
-	process->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+	process->pid = spawn_helper(&vmm, &process->pidfd, error);
 	if (process->pid < 0)
-		return error_from_errno(error, "cannot start alcove-vmm");
-	if (process->pid == 0)
-		become_vmm(program, all->fds);
+		return -1;
 	process->answer = take_fd(&all->answer);
 	return 0;
 }

@@ -52,7 +52,4 @@ struct vmm_settings {
 /* Returns a memory file that holds the spec, which is how specs reach a VMM. */
 int vmm_spec_file(const struct spec *spec, struct error *error);
 
-/* Goes through /proc, so that the folder's path may be of any length. */
-struct sockaddr_un vmm_socket_address(int folder_fd);
-
 #endif

@@ -59,5 +59,7 @@ static const struct jail_rule rules[] = {
 
 int confine_vmm(uid_t uid, struct error *error)
 {
-	return jail_enter(&(struct jail){uid, rules, ARRAY_LENGTH(rules)}, error);
+	return jail_enter(
+		&(struct jail){.uid = uid, .rules = rules, .rule_count = ARRAY_LENGTH(rules)},
+		error);
 }

@@ -37,6 +37,8 @@ void machine_init(struct machine *machine, int zone_fd)
 	machine_plug(machine, SLOT_CONSOLE, &machine->console.device, &machine->lock);
 	vsock_init(&machine->vsock);
 	machine_plug(machine, SLOT_VSOCK, &machine->vsock.device, &machine->lock);
+	net_init(&machine->net);
+	machine_plug(machine, SLOT_NET, &machine->net.device, &machine->lock);
 	balloon_init(&machine->balloon, zone_fd);
 	machine_plug(machine, SLOT_BALLOON, &machine->balloon.device, &machine->balloon_lock);
 }

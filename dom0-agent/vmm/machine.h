@@ -8,6 +8,7 @@
 #include "vmm/devices/balloon.h"
 #include "vmm/devices/block.h"
 #include "vmm/devices/console.h"
+#include "vmm/devices/net.h"
 #include "vmm/devices/vsock.h"
 
 /*
@@ -16,8 +17,8 @@
  */
 struct machine {
 	/*
-	 * Guards the console, vsock and the whole session. Recursive, because a dry pool ends the
-	 * run from a signal handler, wherever the zone's memory was touched.
+	 * Guards the console, the network, vsock and the whole session. Recursive, because a dry
+	 * pool ends the run from a signal handler, wherever the zone's memory was touched.
 	 */
 	pthread_mutex_t lock;
 	pthread_mutex_t image_lock;
@@ -32,6 +33,7 @@ struct machine {
 	struct block image;
 	struct block disk;
 	struct console console;
+	struct net net;
 	struct vsock vsock;
 };
 

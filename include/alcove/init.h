@@ -127,8 +127,9 @@ enum alcove_spec_tag {
 	 */
 	ALCOVE_SPEC_DISPOSABLE = 44,
 	/* * "NUMBER READ_ONLY PATH". These two and TMPFS are mounted in the order of the spec. */
-	ALCOVE_SPEC_VOLUME = 45, /* numbered among the disks that follow the zone's own */
-	ALCOVE_SPEC_SHARE = 46,	 /* an entry of the virtio-fs root, named by its number */
+	ALCOVE_SPEC_VOLUME = 45,     /* numbered among the disks that follow the zone's own */
+	ALCOVE_SPEC_SHARE = 46,	     /* an entry of the virtio-fs root, named by its number */
+	ALCOVE_SPEC_NO_NETWORK = 47, /* flag: loopback only */
 };
 
 /* Docker's fourteen. */

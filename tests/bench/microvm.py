@@ -2,7 +2,7 @@
 import tempfile
 from pathlib import Path
 
-from alcove_lab import images, tools
+from alcove_lab import tools
 from alcove_lab.client import Lab
 
 ROOT_DISK = "/var/tmp/busybox.squashfs"
@@ -13,15 +13,15 @@ MACHINE = "microvm,acpi=off,x-option-roms=off,pit=off,pic=off,rtc=off,isa-serial
 # Whatever shortens the boot of a zone belongs here too.
 KERNEL_ARGUMENTS = ("console=hvc0 loglevel=0 root=/dev/vda rootfstype=squashfs ro "
                     "reboot=t panic=-1 tsc=reliable no_timer_check noreplace-smp "
-                    "8250.nr_uarts=0 rcupdate.rcu_expedited=1")
+                    "8250.nr_uarts=0 rcupdate.rcu_expedited=1 virtio_net.napi_tx=0")
 
 
-def prepare(lab: Lab) -> None:
-    """Loads KVM, and makes a disk of the same files as the busybox image."""
+def prepare(lab: Lab, layer: bytes) -> None:
+    """Loads KVM, and makes the guest's disk from an image's one layer."""
     lab.sh("modprobe kvm_amd 2>/dev/null || modprobe kvm_intel")
     with tempfile.TemporaryDirectory() as folder:
         disk = Path(folder) / "root"
-        tools.run("sqfstar", "-comp", "lz4", disk, stdin=images.busybox_layer())
+        tools.run("sqfstar", "-comp", "lz4", disk, stdin=layer)
         lab.put(disk, ROOT_DISK)
 
 

@@ -55,7 +55,7 @@ def test_eight_zones_run_at_once_and_give_their_memory_back(lab):
     (["--cpus", "0", "busybox"], "cpus: must be from"),
     (["--disk", "1k", "busybox"], "disk must be from"),
     (["--entrypoint", "", "busybox"], "no command"),
-    (["--network", "gateway", "busybox"], "no network yet")])
+    (["--network", "host", "busybox"], "gateway")])
 def test_what_cannot_be_run_is_refused(lab, arguments, cause):
     with leaving_nothing(lab):
         assert_refused(lab.run("alcove", "run", *arguments), 125, cause)

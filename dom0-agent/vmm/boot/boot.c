@@ -41,6 +41,8 @@ static const char command_line[] =
 	"tsc=reliable "
 	/* Mounts and cgroups wait for grace periods, which otherwise last several ticks. */
 	"rcupdate.rcu_expedited=1 "
+	/* Otherwise each frame that is sent costs an interrupt. */
+	"virtio_net.napi_tx=0 "
 	/* The VMM serves requests at once, so a deep queue would only take memory. */
 	"virtio_blk.queue_depth=32 rootfstype=ramfs";
 

@@ -168,6 +168,8 @@ static int perform(struct request *request, const struct vmm_request *message, i
 			      error);
 	case VMM_EXEC:
 		return exec(request, message->flags, fds, error);
+	case VMM_NETWORK:
+		return net_connect(&session->machine->net, take_fd(&fds[0]), error);
 	case VMM_DESTROY:
 		answer(request, NULL);
 		session_end(session, VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, "");

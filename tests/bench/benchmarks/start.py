@@ -2,6 +2,7 @@
 import functools
 import json
 
+from alcove_lab import images
 from alcove_lab.client import Lab
 
 from .. import containers, microvm
@@ -24,7 +25,7 @@ def prepare(hosts: Hosts) -> Contenders:
         contenders[SUBJECT] = lab, [*RUN, "busybox", *WORKLOAD]
         contenders[COLD] = lab, [*RUN, "--cold", "busybox", *WORKLOAD]
     if lab := hosts.get("peers"):
-        microvm.prepare(lab)
+        microvm.prepare(lab, images.busybox_layer())
         contenders["kvm cold"] = lab, microvm.command(MEMORY_MIB, *WORKLOAD)
         contenders["kvm restored"] = lab, microvm.snapshot(lab, MEMORY_MIB, *WORKLOAD)
         for name, command in containers.prepare(lab, *WORKLOAD).items():

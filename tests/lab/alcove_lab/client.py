@@ -19,7 +19,8 @@ class Lab:
 
     def __init__(self, build: Path, folder: Path) -> None:
         self.state = State(folder)
-        self._program = build.absolute() / "bin/alcove-lab"
+        self.build = build.absolute()
+        self._program = self.build / "bin/alcove-lab"
         self._environment = {**os.environ, "ALCOVE_LAB": str(self.state.folder)}
 
     def cli(self, *arguments: str | Path, stdin: bytes = b"") -> Result:

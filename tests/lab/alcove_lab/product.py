@@ -10,6 +10,7 @@ BUSYBOX_ARCHIVE = "/usr/share/alcove-lab/busybox.tar"
 PROGRAMS = {
     "/usr/bin/alcove": "bin/alcove",
     "/usr/lib/alcove/alcove-agent": "bin/alcove-agent",
+    "/usr/lib/alcove/alcove-gateway": "bin/alcove-gateway",
     "/usr/lib/alcove/alcove-image": "bin/alcove-image",
     "/usr/lib/alcove/alcove-init": "bin/alcove-init",
     "/usr/lib/alcove/alcove-share": "bin/alcove-share",
@@ -41,6 +42,6 @@ def files(build: Path, machine: Machine) -> dict[str, Path]:
         "/usr/local/sbin/alcove-lab-agent": dom0_disk.SOURCE / "alcove-lab-agent",
         BUSYBOX_ARCHIVE: images.busybox(),
     }
-    if not machine.online:
-        wanted["/etc/alcove/config.json"] = dom0_disk.SOURCE / "offline-settings.json"
+    settings = "online-settings.json" if machine.online else "offline-settings.json"
+    wanted["/etc/alcove/config.json"] = dom0_disk.SOURCE / settings
     return {path: source for path, source in wanted.items() if source.is_file()}

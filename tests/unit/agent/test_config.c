@@ -61,7 +61,7 @@ static void bad_configs_name_the_cause(void **state)
 		{"'restart':'often'", "not one of: no, always"},
 		{"'restart':'always','auto_remove':true", "drop --rm or --restart"},
 		{"'restart':'always','max_restarts':2", "takes a count"},
-		{"'network':'gateway'", "no network yet"},
+		{"'network':'host'", "gateway"},
 		{"'isolation':'dedicated'", "cores of their own"},
 	};
 

@@ -106,7 +106,7 @@ static void mistakes_name_the_option(void **state)
 
 static void options_of_missing_features_are_refused(void **state)
 {
-	char *names[] = {"--mount", "-p", "--allow", "--secret", "--policy"};
+	char *names[] = {"--mount", "--secret"};
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)

@@ -31,7 +31,9 @@ static pid_t start_jailed(long (*action)(void))
 
 	if (pid)
 		return pid;
-	if (jail_enter(&(struct jail){UID, rules, ARRAY_LENGTH(rules)}, &error) < 0)
+	if (jail_enter(
+		    &(struct jail){.uid = UID, .rules = rules, .rule_count = ARRAY_LENGTH(rules)},
+		    &error) < 0)
 		_exit(100);
 	_exit(action() < 0 ? errno : 0);
 }

@@ -8,6 +8,7 @@
 
 #include "fake_zone.h"
 #include "lib/file.h"
+#include "lib/spawn.h"
 #include "lib/vmm_start.h"
 #include "lib/watch.h"
 #include "vmm/session/client.h"
@@ -67,7 +68,7 @@ static int setup(void **state)
 		.listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0),
 		.launch_answer = answer[1],
 	};
-	struct sockaddr_un address = vmm_socket_address(folder);
+	struct sockaddr_un address = spawn_socket_address(folder, VMM_SOCKET_NAME);
 
 	assert_int_equal(bind(session.listener, (struct sockaddr *)&address, sizeof(address)), 0);
 	listen(session.listener, 8);

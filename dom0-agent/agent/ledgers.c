@@ -1,0 +1,193 @@
+#include "agent/ledgers.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "agent/host.h"
+#include "lib/array.h"
+#include "lib/ledger.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/timestamp.h"
+
+#define FOLDER HOST_STATE_FOLDER "/ledgers/"
+#define REMOVED_ZONES_KEPT 100
+#define scoped_glob __attribute__((cleanup(globfree)))
+
+static const char *const protocols[] = {
+	[PROTOCOL_DNS] = "dns", [PROTOCOL_TCP] = "tcp", [PROTOCOL_UDP] = "udp"};
+static const char *const reasons[] = {
+	[DENIAL_NO_RULE] = "no-rule",
+	[DENIAL_CLOSED_ADDRESS] = "closed-address",
+	[DENIAL_WRONG_NAME] = "wrong-name",
+	[DENIAL_LIMIT] = "limit",
+};
+
+static char *path_of(const struct zone *zone)
+{
+	return memory_printf(FOLDER "%s.%s", zone->id, zone->name);
+}
+
+static char *id_in(const char *path)
+{
+	return memory_printf("%.*s", ZONE_ID_LENGTH, path + strlen(FOLDER));
+}
+
+static bool is_removed(const char *path)
+{
+	scoped_memory char *id = id_in(path);
+
+	return faccessat(host.zones_fd, id, F_OK, 0) < 0;
+}
+
+/* Each new one pushes out the oldest. */
+static void prune(void)
+{
+	scoped_glob glob_t found = {0};
+	const char *oldest = NULL;
+	time_t oldest_time = 0;
+	size_t count = 0;
+	struct stat status;
+
+	glob(FOLDER "*", GLOB_NOSORT, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		if (!is_removed(found.gl_pathv[i]) || stat(found.gl_pathv[i], &status))
+			continue;
+		if (!count++ || status.st_mtime < oldest_time) {
+			oldest = found.gl_pathv[i];
+			oldest_time = status.st_mtime;
+		}
+	}
+	if (count >= REMOVED_ZONES_KEPT)
+		unlink(oldest);
+}
+
+int ledgers_open(const struct zone *zone, struct error *error)
+{
+	scoped_memory char *path = path_of(zone);
+	uint64_t version = 0;
+
+	mkdir(FOLDER, 0700);
+
+	scoped_fd int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+	/* With its blocks taken now, a full disk cannot fault the gateway's mapping. */
+	if (fd < 0 || (errno = posix_fallocate(fd, 0, sizeof(struct ledger))) ||
+	    pread(fd, &version, sizeof(version), 0) < 0)
+		return error_from_errno(error, "cannot open %s", path);
+	if (version > LEDGER_VERSION)
+		return error_set(error, EPROTONOSUPPORT, "%s needs a newer agent", path);
+	if (!version) {
+		prune();
+		if (pwrite(fd, &(uint64_t){LEDGER_VERSION}, sizeof(version), 0) < 0)
+			return error_from_errno(error, "cannot write %s", path);
+	}
+	return take_fd(&fd);
+}
+
+/* All zero if there is none. To be freed. */
+static struct ledger *read_ledger(const char *path)
+{
+	struct ledger *ledger = memory_zeroed(sizeof(*ledger));
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (read(fd, ledger, sizeof(*ledger)) != sizeof(*ledger) ||
+	    ledger->version != LEDGER_VERSION)
+		memset(ledger, 0, sizeof(*ledger));
+	return ledger;
+}
+
+void ledgers_describe_counters(const struct zone *zone, cJSON *object)
+{
+	scoped_memory char *path = path_of(zone);
+	scoped_memory struct ledger *ledger = read_ledger(path);
+
+	json_set_integer(object, "connections", (int64_t)ledger->connections);
+	json_set_integer(object, "bytes_out", (int64_t)ledger->bytes_out);
+	json_set_integer(object, "bytes_in", (int64_t)ledger->bytes_in);
+	json_set_integer(object, "malformed", (int64_t)ledger->malformed);
+}
+
+/* The gateway may be subverted, or halfway through writing it. */
+static bool is_sound(struct denial *denial)
+{
+	denial->host[sizeof(denial->host) - 1] = '\0';
+	return denial->count && denial->protocol && denial->protocol < ARRAY_LENGTH(protocols) &&
+	       denial->reason && denial->reason < ARRAY_LENGTH(reasons) &&
+	       !denial->host[strspn(denial->host, "abcdefghijklmnopqrstuvwxyz0123456789-_.:")];
+}
+
+/* The rule that would have let it through, to be freed, or NULL if none would. */
+static char *remedy(const struct denial *denial)
+{
+	if (denial->reason != DENIAL_NO_RULE)
+		return NULL;
+	if (denial->protocol == PROTOCOL_DNS)
+		return memory_printf("%s", denial->host);
+	return memory_printf("%s:%u%s", denial->host, denial->port,
+			     denial->protocol == PROTOCOL_UDP ? "/udp" : "");
+}
+
+static cJSON *describe(const char *path, const struct denial *denial)
+{
+	scoped_memory char *id = id_in(path);
+	scoped_memory char *rule = remedy(denial);
+	cJSON *object = cJSON_CreateObject();
+
+	json_set_string(object, "time", timestamp_format(denial->time_ms).text);
+	json_set_string(object, "type", "denial");
+	json_set_string(object, "zone", id);
+	json_set_string(object, "name", strchr(path + strlen(FOLDER), '.') + 1);
+	json_set_bool(object, "removed", is_removed(path));
+	json_set_string(object, "protocol", protocols[denial->protocol]);
+	json_set_string(object, "host", denial->host);
+	json_set(object, "port",
+		 denial->port ? cJSON_CreateNumber(denial->port) : cJSON_CreateNull());
+	json_set_string(object, "reason", reasons[denial->reason]);
+	json_set_integer(object, "count", (int64_t)denial->count);
+	json_set_string(object, "rule", rule);
+	return object;
+}
+
+static int compare_times(const void *left, const void *right)
+{
+	return strcmp(json_string(*(cJSON *const *)left, "time", ""),
+		      json_string(*(cJSON *const *)right, "time", ""));
+}
+
+cJSON *ledgers_list_denials(const char *reference, int64_t since_ms)
+{
+	scoped_glob glob_t found = {0};
+	size_t count = 0;
+	bool is_known = !*reference;
+
+	glob(FOLDER "*.*", GLOB_NOSORT, NULL, &found);
+
+	scoped_memory cJSON **items =
+		memory_zeroed((found.gl_pathc * LEDGER_DENIALS + 1) * sizeof(cJSON *));
+
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		const char *path = found.gl_pathv[i], *file = path + strlen(FOLDER);
+
+		if (strncmp(file, reference, strlen(reference)) != 0 &&
+		    strcmp(strchr(file, '.') + 1, reference) != 0)
+			continue;
+
+		scoped_memory struct ledger *ledger = read_ledger(path);
+
+		is_known = true;
+		for (struct denial *each = ledger->denials; each < ledger->denials + LEDGER_DENIALS;
+		     each++)
+			if (is_sound(each) && each->time_ms >= since_ms)
+				items[count++] = describe(path, each);
+	}
+	cJSON *list = is_known ? cJSON_CreateArray() : NULL;
+
+	qsort(items, count, sizeof(cJSON *), compare_times);
+	for (size_t i = 0; i < count; i++)
+		cJSON_AddItemToArray(list, items[i]);
+	return list;
+}

@@ -1,0 +1,21 @@
+/*
+ * The gateways' ledgers, one file each, named ID.NAME. Those of the latest removed zones are kept,
+ * because it is after "run --rm" has failed that people ask what was denied.
+ */
+#ifndef ALCOVE_AGENT_LEDGERS_H
+#define ALCOVE_AGENT_LEDGERS_H
+
+#include "agent/zone.h"
+
+/* Makes it if the zone has none. */
+int ledgers_open(const struct zone *zone, struct error *error);
+
+void ledgers_describe_counters(const struct zone *zone, cJSON *object);
+
+/*
+ * Oldest first, of the zones with that name or whose id starts so; with "", of all. NULL if there
+ * is no such ledger.
+ */
+cJSON *ledgers_list_denials(const char *reference, int64_t since_ms);
+
+#endif

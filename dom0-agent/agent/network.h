@@ -1,0 +1,23 @@
+/*
+ * Gives a running zone its gateway: at its first frame, or at once if it publishes ports, and again
+ * whenever that dies.
+ */
+#ifndef ALCOVE_AGENT_NETWORK_H
+#define ALCOVE_AGENT_NETWORK_H
+
+#include "agent/ports.h"
+#include "agent/zone.h"
+
+/* These need the zone's lock, and an active run. A failure leaves the zone offline, and is logged.
+ */
+void network_begin(struct zone *zone, const struct ports *ports);
+void network_adopt(struct zone *zone);
+
+/* Puts the stored rules into force, and lets go of the lock while it waits for that. */
+int network_update(struct zone *zone, struct error *error);
+
+/* Without the lock, once the VMM has ended: gives the gateway a moment to deliver the last bytes.
+ */
+void network_await_drain(struct zone *zone);
+
+#endif

@@ -1,0 +1,23 @@
+/* A zone's published ports: "[IP:]HOSTPORT:PORT[/udp]". */
+#ifndef ALCOVE_AGENT_PORTS_H
+#define ALCOVE_AGENT_PORTS_H
+
+#include "lib/gateway.h"
+#include "lib/json.h"
+
+#define scoped_ports __attribute__((cleanup(ports_close)))
+
+/* Starts zeroed. */
+struct ports {
+	uint32_t count;
+	int fds[GATEWAY_MAX_PUBLISHED];
+	struct gateway_port each[GATEWAY_MAX_PUBLISHED];
+};
+
+int ports_check(const char *text, struct error *error);
+
+/* Binds the config's, as root, so that a port in use fails the start. */
+int ports_open(const cJSON *config, struct ports *ports, struct error *error);
+void ports_close(struct ports *ports);
+
+#endif

@@ -1,0 +1,85 @@
+#include "cli/denials.h"
+
+#include <string.h>
+
+#include "cli/client.h"
+#include "cli/table.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/timestamp.h"
+#include "lib/units.h"
+
+#define MAX_MENTIONS 5
+
+static char *describe_target(const cJSON *denial)
+{
+	const char *host = json_string(denial, "host", "");
+	int port = (int)json_integer(denial, "port", 0);
+
+	if (!port)
+		return memory_printf("look-up of %s", host);
+	return memory_printf("%s to %s:%d", json_string(denial, "protocol", ""), host, port);
+}
+
+static char *describe_remedy(const cJSON *denial)
+{
+	const char *rule = json_string(denial, "rule", NULL),
+		   *reason = json_string(denial, "reason", "");
+
+	if (rule && json_is_true(denial, "removed"))
+		return memory_printf("run with --allow %s", rule);
+	if (rule)
+		return memory_printf("alcove allow %s %s", json_string(denial, "name", ""), rule);
+	if (!strcmp(reason, "closed-address"))
+		return memory_printf(
+			"the name leads into a closed range; see the setting internal_ranges");
+	if (!strcmp(reason, "wrong-name"))
+		return memory_printf(
+			"the SNI or Host is not a name that was allowed for that address");
+	return memory_printf("the zone is at a limit of its policy");
+}
+
+void denials_print_table(const cJSON *first)
+{
+	struct table table = table_with_headings(
+		(const char *[]){"LAST", "ZONE", "DENIED", "TIMES", "REMEDY", NULL});
+
+	for (const cJSON *denial = first; denial; denial = denial->next) {
+		scoped_memory char *target = describe_target(denial);
+		scoped_memory char *remedy = describe_remedy(denial);
+		int64_t age_ms =
+			timestamp_now() - timestamp_parse(json_string(denial, "time", NULL));
+
+		table_add(&table, "%s ago", units_format_age(age_ms / 1000).text);
+		table_add(&table, "%s", json_string(denial, "name", ""));
+		table_add(&table, "%s", target);
+		table_add(&table, "%.0f", json_number(denial, "count", 0));
+		table_add(&table, "%s", remedy);
+	}
+	table_finish(&table, stdout);
+}
+
+void denials_mention(const char *zone, int64_t since_ms)
+{
+	scoped_json cJSON *params = cJSON_CreateObject();
+	scoped_call struct call call = {0};
+	struct error ignored;
+	int mentions = 0;
+
+	json_set_string(params, "zone", zone);
+	json_set_integer(params, "since_ms", since_ms);
+	if (client_call(&call, "denials", params, &ignored))
+		return;
+	for (const cJSON *denial = json_first(call.result, "denials"); denial;
+	     denial = denial->next) {
+		scoped_memory char *target = describe_target(denial);
+		scoped_memory char *remedy = describe_remedy(denial);
+
+		if (mentions++ == MAX_MENTIONS) {
+			(void)fprintf(stderr, "alcove: 'alcove denials %.12s' lists the rest\n",
+				      zone);
+			return;
+		}
+		(void)fprintf(stderr, "alcove: the zone was denied: %s (%s)\n", target, remedy);
+	}
+}

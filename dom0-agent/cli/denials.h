@@ -1,0 +1,12 @@
+/* Denials, as people read them. */
+#ifndef ALCOVE_CLI_DENIALS_H
+#define ALCOVE_CLI_DENIALS_H
+
+#include "lib/json.h"
+
+void denials_print_table(const cJSON *first);
+
+/* After a failure: names on stderr what the zone was denied since then, if anything. */
+void denials_mention(const char *zone, int64_t since_ms);
+
+#endif

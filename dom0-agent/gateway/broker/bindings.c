@@ -1,0 +1,117 @@
+#include "gateway/broker/bindings.h"
+
+#include <string.h>
+
+#include "gateway/broker/broker.h"
+#include "lib/scope.h"
+
+#define MAX_BINDINGS 2048
+
+/* 198.18.0.0/15 is set aside for benchmarks, so no real host should be there. */
+#define STAND_IN_BASE 0xc6120000U
+#define STAND_IN_COUNT 0x20000U
+
+static struct binding {
+	struct destination destination;
+	uint32_t zone_address;
+	uint64_t given; /* orders them by their last use in an answer */
+} bindings[MAX_BINDINGS];
+
+static size_t binding_count;
+static uint64_t answers_given;
+
+/* Connecting a UDP socket sends nothing. It only picks a route, whose source is then the target. */
+void bindings_locate(struct destination *destination, const struct in6_addr *address)
+{
+	union endpoint endpoint = endpoint_make(address, 1);
+	scoped_fd int fd = socket(endpoint.any.sa_family, SOCK_DGRAM, 0);
+	socklen_t length = sizeof(endpoint);
+
+	destination->has_address = true;
+	destination->address = *address;
+	/* What cannot be checked stays closed. */
+	destination->is_dom0 = fd < 0;
+	if (fd >= 0 && !connect(fd, &endpoint.any, length) &&
+	    !getsockname(fd, &endpoint.any, &length)) {
+		struct in6_addr source = endpoint_address(&endpoint.any);
+
+		destination->is_dom0 = IN6_ARE_ADDR_EQUAL(&source, address);
+	}
+}
+
+static bool is_stand_in(uint32_t address)
+{
+	return address - STAND_IN_BASE < STAND_IN_COUNT;
+}
+
+/* Whether the zone would send a packet for it to the gateway, meaning that very address. */
+static bool is_routed(uint32_t address)
+{
+	return address >> 24 != 0 && address >> 24 != IN_LOOPBACKNET &&
+	       address < INADDR_UNSPEC_GROUP && (address & ALCOVE_NET_MASK) != ALCOVE_NET_NETWORK &&
+	       !is_stand_in(address);
+}
+
+static struct binding *find_or_evict(const struct destination *destination, bool *is_known)
+{
+	struct binding *oldest = bindings;
+
+	for (struct binding *each = bindings; each < bindings + binding_count; each++) {
+		*is_known = !strcmp(each->destination.name, destination->name) &&
+			    IN6_ARE_ADDR_EQUAL(&each->destination.address, &destination->address);
+		if (*is_known)
+			return each;
+		if (each->given < oldest->given)
+			oldest = each;
+	}
+	return binding_count < MAX_BINDINGS ? &bindings[binding_count++] : oldest;
+}
+
+uint32_t bindings_add(const struct destination *destination)
+{
+	static uint32_t stand_ins_made;
+	uint32_t ipv4 = address_to_ipv4(&destination->address);
+	bool is_known = false;
+	struct binding *binding = find_or_evict(destination, &is_known);
+
+	if (!is_known && IN6_IS_ADDR_V4MAPPED(&destination->address) && is_routed(ipv4))
+		binding->zone_address = ipv4;
+	else if (!is_known)
+		binding->zone_address = STAND_IN_BASE + ++stand_ins_made % STAND_IN_COUNT;
+	binding->destination = *destination;
+	binding->given = ++answers_given;
+	return binding->zone_address;
+}
+
+enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const char *name,
+			    struct destination *destination)
+{
+	struct in6_addr address = address_from_ipv4(tuple.remote_address);
+	enum verdict best = VERDICT_NO_RULE;
+	bool is_bound = false;
+
+	*destination = (struct destination){
+		.protocol = protocol, .port = tuple.remote_port, .address = address};
+	for (const struct binding *each = bindings; each < bindings + binding_count; each++) {
+		if (each->zone_address != tuple.remote_address ||
+		    (name && strcmp(name, each->destination.name) != 0))
+			continue;
+
+		struct destination candidate = each->destination;
+
+		candidate.protocol = protocol;
+		candidate.port = tuple.remote_port;
+
+		enum verdict verdict = broker_decide(&candidate);
+
+		if (verdict > best || !is_bound) {
+			*destination = candidate;
+			best = verdict;
+		}
+		is_bound = true;
+	}
+	if (is_bound || name || !is_routed(tuple.remote_address))
+		return best;
+	bindings_locate(destination, &address);
+	return broker_decide(destination);
+}

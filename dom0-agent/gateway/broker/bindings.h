@@ -1,0 +1,24 @@
+/* The addresses that this zone was given, and for which names. */
+#ifndef ALCOVE_GATEWAY_BROKER_BINDINGS_H
+#define ALCOVE_GATEWAY_BROKER_BINDINGS_H
+
+#include "gateway/broker/policy.h"
+#include "gateway/wire.h"
+
+/* Fills in the address, and whether it is dom0's. */
+void bindings_locate(struct destination *destination, const struct in6_addr *address);
+
+/*
+ * Remembers where a name leads, and returns the address to give the zone: the real one, or a
+ * stand-in where the zone could not use that.
+ */
+uint32_t bindings_add(const struct destination *destination);
+
+/*
+ * Finds the most open reading of where the zone is going; with a name, only under that one. If
+ * there is none, the destination is what to record.
+ */
+enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const char *name,
+			    struct destination *destination);
+
+#endif

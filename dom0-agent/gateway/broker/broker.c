@@ -1,0 +1,196 @@
+#include "gateway/broker/broker.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+
+#include "gateway/broker/datagrams.h"
+#include "gateway/broker/proxy.h"
+#include "gateway/broker/resolver.h"
+#include "gateway/broker/streams.h"
+#include "lib/array.h"
+#include "lib/clock.h"
+#include "lib/jail.h"
+#include "lib/scope.h"
+#include "lib/timestamp.h"
+#include "lib/watch.h"
+
+struct broker broker;
+
+/* No Unix sockets: in dom0's network namespace they could reach its abstract ones. */
+static const struct jail_rule jail_rules[] = {
+	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET},
+	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET6},
+	{.call = SYS_accept4},
+	{.call = SYS_connect},
+	{.call = SYS_shutdown},
+	{.call = SYS_getsockname},
+	{.call = SYS_getsockopt},
+	{.call = SYS_setsockopt},
+	{.call = SYS_fcntl},
+	{.call = SYS_close},
+	{.call = SYS_epoll_ctl},
+	{.call = SYS_epoll_wait},
+	{.call = SYS_recvfrom},
+	{.call = SYS_recvmsg},
+	{.call = SYS_sendto},
+	{.call = SYS_sendmsg},
+	{.call = SYS_writev},
+	/* For /etc/hosts, the only file that there is. */
+	{.call = SYS_openat},
+	{.call = SYS_newfstatat},
+	{.call = SYS_read},
+};
+
+/* When the open connections were last held against the rules. */
+static int64_t reviewed_ms;
+
+enum verdict broker_decide(const struct destination *destination)
+{
+	return policy_decide(&broker.settings.rules, &broker.settings.site, destination,
+			     timestamp_now());
+}
+
+static void review(void)
+{
+	reviewed_ms = timestamp_now();
+	streams_review();
+	datagrams_review();
+}
+
+static int64_t until_next_expiry_ms(void)
+{
+	const struct gateway_rules *rules = &broker.settings.rules;
+	int64_t next_ms = INT64_MAX;
+
+	for (uint32_t i = 0; i < rules->count; i++)
+		if (rules->each[i].expires_ms > reviewed_ms)
+			next_ms = MIN(next_ms, rules->each[i].expires_ms);
+	return next_ms == INT64_MAX ? INT_MAX : next_ms - timestamp_now();
+}
+
+static void take_rules(void *owner, uint32_t events)
+{
+	static struct gateway_rules rules;
+	int client = (int)(intptr_t)owner;
+	ssize_t length = recv(client, &rules, sizeof(rules), 0);
+
+	(void)events;
+	if (length < 0 && errno == EAGAIN)
+		return;
+	if (length == sizeof(rules) && rules.version == GATEWAY_PROTOCOL_VERSION) {
+		broker.settings.rules = rules;
+		review();
+		send(client, "", 1, MSG_NOSIGNAL);
+	}
+	watch_close(&client);
+}
+
+/* The agent also connects and says nothing, to hear when the gateway ends. */
+static void accept_agent(void *unused, uint32_t events)
+{
+	intptr_t client = accept4(GATEWAY_FD_CONTROL, NULL, NULL, SOCK_NONBLOCK);
+
+	(void)unused;
+	(void)events;
+	if (client >= 0)
+		watch_set((int)client, EPOLLIN, take_rules, (void *)client);
+}
+
+/* The zone has ended, perhaps straight after a write that it was told had succeeded. */
+static _Noreturn void drain(void)
+{
+	uint64_t deadline_ms = clock_monotonic_ms() + GATEWAY_DRAIN_MS;
+	struct watch_batch batch;
+
+	watch_clear(broker.stack_fd);
+	for (uint64_t now_ms;
+	     streams_have_more_to_send() && (now_ms = clock_monotonic_ms()) < deadline_ms;) {
+		watch_wait(&batch, MIN(streams_tick(), (int)(deadline_ms - now_ms)));
+		watch_dispatch(&batch);
+	}
+	_exit(EXIT_SUCCESS);
+}
+
+static void hear_stack(void *unused, uint32_t events)
+{
+	static struct wire_message message;
+
+	(void)unused;
+	(void)events;
+	int received = wire_receive(broker.stack_fd, &message);
+
+	if (received < 0)
+		drain();
+	if (!received)
+		return;
+
+	struct tuple tuple = message.header.tuple;
+	bool is_query = tuple.remote_address == ALCOVE_NET_GATEWAY && tuple.remote_port == DNS_PORT;
+
+	if (message.header.kind == WIRE_SYN && message.length <= WIRE_MAX_SYN_BYTES)
+		streams_dial(&message);
+	else if (message.header.kind == WIRE_STREAM)
+		streams_attach(tuple, take_fd(&message.fd));
+	else if (message.header.kind == WIRE_DATAGRAM && is_query)
+		resolver_ask(&message);
+	else if (message.header.kind == WIRE_DATAGRAM)
+		datagrams_send(&message);
+	else
+		broker.ledger->malformed++;
+	scope_close(&message.fd);
+}
+
+static void take_turn(void)
+{
+	struct watch_batch batch;
+	int64_t timeout_ms = MIN(MIN(resolver_tick(), datagrams_tick()), streams_tick());
+
+	if (until_next_expiry_ms() <= 0)
+		review();
+	timeout_ms = MAX(MIN(timeout_ms, until_next_expiry_ms()), 0);
+	watch_wait(&batch, timeout_ms < INT_MAX ? (int)timeout_ms : -1);
+	watch_dispatch(&batch);
+}
+
+static int read_files(struct error *error)
+{
+	if (pread(GATEWAY_FD_SETTINGS, &broker.settings, sizeof(broker.settings), 0) !=
+		    sizeof(broker.settings) ||
+	    broker.settings.rules.version != GATEWAY_PROTOCOL_VERSION)
+		return error_set(error, EPROTO, "the agent is of another release; restart it");
+	broker.ledger = mmap(NULL, sizeof(*broker.ledger), PROT_READ | PROT_WRITE, MAP_SHARED,
+			     GATEWAY_FD_LEDGER, 0);
+	if (broker.ledger == MAP_FAILED)
+		return error_from_errno(error, "cannot map the ledger");
+	close(GATEWAY_FD_SETTINGS);
+	close(GATEWAY_FD_LEDGER);
+	return 0;
+}
+
+int broker_run(int stack_fd, struct error *error)
+{
+	const struct gateway_settings *settings = &broker.settings;
+	struct jail jail = {.rules = jail_rules,
+			    .rule_count = ARRAY_LENGTH(jail_rules),
+			    .keeps_network = true,
+			    .visible_file = "/etc/hosts"};
+
+	broker.stack_fd = stack_fd;
+	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
+		return error_from_errno(error, "cannot watch the stack");
+	if (read_files(error) || resolver_open(error) || proxy_locate(error))
+		return -1;
+	jail.uid = settings->broker_uid;
+	if (jail_enter(&jail, error))
+		return -1;
+	watch_set(stack_fd, EPOLLIN, hear_stack, NULL);
+	watch_set(GATEWAY_FD_CONTROL, EPOLLIN, accept_agent, NULL);
+	for (uint32_t i = 0; i < settings->published_count; i++)
+		(settings->published[i].is_udp ? datagrams_publish : streams_publish)(
+			GATEWAY_FD_FIRST_PUBLISHED + (int)i, settings->published[i].zone_port);
+	for (;;)
+		take_turn();
+}

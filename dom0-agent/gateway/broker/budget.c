@@ -1,0 +1,109 @@
+#include "gateway/broker/budget.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "gateway/broker/broker.h"
+#include "lib/clock.h"
+#include "lib/timestamp.h"
+
+#define BURSTS_PER_SECOND 10
+
+static uint64_t open_connections;
+static bool has_hit_bytes_out;
+
+/* When all that has moved would have been moved at the allowed rate. */
+static uint64_t paid_until_ns;
+
+void budget_deny(const struct destination *destination, enum denial_reason reason)
+{
+	struct denial denial = {
+		.port = destination->port, .protocol = destination->protocol, .reason = reason};
+	struct denial *place = broker.ledger->denials;
+
+	(void)snprintf(denial.host, sizeof(denial.host), "%s",
+		       destination->name[0] ? destination->name
+					    : address_format(&destination->address).text);
+	for (struct denial *each = place; each < broker.ledger->denials + LEDGER_DENIALS; each++) {
+		if (!memcmp(&each->port, &denial.port,
+			    sizeof(denial) - offsetof(struct denial, port))) {
+			denial.count = each->count;
+			place = each;
+			break;
+		}
+		if (each->time_ms < place->time_ms)
+			place = each;
+	}
+	denial.count++;
+	denial.time_ms = timestamp_now();
+	*place = denial;
+}
+
+void budget_deny_verdict(const struct destination *destination, enum verdict verdict)
+{
+	budget_deny(destination,
+		    verdict == VERDICT_CLOSED_ADDRESS ? DENIAL_CLOSED_ADDRESS : DENIAL_NO_RULE);
+}
+
+bool budget_open_connection(void)
+{
+	if (open_connections >= broker.settings.limits.connections)
+		return false;
+	open_connections++;
+	broker.ledger->connections++;
+	return true;
+}
+
+void budget_close_connection(void)
+{
+	open_connections--;
+}
+
+int budget_wait_ms(void)
+{
+	uint64_t now_ns = paid_until_ns ? clock_read_ns(CLOCK_MONOTONIC) : 0;
+
+	return paid_until_ns > now_ns ? (int)((paid_until_ns - now_ns) / NS_PER_MS) : 0;
+}
+
+size_t budget_allowance(size_t wanted)
+{
+	uint64_t rate = broker.settings.limits.bytes_per_second;
+
+	if (!rate)
+		return wanted;
+	return budget_wait_ms() ? 0 : MIN(wanted, rate / BURSTS_PER_SECOND + 1);
+}
+
+static void pay_for(size_t bytes)
+{
+	uint64_t rate = broker.settings.limits.bytes_per_second;
+
+	if (rate)
+		paid_until_ns = MAX(paid_until_ns, clock_read_ns(CLOCK_MONOTONIC)) +
+				bytes * NS_PER_SECOND / rate;
+}
+
+void budget_count_in(size_t bytes)
+{
+	broker.ledger->bytes_in += bytes;
+	pay_for(bytes);
+}
+
+bool budget_count_out(size_t bytes)
+{
+	uint64_t limit = broker.settings.limits.bytes_out;
+
+	has_hit_bytes_out |= limit && broker.ledger->bytes_out + bytes > limit;
+	if (has_hit_bytes_out)
+		return false;
+	broker.ledger->bytes_out += bytes;
+	pay_for(bytes);
+	return true;
+}
+
+bool budget_is_spent(void)
+{
+	return has_hit_bytes_out;
+}

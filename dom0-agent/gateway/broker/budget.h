@@ -1,0 +1,24 @@
+/* A zone's limits, and its ledger. */
+#ifndef ALCOVE_GATEWAY_BROKER_BUDGET_H
+#define ALCOVE_GATEWAY_BROKER_BUDGET_H
+
+#include "gateway/broker/policy.h"
+
+/* Records a denial, under the destination's name if it has one. */
+void budget_deny(const struct destination *destination, enum denial_reason reason);
+void budget_deny_verdict(const struct destination *destination, enum verdict verdict);
+
+/* False at the limit on connections. */
+bool budget_open_connection(void);
+void budget_close_connection(void);
+
+/* How many bytes may move now, at most wanted. With 0, budget_wait_ms() says for how long. */
+size_t budget_allowance(size_t wanted);
+int budget_wait_ms(void);
+
+void budget_count_in(size_t bytes);
+/* False, and counts nothing, if that would pass the limit on bytes out. */
+bool budget_count_out(size_t bytes);
+bool budget_is_spent(void);
+
+#endif

@@ -1,0 +1,198 @@
+#include "gateway/broker/datagrams.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "gateway/broker/bindings.h"
+#include "gateway/broker/broker.h"
+#include "gateway/broker/budget.h"
+#include "lib/clock.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/watch.h"
+
+#define IDLE_MS 60000
+#define FIRST_CLIENT_PORT 1024
+
+/* A client of a published port appears to the zone as one of the gateway's ports. */
+struct conversation {
+	TAILQ_ENTRY(conversation) link; /* the longest idle comes first */
+	struct tuple tuple;
+	struct destination destination;
+	union endpoint remote;
+	int fd;
+	bool is_inbound; /* then the socket is the published one, which others share */
+	uint64_t active_ms;
+};
+
+static TAILQ_HEAD(, conversation) conversations = TAILQ_HEAD_INITIALIZER(conversations);
+static uint8_t payload[ALCOVE_NET_MTU];
+
+static void touch(struct conversation *conversation)
+{
+	conversation->active_ms = clock_monotonic_ms();
+	TAILQ_REMOVE(&conversations, conversation, link);
+	TAILQ_INSERT_TAIL(&conversations, conversation, link);
+}
+
+static struct conversation *add(struct conversation wanted)
+{
+	if (!budget_open_connection()) {
+		budget_deny(&wanted.destination, DENIAL_LIMIT);
+		return NULL;
+	}
+	struct conversation *conversation = memory_zeroed(sizeof(*conversation));
+
+	*conversation = wanted;
+	TAILQ_INSERT_TAIL(&conversations, conversation, link);
+	return conversation;
+}
+
+static void end(struct conversation *conversation)
+{
+	if (!conversation->is_inbound)
+		watch_close(&conversation->fd);
+	TAILQ_REMOVE(&conversations, conversation, link);
+	budget_close_connection();
+	free(conversation);
+}
+
+static struct conversation *find(struct tuple tuple)
+{
+	struct conversation *conversation;
+
+	TAILQ_FOREACH(conversation, &conversations, link)
+		if (!memcmp(&conversation->tuple, &tuple, sizeof(tuple)))
+			break;
+	return conversation;
+}
+
+static void pass_to_zone(struct conversation *conversation, size_t length)
+{
+	touch(conversation);
+	if (!budget_allowance(1))
+		return;
+	budget_count_in(length);
+	wire_send(broker.stack_fd, WIRE_DATAGRAM, conversation->tuple, payload, length);
+}
+
+static void hear_remote(void *owner, uint32_t events)
+{
+	struct conversation *conversation = owner;
+	ssize_t length = recv(conversation->fd, payload, sizeof(payload), 0);
+
+	(void)events;
+	if (length >= 0)
+		pass_to_zone(conversation, (size_t)length);
+	else if (errno != EAGAIN)
+		wire_send(broker.stack_fd, WIRE_UNREACHABLE, conversation->tuple, NULL, 0);
+}
+
+static struct conversation *begin(struct tuple tuple)
+{
+	struct conversation wanted = {.tuple = tuple};
+	enum verdict verdict = bindings_judge(tuple, PROTOCOL_UDP, NULL, &wanted.destination);
+
+	/* A name behind the proxy has no address, and the proxy carries no UDP. */
+	if (!verdict_allows(verdict) || !wanted.destination.has_address) {
+		budget_deny_verdict(&wanted.destination, verdict);
+		return NULL;
+	}
+	wanted.remote = endpoint_make(&wanted.destination.address, tuple.remote_port);
+
+	scoped_fd int fd = wanted.fd =
+		socket(wanted.remote.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+	struct conversation *conversation =
+		connect(fd, &wanted.remote.any, sizeof(wanted.remote)) ? NULL : add(wanted);
+
+	if (conversation)
+		watch_set(take_fd(&fd), EPOLLIN, hear_remote, conversation);
+	return conversation;
+}
+
+void datagrams_send(const struct wire_message *message)
+{
+	struct conversation *conversation =
+		find(message->header.tuple) ?: begin(message->header.tuple);
+
+	if (!conversation) {
+		wire_send(broker.stack_fd, WIRE_UNREACHABLE, message->header.tuple, NULL, 0);
+		return;
+	}
+	touch(conversation);
+	if (!budget_allowance(1))
+		return;
+	/* An empty datagram says something too. */
+	if (budget_count_out(message->length ?: 1))
+		sendto(conversation->fd, message->payload, message->length, 0,
+		       &conversation->remote.any, sizeof(conversation->remote));
+	else
+		budget_deny(&conversation->destination, DENIAL_LIMIT);
+}
+
+static struct conversation *find_or_add_client(struct conversation wanted)
+{
+	static uint16_t last_port;
+	struct conversation *conversation;
+
+	TAILQ_FOREACH(conversation, &conversations, link)
+		if (conversation->fd == wanted.fd &&
+		    !memcmp(&conversation->remote.v6, &wanted.remote.v6, sizeof(wanted.remote.v6)))
+			return conversation;
+	/* There are more ports than connections are allowed. */
+	do
+		wanted.tuple.remote_port = ++last_port;
+	while (last_port < FIRST_CLIENT_PORT || find(wanted.tuple));
+	wanted.destination.address = endpoint_address(&wanted.remote.any);
+	return add(wanted);
+}
+
+static void hear_client(void *owner, uint32_t events)
+{
+	struct conversation wanted = *(const struct conversation *)owner;
+	ssize_t length = recvfrom(wanted.fd, payload, sizeof(payload), 0, &wanted.remote.any,
+				  &(socklen_t){sizeof(wanted.remote)});
+	struct conversation *conversation = length < 0 ? NULL : find_or_add_client(wanted);
+
+	(void)events;
+	if (conversation)
+		pass_to_zone(conversation, (size_t)length);
+}
+
+void datagrams_publish(int socket, uint16_t zone_port)
+{
+	struct conversation *pattern = memory_zeroed(sizeof(*pattern));
+
+	pattern->tuple =
+		(struct tuple){.remote_address = ALCOVE_NET_GATEWAY, .zone_port = zone_port};
+	pattern->destination = (struct destination){.protocol = PROTOCOL_UDP, .port = zone_port};
+	pattern->fd = socket;
+	pattern->is_inbound = true;
+	watch_set(socket, EPOLLIN, hear_client, pattern);
+}
+
+void datagrams_review(void)
+{
+	for (struct conversation *each = TAILQ_FIRST(&conversations), *next; each; each = next) {
+		next = TAILQ_NEXT(each, link);
+		if (!each->is_inbound && !verdict_allows(broker_decide(&each->destination)))
+			end(each);
+	}
+}
+
+int datagrams_tick(void)
+{
+	struct conversation *oldest = TAILQ_FIRST(&conversations);
+
+	if (!oldest)
+		return INT_MAX;
+
+	uint64_t idle_ms = clock_monotonic_ms() - oldest->active_ms;
+
+	if (idle_ms < IDLE_MS)
+		return (int)(IDLE_MS - idle_ms);
+	end(oldest);
+	return 0;
+}

@@ -1,0 +1,15 @@
+/* A zone's UDP, out and in. A conversation counts as a connection until it has been idle a minute.
+ */
+#ifndef ALCOVE_GATEWAY_BROKER_DATAGRAMS_H
+#define ALCOVE_GATEWAY_BROKER_DATAGRAMS_H
+
+#include "gateway/wire.h"
+
+void datagrams_send(const struct wire_message *message);
+void datagrams_publish(int socket, uint16_t zone_port);
+
+/* As for streams. */
+void datagrams_review(void);
+int datagrams_tick(void);
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * Many hosts share one address, so a connection that a name allowed must ask for that name: in the
+ * SNI, or in the Host of every HTTP request. Other protocols pass, except on ports 80 and 443.
+ */
+#ifndef ALCOVE_GATEWAY_BROKER_GREETING_H
+#define ALCOVE_GATEWAY_BROKER_GREETING_H
+
+#include <http_parser.h>
+#include <sys/types.h>
+
+#include "lib/byte_queue.h"
+#include "lib/rule.h"
+
+#define GREETING_MAX_HELD_BYTES (96 << 10)
+#define GREETING_MALFORMED (-1)
+#define GREETING_WRONG_NAME (-2)
+
+struct greeting {
+	/* The caller sets these, and zeroes the rest. The name is empty if the zone gave none. */
+	uint16_t port;
+	bool (*accepts_name)(void *owner, const char *name);
+	void *owner;
+
+	enum {
+		GREETING_NEW,
+		GREETING_HTTP,
+		GREETING_UPGRADING,
+		GREETING_OPEN
+	} phase;
+	http_parser parser;
+	size_t parsed; /* of the bytes that are held */
+	bool is_in_head, is_in_value, is_refused;
+	unsigned int requests, hosts;
+	struct byte_queue target, field, host;
+};
+
+/*
+ * Takes all that the zone has sent and that has not passed yet. Returns how many of the first bytes
+ * may pass now, or one of the two errors. Call again while it gives any.
+ */
+ssize_t greeting_filter(struct greeting *greeting, const char *held, size_t length);
+
+/* Takes what the server sends, which is how an upgrade is known to have been agreed. */
+void greeting_hear(struct greeting *greeting, const char *bytes, size_t length);
+
+void greeting_clear(struct greeting *greeting);
+
+#endif

@@ -1,0 +1,119 @@
+#include "gateway/broker/policy.h"
+
+#include <string.h>
+
+#include "lib/array.h"
+
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
+
+/* clang-format off */
+#define V4(a, b, c, d, length) \
+	{{.s6_addr = {[10] = 0xff, 0xff, a, b, c, d}}, PREFIX_IPV4_OFFSET + (length)}
+#define V6(a, b, c, d, length) {{.s6_addr = {a, b, c, d}}, length}
+
+/* From IANA's registries of special-purpose addresses. The first that holds an address counts. */
+static const struct prefix closed_ranges[] = {
+	V4(0, 0, 0, 0, 8),	  V4(10, 0, 0, 0, 8),	   V4(100, 64, 0, 0, 10),
+	V4(127, 0, 0, 0, 8),	  V4(169, 254, 0, 0, 16),  V4(172, 16, 0, 0, 12),
+	V4(192, 0, 0, 0, 24),	  V4(192, 0, 2, 0, 24),	   V4(192, 88, 99, 0, 24),
+	V4(192, 168, 0, 0, 16),	  V4(198, 18, 0, 0, 15),   V4(198, 51, 100, 0, 24),
+	V4(203, 0, 113, 0, 24),	  V4(224, 0, 0, 0, 4),	   V4(240, 0, 0, 0, 4),
+	V4(168, 63, 129, 16, 32), /* Azure's platform services, on an address that looks public */
+	V6(0x20, 0x01, 0, 0, 23), V6(0x20, 0x01, 0x0d, 0xb8, 32),
+	V6(0x20, 0x02, 0, 0, 16), V6(0x3f, 0xff, 0, 0, 20),
+};
+static const struct prefix global_unicast = V6(0x20, 0, 0, 0, 3);
+/* clang-format on */
+
+/* The shortest of IPv6's other ranges, fc00::/7. */
+#define OTHER_IPV6_LENGTH 7
+
+/* How long a prefix must be to name the closed range that the address is in; 0 if it is public. */
+static uint32_t closed_length(const struct destination *destination)
+{
+	const struct in6_addr *address = &destination->address;
+
+	if (destination->is_dom0)
+		return PREFIX_FULL_LENGTH;
+	for (size_t i = 0; i < ARRAY_LENGTH(closed_ranges); i++)
+		if (prefix_contains(&closed_ranges[i], address))
+			return closed_ranges[i].length;
+	return IN6_IS_ADDR_V4MAPPED(address) || prefix_contains(&global_unicast, address)
+		       ? 0
+		       : OTHER_IPV6_LENGTH;
+}
+
+bool policy_is_public(const struct destination *destination)
+{
+	return !destination->has_address || !closed_length(destination);
+}
+
+/* 0.0.0.0/0 holds the private ranges, but does not name them. */
+static bool opens(const struct prefix *range, const struct destination *destination)
+{
+	return destination->has_address && prefix_contains(range, &destination->address) &&
+	       range->length >= closed_length(destination);
+}
+
+static bool name_may_lead_there(const struct gateway_site *site,
+				const struct destination *destination)
+{
+	for (uint32_t i = 0; i < site->internal_count; i++)
+		if (opens(&site->internal[i], destination))
+			return true;
+	return policy_is_public(destination);
+}
+
+static bool matches_name(const struct rule *rule, const char *name)
+{
+	size_t length = strlen(name), suffix_length = strlen(rule->name);
+
+	if (rule->kind == RULE_NAME)
+		return !strcmp(name, rule->name);
+	return rule->kind == RULE_SUBDOMAINS && length > suffix_length &&
+	       name[length - suffix_length - 1] == '.' &&
+	       !strcmp(name + length - suffix_length, rule->name);
+}
+
+static bool matches_service(const struct rule *rule, const struct destination *destination)
+{
+	if (destination->protocol == PROTOCOL_DNS)
+		return rule->kind != RULE_RANGE;
+	if (rule->is_udp != (destination->protocol == PROTOCOL_UDP))
+		return false;
+	if (rule->port)
+		return rule->port == destination->port;
+	return rule->kind == RULE_RANGE || rule->kind == RULE_PUBLIC ||
+	       destination->port == HTTP_PORT || destination->port == HTTPS_PORT;
+}
+
+static enum verdict apply(const struct rule *rule, const struct gateway_site *site,
+			  const struct destination *destination)
+{
+	if (!matches_service(rule, destination))
+		return VERDICT_NO_RULE;
+	if (rule->kind == RULE_RANGE)
+		return opens(&rule->range, destination) ? VERDICT_BY_ADDRESS : VERDICT_NO_RULE;
+	if (rule->kind == RULE_PUBLIC)
+		return policy_is_public(destination) ? VERDICT_BY_ADDRESS : VERDICT_NO_RULE;
+	if (!matches_name(rule, destination->name))
+		return VERDICT_NO_RULE;
+	return name_may_lead_there(site, destination) ? VERDICT_BY_NAME : VERDICT_CLOSED_ADDRESS;
+}
+
+enum verdict policy_decide(const struct gateway_rules *rules, const struct gateway_site *site,
+			   const struct destination *destination, int64_t now_ms)
+{
+	enum verdict best = VERDICT_NO_RULE;
+
+	for (const struct rule *rule = rules->each; rule < rules->each + rules->count; rule++) {
+		bool has_expired = rule->expires_ms && rule->expires_ms <= now_ms;
+		enum verdict verdict =
+			has_expired ? VERDICT_NO_RULE : apply(rule, site, destination);
+
+		if (verdict > best)
+			best = verdict;
+	}
+	return best;
+}

@@ -1,0 +1,30 @@
+/* Carries one direction of a TCP connection, between sockets whose readiness comes as edges. */
+#ifndef ALCOVE_GATEWAY_BROKER_RELAY_H
+#define ALCOVE_GATEWAY_BROKER_RELAY_H
+
+#include "gateway/broker/greeting.h"
+
+struct relay_end {
+	int fd;
+	bool is_readable;
+	bool has_hung_up;
+	bool has_ended;		   /* all that it sent has been read */
+	bool is_shut;		   /* and passed on, with the end */
+	struct byte_queue pending; /* read from this end, and not yet written to the other */
+	size_t cleared;		   /* how much of that may be */
+};
+
+enum relay_result {
+	RELAY_IDLE,	 /* until the next edge */
+	RELAY_BUSY,	 /* it had its turn, and there is more */
+	RELAY_THROTTLED, /* until the budget allows more */
+	RELAY_BROKEN,
+	RELAY_MALFORMED,
+	RELAY_WRONG_NAME,
+	RELAY_OVER_LIMIT,
+};
+
+enum relay_result relay_out(struct relay_end *zone, int remote_fd, struct greeting *greeting);
+enum relay_result relay_in(struct relay_end *remote, int zone_fd, struct greeting *greeting);
+
+#endif

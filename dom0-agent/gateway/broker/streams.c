@@ -1,0 +1,316 @@
+#include "gateway/broker/streams.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "gateway/broker/bindings.h"
+#include "gateway/broker/broker.h"
+#include "gateway/broker/budget.h"
+#include "gateway/broker/proxy.h"
+#include "gateway/broker/relay.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/watch.h"
+
+#define EDGES (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
+
+struct stream {
+	TAILQ_ENTRY(stream) link;
+	enum {
+		DIALLING,
+		ASKING_PROXY,
+		AWAITING_STACK,
+		OPEN
+	} phase;
+	struct tuple tuple;
+	bool is_inbound;
+	bool wants_turn; /* it has work that no edge will announce */
+	struct destination destination;
+	enum verdict verdict;
+	struct relay_end zone, remote;
+	struct greeting greeting;
+	size_t syn_length;
+	uint8_t syn[WIRE_MAX_SYN_BYTES];
+};
+
+struct published {
+	int listener;
+	uint16_t zone_port;
+};
+
+static TAILQ_HEAD(, stream) streams = TAILQ_HEAD_INITIALIZER(streams);
+static bool any_wants_turn;
+
+static void close_end(struct relay_end *end, bool is_reset)
+{
+	if (is_reset && end->fd >= 0)
+		setsockopt(end->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+			   sizeof(struct linger));
+	watch_close(&end->fd);
+	byte_queue_clear(&end->pending);
+}
+
+static void end_stream(struct stream *stream, bool is_reset)
+{
+	if (stream->phase < AWAITING_STACK)
+		wire_send(broker.stack_fd, WIRE_REFUSE, stream->tuple, stream->syn,
+			  stream->syn_length);
+	close_end(&stream->zone, is_reset);
+	close_end(&stream->remote, is_reset);
+	greeting_clear(&stream->greeting);
+	TAILQ_REMOVE(&streams, stream, link);
+	budget_close_connection();
+	free(stream);
+}
+
+static void pump(struct stream *stream)
+{
+	enum relay_result in = relay_in(&stream->remote, stream->zone.fd, &stream->greeting);
+	enum relay_result out = relay_out(&stream->zone, stream->remote.fd, &stream->greeting);
+
+	broker.ledger->malformed += out == RELAY_MALFORMED;
+	if (out == RELAY_OVER_LIMIT)
+		budget_deny(&stream->destination, DENIAL_LIMIT);
+	stream->wants_turn = in != RELAY_IDLE || out != RELAY_IDLE;
+	any_wants_turn |= stream->wants_turn;
+	if (in >= RELAY_BROKEN || out >= RELAY_BROKEN)
+		end_stream(stream, true);
+	else if (stream->zone.is_shut && stream->remote.is_shut)
+		end_stream(stream, false);
+}
+
+static void note_events(struct relay_end *end, uint32_t events)
+{
+	end->has_hung_up |= events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR);
+	end->is_readable |= (events & EPOLLIN) || end->has_hung_up;
+}
+
+static void serve_zone_end(void *owner, uint32_t events)
+{
+	note_events(&((struct stream *)owner)->zone, events);
+	pump(owner);
+}
+
+/* 1 once the far end has answered, 0 until then, -1 if it never will. */
+static int go_on_dialling(struct stream *stream)
+{
+	struct tcp_info info = {0};
+
+	if (stream->phase == ASKING_PROXY) {
+		int answer = proxy_read_answer(stream->remote.fd);
+
+		return !answer && stream->remote.has_hung_up ? -1 : answer;
+	}
+	/* The state, rather than the event, which may be an earlier socket's. */
+	getsockopt(stream->remote.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
+	if (info.tcpi_state == TCP_SYN_SENT)
+		return 0;
+	if (info.tcpi_state != TCP_ESTABLISHED && info.tcpi_state != TCP_CLOSE_WAIT)
+		return -1;
+	if (!proxy_for(&stream->destination))
+		return 1;
+	stream->phase = ASKING_PROXY;
+	return proxy_ask(stream->remote.fd, &stream->destination) ? 0 : -1;
+}
+
+static void serve_remote_end(void *owner, uint32_t events)
+{
+	struct stream *stream = owner;
+
+	note_events(&stream->remote, events);
+	if (stream->phase == OPEN) {
+		pump(stream);
+	} else if (stream->phase != AWAITING_STACK) {
+		int result = go_on_dialling(stream);
+
+		if (result > 0 && wire_send(broker.stack_fd, WIRE_ACCEPT, stream->tuple,
+					    stream->syn, stream->syn_length))
+			stream->phase = AWAITING_STACK;
+		else if (result)
+			end_stream(stream, true);
+	}
+}
+
+static void watch_end(struct stream *stream, struct relay_end *end, int fd, watch_callback *serve)
+{
+	end->fd = fd;
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	watch_set(fd, EDGES, serve, stream);
+}
+
+static bool accepts_name(void *owner, const char *name)
+{
+	struct stream *stream = owner;
+	struct destination claimed;
+
+	if (!strcmp(name, stream->destination.name))
+		return true;
+	if (verdict_allows(bindings_judge(stream->tuple, PROTOCOL_TCP, name, &claimed))) {
+		stream->destination = claimed;
+		return true;
+	}
+	(void)snprintf(claimed.name, sizeof(claimed.name), "%s", name);
+	budget_deny(&claimed, DENIAL_WRONG_NAME);
+	return false;
+}
+
+/* NULL at the limit. */
+static struct stream *add_stream(struct tuple tuple, const struct destination *destination,
+				 enum verdict verdict)
+{
+	if (budget_is_spent() || !budget_open_connection()) {
+		budget_deny(destination, DENIAL_LIMIT);
+		return NULL;
+	}
+	struct stream *stream = memory_zeroed(sizeof(*stream));
+
+	stream->tuple = tuple;
+	stream->destination = *destination;
+	stream->verdict = verdict;
+	stream->zone.fd = stream->remote.fd = -1;
+	stream->greeting = (struct greeting){.port = tuple.remote_port,
+					     .accepts_name = accepts_name,
+					     .owner = stream,
+					     .phase = verdict == VERDICT_BY_NAME ? GREETING_NEW
+										 : GREETING_OPEN};
+	TAILQ_INSERT_TAIL(&streams, stream, link);
+	return stream;
+}
+
+static struct stream *find_stream(struct tuple tuple)
+{
+	struct stream *stream;
+
+	TAILQ_FOREACH(stream, &streams, link)
+		if (!memcmp(&stream->tuple, &tuple, sizeof(tuple)))
+			break;
+	return stream;
+}
+
+static void dial(struct stream *stream)
+{
+	const union endpoint *proxy = proxy_for(&stream->destination);
+	union endpoint target =
+		proxy ? *proxy
+		      : endpoint_make(&stream->destination.address, stream->destination.port);
+	scoped_fd int fd = socket(target.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+	if (connect(fd, &target.any, sizeof(target)) && errno != EINPROGRESS)
+		end_stream(stream, true);
+	else
+		watch_end(stream, &stream->remote, take_fd(&fd), serve_remote_end);
+}
+
+void streams_dial(const struct wire_message *syn)
+{
+	struct tuple tuple = syn->header.tuple;
+	struct destination destination;
+	struct stream *stream = NULL;
+
+	if (find_stream(tuple))
+		return;
+
+	enum verdict verdict = bindings_judge(tuple, PROTOCOL_TCP, NULL, &destination);
+
+	if (verdict_allows(verdict))
+		stream = add_stream(tuple, &destination, verdict);
+	else
+		budget_deny_verdict(&destination, verdict);
+	if (!stream) {
+		wire_send(broker.stack_fd, WIRE_REFUSE, tuple, syn->payload, syn->length);
+		return;
+	}
+	stream->syn_length = syn->length;
+	memcpy(stream->syn, syn->payload, syn->length);
+	dial(stream);
+}
+
+void streams_attach(struct tuple tuple, int fd)
+{
+	struct stream *stream = find_stream(tuple);
+
+	if (!stream || stream->phase != AWAITING_STACK) {
+		scope_close(&fd);
+	} else if (fd < 0) {
+		end_stream(stream, true);
+	} else {
+		stream->phase = OPEN;
+		watch_end(stream, &stream->zone, fd, serve_zone_end);
+	}
+}
+
+static void accept_inbound(void *owner, uint32_t events)
+{
+	static uint32_t serial;
+	const struct published *published = owner;
+	struct tuple tuple = {.zone_port = published->zone_port, .sequence = ++serial};
+	union endpoint client = {0};
+	scoped_fd int fd = accept4(published->listener, &client.any, &(socklen_t){sizeof(client)},
+				   SOCK_NONBLOCK);
+	struct destination source = {.protocol = PROTOCOL_TCP,
+				     .address = endpoint_address(&client.any),
+				     .port = published->zone_port};
+	struct stream *stream = fd < 0 ? NULL : add_stream(tuple, &source, VERDICT_BY_ADDRESS);
+
+	(void)events;
+	if (!stream)
+		return;
+	stream->is_inbound = true;
+	stream->phase = AWAITING_STACK;
+	watch_end(stream, &stream->remote, take_fd(&fd), serve_remote_end);
+	if (!wire_send(broker.stack_fd, WIRE_INBOUND, tuple, NULL, 0))
+		end_stream(stream, true);
+}
+
+void streams_publish(int listener, uint16_t zone_port)
+{
+	struct published *published = memory_zeroed(sizeof(*published));
+
+	*published = (struct published){listener, zone_port};
+	watch_set(listener, EPOLLIN, accept_inbound, published);
+}
+
+/* One that its address let out was never held to a name, so a name cannot keep it open. */
+void streams_review(void)
+{
+	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
+		next = TAILQ_NEXT(stream, link);
+		if (!stream->is_inbound && broker_decide(&stream->destination) < stream->verdict)
+			end_stream(stream, true);
+	}
+}
+
+bool streams_have_more_to_send(void)
+{
+	const struct stream *stream;
+
+	TAILQ_FOREACH(stream, &streams, link)
+		if (stream->phase == OPEN && !stream->zone.is_shut)
+			return true;
+	return false;
+}
+
+/* Each goes to the back after its turn, so that all share a limited rate. */
+int streams_tick(void)
+{
+	struct stream *stream;
+
+	if (!any_wants_turn)
+		return INT_MAX;
+	if (budget_wait_ms())
+		return budget_wait_ms();
+	TAILQ_FOREACH(stream, &streams, link)
+		if (stream->wants_turn)
+			break;
+	any_wants_turn = stream != NULL;
+	if (stream) {
+		TAILQ_REMOVE(&streams, stream, link);
+		TAILQ_INSERT_TAIL(&streams, stream, link);
+		pump(stream);
+	}
+	return 0;
+}

@@ -1,0 +1,117 @@
+#include "gateway/stack/island.h"
+
+#include <fcntl.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "lib/array.h"
+#include "lib/file.h"
+#include "lib/jail.h"
+#include "lib/prefix.h"
+#include "lib/scope.h"
+
+#define LOOPBACK_INDEX 1
+#define STREAM (SOCK_STREAM | SOCK_NONBLOCK)
+
+static const struct jail_rule rules[] = {
+	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET},
+	{.call = SYS_ioctl, .argument = 1, .mask = UINT32_MAX, .value = FIONREAD},
+	{.call = SYS_bind},
+	{.call = SYS_listen},
+	{.call = SYS_accept},
+	{.call = SYS_accept4},
+	{.call = SYS_connect},
+	{.call = SYS_shutdown},
+	{.call = SYS_getsockname},
+	{.call = SYS_getpeername},
+	{.call = SYS_getsockopt},
+	{.call = SYS_setsockopt},
+	{.call = SYS_fcntl},
+	{.call = SYS_close},
+	{.call = SYS_poll},
+	{.call = SYS_readv},
+	{.call = SYS_recvfrom},
+	{.call = SYS_recvmsg},
+	{.call = SYS_sendto},
+	{.call = SYS_sendmsg},
+};
+
+static int raise_loopback(void)
+{
+	scoped_fd int fd = socket(AF_INET, SOCK_DGRAM, 0);
+	struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+
+	return ioctl(fd, SIOCSIFFLAGS, &request);
+}
+
+/* "ip route add local default dev lo table local" */
+static int make_all_addresses_local(void)
+{
+	scoped_fd int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+	struct {
+		struct nlmsghdr header;
+		struct rtmsg route;
+		struct rtattr attribute;
+		uint32_t device;
+	} request = {
+		{sizeof(request), RTM_NEWROUTE, NLM_F_REQUEST | NLM_F_CREATE | NLM_F_ACK, 0, 0},
+		{.rtm_family = AF_INET,
+		 .rtm_table = RT_TABLE_LOCAL,
+		 .rtm_scope = RT_SCOPE_HOST,
+		 .rtm_type = RTN_LOCAL},
+		{RTA_LENGTH(sizeof(uint32_t)), RTA_OIF},
+		LOOPBACK_INDEX,
+	};
+	struct {
+		struct nlmsghdr header;
+		struct nlmsgerr result;
+	} answer;
+
+	if (send(fd, &request, sizeof(request), 0) < 0 || recv(fd, &answer, sizeof(answer), 0) < 0)
+		return -1;
+	errno = -answer.result.error;
+	return errno ? -1 : 0;
+}
+
+int island_enter(uid_t uid, struct error *error)
+{
+	struct jail jail = {.uid = uid,
+			    .rules = rules,
+			    .rule_count = ARRAY_LENGTH(rules),
+			    .keeps_network = true};
+
+	if (unshare(CLONE_NEWNET) < 0 || raise_loopback() < 0 || make_all_addresses_local() < 0)
+		return error_from_errno(error, "cannot make the stack's network namespace");
+	/* Without the second, a zone that connects fast would use up the ports. */
+	if (file_write_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0",
+			    error) ||
+	    file_write_text(AT_FDCWD, "/proc/sys/net/ipv4/tcp_max_tw_buckets", "0", error))
+		return -1;
+	return jail_enter(&jail, error);
+}
+
+int island_listen(uint32_t address, uint16_t port)
+{
+	struct in6_addr where = address_from_ipv4(address);
+	union endpoint endpoint = endpoint_make(&where, port);
+	scoped_fd int fd = socket(AF_INET, STREAM, 0);
+
+	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+	    bind(fd, &endpoint.any, sizeof(endpoint)) || listen(fd, 1))
+		return -1;
+	return take_fd(&fd);
+}
+
+int island_connect(uint32_t address, uint16_t port)
+{
+	struct in6_addr where = address_from_ipv4(address);
+	union endpoint endpoint = endpoint_make(&where, port);
+	scoped_fd int fd = socket(AF_INET, STREAM, 0);
+
+	if (connect(fd, &endpoint.any, sizeof(endpoint)) && errno != EINPROGRESS)
+		return -1;
+	return take_fd(&fd);
+}

@@ -1,0 +1,57 @@
+"""TCP between a guest and a server in its dom0: the gateway against QEMU's user-mode network."""
+import functools
+import io
+import tarfile
+import tempfile
+from pathlib import Path
+
+from alcove_lab import images
+from alcove_lab.client import Lab
+
+from .. import microvm
+from ..comparison import SUBJECT, Comparison, interleave
+from ..hosts import Hosts
+
+SERVER = "198.51.100.1"
+MEASURES = [("TCP download", "KiB/s"), ("TCP upload", "KiB/s"),
+            ("requests, one connection", "/s"), ("requests, a connection each", "/s")]
+# Each round moves 32 MiB through an emulator, twice.
+MAX_ROUNDS = 8
+CLIENT = f"""
+ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up; ip route add default via 10.0.2.2
+traffic {SERVER}
+"""
+
+
+def layer_with(program: bytes) -> bytes:
+    layer = io.BytesIO(images.busybox_layer())
+    with tarfile.open(fileobj=layer, mode="a") as archive:
+        images.add_entry(archive, "bin/traffic", program, mode=0o755)
+        images.add_entry(archive, "client", CLIENT.encode())
+    return layer.getvalue()
+
+
+def prepare(name: str, lab: Lab) -> list[str]:
+    program = (lab.build / "traffic").read_bytes()
+    lab.write("/usr/local/bin/traffic", program, 0o755)
+    lab.sh(f"ip address add {SERVER}/32 dev lo; traffic serve")
+    if name != SUBJECT:
+        microvm.prepare(lab, layer_with(program))
+        return [*microvm.command(512, "sh", "/client"), "-netdev", "user,id=net,ipv6=off",
+                "-device", "virtio-net-device,netdev=net"]
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder) / "image"
+        images.write_oci_archive(archive, "traffic", [layer_with(program)], {})
+        lab.check("alcove", "image", "load", "/dev/stdin", stdin=archive.read_bytes())
+    return ["alcove", "run", "--rm", "--allow", SERVER, "traffic", "/bin/traffic", SERVER]
+
+
+def run(lab: Lab, command: list[str]) -> list[float]:
+    return [float(word) for word in lab.check(*command, timeout=600).text.split()]
+
+
+def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
+    runs = interleave({name if name == SUBJECT else "kvm": functools.partial(
+        run, lab, prepare(name, lab)) for name, lab in hosts.items()}, min(rounds, MAX_ROUNDS))
+    return [Comparison(title, unit, {name: [each[column] for each in runs[name]] for name in runs})
+            for column, (title, unit) in enumerate(MEASURES)]

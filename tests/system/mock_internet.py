@@ -1,0 +1,61 @@
+"""Servers for zones to talk to, inside the offline lab, behind an uplink with an MTU of 1300."""
+import contextlib
+import json
+from pathlib import Path
+
+SOURCE = Path(__file__).parent / "internet"
+FOLDER = "/var/tmp/internet"
+ADDRESS = "198.51.100.2"
+SETTINGS = "/etc/alcove/config.json"
+
+
+class Internet:
+    def __init__(self, lab):
+        self.lab = lab
+
+    def heard(self, server):
+        """The lines that a server has logged since the last look."""
+        log = f"{FOLDER}/{server}.log"
+        return self.lab.sh(f"touch {log}; cat {log}; : > {log}").splitlines()
+
+    @contextlib.contextmanager
+    def settings(self, **changes):
+        def restart_with(text):
+            self.lab.write(SETTINGS, text.encode())
+            self.lab.sh("alcove-lab-agent kill; alcove-lab-agent start")
+
+        usual = self.lab.sh(f"cat {SETTINGS}")
+        try:
+            restart_with(json.dumps({**json.loads(usual), **changes}))
+            yield
+        finally:
+            restart_with(usual)
+
+
+@contextlib.contextmanager
+def running(lab):
+    lab.sh(f"""
+        mkdir -p {FOLDER}/site; cd {FOLDER}; echo hello > site/index.html
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock \\
+            -addext subjectAltName=DNS:a.test,DNS:b.test -keyout key.pem -out site/ca.pem
+        modprobe veth
+        ip netns add internet
+        ip link add uplink mtu 1300 type veth peer eth0 mtu 1300 netns internet
+        ip address add 198.51.100.1/24 dev uplink
+        ip address add fd00:5::1/64 dev uplink nodad
+        ip link set uplink up
+        ip -n internet address add {ADDRESS}/24 dev eth0
+        ip -n internet address add fd00:5::2/64 dev eth0 nodad
+        ip -n internet link set eth0 up
+        cp /etc/resolv.conf /etc/hosts .
+        printf 'search corp\\nnameserver {ADDRESS}\\n' > /etc/resolv.conf
+        echo '{ADDRESS} listed.test' >> /etc/hosts""")
+    lab.put(SOURCE / "servers.py", f"{FOLDER}/servers.py")
+    try:
+        with lab.popen("env", "-C", FOLDER, "timeout", "3600", "nsenter",
+                       "--net=/run/netns/internet", "python3", "servers.py") as server:
+            assert server.stdout.readline() == b"ready\n", server.stderr.read()
+            yield Internet(lab)
+    finally:
+        lab.sh(f"cp {FOLDER}/resolv.conf {FOLDER}/hosts /etc; ip link delete uplink; "
+               f"ip netns delete internet; rm -r {FOLDER}")

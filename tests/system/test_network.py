@@ -1,0 +1,256 @@
+"""Egress, published ports and the gateway's life. Every server is in the lab's own dom0."""
+import hashlib
+import json
+
+import pytest
+
+import mock_internet
+import zones
+from mock_internet import ADDRESS
+
+RULES = ["a.test", "*.c.test:7", "a.test:7/udp", "a.test:9", "a.test:7000", "listed.test",
+         "dom0.test", "loopback.test", "gone.test"]
+ALLOW = [word for rule in RULES for word in ("--allow", rule)]
+# It keeps a connection open, and leaves a mark once that has ended.
+HOLD = ("rm -f /tmp/*; mkfifo /tmp/in; (exec 3<>/tmp/in; echo up >&3; nc {} 7 <&3 >/tmp/out; "
+        "touch /tmp/ended) >/dev/null 2>&1 & until grep -qs up /tmp/out; do usleep 20000; done")
+AWAIT_END = "until [ -e /tmp/ended ]; do usleep 20000; done"
+
+
+@pytest.fixture(scope="module")
+def internet(lab):
+    with mock_internet.running(lab) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def zone(lab, internet, build):
+    lab.put(build / "network-probe", "/tmp/probe")
+    with zones.started(lab, "networked", *ALLOW) as started:
+        lab.check("alcove", "cp", "/tmp/probe", "networked:/probe")
+        yield started
+
+
+def denials(zone):
+    lines = zone.lab.check("alcove", "denials", "--json", zone.name).text.splitlines()
+    return {(each["protocol"], each["host"], each["port"], each["reason"])
+            for each in map(json.loads, lines)}
+
+
+def describe(zone):
+    return json.loads(zone.lab.check("alcove", "network", zone.name).stdout)
+
+
+def gateways(zone):
+    members = f"/sys/fs/cgroup/alcove/{zone.inspect()['id']}/cgroup.procs"
+    return zone.lab.sh(f"for pid in $(sort -n {members}); do "
+                       "[ $(cat /proc/$pid/comm) != alcove-gateway ] || echo $pid; done").split()
+
+
+def fetch(zone, host):
+    return zone.exec("wget", "-qO-", f"http://{host}/")
+
+
+def with_policy(lab, **policy):
+    lab.write("/tmp/policy.json", json.dumps(policy).encode())
+    return "--policy", "/tmp/policy.json"
+
+
+def test_allowed_names_work_through_dns_and_dom0s_hosts_file(zone):
+    for host in ("a.test", "A.test.", "listed.test"):
+        assert fetch(zone, host).text == "hello"
+    assert zone.sh("echo hi | nc x.c.test 7") == "hi"
+
+
+def test_other_names_fail_at_once_reach_no_resolver_and_are_recorded(zone, internet):
+    internet.heard("dns")
+    for name in ("b.test", "c.test", "secret.a.test"):
+        assert b"bad address" in fetch(zone, name).stderr
+        assert ("dns", name, None, "no-rule") in denials(zone)
+    zone.exec("nslookup", "-type=txt", "a.test")
+    assert internet.heard("dns") == []
+    assert "alcove allow networked b.test" in zone.lab.check("alcove", "denials").text
+
+
+def test_search_domains_do_not_complete_an_allowed_name(zone, internet):
+    internet.heard("dns")
+    assert b"bad address" in fetch(zone, "gone.test").stderr
+    assert set(internet.heard("dns")) == {"gone.test"}
+
+
+@pytest.mark.parametrize("name", ["dom0.test", "loopback.test"])
+def test_an_allowed_name_cannot_lead_into_a_closed_range(zone, name):
+    assert b"bad address" in fetch(zone, name).stderr
+    assert ("dns", name, None, "closed-address") in denials(zone)
+
+
+@pytest.mark.parametrize("port, is_denied", [(7001, True), (9, False)])
+def test_a_denied_or_refused_connection_fails_at_connect(zone, port, is_denied):
+    assert b"Connection refused" in zone.exec("nc", "a.test", str(port)).stderr
+    assert any(denial[2] == port for denial in denials(zone)) == is_denied
+
+
+def test_the_host_header_must_be_a_name_allowed_for_that_address(zone, internet):
+    internet.heard("web")
+    for host in ("b.test", ADDRESS, "x.c.test"):
+        assert zone.exec("wget", "-qO-", "--header", f"Host: {host}", "http://a.test/").code != 0
+    assert internet.heard("web") == []
+    assert ("tcp", "b.test", 80, "wrong-name") in denials(zone)
+
+
+def test_ten_megabytes_pass_each_way_over_a_half_closed_connection(zone):
+    ours, theirs, received = zone.sh("""
+        head -c 10000000 /dev/urandom > /tmp/sent; nc a.test 7000 < /tmp/sent > /tmp/got
+        md5sum < /tmp/sent; head -n 1 /tmp/got; tail -c +34 /tmp/got | md5sum""").split("\n")
+    assert ours[:32] == theirs
+    assert received[:32] == hashlib.md5(bytes(range(250)) * 40_000).hexdigest()
+
+
+def test_udp_needs_a_rule_of_its_own(lab, zone):
+    assert fetch(zone, "a.test").code == 0
+    assert zone.sh(f"/probe udp {ADDRESS} 7 hi") == "hi"
+    assert b"Connection refused" in zone.exec("/probe", "udp", ADDRESS, "53", "hi").stderr
+    before = describe(zone)["malformed"]
+    zone.exec("timeout", "1", "/probe", "udp", "192.0.0.1", "53", "not a query")
+    lab.wait_for(f"[ $(alcove network {zone.name} | jq .malformed) = {before + 1} ]")
+
+
+def test_with_no_rule_nothing_gets_out_and_a_failed_run_says_so(lab, internet):
+    internet.heard("dns")
+    result = lab.run("alcove", "run", "--rm", "busybox", "sh", "-c",
+                     f"nc {ADDRESS} 7; wget -q http://a.test/")
+    assert result.code == 1 and internet.heard("dns") == []
+    assert f"denied: tcp to {ADDRESS}:7 (run with --allow {ADDRESS}:7)" in result.stderr.decode()
+    assert "denied: look-up of a.test (run with --allow a.test)" in result.stderr.decode()
+
+
+def test_a_last_write_is_delivered_after_the_zone_has_ended(lab, internet):
+    internet.heard("digest")
+    lab.check("alcove", "run", "--rm", "--allow", f"{ADDRESS}/32", "busybox",
+              "nc", ADDRESS, "7000", "-e", "echo", "bye")
+    lab.wait_for(f"test -s {mock_internet.FOLDER}/digest.log")
+    assert internet.heard("digest") == [hashlib.md5(b"bye\n").hexdigest()]
+
+
+def test_network_none_has_only_loopback(lab):
+    with zones.started(lab, "offline", "--network", "none") as zone:
+        assert b"unreachable" in zone.exec("nc", ADDRESS, "7").stderr
+        assert b"--network none" in lab.run("alcove", "allow", "offline", "a.test").stderr
+        assert gateways(zone) == []
+
+
+def test_rules_change_live_end_connections_and_outlast_a_restart(lab, internet):
+    with zones.started(lab, "changing") as zone:
+        assert gateways(zone) == []
+        lab.check("alcove", "allow", "changing", "A.test:7")
+        zone.sh(HOLD.format("a.test"))
+        lab.check("alcove", "allow", "changing", "b.test")
+        lab.check("alcove", "revoke", "changing", "a.test:7")
+        zone.sh(AWAIT_END)
+        assert b"has no rule a.test:7" in lab.run("alcove", "revoke", "changing", "a.test:7").stderr
+
+        # The connection is made under a lasting rule, so that a slow lab cannot miss the short one.
+        lab.check("alcove", "allow", "changing", "a.test:7")
+        zone.sh(HOLD.format("a.test"))
+        lab.sh("alcove allow changing '*.test:7' --for 3s; alcove revoke changing a.test:7")
+        zone.sh(AWAIT_END)
+        lab.check("alcove", "restart", "changing")
+        assert describe(zone)["rules"] == [{"rule": "b.test", "expires": None}]
+        assert fetch(zone, "b.test").text == "hello"
+
+
+def test_published_ports_reach_the_zone_on_loopback_only(lab, build):
+    serve = ["sh", "-c", "echo inside > /tmp/index.html; httpd -h /tmp; exec sleep 1000000"]
+    with zones.started(lab, "web", "-p", "8080:80", "-p", "127.0.0.2:7007:7/udp", command=serve):
+        lab.wait_for("[ $(curl -s http://127.0.0.1:8080/) = inside ]")
+        assert lab.sh("ss -Hltn sport 8080").split()[3] == "127.0.0.1:8080"
+        taken = lab.run("alcove", "run", "--rm", "-p", "8080:80", "busybox", "echo", "ran")
+        assert (taken.code, taken.stdout) == (125, b"") and b"already in use" in taken.stderr
+
+        lab.put(build / "network-probe", "/tmp/probe")
+        lab.check("alcove", "cp", "/tmp/probe", "web:/probe")
+        with lab.popen("alcove", "exec", "web", "/probe", "udp-echo", "7") as server:
+            assert server.stdout.readline() == b"ready\n"
+            assert lab.sh("/tmp/probe udp 127.0.0.2 7007 hi") == "hi"
+    assert lab.sh("ss -Hltn sport 8080") == ""
+
+
+def test_limits_on_connections_and_bytes_out(lab, internet):
+    policy = with_policy(lab, allow=["a.test:7", "a.test:7000"],
+                         limits={"connections": 1, "bytes_out": "100k"})
+    with zones.started(lab, "limited", *policy) as zone:
+        zone.sh(HOLD.format("a.test"))
+        assert b"Connection refused" in zone.exec("nc", "a.test", "7").stderr
+        assert ("tcp", "a.test", 7, "limit") in denials(zone)
+        lab.check("alcove", "revoke", "limited", "a.test:7")
+        send = "head -c 70000 /dev/zero | nc a.test 7000"
+        assert zone.sh(send) == hashlib.md5(bytes(70000)).hexdigest()
+        assert zone.exec("sh", "-c", send).stdout == b""
+        assert 70000 < describe(zone)["bytes_out"] <= 102400
+
+
+def test_the_bandwidth_limit_is_never_beaten(lab, internet):
+    policy = with_policy(lab, allow=["a.test:7000"], limits={"bandwidth": "50k"})
+    script = "cat /proc/uptime; head -c 160000 /dev/zero | nc a.test 7000; cat /proc/uptime"
+    words = lab.check("alcove", "run", "--rm", *policy, "busybox", "sh", "-c", script).text.split()
+    assert words[2] == hashlib.md5(bytes(160000)).hexdigest()
+    assert float(words[3]) - float(words[0]) > 2.5
+
+
+@pytest.mark.parametrize("options, policy, message", [
+    (["--allow", "a.test:http"], "", "rule 'a.test:http', column 8"),
+    (["--allow", "GET https://a.test/*"], "", "method or path yet"),
+    (["--allow", "a.test", "--network", "none"], "", "cannot have rules"),
+    (["-p", "80"], "", "is not [IP:]HOSTPORT:PORT[/udp]"),
+    (["--policy", "/tmp/bad"], '{"allow": ["a.test",\n]}', "line 2"),
+    (["--policy", "/tmp/bad"], '{"allow": ["a.test", "*"]}', "allow: item 2: rule '*', column 1"),
+    (["--policy", "/tmp/bad"], '{"alow": []}', "did you mean 'allow'")])
+def test_bad_rules_and_policies_are_refused_with_their_position(lab, options, policy, message):
+    lab.write("/tmp/bad", policy.encode())
+    result = lab.run("alcove", "run", "--rm", *options, "busybox", "true")
+    assert result.code == 125 and message in result.stderr.decode()
+
+
+def test_the_gateway_is_jailed_and_a_dead_one_is_replaced(lab, zone):
+    assert fetch(zone, "a.test").code == 0
+    broker, stack = gateways(zone)
+    facts = ("grep -E '^(Uid|CapEff|Seccomp):' /proc/{0}/status | cut -f2; "
+             "readlink /proc/{0}/ns/net; cd /proc/{0}/root; find . -type f; "
+             "grep -c alcove-zone /proc/{0}/maps || true")
+    of_broker, of_stack = (lab.sh(facts.format(pid)).split() for pid in (broker, stack))
+    assert of_broker[1:] == ["0" * 16, "2", lab.sh("readlink /proc/1/ns/net"), "./etc/hosts", "0"]
+    assert of_stack[1:3] + of_stack[4:] == ["0" * 16, "2", "0"] and of_stack[3] != of_broker[3]
+    assert len({"0", of_broker[0], of_stack[0]}) == 3
+    for victim in (0, 1):
+        doomed = gateways(zone)[victim]
+        lab.sh(f"kill -9 {doomed}; while [ -s /proc/{doomed}/cmdline ]; do sleep 0.02; done")
+        lab.wait_for(f"alcove exec {zone.name} wget -qO- http://a.test/")
+        assert doomed not in gateways(zone)
+
+
+def test_a_new_agent_adopts_gateways_and_upstream_may_be_ipv6(lab, zone, internet):
+    zone.sh(HOLD.format("x.c.test"))
+    with internet.settings(internal_ranges=["fd00:5::/64"]):
+        assert zone.exec("test", "-e", "/tmp/ended").code == 1
+        lab.check("alcove", "revoke", zone.name, "*.c.test:7")
+        zone.sh(AWAIT_END)
+        lab.check("alcove", "allow", zone.name, "*.c.test:7")
+        get = ["alcove", "run", "--rm", "--allow", "*.test", "busybox", "wget", "-qO-"]
+        assert lab.check(*get, "http://six.test/").text == "hello"
+        assert b"closed range" in lab.run(*get, "http://a.test/").stderr
+
+
+@pytest.mark.slow
+def test_upstream_may_be_the_operators_proxy(lab, internet):
+    internet.heard("dns")
+    with internet.settings(proxy=f"http://ann:pw@{ADDRESS}:3128"):
+        result = lab.check("alcove", "run", "--rm", "--allow", "far.test:7", "busybox",
+                           "sh", "-c", "echo hi | nc far.test 7")
+    assert result.text == "welcome\nhi" and internet.heard("dns") == []
+    assert internet.heard("proxy") == [
+        "CONNECT far.test:7 HTTP/1.1 Host: far.test:7 Proxy-Authorization: Basic YW5uOnB3"]
+
+
+def test_a_musl_client_resolves_allowed_names_only(zone):
+    assert zone.sh("/probe resolve a.test") == ADDRESS
+    assert zone.exec("/probe", "resolve", "b.test").code == 1

@@ -1,0 +1,5 @@
+GATEWAY_PARSERS := dom0-agent/gateway/stack/frame.c \
+	$(addprefix dom0-agent/gateway/broker/,client_hello.c dns_message.c greeting.c policy.c)
+
+$(foreach name,policy parsers,$(eval $(call unit_test,gateway-$(name),\
+	tests/unit/gateway/test_$(name).c $(GATEWAY_PARSERS),-lhttp_parser)))
