@@ -218,7 +218,8 @@ def test_postgresql_keeps_its_data_on_a_volume(lab, services_image, volumes):
 
     def query(sql):
         with zones.started(lab, "db", "-v", "db:/var/lib/postgresql", "-u", "postgres",
-                           image=services_image, command=command) as zone:
+                           "--tmpfs=/run/postgresql", image=services_image,
+                           command=command) as zone:
             lab.wait_for("alcove exec db pg_isready", timeout=600)
             return zone.sh(f'psql -Atc "{sql}"')
 
