@@ -24,7 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--rounds", type=positive, default=20)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--hosts", nargs="+", choices=list(hosts.FLAGS), default=list(hosts.FLAGS))
+    parser.add_argument("--hosts", nargs="*", choices=list(hosts.FLAGS), default=list(hosts.FLAGS))
     return parser.parse_args()
 
 
@@ -39,9 +39,12 @@ def print_table(results: list[dict[str, Any]]) -> None:
 
 
 def describe_machine(booted: hosts.Hosts) -> dict[str, Any]:
+    machine = {"cpu": re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],
+               "cpus": os.cpu_count()}
+    if not booted:
+        return machine
     lab = next(iter(booted.values())).state.running_instance().machine
-    return {"cpu": re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],
-            "cpus": os.cpu_count(), "lab_cpu": lab.cpu, "lab_cpus": lab.cpus, "accel": lab.accel}
+    return {**machine, "lab_cpu": lab.cpu, "lab_cpus": lab.cpus, "accel": lab.accel}
 
 
 def main() -> None:

@@ -14,7 +14,13 @@ FLAGS: dict[str, list[str]] = {
 }
 STOPWATCH = Path(__file__).parent / "dom0/stopwatch.py"
 
-Hosts = dict[str, Lab]
+
+class Hosts(dict[str, Lab]):
+    """The labs that were asked for, by name."""
+
+    def __init__(self, build: Path, labs: dict[str, Lab]) -> None:
+        super().__init__(labs)
+        self.build = build
 
 
 class Timing(NamedTuple):
@@ -32,7 +38,7 @@ def time_command(lab: Lab, line: str, *command: str, times: int = 1) -> Timing:
 def booted(build: Path, names: list[str]) -> Iterator[Hosts]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        hosts = {name: Lab(build, folder / name) for name in names}
+        hosts = Hosts(build, {name: Lab(build, folder / name) for name in names})
         for name, lab in hosts.items():
             stack.callback(lab.down)
             lab.up(*FLAGS[name])

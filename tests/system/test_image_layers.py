@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 
+from alcove_lab import images
 from imaging.making import (CAP_NET_RAW, COMPRESSORS, DOCKER, OCI, Blobs, archive, config_for, file,
                             folder, hard_link, named, pack, symlink, tar, write_folder, xattrs)
 from imaging.store import describe_tree
@@ -155,6 +156,20 @@ def test_a_removed_file_takes_no_space(store):
     assert store.contents() == {"kept": b"k" * 30_000}
 
 
+def unpack_with_umoci(image, target):
+    subprocess.run(["umoci", "--log=warn", "raw", "unpack", "--image", image, target], check=True)
+
+
+@pytest.mark.slow
+def test_debian_flattens_as_umoci_unpacks_it(store, tmp_path):
+    source, bundle = tmp_path / "layout", tmp_path / "bundle"
+    with tarfile.open(images.debian_with("python3")) as saved:
+        saved.extractall(source)
+    unpack_with_umoci(f"{source}:debian", bundle)
+    store.load(source)
+    assert store.tree("debian") == describe_tree(bundle)
+
+
 class RandomStack:
     """Entries that are valid together, though they often replace and remove each other."""
 
@@ -229,8 +244,7 @@ def test_random_stacks_flatten_as_umoci_unpacks_them(store, tmp_path, seeds):
         blobs = Blobs()
         image = named(blobs.image(RandomStack(seed).layers()), "app")
         source, bundle = write_folder(tmp_path / "layout", blobs.layout(image)), tmp_path / "bundle"
-        subprocess.run(["umoci", "--log=warn", "raw", "unpack", "--image", f"{source}:app", bundle],
-                       check=True)
+        unpack_with_umoci(f"{source}:app", bundle)
         store.load(source)
         ours, theirs = store.tree(), describe_tree(bundle)
         # umoci leaves the present time on the subfolders that a marker made it clean out.

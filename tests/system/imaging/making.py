@@ -1,8 +1,10 @@
 """Layers, images and archives, made by hand so that a test can also make them wrong."""
+import bz2
 import gzip
 import hashlib
 import io
 import json
+import lzma
 import subprocess
 import tarfile
 
@@ -20,6 +22,8 @@ COMPRESSORS = {
     "plain": bytes,
     "gzip": lambda data: gzip.compress(data, 1, mtime=0),
     "zstd": lambda data: subprocess.check_output(["zstd", "-q"], input=data),
+    "xz": lambda data: lzma.compress(data, preset=0),
+    "bzip2": bz2.compress,
 }
 # Version 2, effective, with CAP_NET_RAW permitted.
 CAP_NET_RAW = bytes.fromhex("01000002" "00200000" + "00" * 12)
