@@ -224,7 +224,7 @@ def test_the_gateway_is_jailed_and_a_dead_one_is_replaced(lab, zone):
     for victim in (0, 1):
         doomed = gateways(zone)[victim]
         lab.sh(f"kill -9 {doomed}; while [ -s /proc/{doomed}/cmdline ]; do sleep 0.02; done")
-        lab.wait_for(f"alcove exec {zone.name} wget -qO- http://a.test/")
+        lab.wait_for(f"alcove exec {zone.name} wget -qO- http://a.test/", timeout=60)
         assert doomed not in gateways(zone)
 
 

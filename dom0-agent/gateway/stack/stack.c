@@ -14,6 +14,8 @@
 /* Where libslirp listens for connections to published ports, each at the zone's own number. */
 #define INBOUND_ADDRESS 0x7f000002
 #define FRAMES_PER_TURN 16
+/* The time-out that libslirp asks for when it has no timer running. */
+#define SLIRP_IDLE_MS 1000
 
 enum {
 	POLL_LINK,
@@ -185,15 +187,15 @@ static void take_turn(void)
 	add_poll(broker, SLIRP_POLL_IN, NULL);
 	slirp_pollfds_fill(slirp, &timeout_ms, add_poll, NULL);
 
-	/* With no socket there is nothing to time, and an idle zone should cost nothing. */
-	int ready =
-		poll(polled, polled_count, polled_count > POLL_FIXED_COUNT ? (int)timeout_ms : -1);
+	/* An idle zone should cost nothing. */
+	int ready = poll(polled, polled_count, timeout_ms < SLIRP_IDLE_MS ? (int)timeout_ms : -1);
 
-	slirp_pollfds_poll(slirp, ready < 0, get_poll, NULL);
 	if (polled[POLL_LINK].revents)
 		take_frames();
 	if (polled[POLL_BROKER].revents)
 		take_order();
+	/* Last, because it also sends what was waiting for an ARP reply. */
+	slirp_pollfds_poll(slirp, ready < 0, get_poll, NULL);
 }
 
 int stack_run(int link_fd, int broker_fd, uid_t uid, struct error *error)
