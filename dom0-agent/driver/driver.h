@@ -70,7 +70,9 @@ void alcove_pool_unregister(void);
 void alcove_pool_sync_cpus(void);
 /* Has the frames of destroyed zones cleared in the background. */
 void alcove_pool_reclaim_later(void);
-/* After an allocation failed: waits for frames to be cleared. False if none were on their way. */
+/* Clears about so much on the caller's own CPU time, and leaves the rest to the background. */
+void alcove_pool_reclaim_now(u64 bytes);
+/* After an allocation failed: has some frames cleared. False if none were on their way. */
 bool alcove_pool_wait(unsigned long generation);
 /* To be read before the allocation is tried. */
 unsigned long alcove_pool_generation(void);

@@ -17,7 +17,8 @@ static int grant(const struct alcove_zone *zone, u64 address, u32 flags,
 	do {
 		generation = alcove_pool_generation();
 		status = alcove_hypercall(ALCOVE_CALL_ZONE_GRANT, &request, sizeof(*granted));
-	} while (status == ALCOVE_ERR_NO_MEMORY && alcove_pool_wait(generation));
+	} while (status == ALCOVE_ERR_NO_MEMORY && !fatal_signal_pending(current) &&
+		 alcove_pool_wait(generation));
 	*granted = request.zone_grant;
 	return alcove_errno(status);
 }
@@ -85,18 +86,14 @@ int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_memory_ra
 	return 0;
 }
 
-int alcove_zone_discard(struct file *file, struct alcove_memory_range range)
+static int take_back(struct file *file, struct alcove_memory_range range)
 {
 	struct alcove_zone *zone = file->private_data;
 	union alcove_request request = {.zone_discard = {zone->handle, range.address, range.bytes}};
 	int error = 0;
 
-	if (range.address > LLONG_MAX || range.bytes > LLONG_MAX - range.address)
-		return -EINVAL;
 	guard(rwsem_write)(&zone->grants);
-	/* To this function, no bytes would mean all of them. */
-	if (range.bytes)
-		unmap_mapping_range(file->f_mapping, range.address, range.bytes, true);
+	unmap_mapping_range(file->f_mapping, range.address, range.bytes, true);
 	while (!error && request.zone_discard.bytes) {
 		error = alcove_errno(alcove_hypercall(ALCOVE_CALL_ZONE_DISCARD, &request,
 						      sizeof(request.zone_discard)));
@@ -104,6 +101,20 @@ int alcove_zone_discard(struct file *file, struct alcove_memory_range range)
 	}
 	/* Otherwise one vCPU could see an old page, and another the new one. */
 	alcove_pool_sync_cpus();
-	alcove_pool_reclaim_later();
+	return error;
+}
+
+int alcove_zone_discard(struct file *file, struct alcove_memory_range range)
+{
+	if (range.address > LLONG_MAX || range.bytes > LLONG_MAX - range.address)
+		return -EINVAL;
+	/* To unmap_mapping_range, no bytes would mean all of them. */
+	if (!range.bytes)
+		return 0;
+
+	int error = take_back(file, range);
+
+	/* A zone that frees memory again and again pays for the clearing. */
+	alcove_pool_reclaim_now(error ? 0 : range.bytes);
 	return error;
 }

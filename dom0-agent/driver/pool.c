@@ -25,19 +25,28 @@ void alcove_pool_sync_cpus(void)
 	on_each_cpu(sync_this_cpu, NULL, true);
 }
 
+/*
+ * Clears some frames; false if none wait. One step at a time, so that "none" is never said while
+ * some are being cleared. A spin lock, because a thread that its cgroup throttles must not hold it.
+ */
+static bool reclaim_step(void)
+{
+	static DEFINE_SPINLOCK(lock);
+	enum alcove_status status;
+
+	guard(spinlock)(&lock);
+	while ((status = alcove_hypercall(ALCOVE_CALL_POOL_RECLAIM, NULL, 0)) ==
+	       ALCOVE_ERR_UNSYNCED)
+		alcove_pool_sync_cpus();
+	if (status == ALCOVE_ERR_AGAIN)
+		atomic_long_inc(&generation);
+	return status == ALCOVE_ERR_AGAIN;
+}
+
 static void reclaim(struct work_struct *unused)
 {
-	for (;;) {
-		enum alcove_status status = alcove_hypercall(ALCOVE_CALL_POOL_RECLAIM, NULL, 0);
-
-		if (status == ALCOVE_ERR_UNSYNCED)
-			alcove_pool_sync_cpus();
-		else if (status == ALCOVE_ERR_AGAIN)
-			atomic_long_inc(&generation);
-		else
-			return;
+	while (reclaim_step())
 		cond_resched();
-	}
 }
 
 static DECLARE_WORK(reclaim_work, reclaim);
@@ -47,6 +56,16 @@ void alcove_pool_reclaim_later(void)
 	queue_work(system_unbound_wq, &reclaim_work);
 }
 
+void alcove_pool_reclaim_now(u64 bytes)
+{
+	for (u64 steps = DIV_ROUND_UP(bytes, ALCOVE_LARGE_PAGE_BYTES); steps; steps--) {
+		if (!reclaim_step())
+			return;
+		cond_resched();
+	}
+	alcove_pool_reclaim_later();
+}
+
 unsigned long alcove_pool_generation(void)
 {
 	return atomic_long_read(&generation);
@@ -54,8 +73,8 @@ unsigned long alcove_pool_generation(void)
 
 bool alcove_pool_wait(unsigned long before)
 {
-	alcove_pool_reclaim_later();
-	flush_work(&reclaim_work);
+	reclaim_step();
+	cond_resched();
 	return alcove_pool_generation() != before;
 }
 

@@ -106,7 +106,9 @@ static bool serve_exit(struct alcove_vcpu *vcpu, u32 reason, unsigned long pool_
 	case ALCOVE_EXIT_HOST:
 		return true;
 	case ALCOVE_EXIT_IDLE:
-		wait_event_interruptible(vcpu->sleeper, READ_ONCE(vcpu->is_kicked));
+		/* A recall's kick may have been spent on the entry that delivered an answer. */
+		wait_event_interruptible(vcpu->sleeper,
+					 READ_ONCE(vcpu->is_kicked) || must_return(vcpu));
 		return true;
 	case ALCOVE_EXIT_NO_MEMORY:
 		return alcove_pool_wait(pool_generation);
