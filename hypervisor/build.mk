@@ -8,8 +8,12 @@ FREESTANDING := -std=gnu11 -Iinclude -Ihypervisor -ffreestanding -fno-pie -fno-s
 	-fcf-protection=none -fno-asynchronous-unwind-tables -fno-strict-aliasing \
 	-mgeneral-regs-only -mno-red-zone -O2 -g $(WARNINGS) -MMD -MP
 
+# With retpolines and no jump tables, there is no indirect branch whose prediction a zone could train.
+HYPERVISOR_HARDENING := -fstack-protector-strong -mstack-protector-guard=global \
+	-mindirect-branch=thunk -mindirect-branch-register -fno-jump-tables
+
 $(BUILD)/hypervisor/%.o: %
-	$(call say,CC)$(CC) $(FREESTANDING) -mcmodel=kernel -Wframe-larger-than=10240 -c $< -o $@
+	$(call say,CC)$(CC) $(FREESTANDING) $(HYPERVISOR_HARDENING) -mcmodel=kernel -Wframe-larger-than=10240 -c $< -o $@
 
 $(BUILD)/alcove.elf: hypervisor/image.ld $(HYPERVISOR_SOURCES:%=$(BUILD)/hypervisor/%.o)
 	$(call say,LD)$(LD) -n -z max-page-size=0x1000 --no-warn-rwx-segments -T $^ -o $@

@@ -20,7 +20,10 @@ SECTIONS {
 
 	image_bss = .;
 	.bss : {
-		. = ALIGN(ABSOLUTE(.), 0x8000);
+		/* Unmapped, and larger than any function's frame. */
+		. = ALIGN(ABSOLUTE(.), 0x1000);
+		boot_stack_guard = .;
+		. = ALIGN(ABSOLUTE(.) + 0x3000, 0x8000);
 		*(.stack) *(.bss .bss.* COMMON)
 	}
 

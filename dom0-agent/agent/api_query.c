@@ -183,6 +183,9 @@ static int host_info(struct request *request, struct error *error)
 	json_set_string(result, "backend", info.backend == ALCOVE_BACKEND_VMX ? "vmx" : "svm");
 	json_set_integer(result, "abi_version", info.abi_version);
 	json_set_bool(result, "iommu", info.iommu);
+	json_set_integer(result, "microcode", info.microcode);
+	json_set(result, "defences", host_describe_defences(info.defences));
+	json_set(result, "missing_defences", host_describe_defences(info.missing_defences));
 	json_set_integer(result, "cpus", info.cpus);
 	json_set_integer(result, "zones", info.zones);
 	json_set_integer(result, "templates", info.templates);

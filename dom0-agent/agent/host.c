@@ -105,6 +105,27 @@ int host_read_info(struct alcove_host_info *info, struct error *error)
 	return 0;
 }
 
+cJSON *host_describe_defences(uint32_t defences)
+{
+	static const struct {
+		uint32_t bit;
+		const char *name;
+	} names[] = {
+		{ALCOVE_DEFENCE_PREDICTORS, "predictors"},
+		{ALCOVE_DEFENCE_PREDICTORS_AT_EXIT, "predictors-at-exit"},
+		{ALCOVE_DEFENCE_RETURN_STACK, "return-stack"},
+		{ALCOVE_DEFENCE_BUFFERS, "buffers"},
+		{ALCOVE_DEFENCE_L1_CACHE, "l1-cache"},
+		{ALCOVE_DEFENCE_SMALL_PAGES, "small-pages"},
+	};
+	cJSON *list = cJSON_CreateArray();
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		if (defences & names[i].bit)
+			json_append_string(list, names[i].name);
+	return list;
+}
+
 int host_add_counters(cJSON *object, struct error *error)
 {
 	static const char *const names[] = {

@@ -26,6 +26,9 @@ int host_open(struct error *error);
 
 int host_read_info(struct alcove_host_info *info, struct error *error);
 
+/* Names each ALCOVE_DEFENCE_* in a set. */
+cJSON *host_describe_defences(uint32_t defences);
+
 /* Adds what the hypervisor has counted since it started. */
 int host_add_counters(cJSON *object, struct error *error);
 

@@ -1,7 +1,10 @@
 /* The verbs about the host itself. */
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "cli/client.h"
+#include "cli/host_check.h"
 #include "cli/table.h"
 #include "cli/verb.h"
 #include "lib/units.h"
@@ -49,6 +52,43 @@ static int host_info(struct invocation *invocation, struct error *error)
 	return 0;
 }
 
+static void print_findings(const cJSON *findings)
+{
+	static const char *const keys[] = {"check", "result", "message", NULL};
+	struct table table =
+		table_with_headings((const char *[]){"CHECK", "RESULT", "MESSAGE", NULL});
+
+	for (const cJSON *finding = findings->child; finding; finding = finding->next)
+		for (const char *const *key = keys; *key; key++)
+			table_add(&table, "%s", json_string(finding, *key, ""));
+	table_finish(&table, stdout);
+}
+
+static int host_check(struct invocation *invocation, struct error *error)
+{
+	struct host_facts facts = host_facts_gather();
+	scoped_call struct call call = {0};
+	cJSON *findings = NULL;
+	int code = EXIT_SUCCESS;
+
+	if (!facts.runs_on_alcove)
+		findings = host_check_plain(&facts);
+	else if (!client_call(&call, "host.info", NULL, error))
+		findings = host_check_running(&facts, call.result);
+	free(facts.cpuinfo);
+	if (!findings)
+		return -1;
+	if (json_is_true(invocation->local, "json"))
+		verb_print_json(findings);
+	else
+		print_findings(findings);
+	for (const cJSON *finding = findings->child; finding; finding = finding->next)
+		if (!strcmp(json_string(finding, "result", ""), "failure"))
+			code = EXIT_FAILURE;
+	cJSON_Delete(findings);
+	return code;
+}
+
 static int host_log(struct invocation *invocation, struct error *error)
 {
 	scoped_call struct call call = {0};
@@ -83,6 +123,13 @@ const struct verb host_verbs[] = {
 		.examples = "alcove host info --json | jq .pool_free_bytes\n",
 		.options = info_options,
 		.run = host_info,
+	},
+	{
+		.name = "host check",
+		.summary = "Say whether this host can boot Alcove, or how well Alcove protects it",
+		.examples = "alcove host check\n",
+		.options = info_options,
+		.run = host_check,
 	},
 	{
 		.name = "host log",

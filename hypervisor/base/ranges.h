@@ -21,6 +21,15 @@ static inline uint64_t range_bytes(struct range range)
 	return range.end - range.start;
 }
 
+/* Removes and returns the first bytes of a range, or as many as it has. */
+static inline struct range range_take(struct range *range, uint64_t bytes)
+{
+	phys_t start = range->start;
+
+	range->start += min_u64(bytes, range_bytes(*range));
+	return (struct range){start, range->start};
+}
+
 /* Sets change only during boot, so these stop the host when one is full. */
 void ranges_add(struct ranges *set, struct range range);
 void ranges_remove(struct ranges *set, struct range range);

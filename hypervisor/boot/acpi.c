@@ -102,16 +102,27 @@ static size_t read_root(const struct boot_info *info, struct xsdt *root)
 	return count;
 }
 
-static phys_t find_madt(const struct boot_info *info)
+struct range acpi_find_table(const struct boot_info *info, const char *signature)
 {
 	struct xsdt root;
 	size_t count = read_root(info, &root);
 
 	for (size_t i = 0; i < count; i++) {
-		if (root.tables[i] && is_table(root.tables[i], "APIC"))
-			return root.tables[i];
+		phys_t table = root.tables[i];
+
+		if (table && is_table(table, signature))
+			return (struct range){table, table + header_at(table).length};
 	}
-	panic("the firmware has no ACPI table of CPUs (MADT)");
+	return (struct range){0};
+}
+
+static phys_t find_madt(const struct boot_info *info)
+{
+	phys_t madt = acpi_find_table(info, "APIC").start;
+
+	if (!madt)
+		panic("the firmware has no ACPI table of CPUs (MADT)");
+	return madt;
 }
 
 static union madt_entry entry_at(phys_t at, phys_t end)

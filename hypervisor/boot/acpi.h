@@ -4,6 +4,9 @@
 
 #include "boot/multiboot.h"
 
+/* With its header; an empty range if the firmware has none. */
+struct range acpi_find_table(const struct boot_info *info, const char *signature);
+
 /* Calls cpu_add for each enabled CPU in the MADT. */
 void acpi_add_cpus(const struct boot_info *info, bool use_siblings);
 

@@ -4,17 +4,9 @@
 #include "machine/machine.h"
 #include "memory/page_table.h"
 
+#include <alcove/memory_split.h>
+
 #define MIN_DOM0_BYTES (128 * MIB)
-#define MIN_POOL_BYTES (32 * MIB)
-
-/* The fixed part is for the CPUs. Page tables, frame records and vCPUs grow with the pool. */
-#define HEAP_FIXED_BYTES (16 * MIB)
-#define POOL_BYTES_PER_HEAP_BYTE 64
-
-static uint64_t default_dom0_bytes(uint64_t ram_bytes)
-{
-	return min_u64(max_u64(ram_bytes / 4, 512 * MIB), 16 * GIB);
-}
 
 static phys_t place_low(struct ranges *unused, struct range within, uint64_t bytes,
 			uint64_t alignment, const char *what)
@@ -39,7 +31,7 @@ static void gather_pool(const struct ranges *unused, uint64_t bytes, struct rang
 	}
 }
 
-static void hide(struct layout *layout, struct range range)
+void layout_hide(struct layout *layout, struct range range)
 {
 	ranges_add(&layout->hidden, range);
 	memory_map_set(&layout->dom0_map, range, KIND_RESERVED);
@@ -49,19 +41,19 @@ static void divide(struct layout *layout, struct ranges *unused, uint64_t dom0_b
 {
 	uint64_t ram_bytes = ranges_bytes(&layout->dom0_map.of[KIND_RAM]);
 
-	dom0_bytes = dom0_bytes ? dom0_bytes : default_dom0_bytes(ram_bytes);
+	dom0_bytes = dom0_bytes ? dom0_bytes : alcove_default_dom0_bytes(ram_bytes);
 	if (dom0_bytes < MIN_DOM0_BYTES)
 		panic("dom0_mem must be at least %luM", MIN_DOM0_BYTES / MIB);
 
 	uint64_t spare_bytes = ram_bytes - min_u64(dom0_bytes, ram_bytes);
-	uint64_t heap_bytes = HEAP_FIXED_BYTES + spare_bytes / POOL_BYTES_PER_HEAP_BYTE;
+	uint64_t heap_bytes = alcove_heap_bytes(spare_bytes);
 
 	heap_bytes = min_u64(align_up(heap_bytes, LARGE_PAGE_BYTES), MAX_HEAP_BYTES);
 	layout->heap = ranges_take_high(unused, heap_bytes, LARGE_PAGE_BYTES);
 	if (spare_bytes > heap_bytes)
 		gather_pool(unused, align_down(spare_bytes - heap_bytes, LARGE_PAGE_BYTES),
 			    &layout->pool);
-	if (!layout->heap.end || ranges_bytes(&layout->pool) < MIN_POOL_BYTES)
+	if (!layout->heap.end || ranges_bytes(&layout->pool) < ALCOVE_MIN_POOL_BYTES)
 		panic("dom0's %lu MiB leave too little of this host's %lu MiB for zones; lower dom0_mem=",
 		      dom0_bytes / MIB, ram_bytes / MIB);
 }
@@ -87,10 +79,10 @@ void layout_plan(const struct boot_info *info, struct layout_wishes wishes, stru
 		place_low(&unused, boot_mapped, HANDOFF_BYTES, PAGE_BYTES, "dom0's tables");
 	divide(layout, &unused, wishes.dom0_bytes);
 
-	hide(layout, wishes.image);
-	hide(layout, layout->heap);
+	layout_hide(layout, wishes.image);
+	layout_hide(layout, layout->heap);
 	for (size_t i = 0; i < layout->pool.count; i++)
-		hide(layout, layout->pool.at[i]);
+		layout_hide(layout, layout->pool.at[i]);
 	memory_map_set(&layout->dom0_map,
 		       (struct range){layout->handoff, layout->handoff + HANDOFF_BYTES},
 		       KIND_ACPI_STORAGE);

@@ -23,7 +23,7 @@ struct layout {
 	phys_t handoff;
 	struct range heap;
 	struct ranges pool;
-	struct ranges hidden; /* from dom0: the image, the heap and the pool */
+	struct ranges hidden; /* from dom0: the image, the heap, the pool and the IOMMUs */
 	struct memory_map dom0_map;
 };
 
@@ -34,5 +34,8 @@ struct layout_wishes {
 };
 
 void layout_plan(const struct boot_info *info, struct layout_wishes wishes, struct layout *layout);
+
+/* Keeps a range from dom0. */
+void layout_hide(struct layout *layout, struct range range);
 
 #endif

@@ -43,8 +43,11 @@ static void parse_word(struct options *options, const char *word)
 		options->dom0_bytes = parse_size(size);
 	else if (equals(word, "smt=on") || equals(word, "smt=off"))
 		options->use_siblings = equals(word, "smt=on");
+	else if (equals(word, "iommu=on") || equals(word, "iommu=off"))
+		options->ignore_iommu = equals(word, "iommu=off");
 	else
-		panic("unknown option \"%s\"; there are dom0_mem=SIZE and smt=on|off", word);
+		panic("unknown option \"%s\"; there are dom0_mem=SIZE, smt=on|off and iommu=on|off",
+		      word);
 }
 
 struct options options_parse(char *text)

@@ -3,8 +3,11 @@
 #include "base/counters.h"
 #include "base/log.h"
 #include "dom0/memory.h"
+#include "iommu/iommu.h"
 #include "memory/physical.h"
 #include "memory/pool.h"
+#include "silicon/microcode.h"
+#include "silicon/speculation.h"
 #include "zone/ram.h"
 #include "zone/release.h"
 #include "zone/run.h"
@@ -40,8 +43,12 @@ static enum alcove_status host_info(union request *request)
 		.abi_version = ALCOVE_ABI_VERSION,
 		.backend = virt->id,
 		.cpus = cpu_count_for_dom0(),
+		.iommu = iommu_is_on,
 		.pool_bytes = ranges_bytes(pool_ranges()),
 		.pool_free_bytes = pool_free_bytes(),
+		.defences = defences.used,
+		.missing_defences = defences.missing,
+		.microcode = microcode_revision(),
 	};
 	zone_count(&request->host_info);
 	return ALCOVE_OK;

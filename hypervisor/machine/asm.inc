@@ -1,4 +1,6 @@
 /* Assembler macros. A vCPU's registers are an array in the order of enum alcove_gpr. */
+#include "base/x86.h"
+#include "machine/image.h"
 
 .macro FUNCTION name
 	.text
@@ -47,6 +49,33 @@
 	.irp register, ecx, edx, ebx, ebp, esi, edi, r8d, r9d, r10d, r11d, r12d, r13d, r14d, r15d
 	xor %\register, %\register
 	.endr
+.endm
+
+/* These two also take the array's address in RAX. The first changes only the flags. */
+.macro DEFEND_ENTRY
+	testb $DEFENCE_BUFFERS, DEFENCES_OFFSET(%rax)
+	jz 1f
+	verw writable_selector(%rip)
+1:
+.endm
+
+/* Before the first return, which the guest could have steered. Changes RAX, RCX and RDX. */
+.macro DEFEND_EXIT
+	testb $DEFENCE_RETURN_STACK, DEFENCES_OFFSET(%rax)
+	jz 2f
+	.rept RETURN_STACK_ENTRIES
+	call 1f
+	int3
+1:
+	.endr
+	add $(RETURN_STACK_ENTRIES * 8), %rsp
+2:	testb $DEFENCE_PREDICTORS_AT_EXIT, DEFENCES_OFFSET(%rax)
+	jz 3f
+	mov $MSR_PRED_CMD, %ecx
+	mov $1, %eax
+	xor %edx, %edx
+	wrmsr
+3:	lfence
 .endm
 
 .section .note.GNU-stack, "", @progbits

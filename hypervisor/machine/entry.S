@@ -139,9 +139,14 @@ gdt_pointer:
 	.short GDT_BYTES - 1
 	.quad host_gdt
 
+/* VERW clears the CPU's buffers only when it is given one of these, in memory. */
+	.globl writable_selector
+writable_selector:
+	.short DATA_SELECTOR
+
 /* The linker script aligns the stack. Asking for that here would push the header too far in. */
 	.section .stack, "aw", @nobits
-	.globl root_table, top_pointers, image_pages, other_cpu_stack
+	.globl boot_stack, root_table, top_pointers, image_pages, other_cpu_stack
 boot_stack:
 	.skip STACK_BYTES
 	.irp table, root_table, top_pointers, image_directory, image_pages, low_pointers

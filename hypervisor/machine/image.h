@@ -22,11 +22,20 @@
 
 #define TRAP_STUB_BYTES 16
 
+/* A vCPU's defences lie this far past its first register. vcpu/vcpu.c checks all four. */
+#define DEFENCES_OFFSET 128
+#define DEFENCE_PREDICTORS_AT_EXIT 0x2
+#define DEFENCE_RETURN_STACK 0x4
+#define DEFENCE_BUFFERS 0x8
+
+#define RETURN_STACK_ENTRIES 32
+
 #ifndef __ASSEMBLER__
 #include "base/cpu.h"
 
 /* The linker's and the assembly's symbols. */
 extern char image_start[], image_rodata[], image_data[], image_end[];
+extern char boot_stack_guard[], boot_stack[];
 extern char trampoline_start[], trampoline_end[], other_cpu_entry[], trap_stubs[];
 extern uint64_t host_gdt[], root_table[], top_pointers[], image_pages[];
 extern char *other_cpu_stack;
@@ -38,8 +47,13 @@ _Noreturn void other_cpu_main(void);
 /* paging.c */
 void paging_init(phys_t load_address);
 phys_t image_address(const void *symbol);
+/* Maps a CPU's stack with nothing below it, and returns its lowest address. */
+char *paging_map_stack(unsigned cpu_index, phys_t memory);
 /* Once no CPU needs them to start: unmaps the first 4 GiB, and makes code read-only. */
 void paging_seal(void);
+
+/* canary.c: the caller must never return. */
+void canary_init(void);
 
 /* traps.c */
 void traps_init(void);

@@ -6,9 +6,13 @@
 #include "boot/options.h"
 #include "dom0/dom0.h"
 #include "dom0/memory.h"
+#include "iommu/iommu.h"
 #include "machine/image.h"
 #include "machine/machine.h"
 #include "memory/pool.h"
+#include "silicon/errata.h"
+#include "silicon/microcode.h"
+#include "silicon/speculation.h"
 
 /* Each look at the mailbox maps and unmaps it. */
 #define PAUSES_PER_POLL 2000
@@ -20,13 +24,23 @@ static const struct page_table *dom0_table;
 
 static void set_up_cpu(void)
 {
+	uint32_t features = cpuid_if_present(7, 0).ebx;
+
 	if (!(cpuid_read(0x80000001, 0).edx & BIT(20)))
 		panic("this CPU lacks no-execute pages; enable NX or XD in the firmware");
 	if (!(cpuid_read(1, 0).ecx & BIT(26)))
 		panic("this CPU lacks XSAVE");
 	msr_write(MSR_EFER, msr_read(MSR_EFER) | EFER_NXE);
 	msr_write(MSR_PAT, PAT_RESET);
-	register_write(REGISTER_CR4, CR4_PAE | CR4_MCE | CR4_OSFXSR | CR4_OSXSAVE);
+	register_write(REGISTER_CR4, CR4_PAE | CR4_MCE | CR4_OSFXSR | CR4_OSXSAVE |
+					     (features & BIT(7) ? CR4_SMEP : 0) |
+					     (features & BIT(20) ? CR4_SMAP : 0));
+}
+
+static void mend_cpu(void)
+{
+	microcode_load();
+	errata_apply();
 }
 
 static _Noreturn void run_dom0(phys_t entry)
@@ -47,6 +61,7 @@ void other_cpu_main(void)
 
 	traps_load();
 	set_up_cpu();
+	mend_cpu();
 	/* In VMX operation INIT is blocked, so there even a parked CPU cannot be started again. */
 	virt_enable_cpu();
 	smp_report_started();
@@ -75,10 +90,13 @@ static void divide_memory(uint64_t dom0_bytes)
 	log_line("memory: %lu MiB for dom0, %lu MiB for zones, %lu MiB for the hypervisor",
 		 ranges_bytes(&layout.dom0_map.of[KIND_RAM]) / MIB,
 		 ranges_bytes(&layout.pool) / MIB, range_bytes(layout.heap) / MIB);
+	log_line("the image is at %lx, the heap at %lx, and the pool from %lx", wishes.image.start,
+		 layout.heap.start, layout.pool.at[0].start);
 }
 
 void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 {
+	canary_init();
 	console_init();
 	traps_init();
 	traps_load();
@@ -95,12 +113,17 @@ void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 	struct options options = options_parse(boot_info.options);
 
 	divide_memory(options.dom0_bytes);
+	microcode_find(boot_info.initrd);
+	mend_cpu();
+	speculation_choose();
 	virt_choose();
 	virt_enable_cpu();
 	context_probe();
 	cpu_add(smp_own_apic_id(), options.use_siblings);
 	acpi_add_cpus(&boot_info, options.use_siblings);
 	acpi_write_for_dom0(&boot_info, layout.handoff);
+	if (!options.ignore_iommu)
+		iommu_enable(&boot_info, &layout);
 	dom0_table = dom0_memory_init(&layout.dom0_map.of[KIND_RAM], &layout.hidden);
 
 	phys_t entry = linux_load(&boot_info, &layout);

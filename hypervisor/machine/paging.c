@@ -1,4 +1,4 @@
-/* The hypervisor's own page tables: its image, its heap, and one window for each CPU. */
+/* The hypervisor's own page tables: its image, its heap, and a window and a stack for each CPU. */
 #include "machine/image.h"
 #include "machine/machine.h"
 
@@ -10,9 +10,14 @@
 static phys_t image_load_address;
 static uint64_t heap_directories[MAX_HEAP_BYTES / LARGE_PAGE_BYTES] PAGE_ALIGNED;
 
-/* The directory's first entry leads to the small windows, and the others are the large ones. */
+/* Each stack has as much again below it, unmapped. */
+#define STACK_SLOT_PAGES (2 * STACK_BYTES / PAGE_BYTES)
+#define FIRST_STACK_ENTRY (MAX_CPUS + 1)
+
+/* The directory's first entry leads to the small windows. The large ones follow, and the stacks. */
 static uint64_t window_directory[ENTRIES] PAGE_ALIGNED;
 static uint64_t small_windows[ENTRIES] PAGE_ALIGNED;
+static uint64_t stack_pages[(MAX_CPUS + 1) * STACK_SLOT_PAGES] PAGE_ALIGNED;
 
 phys_t image_address(const void *symbol)
 {
@@ -23,6 +28,9 @@ void paging_init(phys_t load_address)
 {
 	image_load_address = load_address;
 	window_directory[0] = image_address(small_windows) | TABLE;
+	for (uint64_t i = 0; i < COUNT_OF(stack_pages) / ENTRIES; i++)
+		window_directory[FIRST_STACK_ENTRY + i] =
+			image_address(&stack_pages[i * ENTRIES]) | TABLE;
 	top_pointers[WINDOW_BASE / GIB % ENTRIES] = image_address(window_directory) | TABLE;
 	for (uint64_t gib = 0; gib < MAX_HEAP_BYTES / GIB; gib++)
 		top_pointers[gib] = image_address(&heap_directories[gib * ENTRIES]) | TABLE;
@@ -33,12 +41,13 @@ void paging_seal(void)
 	for (uint64_t i = 0; i < ENTRIES; i++) {
 		uint64_t page = IMAGE_BASE + i * PAGE_BYTES;
 		uint64_t entry = image_pages[i];
+		bool is_guard = page >= (uint64_t)boot_stack_guard && page < (uint64_t)boot_stack;
 
 		if (page < (uint64_t)image_data)
 			entry &= ~(uint64_t)PTE_WRITABLE;
 		if (page >= (uint64_t)image_rodata)
 			entry |= PTE_NO_EXECUTE;
-		image_pages[i] = page < (uint64_t)image_end ? entry : 0;
+		image_pages[i] = page < (uint64_t)image_end && !is_guard ? entry : 0;
 	}
 	root_table[0] = 0;
 }
@@ -49,6 +58,15 @@ void *heap_map(struct range range)
 	for (uint64_t i = 0; i < range_bytes(range) / LARGE_PAGE_BYTES; i++)
 		heap_directories[i] = (range.start + i * LARGE_PAGE_BYTES) | DATA | PTE_LARGE;
 	return (void *)HEAP_BASE;
+}
+
+char *paging_map_stack(unsigned cpu_index, phys_t memory)
+{
+	uint64_t first = cpu_index * STACK_SLOT_PAGES + STACK_SLOT_PAGES / 2;
+
+	for (uint64_t i = 0; i < STACK_BYTES / PAGE_BYTES; i++)
+		stack_pages[first + i] = (memory + i * PAGE_BYTES) | DATA;
+	return (char *)(WINDOW_BASE + FIRST_STACK_ENTRY * LARGE_PAGE_BYTES + first * PAGE_BYTES);
 }
 
 /* A closed window is in no TLB that will be used, so opening it needs no invalidation. */

@@ -6,8 +6,8 @@
 #include "memory/heap.h"
 #include "memory/physical.h"
 
-#define XAPIC_COMMAND_LOW (0x300 / 4)
-#define XAPIC_COMMAND_HIGH (0x310 / 4)
+#define XAPIC_COMMAND_LOW 0x300
+#define XAPIC_COMMAND_HIGH 0x310
 #define MSR_X2APIC_COMMAND 0x830
 #define COMMAND_INIT 0x4500
 #define COMMAND_SIPI 0x4600
@@ -38,13 +38,11 @@ static void send_ipi(uint32_t apic_id, uint32_t command)
 		msr_write(MSR_X2APIC_COMMAND, (uint64_t)apic_id << 32 | command);
 		return;
 	}
-	volatile uint32_t *registers = window_open(base & PTE_ADDRESS, PAGE_BYTES);
-
-	registers[XAPIC_COMMAND_HIGH] = apic_id << 24;
-	registers[XAPIC_COMMAND_LOW] = command;
-	while (registers[XAPIC_COMMAND_LOW] & COMMAND_IS_PENDING)
+	base &= PTE_ADDRESS;
+	device_write(base + XAPIC_COMMAND_HIGH, 4, apic_id << 24);
+	device_write(base + XAPIC_COMMAND_LOW, 4, command);
+	while (device_read(base + XAPIC_COMMAND_LOW, 4) & COMMAND_IS_PENDING)
 		__builtin_ia32_pause();
-	window_close((void *)registers);
 }
 
 static bool starts_within(uint64_t ticks)
@@ -73,7 +71,8 @@ static void write_trampoline(phys_t page)
 
 void smp_start_cpu(struct cpu *cpu, phys_t trampoline)
 {
-	other_cpu_stack = heap_take(STACK_BYTES, STACK_BYTES);
+	other_cpu_stack =
+		paging_map_stack(cpu->index, heap_address(heap_take(STACK_BYTES, PAGE_BYTES)));
 	((struct cpu **)(other_cpu_stack + STACK_BYTES))[-1] = cpu;
 	write_trampoline(trampoline);
 	shared_store(&has_started, false);

@@ -50,3 +50,11 @@ void physical_copy(phys_t to, phys_t from, uint64_t bytes)
 		physical_write(to + done, buffer, piece);
 	}
 }
+
+bool physical_take(void *to, struct range *from, uint64_t bytes)
+{
+	if (bytes > range_bytes(*from))
+		return false;
+	physical_read(to, range_take(from, bytes).start, bytes);
+	return true;
+}

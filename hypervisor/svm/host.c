@@ -15,7 +15,7 @@ static uint64_t leaf_bits(enum memory_type type)
 	return NPT_PAGE | PTE_DIRTY;
 }
 
-static const struct pte_format npt_format = {NPT_PAGE, leaf_bits};
+static const struct pte_format npt_format = {.table_bits = NPT_PAGE, .leaf_bits = leaf_bits};
 
 /* Two bits for each MSR, for reading and for writing. */
 static void flip_msr(uint8_t *map, uint32_t msr)

@@ -12,11 +12,13 @@ FUNCTION svm_run
 	sti
 	mov %rsi, %rax
 	LOAD_GUEST_REGISTERS
+	DEFEND_ENTRY
 	pop %rax
 	vmrun %rax
 	cli
 	pop %rax
 	SAVE_GUEST_REGISTERS
+	DEFEND_EXIT
 	POP_CALLEE_SAVED
 	ret
 

@@ -132,8 +132,11 @@ static void put_state(struct vcpu *vcpu, struct vmcb *vmcb)
 	vmcb->interrupt_shadow = vcpu->has_interrupt_shadow;
 	vmcb->injected_event = vcpu->event.info;
 	vmcb->injected_error_code = vcpu->event.error_code;
-	if (vcpu->zone)
+	if (vcpu->zone) {
+		/* Without it, a machine check would shut the CPU down. */
+		vmcb->cr4 |= CR4_MCE;
 		set_zone_interrupts(vcpu, vmcb);
+	}
 }
 
 static void get_state(struct vcpu *vcpu, const struct vmcb *vmcb)

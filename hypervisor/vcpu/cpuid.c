@@ -10,14 +10,18 @@
 #define ALL UINT32_MAX
 #define BITS(first, last) (uint32_t)(BIT((last) + 1) - BIT(first))
 
+#define LEAF1_ECX_DEBUG_STORE (BIT(2) | BIT(4))
 #define LEAF1_ECX_VMX BIT(5)
 #define LEAF1_ECX_SMX BIT(6)
 #define LEAF1_ECX_X2APIC BIT(21)
 #define LEAF1_ECX_TSC_DEADLINE BIT(24)
 #define LEAF1_ECX_OSXSAVE BIT(27)
 #define LEAF1_ECX_HYPERVISOR BIT(31)
+#define LEAF1_EDX_DEBUG_STORE BIT(21)
 #define LEAF1_EDX_HTT BIT(28)
 #define LEAF6_EAX_ARAT BIT(2)
+#define LEAF6_EAX_FEEDBACK (BIT(19) | BIT(23))
+#define LEAF7_EBX_TRACE BIT(25)
 #define LEAF7_ECX_OSPKE BIT(4)
 #define EXTENDED1_ECX_SVM BIT(2)
 #define EXTENDED1_ECX_SKINIT BIT(12)
@@ -154,13 +158,22 @@ static struct cpuid zone_leaf(const struct vcpu *vcpu, uint32_t leaf, uint32_t s
 	return result;
 }
 
+/* Without virtualisation, and without what makes the CPU write to memory behind the hypervisor. */
 static struct cpuid dom0_leaf(uint32_t leaf, uint32_t subleaf)
 {
 	struct cpuid result = cpuid_read(leaf, subleaf);
 
 	switch (leaf) {
 	case 0x1:
-		result.ecx &= ~(LEAF1_ECX_VMX | LEAF1_ECX_SMX | LEAF1_ECX_OSXSAVE);
+		result.ecx &= ~(LEAF1_ECX_VMX | LEAF1_ECX_SMX | LEAF1_ECX_OSXSAVE |
+				LEAF1_ECX_DEBUG_STORE);
+		result.edx &= ~LEAF1_EDX_DEBUG_STORE;
+		break;
+	case 0x6:
+		result.eax &= ~LEAF6_EAX_FEEDBACK;
+		break;
+	case 0x7:
+		result.ebx &= subleaf ? ALL : ~LEAF7_EBX_TRACE;
 		break;
 	case 0x80000001:
 		result.ecx &= ~(EXTENDED1_ECX_SVM | EXTENDED1_ECX_SKINIT);

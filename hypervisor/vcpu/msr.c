@@ -4,6 +4,7 @@
 #include "zone/pvclock.h"
 
 #define ZONE_EFER_BITS (EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE)
+#define SYSCFG_FIXED_MTRR_BITS (BIT(18) | BIT(19))
 
 /* The "not affected" bits, RSBA, enhanced IBRS and RRSBA; none that announces another MSR. */
 #define ZONE_ARCH_CAPABILITIES 0x1d1ae177ULL
@@ -19,9 +20,22 @@ const uint32_t msr_zone_direct[] = {
 	MSR_PRED_CMD,	    0,
 };
 
+/* The first two are emulated. The rest could move or overwrite the hypervisor, and are pinned. */
+/* clang-format off */
 const uint32_t msr_dom0_trapped[] = {
-	MSR_EFER, MSR_PAT, MSR_TSC_RATIO, MSR_VM_CR, MSR_VM_HSAVE_PA, 0,
+	MSR_EFER, MSR_PAT,
+	MSR_TSC_RATIO, MSR_VM_CR, MSR_VM_HSAVE_PA,
+	MSR_INTEL_MICROCODE, MSR_AMD_MICROCODE,
+	/* Where RAM and devices are: the APIC, AMD's I/O ranges, tops of memory and PCI window. */
+	MSR_APIC_BASE, MSR_SYSCFG, 0xc0010016, 0xc0010017, 0xc0010018, 0xc0010019,
+	0xc001001a, 0xc001001d, 0xc0010058,
+	/* AMD's system management mode. */
+	0xc0010111, 0xc0010112, 0xc0010113, 0xc0010116,
+	/* Intel's processor trace, debug store and hardware feedback, which write to memory. */
+	0x570, 0x600, 0x17d0,
+	0,
 };
+/* clang-format on */
 
 /* Linux uses these by CPU family, whatever CPUID says. Writes are dropped. */
 static const struct constant_msr {
@@ -35,7 +49,7 @@ static const struct constant_msr {
 	{0x140, 0},			     /* MISC_FEATURES_ENABLES */
 	{0x1a0, BIT(0) | BIT(11) | BIT(12)}, /* MISC_ENABLE: fast strings, no BTS, no PEBS */
 	{MSR_DEBUGCTL, 0},
-	{0xc0010010, 0},       /* SYSCFG */
+	{MSR_SYSCFG, 0},
 	{0xc0010015, BIT(24)}, /* HWCR: the TSC counts at a fixed rate */
 	{0xc001001f, 0},       /* NB_CFG */
 	{0xc0011029, BIT(1)},  /* DE_CFG: LFENCE serialises, as dom0 has set it to */
@@ -57,6 +71,26 @@ static bool is_trapped_for_dom0(uint32_t msr)
 			return true;
 	}
 	return false;
+}
+
+static bool dom0_read(uint32_t msr, uint64_t *value)
+{
+	return msr != MSR_TSC_RATIO && msr != MSR_VM_CR && msr != MSR_VM_HSAVE_PA &&
+	       msr_try_read(msr, value);
+}
+
+static bool dom0_write(uint32_t msr, uint64_t value)
+{
+	uint64_t free_bits = msr == MSR_APIC_BASE ? APIC_BASE_X2APIC | APIC_BASE_ENABLED
+			     : msr == MSR_SYSCFG  ? SYSCFG_FIXED_MTRR_BITS
+						  : 0;
+	uint64_t old;
+
+	if (!is_trapped_for_dom0(msr))
+		return msr_try_write(msr, value);
+	if (!dom0_read(msr, &old) || ((value ^ old) & ~free_bits))
+		return false;
+	return value == old || msr_try_write(msr, value);
 }
 
 static bool is_apic_msr(uint32_t msr)
@@ -99,7 +133,7 @@ bool msr_guest_read(struct vcpu *vcpu, uint32_t msr, uint64_t *value)
 	}
 	if (vcpu->zone)
 		return zone_read(vcpu, msr, value);
-	return !is_trapped_for_dom0(msr) && msr_try_read(msr, value);
+	return dom0_read(msr, value);
 }
 
 static bool write_efer(struct vcpu *vcpu, uint64_t value)
@@ -136,7 +170,7 @@ static bool write_register(struct vcpu *vcpu, uint32_t msr, uint64_t value)
 	if (msr == MSR_PAT)
 		return write_pat(vcpu, value);
 	if (!vcpu->zone)
-		return !is_trapped_for_dom0(msr) && msr_try_write(msr, value);
+		return dom0_write(msr, value);
 	if (is_apic_msr(msr))
 		return apic_write(vcpu, msr, value);
 	return find_constant(msr);

@@ -1,8 +1,15 @@
 #include "vcpu/vcpu.h"
 
 #include "base/x86.h"
+#include "machine/image.h"
+#include "silicon/speculation.h"
 
 _Static_assert(sizeof(struct vcpu) <= PAGE_BYTES, "a vCPU is one heap page");
+_Static_assert(offsetof(struct vcpu, defences) == offsetof(struct vcpu, gpr) + DEFENCES_OFFSET,
+	       "asm");
+_Static_assert(DEFENCE_PREDICTORS_AT_EXIT == ALCOVE_DEFENCE_PREDICTORS_AT_EXIT, "asm");
+_Static_assert(DEFENCE_RETURN_STACK == ALCOVE_DEFENCE_RETURN_STACK, "asm");
+_Static_assert(DEFENCE_BUFFERS == ALCOVE_DEFENCE_BUFFERS, "asm");
 
 struct vcpu *vcpu_create(struct zone *zone, unsigned id, const struct page_table *nested)
 {
@@ -17,6 +24,7 @@ struct vcpu *vcpu_create(struct zone *zone, unsigned id, const struct page_table
 	}
 	vcpu->zone = zone;
 	vcpu->id = id;
+	vcpu->defences = zone ? defences.used : 0;
 	vcpu->nested_root = heap_address(nested->root);
 	/* A zone's own PAT has no effect: see MEMORY_ZONE_RAM. */
 	vcpu->pat = zone ? PAT_ALL_WRITE_BACK : PAT_RESET;

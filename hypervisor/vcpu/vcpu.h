@@ -29,8 +29,10 @@ struct vcpu {
 	uint64_t tsc_offset;
 	void *control; /* a page for the VMCB or VMCS */
 
-	/* The back end reads these at each entry and writes them at each exit. */
+	/* The back end reads these at each entry, and but for the second writes them at each exit.
+	 */
 	uint64_t gpr[ALCOVE_GPR_COUNT];
+	uint32_t defences; /* none in dom0; here, where the assembly finds it */
 	uint64_t rip;
 	uint64_t efer;
 	struct guest_event event; /* to be delivered first */

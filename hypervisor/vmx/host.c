@@ -19,7 +19,7 @@ static uint64_t leaf_bits(enum memory_type type)
 	return EPT_ALL_ACCESS | type << EPT_TYPE_SHIFT;
 }
 
-static const struct pte_format ept_format = {EPT_ALL_ACCESS, leaf_bits};
+static const struct pte_format ept_format = {.table_bits = EPT_ALL_ACCESS, .leaf_bits = leaf_bits};
 
 #define EVERYONES_PIN (PIN_NMI_EXITS | PIN_VIRTUAL_NMIS)
 #define EVERYONES_PRIMARY (PRIMARY_MSR_BITMAP | PRIMARY_SECONDARY)

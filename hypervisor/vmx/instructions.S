@@ -75,8 +75,9 @@ nmi_restart_begin:
 	mov (%rsp), %rax
 	cmpb $0, (%rax)
 	jne saw_nmi
-	cmpb $0, 8(%rsp)
 	mov 16(%rsp), %rax
+	DEFEND_ENTRY
+	cmpb $0, 8(%rsp)
 	mov (%rax), %rax
 	je launch
 	vmresume
@@ -97,6 +98,7 @@ exited:
 	SAVE_GUEST_REGISTERS
 	mov (%rsp), %rcx
 	mov %rcx, (%rax)
+	DEFEND_EXIT
 	mov $RUN_EXITED, %eax
 return:
 	add $24, %rsp

@@ -4,6 +4,7 @@
 #include "dom0/memory.h"
 #include "memory/physical.h"
 #include "memory/pool.h"
+#include "silicon/speculation.h"
 
 #define DEVICE_WINDOW_BYTES (ALCOVE_DEVICE_WINDOW_END - ALCOVE_DEVICE_WINDOW_START)
 
@@ -81,8 +82,8 @@ static bool has_room_for_large_page(const struct zone *zone, gpa_t address, stru
 {
 	struct extent original = original_of(zone, address);
 
-	return gap.bytes >= LARGE_PAGE_BYTES && !original.is_mapped &&
-	       original.bytes >= LARGE_PAGE_BYTES &&
+	return !(defences.used & ALCOVE_DEFENCE_SMALL_PAGES) && gap.bytes >= LARGE_PAGE_BYTES &&
+	       !original.is_mapped && original.bytes >= LARGE_PAGE_BYTES &&
 	       ram_contains(zone, GPA(address.value | (LARGE_PAGE_BYTES - 1)));
 }
 

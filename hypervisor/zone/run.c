@@ -1,6 +1,7 @@
 #include "zone/run.h"
 
 #include "machine/machine.h"
+#include "silicon/speculation.h"
 #include "zone/apic_timer.h"
 #include "zone/exit.h"
 #include "zone/ipi.h"
@@ -76,6 +77,7 @@ static enum alcove_exit_reason run_loaded(struct vcpu *vcpu, struct alcove_vcpu_
 	while (!reason && exits < MAX_EXITS_PER_RUN) {
 		struct vm_exit exit;
 
+		speculation_enter_zone();
 		vcpu_enter(vcpu, &exit);
 		exits++;
 		reason = exit_handle(vcpu, &exit, &request->exit);
@@ -95,6 +97,7 @@ static void run_claimed(struct vcpu *vcpu, struct alcove_vcpu_run *request)
 	if (!reason) {
 		context_switch(dom0, vcpu);
 		reason = run_loaded(vcpu, request);
+		speculation_return_to_dom0();
 		context_switch(vcpu, dom0);
 	}
 	request->exit.reason = reason;

@@ -76,6 +76,14 @@ enum alcove_backend {
 	ALCOVE_BACKEND_VMX = 2,
 };
 
+/* What the hypervisor does about the CPU's hidden state; docs/security.md says when. */
+#define ALCOVE_DEFENCE_PREDICTORS 0x1
+#define ALCOVE_DEFENCE_PREDICTORS_AT_EXIT 0x2
+#define ALCOVE_DEFENCE_RETURN_STACK 0x4
+#define ALCOVE_DEFENCE_BUFFERS 0x8
+#define ALCOVE_DEFENCE_L1_CACHE 0x10
+#define ALCOVE_DEFENCE_SMALL_PAGES 0x20
+
 /* All out. */
 struct alcove_host_info {
 	uint32_t abi_version;
@@ -85,8 +93,11 @@ struct alcove_host_info {
 	uint32_t zones;	  /* not counting templates */
 	uint32_t templates;
 	uint64_t pool_bytes;
-	uint64_t pool_free_bytes; /* includes frames that wait to be cleared or reused */
-	uint64_t reserved[3];
+	uint64_t pool_free_bytes;  /* includes frames that wait to be cleared or reused */
+	uint32_t defences;	   /* ALCOVE_DEFENCE_* in use */
+	uint32_t missing_defences; /* those that this CPU needs, and has no instruction for */
+	uint32_t microcode;	   /* its revision; 0 if the CPU does not say */
+	uint32_t reserved[3];
 };
 
 enum alcove_counter {

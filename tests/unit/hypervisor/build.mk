@@ -6,3 +6,17 @@ $(BUILD)/sanitized/$(HYPERVISOR_TESTS)/%.o: PART_FLAGS := -Ihypervisor -I$(HYPER
 
 $(foreach name,$(patsubst $(HYPERVISOR_TESTS)/test_%.c,%,$(wildcard $(HYPERVISOR_TESTS)/test_*.c)),\
 	$(eval $(call unit_test,hypervisor-$(name),$(HYPERVISOR_TESTS)/test_$(name).c $(HYPERVISOR_ON_FAKE))))
+
+# ThreadSanitizer cannot be combined with the others, and GCC 12's fails under wide address randomisation.
+$(BUILD)/sanitized/threads/%.o: %.c
+	$(call say,CC)$(CC) $(HOST_CPPFLAGS) -Ihypervisor -I$(HYPERVISOR_TESTS) -fno-strict-aliasing \
+		$(WARNINGS) -Wno-unused-parameter -O1 -g -fsanitize=thread -MMD -MP -c $< -o $@
+
+$(BUILD)/unit/hypervisor-races: $(call objects,sanitized/threads,$(HYPERVISOR_TESTS)/races.c $(HYPERVISOR_ON_FAKE))
+	$(call say,LD)$(CC) -fsanitize=thread $^ -lcmocka -o $@ \
+		-Wl,--wrap=this_cpu,--wrap=window_open,--wrap=window_close,--wrap=cache_flush_page
+
+UNIT_TESTS += unit-hypervisor-races
+.PHONY: unit-hypervisor-races
+unit-hypervisor-races: $(BUILD)/unit/hypervisor-races
+	timeout 300 setarch -R $<

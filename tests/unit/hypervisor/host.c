@@ -3,6 +3,7 @@
 #include "dom0/dom0.h"
 #include "dom0/memory.h"
 #include "memory/pool.h"
+#include "silicon/speculation.h"
 #include "zone/zone.h"
 
 #include <stdio.h>
@@ -22,6 +23,7 @@ void host_boot(void)
 	ranges_add(&hidden, heap);
 	heap_init(heap);
 	pool_init(&pool);
+	speculation_choose();
 	virt_choose();
 	context_probe();
 

@@ -85,6 +85,7 @@ extern struct fake {
 	bool nmi_strikes_hypervisor;
 	jmp_buf *on_halt; /* set by FAKE_HALTS */
 	bool was_reset;
+	void (*on_device_write)(phys_t address); /* devices' registers are plain memory */
 } fake;
 
 #define FAKE_CPU (&fake.cpus[fake.cpu_index])

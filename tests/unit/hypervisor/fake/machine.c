@@ -55,7 +55,7 @@ static void describe_cpu(void)
 		MSR_EFER,      MSR_PAT,	     MSR_STAR,		 MSR_LSTAR,
 		MSR_CSTAR,     MSR_SFMASK,   MSR_KERNEL_GS_BASE, MSR_TSC_AUX,
 		MSR_SPEC_CTRL, MSR_XSS,	     MSR_U_CET,		 MSR_PERF_GLOBAL_CTRL,
-		MSR_DEBUGCTL,  MSR_MTRR_CAP,
+		MSR_DEBUGCTL,  MSR_MTRR_CAP, MSR_PRED_CMD,
 	};
 	const uint32_t all = UINT32_MAX;
 
@@ -72,6 +72,8 @@ static void describe_cpu(void)
 	for (size_t i = 0; i < COUNT_OF(msrs); i++)
 		fake_msr_everywhere(msrs[i], 0);
 	fake_msr_everywhere(MSR_MTRR_DEF_TYPE, BIT(11) | MEMORY_WRITE_BACK);
+	/* It claims to have none of the flaws. */
+	fake_msr_everywhere(MSR_ARCH_CAPABILITIES, all & ~BIT(28));
 }
 
 void fake_power_on(enum alcove_backend vendor)
@@ -234,4 +236,23 @@ void cache_flush_page(const void *page)
 void *heap_map(struct range range)
 {
 	return fake.memory + range.start;
+}
+
+void cache_flush_all(void)
+{
+	fake.pages_flushed += FAKE_MEMORY_BYTES / PAGE_BYTES;
+}
+
+uint64_t device_read(phys_t address, size_t bytes)
+{
+	uint64_t value = 0;
+
+	memcpy(&value, fake.memory + address, bytes);
+	return value;
+}
+
+void device_write(phys_t address, size_t bytes, uint64_t value)
+{
+	memcpy(fake.memory + address, &value, bytes);
+	fake.on_device_write(address);
 }

@@ -11,6 +11,7 @@ static struct vmcb *entered;
 
 void fake_svm_power_on(void)
 {
+	memcpy(&fake_cpuid(0, 0)->ebx, "Auth", 4);
 	fake_cpuid(0x80000001, 0)->ecx |= BIT(2);
 	*fake_cpuid(SVM_LEAF, 0) = (struct cpuid){1, ASID_COUNT, 0, SVM_FEATURE_NPT};
 	fake_msr_everywhere(MSR_VM_CR, 0);

@@ -1,0 +1,156 @@
+#include "cli/host_check.h"
+
+#include <alcove/memory_split.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "lib/array.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+#define OK "ok"
+#define WARNING "warning"
+#define FAILURE "failure"
+#define ENABLE_IOMMU "devices can reach every zone's memory; enable VT-d or AMD-Vi in the firmware"
+
+static void add(cJSON *findings, const char *check, const char *result, const char *message)
+{
+	cJSON *finding = cJSON_CreateObject();
+
+	json_set_string(finding, "check", check);
+	json_set_string(finding, "result", result);
+	json_set_string(finding, "message", message);
+	cJSON_AddItemToArray(findings, finding);
+}
+
+static bool has_flag(const struct host_facts *facts, const char *flag)
+{
+	scoped_memory char *within = memory_printf(" %s ", flag);
+	scoped_memory char *last = memory_printf(" %s\n", flag);
+
+	return strstr(facts->cpuinfo, within) || strstr(facts->cpuinfo, last);
+}
+
+static const char *missing_feature(const struct host_facts *facts)
+{
+	static const struct {
+		const char *if_flag, *flag, *name;
+	} needs[] = {
+		{"svm", "npt", "nested paging (NPT)"},
+		{"vmx", "ept", "extended page tables (EPT)"},
+		{"vmx", "unrestricted_guest", "unrestricted guests"},
+		{"vmx", "vnmi", "virtual NMIs"},
+		{"lm", "nx", "no-execute pages (NX)"},
+		{"lm", "xsave", "XSAVE"},
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(needs); i++)
+		if (has_flag(facts, needs[i].if_flag) && !has_flag(facts, needs[i].flag))
+			return needs[i].name;
+	return NULL;
+}
+
+static void check_cpu(cJSON *findings, const struct host_facts *facts)
+{
+	const char *missing = missing_feature(facts);
+	scoped_memory char *lack = memory_printf(
+		"it lacks %s; look for that in the firmware's settings, or use a newer CPU",
+		missing ? missing : "");
+
+	if (!facts->cpu_offers_virtualisation)
+		add(findings, "cpu", FAILURE,
+		    "it offers neither AMD-V nor VT-x; enable virtualisation in the firmware, or nesting in the outer hypervisor");
+	else if (!has_flag(facts, "svm") && !has_flag(facts, "vmx"))
+		add(findings, "cpu", FAILURE,
+		    "virtualisation is locked off; enable it in the firmware's settings");
+	else if (missing)
+		add(findings, "cpu", FAILURE, lack);
+	else
+		add(findings, "cpu", OK,
+		    has_flag(facts, "svm") ? "AMD-V with NPT" : "VT-x with EPT");
+	if (!has_flag(facts, "constant_tsc") || !has_flag(facts, "nonstop_tsc"))
+		add(findings, "clock", WARNING,
+		    "the TSC's rate may change, and zones' clocks with it; turn off frequency scaling and deep sleep");
+	if (has_flag(facts, "hypervisor"))
+		add(findings, "nesting", WARNING,
+		    "this is a virtual machine: zones will be slower, and must trust its hypervisor too");
+}
+
+static void check_memory(cJSON *findings, uint64_t ram_bytes)
+{
+	uint64_t dom0_bytes = alcove_default_dom0_bytes(ram_bytes);
+	uint64_t spare_bytes = ram_bytes > dom0_bytes ? ram_bytes - dom0_bytes : 0;
+	uint64_t heap_bytes = alcove_heap_bytes(spare_bytes);
+
+	if (spare_bytes < heap_bytes + ALCOVE_MIN_POOL_BYTES) {
+		add(findings, "memory", FAILURE,
+		    "dom0 would leave too little for zones; add RAM, or lower dom0_mem=");
+		return;
+	}
+
+	scoped_memory char *split =
+		memory_printf("about %s for dom0 and %s for zones; dom0_mem= changes that",
+			      units_format_size(dom0_bytes).text,
+			      units_format_size(spare_bytes - heap_bytes).text);
+
+	add(findings, "memory", OK, split);
+}
+
+cJSON *host_check_plain(const struct host_facts *facts)
+{
+	cJSON *findings = cJSON_CreateArray();
+
+	check_cpu(findings, facts);
+	add(findings, "iommu", facts->has_iommu_table ? OK : WARNING,
+	    facts->has_iommu_table ? "the firmware describes one" : "none, so " ENABLE_IOMMU);
+	add(findings, "secure-boot", facts->has_secure_boot ? FAILURE : OK,
+	    facts->has_secure_boot
+		    ? "GRUB will not start an unsigned hypervisor; turn Secure Boot off in the firmware"
+		    : "off");
+	if (facts->has_sibling_threads)
+		add(findings, "smt", WARNING,
+		    "one thread of each core will run; smt=on uses all, and lets siblings spy on each other");
+	if (facts->has_kvm_module)
+		add(findings, "kvm", WARNING,
+		    "KVM is loaded, and will not work in dom0; move its guests to another host");
+	check_memory(findings, facts->ram_bytes);
+	return findings;
+}
+
+static void check_defences(cJSON *findings, const cJSON *info)
+{
+	const cJSON *missing = json_first(info, "missing_defences");
+	scoped_memory char *text = memory_printf(
+		"%s",
+		missing ? "install the CPU's newest microcode, since it cannot clear:" : "in use:");
+
+	for (const cJSON *name = missing ? missing : json_first(info, "defences"); name;
+	     name = name->next) {
+		char *longer = memory_printf("%s %s", text, name->valuestring);
+
+		free(text);
+		text = longer;
+	}
+	add(findings, "speculation", missing ? WARNING : OK, text);
+}
+
+cJSON *host_check_running(const struct host_facts *facts, const cJSON *info)
+{
+	cJSON *findings = cJSON_CreateArray();
+	bool has_iommu = json_is_true(info, "iommu");
+	scoped_memory char *revision =
+		memory_printf("revision %#" PRIx64, (uint64_t)json_integer(info, "microcode", 0));
+
+	add(findings, "hypervisor", OK, "it is running, and the agent answers");
+	add(findings, "iommu", has_iommu ? OK : WARNING,
+	    has_iommu ? "devices reach only dom0's RAM"
+		      : "off (see 'alcove host log'), so " ENABLE_IOMMU);
+	add(findings, "microcode", OK, revision);
+	check_defences(findings, info);
+	add(findings, "smt", facts->has_sibling_threads ? WARNING : OK,
+	    facts->has_sibling_threads
+		    ? "zones on sibling threads can spy on each other; boot without smt=on"
+		    : "no core runs two threads");
+	return findings;
+}

@@ -1,0 +1,14 @@
+/* Judges a host. Both return an array of {"check", "result": "ok|warning|failure", "message"}. */
+#ifndef ALCOVE_CLI_HOST_CHECK_H
+#define ALCOVE_CLI_HOST_CHECK_H
+
+#include "cli/host_facts.h"
+#include "lib/json.h"
+
+/* Whether it could boot the hypervisor. */
+cJSON *host_check_plain(const struct host_facts *facts);
+
+/* How well the hypervisor protects it, from the answer to host.info. */
+cJSON *host_check_running(const struct host_facts *facts, const cJSON *info);
+
+#endif

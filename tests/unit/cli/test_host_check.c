@@ -1,0 +1,81 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "cli/host_check.h"
+#include "lib/units.h"
+
+#define FLAGS "flags\t\t: lm nx xsave constant_tsc nonstop_tsc"
+
+/* Frees the findings. */
+static void expect(cJSON *findings, const char *check, const char *result, const char *words)
+{
+	const cJSON *finding = findings->child;
+
+	while (finding && strcmp(json_string(finding, "check", ""), check) != 0)
+		finding = finding->next;
+	assert_string_equal(json_string(finding, "result", "absent"), result);
+	assert_non_null(strstr(json_string(finding, "message", ""), words));
+	cJSON_Delete(findings);
+}
+
+static void each_lack_of_the_cpu_is_named(void **state)
+{
+	static const char *const cases[][3] = {
+		{FLAGS " svm npt\n", "ok", "AMD-V"},
+		{FLAGS " vmx\nvmx flags\t: vnmi ept unrestricted_guest\n", "ok", "VT-x"},
+		{FLAGS " vmx\nvmx flags\t: vnmi ept_x_only ept_ad\n", "failure", "(EPT)"},
+		{FLAGS " svm\n", "failure", "(NPT)"},
+		{FLAGS " svm_lock\n", "failure", "locked off"},
+	};
+	struct host_facts facts = {.cpu_offers_virtualisation = true};
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		facts.cpuinfo = (char *)cases[i][0];
+		expect(host_check_plain(&facts), "cpu", cases[i][1], cases[i][2]);
+	}
+	facts.cpu_offers_virtualisation = false;
+	expect(host_check_plain(&facts), "cpu", "failure", "neither AMD-V nor VT-x");
+}
+
+static void the_firmware_and_the_memory_are_judged(void **state)
+{
+	struct host_facts facts = {.cpuinfo = "", .ram_bytes = 540 * MIB, .has_secure_boot = true};
+
+	(void)state;
+	expect(host_check_plain(&facts), "memory", "failure", "too little");
+	expect(host_check_plain(&facts), "secure-boot", "failure", "turn Secure Boot off");
+	expect(host_check_plain(&facts), "iommu", "warning", "enable VT-d or AMD-Vi");
+	expect(host_check_plain(&facts), "kvm", "absent", "");
+	facts.ram_bytes = 128 * GIB;
+	facts.has_kvm_module = true;
+	expect(host_check_plain(&facts), "memory", "ok", "16 GiB for dom0 and 110");
+	expect(host_check_plain(&facts), "kvm", "warning", "will not work");
+}
+
+static void a_running_host_names_what_it_cannot_clear(void **state)
+{
+	scoped_json cJSON *info = cJSON_Parse(
+		"{\"microcode\": 4660, \"defences\": [\"a\"], \"missing_defences\": [\"b\", \"c\"]}");
+	const struct host_facts facts = {0};
+
+	(void)state;
+	expect(host_check_running(&facts, info), "microcode", "ok", "0x1234");
+	expect(host_check_running(&facts, info), "speculation", "warning", "clear: b c");
+	expect(host_check_running(&facts, info), "iommu", "warning", "alcove host log");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_lack_of_the_cpu_is_named),
+		cmocka_unit_test(the_firmware_and_the_memory_are_judged),
+		cmocka_unit_test(a_running_host_names_what_it_cannot_clear),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,272 @@
+/* Seeded random hypercalls and accesses, with dry heaps and pools, against a model of memory. */
+#include "host.h"
+#include "memory/pool.h"
+#include "zone/zone.h"
+
+#include <stdlib.h>
+
+#define SEEDS 4
+#define STEPS 1500
+#define MAX_LIVE 6
+#define ZONE_BYTES (12 * MIB)
+#define PLACES 24 /* the pages that the model follows: four in each large page */
+#define POOL_PAGES (HOST_POOL_BYTES / PAGE_BYTES)
+
+struct modelled_zone {
+	uint64_t handle; /* 0: none */
+	struct zone *real;
+	bool is_template;
+	uint64_t words[PLACES];
+};
+
+static struct modelled_zone zones[MAX_LIVE];
+static unsigned short random_state[3];
+static unsigned refusals_for_memory, copies_made;
+static void **hoard;
+
+static uint64_t random_below(uint64_t limit)
+{
+	return (uint64_t)nrand48(random_state) % limit;
+}
+
+static uint64_t address_of(unsigned place)
+{
+	return place / 4 * LARGE_PAGE_BYTES + place % 4 * PAGE_BYTES;
+}
+
+static bool succeeds(int64_t status)
+{
+	refusals_for_memory += status == ALCOVE_ERR_NO_MEMORY;
+	if (status != ALCOVE_ERR_NO_MEMORY)
+		assert_int_equal(status, ALCOVE_OK);
+	return status == ALCOVE_OK;
+}
+
+static void follow(struct modelled_zone *zone, uint64_t handle)
+{
+	*zone = (struct modelled_zone){.handle = handle, .real = zone_get(handle)};
+	zone_put(zone->real);
+}
+
+static void create(struct modelled_zone *zone)
+{
+	const struct modelled_zone *source = &zones[random_below(MAX_LIVE)];
+	struct alcove_zone_create create = {
+		.memory_bytes = ZONE_BYTES, .vcpus = 1, .tsc_khz = HOST_TSC_KHZ};
+	struct alcove_zone_copy copy = {.source = source->handle};
+
+	if (source->is_template) {
+		copy.flags = source->real->working_set.has_teacher ? 0 : ALCOVE_COPY_TEACH;
+		if (!succeeds(CALL(ZONE_COPY, &copy)))
+			return;
+		follow(zone, copy.zone);
+		memcpy(zone->words, source->words, sizeof(zone->words));
+		assert_int_equal(host_steps(ALCOVE_CALL_ZONE_PREFILL, copy.zone), ALCOVE_OK);
+		copies_made++;
+	} else if (succeeds(CALL(ZONE_CREATE, &create))) {
+		follow(zone, create.zone);
+		CALL(VCPU_START, &(struct alcove_vcpu_start){.zone = create.zone});
+	}
+}
+
+static void destroy(struct modelled_zone *zone)
+{
+	bool has_copies = false;
+
+	for (unsigned i = 0; i < MAX_LIVE; i++)
+		has_copies |= zones[i].handle && zones[i].real->source == zone->real;
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_DESTROY, zone->handle),
+			 has_copies ? ALCOVE_ERR_BUSY : ALCOVE_OK);
+	if (has_copies)
+		return;
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_DESTROY, zone->handle), ALCOVE_ERR_NOT_FOUND);
+	*zone = (struct modelled_zone){0};
+}
+
+static void freeze(struct modelled_zone *zone)
+{
+	zone->is_template = !zone->real->source;
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_FREEZE, zone->handle),
+			 zone->is_template ? ALCOVE_OK : ALCOVE_ERR_STATE);
+}
+
+static bool runs(const struct modelled_zone *zone, struct fake_op op)
+{
+	bool is_dry = RUN(zone->handle, op).exit.reason == ALCOVE_EXIT_NO_MEMORY;
+
+	fake.zone.count = fake.zone.next = 0;
+	return succeeds(is_dry ? ALCOVE_ERR_NO_MEMORY : ALCOVE_OK);
+}
+
+static void access_from_zone(struct modelled_zone *zone)
+{
+	unsigned place = random_below(PLACES);
+	uint64_t word = random_below(INT32_MAX) + 1;
+
+	if (runs(zone, (struct fake_op)LOAD(address_of(place))))
+		assert_int_equal(fake.zone.loaded, zone->words[place]);
+	if (random_below(2) && runs(zone, (struct fake_op)STORE(address_of(place), word)))
+		zone->words[place] = word;
+}
+
+static void access_from_dom0(struct modelled_zone *zone)
+{
+	unsigned place = random_below(PLACES);
+	struct alcove_zone_grant grant = {zone->handle, address_of(place),
+					  .flags = random_below(2) ? ALCOVE_GRANT_LARGE : 0};
+
+	if (!succeeds(CALL(ZONE_GRANT, &grant)))
+		return;
+
+	phys_t frame = grant.frame + address_of(place) - grant.address;
+
+	RUN_DOM0(LOAD(frame), STORE(frame, zone->words[place] + 1));
+	host_expect_event(&fake.dom0, 0);
+	assert_int_equal(fake.dom0.loaded, zone->words[place]++);
+}
+
+static void sync_every_cpu(void)
+{
+	for (fake.cpu_index = FAKE_CPUS; fake.cpu_index-- > 0;)
+		host_call_at(ALCOVE_CALL_CPU_SYNC, 0, 0);
+	fake.cpu_index = 0;
+}
+
+/* A copy finds its template's page again. */
+static void discard(struct modelled_zone *zone)
+{
+	unsigned first = random_below(PLACES / 4) * 4;
+	struct alcove_zone_discard range = {zone->handle, address_of(first), LARGE_PAGE_BYTES};
+
+	while (range.bytes)
+		assert_int_equal(CALL(ZONE_DISCARD, &range), ALCOVE_OK);
+	sync_every_cpu();
+	memset(&zone->words[first], 0, 4 * sizeof(uint64_t));
+	for (unsigned i = 0; i < MAX_LIVE; i++) {
+		if (zones[i].handle && zones[i].real == zone->real->source)
+			memcpy(&zone->words[first], &zones[i].words[first], 4 * sizeof(uint64_t));
+	}
+}
+
+/* With no IPIs, so that it is up to the hypervisor to wait for the CPUs. */
+static void reclaim_a_little(void)
+{
+	for (unsigned i = random_below(8); i; i--)
+		host_call_at(ALCOVE_CALL_POOL_RECLAIM, 0, 0);
+}
+
+static void free_hoarded(uint64_t count)
+{
+	for (; hoard && count; count--) {
+		void **page = hoard;
+
+		hoard = *page;
+		heap_free_page(page);
+	}
+}
+
+static void starve_heap(void)
+{
+	for (void **page; (page = heap_alloc_page(HEAP_FOR_ZONE)); hoard = page)
+		*page = hoard;
+	free_hoarded(random_below(2) ? random_below(8) : 200);
+}
+
+static void take_a_step(void)
+{
+	struct modelled_zone *zone = &zones[random_below(MAX_LIVE)];
+	unsigned choice = random_below(100);
+
+	fake.cpu_index = random_below(FAKE_CPUS);
+	if (choice < 3)
+		starve_heap();
+	else if (choice < 10)
+		reclaim_a_little();
+	else if (!zone->handle)
+		create(zone);
+	else if (choice < 15)
+		destroy(zone);
+	else if (zone->is_template)
+		assert_int_equal(CALL(VCPU_RUN, &(struct alcove_vcpu_run){.zone = zone->handle}),
+				 ALCOVE_ERR_NOT_FOUND);
+	else if (choice < 17)
+		freeze(zone);
+	else if (choice < 24)
+		discard(zone);
+	else if (choice < 55)
+		access_from_dom0(zone);
+	else
+		access_from_zone(zone);
+}
+
+static uint64_t index_in_pool(phys_t frame)
+{
+	assert_true(ranges_contain(pool_ranges(), frame, PAGE_BYTES));
+	return frame % GIB / PAGE_BYTES + (frame >= 5 * GIB ? POOL_PAGES / 2 : 0);
+}
+
+static uint64_t note_frames(const struct modelled_zone *zone, const struct modelled_zone **owners)
+{
+	uint64_t bytes = 0;
+
+	for (uint64_t at = 0; at < ZONE_BYTES;) {
+		struct extent page = page_table_lookup(&zone->real->nested, at);
+
+		for (uint64_t i = 0; page.is_mapped && i < page.bytes / PAGE_BYTES; i++) {
+			const struct modelled_zone **owner = &owners[index_in_pool(page.frame) + i];
+
+			if (*owner)
+				fail_msg("a frame has two owners");
+			*owner = zone;
+			bytes += PAGE_BYTES;
+		}
+		at = align_down(at, page.bytes) + page.bytes;
+	}
+	return bytes;
+}
+
+static void check_frames(bool also_dom0s)
+{
+	const struct modelled_zone *owners[POOL_PAGES] = {0};
+	uint64_t owned_bytes = 0;
+	phys_t frame;
+
+	for (unsigned i = 0; i < MAX_LIVE; i++)
+		owned_bytes += zones[i].handle ? note_frames(&zones[i], owners) : 0;
+	assert_int_equal(owned_bytes + pool_free_bytes(), HOST_POOL_BYTES);
+	for (size_t i = 0; also_dom0s && i < pool_ranges()->count; i++) {
+		for (phys_t at = pool_ranges()->at[i].start; at < pool_ranges()->at[i].end;
+		     at += PAGE_BYTES) {
+			const struct modelled_zone *owner = owners[index_in_pool(at)];
+
+			if (!owner || owner->is_template)
+				assert_false(fake_walk(this_cpu()->dom0->nested_root, at, &frame));
+		}
+	}
+}
+
+static void no_frame_has_two_owners_and_none_is_lost(void **state)
+{
+	refusals_for_memory = copies_made = 0;
+	for (unsigned seed = 0; seed < SEEDS; seed++) {
+		random_state[0] = random_state[1] = random_state[2] = seed;
+		for (unsigned step = 0; step < STEPS; step++) {
+			take_a_step();
+			check_frames(step % 50 == 0);
+		}
+		/* Copies go in the first pass, and their templates in the second. */
+		for (unsigned i = 0; i < 2 * MAX_LIVE; i++) {
+			if (zones[i % MAX_LIVE].handle)
+				destroy(&zones[i % MAX_LIVE]);
+		}
+	}
+	free_hoarded(UINT64_MAX);
+	assert_true(refusals_for_memory > 100 && copies_made > 20);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {HOST_TEST(no_frame_has_two_owners_and_none_is_lost)};
+
+	return host_run_on_both_vendors(tests, COUNT_OF(tests));
+}
