@@ -16,7 +16,7 @@ STOPWATCH = Path(__file__).parent / "dom0/stopwatch.py"
 
 
 class Hosts(dict[str, Lab]):
-    """The labs that were asked for, by name."""
+    """The labs that were asked for, by name; there may be none."""
 
     def __init__(self, build: Path, labs: dict[str, Lab]) -> None:
         super().__init__(labs)

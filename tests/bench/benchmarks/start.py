@@ -1,6 +1,8 @@
 """Running `echo` from the busybox image, in each kind of sandbox."""
 import functools
 import json
+from collections.abc import Callable
+from pathlib import Path
 
 from alcove_lab import images
 from alcove_lab.client import Lab
@@ -15,6 +17,10 @@ RUN = ["alcove", "run", "--rm", "-m", f"{MEMORY_MIB}m"]
 COLD = "alcove --cold"
 # The last of so many in a row also pays for clearing up after the one before it.
 BACK_TO_BACK = 3
+PHASE_TIMER = Path(__file__).parents[1] / "dom0/phases.py"
+# Each is named with the moment that ends it.
+PHASES = {"defined": "CLI, image, record", "started": "copy, launch VMM",
+          "output": "container, workload", "stopped": "drain, end VMM", "exit": "remove"}
 
 Contenders = dict[str, tuple[Lab, list[str]]]
 
@@ -45,21 +51,38 @@ def compare(title: str, runs: dict[str, list[Timing]], subject: str) -> list[Com
             for moment in Timing._fields]
 
 
+def tabulate(title: str, unit: str, sample: Callable[[Lab, list[str]], dict[str, float]],
+             contenders: Contenders, rounds: int) -> list[Comparison]:
+    """One row for each key of a sample, for copies and for cold starts."""
+    if SUBJECT not in contenders:
+        return []
+    runs = interleave({name: functools.partial(sample, *contenders[name])
+                       for name in (SUBJECT, COLD)}, rounds)
+    return [Comparison(f"{title}: {key}", unit,
+                       {name: [run[key] for run in runs[name]] for name in runs}, subject=None)
+            for key in runs[SUBJECT][0]]
+
+
 def count_work(contenders: Contenders, rounds: int) -> list[Comparison]:
     """These carry over to real hardware far better than times do."""
     def read(lab: Lab) -> dict[str, int]:
         return dict(json.loads(lab.check("alcove", "host", "info", "--json").stdout)["counters"])
 
-    def count(lab: Lab, command: list[str]) -> dict[str, int]:
+    def count(lab: Lab, command: list[str]) -> dict[str, float]:
         before = read(lab)
         lab.check(*command)
         return {key: value - before[key] for key, value in read(lab).items()}
 
-    runs = interleave({name: functools.partial(count, *contenders[name])
-                       for name in (SUBJECT, COLD)}, rounds)
-    return [Comparison(f"per start: {key}", "", {name: [run[key] for run in runs[name]]
-                                                 for name in runs}, subject=None)
-            for key in runs[SUBJECT][0]]
+    return tabulate("per start", "", count, contenders, min(rounds, 3))
+
+
+def time_phases(contenders: Contenders, rounds: int) -> list[Comparison]:
+    def run(lab: Lab, command: list[str]) -> dict[str, float]:
+        moments = json.loads(lab.check("python3", "-c", PHASE_TIMER.read_text(), *command).stdout)
+        ends = [moments[moment] for moment in PHASES]
+        return {phase: end - start for phase, start, end in zip(PHASES.values(), [0, *ends], ends)}
+
+    return tabulate("phase", "ms", run, contenders, rounds)
 
 
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
@@ -71,4 +94,4 @@ def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
             *compare("start", {name: runs for name, runs in singly.items() if name != COLD},
                      SUBJECT),
             *compare("back to back", race(warm, rounds, BACK_TO_BACK), SUBJECT),
-            *(count_work(contenders, min(rounds, 3)) if SUBJECT in contenders else [])]
+            *time_phases(contenders, rounds), *count_work(contenders, rounds)]
