@@ -5,8 +5,9 @@ from . import dom0_disk, tools
 from .machine import Machine
 from .state import SERVER_PORT, State
 
-# The newest model without XSAVES, whose sizes Bochs 2.7 gets wrong, so that Linux drops XSAVE.
-DEFAULT_MODEL = "broadwell_ult"
+# Bochs 2.7 gets newer ones wrong: with ADX, OpenSSL's signatures fail, also on plain Linux, and
+# with XSAVES, Linux drops XSAVE.
+DEFAULT_MODEL = "corei7_haswell_4770"
 # How many instructions make an emulated second.
 INSTRUCTIONS_PER_SECOND = 100_000_000
 # Each takes seconds here, for tracing, BPF's struct_ops, module signatures or FIPS entropy.
