@@ -1,10 +1,11 @@
 /* The methods that make zones and start them. */
-#include <stdio.h>
 #include <sys/random.h>
 
 #include "agent/admission.h"
+#include "agent/audit/commands.h"
 #include "agent/control.h"
 #include "agent/events.h"
+#include "agent/grants.h"
 #include "agent/images.h"
 #include "agent/mounts.h"
 #include "agent/registry.h"
@@ -13,6 +14,7 @@
 #include "agent/store.h"
 #include "agent/volumes.h"
 #include "agent/workload.h"
+#include "lib/hex.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
@@ -25,8 +27,7 @@ static int make_id(char id[ZONE_ID_LENGTH + 1], struct error *error)
 
 	if (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
 		return error_from_errno(error, "cannot make an id");
-	for (size_t i = 0; i < sizeof(bytes); i++)
-		(void)snprintf(id + 2 * i, 3, "%02x", bytes[i]);
+	hex_encode(bytes, sizeof(bytes), id);
 	return 0;
 }
 
@@ -90,7 +91,7 @@ static struct zone *register_zone(const struct request *request, const cJSON *co
 	zone->created_ms = timestamp_now();
 
 	bool has_failed = mounts_resolve(zone->config, error) || check_workload(zone, error) ||
-			  registry_add(zone, error);
+			  grants_check_earned(zone, error) || registry_add(zone, error);
 
 	images_release();
 	if (!has_failed)
@@ -103,6 +104,7 @@ static struct zone *create_zone(struct request *request, bool is_to_start, struc
 {
 	struct zone *zone = register_zone(request, json_get(request->params, "config"), error);
 
+	commands_record(request, zone);
 	if (!zone)
 		return NULL;
 	zone->is_one_shot = is_to_start && json_is_true(zone->config, "auto_remove");
@@ -231,8 +233,8 @@ static const struct field run_params[] = {CONFIG_PARAM, ATTACH_PARAMS, {0}};
 static const struct field start_params[] = {ZONE_PARAM, ATTACH_PARAMS, {0}};
 
 const struct method create_methods[] = {
-	{"create", create_params, .call = create},
-	{"run", run_params, .call = run},
+	{"create", create_params, .call = create, .records_itself = true},
+	{"run", run_params, .call = run, .records_itself = true},
 	{"start", start_params, .call_on = start},
 	{"restart", stop_params, .call_on = restart},
 	{0},

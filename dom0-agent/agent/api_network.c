@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "agent/egress.h"
+#include "agent/grants.h"
+#include "agent/identity.h"
 #include "agent/ledgers.h"
 #include "agent/network.h"
 #include "agent/registry.h"
@@ -25,13 +27,18 @@ static int change_rules(struct request *request, struct zone *zone, bool is_allo
 	    egress_load(zone, rules, error))
 		return -1;
 	rule.expires_ms = duration_ms ? timestamp_now() + duration_ms : 0;
-	if (is_allowed && egress_add(rules, &rule, error))
+	if (is_allowed &&
+	    (egress_add(rules, &rule, error) || (rule.method[0] && grants_ensure_ca(zone, error))))
 		return -1;
 	if (!is_allowed && !egress_remove(rules, &rule))
 		return error_set(error, ESRCH,
 				 "zone %s has no rule %s; 'alcove network %s' lists its rules",
 				 zone->name, rule_format(&rule).text, zone->name);
-	return egress_save(zone, rules, error) ? -1 : network_update(zone, error);
+	if (egress_save(zone, rules, error))
+		return -1;
+	/* Its token carries the digest of its rules. */
+	identity_refresh(zone);
+	return network_update(zone, error);
 }
 
 static int allow(struct request *request, struct zone *zone, struct error *error)
@@ -66,6 +73,7 @@ static int describe(struct request *request, struct zone *zone, struct error *er
 				rule->expires_ms ? timestamp_format(rule->expires_ms).text : NULL);
 		cJSON_AddItemToArray(list, item);
 	}
+	json_set(request->result, "secrets", grants_describe(zone));
 	ledgers_describe_counters(zone, request->result);
 	return 0;
 }

@@ -1,1 +1,4 @@
-$(eval $(call program,alcove-agent,$(wildcard dom0-agent/agent/*.c),-lcjson -pthread))
+AGENT_SOURCES := $(wildcard dom0-agent/agent/*.c dom0-agent/agent/*/*.c) dom0-agent/image/digest.c
+AGENT_LIBRARIES := -lcjson -lcrypto -lhttp_parser -pthread
+
+$(eval $(call program,alcove-agent,$(AGENT_SOURCES),$(AGENT_LIBRARIES)))

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "agent/egress.h"
+#include "agent/grants.h"
 #include "agent/mounts.h"
 #include "agent/names.h"
 #include "agent/ports.h"
@@ -175,6 +176,7 @@ static const struct field fields[] = {
 	{"cold", .type = FIELD_BOOL},
 	{"network", FIELD_STRING, .choices = network_modes},
 	{"allow", FIELD_STRING, FIELD_LIST, .check = egress_check_rule},
+	{"secrets", FIELD_STRING, FIELD_LIST, .check = grants_check_option},
 	{"policy", FIELD_OBJECT, .members = egress_policy_fields},
 	{"publish", FIELD_STRING, FIELD_LIST, .check = ports_check},
 	{"isolation", FIELD_STRING, .check = check_isolation},
@@ -236,7 +238,7 @@ int config_check(const cJSON *config, struct error *error)
 {
 	if (schema_check(config, fields, error) || check_ulimits(config, error) ||
 	    check_sizes(config, error) || egress_check_config(config, error) ||
-	    mounts_check(config, error))
+	    grants_check_config(config, error) || mounts_check(config, error))
 		return -1;
 	return check_restart(config, error);
 }

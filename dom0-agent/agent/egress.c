@@ -2,8 +2,9 @@
 
 #include <string.h>
 
+#include "agent/grants.h"
 #include "agent/store.h"
-#include "lib/file.h"
+#include "agent/tripwire.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
 #include "lib/units.h"
@@ -43,12 +44,31 @@ const struct field egress_policy_fields[] = {
 	{"version", FIELD_INTEGER, .min = POLICY_VERSION, .max = POLICY_VERSION},
 	{"allow", FIELD_STRING, FIELD_LIST, .check = egress_check_rule},
 	{"limits", FIELD_OBJECT, .members = limit_fields},
+	{"secrets", FIELD_OBJECT, FIELD_LIST, .members = grants_policy_fields},
+	{"allow_own_keys", .type = FIELD_BOOL},
+	{"on_denials", FIELD_OBJECT, .members = tripwire_policy_fields},
 	{0},
 };
 
 bool egress_has_gateway(const cJSON *config)
 {
 	return strcmp(json_string(config, "network", "gateway"), "none") != 0;
+}
+
+static bool has_request_rule(const cJSON *item)
+{
+	struct error ignored;
+
+	for (struct rule rule; item; item = item->next)
+		if (!rule_parse(item->valuestring, &rule, &ignored) && rule.method[0])
+			return true;
+	return false;
+}
+
+bool egress_has_request_rule(const cJSON *config)
+{
+	return has_request_rule(json_first(config, "allow")) ||
+	       has_request_rule(json_first(json_get(config, "policy"), "allow"));
 }
 
 int egress_check_config(const cJSON *config, struct error *error)
@@ -127,31 +147,28 @@ static int add_each(struct gateway_rules *rules, const cJSON *item, struct error
 	return 0;
 }
 
+int egress_load_first(const cJSON *config, struct gateway_rules *rules, struct error *error)
+{
+	if (add_each(rules, json_first(json_get(config, "policy"), "allow"), error))
+		return -1;
+	return add_each(rules, json_first(config, "allow"), error);
+}
+
 int egress_load(const struct zone *zone, struct gateway_rules *rules, struct error *error)
 {
-	scoped_fd int folder = store_open_folder(zone, error);
-	scoped_json cJSON *stored =
-		folder < 0 ? NULL : json_read_file(folder, RULES_NAME, MIB, error);
+	scoped_json cJSON *stored = store_read(zone, RULES_NAME, RULES_VERSION, error);
 
-	memset(rules, 0, sizeof(*rules));
 	rules->version = GATEWAY_PROTOCOL_VERSION;
-	if (folder < 0 || (!stored && error->code != ENOENT))
-		return -1;
-	if (stored && json_integer(stored, "version", 0) != RULES_VERSION)
-		return error_set(error, EPROTONOSUPPORT, "the zone's rules need a newer agent");
+	rules->count = 0;
 	if (stored)
 		return add_each(rules, json_first(stored, "rules"), error);
-	if (add_each(rules, json_first(json_get(zone->config, "policy"), "allow"), error))
-		return -1;
-	return add_each(rules, json_first(zone->config, "allow"), error);
+	return error->code == ENOENT ? egress_load_first(zone->config, rules, error) : -1;
 }
 
 int egress_save(const struct zone *zone, const struct gateway_rules *rules, struct error *error)
 {
-	scoped_fd int folder = store_open_folder(zone, error);
 	scoped_json cJSON *stored = cJSON_CreateObject();
 
-	json_set_integer(stored, "version", RULES_VERSION);
 	for (uint32_t i = 0; i < rules->count; i++) {
 		cJSON *item = cJSON_CreateObject();
 
@@ -159,7 +176,5 @@ int egress_save(const struct zone *zone, const struct gateway_rules *rules, stru
 		json_set_integer(item, "expires_ms", rules->each[i].expires_ms);
 		cJSON_AddItemToArray(json_ensure_array(stored, "rules"), item);
 	}
-	scoped_memory char *text = cJSON_PrintUnformatted(stored);
-
-	return folder < 0 ? -1 : file_replace(folder, RULES_NAME, text, true, error);
+	return store_write(zone, RULES_NAME, stored, RULES_VERSION, error);
 }

@@ -12,7 +12,11 @@ int egress_check_rule(const char *text, struct error *error);
 int egress_check_config(const cJSON *config, struct error *error);
 
 bool egress_has_gateway(const cJSON *config);
+bool egress_has_request_rule(const cJSON *config);
 struct gateway_limits egress_limits(const cJSON *config);
+
+/* Adds the rules that the zone was created with. */
+int egress_load_first(const cJSON *config, struct gateway_rules *rules, struct error *error);
 
 /* The rest need the zone's lock. Rules that have expired are left out. */
 int egress_load(const struct zone *zone, struct gateway_rules *rules, struct error *error);

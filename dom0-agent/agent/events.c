@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
+#include "agent/audit.h"
 #include "lib/api.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
@@ -51,6 +52,12 @@ static int stop_detail(enum vmm_reason reason)
 	}
 }
 
+static void describe_ending(const struct zone *zone, cJSON *object)
+{
+	json_set_integer(object, "exit_code", zone->status.exit_code);
+	json_set_string(object, "reason", vmm_reason_name(zone->status.reason));
+}
+
 static cJSON *describe(const struct zone *zone, virDomainEventType type)
 {
 	cJSON *event = cJSON_CreateObject();
@@ -63,8 +70,7 @@ static cJSON *describe(const struct zone *zone, virDomainEventType type)
 	json_set_integer(event, "detail_code", types[type].detail);
 	if (type == VIR_DOMAIN_EVENT_STOPPED) {
 		json_set_integer(event, "detail_code", stop_detail(zone->status.reason));
-		json_set_integer(event, "exit_code", zone->status.exit_code);
-		json_set_string(event, "reason", vmm_reason_name(zone->status.reason));
+		describe_ending(zone, event);
 	}
 	return event;
 }
@@ -75,8 +81,20 @@ static void deliver(int socket, const cJSON *message)
 		shutdown(socket, SHUT_RDWR);
 }
 
+static void record(const struct zone *zone, virDomainEventType type)
+{
+	cJSON *details = cJSON_CreateObject();
+
+	if (type == VIR_DOMAIN_EVENT_DEFINED)
+		json_set_string(details, "image_digest", json_string(zone->image, "digest", NULL));
+	if (type == VIR_DOMAIN_EVENT_STOPPED)
+		describe_ending(zone, details);
+	audit_record(zone, types[type].name, details);
+}
+
 void events_emit(const struct zone *zone, virDomainEventType type)
 {
+	record(zone, type);
 	pthread_mutex_lock(&lock);
 
 	scoped_json cJSON *event = LIST_EMPTY(&listeners) ? NULL : describe(zone, type);

@@ -35,7 +35,9 @@ bool label_parse(const struct alcove_zone_info *info, struct labelled_zone *zone
 		return false;
 	*zone = (struct labelled_zone){.slot = (int)slot,
 				       .memory_bytes = info->memory_bytes,
-				       .resident_bytes = info->resident_bytes};
+				       .resident_bytes = info->resident_bytes,
+				       .exits = info->exits,
+				       .faults = info->faults};
 	memcpy(zone->id_prefix, id, LABEL_ID_LENGTH);
 	return true;
 }

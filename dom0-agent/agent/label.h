@@ -22,6 +22,7 @@ struct labelled_zone {
 	int slot;
 	uint64_t memory_bytes;
 	uint64_t resident_bytes;
+	uint64_t exits, faults;
 };
 
 /* Returns false for an errand, and for a zone that is not the agent's. */

@@ -4,7 +4,11 @@
 #include <fcntl.h>
 
 #include "agent/admission.h"
+#include "agent/audit.h"
 #include "agent/cgroup.h"
+#include "agent/grants.h"
+#include "agent/identity.h"
+#include "agent/identity/measure.h"
 #include "agent/label.h"
 #include "agent/launch_mounts.h"
 #include "agent/store.h"
@@ -51,17 +55,19 @@ static void close_files(const struct vmm_launch *vmm)
 	scope_close(&vmm->disk_fd);
 	scope_close(&vmm->kernel_fd);
 	scope_close(&vmm->cgroup_fd);
+	scope_close(&vmm->identity_fd);
+	scope_close(&vmm->spool_fd);
 	launch_mounts_close(&vmm->mounts);
 }
 
-static void describe_work(const struct zone *zone, const struct launch *launch,
-			  struct vmm_launch *vmm, struct spec *spec)
+static int describe_work(struct zone *zone, const struct launch *launch, struct vmm_launch *vmm,
+			 struct spec *spec, struct error *error)
 {
 	vmm->spec = spec;
 	if (launch->is_errand) {
 		vmm->flags = VMM_UNRECORDED;
 		workload_idle_spec(zone->config, spec);
-		return;
+		return 0;
 	}
 	if (json_is_true(zone->config, "interactive"))
 		vmm->flags = VMM_STDIN | (launch->ends_input ? VMM_STDIN_ONCE : 0);
@@ -73,6 +79,10 @@ static void describe_work(const struct zone *zone, const struct launch *launch,
 	}
 	vmm->timeout_ms = (uint64_t)json_integer(zone->config, "timeout_ms", 0);
 	workload_main_spec(zone->config, json_get(zone->image, "config"), launch->window, spec);
+	vmm->spool_fd = audit_open_spool(zone, AUDIT_VMM);
+	if (vmm->spool_fd >= 0)
+		spec_add(spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");
+	return grants_add_to_spec(zone, spec, error);
 }
 
 /* A template has the supplied kernel, and only the devices that every zone has. */
@@ -83,13 +93,27 @@ static bool must_boot(const struct zone *zone, const struct launch *launch)
 	return json_get(zone->config, "mounts") || (asks_to_boot && !launch->is_errand);
 }
 
-static int launch_admitted(const struct zone *zone, const struct launch *launch,
-			   struct zone_size size, int slot, struct vmm_process *process,
-			   struct error *error)
+static int prepare_identity(struct vmm_launch *vmm, struct launched *launched, struct error *error)
+{
+	int pair[2];
+
+	if (vmm->origin == VMM_COPY
+		    ? digest_parse(vmm->template->kernel_digest, &launched->kernel, error)
+		    : measure_kernel(&vmm->kernel_fd, &launched->kernel, error))
+		return -1;
+	if (vmm_identity_pair(pair, error))
+		return -1;
+	launched->identity_link = pair[0];
+	vmm->identity_fd = pair[1];
+	return 0;
+}
+
+static int launch_admitted(struct zone *zone, const struct launch *launch, struct zone_size size,
+			   int slot, struct launched *launched, struct error *error)
 {
 	struct label_text label = label_format(zone->id, slot, launch->is_errand);
 	scoped_spec struct spec spec = {0};
-	__attribute__((cleanup(templates_close))) struct vmm_template template = {-1, -1};
+	__attribute__((cleanup(templates_close))) struct vmm_template template = VMM_NO_TEMPLATE;
 	__attribute__((cleanup(close_files))) struct vmm_launch vmm = {
 		.helpers = host.helpers,
 		.label = label.text,
@@ -100,6 +124,8 @@ static int launch_admitted(const struct zone *zone, const struct launch *launch,
 		.image_fd = -1,
 		.disk_fd = -1,
 		.stream_fd = launch->stream_fd,
+		.identity_fd = -1,
+		.spool_fd = -1,
 		.uid = host.settings.first_uid + (uid_t)slot,
 		.vcpus = size.vcpus,
 		.memory_bytes = size.memory_bytes,
@@ -108,15 +134,17 @@ static int launch_admitted(const struct zone *zone, const struct launch *launch,
 	};
 
 	if (vmm.cgroup_fd < 0 || open_files(zone, launch->is_errand, &vmm, error) ||
-	    launch_mounts_open(zone->config, &vmm, error))
+	    launch_mounts_open(zone->config, &vmm, error) ||
+	    describe_work(zone, launch, &vmm, &spec, error))
 		return -1;
-	describe_work(zone, launch, &vmm, &spec);
 	if (!must_boot(zone, launch) && templates_open(size, &template))
 		vmm.origin = VMM_COPY;
-	return vmm_launch(&vmm, process, error);
+	if (!launch->is_errand && identity_is_enabled() && prepare_identity(&vmm, launched, error))
+		return -1;
+	return vmm_launch(&vmm, &launched->process, error);
 }
 
-int launch_vmm(const struct zone *zone, const struct launch *launch, struct vmm_process *process,
+int launch_vmm(struct zone *zone, const struct launch *launch, struct launched *launched,
 	       struct error *error)
 {
 	struct zone_size size = launch->is_errand ? errand_size() : config_size(zone->config);
@@ -127,7 +155,7 @@ int launch_vmm(const struct zone *zone, const struct launch *launch, struct vmm_
 
 	int slot = admission_enter(size, &info, &host.settings, error);
 
-	if (slot < 0 || !launch_admitted(zone, launch, size, slot, process, error))
+	if (slot < 0 || !launch_admitted(zone, launch, size, slot, launched, error))
 		return slot;
 	launch_clean_up(zone, slot);
 	return -1;

@@ -3,6 +3,7 @@
 #define ALCOVE_AGENT_LAUNCH_H
 
 #include "agent/zone.h"
+#include "image/digest.h"
 
 struct launch {
 	bool is_errand;	 /* see struct run */
@@ -11,8 +12,15 @@ struct launch {
 	struct alcove_window window;
 };
 
-/* Returns the admission slot, or leaves nothing behind. Needs the zone's lock. */
-int launch_vmm(const struct zone *zone, const struct launch *launch, struct vmm_process *process,
+struct launched {
+	struct vmm_process process;
+	/* Set only if the zone is to have an identity, for which its VMM then waits. */
+	int identity_link; /* the caller's to close, also after a failure */
+	struct digest kernel;
+};
+
+/* Returns the admission slot, or leaves nothing else behind. Needs the zone's lock. */
+int launch_vmm(struct zone *zone, const struct launch *launch, struct launched *launched,
 	       struct error *error);
 
 /* Gives back what a launch took, once the VMM is gone. */

@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 
 #include "agent/host.h"
-#include "lib/array.h"
-#include "lib/ledger.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
@@ -16,15 +14,6 @@
 #define FOLDER HOST_STATE_FOLDER "/ledgers/"
 #define REMOVED_ZONES_KEPT 100
 #define scoped_glob __attribute__((cleanup(globfree)))
-
-static const char *const protocols[] = {
-	[PROTOCOL_DNS] = "dns", [PROTOCOL_TCP] = "tcp", [PROTOCOL_UDP] = "udp"};
-static const char *const reasons[] = {
-	[DENIAL_NO_RULE] = "no-rule",
-	[DENIAL_CLOSED_ADDRESS] = "closed-address",
-	[DENIAL_WRONG_NAME] = "wrong-name",
-	[DENIAL_LIMIT] = "limit",
-};
 
 static char *path_of(const struct zone *zone)
 {
@@ -94,29 +83,45 @@ static struct ledger *read_ledger(const char *path)
 	struct ledger *ledger = memory_zeroed(sizeof(*ledger));
 	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-	if (read(fd, ledger, sizeof(*ledger)) != sizeof(*ledger) ||
-	    ledger->version != LEDGER_VERSION)
+	if (read(fd, ledger, sizeof(*ledger)) < 0 || ledger->version != LEDGER_VERSION)
 		memset(ledger, 0, sizeof(*ledger));
 	return ledger;
 }
 
-void ledgers_describe_counters(const struct zone *zone, cJSON *object)
+struct ledger *ledgers_read(const struct zone *zone)
 {
 	scoped_memory char *path = path_of(zone);
-	scoped_memory struct ledger *ledger = read_ledger(path);
+
+	return read_ledger(path);
+}
+
+uint64_t ledgers_count_uses(const struct ledger *ledger, const char *secret)
+{
+	for (size_t i = 0; i < GATEWAY_MAX_GRANTS; i++)
+		if (!strncmp(ledger->grants[i].name, secret, GRANT_NAME_BYTES))
+			return ledger->grants[i].count;
+	return 0;
+}
+
+void ledgers_describe_counters(const struct zone *zone, cJSON *object)
+{
+	scoped_memory struct ledger *ledger = ledgers_read(zone);
 
 	json_set_integer(object, "connections", (int64_t)ledger->connections);
 	json_set_integer(object, "bytes_out", (int64_t)ledger->bytes_out);
 	json_set_integer(object, "bytes_in", (int64_t)ledger->bytes_in);
 	json_set_integer(object, "malformed", (int64_t)ledger->malformed);
+	json_set_integer(object, "denied", (int64_t)ledger->denied);
+	json_set_integer(object, "requests", (int64_t)ledger->requests);
+	json_set_integer(object, "echoes", (int64_t)ledger->echoes);
 }
 
 /* The gateway may be subverted, or halfway through writing it. */
 static bool is_sound(struct denial *denial)
 {
 	denial->host[sizeof(denial->host) - 1] = '\0';
-	return denial->count && denial->protocol && denial->protocol < ARRAY_LENGTH(protocols) &&
-	       denial->reason && denial->reason < ARRAY_LENGTH(reasons) &&
+	return denial->count && ledger_protocol_name(denial->protocol) &&
+	       ledger_reason_name(denial->reason) &&
 	       !denial->host[strspn(denial->host, "abcdefghijklmnopqrstuvwxyz0123456789-_.:")];
 }
 
@@ -142,11 +147,11 @@ static cJSON *describe(const char *path, const struct denial *denial)
 	json_set_string(object, "zone", id);
 	json_set_string(object, "name", strchr(path + strlen(FOLDER), '.') + 1);
 	json_set_bool(object, "removed", is_removed(path));
-	json_set_string(object, "protocol", protocols[denial->protocol]);
+	json_set_string(object, "protocol", ledger_protocol_name(denial->protocol));
 	json_set_string(object, "host", denial->host);
 	json_set(object, "port",
 		 denial->port ? cJSON_CreateNumber(denial->port) : cJSON_CreateNull());
-	json_set_string(object, "reason", reasons[denial->reason]);
+	json_set_string(object, "reason", ledger_reason_name(denial->reason));
 	json_set_integer(object, "count", (int64_t)denial->count);
 	json_set_string(object, "rule", rule);
 	return object;

@@ -6,9 +6,15 @@
 #define ALCOVE_AGENT_LEDGERS_H
 
 #include "agent/zone.h"
+#include "lib/ledger.h"
 
 /* Makes it if the zone has none. */
 int ledgers_open(const struct zone *zone, struct error *error);
+
+/* A copy to be freed, all zero if the zone has none. Its gateway may have written anything. */
+struct ledger *ledgers_read(const struct zone *zone);
+
+uint64_t ledgers_count_uses(const struct ledger *ledger, const char *secret);
 
 void ledgers_describe_counters(const struct zone *zone, cJSON *object);
 

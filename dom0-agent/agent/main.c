@@ -6,10 +6,14 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "agent/audit.h"
 #include "agent/cgroup.h"
 #include "agent/host.h"
+#include "agent/identity.h"
+#include "agent/metrics_server.h"
 #include "agent/reaper.h"
 #include "agent/recovery.h"
+#include "agent/secrets.h"
 #include "agent/server.h"
 #include "agent/templates.h"
 #include "lib/api.h"
@@ -65,8 +69,13 @@ int main(int argc, char **argv)
 	int listener = host_open(&error) ? -1 : server_listen(&error);
 
 	if (listener < 0 || cgroup_prepare_host(&error) || reaper_start(&error) ||
-	    recovery_run(&error))
+	    secrets_start(HOST_STATE_FOLDER "/secrets", host.settings.secrets_key_file, &error) ||
+	    audit_start(&error) || identity_start(&error) || recovery_run(&error))
 		errx(EXIT_FAILURE, "%s", error.message);
+	/* Another program may have the port, and zones matter more than their figures. */
+	if (host.settings.metrics.is_enabled &&
+	    metrics_server_start(&host.settings.metrics.address, &error))
+		warnx("no metrics on %s: %s", host.settings.metrics.listen, error.message);
 	templates_start();
 	warnx("version " ALCOVE_VERSION " serves " API_SOCKET_PATH);
 	server_run(listener);

@@ -7,12 +7,15 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
+#include "agent/audit.h"
 #include "agent/cgroup.h"
 #include "agent/egress.h"
+#include "agent/grants.h"
 #include "agent/host.h"
 #include "agent/ledgers.h"
-#include "agent/reaper.h"
 #include "agent/store.h"
+#include "agent/tripwire.h"
+#include "agent/vigil.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/spawn.h"
@@ -23,44 +26,14 @@
 #define RESTART_PAUSE_MS 500
 #define ANSWER_TIMEOUT_MS 10000
 
-/* Something that is awaited on behalf of one run. */
-struct vigil {
-	struct zone *zone;
-	uint64_t serial;
-	int fd;
-};
+#define scoped_settings __attribute__((cleanup(forget_settings)))
 
 static void complain(const struct zone *zone, const struct error *error)
 {
 	warnx("zone %s has no network: %s", zone->name, error->message);
 }
 
-/* Takes over fd. */
-static int keep_vigil(struct zone *zone, int fd, void *(*work)(void *), struct error *error)
-{
-	struct vigil *vigil = memory_zeroed(sizeof(*vigil));
-
-	*vigil = (struct vigil){zone_reference(zone), zone->run.serial, fd};
-	if (!reaper_watch(fd, work, vigil, error))
-		return 0;
-	zone->references--;
-	close(fd);
-	free(vigil);
-	return -1;
-}
-
-/* Takes the zone's lock. */
-static bool is_still_running(const struct vigil *vigil)
-{
-	const struct run *run = &vigil->zone->run;
-
-	pthread_mutex_lock(&vigil->zone->lock);
-	return run->is_active && run->serial == vigil->serial &&
-	       poll(&(struct pollfd){.fd = run->pidfd, .events = POLLIN}, 1, 0) == 0;
-}
-
-/* -1 if no gateway runs. */
-static int connect_to_gateway(const struct zone *zone)
+int network_connect(const struct zone *zone)
 {
 	struct error ignored;
 	scoped_fd int folder = store_open_folder(zone, &ignored);
@@ -89,29 +62,42 @@ static void *replace_gateway(void *argument)
 
 	waitid(P_PIDFD, (id_t)vigil->fd, &ending, WEXITED);
 	close(vigil->fd);
-	if (!is_still_running(vigil))
+	if (!vigil_lock_and_check(vigil))
 		return NULL;
 	/* A zone that can crash its gateway must not keep the agent busy. */
 	pthread_mutex_unlock(&zone->lock);
 	poll(NULL, 0, RESTART_PAUSE_MS);
-	if (is_still_running(vigil)) {
+	if (vigil_lock_and_check(vigil)) {
 		warnx("the gateway of zone %s ended; starting another", zone->name);
 		begin_again(zone);
 	}
 	return NULL;
 }
 
-static int write_settings(const struct zone *zone, const struct ports *ports, struct error *error)
+static void forget_grants(struct gateway_grants *grants)
 {
-	scoped_memory struct gateway_settings *settings = memory_zeroed(sizeof(*settings));
+	explicit_bzero(grants->each, grants->count * sizeof(*grants->each));
+}
 
+static void forget_settings(struct gateway_settings **settings)
+{
+	forget_grants(&(*settings)->grants);
+	free(*settings);
+}
+
+static int write_settings(const struct zone *zone, const struct ports *ports,
+			  struct gateway_settings *settings, struct error *error)
+{
 	settings->broker_uid = host.settings.first_uid + ALCOVE_MAX_ZONES + (uid_t)zone->run.slot;
 	settings->stack_uid = settings->broker_uid + ALCOVE_MAX_ZONES;
 	settings->limits = egress_limits(zone->config);
 	settings->site = host.settings.site;
 	settings->published_count = ports->count;
 	memcpy(settings->published, ports->each, sizeof(ports->each));
-	if (egress_load(zone, &settings->rules, error))
+	settings->allows_own_keys =
+		json_is_true(json_get(zone->config, "policy"), "allow_own_keys");
+	if (egress_load(zone, &settings->rules, error) ||
+	    grants_load(zone, &settings->grants, &settings->ca, error))
 		return -1;
 	return spawn_memory_file(settings, sizeof(*settings), error);
 }
@@ -119,19 +105,20 @@ static int write_settings(const struct zone *zone, const struct ports *ports, st
 static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 			 struct error *error)
 {
+	scoped_settings struct gateway_settings *settings = memory_zeroed(sizeof(*settings));
 	scoped_fd int folder = store_open_folder(zone, error);
 	scoped_fd int cgroup = folder < 0 ? -1 : cgroup_open(zone->id, error);
-	scoped_fd int settings = cgroup < 0 ? -1 : write_settings(zone, ports, error);
-	scoped_fd int ledger = settings < 0 ? -1 : ledgers_open(zone, error);
+	scoped_fd int file = cgroup < 0 ? -1 : write_settings(zone, ports, settings, error);
+	scoped_fd int ledger = file < 0 ? -1 : ledgers_open(zone, error);
 	scoped_fd int control = ledger < 0 ? -1 : spawn_listen(folder, SOCKET_NAME, error);
+	scoped_fd int spool = control < 0 ? -1 : audit_open_spool(zone, AUDIT_GATEWAY);
 	int fds[GATEWAY_FD_FIRST_PUBLISHED + GATEWAY_MAX_PUBLISHED] = {
-		[GATEWAY_FD_SETTINGS] = settings,
-		[GATEWAY_FD_LINK] = link,
-		[GATEWAY_FD_CONTROL] = control,
-		[GATEWAY_FD_LEDGER] = ledger,
+		[GATEWAY_FD_SETTINGS] = file,	[GATEWAY_FD_LINK] = link,
+		[GATEWAY_FD_CONTROL] = control, [GATEWAY_FD_LEDGER] = ledger,
+		[GATEWAY_FD_SPOOL] = spool,
 	};
 	struct spawn spawn = {host.helpers,
-			      "alcove-gateway",
+			      gateway_program(settings),
 			      cgroup,
 			      fds,
 			      GATEWAY_FD_FIRST_PUBLISHED + (int)ports->count,
@@ -141,7 +128,8 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 	memcpy(&fds[GATEWAY_FD_FIRST_PUBLISHED], ports->fds, sizeof(ports->fds));
 	if (control < 0 || spawn_helper(&spawn, &pidfd, error) < 0)
 		return -1;
-	return keep_vigil(zone, pidfd, replace_gateway, error);
+	tripwire_arm(zone);
+	return vigil_keep(zone, pidfd, replace_gateway, error);
 }
 
 /* The frame stays where it is, for the gateway to read. */
@@ -153,7 +141,7 @@ static void *start_at_first_frame(void *argument)
 	bool is_closed = poll(&(struct pollfd){.fd = link}, 1, 0);
 	struct error error;
 
-	if (is_still_running(vigil) && !is_closed &&
+	if (vigil_lock_and_check(vigil) && !is_closed &&
 	    start_gateway(zone, link, &(struct ports){0}, &error))
 		complain(zone, &error);
 	return NULL;
@@ -193,33 +181,36 @@ void network_begin(struct zone *zone, const struct ports *ports)
 		return;
 	if (link < 0 ||
 	    (ports->count ? start_gateway(zone, link, ports, &error)
-			  : keep_vigil(zone, take_fd(&link), start_at_first_frame, &error)))
+			  : vigil_keep(zone, take_fd(&link), start_at_first_frame, &error)))
 		complain(zone, &error);
 }
 
-static int send_rules(const struct zone *zone, int gateway, struct error *error)
+static int send_authority(const struct zone *zone, int gateway, struct error *error)
 {
-	scoped_memory struct gateway_rules *rules = memory_zeroed(sizeof(*rules));
+	scoped_memory struct gateway_authority *authority = memory_zeroed(sizeof(*authority));
+	bool has_failed = egress_load(zone, &authority->rules, error) ||
+			  grants_load(zone, &authority->grants, NULL, error) ||
+			  gateway_send_authority(gateway, authority, error);
 
-	if (egress_load(zone, rules, error))
-		return -1;
-	if (send(gateway, rules, sizeof(*rules), MSG_NOSIGNAL) < 0)
-		return error_from_errno(error, "cannot reach the zone's gateway");
-	return 0;
+	forget_grants(&authority->grants);
+	return has_failed ? -1 : 0;
 }
 
-/* The last agent may have died between storing a rule and sending it. */
+/* The last agent may have died between storing a change and sending it. */
 void network_adopt(struct zone *zone)
 {
-	scoped_fd int updater = connect_to_gateway(zone);
-	scoped_fd int watcher = connect_to_gateway(zone);
+	scoped_fd int updater = network_connect(zone);
+	scoped_fd int watcher = network_connect(zone);
 	struct error error;
 
-	if (watcher < 0)
+	if (watcher < 0) {
 		begin_again(zone);
-	else if (keep_vigil(zone, take_fd(&watcher), replace_gateway, &error) ||
-		 send_rules(zone, updater, &error))
+		return;
+	}
+	if (vigil_keep(zone, take_fd(&watcher), replace_gateway, &error) ||
+	    send_authority(zone, updater, &error))
 		warnx("zone %s: %s", zone->name, error.message);
+	tripwire_arm(zone);
 }
 
 static void kill_gateway(int connection)
@@ -236,17 +227,17 @@ static void kill_gateway(int connection)
 	}
 }
 
-/* A gateway that does not confirm is killed, since the next one starts with the stored rules. */
+/* A gateway that does not confirm is killed, since the next one starts with what is stored. */
 int network_update(struct zone *zone, struct error *error)
 {
-	scoped_fd int gateway = connect_to_gateway(zone);
-	scoped_fd int watcher = connect_to_gateway(zone);
+	scoped_fd int gateway = network_connect(zone);
+	scoped_fd int watcher = network_connect(zone);
 	char confirmation;
 
 	if (gateway < 0)
 		return 0;
 
-	int result = send_rules(zone, gateway, error);
+	int result = send_authority(zone, gateway, error);
 
 	pthread_mutex_unlock(&zone->lock);
 	if (result ||
@@ -259,7 +250,7 @@ int network_update(struct zone *zone, struct error *error)
 
 void network_await_drain(struct zone *zone)
 {
-	scoped_fd int gateway = connect_to_gateway(zone);
+	scoped_fd int gateway = network_connect(zone);
 
 	if (gateway >= 0)
 		poll(&(struct pollfd){.fd = gateway}, 1, GATEWAY_DRAIN_MS);

@@ -13,7 +13,10 @@
 void network_begin(struct zone *zone, const struct ports *ports);
 void network_adopt(struct zone *zone);
 
-/* Puts the stored rules into force, and lets go of the lock while it waits for that. */
+/* Connects to the gateway's control socket. -1 if no gateway runs. */
+int network_connect(const struct zone *zone);
+
+/* Puts the stored rules and secrets into force, and lets go of the lock while it waits for that. */
 int network_update(struct zone *zone, struct error *error);
 
 /* Without the lock, once the VMM has ended: gives the gateway a moment to deliver the last bytes.

@@ -30,24 +30,33 @@ static int parse_address(char *text, struct in6_addr *address, struct error *err
 	return 0;
 }
 
+int ports_parse_endpoint(const char *text, union endpoint *endpoint, struct error *error)
+{
+	scoped_memory char *copy = memory_printf("%s", text);
+	const char *port = cut_last(copy, ':');
+	struct in6_addr address = address_from_ipv4(INADDR_LOOPBACK);
+	uint16_t number;
+
+	if ((port && parse_address(copy, &address, error)) ||
+	    port_parse(port ?: copy, &number, error))
+		return -1;
+	*endpoint = endpoint_make(&address, number);
+	return 0;
+}
+
 static int parse(const char *text, union endpoint *host, struct gateway_port *port,
 		 struct error *error)
 {
 	scoped_memory char *copy = memory_printf("%s", text);
 	const char *protocol = cut_last(copy, '/') ?: "tcp";
 	const char *zone_port = cut_last(copy, ':');
-	const char *host_port = cut_last(copy, ':');
-	struct in6_addr address = address_from_ipv4(INADDR_LOOPBACK);
-	uint16_t number;
 
 	port->is_udp = !strcmp(protocol, "udp");
 	if (!zone_port || strchr(copy, '/') || (!port->is_udp && strcmp(protocol, "tcp") != 0))
 		return error_set(error, EINVAL, "'%.100s' is not [IP:]HOSTPORT:PORT[/udp]", text);
-	if ((host_port && parse_address(copy, &address, error)) ||
-	    port_parse(host_port ?: copy, &number, error) ||
+	if (ports_parse_endpoint(copy, host, error) ||
 	    port_parse(zone_port, &port->zone_port, error))
 		return error_wrap(error, "'%.100s'", text);
-	*host = endpoint_make(&address, number);
 	return 0;
 }
 

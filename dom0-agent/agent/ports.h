@@ -14,6 +14,9 @@ struct ports {
 	struct gateway_port each[GATEWAY_MAX_PUBLISHED];
 };
 
+/* "[IP:]PORT", on loopback unless it says otherwise. */
+int ports_parse_endpoint(const char *text, union endpoint *endpoint, struct error *error);
+
 int ports_check(const char *text, struct error *error);
 
 /* Binds the config's, as root, so that a port in use fails the start. */

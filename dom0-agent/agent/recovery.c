@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "agent/admission.h"
+#include "agent/audit.h"
 #include "agent/cgroup.h"
+#include "agent/identity.h"
 #include "agent/label.h"
 #include "agent/network.h"
 #include "agent/registry.h"
@@ -63,6 +65,7 @@ static void adopt(struct zone *zone, int folder, const struct labelled_zone *see
 		warnx("zone %s: %s", zone->name, error.message);
 	if (zone->run.is_active)
 		network_adopt(zone);
+	identity_refresh(zone);
 }
 
 /* A launch comes before the status that tells of it, and makes the exit record's file. */
@@ -94,6 +97,7 @@ static int load_zone(const char *id, const struct census *census, struct error *
 
 	if (folder < 0 || registry_add(zone, error))
 		return refuse_or_skip(id, error);
+	audit_adopt(zone);
 	if (has_unstored_run(zone, folder, seen)) {
 		status_begin_run(&zone->status, host.boot_id, timestamp_now());
 		run_commit_status(zone);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/audit/commands.h"
 #include "agent/registry.h"
 #include "agent/relay.h"
 #include "lib/array.h"
@@ -22,8 +23,8 @@ static const struct field envelope[] = {
 };
 
 static const struct method *const method_tables[] = {
-	create_methods, lifecycle_methods, process_methods, query_methods,
-	image_methods,	network_methods,   volume_methods};
+	create_methods,	 lifecycle_methods, process_methods, query_methods,    image_methods,
+	network_methods, volume_methods,    secret_methods,  identity_methods, audit_methods};
 
 void request_give_fd(struct request *request, int fd)
 {
@@ -98,13 +99,18 @@ static int call(const struct method *method, struct request *request, struct err
 {
 	if (schema_check(request->params, method->params, error))
 		return -1;
+	if (method->call && !method->records_itself)
+		commands_record(request, NULL);
 	if (method->call)
 		return method->call(request, error);
 
 	scoped_zone struct zone *zone =
 		registry_acquire(json_string(request->params, "zone", ""), error);
 
-	return zone ? method->call_on(request, zone, error) : -1;
+	if (!zone)
+		return -1;
+	commands_record(request, zone);
+	return method->call_on(request, zone, error);
 }
 
 static int dispatch(struct request *request, cJSON *message, struct error *error)
@@ -124,7 +130,11 @@ static int dispatch(struct request *request, cJSON *message, struct error *error
 		return error_set(error, EINVAL, "unknown method '%.64s'", name);
 	request->params = json_ensure_object(message, "params");
 	request->has_dialogue = json_is_true(message, "dialogue");
-	return call(method, request, error);
+	request->method = method->name;
+	if (!call(method, request, error))
+		return 0;
+	commands_record_failure(request, error);
+	return -1;
 }
 
 static void explain_unreadable(struct error *error)

@@ -2,13 +2,16 @@
 #ifndef ALCOVE_AGENT_REQUEST_H
 #define ALCOVE_AGENT_REQUEST_H
 
+#include "agent/audit/record.h"
 #include "agent/zone.h"
 #include "lib/api.h"
 
 struct request {
 	struct api_reader reader;
+	const char *method;
 	const cJSON *params;
-	bool has_dialogue; /* the client takes progress and questions before the reply */
+	struct subject subject; /* the zone under which the command was recorded */
+	bool has_dialogue;	/* the client takes progress and questions before the reply */
 	/* The method fills these in. They are sent when it has returned, unless it has replied. */
 	cJSON *result;
 	int fds[API_MAX_FDS];
@@ -25,10 +28,12 @@ struct method {
 	int (*call)(struct request *request, struct error *error);
 	/* Gets the zone that the param "zone" names, locked. */
 	int (*call_on)(struct request *request, struct zone *zone, struct error *error);
+	bool records_itself; /* it calls commands_record(), at a better moment */
 };
 
 extern const struct method create_methods[], lifecycle_methods[], process_methods[],
-	query_methods[], image_methods[], network_methods[], volume_methods[];
+	query_methods[], image_methods[], network_methods[], volume_methods[], secret_methods[],
+	identity_methods[], audit_methods[];
 
 /* clang-format off */
 #define ZONE_PARAM {"zone", FIELD_STRING, .is_required = true}

@@ -9,8 +9,10 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
+#include "agent/audit.h"
 #include "agent/cgroup.h"
 #include "agent/events.h"
+#include "agent/identity.h"
 #include "agent/network.h"
 #include "agent/reaper.h"
 #include "agent/registry.h"
@@ -43,6 +45,7 @@ int run_remove_zone(struct zone *zone, struct error *error)
 
 	zone->status.is_restarting = false;
 	registry_remove(zone);
+	audit_forget(zone);
 	events_emit(zone, VIR_DOMAIN_EVENT_UNDEFINED);
 	return result;
 }
@@ -92,6 +95,7 @@ void run_conclude(struct zone *zone)
 	scoped_fd int folder = store_open_folder(zone, &ignored);
 	struct vmm_exit exit;
 
+	audit_end_run(zone);
 	if (!vmm_read_exit(folder, &exit))
 		exit = presume_exit(zone);
 	status_end_run(&zone->status, &exit);
@@ -145,6 +149,14 @@ int run_adopt(struct zone *zone, int pidfd, int slot, struct error *error)
 	return -1;
 }
 
+bool run_goes_on(const struct zone *zone, uint64_t serial)
+{
+	const struct run *run = &zone->run;
+
+	return run->is_active && run->serial == serial &&
+	       poll(&(struct pollfd){.fd = run->pidfd, .events = POLLIN}, 1, 0) == 0;
+}
+
 int run_await_errands(struct zone *zone, int client_fd, struct error *error)
 {
 	while (zone->run.is_active && zone->run.is_errand)
@@ -156,21 +168,27 @@ int run_await_errands(struct zone *zone, int client_fd, struct error *error)
 int run_begin(struct zone *zone, const struct launch *launch, struct error *error)
 {
 	scoped_ports struct ports ports = {0};
-	struct vmm_process process;
+	struct launched launched = {.identity_link = -1};
 
 	if (!launch->is_errand && ports_open(zone->config, &ports, error))
 		return -1;
 
-	int slot = launch_vmm(zone, launch, &process, error);
-	scoped_fd int answer = slot < 0 ? -1 : process.answer;
+	int slot = launch_vmm(zone, launch, &launched, error);
+	scoped_fd int answer = slot < 0 ? -1 : launched.process.answer;
+	scoped_fd int identity_link = launched.identity_link;
 
-	if (slot < 0 || run_adopt(zone, process.pidfd, slot, error))
+	if (slot < 0 || run_adopt(zone, launched.process.pidfd, slot, error)) {
+		audit_end_run(zone);
 		return -1;
+	}
 	zone->run.is_errand = launch->is_errand;
+	/* Only now, so that the signing overlaps with the VMM's own start. */
+	if (identity_link >= 0)
+		identity_begin(zone, take_fd(&identity_link), &launched.kernel);
 	if (!launch->is_errand) {
 		network_begin(zone, &ports);
 		status_begin_run(&zone->status, host.boot_id, timestamp_now());
-		zone->status.vmm_pid = process.pid;
+		zone->status.vmm_pid = launched.process.pid;
 		run_commit_status(zone);
 		events_emit(zone, VIR_DOMAIN_EVENT_STARTED);
 	}

@@ -16,6 +16,9 @@ int run_begin(struct zone *zone, const struct launch *launch, struct error *erro
  */
 int run_await_start(struct zone *zone, int answer, int *exit_code, struct error *error);
 
+/* Whether that run is the active one, and its VMM has not ended. */
+bool run_goes_on(const struct zone *zone, uint64_t serial);
+
 /* Takes over a VMM that is running, and its pidfd. */
 int run_adopt(struct zone *zone, int pidfd, int slot, struct error *error);
 

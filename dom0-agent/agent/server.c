@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "agent/audit/commands.h"
 #include "agent/request.h"
 #include "agent/thread.h"
 #include "lib/memory.h"
@@ -87,10 +88,12 @@ static void *serve(void *argument)
 	struct error error;
 
 	setsockopt(*socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-	if (authorize(*socket, &error))
+	if (authorize(*socket, &error)) {
+		commands_record_stranger(*socket);
 		turn_away(*socket, &error);
-	else
+	} else {
 		request_serve(*socket);
+	}
 	client_count--;
 	return NULL;
 }

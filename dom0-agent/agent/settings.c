@@ -3,6 +3,7 @@
 #include <alcove/hypercall.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "agent/schema.h"
@@ -15,10 +16,23 @@
 
 static const struct settings defaults = {
 	/* An idle zone touches a few percent of its size, so free memory is the usual limit. */
-	.memory_overcommit = 40, .memory_reserve_bytes = 64 * MIB, .default_disk_bytes = 10 * GIB,
-	.log_bytes = 64 * MIB,	 .first_uid = 0x70000000, /* above the ranges of shadow's subuids
-							     and of systemd */
+	.memory_overcommit = 40,
+	.memory_reserve_bytes = 64 * MIB,
+	.default_disk_bytes = 10 * GIB,
+	.log_bytes = 64 * MIB,
+	/* Above the ranges of shadow's subuids and of systemd. */
+	.first_uid = 0x70000000,
+	/* Apart from the secrets, so that a copy of the state folder gives none away. */
+	.secrets_key_file = "/etc/alcove/secrets.key",
 };
+
+static int check_file_path(const char *path, struct error *error)
+{
+	if (*path != '/' || path[strlen(path) - 1] == '/' || strlen(path) >= PATH_MAX)
+		return error_set(error, EINVAL, "'%.200s' must be the absolute path of a file",
+				 path);
+	return 0;
+}
 
 static int check_registry(const char *text, struct error *error)
 {
@@ -51,6 +65,10 @@ static const struct field fields[] = {
 	{"first_uid", FIELD_INTEGER, .min = 65536, .max = INT32_MAX - 3 * ALCOVE_MAX_ZONES},
 	{"internal_ranges", FIELD_STRING, .shape = FIELD_LIST},
 	{"proxy", .type = FIELD_STRING},
+	{"secrets_key_file", FIELD_STRING, .check = check_file_path},
+	{"identity", FIELD_OBJECT, .members = identity_settings_fields},
+	{"audit", FIELD_OBJECT, .members = audit_settings_fields},
+	{"metrics", FIELD_OBJECT, .members = metrics_settings_fields},
 	{"registries", FIELD_OBJECT, FIELD_MAP, .check = check_registry_key,
 	 .members = registry_fields},
 	{0},
@@ -74,6 +92,8 @@ int settings_load(const char *path, struct settings *settings, struct error *err
 	scoped_json cJSON *file = json_read_file(AT_FDCWD, path, MIB, error);
 
 	*settings = defaults;
+	settings->audit = audit_settings_read(NULL);
+	settings->metrics = metrics_settings_read(NULL);
 	if (!file)
 		return -1;
 	if (schema_check(file, fields, error) ||
@@ -81,11 +101,16 @@ int settings_load(const char *path, struct settings *settings, struct error *err
 	    read_size(file, "default_disk", BLANK_DISK_MIN_BYTES, &settings->default_disk_bytes,
 		      error) ||
 	    read_size(file, "log_size", 256 * KIB, &settings->log_bytes, error) ||
-	    site_read(file, &settings->site, error))
+	    site_read(file, &settings->site, error) ||
+	    identity_settings_read(json_get(file, "identity"), &settings->identity, error))
 		return error_wrap(error, "%s", path);
+	settings->audit = audit_settings_read(file);
+	settings->metrics = metrics_settings_read(file);
 	settings->memory_overcommit =
 		json_number(file, "memory_overcommit", defaults.memory_overcommit);
 	settings->first_uid = (uid_t)json_integer(file, "first_uid", defaults.first_uid);
+	(void)snprintf(settings->secrets_key_file, sizeof(settings->secrets_key_file), "%s",
+		       json_string(file, "secrets_key_file", defaults.secrets_key_file));
 	return 0;
 }
 
@@ -98,8 +123,11 @@ cJSON *settings_describe(const struct settings *settings)
 	json_set_integer(object, "default_disk_bytes", (int64_t)settings->default_disk_bytes);
 	json_set_integer(object, "log_size_bytes", (int64_t)settings->log_bytes);
 	json_set_integer(object, "first_uid", settings->first_uid);
+	json_set_string(object, "secrets_key_file", settings->secrets_key_file);
 	for (uint32_t i = 0; i < settings->site.internal_count; i++)
 		json_append_string(json_ensure_array(object, "internal_ranges"),
 				   prefix_format(&settings->site.internal[i]).text);
+	identity_settings_describe(&settings->identity, object);
+	monitor_settings_describe(&settings->audit, &settings->metrics, object);
 	return object;
 }

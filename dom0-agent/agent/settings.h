@@ -2,8 +2,11 @@
 #ifndef ALCOVE_AGENT_SETTINGS_H
 #define ALCOVE_AGENT_SETTINGS_H
 
+#include <limits.h>
 #include <sys/types.h>
 
+#include "agent/identity/settings.h"
+#include "agent/monitor_settings.h"
 #include "lib/gateway.h"
 #include "lib/json.h"
 
@@ -15,7 +18,11 @@ struct settings {
 	uint64_t default_disk_bytes;
 	uint64_t log_bytes;
 	uid_t first_uid;
+	char secrets_key_file[PATH_MAX];
 	struct gateway_site site;
+	struct identity_settings identity;
+	struct audit_settings audit;
+	struct metrics_settings metrics;
 };
 
 /* A missing file fails with ENOENT, and still leaves the defaults in settings. */

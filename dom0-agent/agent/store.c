@@ -1,7 +1,6 @@
 #include "agent/store.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -9,11 +8,9 @@
 #include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
-#include "lib/units.h"
 
 #define RECORD_NAME "zone.json"
 #define STATUS_NAME "status.json"
-#define MAX_FILE_BYTES (64 * MIB)
 
 static bool is_durable(const struct zone *zone)
 {
@@ -32,14 +29,21 @@ int store_open_folder(const struct zone *zone, struct error *error)
 	return open_folder(zone->id, error);
 }
 
-static int write_versioned(const struct zone *zone, int folder, const char *name, cJSON *object,
-			   struct error *error)
+cJSON *store_read(const struct zone *zone, const char *name, int version, struct error *error)
 {
-	json_set_integer(object, "version", STORE_VERSION);
+	scoped_memory char *path = memory_printf("%s/%s", zone->id, name);
 
-	scoped_memory char *text = cJSON_PrintUnformatted(object);
+	return json_read_versioned(host.zones_fd, path, version, error);
+}
 
-	return file_replace(folder, name, text, is_durable(zone), error);
+int store_write(const struct zone *zone, const char *name, cJSON *object, int version,
+		struct error *error)
+{
+	scoped_fd int folder = store_open_folder(zone, error);
+
+	if (folder < 0)
+		return -1;
+	return json_write_versioned(folder, name, object, version, is_durable(zone), error);
 }
 
 static int write_disk(const struct zone *zone, int folder, struct error *error)
@@ -67,7 +71,8 @@ static int fill_folder(const struct zone *zone, struct error *error)
 	json_set_bool(record, "one_shot", zone->is_one_shot);
 	json_set(record, "config", cJSON_Duplicate(zone->config, true));
 	json_set(record, "image", cJSON_Duplicate(zone->image, true));
-	return write_versioned(zone, folder, RECORD_NAME, record, error);
+	return json_write_versioned(folder, RECORD_NAME, record, STORE_VERSION, is_durable(zone),
+				    error);
 }
 
 int store_create(const struct zone *zone, struct error *error)
@@ -85,37 +90,14 @@ int store_create(const struct zone *zone, struct error *error)
 
 int store_save_status(const struct zone *zone, struct error *error)
 {
-	scoped_fd int folder = store_open_folder(zone, error);
 	scoped_json cJSON *object = status_encode(&zone->status);
 
-	return folder < 0 ? -1 : write_versioned(zone, folder, STATUS_NAME, object, error);
-}
-
-/* A file that was not synced can be empty after a power cut, which counts as missing. */
-static cJSON *read_versioned(int folder, const char *name, struct error *error)
-{
-	struct stat file;
-
-	if (!fstatat(folder, name, &file, 0) && !file.st_size) {
-		error_set(error, ENOENT, "%s is empty", name);
-		return NULL;
-	}
-
-	cJSON *object = json_read_file(folder, name, MAX_FILE_BYTES, error);
-	int64_t version = json_integer(object, "version", 0);
-
-	if (!object || version == STORE_VERSION)
-		return object;
-	error_set(error, version ? EPROTONOSUPPORT : EINVAL,
-		  "%s has format version %" PRId64 ", and this agent reads %d", name, version,
-		  STORE_VERSION);
-	cJSON_Delete(object);
-	return NULL;
+	return store_write(zone, STATUS_NAME, object, STORE_VERSION, error);
 }
 
 static int load_status(int folder, struct zone_status *status, struct error *error)
 {
-	scoped_json cJSON *object = read_versioned(folder, STATUS_NAME, error);
+	scoped_json cJSON *object = json_read_versioned(folder, STATUS_NAME, STORE_VERSION, error);
 
 	if (!object)
 		return error->code == ENOENT ? 0 : -1;
@@ -125,7 +107,8 @@ static int load_status(int folder, struct zone_status *status, struct error *err
 struct zone *store_load(const char *id, struct error *error)
 {
 	scoped_fd int folder = open_folder(id, error);
-	scoped_json cJSON *record = folder < 0 ? NULL : read_versioned(folder, RECORD_NAME, error);
+	scoped_json cJSON *record =
+		folder < 0 ? NULL : json_read_versioned(folder, RECORD_NAME, STORE_VERSION, error);
 	struct zone_status status = {.state = ZONE_CREATED};
 
 	if (!record || load_status(folder, &status, error))

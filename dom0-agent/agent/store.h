@@ -30,4 +30,9 @@ int store_sweep(const char *id, struct error *error);
 
 int store_open_folder(const struct zone *zone, struct error *error);
 
+/* Other files in the zone's folder, as json_read_versioned() and its twin have them. */
+cJSON *store_read(const struct zone *zone, const char *name, int version, struct error *error);
+int store_write(const struct zone *zone, const char *name, cJSON *object, int version,
+		struct error *error);
+
 #endif

@@ -1,13 +1,17 @@
 #include "agent/template_maker.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "agent/admission.h"
 #include "agent/cgroup.h"
 #include "agent/host.h"
+#include "agent/identity.h"
+#include "agent/identity/measure.h"
 #include "agent/templates.h"
 #include "agent/workload.h"
 #include "lib/blank_disk.h"
@@ -18,6 +22,7 @@
 /* Shaped like a zone's id, so that the next agent sweeps it up if this one is killed. */
 #define CGROUP_NAME "0000000000000000000000000000000000000000000000000000000000000000"
 #define TIMEOUT_MS 120000
+#define BLANK_FIELD_BYTES 600
 /* A template keeps about 40 MiB of the pool, which a nearly full host needs for zones. */
 #define MIN_FREE_BYTES (256 * MIB)
 
@@ -37,6 +42,21 @@ static int run_to_end(const struct vmm_launch *launch, struct error *error)
 	return result;
 }
 
+/* Blanks, which take the teaching copy's init down the path that real fields would. */
+static int open_blank_identity(struct error *error)
+{
+	scoped_spec struct spec fields = {0};
+	int pair[2];
+
+	if (vmm_identity_pair(pair, error) < 0)
+		return -1;
+	for (enum alcove_spec_tag tag = ALCOVE_SPEC_SPIFFE_ID; tag <= ALCOVE_SPEC_JWT_BUNDLE; tag++)
+		spec_add_format(&fields, tag, "%*d", BLANK_FIELD_BYTES, TIMEOUT_MS);
+	(void)send(pair[0], fields.bytes, fields.length, 0);
+	close(pair[0]);
+	return pair[1];
+}
+
 static int freeze_and_teach(struct vmm_launch launch, struct error *error)
 {
 	scoped_spec struct spec spec = {0};
@@ -53,8 +73,13 @@ static int freeze_and_teach(struct vmm_launch launch, struct error *error)
 		return error_from_errno(error, "cannot seal the devices' state");
 	spec_add(&spec, ALCOVE_SPEC_ARG, "sh");
 	spec_add(&spec, ALCOVE_SPEC_DISPOSABLE, "");
+	spec_add(&spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");
 	launch.origin = VMM_COPY_TO_TEACH;
-	return run_to_end(&launch, error);
+
+	scoped_fd int link = identity_is_enabled() ? open_blank_identity(error) : -1;
+
+	launch.identity_fd = link;
+	return identity_is_enabled() && link < 0 ? -1 : run_to_end(&launch, error);
 }
 
 static int make_in_slot(struct zone_size size, int slot, struct vmm_template *template,
@@ -65,6 +90,13 @@ static int make_in_slot(struct zone_size size, int slot, struct vmm_template *te
 
 	if (image < 0)
 		return error_from_errno(error, "cannot open %s", path);
+	scoped_fd int kernel = -1;
+	struct digest measured = {0};
+
+	if (identity_is_enabled() && measure_kernel(&kernel, &measured, error) < 0)
+		return -1;
+	memcpy(template->kernel_digest, measured.text, sizeof(measured.text));
+
 	scoped_fd int disk = memfd_create("lesson-disk", MFD_CLOEXEC);
 
 	if (blank_disk_write(host.blanks_fd, disk, host.settings.default_disk_bytes, error) < 0)
@@ -76,10 +108,12 @@ static int make_in_slot(struct zone_size size, int slot, struct vmm_template *te
 		.device_fd = host.device_fd,
 		.folder_fd = -1,
 		.cgroup_fd = cgroup,
-		.kernel_fd = -1,
+		.kernel_fd = kernel,
 		.image_fd = image,
 		.disk_fd = disk,
 		.stream_fd = -1,
+		.identity_fd = -1,
+		.spool_fd = -1,
 		.uid = host.settings.first_uid + (uid_t)slot,
 		.flags = VMM_UNRECORDED | VMM_DISPOSABLE,
 		.vcpus = size.vcpus,
@@ -96,7 +130,7 @@ int template_make(struct zone_size size, struct vmm_template *template, struct e
 	struct alcove_host_info info;
 	struct error ignored;
 
-	*template = (struct vmm_template){-1, -1};
+	*template = VMM_NO_TEMPLATE;
 	if (host_read_info(&info, error) < 0)
 		return -1;
 	if (info.pool_free_bytes < MIN_FREE_BYTES)

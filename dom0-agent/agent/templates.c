@@ -59,7 +59,7 @@ void templates_close(struct vmm_template *template)
 {
 	scope_close(&template->zone_fd);
 	scope_close(&template->state_fd);
-	*template = (struct vmm_template){-1, -1};
+	*template = VMM_NO_TEMPLATE;
 }
 
 static void empty(struct entry *entry)
@@ -144,7 +144,7 @@ static void begin_making(struct zone_size size)
 
 bool templates_open(struct zone_size size, struct vmm_template *template)
 {
-	*template = (struct vmm_template){-1, -1};
+	*template = VMM_NO_TEMPLATE;
 	pthread_mutex_lock(&lock);
 	drop_stale_entries();
 	while (is_making && is_same_size(size_in_making, size))
@@ -153,6 +153,7 @@ bool templates_open(struct zone_size size, struct vmm_template *template)
 
 	if (entry) {
 		entry->last_use = ++uses;
+		*template = entry->template;
 		template->zone_fd = fcntl(entry->template.zone_fd, F_DUPFD_CLOEXEC, 0);
 		template->state_fd = fcntl(entry->template.state_fd, F_DUPFD_CLOEXEC, 0);
 	} else {

@@ -8,6 +8,7 @@
 
 #include "agent/registry.h"
 #include "lib/blank_disk.h"
+#include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 
@@ -17,15 +18,6 @@
 
 /* Held over a removal, and over making sure of a volume. The registry's is taken under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static int open_folder(struct error *error)
-{
-	int fd = mkdir(FOLDER, 0700) && errno != EEXIST
-			 ? -1
-			 : open(FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	return fd < 0 ? error_from_errno(error, "cannot make " FOLDER) : fd;
-}
 
 /* The file gets its name only when it is whole and durable. */
 static int write_volume(int folder, const char *name, uint64_t bytes, struct error *error)
@@ -43,7 +35,7 @@ static int write_volume(int folder, const char *name, uint64_t bytes, struct err
 
 int volumes_create(const char *name, uint64_t bytes, struct error *error)
 {
-	scoped_fd int folder = open_folder(error);
+	scoped_fd int folder = file_open_folder(FOLDER, error);
 	int result = 0;
 
 	if (folder < 0)
@@ -95,7 +87,7 @@ static int remove_if_unused(int folder, const char *name, struct error *error)
 
 int volumes_remove(const char *name, struct error *error)
 {
-	scoped_fd int folder = open_folder(error);
+	scoped_fd int folder = file_open_folder(FOLDER, error);
 
 	if (folder < 0)
 		return -1;

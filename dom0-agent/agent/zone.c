@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 
+#include "agent/identity.h"
 #include "agent/workload.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -116,6 +117,7 @@ static cJSON *merge_labels(const struct zone *zone)
 cJSON *zone_describe(const struct zone *zone, const struct zone_status *status)
 {
 	struct zone_size size = config_size(zone->config);
+	scoped_memory char *spiffe_id = identity_spiffe_id(zone);
 	cJSON *object = cJSON_CreateObject();
 
 	json_set_string(object, "id", zone->id);
@@ -127,7 +129,7 @@ cJSON *zone_describe(const struct zone *zone, const struct zone_status *status)
 	json_set(object, "labels", merge_labels(zone));
 	json_set_string(object, "created", timestamp_format(zone->created_ms).text);
 	status_describe(status, object);
-	json_set_string(object, "spiffe_id", NULL);
+	json_set_string(object, "spiffe_id", spiffe_id);
 	json_set(object, "cpus", cJSON_CreateNumber(size.cpus));
 	json_set_integer(object, "memory_bytes", (int64_t)size.memory_bytes);
 	json_set_integer(object, "resident_bytes", 0);

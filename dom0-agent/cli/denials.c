@@ -4,12 +4,25 @@
 
 #include "cli/client.h"
 #include "cli/table.h"
+#include "lib/array.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
 #include "lib/units.h"
 
 #define MAX_MENTIONS 5
+
+static const struct {
+	const char *reason, *text;
+} explanations[] = {
+	{"closed-address", "the name leads into a closed range; see the setting internal_ranges"},
+	{"wrong-name", "the SNI or Host is not a name that was allowed for that address"},
+	{"limit", "the zone is at a limit of its policy"},
+	{"method-or-path", "no rule has that method and path; 'alcove audit' shows them"},
+	{"own-key", "the zone sent a key of its own; see allow_own_keys in its policy"},
+	{"secret-ended", "the secret has expired, or its requests are spent"},
+	{"certificate", "dom0 does not trust the server's certificate for that name"},
+};
 
 static char *describe_target(const cJSON *denial)
 {
@@ -30,13 +43,10 @@ static char *describe_remedy(const cJSON *denial)
 		return memory_printf("run with --allow %s", rule);
 	if (rule)
 		return memory_printf("alcove allow %s %s", json_string(denial, "name", ""), rule);
-	if (!strcmp(reason, "closed-address"))
-		return memory_printf(
-			"the name leads into a closed range; see the setting internal_ranges");
-	if (!strcmp(reason, "wrong-name"))
-		return memory_printf(
-			"the SNI or Host is not a name that was allowed for that address");
-	return memory_printf("the zone is at a limit of its policy");
+	for (size_t i = 0; i < ARRAY_LENGTH(explanations); i++)
+		if (!strcmp(reason, explanations[i].reason))
+			return memory_printf("%s", explanations[i].text);
+	return memory_printf("%s", reason);
 }
 
 void denials_print_table(const cJSON *first)

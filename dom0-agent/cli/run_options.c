@@ -61,14 +61,15 @@
 	{"network", 0, "MODE", "network", value_string, "gateway (default) or none", false}, \
 	{"allow", 0, "RULE", "allow", value_list, \
 	 "Let it reach HOST, *.DOMAIN, CIDR or public", false}, \
-	{"policy", 0, "FILE", "policy", value_json_file, "Read rules and limits from JSON", false}, \
+	{"secret", 0, "NAME[=ENV_NAME]", "secrets", value_list, \
+	 "Let it use a secret, through a placeholder", false}, \
+	{"policy", 0, "FILE", "policy", value_json_file, "Read rules, grants and limits from JSON", false}, \
 	{"publish", 'p', "[IP:]PORT:PORT", "publish", value_list, \
 	 "Publish a port, on loopback by default", false}, \
 	{"net", 0, "MODE", "network", value_string, NULL, false}
 
 #define MISSING_OPTIONS \
-	{.name = "mount", .help = "write it as -v SOURCE:PATH[:ro]"}, \
-	{.name = "secret", .help = "zones cannot have secrets yet"}
+	{.name = "mount", .help = "write it as -v SOURCE:PATH[:ro]"}
 
 const struct cli_option run_options[] = {
 	{"detach", 'd', NULL, "detach", NULL, "Print the zone's id, and leave it running", true},

@@ -10,9 +10,11 @@
 #include <utmp.h>
 
 #include "init/command.h"
+#include "init/identity.h"
 #include "init/privileges.h"
 #include "init/reaper.h"
 #include "init/rootfs.h"
+#include "init/trust.h"
 #include "lib/fd_passing.h"
 #include "lib/scope.h"
 #include "lib/tree.h"
@@ -105,7 +107,9 @@ static int run_workload(const struct child *child, struct error *error)
 	const char *folder = inherited(child, ALCOVE_SPEC_CWD) ?: "/";
 	struct user user;
 
-	if (find_user(child, &user, error) < 0 || connect_stdio(child, user.uid, error) < 0)
+	if (find_user(child, &user, error) < 0 || connect_stdio(child, user.uid, error) < 0 ||
+	    trust_publish(child->container, is_main(child), error) < 0 ||
+	    (is_main(child) && identity_hand_over(user.uid, user.gid, error) < 0))
 		return ALCOVE_CODE_FAILED;
 	if (chdir(folder) < 0) {
 		error_from_errno(error, "cannot enter the working directory %s", folder);

@@ -3,6 +3,9 @@
 #include <limits.h>
 #include <string.h>
 
+#include "init/identity.h"
+#include "init/trust.h"
+#include "init/workload_api.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 
@@ -10,10 +13,15 @@
 
 static void put_variables(const struct spec *spec)
 {
+	enum alcove_spec_tag tag;
 	size_t position = 0;
 
-	for (const char *variable; (variable = spec_next_of(spec, &position, ALCOVE_SPEC_ENV));)
-		putenv((char *)variable);
+	for (const char *value; (value = spec_next(spec, &position, &tag));) {
+		if (tag == ALCOVE_SPEC_ENV)
+			putenv((char *)value);
+		else if (tag == ALCOVE_SPEC_TRUST)
+			trust_set_variables();
+	}
 }
 
 void command_set_environment(const struct spec *container, const struct spec *own, const char *home)
@@ -26,6 +34,8 @@ void command_set_environment(const struct spec *container, const struct spec *ow
 	setenv("HOSTNAME", hostname, true);
 	if (spec_find(own, ALCOVE_SPEC_TERMINAL))
 		setenv("TERM", "xterm", true);
+	if (identity_is_present())
+		setenv("SPIFFE_ENDPOINT_SOCKET", WORKLOAD_API_ADDRESS, true);
 	put_variables(container);
 	if (own != container)
 		put_variables(own);

@@ -9,9 +9,15 @@
 
 #include "init/cgroup.h"
 #include "init/channel.h"
+#include "init/grpc.h"
+#include "init/identity.h"
+#include "init/noticeboard.h"
 #include "init/process.h"
+#include "init/programs.h"
+#include "init/questions.h"
 #include "init/storage.h"
 #include "init/system.h"
+#include "init/workload_api.h"
 #include "lib/clock.h"
 #include "lib/scope.h"
 #include "lib/watch.h"
@@ -29,6 +35,10 @@ static void create(uint32_t number, struct spec spec)
 {
 	struct error error;
 
+	if (!identity_is_present())
+		workload_api_withdraw();
+	if (spec_find(&spec, ALCOVE_SPEC_REPORT_PROGRAMS))
+		programs_start();
 	if (container_create(&container, spec, &error) < 0)
 		process_report_failure(number, &error);
 	else
@@ -56,6 +66,8 @@ static void obey(void *owner, uint32_t events)
 	case ALCOVE_ORDER_WAKE:
 		if (system_wake(payload, &error) < 0)
 			give_up(&error);
+		/* Nothing was renewed during a pause. */
+		identity_renew();
 		break;
 	case ALCOVE_ORDER_CREATE:
 		payload = NULL;
@@ -72,6 +84,15 @@ static void obey(void *owner, uint32_t events)
 		break;
 	case ALCOVE_ORDER_USAGE:
 		report_usage();
+		break;
+	case ALCOVE_ORDER_IDENTITY:
+		if (identity_is_present())
+			questions_take_answer(&spec);
+		else if (identity_install(&spec, &error) < 0)
+			give_up(&error);
+		break;
+	case ALCOVE_ORDER_RENEW:
+		identity_renew();
 		break;
 	default:
 		errx(EXIT_FAILURE, "order %u is unknown", order.type);
@@ -130,8 +151,10 @@ int main(void)
 	program_invocation_short_name = "alcove-init";
 	if (getpid() != 1)
 		errx(EXIT_FAILURE, "this runs only as the first process of a zone");
-	if (prepare_process(&error) < 0 || system_prepare(&error) < 0 ||
-	    storage_prepare(&error) < 0 || container_prepare(&container, "main", &error) < 0 ||
+	if (prepare_process(&error) < 0 || programs_prepare(&error) < 0 ||
+	    system_prepare(&error) < 0 || storage_prepare(&error) < 0 ||
+	    noticeboard_prepare(&error) < 0 || identity_prepare(grpc_refresh_streams, &error) < 0 ||
+	    workload_api_prepare(&error) < 0 || container_prepare(&container, "main", &error) < 0 ||
 	    announce(&error) < 0)
 		give_up(&error);
 	for (;;) {

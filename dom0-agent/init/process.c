@@ -10,6 +10,7 @@
 #include "init/cgroup.h"
 #include "init/channel.h"
 #include "init/child.h"
+#include "init/programs.h"
 #include "init/reaper.h"
 #include "init/storage.h"
 #include "init/streams.h"
@@ -87,7 +88,7 @@ static int check_tags(const struct spec *spec, bool is_container, struct error *
 
 	for (size_t position = 0; spec_next(spec, &position, &tag);)
 		if (!(tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_COPY_IN) &&
-		    !(is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag <= ALCOVE_SPEC_NO_NETWORK))
+		    !(is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag < ALCOVE_SPEC_END))
 			return error_set(
 				error, EINVAL,
 				"the zone's init cannot honour setting %d; restart the zone", tag);
@@ -214,6 +215,7 @@ static void report_end(const struct process *process)
 	struct alcove_ending ending = describe_ending(process);
 	struct error error;
 
+	programs_report();
 	if (process->failure.code)
 		channel_report(ALCOVE_REPORT_FAILED, process->number, &process->failure,
 			       sizeof(process->failure));

@@ -8,7 +8,9 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "init/identity.h"
 #include "init/mounts.h"
+#include "init/noticeboard.h"
 #include "init/storage.h"
 #include "init/system.h"
 #include "init/volumes.h"
@@ -155,6 +157,10 @@ static int furnish(const struct spec *spec, struct error *error)
 
 	if (set_names(spec, error) < 0 || mount_kernel_views(spec, is_privileged, error) < 0 ||
 	    mount_dev(spec, is_privileged, error) < 0 || volumes_attach(spec, error) < 0)
+		return -1;
+	/* After the user's mounts, one of which may be /run. */
+	if ((identity_is_present() || spec_find(spec, ALCOVE_SPEC_TRUST)) &&
+	    noticeboard_attach(error) < 0)
 		return -1;
 	return mounts_make_folder(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", error);
 }

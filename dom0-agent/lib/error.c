@@ -13,7 +13,7 @@ static void compose(struct error *error, const char *cause, const char *format, 
 	(void)vsnprintf(text, sizeof(text), format, arguments);
 	size_t used = strlen(text);
 
-	if (cause)
+	if (*cause)
 		(void)snprintf(text + used, sizeof(text) - used, ": %s", cause);
 	memcpy(error->message, text, strlen(text) + 1);
 }
@@ -24,7 +24,7 @@ int error_set(struct error *error, int code, const char *format, ...)
 
 	error->code = code;
 	va_start(arguments, format);
-	compose(error, NULL, format, arguments);
+	compose(error, "", format, arguments);
 	va_end(arguments);
 	return -1;
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -38,16 +39,9 @@ char *file_read_fd(int fd, size_t max_bytes, size_t *length, struct error *error
 	return NULL;
 }
 
-char *file_read_text(int dir, const char *path, size_t max_bytes, struct error *error)
+char *file_read_text_fd(int fd, const char *path, size_t max_bytes, struct error *error)
 {
-	scoped_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
 	size_t length;
-
-	if (fd < 0) {
-		error_from_errno(error, "cannot open %s", path);
-		return NULL;
-	}
-
 	char *text = file_read_fd(fd, max_bytes, &length, error);
 
 	if (!text) {
@@ -62,6 +56,16 @@ char *file_read_text(int dir, const char *path, size_t max_bytes, struct error *
 	if (!strncmp(text, UTF8_MARK, strlen(UTF8_MARK)))
 		memmove(text, text + strlen(UTF8_MARK), length - strlen(UTF8_MARK) + 1);
 	return text;
+}
+
+char *file_read_text(int dir, const char *path, size_t max_bytes, struct error *error)
+{
+	scoped_fd int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+
+	if (fd >= 0)
+		return file_read_text_fd(fd, path, max_bytes, error);
+	error_from_errno(error, "cannot open %s", path);
+	return NULL;
 }
 
 int file_write_fd(int fd, const void *data, size_t length)
@@ -98,6 +102,15 @@ int file_replace(int dir, const char *name, const char *text, bool is_durable, s
 		return -1;
 	}
 	return 0;
+}
+
+int file_open_folder(const char *path, struct error *error)
+{
+	int fd = mkdir(path, 0700) && errno != EEXIST
+			 ? -1
+			 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? error_from_errno(error, "cannot make %s", path) : fd;
 }
 
 int file_remove_directory(int dir, const char *path, struct error *error)

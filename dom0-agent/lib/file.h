@@ -16,6 +16,9 @@ char *file_read_fd(int fd, size_t max_bytes, size_t *length, struct error *error
  */
 char *file_read_text(int dir, const char *path, size_t max_bytes, struct error *error);
 
+/* The same for an open file. The path is for messages. */
+char *file_read_text_fd(int fd, const char *path, size_t max_bytes, struct error *error);
+
 /* Writes all of it, or returns -1 with errno set. */
 int file_write_fd(int fd, const void *data, size_t length);
 
@@ -27,6 +30,9 @@ int file_write_text(int dir, const char *path, const char *text, struct error *e
  * holds after a power cut, and dir must be the file's own directory.
  */
 int file_replace(int dir, const char *name, const char *text, bool is_durable, struct error *error);
+
+/* Makes it, for its owner alone, if it is not there. */
+int file_open_folder(const char *path, struct error *error);
 
 /* Removes a directory that holds only files. One that is already gone is no error. */
 int file_remove_directory(int dir, const char *path, struct error *error);

@@ -1,10 +1,15 @@
 #include "lib/json.h"
 
+#include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
+#include "lib/units.h"
+
+#define MAX_VERSIONED_BYTES (64 * MIB)
 
 static void *allocate(size_t bytes)
 {
@@ -60,6 +65,38 @@ cJSON *json_read_file(int dir, const char *path, size_t max_bytes, struct error 
 	if (text && !value)
 		error_wrap(error, "%s", path);
 	return value;
+}
+
+/* A file that was not synced can be empty after a power cut, which counts as missing. */
+cJSON *json_read_versioned(int dir, const char *name, int version, struct error *error)
+{
+	struct stat file;
+
+	if (!fstatat(dir, name, &file, 0) && !file.st_size) {
+		error_set(error, ENOENT, "%s is empty", name);
+		return NULL;
+	}
+
+	cJSON *object = json_read_file(dir, name, MAX_VERSIONED_BYTES, error);
+	int64_t found = json_integer(object, "version", 0);
+
+	if (!object || found == version)
+		return object;
+	error_set(error, found ? EPROTONOSUPPORT : EINVAL,
+		  "%s has format version %" PRId64 ", and this agent reads %d", name, found,
+		  version);
+	cJSON_Delete(object);
+	return NULL;
+}
+
+int json_write_versioned(int dir, const char *name, cJSON *object, int version, bool is_durable,
+			 struct error *error)
+{
+	json_set_integer(object, "version", version);
+
+	scoped_memory char *text = cJSON_PrintUnformatted(object);
+
+	return file_replace(dir, name, text, is_durable, error);
 }
 
 cJSON *json_get(const cJSON *object, const char *key)

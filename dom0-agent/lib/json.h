@@ -24,6 +24,15 @@ cJSON *json_parse(const char *text, struct error *error);
 /* Reads and parses a file as file_read_text does. The error's code is ENOENT if there is none. */
 cJSON *json_read_file(int dir, const char *path, size_t max_bytes, struct error *error);
 
+/*
+ * For files that Alcove itself keeps: an object whose "version" is that of its format. Reading
+ * fails with ENOENT if there is none, and with EPROTONOSUPPORT for another version. Writing is as
+ * file_replace() does it.
+ */
+cJSON *json_read_versioned(int dir, const char *name, int version, struct error *error);
+int json_write_versioned(int dir, const char *name, cJSON *object, int version, bool is_durable,
+			 struct error *error);
+
 cJSON *json_get(const cJSON *object, const char *key);
 /* The first item of the array or object under the key; the rest follow through ->next. */
 const cJSON *json_first(const cJSON *object, const char *key);

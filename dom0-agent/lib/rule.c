@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "lib/memory.h"
+#include "lib/request_path.h"
 #include "lib/scope.h"
 
 #define MAX_LABEL_LENGTH 63
@@ -66,13 +67,9 @@ static bool cut_suffix(char *text, const char *suffix)
 	return true;
 }
 
-/* Leaves *at on the part that is wrong. */
-static int parse_parts(char *text, struct rule *rule, const char **at, struct error *error)
+/* These leave *at on the part that is wrong. */
+static int parse_host_rule(char *text, struct rule *rule, const char **at, struct error *error)
 {
-	if (strstr(text, "://"))
-		return error_set(
-			error, ENOTSUP,
-			"rules cannot have a scheme, method or path yet; write HOST[:PORT]");
 	rule->is_udp = cut_suffix(text, "/udp");
 	if (!rule->is_udp)
 		cut_suffix(text, "/tcp");
@@ -90,13 +87,61 @@ static int parse_parts(char *text, struct rule *rule, const char **at, struct er
 	return colon ? port_parse(colon + 1, &rule->port, error) : 0;
 }
 
+static int parse_path(const char *text, struct rule *rule, struct error *error)
+{
+	if (!*text)
+		return error_set(error, EINVAL,
+				 "expected a path after the host; '/*' is every path");
+	if (strlen(text) >= sizeof(rule->path))
+		return error_set(error, EINVAL, "a path can have %d characters at most",
+				 RULE_PATH_BYTES - 1);
+	if (strpbrk(text, "?#"))
+		return error_set(error, EINVAL, "a rule cannot look at a query or a fragment");
+	if (strstr(text, "**"))
+		return error_set(error, EINVAL, "write one '*'; at the end it stands for anything");
+	memcpy(rule->path, text, strlen(text) + 1);
+	if (strstr(text, "/../") || !request_path_normalise(rule->path))
+		return error_set(error, EINVAL,
+				 "expected a path without '..', and with %%XX for odd characters");
+	return 0;
+}
+
+static int parse_request_rule(char *text, struct rule *rule, const char **at, struct error *error)
+{
+	static const char scheme[] = "https://";
+	size_t length = *text == '*' ? 1 : strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+
+	if (!length || length >= sizeof(rule->method) || text[length] != ' ')
+		return error_set(error, EINVAL,
+				 "expected HOST[:PORT], or a method in capitals and a URL, as in "
+				 "'GET https://HOST/PATH/*'");
+	memcpy(rule->method, text, length);
+	*at = text += length + strspn(text + length, " ");
+	if (strncasecmp(text, scheme, strlen(scheme)) != 0)
+		return error_set(error, EINVAL, "a rule with a method is for %s only", scheme);
+	text += strlen(scheme);
+
+	char *path = strchrnul(text, '/');
+
+	*at = path;
+	if (parse_path(path, rule, error))
+		return -1;
+	*path = '\0';
+	*at = text;
+	if (parse_host_rule(text, rule, at, error))
+		return -1;
+	*at = text;
+	rule->port = rule->port ?: HTTPS_PORT;
+	return rule->name[0] ? 0 : error_set(error, EINVAL, "expected HOST or *.DOMAIN in the URL");
+}
+
 int rule_parse(const char *text, struct rule *rule, struct error *error)
 {
 	scoped_memory char *copy = memory_printf("%s", text);
 	const char *at = copy;
 
 	memset(rule, 0, sizeof(*rule));
-	if (!parse_parts(copy, rule, &at, error))
+	if (!(strstr(copy, "://") ? parse_request_rule : parse_host_rule)(copy, rule, &at, error))
 		return 0;
 	memset(rule, 0, sizeof(*rule));
 	return error_wrap(error, "rule '%.300s', column %td", text, at - copy + 1);
@@ -112,9 +157,21 @@ struct rule_text rule_format(const struct rule *rule)
 	else if (rule->kind != RULE_PUBLIC)
 		(void)snprintf(target, sizeof(target), "%s%s",
 			       rule->kind == RULE_SUBDOMAINS ? "*." : "", rule->name);
-	if (rule->port)
+	if (rule->port && !(rule->method[0] && rule->port == HTTPS_PORT))
 		(void)snprintf(port, sizeof(port), ":%u", rule->port);
-	(void)snprintf(result.text, sizeof(result.text), "%s%s%s", target, port,
-		       rule->is_udp ? "/udp" : "");
+	(void)snprintf(result.text, sizeof(result.text), "%s%s%s%s%s", rule->method,
+		       rule->method[0] ? " https://" : "", target, port,
+		       rule->is_udp ? "/udp" : rule->path);
 	return result;
+}
+
+bool rule_names(const struct rule *rule, const char *name)
+{
+	size_t length = strlen(name), suffix_length = strlen(rule->name);
+
+	if (rule->kind == RULE_NAME)
+		return !strcmp(name, rule->name);
+	return rule->kind == RULE_SUBDOMAINS && length > suffix_length &&
+	       name[length - suffix_length - 1] == '.' &&
+	       !strcmp(name + length - suffix_length, rule->name);
 }

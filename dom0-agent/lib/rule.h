@@ -7,6 +7,9 @@
 #include "lib/prefix.h"
 
 #define HOST_NAME_BYTES 254
+#define RULE_METHOD_BYTES 18
+#define RULE_PATH_BYTES 256
+#define HTTPS_PORT 443
 
 enum rule_kind {
 	RULE_NAME = 1,
@@ -22,6 +25,9 @@ struct rule {
 	uint8_t kind;  /* enum rule_kind */
 	bool is_udp;
 	char name[HOST_NAME_BYTES];
+	/* Both empty, unless it allows only such HTTPS requests. Then it has a name and a port. */
+	char method[RULE_METHOD_BYTES]; /* "*" is any */
+	char path[RULE_PATH_BYTES];	/* a pattern of request_path.h */
 };
 
 /* An error says at which column the rule goes wrong. */
@@ -29,10 +35,13 @@ int rule_parse(const char *text, struct rule *rule, struct error *error);
 
 /* The one spelling that all of a rule's spellings share. */
 struct rule_text {
-	char text[HOST_NAME_BYTES + 16];
+	char text[RULE_METHOD_BYTES + HOST_NAME_BYTES + RULE_PATH_BYTES + 24];
 };
 
 struct rule_text rule_format(const struct rule *rule);
+
+/* Whether a rule for a name or for subdomains covers this normalised name. */
+bool rule_names(const struct rule *rule, const char *name);
 
 /*
  * Copies a DNS name in lower case, without one last dot. False unless it is labels of letters,

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/array.h"
 #include "lib/memory.h"
 
 void spec_add(struct spec *spec, enum alcove_spec_tag tag, const char *value)
@@ -67,6 +68,17 @@ const char *spec_next_of(const struct spec *spec, size_t *position, enum alcove_
 		if (found == tag)
 			return value;
 	return NULL;
+}
+
+bool spec_is_trust_variable(const char *assignment)
+{
+	static const char *const names[] = {ALCOVE_TRUST_VARIABLES};
+	size_t length = strcspn(assignment, "=");
+
+	for (size_t i = 0; assignment[length] && i < ARRAY_LENGTH(names); i++)
+		if (strlen(names[i]) == length && !memcmp(names[i], assignment, length))
+			return true;
+	return false;
 }
 
 const char *spec_find(const struct spec *spec, enum alcove_spec_tag tag)

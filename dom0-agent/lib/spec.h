@@ -24,6 +24,9 @@ const char *spec_next(const struct spec *spec, size_t *position, enum alcove_spe
 /* The same, passing over fields with other tags. */
 const char *spec_next_of(const struct spec *spec, size_t *position, enum alcove_spec_tag tag);
 
+/* Whether NAME=VALUE sets one of ALCOVE_TRUST_VARIABLES. */
+bool spec_is_trust_variable(const char *assignment);
+
 /* The last value with that tag, or NULL. */
 const char *spec_find(const struct spec *spec, enum alcove_spec_tag tag);
 

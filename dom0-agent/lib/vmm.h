@@ -9,6 +9,10 @@
  * To adopt a VMM again, call vmm_open_process(). To copy files from or to a stopped zone, launch it
  * with ALCOVE_SPEC_IDLE and VMM_UNRECORDED, exec the copy, send SIGKILL, and wait for the VMM.
  *
+ * A zone with an identity has a packet socket from its VMM to the agent, the identity link. The VMM
+ * sends a struct alcove_question, and the agent answers with identity fields (<alcove/init.h>). The
+ * link given to a launch starts with an answer to ALCOVE_ASK_RENEW_ALL, for which the zone waits.
+ *
  * Every reply and record is of fixed size and is validated here, because a VMM may be subverted.
  */
 #ifndef ALCOVE_LIB_VMM_H
@@ -24,6 +28,7 @@
 
 #define VMM_PROTOCOL_VERSION 1
 #define VMM_TEXT_BYTES 256
+#define VMM_DIGEST_BYTES 72
 
 /* Files that vmm_launch() makes in the zone's folder, beside the logs of zone_log.h. */
 #define VMM_SOCKET_NAME "vmm.sock"
@@ -64,7 +69,10 @@ struct vmm_exit {
 struct vmm_template {
 	int zone_fd;
 	int state_fd;
+	char kernel_digest[VMM_DIGEST_BYTES]; /* the caller's own note */
 };
+
+#define VMM_NO_TEMPLATE ((struct vmm_template){.zone_fd = -1, .state_fd = -1})
 
 enum vmm_origin {
 	VMM_BOOT,
@@ -97,6 +105,8 @@ struct vmm_launch {
 	int image_fd;	     /* SquashFS, read-only */
 	int disk_fd;	     /* ext4, read-write */
 	int stream_fd;	     /* a client attached from the start (vmm_stream_pair), or -1 */
+	int identity_fd;     /* the VMM's end of the identity link, or -1 */
+	int spool_fd;	     /* for the programs that the zone reports (spool.h), or -1 */
 	uid_t uid;	     /* also the gid; this zone's alone, and not 0 */
 	uint32_t flags;	     /* any of the four above */
 	uint32_t vcpus;
@@ -131,8 +141,9 @@ enum vmm_verb {
 	VMM_UNPAUSE = 6, /* and corrects the zone's clock */
 	VMM_ATTACH = 7,	 /* flags and a stream: joins the main process; up to 32 clients */
 	VMM_EXEC = 8, /* flags, a stream and a spec; answered at once, with the process's number */
-	VMM_DESTROY = 9,  /* ends the run now, without the zone's help */
-	VMM_NETWORK = 10, /* in place of a stream, the zone's link to its gateway */
+	VMM_DESTROY = 9,   /* ends the run now, without the zone's help */
+	VMM_NETWORK = 10,  /* in place of a stream, the zone's link to its gateway */
+	VMM_IDENTITY = 11, /* likewise a new identity link, over which the zone then renews */
 };
 
 struct vmm_request {
@@ -178,6 +189,15 @@ int vmm_receive(int answer, int timeout_ms, struct vmm_reply *reply, struct erro
 
 /* Makes a stream (see stream.h), as root: pair[0] is for the VMM and pair[1] for the client. */
 int vmm_stream_pair(int pair[2], struct error *error);
+
+/* Makes an identity link, whose ends are alike. */
+int vmm_identity_pair(int pair[2], struct error *error);
+
+/*
+ * Reads from an identity link, never blocking. Fails with EINVAL if the words are malformed, and
+ * otherwise because the link is of no further use.
+ */
+int vmm_receive_question(int link, struct alcove_question *question, struct error *error);
 
 /* Returns false if there is no valid record: the VMM still runs, or it was killed. */
 bool vmm_read_exit(int folder_fd, struct vmm_exit *exit);

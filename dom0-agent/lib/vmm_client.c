@@ -134,6 +134,29 @@ int vmm_receive(int answer, int timeout_ms, struct vmm_reply *reply, struct erro
 	return reply->error ? error_set(error, (int)reply->error, "%s", reply->text) : 0;
 }
 
+int vmm_identity_pair(int pair[2], struct error *error)
+{
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_from_errno(error, "cannot make an identity link");
+	return 0;
+}
+
+int vmm_receive_question(int link, struct alcove_question *question, struct error *error)
+{
+	ssize_t got = recv(link, question, sizeof(*question), MSG_DONTWAIT | MSG_TRUNC);
+
+	if (got != sizeof(*question))
+		return error_set(error, EPROTO, "the zone's VMM has left, or sent no question");
+	if (question->length > sizeof(question->words) ||
+	    (question->length && question->words[question->length - 1]))
+		return error_set(error, EINVAL, "the question is malformed");
+	for (const char *byte = question->words; byte < question->words + question->length; byte++)
+		if (*byte && (*byte < ' ' || *byte > '~'))
+			return error_set(error, EINVAL,
+					 "audiences and tokens must be printable ASCII");
+	return 0;
+}
+
 int vmm_stream_pair(int pair[2], struct error *error)
 {
 	int bytes = STREAM_BUFFER_BYTES;

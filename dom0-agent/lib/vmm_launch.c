@@ -97,6 +97,11 @@ static bool keep(struct descriptors *all, enum vmm_fd place, int fd)
 	return fd >= 0;
 }
 
+static bool keep_optional(struct descriptors *all, enum vmm_fd place, int fd, struct error *error)
+{
+	return fd < 0 || keep(all, place, duplicate(fd, error));
+}
+
 static bool gather_for_boot(const struct vmm_launch *launch, struct descriptors *all,
 			    struct error *error)
 {
@@ -148,6 +153,8 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 		.has_listener = launch->folder_fd >= 0,
 		.has_stream = launch->stream_fd >= 0,
 		.has_file_server = launch->mounts.has_file_server,
+		.has_identity = launch->identity_fd >= 0,
+		.has_spool = launch->spool_fd >= 0,
 		.volume_count = launch->mounts.volume_count,
 		.read_only_volumes = launch->mounts.read_only_volumes,
 		.log_bytes = launch->log_bytes,
@@ -167,7 +174,9 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 	if (settings.has_listener &&
 	    !keep(all, VMM_FD_LISTENER, spawn_listen(launch->folder_fd, VMM_SOCKET_NAME, error)))
 		return -1;
-	if (settings.has_stream && !keep(all, VMM_FD_STREAM, duplicate(launch->stream_fd, error)))
+	if (!keep_optional(all, VMM_FD_STREAM, launch->stream_fd, error) ||
+	    !keep_optional(all, VMM_FD_IDENTITY, launch->identity_fd, error) ||
+	    !keep_optional(all, VMM_FD_SPOOL, launch->spool_fd, error))
 		return -1;
 	if (launch->flags & VMM_UNRECORDED)
 		return 0;

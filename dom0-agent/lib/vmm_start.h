@@ -30,6 +30,8 @@ enum vmm_fd {
 	VMM_FD_CONSOLE_LOG = VMM_FD_OUTPUT_LOG + 2,
 	VMM_FD_FILE_SERVER = VMM_FD_CONSOLE_LOG + 2, /* optional, like the rest */
 	VMM_FD_FILE_SERVER_CONTROL,
+	VMM_FD_IDENTITY,
+	VMM_FD_SPOOL,
 	VMM_FD_VOLUMES,
 	VMM_FD_COUNT = VMM_FD_VOLUMES + ALCOVE_MAX_VOLUMES,
 };
@@ -42,6 +44,8 @@ struct vmm_settings {
 	uint32_t has_listener;
 	uint32_t has_stream;
 	uint32_t has_file_server;
+	uint32_t has_identity;
+	uint32_t has_spool;
 	uint32_t volume_count;
 	uint32_t read_only_volumes;
 	uint64_t log_bytes;

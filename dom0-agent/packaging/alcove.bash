@@ -21,6 +21,7 @@ _alcove_takes_value() {
 _alcove_operands() {
 	case $1,$2 in
 	run,0 | create,0 | "image rm",*) alcove image ls | _alcove_column ;;
+	"secret rm",* | "secret set",0) alcove secret ls -q ;;
 	"volume rm",*) alcove volume ls -q ;;
 	exec,0 | attach,0 | stop,* | kill,* | pause,* | unpause,* | stats,*)
 		alcove ps | _alcove_column 2
@@ -39,7 +40,8 @@ _alcove_candidates() {
 		_alcove_verbs ""
 		return
 	fi
-	if [[ $verb == image || $verb == volume || $verb == host ]]; then
+	if [[ $verb =~ ^(image|volume|secret|identity|host)$ ||
+		($verb == audit && ${COMP_WORDS[2]} != -*) ]]; then
 		((COMP_CWORD > 2)) || { _alcove_verbs "$verb"; return; }
 		verb+=" ${COMP_WORDS[index++]}"
 	fi

@@ -64,8 +64,9 @@ int id_map_open(struct id_swap uids, struct id_swap gids, struct error *error)
 
 	if (pid < 0)
 		return error_from_errno(error, "cannot make a user namespace");
-	while (pid == 0)
-		pause();
+	if (pid == 0)
+		for (;;)
+			pause();
 
 	int fd = open_mapped(pid, uids, gids, error);
 

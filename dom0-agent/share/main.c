@@ -22,7 +22,7 @@ static char *const server_arguments[] = {
 	"virtiofsd",
 	"--fd=3",
 	"--rlimit-nofile=0",
-	"-osource=" EXPORT_ROOT ",sandbox=namespace,modcaps=-mknod:-setfcap",
+	("-osource=" EXPORT_ROOT ",sandbox=namespace,modcaps=-mknod:-setfcap"),
 	"-ocache=auto,timeout=0,announce_submounts,log_level=warn",
 	NULL,
 };

@@ -17,6 +17,7 @@
 #include "vmm/mounts.h"
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
+#include "vmm/session/issuer.h"
 #include "vmm/session/orders.h"
 #include "vmm/snapshot.h"
 #include "vmm/template.h"
@@ -87,6 +88,8 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 	};
 	if (watch_setup() < 0)
 		return error_from_errno(error, "cannot make an epoll set");
+	if (settings->has_spool && spool_open(&session.spool, VMM_FD_SPOOL, error) < 0)
+		return -1;
 	if (settings->has_listener)
 		control_open(&session);
 	orders_open(&session);
@@ -146,6 +149,9 @@ static int start_zone(const struct vmm_settings *settings, struct error *error)
 	close(VMM_FD_SPEC);
 	if (machine_add_disks(&machine, VMM_FD_IMAGE, VMM_FD_DISK, mode, error) < 0 ||
 	    mounts_plug(&machine, settings, fail, error) < 0)
+		return -1;
+	/* As late as can be, since the agent signs while this process starts. */
+	if (settings->has_identity && issuer_open(&session, VMM_FD_IDENTITY, error) < 0)
 		return -1;
 	return is_copy ? resume_copy(error) : boot_zone(error);
 }

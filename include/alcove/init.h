@@ -26,6 +26,8 @@
 #define ALCOVE_MAX_PROCESSES 256 /* at once, in one zone */
 #define ALCOVE_MAIN_PROCESS 1	 /* the VMM numbers processes from here, and reuses no number */
 #define ALCOVE_FAILURE_TEXT_BYTES 252
+#define ALCOVE_PROGRAM_TEXT_BYTES 168
+#define ALCOVE_QUESTION_BYTES 8184
 
 #define ALCOVE_CODE_FAILED 125 /* Alcove itself */
 #define ALCOVE_CODE_CANNOT_RUN 126
@@ -45,6 +47,9 @@ enum alcove_order {
 	ALCOVE_ORDER_SIGNAL = 4, /* uint32_t */
 	ALCOVE_ORDER_RESIZE = 5, /* struct alcove_window */
 	ALCOVE_ORDER_USAGE = 6,	 /* nothing; answered by ALCOVE_REPORT_USAGE */
+	/* Identity fields: unasked before CREATE, if the zone has an identity; later, an answer. */
+	ALCOVE_ORDER_IDENTITY = 7,
+	ALCOVE_ORDER_RENEW = 8, /* nothing: the identity may be out of date, so ask for all of it */
 };
 
 enum alcove_report {
@@ -54,7 +59,9 @@ enum alcove_report {
 	ALCOVE_REPORT_DIED = 4,	   /* nothing: only a bounded amount of output is still to come */
 	/* struct alcove_ending. All output is sent; after the main process, disks are flushed. */
 	ALCOVE_REPORT_ENDED = 5,
-	ALCOVE_REPORT_USAGE = 6, /* struct alcove_usage */
+	ALCOVE_REPORT_USAGE = 6,    /* struct alcove_usage */
+	ALCOVE_REPORT_QUESTION = 7, /* struct alcove_question; the next must wait for its answer */
+	ALCOVE_REPORT_PROGRAM = 8,  /* struct alcove_program */
 };
 
 struct alcove_wake {
@@ -91,6 +98,26 @@ struct alcove_usage {
 	uint64_t memory_bytes;
 	uint64_t memory_limit_bytes;
 	uint64_t pids;
+};
+
+enum alcove_question_kind {
+	ALCOVE_ASK_RENEW_TOKEN = 1, /* for SPIFFE_ID, TOKEN with its renewal, and both bundles */
+	ALCOVE_ASK_RENEW_ALL = 2,   /* for those, and SVID with its key and renewal */
+	ALCOVE_ASK_TOKEN = 3,	    /* audiences; for SPIFFE_ID and TOKEN */
+	ALCOVE_ASK_VALIDATE = 4,    /* an audience and a token; for SPIFFE_ID and the claims */
+};
+
+/* It does not say who asks. The agent knows that from the channel. */
+struct alcove_question {
+	uint32_t kind;
+	uint32_t length;
+	char words[ALCOVE_QUESTION_BYTES]; /* strings of printable ASCII, each with its NUL */
+};
+
+/* Some process in the zone has begun to run this. */
+struct alcove_program {
+	uint32_t uid;
+	char text[ALCOVE_PROGRAM_TEXT_BYTES];
 };
 
 /*
@@ -130,7 +157,36 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_VOLUME = 45,     /* numbered among the disks that follow the zone's own */
 	ALCOVE_SPEC_SHARE = 46,	     /* an entry of the virtio-fs root, named by its number */
 	ALCOVE_SPEC_NO_NETWORK = 47, /* flag: loopback only */
+	/*
+	 * A PEM certificate to trust beside the image's own roots. It sets ALCOVE_TRUST_VARIABLES,
+	 * overriding the ENV fields that come before it, and giving way to those after it.
+	 */
+	ALCOVE_SPEC_TRUST = 48,
+	ALCOVE_SPEC_REPORT_PROGRAMS = 49, /* flag: send ALCOVE_REPORT_PROGRAM */
+	ALCOVE_SPEC_END,
+
+	/* For ALCOVE_ORDER_IDENTITY, and for no process. */
+	ALCOVE_SPEC_SPIFFE_ID = 96,
+	ALCOVE_SPEC_TOKEN = 97,
+	ALCOVE_SPEC_TOKEN_RENEWAL = 98, /* in how many ms to ask again */
+	ALCOVE_SPEC_SVID = 99,		/* PEM: the leaf, then its chain */
+	ALCOVE_SPEC_SVID_KEY = 100,	/* PEM, PKCS #8 */
+	ALCOVE_SPEC_SVID_RENEWAL = 101,
+	ALCOVE_SPEC_BUNDLE = 102,	  /* PEM */
+	ALCOVE_SPEC_JWT_BUNDLE = 103,	  /* a JWK set */
+	ALCOVE_SPEC_CLAIM_TEXT = 104,	  /* * NAME=VALUE */
+	ALCOVE_SPEC_CLAIM_NUMBER = 105,	  /* * NAME=VALUE */
+	ALCOVE_SPEC_CLAIM_AUDIENCE = 106, /* * */
+	/* Either of these is the whole answer, and holds the reason. */
+	ALCOVE_SPEC_REFUSAL = 107, /* the question is at fault */
+	ALCOVE_SPEC_OUTAGE = 108,  /* it may be answered later */
 };
+
+/* Each names a file of certificates to some family of TLS clients. */
+#define ALCOVE_TRUST_VARIABLES                                                                     \
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT",     \
+		"NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO",                       \
+		"GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE"
 
 /* Docker's fourteen. */
 #define ALCOVE_DEFAULT_CAPABILITIES 0xa80425fbULL

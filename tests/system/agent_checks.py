@@ -6,6 +6,7 @@ import select
 import time
 
 READ_TIMEOUT = 120
+SETTINGS = "/etc/alcove/config.json"
 
 FOOTPRINT = """
 alcove host info --json | grep -E '"(zones|committed_bytes)"'
@@ -19,7 +20,7 @@ ONE_AGENTS_FOOTPRINT = """
 alcove host info --json | grep pool_free_bytes
 agent=$(cat /run/alcove-lab-agent.pid)
 # Its threads let go of their last descriptors just after they have answered.
-until grep -q '^Threads:\\s2$' /proc/$agent/status; do sleep 0.05; done
+until grep -q '^Threads:\\s3$' /proc/$agent/status; do sleep 0.05; done
 ls /proc/$agent/fd | wc -l
 """
 
@@ -51,6 +52,21 @@ def leaving_nothing(lab, same_agent=True, size="512m"):
     yield
     after = lab.sh(script)
     assert after == before, f"before:\n{before}\nafter:\n{after}"
+
+
+@contextlib.contextmanager
+def settings(lab, **changes):
+    """Restarts the agent with these beside the lab's own, and again afterwards."""
+    def restart_with(text):
+        lab.write(SETTINGS, text.encode())
+        lab.sh("alcove-lab-agent kill || true; alcove-lab-agent start")
+
+    usual = lab.sh(f"cat {SETTINGS}")
+    try:
+        restart_with(json.dumps({**json.loads(usual), **changes}))
+        yield
+    finally:
+        restart_with(usual)
 
 
 @contextlib.contextmanager

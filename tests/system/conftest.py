@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import mock_internet
 from alcove_lab import images
 from alcove_lab.client import Lab
 from imaging.fixtures import store  # noqa: F401
@@ -107,3 +108,17 @@ def debian_image(lab):
     lab.check("alcove", "image", "load", "-t", "debian", "/var/tmp/debian.tar", timeout=600)
     lab.check("rm", "/var/tmp/debian.tar")
     return "debian"
+
+
+@pytest.fixture(scope="session")
+def curl_image(lab):
+    """The name of an image of busybox, curl and openssl."""
+    layer = images.programs_layer(Path("/usr/bin/curl"), Path("/usr/bin/openssl"))
+    lab.check("alcove", "image", "load", "-t", "curl", stdin=images.busybox_with(layer))
+    return "curl"
+
+
+@pytest.fixture(scope="module")
+def internet(lab):
+    with mock_internet.running(lab) as running:
+        yield running

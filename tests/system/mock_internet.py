@@ -6,7 +6,7 @@ from pathlib import Path
 SOURCE = Path(__file__).parent / "internet"
 FOLDER = "/var/tmp/internet"
 ADDRESS = "198.51.100.2"
-SETTINGS = "/etc/alcove/config.json"
+TRUST_STORE = "/etc/ssl/certs/ca-certificates.crt"
 
 
 class Internet:
@@ -18,18 +18,9 @@ class Internet:
         log = f"{FOLDER}/{server}.log"
         return self.lab.sh(f"touch {log}; cat {log}; : > {log}").splitlines()
 
-    @contextlib.contextmanager
-    def settings(self, **changes):
-        def restart_with(text):
-            self.lab.write(SETTINGS, text.encode())
-            self.lab.sh("alcove-lab-agent kill; alcove-lab-agent start")
-
-        usual = self.lab.sh(f"cat {SETTINGS}")
-        try:
-            restart_with(json.dumps({**json.loads(usual), **changes}))
-            yield
-        finally:
-            restart_with(usual)
+    def requests(self):
+        """Those that the API has had since the last look."""
+        return [json.loads(line) for line in self.heard("api")]
 
 
 @contextlib.contextmanager
@@ -37,7 +28,9 @@ def running(lab):
     lab.sh(f"""
         mkdir -p {FOLDER}/site; cd {FOLDER}; echo hello > site/index.html
         openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock \\
-            -addext subjectAltName=DNS:a.test,DNS:b.test -keyout key.pem -out site/ca.pem
+            -addext subjectAltName=DNS:a.test,DNS:b.test,DNS:*.example.com \\
+            -keyout key.pem -out site/ca.pem
+        cp {TRUST_STORE} roots; cat site/ca.pem >> {TRUST_STORE}
         modprobe veth
         ip netns add internet
         ip link add uplink mtu 1300 type veth peer eth0 mtu 1300 netns internet
@@ -50,7 +43,8 @@ def running(lab):
         cp /etc/resolv.conf /etc/hosts .
         printf 'search corp\\nnameserver {ADDRESS}\\n' > /etc/resolv.conf
         echo '{ADDRESS} listed.test' >> /etc/hosts""")
-    lab.put(SOURCE / "servers.py", f"{FOLDER}/servers.py")
+    for module in SOURCE.glob("*.py"):
+        lab.put(module, f"{FOLDER}/{module.name}")
     try:
         with lab.popen("env", "-C", FOLDER, "timeout", "3600", "nsenter",
                        "--net=/run/netns/internet", "python3", "servers.py") as server:
@@ -58,4 +52,4 @@ def running(lab):
             yield Internet(lab)
     finally:
         lab.sh(f"cp {FOLDER}/resolv.conf {FOLDER}/hosts /etc; ip link delete uplink; "
-               f"ip netns delete internet; rm -r {FOLDER}")
+               f"cp {FOLDER}/roots {TRUST_STORE}; ip netns delete internet; rm -r {FOLDER}")

@@ -31,9 +31,7 @@ def test_every_verb_has_help_with_an_example(shell):
     ("run --detach-keys alt-x busybox", "--detach-keys"),
     ("run busybox", "is alcove-agent running"),
     ("run -v /data busybox", "is not VOLUME:/PATH"), ("run -v a:/b:z busybox", "'z' is not one"),
-    ("create --secret s busybox", "--secret is not supported"),
-    *((verb, "is not supported") for verb in (
-        "secret ls", "identity jwks", "audit verify"))])
+    ("create --mount s busybox", "--mount is not supported")])
 def test_refusals_exit_125_and_name_the_cause(shell, arguments, cause):
     result = shell(f"alcove {arguments}")
     assert (result.returncode, result.stdout) == (125, "")

@@ -46,6 +46,8 @@ class OnEitherVendor:
         assert "stopped: bad address" in last_line and "address 140000000" in last_line
 
     def test_nmis_reach_dom0_while_zones_run(self, host):
+        if host.sh("nproc") == "1":
+            pytest.skip("it takes a second CPU to send them, which make test-full has")
         count = "awk '/NMI:/ { for (i = 2; i <= NF; i++) n += $i; print n }' /proc/interrupts"
         before = int(host.sh(count))
         ending = host.sh(f"""

@@ -1,14 +1,11 @@
 """What a workload finds inside its zone."""
-import io
-import re
-import subprocess
-import tarfile
 from pathlib import Path
 
 import pytest
 
 import zones
 from alcove_lab import images
+from imaging.making import file, tar
 
 MIB = 1 << 20
 NFT = "/usr/sbin/nft"
@@ -50,20 +47,12 @@ nft list ruleset | grep -o 'packets [0-9]*'
 
 
 @pytest.fixture(scope="module")
-def probes(lab, build, tmp_path_factory):
+def probes(lab, build):
     """An image of busybox, zone-probe and nft, with no /etc."""
-    libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", NFT], text=True))
-    files = {path: Path(path) for path in libraries}
-    files |= {"/bin/nft": Path(NFT), "/bin/zone-probe": build / "zone-probe"}
-    layer = io.BytesIO()
-    with tarfile.open(fileobj=layer, mode="w") as archive:
-        images.add_entry(archive, ".wh.etc")
-        for path, source in files.items():
-            images.add_entry(archive, path[1:], source.read_bytes(), mode=0o755)
-    path = tmp_path_factory.mktemp("probes") / "probes.tar"
-    images.write_oci_archive(path, "probes", [images.busybox_layer(), layer.getvalue()], {})
-    lab.put(path, "/var/tmp/probes.tar")
-    lab.sh("alcove image load -t probes /var/tmp/probes.tar; rm /var/tmp/probes.tar")
+    own = tar(file(".wh.etc"),
+              file("bin/zone-probe", (build / "zone-probe").read_bytes(), mode=0o755))
+    lab.check("alcove", "image", "load", "-t", "probes",
+              stdin=images.busybox_with(images.programs_layer(Path(NFT)), own))
     yield "probes"
     lab.check("alcove", "image", "rm", "probes")
 

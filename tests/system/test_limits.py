@@ -1,23 +1,6 @@
 """Limits that are kept from outside a zone."""
-import contextlib
-import json
-
 import zones
-from agent_checks import ask, assert_refused, leaving_nothing
-
-SETTINGS = "/etc/alcove/config.json"
-
-
-@contextlib.contextmanager
-def settings(lab, **values):
-    restart = "alcove-lab-agent kill; alcove-lab-agent start"
-    usual = lab.sh(f"cat {SETTINGS} || echo {{}}")
-    changed = json.dumps({**json.loads(usual), **values})
-    lab.sh(f"mkdir -p /etc/alcove; cat >{SETTINGS}; {restart}", stdin=changed.encode())
-    try:
-        yield
-    finally:
-        lab.sh(f"cat >{SETTINGS}; {restart}", stdin=usual.encode())
+from agent_checks import SETTINGS, ask, assert_refused, leaving_nothing, settings
 
 
 def test_a_fraction_of_a_cpu_and_a_small_disk_are_all_that_a_zone_gets(lab):

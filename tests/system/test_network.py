@@ -6,6 +6,7 @@ import pytest
 
 import mock_internet
 import zones
+from agent_checks import settings
 from mock_internet import ADDRESS
 
 RULES = ["a.test", "*.c.test:7", "a.test:7/udp", "a.test:9", "a.test:7000", "listed.test",
@@ -15,12 +16,6 @@ ALLOW = [word for rule in RULES for word in ("--allow", rule)]
 HOLD = ("rm -f /tmp/*; mkfifo /tmp/in; (exec 3<>/tmp/in; echo up >&3; nc {} 7 <&3 >/tmp/out; "
         "touch /tmp/ended) >/dev/null 2>&1 & until grep -qs up /tmp/out; do usleep 20000; done")
 AWAIT_END = "until [ -e /tmp/ended ]; do usleep 20000; done"
-
-
-@pytest.fixture(scope="module")
-def internet(lab):
-    with mock_internet.running(lab) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +44,6 @@ def gateways(zone):
 
 def fetch(zone, host):
     return zone.exec("wget", "-qO-", f"http://{host}/")
-
-
-def with_policy(lab, **policy):
-    lab.write("/tmp/policy.json", json.dumps(policy).encode())
-    return "--policy", "/tmp/policy.json"
 
 
 def test_allowed_names_work_through_dns_and_dom0s_hosts_file(zone):
@@ -176,8 +166,8 @@ def test_published_ports_reach_the_zone_on_loopback_only(lab, build):
 
 
 def test_limits_on_connections_and_bytes_out(lab, internet):
-    policy = with_policy(lab, allow=["a.test:7", "a.test:7000"],
-                         limits={"connections": 1, "bytes_out": "100k"})
+    policy = zones.policy_option(lab, allow=["a.test:7", "a.test:7000"],
+                                 limits={"connections": 1, "bytes_out": "100k"})
     with zones.started(lab, "limited", *policy) as zone:
         zone.sh(HOLD.format("a.test"))
         assert b"Connection refused" in zone.exec("nc", "a.test", "7").stderr
@@ -190,7 +180,7 @@ def test_limits_on_connections_and_bytes_out(lab, internet):
 
 
 def test_the_bandwidth_limit_is_never_beaten(lab, internet):
-    policy = with_policy(lab, allow=["a.test:7000"], limits={"bandwidth": "50k"})
+    policy = zones.policy_option(lab, allow=["a.test:7000"], limits={"bandwidth": "50k"})
     script = "cat /proc/uptime; head -c 160000 /dev/zero | nc a.test 7000; cat /proc/uptime"
     words = lab.check("alcove", "run", "--rm", *policy, "busybox", "sh", "-c", script).text.split()
     assert words[2] == hashlib.md5(bytes(160000)).hexdigest()
@@ -199,7 +189,7 @@ def test_the_bandwidth_limit_is_never_beaten(lab, internet):
 
 @pytest.mark.parametrize("options, policy, message", [
     (["--allow", "a.test:http"], "", "rule 'a.test:http', column 8"),
-    (["--allow", "GET https://a.test/*"], "", "method or path yet"),
+    (["--allow", "GET http://a.test/*"], "", "for https:// only"),
     (["--allow", "a.test", "--network", "none"], "", "cannot have rules"),
     (["-p", "80"], "", "is not [IP:]HOSTPORT:PORT[/udp]"),
     (["--policy", "/tmp/bad"], '{"allow": ["a.test",\n]}', "line 2"),
@@ -230,7 +220,7 @@ def test_the_gateway_is_jailed_and_a_dead_one_is_replaced(lab, zone):
 
 def test_a_new_agent_adopts_gateways_and_upstream_may_be_ipv6(lab, zone, internet):
     zone.sh(HOLD.format("x.c.test"))
-    with internet.settings(internal_ranges=["fd00:5::/64"]):
+    with settings(lab, internal_ranges=["fd00:5::/64"]):
         assert zone.exec("test", "-e", "/tmp/ended").code == 1
         lab.check("alcove", "revoke", zone.name, "*.c.test:7")
         zone.sh(AWAIT_END)
@@ -243,7 +233,7 @@ def test_a_new_agent_adopts_gateways_and_upstream_may_be_ipv6(lab, zone, interne
 @pytest.mark.slow
 def test_upstream_may_be_the_operators_proxy(lab, internet):
     internet.heard("dns")
-    with internet.settings(proxy=f"http://ann:pw@{ADDRESS}:3128"):
+    with settings(lab, proxy=f"http://ann:pw@{ADDRESS}:3128"):
         result = lab.check("alcove", "run", "--rm", "--allow", "far.test:7", "busybox",
                            "sh", "-c", "echo hi | nc far.test 7")
     assert result.text == "welcome\nhi" and internet.heard("dns") == []

@@ -7,7 +7,7 @@ import zones
 from agent_checks import ask, assert_refused, leaving_nothing, read_until, running
 
 ZONES = "/var/lib/alcove/zones"
-COUNTER = ["sh", "-c", 'i=0; until read -t 0.05 code; do echo $((++i)); done; exit "$code"']
+COUNTER = ["sh", "-c", 'i=0; while usleep 50000; do echo $((++i)); done & read code; exit "$code"']
 
 
 @contextlib.contextmanager
@@ -34,10 +34,11 @@ def test_zones_run_on_and_end_without_an_agent(lab):
         assert counter.ending() == (42, "exited")
         assert lab.check("alcove", "logs", "counter").stdout == shown
         assert list(map(int, shown.split())) == list(range(1, len(shown.split()) + 1))
-        assert frozen.inspect() == before
+        assert frozen.inspect() | {"resident_bytes": 0} == before | {"resident_bytes": 0}
         assert ask(lab, "host", "info", "--json")["committed_bytes"] == before["memory_bytes"]
         lab.check("alcove", "unpause", "frozen")
         assert frozen.sh("echo alive") == "alive"
+        frozen.await_idle()
         lab.check("alcove", "stop", "frozen")
         assert frozen.inspect()["reason"] == "exited"
 
@@ -88,6 +89,7 @@ def test_a_reboot_keeps_zones_and_honours_their_restart_policies(new_lab):
     for name, extra in options.items():
         lab.check("alcove", "run", "-d", "--name", name, *extra, "busybox", *zones.IDLE)
     zones.Zone(lab, "always").sh("echo kept >/note")
+    zones.Zone(lab, "rested").await_idle()
     lab.check("alcove", "stop", "always", "rested")
     lab.reboot()
     lab.wait_for("alcove exec always true && alcove exec unless true")

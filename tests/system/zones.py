@@ -1,9 +1,12 @@
 """Zones for tests of what happens inside them. A boot is slow, so tests share one through exec."""
 import contextlib
 import json
+import socket
+
+from agent_checks import READ_TIMEOUT
 
 # As PID 1, sleep would ignore a stop, and the shell's trap makes it prompt.
-IDLE = ["sh", "-c", "trap exit TERM; sleep 1000000 & wait"]
+IDLE = ["sh", "-c", "trap 'exit 0' TERM; sleep 1000000 & wait"]
 
 
 class Zone:
@@ -17,6 +20,34 @@ class Zone:
     def sh(self, script, options=()):
         """Runs a script that must succeed, and returns its output."""
         return self.lab.check("alcove", "exec", *options, self.name, "sh", "-ec", script).text
+
+    @contextlib.contextmanager
+    def plugged(self, end, *command):
+        """Runs a command with a socket, which it takes over, as its input and output."""
+        with end:
+            process = self.lab.popen("alcove", "exec", "-i", self.name, *command,
+                                     stdin=end, stdout=end)
+        with process:
+            try:
+                yield
+            finally:
+                process.kill()
+
+    @contextlib.contextmanager
+    def dial(self, host, port):
+        """A socket whose TCP connection is made inside the zone."""
+        ours, theirs = socket.socketpair()
+        with ours, self.plugged(theirs, "nc", host, str(port)):
+            ours.settimeout(READ_TIMEOUT)
+            yield ours
+
+    def audit(self, kind):
+        lines = self.lab.check("alcove", "audit", "--json", "--zone", self.name).text.splitlines()
+        return [record for record in map(json.loads, lines) if record["type"] == kind]
+
+    def await_idle(self):
+        """Until IDLE has set its trap, a stop is ignored."""
+        self.sh("until grep -q '^SigCgt:.*[4-7c-f]...$' /proc/1/status; do usleep 20000; done")
 
     def inspect(self):
         return json.loads(self.lab.check("alcove", "inspect", self.name).stdout)
@@ -45,3 +76,8 @@ def started(lab, name, *options, image="busybox", command=IDLE):
     with named(lab, name) as zone:
         lab.check("alcove", "run", "-d", "--name", name, *options, image, *command)
         yield zone
+
+
+def policy_option(lab, **policy):
+    lab.write("/tmp/policy.json", json.dumps(policy).encode())
+    return "--policy", "/tmp/policy.json"

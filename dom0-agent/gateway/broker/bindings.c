@@ -83,6 +83,16 @@ uint32_t bindings_add(const struct destination *destination)
 	return binding->zone_address;
 }
 
+static struct destination read_as(const struct binding *binding, enum protocol protocol,
+				  uint16_t port)
+{
+	struct destination destination = binding->destination;
+
+	destination.protocol = protocol;
+	destination.port = port;
+	return destination;
+}
+
 enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const char *name,
 			    struct destination *destination)
 {
@@ -97,11 +107,7 @@ enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const ch
 		    (name && strcmp(name, each->destination.name) != 0))
 			continue;
 
-		struct destination candidate = each->destination;
-
-		candidate.protocol = protocol;
-		candidate.port = tuple.remote_port;
-
+		struct destination candidate = read_as(each, protocol, tuple.remote_port);
 		enum verdict verdict = broker_decide(&candidate);
 
 		if (verdict > best || !is_bound) {
@@ -114,4 +120,18 @@ enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const ch
 		return best;
 	bindings_locate(destination, &address);
 	return broker_decide(destination);
+}
+
+bool bindings_any_opens_tls(struct tuple tuple)
+{
+	for (const struct binding *each = bindings; each < bindings + binding_count; each++) {
+		if (each->zone_address != tuple.remote_address)
+			continue;
+
+		struct destination candidate = read_as(each, PROTOCOL_TCP, tuple.remote_port);
+
+		if (policy_opens_tls(&broker.settings, &candidate, broker_decide(&candidate)))
+			return true;
+	}
+	return false;
 }

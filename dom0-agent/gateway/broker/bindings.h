@@ -21,4 +21,7 @@ uint32_t bindings_add(const struct destination *destination);
 enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const char *name,
 			    struct destination *destination);
 
+/* Whether any name that the zone was given this address for has its TLS opened. */
+bool bindings_any_opens_tls(struct tuple tuple);
+
 #endif

@@ -2,20 +2,26 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 
+#include "gateway/broker/budget.h"
 #include "gateway/broker/datagrams.h"
 #include "gateway/broker/proxy.h"
 #include "gateway/broker/resolver.h"
 #include "gateway/broker/streams.h"
+#include "gateway/opener/opener.h"
 #include "lib/array.h"
 #include "lib/clock.h"
+#include "lib/fd_passing.h"
 #include "lib/jail.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
 #include "lib/watch.h"
+
+#define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
 
 struct broker broker;
 
@@ -38,6 +44,11 @@ static const struct jail_rule jail_rules[] = {
 	{.call = SYS_sendto},
 	{.call = SYS_sendmsg},
 	{.call = SYS_writev},
+	{.call = SYS_pread64},
+	{.call = SYS_pwrite64},
+	/* For OpenSSL: its clock where there is no vDSO, and qsort(). */
+	{.call = SYS_gettimeofday},
+	{.call = SYS_sysinfo},
 	/* For /etc/hosts, the only file that there is. */
 	{.call = SYS_openat},
 	{.call = SYS_newfstatat},
@@ -49,8 +60,7 @@ static int64_t reviewed_ms;
 
 enum verdict broker_decide(const struct destination *destination)
 {
-	return policy_decide(&broker.settings.rules, &broker.settings.site, destination,
-			     timestamp_now());
+	return policy_decide(&broker.settings, destination, timestamp_now());
 }
 
 static void review(void)
@@ -63,25 +73,64 @@ static void review(void)
 static int64_t until_next_expiry_ms(void)
 {
 	const struct gateway_rules *rules = &broker.settings.rules;
+	const struct gateway_grants *grants = &broker.settings.grants;
 	int64_t next_ms = INT64_MAX;
 
 	for (uint32_t i = 0; i < rules->count; i++)
 		if (rules->each[i].expires_ms > reviewed_ms)
 			next_ms = MIN(next_ms, rules->each[i].expires_ms);
+	for (uint32_t i = 0; i < grants->count; i++)
+		if (grants->each[i].expires_ms > reviewed_ms)
+			next_ms = MIN(next_ms, grants->each[i].expires_ms);
 	return next_ms == INT64_MAX ? INT_MAX : next_ms - timestamp_now();
 }
 
-static void take_rules(void *owner, uint32_t events)
+/* Only as far as each list goes, which leaves the pages of the rest untouched. */
+static bool read_list(int file, size_t offset, void *list, size_t head_bytes, const uint32_t *count,
+		      size_t item_bytes, size_t max_count)
 {
-	static struct gateway_rules rules;
+	if (pread(file, list, head_bytes, (off_t)offset) != (ssize_t)head_bytes ||
+	    *count > max_count)
+		return false;
+
+	size_t bytes = head_bytes + *count * item_bytes;
+
+	return pread(file, list, bytes, (off_t)offset) == (ssize_t)bytes;
+}
+
+static bool read_authority(int file, size_t offset)
+{
+	struct gateway_rules *rules = &broker.settings.rules;
+	struct gateway_grants *grants = &broker.settings.grants;
+
+	explicit_bzero(grants->each, grants->count * sizeof(struct grant));
+	return read_list(file, offset, rules, offsetof(struct gateway_rules, each), &rules->count,
+			 sizeof(struct rule), GATEWAY_MAX_RULES) &&
+	       rules->version == GATEWAY_PROTOCOL_VERSION &&
+	       read_list(file, offset + sizeof(*rules), grants,
+			 offsetof(struct gateway_grants, each), &grants->count,
+			 sizeof(struct grant), GATEWAY_MAX_GRANTS);
+}
+
+static void hear_agent(void *owner, uint32_t events)
+{
+	struct gateway_request request = {0};
+	scoped_fd int file = -1;
 	int client = (int)(intptr_t)owner;
-	ssize_t length = recv(client, &rules, sizeof(rules), 0);
+	ssize_t length = fd_passing_receive(client, &request, sizeof(request), &file, 1);
 
 	(void)events;
 	if (length < 0 && errno == EAGAIN)
 		return;
-	if (length == sizeof(rules) && rules.version == GATEWAY_PROTOCOL_VERSION) {
-		broker.settings.rules = rules;
+	if (length != sizeof(request) || request.version != GATEWAY_PROTOCOL_VERSION)
+		request.verb = 0;
+	if (request.verb == GATEWAY_AWAIT_DENIALS) {
+		watch_clear(client);
+		budget_set_alarm(take_fd(&client), request.denials);
+	} else if (request.verb == GATEWAY_REPLACE_AUTHORITY) {
+		/* Half of it must not hold. The next gateway starts with all of it. */
+		if (!read_authority(file, 0))
+			_exit(EXIT_FAILURE);
 		review();
 		send(client, "", 1, MSG_NOSIGNAL);
 	}
@@ -96,7 +145,7 @@ static void accept_agent(void *unused, uint32_t events)
 	(void)unused;
 	(void)events;
 	if (client >= 0)
-		watch_set((int)client, EPOLLIN, take_rules, (void *)client);
+		watch_set((int)client, EPOLLIN, hear_agent, (void *)client);
 }
 
 /* The zone has ended, perhaps straight after a write that it was told had succeeded. */
@@ -157,9 +206,10 @@ static void take_turn(void)
 
 static int read_files(struct error *error)
 {
-	if (pread(GATEWAY_FD_SETTINGS, &broker.settings, sizeof(broker.settings), 0) !=
-		    sizeof(broker.settings) ||
-	    broker.settings.rules.version != GATEWAY_PROTOCOL_VERSION)
+	size_t fixed_bytes = offsetof(struct gateway_settings, rules);
+
+	if (pread(GATEWAY_FD_SETTINGS, &broker.settings, fixed_bytes, 0) != (ssize_t)fixed_bytes ||
+	    !read_authority(GATEWAY_FD_SETTINGS, fixed_bytes))
 		return error_set(error, EPROTO, "the agent is of another release; restart it");
 	broker.ledger = mmap(NULL, sizeof(*broker.ledger), PROT_READ | PROT_WRITE, MAP_SHARED,
 			     GATEWAY_FD_LEDGER, 0);
@@ -167,7 +217,16 @@ static int read_files(struct error *error)
 		return error_from_errno(error, "cannot map the ledger");
 	close(GATEWAY_FD_SETTINGS);
 	close(GATEWAY_FD_LEDGER);
-	return 0;
+	return spool_open(&broker.spool, GATEWAY_FD_SPOOL, error);
+}
+
+static int prepare_opener(struct error *error)
+{
+	if (!broker.settings.ca.certificate[0])
+		return 0;
+	if (!&opener)
+		return error_set(error, EINVAL, "a zone with a CA needs alcove-gateway-tls");
+	return opener.setup(&broker.settings.ca, TRUST_STORE, error);
 }
 
 int broker_run(int stack_fd, struct error *error)
@@ -181,7 +240,8 @@ int broker_run(int stack_fd, struct error *error)
 	broker.stack_fd = stack_fd;
 	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
 		return error_from_errno(error, "cannot watch the stack");
-	if (read_files(error) || resolver_open(error) || proxy_locate(error))
+	if (read_files(error) || resolver_open(error) || proxy_locate(error) ||
+	    prepare_opener(error))
 		return -1;
 	jail.uid = settings->broker_uid;
 	if (jail_enter(&jail, error))

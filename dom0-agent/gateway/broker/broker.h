@@ -4,10 +4,12 @@
 
 #include "gateway/broker/policy.h"
 #include "gateway/wire.h"
+#include "lib/spool.h"
 
 extern struct broker {
 	struct gateway_settings settings;
 	struct ledger *ledger;
+	struct spool spool;
 	int stack_fd;
 } broker;
 

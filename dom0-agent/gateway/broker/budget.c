@@ -1,12 +1,13 @@
 #include "gateway/broker/budget.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "gateway/broker/broker.h"
+#include "gateway/broker/record.h"
 #include "lib/clock.h"
 #include "lib/timestamp.h"
+#include "lib/watch.h"
 
 #define BURSTS_PER_SECOND 10
 
@@ -16,15 +17,36 @@ static bool has_hit_bytes_out;
 /* When all that has moved would have been moved at the allowed rate. */
 static uint64_t paid_until_ns;
 
-void budget_deny(const struct destination *destination, enum denial_reason reason)
+static struct {
+	int connection;
+	uint64_t denials;
+} alarm_clock = {.connection = -1};
+
+static void check_alarm(void)
+{
+	if (alarm_clock.connection < 0 || broker.ledger->denied < alarm_clock.denials)
+		return;
+	send(alarm_clock.connection, "", 1, MSG_NOSIGNAL);
+	watch_close(&alarm_clock.connection);
+}
+
+void budget_set_alarm(int connection, uint64_t denials)
+{
+	watch_close(&alarm_clock.connection);
+	alarm_clock.connection = connection;
+	alarm_clock.denials = denials;
+	check_alarm();
+}
+
+void budget_deny_request(const struct destination *destination, enum denial_reason reason,
+			 const char *request, const char *secret)
 {
 	struct denial denial = {
 		.port = destination->port, .protocol = destination->protocol, .reason = reason};
 	struct denial *place = broker.ledger->denials;
 
-	(void)snprintf(denial.host, sizeof(denial.host), "%s",
-		       destination->name[0] ? destination->name
-					    : address_format(&destination->address).text);
+	record_denied(destination, reason, request, secret);
+	record_name_host(destination, denial.host);
 	for (struct denial *each = place; each < broker.ledger->denials + LEDGER_DENIALS; each++) {
 		if (!memcmp(&each->port, &denial.port,
 			    sizeof(denial) - offsetof(struct denial, port))) {
@@ -38,12 +60,36 @@ void budget_deny(const struct destination *destination, enum denial_reason reaso
 	denial.count++;
 	denial.time_ms = timestamp_now();
 	*place = denial;
+	broker.ledger->denied++;
+	check_alarm();
+}
+
+void budget_deny(const struct destination *destination, enum denial_reason reason)
+{
+	budget_deny_request(destination, reason, NULL, NULL);
 }
 
 void budget_deny_verdict(const struct destination *destination, enum verdict verdict)
 {
-	budget_deny(destination,
-		    verdict == VERDICT_CLOSED_ADDRESS ? DENIAL_CLOSED_ADDRESS : DENIAL_NO_RULE);
+	if (verdict == VERDICT_CLOSED_ADDRESS)
+		budget_deny(destination, DENIAL_CLOSED_ADDRESS);
+	else if (verdict == VERDICT_GRANT_EXPIRED)
+		budget_deny(destination, DENIAL_GRANT_ENDED);
+	else
+		budget_deny(destination, DENIAL_NO_RULE);
+}
+
+struct grant_uses *budget_uses_of(const struct grant *grant)
+{
+	for (size_t i = 0; i < GATEWAY_MAX_GRANTS; i++) {
+		struct grant_uses *uses = &broker.ledger->grants[i];
+
+		if (!uses->name[0])
+			memcpy(uses->name, grant->name, sizeof(uses->name));
+		if (!strncmp(uses->name, grant->name, sizeof(uses->name)))
+			return uses;
+	}
+	return NULL;
 }
 
 bool budget_open_connection(void)

@@ -7,6 +7,15 @@
 /* Records a denial, under the destination's name if it has one. */
 void budget_deny(const struct destination *destination, enum denial_reason reason);
 void budget_deny_verdict(const struct destination *destination, enum verdict verdict);
+/* The last two are for record_denied(). */
+void budget_deny_request(const struct destination *destination, enum denial_reason reason,
+			 const char *request, const char *secret);
+
+/* The secret's place in the ledger, or NULL if there is no room for it. */
+struct grant_uses *budget_uses_of(const struct grant *grant);
+
+/* Takes over a connection, and sends it a byte once there have been that many denials. */
+void budget_set_alarm(int connection, uint64_t denials);
 
 /* False at the limit on connections. */
 bool budget_open_connection(void);

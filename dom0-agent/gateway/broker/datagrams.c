@@ -8,6 +8,7 @@
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
+#include "gateway/broker/record.h"
 #include "lib/clock.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -100,6 +101,7 @@ static struct conversation *begin(struct tuple tuple)
 		budget_deny_verdict(&wanted.destination, verdict);
 		return NULL;
 	}
+	record_allowed(&wanted.destination, NULL);
 	wanted.remote = endpoint_make(&wanted.destination.address, tuple.remote_port);
 
 	scoped_fd int fd = wanted.fd =

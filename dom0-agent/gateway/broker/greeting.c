@@ -147,10 +147,17 @@ static ssize_t filter_tls(struct greeting *greeting, const char *held, size_t le
 	char name[HOST_NAME_BYTES];
 	enum hello_result result = client_hello_read((const uint8_t *)held, length, name);
 
-	if (result != HELLO_READ)
-		return result == HELLO_INCOMPLETE ? 0 : GREETING_MALFORMED;
-	if (!greeting->accepts_name(greeting->owner, name))
-		return GREETING_WRONG_NAME;
+	if (result == HELLO_INCOMPLETE)
+		return 0;
+	if (result == HELLO_READ && greeting->opens_name &&
+	    greeting->opens_name(greeting->owner, name))
+		return GREETING_TO_OPEN;
+	if (greeting->expects != GREETING_ANYTHING) {
+		if (result != HELLO_READ)
+			return GREETING_MALFORMED;
+		if (!greeting->accepts_name(greeting->owner, name))
+			return GREETING_WRONG_NAME;
+	}
 	greeting->phase = GREETING_OPEN;
 	return (ssize_t)length;
 }
@@ -183,10 +190,13 @@ static ssize_t filter_first_bytes(struct greeting *greeting, const char *held, s
 	if (*held == TLS_HANDSHAKE_RECORD)
 		return filter_tls(greeting, held, length);
 
-	enum guess guess = greeting->port == 80 || greeting->port == 443
-				   ? GUESS_HTTP
-				   : guess_protocol(held, length);
+	enum guess guess = GUESS_HTTP;
 
+	if (greeting->expects == GREETING_ANYTHING)
+		guess = GUESS_OTHER;
+	else if (greeting->expects != GREETING_ONLY_WEB && greeting->port != 80 &&
+		 greeting->port != 443)
+		guess = guess_protocol(held, length);
 	if (guess == GUESS_TOO_EARLY)
 		return 0;
 	if (guess == GUESS_OTHER) {

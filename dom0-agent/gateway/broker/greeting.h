@@ -14,11 +14,18 @@
 #define GREETING_MAX_HELD_BYTES (96 << 10)
 #define GREETING_MALFORMED (-1)
 #define GREETING_WRONG_NAME (-2)
+#define GREETING_TO_OPEN (-3)
 
 struct greeting {
 	/* The caller sets these, and zeroes the rest. The name is empty if the zone gave none. */
 	uint16_t port;
+	enum {
+		GREETING_WEB_BY_PORT,
+		GREETING_ONLY_WEB,
+		GREETING_ANYTHING /* passes, with any name, unless it is to be opened */
+	} expects;
 	bool (*accepts_name)(void *owner, const char *name);
+	bool (*opens_name)(void *owner, const char *name); /* asked first about an SNI; or NULL */
 	void *owner;
 
 	enum {
@@ -36,7 +43,7 @@ struct greeting {
 
 /*
  * Takes all that the zone has sent and that has not passed yet. Returns how many of the first bytes
- * may pass now, or one of the two errors. Call again while it gives any.
+ * may pass now, or one of the three codes. Call again while it gives any.
  */
 ssize_t greeting_filter(struct greeting *greeting, const char *held, size_t length);
 

@@ -1,11 +1,12 @@
 #include "gateway/broker/policy.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "lib/array.h"
+#include "lib/request_path.h"
 
 #define HTTP_PORT 80
-#define HTTPS_PORT 443
 
 /* clang-format off */
 #define V4(a, b, c, d, length) \
@@ -65,17 +66,6 @@ static bool name_may_lead_there(const struct gateway_site *site,
 	return policy_is_public(destination);
 }
 
-static bool matches_name(const struct rule *rule, const char *name)
-{
-	size_t length = strlen(name), suffix_length = strlen(rule->name);
-
-	if (rule->kind == RULE_NAME)
-		return !strcmp(name, rule->name);
-	return rule->kind == RULE_SUBDOMAINS && length > suffix_length &&
-	       name[length - suffix_length - 1] == '.' &&
-	       !strcmp(name + length - suffix_length, rule->name);
-}
-
 static bool matches_service(const struct rule *rule, const struct destination *destination)
 {
 	if (destination->protocol == PROTOCOL_DNS)
@@ -97,23 +87,109 @@ static enum verdict apply(const struct rule *rule, const struct gateway_site *si
 		return opens(&rule->range, destination) ? VERDICT_BY_ADDRESS : VERDICT_NO_RULE;
 	if (rule->kind == RULE_PUBLIC)
 		return policy_is_public(destination) ? VERDICT_BY_ADDRESS : VERDICT_NO_RULE;
-	if (!matches_name(rule, destination->name))
+	if (!rule_names(rule, destination->name))
 		return VERDICT_NO_RULE;
 	return name_may_lead_there(site, destination) ? VERDICT_BY_NAME : VERDICT_CLOSED_ADDRESS;
 }
 
-enum verdict policy_decide(const struct gateway_rules *rules, const struct gateway_site *site,
-			   const struct destination *destination, int64_t now_ms)
+static bool can_open_tls(const struct gateway_settings *settings)
 {
+	return settings->ca.certificate[0];
+}
+
+/* For a secret's host, and for a rule with a method. */
+static enum verdict apply_to_requests(const struct rule *rule,
+				      const struct gateway_settings *settings,
+				      const struct destination *destination)
+{
+	enum verdict verdict = apply(rule, &settings->site, destination);
+
+	return can_open_tls(settings) ? MIN(verdict, VERDICT_BY_REQUEST) : VERDICT_NO_RULE;
+}
+
+static enum verdict decide_by_grants(const struct gateway_settings *settings,
+				     const struct destination *destination, int64_t now_ms)
+{
+	const struct gateway_grants *grants = &settings->grants;
 	enum verdict best = VERDICT_NO_RULE;
 
-	for (const struct rule *rule = rules->each; rule < rules->each + rules->count; rule++) {
-		bool has_expired = rule->expires_ms && rule->expires_ms <= now_ms;
-		enum verdict verdict =
-			has_expired ? VERDICT_NO_RULE : apply(rule, site, destination);
+	for (const struct grant *grant = grants->each; grant < grants->each + grants->count;
+	     grant++) {
+		for (uint32_t i = 0; i < grant->host_count; i++) {
+			enum verdict verdict =
+				apply_to_requests(&grant->hosts[i], settings, destination);
 
-		if (verdict > best)
-			best = verdict;
+			if (policy_has_expired(grant->expires_ms, now_ms))
+				verdict = MIN(verdict, VERDICT_GRANT_EXPIRED);
+			if (!grant->is_scoped[i])
+				best = MAX(best, verdict);
+		}
 	}
 	return best;
+}
+
+struct request {
+	const char *method, *path;
+};
+
+static bool matches_request(const struct rule *rule, const struct request *request)
+{
+	return (!strcmp(rule->method, "*") || !strcmp(rule->method, request->method)) &&
+	       request->path && request_path_matches(rule->path, request->path);
+}
+
+/* Without a request, every rule with a method counts. */
+static enum verdict decide(const struct gateway_settings *settings,
+			   const struct destination *destination, int64_t now_ms,
+			   const struct request *request)
+{
+	const struct gateway_rules *rules = &settings->rules;
+	enum verdict best = decide_by_grants(settings, destination, now_ms);
+
+	for (const struct rule *rule = rules->each; rule < rules->each + rules->count; rule++) {
+		enum verdict verdict = VERDICT_NO_RULE;
+
+		if (policy_has_expired(rule->expires_ms, now_ms))
+			continue;
+		if (!rule->method[0])
+			verdict = apply(rule, &settings->site, destination);
+		else if (!request || matches_request(rule, request))
+			verdict = apply_to_requests(rule, settings, destination);
+		best = MAX(best, verdict);
+	}
+	return best;
+}
+
+enum verdict policy_decide(const struct gateway_settings *settings,
+			   const struct destination *destination, int64_t now_ms)
+{
+	return decide(settings, destination, now_ms, NULL);
+}
+
+bool policy_allows_request(const struct gateway_settings *settings,
+			   const struct destination *destination, const char *method,
+			   const char *path, int64_t now_ms)
+{
+	return verdict_allows(
+		decide(settings, destination, now_ms, &(struct request){method, path}));
+}
+
+bool policy_is_host_of(const struct grant *grant, const struct destination *destination)
+{
+	for (uint32_t i = 0; i < grant->host_count; i++)
+		if (matches_service(&grant->hosts[i], destination) &&
+		    rule_names(&grant->hosts[i], destination->name))
+			return true;
+	return false;
+}
+
+bool policy_opens_tls(const struct gateway_settings *settings,
+		      const struct destination *destination, enum verdict verdict)
+{
+	bool has_secret = false;
+
+	for (uint32_t i = 0; i < settings->grants.count; i++)
+		has_secret |= policy_is_host_of(&settings->grants.each[i], destination);
+	return verdict == VERDICT_BY_REQUEST ||
+	       (has_secret && verdict_allows(verdict) && can_open_tls(settings));
 }

@@ -1,4 +1,4 @@
-/* The one function that decides what a zone may reach. It is pure. */
+/* The functions that decide what a zone may reach. They are pure. */
 #ifndef ALCOVE_GATEWAY_BROKER_POLICY_H
 #define ALCOVE_GATEWAY_BROKER_POLICY_H
 
@@ -17,18 +17,36 @@ struct destination {
 /* From the most closed to the most open. */
 enum verdict {
 	VERDICT_NO_RULE,
+	VERDICT_GRANT_EXPIRED,
 	VERDICT_CLOSED_ADDRESS,
-	VERDICT_BY_NAME, /* what is said on the connection must bear the name out */
+	VERDICT_BY_REQUEST, /* only TLS that the gateway opens, to judge each request */
+	VERDICT_BY_NAME,    /* what is said on the connection must bear the name out */
 	VERDICT_BY_ADDRESS,
 };
 
 static inline bool verdict_allows(enum verdict verdict)
 {
-	return verdict >= VERDICT_BY_NAME;
+	return verdict >= VERDICT_BY_REQUEST;
 }
 
-enum verdict policy_decide(const struct gateway_rules *rules, const struct gateway_site *site,
+static inline bool policy_has_expired(int64_t expires_ms, int64_t now_ms)
+{
+	return expires_ms && expires_ms <= now_ms;
+}
+
+enum verdict policy_decide(const struct gateway_settings *settings,
 			   const struct destination *destination, int64_t now_ms);
+
+/* Whether TLS to there is opened, given that verdict. An expired secret still has it opened. */
+bool policy_opens_tls(const struct gateway_settings *settings,
+		      const struct destination *destination, enum verdict verdict);
+
+/* The path is normalised. Without one, only what allows the whole host counts. */
+bool policy_allows_request(const struct gateway_settings *settings,
+			   const struct destination *destination, const char *method,
+			   const char *path, int64_t now_ms);
+
+bool policy_is_host_of(const struct grant *grant, const struct destination *destination);
 
 bool policy_is_public(const struct destination *destination);
 

@@ -7,7 +7,7 @@
 
 #define READS_PER_TURN 8
 
-static char chunk[128 << 10];
+static char chunk[RELAY_READ_BYTES];
 
 /* Writes what has been cleared, as far as there is room, and then the end if it has come. */
 static bool flush(struct relay_end *from, int to)
@@ -28,8 +28,7 @@ static bool flush(struct relay_end *from, int to)
 	return true;
 }
 
-/* Returns the bytes read, or -1 if the connection is broken. */
-static ssize_t fill(struct relay_end *from, size_t allowance)
+ssize_t relay_fill(struct relay_end *from, size_t allowance)
 {
 	ssize_t length = recv(from->fd, chunk, allowance, 0);
 
@@ -51,6 +50,8 @@ static enum relay_result clear_outgoing(struct relay_end *zone, struct greeting 
 			greeting_filter(greeting, byte_queue_front(&zone->pending) + zone->cleared,
 					zone->pending.length - zone->cleared);
 
+		if (passed == GREETING_TO_OPEN)
+			return RELAY_TO_OPEN;
 		if (passed < 0)
 			return passed == GREETING_WRONG_NAME ? RELAY_WRONG_NAME : RELAY_MALFORMED;
 		if (!passed)
@@ -92,7 +93,7 @@ static enum relay_result carry(struct relay_end *from, int to, struct greeting *
 
 		if (!allowance)
 			return RELAY_THROTTLED;
-		if (fill(from, allowance) < 0)
+		if (relay_fill(from, allowance) < 0)
 			return RELAY_BROKEN;
 	}
 	return RELAY_BUSY;

@@ -4,6 +4,8 @@
 
 #include "gateway/broker/greeting.h"
 
+#define RELAY_READ_BYTES (128 << 10)
+
 struct relay_end {
 	int fd;
 	bool is_readable;
@@ -18,6 +20,7 @@ enum relay_result {
 	RELAY_IDLE,	 /* until the next edge */
 	RELAY_BUSY,	 /* it had its turn, and there is more */
 	RELAY_THROTTLED, /* until the budget allows more */
+	RELAY_TO_OPEN,	 /* it holds a ClientHello, which is for the opener */
 	RELAY_BROKEN,
 	RELAY_MALFORMED,
 	RELAY_WRONG_NAME,
@@ -26,5 +29,8 @@ enum relay_result {
 
 enum relay_result relay_out(struct relay_end *zone, int remote_fd, struct greeting *greeting);
 enum relay_result relay_in(struct relay_end *remote, int zone_fd, struct greeting *greeting);
+
+/* Reads once into pending. Returns how many bytes, or -1 if the connection is broken. */
+ssize_t relay_fill(struct relay_end *from, size_t allowance);
 
 #endif

@@ -9,6 +9,7 @@
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
+#include "gateway/broker/record.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/watch.h"
@@ -109,12 +110,14 @@ static void look_up(struct lookup *lookup)
 {
 	/* Behind a proxy the name is the proxy's to resolve. */
 	if (broker.settings.site.proxy_port) {
+		record_allowed(&lookup->destination, NULL);
 		reply(lookup, DNS_FOUND, &(uint32_t){bindings_add(&lookup->destination)}, 1);
 	} else if (lookup_count == MAX_LOOKUPS || !budget_count_out(strlen(lookup->query.name))) {
 		budget_deny(&lookup->destination, DENIAL_LIMIT);
 		reply(lookup, DNS_SERVER_FAILURE, NULL, 0);
 	} else {
 		lookup_count++;
+		record_allowed(&lookup->destination, NULL);
 		ares_getaddrinfo(channel, lookup->query.name, NULL,
 				 &(struct ares_addrinfo_hints){.ai_family = AF_UNSPEC}, finish,
 				 memcpy(memory_zeroed(sizeof(*lookup)), lookup, sizeof(*lookup)));
@@ -131,11 +134,14 @@ void resolver_ask(const struct wire_message *message)
 		return;
 	}
 	memcpy(lookup.destination.name, lookup.query.name, sizeof(lookup.query.name));
+
+	enum verdict verdict = broker_decide(&lookup.destination);
+
 	if (!lookup.query.name[0]) {
 		broker.ledger->malformed++;
 		reply(&lookup, DNS_NO_SUCH_NAME, NULL, 0);
-	} else if (!verdict_allows(broker_decide(&lookup.destination))) {
-		budget_deny(&lookup.destination, DENIAL_NO_RULE);
+	} else if (!verdict_allows(verdict)) {
+		budget_deny_verdict(&lookup.destination, verdict);
 		reply(&lookup, DNS_NO_SUCH_NAME, NULL, 0);
 	} else if (!lookup.query.wants_ipv4) {
 		reply(&lookup, DNS_FOUND, NULL, 0);

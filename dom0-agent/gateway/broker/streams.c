@@ -5,13 +5,17 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/proxy.h"
+#include "gateway/broker/record.h"
 #include "gateway/broker/relay.h"
+#include "gateway/opener/opener.h"
+#include "lib/clock.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/watch.h"
@@ -29,8 +33,12 @@ struct stream {
 	struct tuple tuple;
 	bool is_inbound;
 	bool wants_turn; /* it has work that no edge will announce */
+	uint64_t due_ms; /* or it will have then; 0 for never */
 	struct destination destination;
 	enum verdict verdict;
+	bool had_tls_to_open; /* under that name, when it was judged */
+	bool is_recorded;
+	struct opened *opened; /* which then carries it, and not the relay */
 	struct relay_end zone, remote;
 	struct greeting greeting;
 	size_t syn_length;
@@ -44,6 +52,7 @@ struct published {
 
 static TAILQ_HEAD(, stream) streams = TAILQ_HEAD_INITIALIZER(streams);
 static bool any_wants_turn;
+static uint64_t first_due_ms = UINT64_MAX;
 
 static void close_end(struct relay_end *end, bool is_reset)
 {
@@ -54,8 +63,19 @@ static void close_end(struct relay_end *end, bool is_reset)
 	byte_queue_clear(&end->pending);
 }
 
+/* Names share addresses, so this waits until the zone has said which it means, or never will. */
+static void record_once(struct stream *stream)
+{
+	if (!stream->is_recorded)
+		record_allowed(&stream->destination, NULL);
+	stream->is_recorded = true;
+}
+
 static void end_stream(struct stream *stream, bool is_reset)
 {
+	record_once(stream);
+	if (stream->opened)
+		opener.close(stream->opened);
 	if (stream->phase < AWAITING_STACK)
 		wire_send(broker.stack_fd, WIRE_REFUSE, stream->tuple, stream->syn,
 			  stream->syn_length);
@@ -69,9 +89,20 @@ static void end_stream(struct stream *stream, bool is_reset)
 
 static void pump(struct stream *stream)
 {
-	enum relay_result in = relay_in(&stream->remote, stream->zone.fd, &stream->greeting);
-	enum relay_result out = relay_out(&stream->zone, stream->remote.fd, &stream->greeting);
+	enum relay_result in = RELAY_IDLE, out = RELAY_IDLE;
 
+	if (!stream->opened) {
+		in = relay_in(&stream->remote, stream->zone.fd, &stream->greeting);
+		out = relay_out(&stream->zone, stream->remote.fd, &stream->greeting);
+	}
+	if (out == RELAY_TO_OPEN)
+		stream->opened = opener.open(&stream->destination, &stream->zone, &stream->remote);
+	if (stream->opened)
+		out = opener.pump(stream->opened, &stream->due_ms);
+	if (stream->due_ms)
+		first_due_ms = MIN(first_due_ms, stream->due_ms);
+	if (stream->greeting.phase == GREETING_OPEN)
+		record_once(stream);
 	broker.ledger->malformed += out == RELAY_MALFORMED;
 	if (out == RELAY_OVER_LIMIT)
 		budget_deny(&stream->destination, DENIAL_LIMIT);
@@ -142,20 +173,68 @@ static void watch_end(struct stream *stream, struct relay_end *end, int fd, watc
 	watch_set(fd, EDGES, serve, stream);
 }
 
+static void set_destination(struct stream *stream, const struct destination *destination,
+			    enum verdict verdict)
+{
+	stream->is_recorded &= !strcmp(destination->name, stream->destination.name);
+	stream->destination = *destination;
+	stream->verdict = verdict;
+	stream->had_tls_to_open = policy_opens_tls(&broker.settings, destination, verdict);
+}
+
+static enum verdict judge_name(const struct stream *stream, const char *name,
+			       struct destination *claimed)
+{
+	if (strcmp(name, stream->destination.name) != 0)
+		return bindings_judge(stream->tuple, PROTOCOL_TCP, name, claimed);
+	*claimed = stream->destination;
+	return stream->verdict;
+}
+
 static bool accepts_name(void *owner, const char *name)
 {
 	struct stream *stream = owner;
 	struct destination claimed;
+	enum verdict verdict = judge_name(stream, name, &claimed);
 
-	if (!strcmp(name, stream->destination.name))
-		return true;
-	if (verdict_allows(bindings_judge(stream->tuple, PROTOCOL_TCP, name, &claimed))) {
-		stream->destination = claimed;
+	if (verdict >= VERDICT_BY_NAME) {
+		set_destination(stream, &claimed, MIN(verdict, VERDICT_BY_NAME));
+		record_once(stream);
 		return true;
 	}
 	(void)snprintf(claimed.name, sizeof(claimed.name), "%s", name);
-	budget_deny(&claimed, DENIAL_WRONG_NAME);
+	budget_deny(&claimed, verdict_allows(verdict) ? DENIAL_NO_RULE : DENIAL_WRONG_NAME);
+	stream->is_recorded = true;
 	return false;
+}
+
+static bool opens_name(void *owner, const char *name)
+{
+	struct stream *stream = owner;
+	struct destination claimed;
+	enum verdict verdict = judge_name(stream, name, &claimed);
+
+	if (!policy_opens_tls(&broker.settings, &claimed, verdict))
+		return false;
+	set_destination(stream, &claimed, VERDICT_BY_REQUEST);
+	record_once(stream);
+	return true;
+}
+
+static void expect_greeting(struct stream *stream)
+{
+	struct greeting *greeting = &stream->greeting;
+
+	*greeting = (struct greeting){.port = stream->tuple.remote_port,
+				      .accepts_name = accepts_name,
+				      .opens_name = opens_name,
+				      .owner = stream};
+	if (stream->verdict == VERDICT_BY_REQUEST)
+		greeting->expects = GREETING_ONLY_WEB;
+	else if (stream->verdict == VERDICT_BY_ADDRESS && bindings_any_opens_tls(stream->tuple))
+		greeting->expects = GREETING_ANYTHING;
+	else if (stream->verdict == VERDICT_BY_ADDRESS)
+		greeting->phase = GREETING_OPEN;
 }
 
 /* NULL at the limit. */
@@ -169,14 +248,8 @@ static struct stream *add_stream(struct tuple tuple, const struct destination *d
 	struct stream *stream = memory_zeroed(sizeof(*stream));
 
 	stream->tuple = tuple;
-	stream->destination = *destination;
-	stream->verdict = verdict;
+	set_destination(stream, destination, verdict);
 	stream->zone.fd = stream->remote.fd = -1;
-	stream->greeting = (struct greeting){.port = tuple.remote_port,
-					     .accepts_name = accepts_name,
-					     .owner = stream,
-					     .phase = verdict == VERDICT_BY_NAME ? GREETING_NEW
-										 : GREETING_OPEN};
 	TAILQ_INSERT_TAIL(&streams, stream, link);
 	return stream;
 }
@@ -226,6 +299,7 @@ void streams_dial(const struct wire_message *syn)
 	}
 	stream->syn_length = syn->length;
 	memcpy(stream->syn, syn->payload, syn->length);
+	expect_greeting(stream);
 	dial(stream);
 }
 
@@ -259,7 +333,8 @@ static void accept_inbound(void *owner, uint32_t events)
 	(void)events;
 	if (!stream)
 		return;
-	stream->is_inbound = true;
+	stream->is_inbound = stream->is_recorded = true;
+	stream->greeting.phase = GREETING_OPEN;
 	stream->phase = AWAITING_STACK;
 	watch_end(stream, &stream->remote, take_fd(&fd), serve_remote_end);
 	if (!wire_send(broker.stack_fd, WIRE_INBOUND, tuple, NULL, 0))
@@ -274,12 +349,27 @@ void streams_publish(int listener, uint16_t zone_port)
 	watch_set(listener, EPOLLIN, accept_inbound, published);
 }
 
-/* One that its address let out was never held to a name, so a name cannot keep it open. */
+/*
+ * One that its address let out was never held to a name, so a name cannot keep it open. One whose
+ * host has been given a secret must be made anew, to be opened.
+ */
+static bool is_still_allowed(const struct stream *stream)
+{
+	enum verdict verdict = broker_decide(&stream->destination);
+
+	if (verdict < stream->verdict)
+		return false;
+	if (stream->opened)
+		return opener.is_still_allowed(stream->opened);
+	return stream->had_tls_to_open ||
+	       !policy_opens_tls(&broker.settings, &stream->destination, verdict);
+}
+
 void streams_review(void)
 {
 	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
 		next = TAILQ_NEXT(stream, link);
-		if (!stream->is_inbound && broker_decide(&stream->destination) < stream->verdict)
+		if (!stream->is_inbound && !is_still_allowed(stream))
 			end_stream(stream, true);
 	}
 }
@@ -294,13 +384,36 @@ bool streams_have_more_to_send(void)
 	return false;
 }
 
-/* Each goes to the back after its turn, so that all share a limited rate. */
-int streams_tick(void)
+/* Returns the milliseconds until the next is due, or INT_MAX. */
+static int wake_those_due(void)
 {
 	struct stream *stream;
 
-	if (!any_wants_turn)
+	if (first_due_ms == UINT64_MAX)
 		return INT_MAX;
+
+	uint64_t now_ms = clock_monotonic_ms();
+
+	if (first_due_ms > now_ms)
+		return (int)(first_due_ms - now_ms);
+	first_due_ms = UINT64_MAX;
+	TAILQ_FOREACH(stream, &streams, link) {
+		if (stream->due_ms > now_ms)
+			first_due_ms = MIN(first_due_ms, stream->due_ms);
+		else if (stream->due_ms)
+			any_wants_turn = stream->wants_turn = true;
+	}
+	return 0;
+}
+
+/* Each goes to the back after its turn, so that all share a limited rate. */
+int streams_tick(void)
+{
+	int due_in_ms = wake_those_due();
+	struct stream *stream;
+
+	if (!any_wants_turn)
+		return due_in_ms;
 	if (budget_wait_ms())
 		return budget_wait_ms();
 	TAILQ_FOREACH(stream, &streams, link)

@@ -13,6 +13,7 @@
 #include "lib/scope.h"
 #include "lib/watch.h"
 #include "vmm/session/client.h"
+#include "vmm/session/issuer.h"
 #include "vmm/session/orders.h"
 
 #define MAX_REQUESTS 64
@@ -170,6 +171,8 @@ static int perform(struct request *request, const struct vmm_request *message, i
 		return exec(request, message->flags, fds, error);
 	case VMM_NETWORK:
 		return net_connect(&session->machine->net, take_fd(&fds[0]), error);
+	case VMM_IDENTITY:
+		return issuer_connect(session, &fds[0], error);
 	case VMM_DESTROY:
 		answer(request, NULL);
 		session_end(session, VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, "");

@@ -7,9 +7,13 @@
 #include "lib/array.h"
 #include "lib/clock.h"
 #include "vmm/session/control.h"
+#include "vmm/session/issuer.h"
 #include "vmm/session/process.h"
 
 #define MAX_UNREAD_BYTES (4 * (size_t)ALCOVE_MAX_SPEC_BYTES)
+
+_Static_assert(sizeof((struct spool_event){0}.text) == ALCOVE_PROGRAM_TEXT_BYTES,
+	       "see take_program()");
 
 struct report {
 	struct alcove_init_header header;
@@ -18,6 +22,8 @@ struct report {
 		struct alcove_failure failure;
 		struct alcove_ending ending;
 		struct alcove_usage usage;
+		struct alcove_question question;
+		struct alcove_program program;
 	};
 };
 
@@ -40,6 +46,18 @@ int orders_send(struct session *session, enum alcove_order order, uint32_t proce
 	byte_queue_append(queue, &header, sizeof(header));
 	byte_queue_append(queue, payload, length);
 	return 0;
+}
+
+void orders_send_first(struct session *session, enum alcove_order order, const void *payload,
+		       size_t length)
+{
+	struct byte_queue later = session->held_orders;
+	struct error ignored;
+
+	session->held_orders = (struct byte_queue){0};
+	(void)orders_send(session, order, 0, payload, length, &ignored);
+	byte_queue_append(&session->held_orders, later.storage, later.length);
+	byte_queue_clear(&later);
 }
 
 void orders_wake(struct session *session)
@@ -132,6 +150,22 @@ static bool take_usage(struct session *session, struct process *process, struct 
 	return true;
 }
 
+static bool take_question(struct session *session, struct process *process, struct report *report)
+{
+	(void)process;
+	return issuer_ask(session, &report->question);
+}
+
+static bool take_program(struct session *session, struct process *process, struct report *report)
+{
+	struct spool_event event = {.uid = report->program.uid};
+
+	(void)process;
+	memcpy(event.text, report->program.text, strnlen(report->program.text, sizeof(event.text)));
+	spool_add(&session->spool, SPOOL_PROCESS, &event);
+	return true;
+}
+
 static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_READY] = {take_ready, sizeof(uint32_t), false},
 	[ALCOVE_REPORT_STARTED] = {take_started, 0, true},
@@ -139,6 +173,8 @@ static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_DIED] = {take_died, 0, true},
 	[ALCOVE_REPORT_ENDED] = {take_ended, sizeof(struct alcove_ending), true},
 	[ALCOVE_REPORT_USAGE] = {take_usage, sizeof(struct alcove_usage), false},
+	[ALCOVE_REPORT_QUESTION] = {take_question, sizeof(struct alcove_question), false},
+	[ALCOVE_REPORT_PROGRAM] = {take_program, sizeof(struct alcove_program), false},
 };
 
 /* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */
@@ -160,7 +196,7 @@ static int take_report(struct session *session)
 		return -1;
 	if (queue->length < sizeof(*header) + header->length)
 		return 0;
-	memcpy(&report.failure, byte_queue_front(queue) + sizeof(*header), header->length);
+	memcpy(&report.question, byte_queue_front(queue) + sizeof(*header), header->length);
 	byte_queue_drop(queue, sizeof(*header) + header->length);
 	return kind->take(session, process, &report) ? 1 : -1;
 }

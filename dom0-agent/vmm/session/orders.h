@@ -10,6 +10,10 @@ void orders_open(struct session *session);
 int orders_send(struct session *session, enum alcove_order order, uint32_t process,
 		const void *payload, size_t length, struct error *error);
 
+/* Before init is ready: sends an order ahead of those that are held. */
+void orders_send_first(struct session *session, enum alcove_order order, const void *payload,
+		       size_t length);
+
 /* Once init is ready: wakes it, and sends the orders that were held. */
 void orders_begin(struct session *session);
 

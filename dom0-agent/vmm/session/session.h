@@ -5,6 +5,7 @@
 #ifndef ALCOVE_VMM_SESSION_H
 #define ALCOVE_VMM_SESSION_H
 
+#include "lib/spool.h"
 #include "lib/vmm.h"
 #include "vmm/cpu/vcpus.h"
 
@@ -28,6 +29,12 @@ struct session {
 	bool is_init_ready;
 	bool has_started;
 	struct alcove_usage usage;
+	struct spool spool;
+
+	/* issuer.c */
+	bool has_identity;
+	int issuer;		    /* the identity link, or -1 while no agent is there */
+	struct byte_queue question; /* until it is answered */
 
 	/* process.c */
 	LIST_HEAD(, process) processes;

@@ -2,8 +2,6 @@
 import functools
 import io
 import tarfile
-import tempfile
-from pathlib import Path
 
 from alcove_lab import images
 from alcove_lab.client import Lab
@@ -39,10 +37,8 @@ def prepare(name: str, lab: Lab) -> list[str]:
         microvm.prepare(lab, layer_with(program))
         return [*microvm.command(512, "sh", "/client"), "-netdev", "user,id=net,ipv6=off",
                 "-device", "virtio-net-device,netdev=net"]
-    with tempfile.TemporaryDirectory() as folder:
-        archive = Path(folder) / "image"
-        images.write_oci_archive(archive, "traffic", [layer_with(program)], {})
-        lab.check("alcove", "image", "load", "/dev/stdin", stdin=archive.read_bytes())
+    lab.check("alcove", "image", "load", "-t", "traffic",
+              stdin=images.busybox_with(layer_with(program)))
     return ["alcove", "run", "--rm", "--allow", SERVER, "traffic", "/bin/traffic", SERVER]
 
 

@@ -3,7 +3,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from . import tools
+from . import cache, tools
 from .errors import LabError
 
 SUITE = "bookworm"
@@ -44,7 +44,16 @@ def unpack_backports(packages: list[str], destination: Path) -> None:
                "-oDir::Etc::SourceParts=-", f"-oDir::State::Lists={scratch}/lists",
                f"-oDir::Cache={scratch}"]
         tools.run(*apt, "update", "--error-on=any")
-        tools.run(*apt, "download", *(f"{package}/{SUITE}-backports" for package in packages),
-                  cwd=scratch)
-        for archive in scratch.glob("*.deb"):
+        unpack([f"{package}/{SUITE}-backports" for package in packages], destination, apt)
+
+
+def unpack(packages: list[str], destination: Path, apt: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        tools.run(*apt, "download", *packages, cwd=Path(scratch))
+        for archive in Path(scratch).glob("*.deb"):
             tools.run("dpkg-deb", "-x", archive, destination)
+
+
+def uninstalled(package: str) -> Path:
+    """The files of a package that would start a service if it were installed."""
+    return cache.cached(package, SUITE, lambda path: unpack([package], path, ["apt-get"]))

@@ -2,7 +2,9 @@
 import hashlib
 import io
 import json
+import re
 import tarfile
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -78,3 +80,24 @@ def debian_with(*packages: str) -> Path:
         write_oci_archive(path, "debian", [layer], config)
 
     return cache.cached("image-debian", (debian.SUITE, sorted(packages), config), build)
+
+
+def programs_layer(*programs: Path) -> bytes:
+    """Dynamically linked programs of the build machine's, in /bin, with their libraries."""
+    files = {f"bin/{program.name}": program for program in programs}
+    for library in re.findall(r"(?<=\s)/\S+", tools.run("ldd", *programs).decode()):
+        if not library.endswith(":"):
+            files[library[1:]] = Path(library)
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as archive:
+        for name, source in files.items():
+            add_entry(archive, name, source.read_bytes(), mode=0o755)
+    return layer.getvalue()
+
+
+def busybox_with(*layers: bytes) -> bytes:
+    """An archive for "alcove image load -t NAME"."""
+    with tempfile.NamedTemporaryFile() as archive:
+        write_oci_archive(Path(archive.name), "busybox-with", [busybox_layer(), *layers],
+                          {"Env": [SEARCH_PATH]})
+        return archive.read()

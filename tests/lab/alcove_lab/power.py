@@ -17,8 +17,9 @@ from .machine import Machine
 from .state import Instance, State, start_time_of
 
 READY = "alcove-lab: dom0 is ready"
-# The hypervisor, Linux and GRUB, each giving up.
-FATAL_LINE = re.compile(r"(alcove: stopped: |Kernel panic - |^error: ).*\n", re.MULTILINE)
+# The hypervisor, Linux and GRUB, each giving up. Under UEFI, GRUB goes on without a screen.
+FATAL_LINE = re.compile(r"(alcove: stopped: |Kernel panic - |^error: (?!no suitable video)).*\n",
+                        re.MULTILINE)
 POLL_SECONDS = 0.05
 
 

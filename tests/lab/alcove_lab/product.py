@@ -11,6 +11,7 @@ PROGRAMS = {
     "/usr/bin/alcove": "bin/alcove",
     "/usr/lib/alcove/alcove-agent": "bin/alcove-agent",
     "/usr/lib/alcove/alcove-gateway": "bin/alcove-gateway",
+    "/usr/lib/alcove/alcove-gateway-tls": "bin/alcove-gateway-tls",
     "/usr/lib/alcove/alcove-image": "bin/alcove-image",
     "/usr/lib/alcove/alcove-init": "bin/alcove-init",
     "/usr/lib/alcove/alcove-share": "bin/alcove-share",

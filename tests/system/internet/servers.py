@@ -2,21 +2,19 @@
 import contextlib
 import functools
 import hashlib
-import http.server
 import socket
 import socketserver
 import ssl
 import threading
 
+from notes import note
+from web import Web
+
 HERE = "198.51.100.2"
 NAMES = {"a.test": HERE, "b.test": HERE, "x.c.test": HERE, "six.test": "fd00:5::2",
-         "dom0.test": "198.51.100.1", "loopback.test": "127.0.0.1", "gone.test.corp": HERE}
+         "dom0.test": "198.51.100.1", "loopback.test": "127.0.0.1", "gone.test.corp": HERE,
+         "api.example.com": HERE, "git.example.com": HERE, "docs.example.com": HERE}
 TEN_MB = bytes(range(250)) * 40_000
-
-
-def note(kind, text):
-    with open(f"{kind}.log", "a") as log:
-        print(text, file=log)
 
 
 class Dns(socketserver.BaseRequestHandler):
@@ -34,13 +32,6 @@ class Dns(socketserver.BaseRequestHandler):
             answer = bytes([0xc0, 12, 0, kind, 0, 1, 0, 0, 0, 60, 0, len(data)]) + data
         header = query[:2] + bytes([0x81, 0x80 if address else 0x83, 0, 1, 0, bool(answer)])
         server.sendto(header + bytes(4) + query[12:at + 5] + answer, self.client_address)
-
-
-class Web(http.server.SimpleHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def log_message(self, *_):
-        note("web", f"{self.headers['Host']} {self.path}")
 
 
 class Echo(socketserver.BaseRequestHandler):
@@ -79,14 +70,20 @@ class Tcp(socketserver.ThreadingTCPServer):
         pass
 
 
-def main():
-    web = functools.partial(Web, directory="site")
-    secure = Tcp(("::", 443), web)
+def secure(port, handler, protocol):
+    server = Tcp(("::", port), handler)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("site/ca.pem", "key.pem")
-    secure.socket = context.wrap_socket(secure.socket, server_side=True,
+    context.set_alpn_protocols([protocol])
+    server.socket = context.wrap_socket(server.socket, server_side=True,
                                         do_handshake_on_connect=False)
-    for server in (secure, Tcp(("::", 80), web), Tcp(("::", 7), Echo), Tcp(("::", 7000), Digest),
+    return server
+
+
+def main():
+    web = functools.partial(Web, directory="site")
+    for server in (secure(443, web, "http/1.1"), secure(8443, web, "h2"), Tcp(("::", 80), web),
+                   Tcp(("::", 7), Echo), Tcp(("::", 7000), Digest),
                    Tcp(("::", 3128), Proxy), socketserver.UDPServer((HERE, 53), Dns),
                    socketserver.UDPServer((HERE, 7), EchoDatagram)):
         threading.Thread(target=server.serve_forever, args=[None], daemon=True).start()

@@ -2,11 +2,14 @@
 #include <linux/filter.h>
 #include <linux/io_uring.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -85,6 +88,25 @@ static void probe_io_uring(const char *text)
 	REQUIRE(syscall(SYS_io_uring_enter, fd, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
 }
 
+/* Carries standard input and output to and from a Unix socket. */
+static void probe_relay(const char *path)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	struct pollfd ends[] = {{STDIN_FILENO, POLLIN, 0}, {fd, POLLIN, 0}};
+	char bytes[16384];
+
+	(void)snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	REQUIRE(connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0);
+	while (poll(ends, ARRAY_LENGTH(ends), -1) > 0) {
+		ssize_t length = read(ends[!ends[0].revents].fd, bytes, sizeof(bytes));
+
+		if (length <= 0)
+			return;
+		REQUIRE(write(ends[0].revents ? fd : STDOUT_FILENO, bytes, length) == length);
+	}
+}
+
 static const struct {
 	const char *name;
 	void (*run)(const char *argument);
@@ -93,6 +115,7 @@ static const struct {
 	{"map", probe_map},	      {"touch", probe_touch},
 	{"io_uring", probe_io_uring}, {"instructions", probe_instructions},
 	{"vectors", probe_vectors},   {"fuse", probe_fuse},
+	{"relay", probe_relay},
 };
 
 int main(int count, char **arguments)

@@ -106,11 +106,8 @@ static void mistakes_name_the_option(void **state)
 
 static void options_of_missing_features_are_refused(void **state)
 {
-	char *names[] = {"--mount", "--secret"};
-
 	(void)state;
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		assert_bad(WORDS(names[i], "x"), "is not supported");
+	assert_bad(WORDS("--mount", "x"), "is not supported");
 }
 
 static void a_bare_variable_is_the_callers_own(void **state)
@@ -165,7 +162,11 @@ static void verbs_are_found_or_suggested(void **state)
 	assert_no_verb(WORDS("rnu"), "did you mean 'run'?");
 	assert_no_verb(WORDS("image", "laod"), "did you mean 'image load'?");
 	assert_no_verb(WORDS("frobnicate"), "'alcove --help' lists them");
-	assert_no_verb(WORDS("audit", "verify"), "'alcove audit' is not supported");
+	words = WORDS("audit", "verify", "file");
+	assert_string_equal(verb_find(&words, &error)->name, "audit verify");
+	words = WORDS("audit", "--json");
+	assert_string_equal(verb_find(&words, &error)->name, "audit");
+	assert_string_equal(*words, "--json");
 }
 
 int main(void)

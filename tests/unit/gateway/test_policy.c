@@ -14,13 +14,12 @@
 #define PUBLIC "93.184.215.14"
 #define NOW_MS 1000
 
-static struct gateway_rules rules;
-static struct gateway_site site;
+static struct gateway_settings settings;
 
 static int forget(void **state)
 {
 	(void)state;
-	rules.count = site.internal_count = 0;
+	memset(&settings, 0, sizeof(settings));
 	return 0;
 }
 
@@ -28,7 +27,7 @@ static void allow(const char *text)
 {
 	struct error error;
 
-	if (rule_parse(text, &rules.each[rules.count++], &error))
+	if (rule_parse(text, &settings.rules.each[settings.rules.count++], &error))
 		fail_msg("%s", error.message);
 }
 
@@ -55,7 +54,7 @@ static struct destination to(enum protocol protocol, const char *name, const cha
 
 static enum verdict decide(struct destination destination)
 {
-	return policy_decide(&rules, &site, &destination, NOW_MS);
+	return policy_decide(&settings, &destination, NOW_MS);
 }
 
 #define TCP(name, address, port) decide(to(PROTOCOL_TCP, name, address, port))
@@ -70,6 +69,8 @@ static void each_spelling_has_one_form(void **state)
 		{"10.1.2.3/32", "10.1.2.3"},
 		{"public:443", "public:443"},
 		{"db/udp", "db/udp"},
+		{"GET  HTTPS://A.test:443/%61/%2f*", "GET https://a.test/a/%2F*"},
+		{"* https://*.a.test:8443/", "* https://*.a.test:8443/"},
 	};
 	struct error error;
 	struct rule rule;
@@ -108,7 +109,15 @@ static void malformed_rules_are_refused_and_allow_nothing(void **state)
 		"010.0.0.1",
 		"::/0",
 		"PUBLIC",
-		"GET https://a.test/*",
+		"GET http://a.test/*",
+		"get https://a.test/*",
+		"GET https://a.test",
+		"GET https://a.test/a?b",
+		"GET https://a.test/a/../b",
+		"GET https://a.test/a b",
+		"GET https://u@a.test/",
+		"GET https://10.0.0.1/",
+		"GET https://public/",
 		"https://a.test",
 		":80",
 		"/udp",
@@ -117,13 +126,13 @@ static void malformed_rules_are_refused_and_allow_nothing(void **state)
 	struct error error;
 
 	(void)state;
-	rules.count = 1;
+	settings.rules.count = 1;
 	for (size_t i = 0; i < ARRAY_LENGTH(bad); i++) {
-		if (!rule_parse(bad[i], rules.each, &error))
+		if (!rule_parse(bad[i], settings.rules.each, &error))
 			fail_msg("'%s' was accepted", bad[i]);
 		assert_int_equal(TCP("a.test", PUBLIC, 80), VERDICT_NO_RULE);
 	}
-	rule_parse("a.test:http", rules.each, &error);
+	rule_parse("a.test:http", settings.rules.each, &error);
 	assert_string_equal(error.message,
 			    "rule 'a.test:http', column 8: 'http' is not a port from 1 to 65535");
 }
@@ -148,9 +157,9 @@ static void a_rule_ends_at_its_expiry(void **state)
 {
 	(void)state;
 	allow("a.test");
-	rules.each[0].expires_ms = NOW_MS + 1;
+	settings.rules.each[0].expires_ms = NOW_MS + 1;
 	assert_int_equal(LOOK_UP("a.test"), VERDICT_BY_NAME);
-	rules.each[0].expires_ms = NOW_MS;
+	settings.rules.each[0].expires_ms = NOW_MS;
 	assert_int_equal(LOOK_UP("a.test"), VERDICT_NO_RULE);
 }
 
@@ -172,7 +181,7 @@ static void closed_ranges_stay_closed_to_broad_rules_and_to_names(void **state)
 	allow("a.test");
 	allow("public");
 	allow("0.0.0.0/0");
-	site.internal[site.internal_count++] = range("::/0");
+	settings.site.internal[settings.site.internal_count++] = range("::/0");
 	for (size_t i = 0; i < ARRAY_LENGTH(closed); i++) {
 		assert_int_equal(TCP("a.test", closed[i], 80), VERDICT_CLOSED_ADDRESS);
 		assert_int_equal(TCP("", closed[i], 80), VERDICT_NO_RULE);
@@ -191,7 +200,7 @@ static void naming_a_range_opens_it_but_not_dom0(void **state)
 	dom0.is_dom0 = true;
 	allow("a.test");
 	allow("10.0.0.0/8:80");
-	site.internal[site.internal_count++] = range("192.168.1.0/24");
+	settings.site.internal[settings.site.internal_count++] = range("192.168.1.0/24");
 	assert_int_equal(TCP("", "10.1.0.1", 80), VERDICT_BY_ADDRESS);
 	assert_int_equal(TCP("a.test", "192.168.1.9", 80), VERDICT_BY_NAME);
 	assert_int_equal(TCP("", "192.168.1.9", 80), VERDICT_NO_RULE);
@@ -203,6 +212,36 @@ static void naming_a_range_opens_it_but_not_dom0(void **state)
 }
 
 #define PICK(array) (array)[(size_t)random() % ARRAY_LENGTH(array)]
+
+static bool allows_request(const char *method, const char *path)
+{
+	struct destination destination = to(PROTOCOL_TCP, "a.test", PUBLIC, 443);
+
+	return policy_allows_request(&settings, &destination, method, path, NOW_MS);
+}
+
+static void a_secret_opens_its_host_unless_a_first_rule_scopes_it(void **state)
+{
+	struct grant *grant = &settings.grants.each[settings.grants.count++];
+	struct error error;
+
+	(void)state;
+	assert_int_equal(grant_add_host(grant, "a.test", NULL, &error), 0);
+	assert_false(allows_request("GET", "/"));
+	settings.ca.certificate[0] = '-';
+	assert_true(allows_request("DELETE", "/"));
+	assert_int_equal(decide(to(PROTOCOL_TCP, "a.test", PUBLIC, 80)), VERDICT_NO_RULE);
+	assert_int_equal(decide(to(PROTOCOL_TCP, "a.test", "10.0.0.1", 443)),
+			 VERDICT_CLOSED_ADDRESS);
+
+	allow("GET https://a.test/open/*");
+	grant->host_count = 0;
+	assert_int_equal(grant_add_host(grant, "a.test", &settings.rules, &error), 0);
+	assert_true(allows_request("GET", "/open/file"));
+	assert_false(allows_request("PUT", "/open/file"));
+	settings.rules.count = 0;
+	assert_false(allows_request("GET", "/open/file"));
+}
 
 /* No rules allow nothing; a set allows just what its best rule does; nothing here is closed. */
 static void properties_hold_for_random_policies(void **state)
@@ -225,10 +264,10 @@ static void properties_hold_for_random_policies(void **state)
 		enum verdict best = VERDICT_NO_RULE;
 		const char *chosen[4];
 
-		rules.count = 0;
+		settings.rules.count = 0;
 		assert_int_equal(decide(where), VERDICT_NO_RULE);
 		for (size_t i = 0; i < ARRAY_LENGTH(chosen); i++) {
-			rules.count = 0;
+			settings.rules.count = 0;
 			allow(chosen[i] = PICK(texts));
 			best = decide(where) > best ? decide(where) : best;
 		}
@@ -253,6 +292,8 @@ int main(void)
 				       forget),
 		cmocka_unit_test_setup(naming_a_range_opens_it_but_not_dom0, forget),
 		cmocka_unit_test_setup(properties_hold_for_random_policies, forget),
+		cmocka_unit_test_setup(a_secret_opens_its_host_unless_a_first_rule_scopes_it,
+				       forget),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,104 @@
+#include "agent/audit/commands.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "agent/audit.h"
+#include "lib/array.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+/* A list of exceptions, so that a new method is recorded unless someone decides otherwise. */
+static const char *const unrecorded_methods[] = {
+	"audit.key", "audit.verify",  "denials",	 "events",     "host.info",
+	"host.log",  "identity.keys", "identity.policy", "image.list", "inspect",
+	"list",	     "metrics",	      "network",	 "resize",     "secret.list",
+	"stats",     "version",	      "volume.list",	 "wait",
+};
+
+static bool is_recorded(const char *method)
+{
+	for (size_t i = 0; method && i < ARRAY_LENGTH(unrecorded_methods); i++)
+		if (!strcmp(method, unrecorded_methods[i]))
+			return false;
+	return method && audit_is_enabled();
+}
+
+/* It names the person behind sudo. */
+static cJSON *read_login_uid(pid_t pid)
+{
+	scoped_memory char *path = memory_printf("/proc/%d/loginuid", pid);
+	struct error ignored;
+	scoped_memory char *text = file_read_text(AT_FDCWD, path, KIB, &ignored);
+	uid_t uid = text ? (uid_t)strtoul(text, NULL, 10) : (uid_t)-1;
+
+	return uid == (uid_t)-1 ? cJSON_CreateNull() : cJSON_CreateNumber(uid);
+}
+
+/* method may be NULL. */
+static cJSON *describe_call(int socket, const char *method)
+{
+	cJSON *details = cJSON_CreateObject();
+	struct ucred peer;
+
+	if (method)
+		json_set_string(details, "method", method);
+	if (!getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)})) {
+		json_set_integer(details, "uid", peer.uid);
+		json_set(details, "login_uid", read_login_uid(peer.pid));
+		json_set_integer(details, "pid", peer.pid);
+	}
+	return details;
+}
+
+static void drop_values(const cJSON *variable)
+{
+	for (; variable; variable = variable->next)
+		*strchrnul(variable->valuestring, '=') = '\0';
+}
+
+/* They have passed their checks. */
+static cJSON *redact(const cJSON *params)
+{
+	cJSON *copy = cJSON_Duplicate(params, true);
+
+	cJSON_DeleteItemFromObjectCaseSensitive(copy, "value");
+	drop_values(json_first(copy, "env"));
+	drop_values(json_first(json_get(copy, "config"), "env"));
+	return copy;
+}
+
+void commands_record(struct request *request, const struct zone *zone)
+{
+	if (!is_recorded(request->method))
+		return;
+
+	cJSON *details = describe_call(request->reader.socket, request->method);
+
+	json_set(details, "params", redact(request->params));
+	request->subject = record_subject(zone);
+	/* What the zone has done so far belongs before the command, which may be the answer to it.
+	 */
+	if (zone && zone->run.is_active)
+		audit_catch_up(zone);
+	audit_record(zone, "command", details);
+}
+
+void commands_record_failure(const struct request *request, const struct error *error)
+{
+	if (!is_recorded(request->method))
+		return;
+
+	cJSON *details = describe_call(request->reader.socket, request->method);
+
+	json_set_string(details, "error", error->message);
+	audit_record_about(&request->subject, "command-failed", details);
+}
+
+void commands_record_stranger(int socket)
+{
+	audit_record_stranger(describe_call(socket, NULL));
+}

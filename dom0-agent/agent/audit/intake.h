@@ -1,0 +1,43 @@
+/*
+ * Turns what a helper has put in its spool into records. A helper may be subverted, so the file is
+ * read and never mapped, and nothing in it is believed to be in range.
+ */
+#ifndef ALCOVE_AGENT_AUDIT_INTAKE_H
+#define ALCOVE_AGENT_AUDIT_INTAKE_H
+
+#include "agent/audit/allowance.h"
+#include "agent/audit/log.h"
+#include "lib/spool.h"
+
+/* What is not taken waits in the spool, which goes on counting. */
+enum intake_scope {
+	INTAKE_NEWS,  /* events that were not recorded before, as far as the allowance goes */
+	INTAKE_ROUND, /* also repeats, from half of the allowance; other news is only counted */
+	INTAKE_ALL, /* the same, but repeats are free: for occasions that a zone cannot bring on */
+};
+
+/* One kind of event of one zone. Starts zeroed. */
+struct intake {
+	struct allowance allowance;
+	uint64_t *fingerprints; /* of the event last recorded from each place */
+};
+
+struct intake_order {
+	struct audit_log *log;
+	const struct subject *subject;
+	uint64_t per_hour;
+	uint64_t now_ms;
+	enum intake_scope scope;
+};
+
+/* Returns whether something is left waiting. */
+bool intake_take(struct intake *intake, int spool_fd, enum spool_kind kind,
+		 const struct intake_order *order);
+
+/* For a new spool. The allowance stays as it is. */
+void intake_forget_places(struct intake *intake);
+
+/* Records that so many records of that type were not written. */
+void intake_tell_omitted(const struct intake_order *order, const char *type, uint64_t count);
+
+#endif

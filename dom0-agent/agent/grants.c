@@ -1,0 +1,392 @@
+#include "agent/grants.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "agent/egress.h"
+#include "agent/ledgers.h"
+#include "agent/secrets.h"
+#include "agent/store.h"
+#include "agent/zone_ca.h"
+#include "lib/hex.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/timestamp.h"
+#include "lib/units.h"
+
+/* The zone's CA and placeholders. Only a zone whose TLS is opened has this file. */
+#define FILE_NAME "grants.json"
+#define FILE_VERSION 1
+#define PLACEHOLDER_PREFIX "alcove-placeholder-"
+#define PLACEHOLDER_RANDOM_BYTES 16
+#define MAX_LIFETIME_DAYS 36500
+#define MS_PER_DAY 86400000ULL
+
+static int check_variable_name(const char *name, struct error *error)
+{
+	const char *end = name;
+
+	while (*end > ' ' && *end <= '~' && *end != '=')
+		end++;
+	if (end == name || *end)
+		return error_set(error, EINVAL, "'%.64s' is not the name of a variable", name);
+	return 0;
+}
+
+static int check_lifetime(const char *text, struct error *error)
+{
+	uint64_t milliseconds;
+
+	if (units_parse_duration(text, &milliseconds, error))
+		return -1;
+	if (!milliseconds || milliseconds > MAX_LIFETIME_DAYS * MS_PER_DAY)
+		return error_set(error, EINVAL,
+				 "must be from 1ms to %dd; leave it out for no limit",
+				 MAX_LIFETIME_DAYS);
+	return 0;
+}
+
+const struct field grants_policy_fields[] = {
+	{"name", FIELD_STRING, .is_required = true, .check = secrets_check_name},
+	{"env", FIELD_STRING, .check = check_variable_name},
+	{"expires_after", FIELD_STRING, .check = check_lifetime},
+	{"requests", FIELD_INTEGER, .min = 1, .max = UNITS_MAX},
+	{0},
+};
+
+static char *copy_name(const char *assignment)
+{
+	return memory_printf("%.*s", (int)strcspn(assignment, "="), assignment);
+}
+
+int grants_check_option(const char *text, struct error *error)
+{
+	scoped_memory char *name = copy_name(text);
+	const char *sign = strchr(text, '=');
+
+	if (secrets_check_name(name, error))
+		return -1;
+	return sign ? check_variable_name(sign + 1, error) : 0;
+}
+
+static bool has_string(const cJSON *item, const char *text)
+{
+	while (item && strcmp(item->valuestring, text) != 0)
+		item = item->next;
+	return item;
+}
+
+static void add_variable(cJSON *wish, const char *variable)
+{
+	if (variable && !has_string(json_first(wish, "env"), variable))
+		json_append_string(json_ensure_array(wish, "env"), variable);
+}
+
+/* By each secret's name: its variables as "env", and the policy's entry for it as "terms". */
+static cJSON *list_wishes(const cJSON *config)
+{
+	cJSON *wishes = cJSON_CreateObject();
+
+	for (const cJSON *terms = json_first(json_get(config, "policy"), "secrets"); terms;
+	     terms = terms->next) {
+		cJSON *wish = json_ensure_object(wishes, json_string(terms, "name", ""));
+
+		json_set(wish, "terms", cJSON_Duplicate(terms, true));
+		add_variable(wish, json_string(terms, "env", NULL));
+	}
+	for (const cJSON *option = json_first(config, "secrets"); option; option = option->next) {
+		scoped_memory char *name = copy_name(option->valuestring);
+		const char *sign = strchr(option->valuestring, '=');
+
+		add_variable(json_ensure_object(wishes, name), sign ? sign + 1 : name);
+	}
+	for (cJSON *wish = wishes->child; wish; wish = wish->next)
+		if (!json_get(wish, "env"))
+			add_variable(wish, wish->string);
+	return wishes;
+}
+
+static int check_terms_once(const cJSON *terms, struct error *error)
+{
+	for (; terms; terms = terms->next)
+		for (const cJSON *other = terms->next; other; other = other->next)
+			if (cJSON_Compare(json_get(terms, "name"), json_get(other, "name"), true))
+				return error_set(error, EINVAL,
+						 "policy: secrets: '%s' is given twice",
+						 json_string(terms, "name", ""));
+	return 0;
+}
+
+static int check_variables_once(const cJSON *config, const cJSON *wish, struct error *error)
+{
+	scoped_json cJSON *taken = cJSON_CreateArray();
+
+	for (const cJSON *each = json_first(config, "env"); each; each = each->next) {
+		scoped_memory char *name = copy_name(each->valuestring);
+
+		json_append_string(taken, name);
+	}
+	for (; wish; wish = wish->next)
+		for (const cJSON *each = json_first(wish, "env"); each; each = each->next) {
+			if (has_string(taken->child, each->valuestring))
+				return error_set(
+					error, EINVAL,
+					"the variable %s is set twice; drop one, or write --secret %s=OTHER_NAME",
+					each->valuestring, wish->string);
+			json_append_string(taken, each->valuestring);
+		}
+	return 0;
+}
+
+int grants_check_config(const cJSON *config, struct error *error)
+{
+	scoped_json cJSON *wishes = list_wishes(config);
+
+	if (!wishes->child)
+		return 0;
+	if (cJSON_GetArraySize(wishes) > GATEWAY_MAX_GRANTS)
+		return error_set(error, EINVAL, "a zone can have %d secrets at most",
+				 GATEWAY_MAX_GRANTS);
+	if (!egress_has_gateway(config))
+		return error_set(error, EINVAL,
+				 "a zone with no network cannot use secrets; drop --network none");
+	if (check_terms_once(json_first(json_get(config, "policy"), "secrets"), error))
+		return -1;
+	return check_variables_once(config, wishes->child, error);
+}
+
+cJSON *grants_list_names(const cJSON *config)
+{
+	scoped_json cJSON *wishes = list_wishes(config);
+	cJSON *names = cJSON_CreateArray();
+
+	for (const cJSON *wish = wishes->child; wish; wish = wish->next)
+		json_append_string(names, wish->string);
+	return names;
+}
+
+bool grants_include(const cJSON *config, const char *secret)
+{
+	scoped_json cJSON *wishes = list_wishes(config);
+
+	return json_get(wishes, secret);
+}
+
+/* As secrets_decrypt(), with EACCES for a secret that is bound to another image. */
+static cJSON *earn(const struct zone *zone, const char *name, char value[GRANT_VALUE_BYTES],
+		   struct error *error)
+{
+	cJSON *about = secrets_decrypt(name, value, error);
+	const char *own = json_string(zone->image, "digest", "");
+	const char *wanted = json_string(about, "image_digest", own);
+
+	if (!strcmp(wanted, own))
+		return about;
+	error_set(error, EACCES, "the secret %s is only for the image %s, and %s is %s", name,
+		  wanted, json_string(zone->config, "image", ""), own);
+	explicit_bzero(value, GRANT_VALUE_BYTES);
+	cJSON_Delete(about);
+	return NULL;
+}
+
+static int check_earned(const struct zone *zone, const char *name, struct error *error)
+{
+	char value[GRANT_VALUE_BYTES];
+	scoped_json cJSON *about = earn(zone, name, value, error);
+
+	explicit_bzero(value, sizeof(value));
+	return about ? 0 : -1;
+}
+
+int grants_check_earned(const struct zone *zone, struct error *error)
+{
+	scoped_json cJSON *wishes = list_wishes(zone->config);
+
+	for (const cJSON *wish = wishes->child; wish; wish = wish->next)
+		if (check_earned(zone, wish->string, error))
+			return -1;
+	return 0;
+}
+
+static int add_placeholders(cJSON *placeholders, const cJSON *wish, struct error *error)
+{
+	char text[GRANT_PLACEHOLDER_BYTES] = PLACEHOLDER_PREFIX;
+	unsigned char random[PLACEHOLDER_RANDOM_BYTES];
+
+	for (; wish; wish = wish->next) {
+		if (getrandom(random, sizeof(random), 0) != sizeof(random))
+			return error_from_errno(error, "cannot make a placeholder");
+		hex_encode(random, sizeof(random), text + strlen(PLACEHOLDER_PREFIX));
+		json_set_string(placeholders, wish->string, text);
+	}
+	return 0;
+}
+
+static cJSON *read_file(const struct zone *zone, struct error *error)
+{
+	return store_read(zone, FILE_NAME, FILE_VERSION, error);
+}
+
+static cJSON *make_file(const struct zone *zone, struct error *error)
+{
+	scoped_json cJSON *wishes = list_wishes(zone->config);
+	cJSON *stored = cJSON_CreateObject();
+	struct gateway_ca ca;
+
+	if (!zone_ca_make(zone->id, &ca, error) &&
+	    !add_placeholders(json_ensure_object(stored, "placeholders"), wishes->child, error)) {
+		json_set_string(stored, "certificate", ca.certificate);
+		json_set_string(stored, "key", ca.key);
+		if (!store_write(zone, FILE_NAME, stored, FILE_VERSION, error))
+			return stored;
+	}
+	cJSON_Delete(stored);
+	return NULL;
+}
+
+int grants_add_to_spec(const struct zone *zone, struct spec *spec, struct error *error)
+{
+	scoped_json cJSON *wishes = list_wishes(zone->config);
+	scoped_json cJSON *stored = read_file(zone, error);
+
+	if (!stored && error->code == ENOENT) {
+		if (!wishes->child && !egress_has_request_rule(zone->config))
+			return 0;
+		stored = make_file(zone, error);
+	}
+	if (!stored)
+		return -1;
+	spec_add(spec, ALCOVE_SPEC_TRUST, json_string(stored, "certificate", ""));
+	/* The CA's variables override the image's, and give way to the user's. */
+	for (const cJSON *each = json_first(zone->config, "env"); each; each = each->next)
+		if (spec_is_trust_variable(each->valuestring))
+			spec_add(spec, ALCOVE_SPEC_ENV, each->valuestring);
+	for (const cJSON *wish = wishes->child; wish; wish = wish->next)
+		for (const cJSON *each = json_first(wish, "env"); each; each = each->next)
+			spec_add_format(
+				spec, ALCOVE_SPEC_ENV, "%s=%s", each->valuestring,
+				json_string(json_get(stored, "placeholders"), wish->string, ""));
+	return 0;
+}
+
+int grants_ensure_ca(const struct zone *zone, struct error *error)
+{
+	scoped_json cJSON *stored = read_file(zone, error);
+
+	if (stored || error->code != ENOENT)
+		return stored ? 0 : -1;
+	if (status_is_live(&zone->status))
+		return error_set(
+			error, EBUSY,
+			"zone %s started without a CA, so its requests cannot be read; stop it first, or allow the whole host",
+			zone->name);
+	stored = make_file(zone, error);
+	return stored ? 0 : -1;
+}
+
+/* 0 for never. */
+static int64_t expiry_ms(const struct zone *zone, const cJSON *wish)
+{
+	const char *text = json_string(json_get(wish, "terms"), "expires_after", NULL);
+	uint64_t lifetime_ms;
+	struct error ignored;
+
+	if (!text || units_parse_duration(text, &lifetime_ms, &ignored))
+		return 0;
+	return zone->created_ms + (int64_t)lifetime_ms;
+}
+
+static int64_t budget(const cJSON *wish)
+{
+	return json_integer(json_get(wish, "terms"), "requests", 0);
+}
+
+static int fill_grant(const struct zone *zone, const cJSON *wish, const char *placeholder,
+		      struct grant *grant, struct error *error)
+{
+	scoped_json cJSON *about = earn(zone, wish->string, grant->value, error);
+	scoped_memory struct gateway_rules *first_rules = memory_zeroed(sizeof(*first_rules));
+
+	if (!about || egress_load_first(zone->config, first_rules, error))
+		return -1;
+	if (!*placeholder)
+		return error_set(error, EIO, FILE_NAME " has no placeholder for %s", wish->string);
+	(void)snprintf(grant->name, sizeof(grant->name), "%s", wish->string);
+	(void)snprintf(grant->placeholder, sizeof(grant->placeholder), "%s", placeholder);
+	(void)snprintf(grant->header, sizeof(grant->header), "%s",
+		       json_string(about, "header", ""));
+	grant->expires_ms = expiry_ms(zone, wish);
+	grant->requests = (uint64_t)budget(wish);
+	for (const cJSON *each = json_first(about, "hosts"); each; each = each->next)
+		if (grant_add_host(grant, each->valuestring, first_rules, error))
+			return -1;
+	return 0;
+}
+
+int grants_load(const struct zone *zone, struct gateway_grants *grants, struct gateway_ca *ca,
+		struct error *error)
+{
+	scoped_json cJSON *stored = read_file(zone, error);
+	scoped_json cJSON *wishes = list_wishes(zone->config);
+
+	if (!stored)
+		return error->code == ENOENT ? 0 : -1;
+	if (ca) {
+		(void)snprintf(ca->certificate, sizeof(ca->certificate), "%s",
+			       json_string(stored, "certificate", ""));
+		(void)snprintf(ca->key, sizeof(ca->key), "%s", json_string(stored, "key", ""));
+	}
+	for (const cJSON *wish = wishes->child; wish; wish = wish->next) {
+		const char *placeholder =
+			json_string(json_get(stored, "placeholders"), wish->string, "");
+		struct grant *grant = &grants->each[grants->count];
+		struct error failure;
+
+		if (!fill_grant(zone, wish, placeholder, grant, &failure)) {
+			grants->count++;
+			continue;
+		}
+		explicit_bzero(grant, sizeof(*grant));
+		if (failure.code != ESRCH)
+			warnx("zone %s goes without a secret: %s", zone->name, failure.message);
+	}
+	return 0;
+}
+
+static const char *state_of(const struct zone *zone, const cJSON *wish, int64_t uses)
+{
+	struct error ignored;
+
+	if (check_earned(zone, wish->string, &ignored))
+		return "revoked";
+	if (expiry_ms(zone, wish) && expiry_ms(zone, wish) <= timestamp_now())
+		return "expired";
+	return budget(wish) && uses >= budget(wish) ? "spent" : "active";
+}
+
+cJSON *grants_describe(const struct zone *zone)
+{
+	scoped_json cJSON *wishes = list_wishes(zone->config);
+	scoped_memory struct ledger *ledger = ledgers_read(zone);
+	cJSON *list = cJSON_CreateArray();
+
+	for (const cJSON *wish = wishes->child; wish; wish = wish->next) {
+		int64_t uses = (int64_t)ledgers_count_uses(ledger, wish->string);
+		int64_t expires_ms = expiry_ms(zone, wish);
+		cJSON *item = cJSON_CreateObject();
+
+		json_set_string(item, "name", wish->string);
+		json_set(item, "env", cJSON_Duplicate(json_get(wish, "env"), true));
+		json_set_string(item, "state", state_of(zone, wish, uses));
+		json_set_string(item, "expires",
+				expires_ms ? timestamp_format(expires_ms).text : NULL);
+		json_set(item, "requests",
+			 budget(wish) ? cJSON_CreateNumber((double)budget(wish))
+				      : cJSON_CreateNull());
+		json_set_integer(item, "uses", uses);
+		cJSON_AddItemToArray(list, item);
+	}
+	return list;
+}

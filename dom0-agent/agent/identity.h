@@ -1,0 +1,35 @@
+/*
+ * Issues each running zone its identity, over the link from its VMM (lib/vmm.h). Which zone asks is
+ * known from the link alone. The keys' lock is taken under a zone's, and none under it.
+ */
+#ifndef ALCOVE_AGENT_IDENTITY_H
+#define ALCOVE_AGENT_IDENTITY_H
+
+#include "agent/identity/keys.h"
+#include "agent/zone.h"
+#include "image/digest.h"
+
+#define scoped_keyring __attribute__((cleanup(identity_unlock_keys)))
+
+int identity_start(struct error *error);
+
+bool identity_is_enabled(void);
+
+/* Returns text to be freed, or NULL if identities are off. Needs no lock. */
+char *identity_spiffe_id(const struct zone *zone);
+
+/* Returns the keys, up to date and locked, for a scoped_keyring variable; or NULL if they are off.
+ */
+struct keyring *identity_lock_keys(struct error *error);
+void identity_unlock_keys(struct keyring **ring);
+
+/*
+ * Takes over the link of a run that has just been launched, and sends its first identity. If it
+ * cannot, the boot fails with the reason. This and the next need the zone's lock.
+ */
+void identity_begin(struct zone *zone, int link, const struct digest *kernel);
+
+/* Makes a running zone renew its identity, over a new link. A failure is logged. */
+void identity_refresh(struct zone *zone);
+
+#endif

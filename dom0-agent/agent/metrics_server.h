@@ -1,0 +1,13 @@
+/* Serves GET /metrics over HTTP, one request a connection. */
+#ifndef ALCOVE_AGENT_METRICS_SERVER_H
+#define ALCOVE_AGENT_METRICS_SERVER_H
+
+#include "lib/prefix.h"
+
+/* Needs the reaper, and has no thread while nobody asks. */
+int metrics_server_start(const union endpoint *address, struct error *error);
+
+/* Answers one client, and leaves its socket open. */
+void metrics_server_answer(int client);
+
+#endif

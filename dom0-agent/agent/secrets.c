@@ -1,0 +1,181 @@
+#include "agent/secrets.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "agent/cipher.h"
+#include "agent/config.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+#define SECRET_VERSION 1
+#define SUFFIX ".json"
+
+/* Held over a change. No other lock is taken under it. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int folder_fd = -1;
+static const char *key_file;
+
+int secrets_start(const char *folder, const char *key_path, struct error *error)
+{
+	key_file = key_path;
+	folder_fd = file_open_folder(folder, error);
+	return folder_fd < 0 ? -1 : 0;
+}
+
+int secrets_check_name(const char *name, struct error *error)
+{
+	if (strlen(name) >= GRANT_NAME_BYTES)
+		return error_set(error, EINVAL, "a secret's name can have %d characters at most",
+				 GRANT_NAME_BYTES - 1);
+	return config_check_name(name, error);
+}
+
+static int refuse_missing(const char *name, struct error *error)
+{
+	return error_set(error, ESRCH, "no such secret: '%s'; 'alcove secret ls' lists them", name);
+}
+
+static int is_secret_file(const struct dirent *entry)
+{
+	const char *suffix = strrchr(entry->d_name, '.');
+
+	return suffix && !strcmp(suffix, SUFFIX);
+}
+
+static bool has_any(void)
+{
+	scoped_json cJSON *list = secrets_list();
+
+	return list->child;
+}
+
+/* A second key would hide that the first is lost, or only not mounted yet. */
+static int load_or_make_key(struct cipher_key *key, struct error *error)
+{
+	if (!cipher_load_key(key_file, key, error))
+		return 0;
+	if (error->code != ENOENT)
+		return -1;
+	if (has_any())
+		return error_set(
+			error, EIO,
+			"%s is gone; put it back, or remove every secret to begin with a new key",
+			key_file);
+	return cipher_make_key(key_file, key, error);
+}
+
+static int write_secret(const cJSON *about, const char *value, struct error *error)
+{
+	scoped_cipher_key struct cipher_key key = {0};
+
+	if (load_or_make_key(&key, error))
+		return error_wrap(error, "the key for secrets");
+
+	scoped_memory char *name = memory_printf("%s" SUFFIX, json_string(about, "name", ""));
+	scoped_memory char *context = cJSON_PrintUnformatted(about);
+	scoped_memory char *encrypted = cipher_encrypt(&key, context, value);
+	scoped_json cJSON *stored = cJSON_CreateObject();
+
+	if (!encrypted)
+		return error_set(error, EIO, "cannot encrypt the secret");
+	json_set(stored, "about", cJSON_Duplicate(about, true));
+	json_set_string(stored, "value", encrypted);
+	return json_write_versioned(folder_fd, name, stored, SECRET_VERSION, true, error);
+}
+
+int secrets_store(const cJSON *about, const char *value, struct error *error)
+{
+	pthread_mutex_lock(&lock);
+
+	int result = write_secret(about, value, error);
+
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+static cJSON *read_secret(const char *name, struct error *error)
+{
+	scoped_memory char *file = memory_printf("%s" SUFFIX, name);
+	cJSON *stored = json_read_versioned(folder_fd, file, SECRET_VERSION, error);
+
+	if (!stored && error->code == ENOENT)
+		refuse_missing(name, error);
+	if (!stored || !strcmp(json_string(json_get(stored, "about"), "name", ""), name))
+		return stored;
+	cJSON_Delete(stored);
+	error_set(error, EIO, "%s holds another secret; set '%s' again", file, name);
+	return NULL;
+}
+
+cJSON *secrets_describe(const char *name, struct error *error)
+{
+	scoped_json cJSON *stored = read_secret(name, error);
+
+	return cJSON_Duplicate(json_get(stored, "about"), true);
+}
+
+cJSON *secrets_decrypt(const char *name, char value[GRANT_VALUE_BYTES], struct error *error)
+{
+	scoped_json cJSON *stored = read_secret(name, error);
+	scoped_cipher_key struct cipher_key key = {0};
+
+	if (!stored)
+		return NULL;
+	if (cipher_load_key(key_file, &key, error)) {
+		error_wrap(error, "the key for secrets");
+		return NULL;
+	}
+
+	scoped_memory char *context = cJSON_PrintUnformatted(json_get(stored, "about"));
+
+	if (cipher_decrypt(&key, context, json_string(stored, "value", ""), value,
+			   GRANT_VALUE_BYTES))
+		return cJSON_DetachItemFromObjectCaseSensitive(stored, "about");
+	error_set(error, EIO,
+		  "cannot decrypt the secret %s: its file or %s was changed; set it again", name,
+		  key_file);
+	return NULL;
+}
+
+int secrets_remove(const char *name, struct error *error)
+{
+	scoped_memory char *file = memory_printf("%s" SUFFIX, name);
+
+	if (!unlinkat(folder_fd, file, 0) && !fsync(folder_fd))
+		return 0;
+	if (errno == ENOENT)
+		return refuse_missing(name, error);
+	return error_from_errno(error, "cannot remove the secret %s", name);
+}
+
+static void add_to_list(cJSON *list, const char *name)
+{
+	struct error error;
+	cJSON *about = secrets_describe(name, &error);
+
+	if (!about && error.code != ESRCH) {
+		about = cJSON_CreateObject();
+		json_set_string(about, "name", name);
+		json_set_string(about, "error", error.message);
+	}
+	cJSON_AddItemToArray(list, about);
+}
+
+cJSON *secrets_list(void)
+{
+	scoped_memory struct dirent **entries = NULL;
+	int count = scandirat(folder_fd, ".", &entries, is_secret_file, alphasort);
+	cJSON *list = cJSON_CreateArray();
+
+	for (int i = 0; i < count; i++) {
+		*strrchr(entries[i]->d_name, '.') = '\0';
+		add_to_list(list, entries[i]->d_name);
+		free(entries[i]);
+	}
+	return list;
+}

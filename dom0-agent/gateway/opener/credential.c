@@ -1,0 +1,88 @@
+#include "gateway/opener/credential.h"
+
+#include <string.h>
+
+#include "lib/array.h"
+#include "lib/base64.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+
+#define BASIC "Basic "
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
+
+/* "DeepL-Auth-Key" and "x-oauth-basic" fit, and no key worth the name does. */
+#define MAX_WORD_LENGTH 15
+
+/* NULL unless the scheme is Basic (RFC 7617). */
+static char *decode_basic(const char *text)
+{
+	return strncasecmp(text, BASIC, strlen(BASIC)) ? NULL
+						       : base64_decode_text(text + strlen(BASIC));
+}
+
+static const char *skip_word(const char *text, char end)
+{
+	size_t length = strspn(text, LETTERS);
+
+	return length && length <= MAX_WORD_LENGTH && text[length] == end ? text + length + 1
+									  : text;
+}
+
+static bool stands_alone(const char *text, const char *start, const char *end)
+{
+	text = skip_word(skip_word(text, ' '), '=');
+	return *text == '"' ? start == text + 1 && !strcmp(end, "\"") : start == text && !*end;
+}
+
+static bool is_user_or_password(const char *pair, const char *start, const char *end)
+{
+	if (start == pair)
+		return !*end || (*end == ':' && strlen(end + 1) <= MAX_WORD_LENGTH);
+	return !*end && strchr(pair, ':') == start - 1;
+}
+
+enum credential_match credential_match(const char *text, const char *placeholder)
+{
+	scoped_memory char *pair = strstr(text, placeholder) ? NULL : decode_basic(text);
+	const char *start = strstr(pair ?: text, placeholder);
+
+	if (!start)
+		return CREDENTIAL_OTHER;
+	return (pair ? is_user_or_password : stands_alone)(pair ?: text, start,
+							   start + strlen(placeholder))
+		       ? CREDENTIAL_PLAIN
+		       : CREDENTIAL_MIXED;
+}
+
+static char *replace(const char *text, const struct grant *grant)
+{
+	const char *start = strstr(text, grant->placeholder);
+
+	return memory_printf("%.*s%s%s", (int)(start - text), text, grant->value,
+			     start + strlen(grant->placeholder));
+}
+
+char *credential_fill(const char *text, const struct grant *grant, struct scrubber *scrubber)
+{
+	if (strstr(text, grant->placeholder))
+		return replace(text, grant);
+
+	scoped_memory char *pair = decode_basic(text);
+	scoped_memory char *filled = replace(pair, grant);
+	scoped_memory char *encoded = base64_encode_text(filled);
+
+	scrubber_add_text(scrubber, encoded, text + strlen(BASIC));
+	return memory_printf(BASIC "%s", encoded);
+}
+
+bool credential_is_usual_header(const char *name)
+{
+	static const char *const usual[] = {"authorization", "x-api-key",     "api-key",
+					    "apikey",	     "x-auth-token",  "x-goog-api-key",
+					    "job-token",     "private-token", "x-access-token"};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(usual); i++)
+		if (!strcasecmp(name, usual[i]))
+			return true;
+	return false;
+}

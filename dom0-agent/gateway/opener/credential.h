@@ -1,0 +1,26 @@
+/* The value of a header that carries a key, and the place of a placeholder in it. */
+#ifndef ALCOVE_GATEWAY_OPENER_CREDENTIAL_H
+#define ALCOVE_GATEWAY_OPENER_CREDENTIAL_H
+
+#include "gateway/opener/scrubber.h"
+#include "lib/gateway.h"
+
+enum credential_match {
+	CREDENTIAL_OTHER,
+	CREDENTIAL_MIXED, /* the placeholder, beside what could be another key */
+	CREDENTIAL_PLAIN, /* [SCHEME ][NAME=]PLACEHOLDER, or Basic with it as the user or password
+			   */
+};
+
+enum credential_match credential_match(const char *text, const char *placeholder);
+
+/*
+ * Returns the text, which must match, with the secret in it; to be freed. If that took an encoding,
+ * the scrubber learns to undo it.
+ */
+char *credential_fill(const char *text, const struct grant *grant, struct scrubber *scrubber);
+
+/* Whether well-known services take a key from a header of this name. */
+bool credential_is_usual_header(const char *name);
+
+#endif

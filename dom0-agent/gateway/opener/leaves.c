@@ -1,0 +1,114 @@
+#include "gateway/opener/leaves.h"
+
+#include <openssl/x509v3.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/array.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+
+#define DAY_SECONDS (24 * 60 * 60)
+#define LIFE_DAYS 30
+#define SERIAL_BITS 127
+
+static X509 *issuer;
+static EVP_PKEY *issuer_key, *leaf_key;
+
+static struct leaf {
+	char name[HOST_NAME_BYTES];
+	time_t made;
+	X509 *certificate;
+} leaves[32];
+
+int leaves_setup(const struct gateway_ca *ca, struct error *error)
+{
+	BIO *certificate = BIO_new_mem_buf(ca->certificate, -1);
+	BIO *key = BIO_new_mem_buf(ca->key, -1);
+
+	issuer = PEM_read_bio_X509(certificate, NULL, NULL, NULL);
+	issuer_key = PEM_read_bio_PrivateKey(key, NULL, NULL, NULL);
+	leaf_key = EVP_EC_gen("P-256");
+	BIO_free(certificate);
+	BIO_free(key);
+	if (!issuer || !issuer_key || !leaf_key)
+		return error_set(error, EINVAL, "cannot read the zone's CA");
+	return 0;
+}
+
+static bool add_extensions(X509 *certificate, const char *name)
+{
+	scoped_memory char *names = memory_printf("DNS:%s", name);
+	const struct {
+		int id;
+		const char *value;
+	} extensions[] = {
+		{NID_basic_constraints, "critical,CA:FALSE"},
+		{NID_key_usage, "critical,digitalSignature"},
+		{NID_ext_key_usage, "serverAuth"},
+		{NID_subject_alt_name, names},
+		{NID_subject_key_identifier, "hash"},
+		{NID_authority_key_identifier, "keyid:always"},
+	};
+	X509V3_CTX context = {0};
+	bool is_sound = true;
+
+	X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
+	for (size_t i = 0; is_sound && i < ARRAY_LENGTH(extensions); i++) {
+		X509_EXTENSION *extension =
+			X509V3_EXT_nconf_nid(NULL, &context, extensions[i].id, extensions[i].value);
+
+		is_sound = extension && X509_add_ext(certificate, extension, -1);
+		X509_EXTENSION_free(extension);
+	}
+	return is_sound;
+}
+
+/* It begins a day early, for a zone whose clock is behind. */
+static X509 *sign(const char *name)
+{
+	const char *common_name = strlen(name) <= ub_common_name ? name : "Alcove gateway";
+	X509 *certificate = X509_new();
+	BIGNUM *serial = BN_new();
+	bool is_sound = certificate && serial && X509_set_version(certificate, X509_VERSION_3) &&
+			BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
+			BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) &&
+			X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate),
+						   NID_commonName, MBSTRING_ASC,
+						   (const unsigned char *)common_name, -1, -1, 0) &&
+			X509_set_issuer_name(certificate, X509_get_subject_name(issuer)) &&
+			X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, NULL) &&
+			X509_time_adj_ex(X509_getm_notAfter(certificate), LIFE_DAYS, 0, NULL) &&
+			X509_set_pubkey(certificate, leaf_key) &&
+			add_extensions(certificate, name) &&
+			X509_sign(certificate, issuer_key, EVP_sha256());
+
+	BN_free(serial);
+	if (is_sound)
+		return certificate;
+	X509_free(certificate);
+	return NULL;
+}
+
+bool leaves_present(SSL *ssl, const char *name)
+{
+	struct leaf *leaf = leaves;
+	time_t now = time(NULL);
+
+	for (struct leaf *each = leaves; each < leaves + ARRAY_LENGTH(leaves); each++) {
+		if (!strcmp(each->name, name)) {
+			leaf = each;
+			break;
+		}
+		if (each->made < leaf->made)
+			leaf = each;
+	}
+	if (strcmp(leaf->name, name) != 0 || !leaf->certificate ||
+	    labs(now - leaf->made) >= DAY_SECONDS) {
+		X509_free(leaf->certificate);
+		*leaf = (struct leaf){.made = now, .certificate = sign(name)};
+		(void)snprintf(leaf->name, sizeof(leaf->name), "%s", name);
+	}
+	return leaf->certificate &&
+	       SSL_use_cert_and_key(ssl, leaf->certificate, leaf_key, NULL, true) == 1;
+}

@@ -1,0 +1,16 @@
+/* Carries init's questions over the identity link (lib/vmm.h), and the answers back, unread. */
+#ifndef ALCOVE_VMM_ISSUER_H
+#define ALCOVE_VMM_ISSUER_H
+
+#include "vmm/session/session.h"
+
+/* Before the zone runs: waits for its first identity, which init then gets before its workload. */
+int issuer_open(struct session *session, int link, struct error *error);
+
+/* Takes *link in place of the old one, unless it fails. */
+int issuer_connect(struct session *session, int *link, struct error *error);
+
+/* Returns false if init may not ask now. */
+bool issuer_ask(struct session *session, const struct alcove_question *question);
+
+#endif

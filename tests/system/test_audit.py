@@ -1,0 +1,97 @@
+"""The audit log, and the metrics."""
+import json
+import re
+import subprocess
+
+import pytest
+
+import zones
+from agent_checks import ask, assert_refused
+from alcove_lab import debian
+
+METRICS = "http://127.0.0.1:9464/metrics"
+
+
+def records(lab, name):
+    return [json.loads(line) for line in lab.sh(f"alcove audit --json --zone {name}").splitlines()]
+
+
+def test_a_zones_whole_life_is_on_record_after_it_is_gone(lab, internet):
+    with zones.started(lab, "watched", "--allow", "a.test", "-e", "A=private") as zone:
+        zone.sh("wget -qO- http://a.test/; wget -qO- http://b.test/ || true")
+        lab.sh("alcove allow watched b.test --for 10m; ! alcove revoke watched c.test")
+    log = records(lab, "watched")
+
+    def has(**wanted):
+        return any(wanted.items() <= record.items() for record in log)
+
+    lifecycle = ["defined", "started", "stopped", "undefined"]
+    assert [record["type"] for record in log if record["type"] in lifecycle] == lifecycle
+    assert [record["method"] for record in log if record["type"] == "command"] == [
+        "run", "exec", "allow", "revoke", "remove"]
+    assert has(method="allow", uid=0,
+               params={"zone": "watched", "rule": "b.test", "duration_ms": 600_000})
+    assert has(type="command-failed", method="revoke")
+    assert has(type="allowed", protocol="tcp", host="a.test", port=80)
+    assert has(type="denied", protocol="dns", host="b.test", reason="no-rule")
+    assert has(type="identity", kind="jwt-svid") and has(type="identity", kind="x509-svid")
+    assert has(type="process", reported_by="zone", program="/bin/busybox (sh)", uid=0)
+    assert "private" not in json.dumps(log)
+
+
+def test_repeats_are_counted(lab, internet):
+    with zones.started(lab, "flooding") as zone:
+        zone.sh("for i in $(seq 100); do nc 198.51.100.2 7 2>/dev/null || true; done")
+        denied = zone.audit("denied")
+        assert sum(record["count"] for record in denied) == 100 and len(denied) <= 2
+
+
+def test_a_zones_text_stays_text(lab):
+    name = "/\x1b[2J\n\xe9"
+    with zones.started(lab, "garbled") as zone:
+        lab.check("alcove", "exec", zone.name, "sh", "-c", 'cp /bin/busybox "$0"; "$0"; :', name)
+        programs = [record["program"] for record in zone.audit("process")]
+        assert any(program.startswith(r"/\x1b[2J\x0a\xc3\xa9") for program in programs)
+        assert re.fullmatch(rb"[ -~\n]+", lab.check("alcove", "audit", "--zone", "garbled").stdout)
+
+
+def test_what_happens_without_an_agent_is_recorded_by_the_next(lab, internet):
+    script = "nc 198.51.100.2 7; read go; nc 198.51.100.2 9; echo done"
+    with zones.named(lab, "unattended") as zone, lab.popen(
+            "alcove", "run", "-i", "--name", zone.name, "busybox", "sh", "-c", script) as client:
+        assert b"refused" in client.stderr.readline()
+        lab.sh("alcove-lab-agent kill")
+        try:
+            assert client.communicate(b"\n", timeout=120)[0] == b"done\n"
+        finally:
+            lab.sh("alcove-lab-agent start")
+        assert {record["port"] for record in zone.audit("denied")} == {7, 9}
+    assert ask(lab, "audit", "verify", "--json")["problems"] == []
+
+
+@pytest.mark.parametrize("edit, finding", [
+    ("2s/time\":\"2/time\":\"1/", "an edit: record 2"), ("2d", "a gap: record 2"),
+    ("1d", "a gap at the start"), ("$d", "a cut tail"), ("$s/last\":/last\":1/", "bad signature")])
+def test_verify_finds_damage_to_a_copy(lab, edit, finding):
+    lab.sh("alcove run --rm busybox true; alcove audit --json > /tmp/copy")
+    assert "Intact" in lab.sh("alcove audit key > /tmp/key; "
+                              "alcove audit verify --key /tmp/key /tmp/copy")
+    lab.check("sed", "-i", edit, "/tmp/copy")
+    assert_refused(lab.run("alcove", "audit", "verify", "/tmp/copy"), 1, finding)
+
+
+def test_a_caller_who_is_turned_away_is_recorded(lab):
+    lab.sh("! setpriv --reuid 4321 --regid 4321 --clear-groups alcove ps")
+    assert re.search(r"access-denied +uid=4321", lab.sh("alcove audit | tail"))
+
+
+def test_promtool_accepts_the_metrics_and_they_count(lab, internet):
+    with zones.started(lab, "measured", "--allow", "a.test") as zone:
+        zone.sh("wget -qO- http://a.test/; nc 198.51.100.3 7 || true")
+        text = lab.check("curl", "-fsS", METRICS).stdout
+    subprocess.run([debian.uninstalled("prometheus") / "usr/bin/promtool", "check", "metrics"],
+                   input=text, check=True)
+    own = dict(re.findall(r'alcove_(\w+)\{.*name="measured"\} (.*)', text.decode()))
+    assert (own["gateway_connections_total"], own["gateway_denials_total"]) == ("1", "1")
+    assert float(own["zone_exits_total"]) > 0 and float(own["zone_resident_bytes"]) > 0
+    assert "127.0.0.1:9464" in lab.sh("ss -ltn") and "404" in lab.sh(f"curl -si {METRICS}/other")

@@ -1,0 +1,31 @@
+"""Runs docs/walkthrough.md: each command after "$ ", against the output shown below it."""
+import re
+from pathlib import Path
+
+MANUAL = Path(__file__).parents[2] / "docs/walkthrough.md"
+FOLDER = "/var/tmp/walkthrough"
+KEY = "sk-walkthrough-0123456789"
+
+
+def steps():
+    text = "".join(re.findall(r"```console\n(.*?)```", MANUAL.read_text(), re.DOTALL))
+    return re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)", text, re.MULTILINE)
+
+
+def as_pattern(shown):
+    """Three dots stand for anything."""
+    return ".*".join(map(re.escape, " ".join(shown.split()).split("...")))
+
+
+def test_the_walkthrough(lab, internet, curl_image):
+    lab.sh(f"mkdir {FOLDER}; cd {FOLDER}; git init -q project; echo {KEY} > key.txt")
+    assert len(steps()) > 8
+    try:
+        for command, shown in steps():
+            command = command.replace("my-agent", curl_image)
+            output = lab.sh(f"cd {FOLDER}; set +o pipefail; ({command}) 2>&1 || true")
+            assert re.fullmatch(as_pattern(shown), " ".join(output.split())), (command, output)
+        assert [each["headers"]["authorization"] for each in internet.requests()] == [
+            f"Bearer {KEY}"]
+    finally:
+        lab.sh(f"alcove rm -f coder || true; alcove secret rm -f API_KEY; rm -r {FOLDER}")

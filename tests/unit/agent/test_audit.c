@@ -1,0 +1,156 @@
+/* The audit log on disk: crashes, damage, rotation and floods. */
+#include "check.h"
+#include "folder.h"
+
+#include <sys/stat.h>
+
+#include "agent/audit/intake.h"
+#include "agent/audit/verify.h"
+#include "lib/units.h"
+
+#define FIRST_SEGMENT "audit/0000000000000001.jsonl"
+
+static const struct subject the_host;
+static struct audit_log the_log;
+static struct error error;
+
+static void open_log(uint64_t max_bytes)
+{
+	assert_int_equal(audit_log_open(&the_log, folder, max_bytes, &error), 0);
+}
+
+static void append(int count, bool is_committed)
+{
+	while (count--)
+		audit_log_append(&the_log, &the_host, "test", NULL);
+	if (is_committed)
+		assert_int_equal(audit_log_commit(&the_log, &error), 0);
+}
+
+/* Closes the log, and returns what verifying it found. */
+static cJSON *close_and_verify(void)
+{
+	scoped_snapshot struct audit_snapshot snapshot = {0};
+	cJSON *report = cJSON_CreateObject();
+
+	assert_int_equal(audit_log_snapshot(&the_log, &snapshot, &error), 0);
+	assert_int_equal(verify_log(&snapshot, the_log.key, report, &error), 0);
+	audit_log_close(&the_log);
+	return report;
+}
+
+/* Keeps that many whole lines, and so many bytes of the next. */
+static void cut_to(int lines, size_t more_bytes)
+{
+	scoped_memory char *text = file_read_text(folder_fd, FIRST_SEGMENT, MIB, &error);
+	char *end = text;
+
+	while (lines--)
+		end = strchr(end, '\n') + 1;
+	end[more_bytes] = '\0';
+	assert_int_equal(file_replace(folder_fd, FIRST_SEGMENT, text, false, &error), 0);
+}
+
+static void a_crash_loses_only_a_half_written_record(void **state)
+{
+	(void)state;
+	open_log(GIB);
+	append(2, true);
+	append(3, false);
+	audit_log_close(&the_log);
+	cut_to(4, 30);
+	open_log(GIB);
+	assert_int_equal(the_log.recovered_count, 2);
+	append(1, false);
+
+	scoped_json cJSON *report = close_and_verify();
+
+	assert_json(json_get(report, "problems"), "[]");
+	assert_int_equal(json_integer(report, "records", 0), 5);
+}
+
+static void a_cut_tail_stays_to_be_found_after_a_restart(void **state)
+{
+	(void)state;
+	open_log(GIB);
+	append(5, true);
+	cut_to(3, 0);
+
+	scoped_json cJSON *at_once = close_and_verify();
+
+	assert_json(json_get(at_once, "problems"), "['a cut tail: records 4 to 5 are missing']");
+	open_log(GIB);
+	append(1, true);
+
+	scoped_json cJSON *later = close_and_verify();
+
+	assert_json(json_get(later, "problems"), "['a gap: records 4 to 5 are missing']");
+}
+
+static void removing_the_head_too_is_damage(void **state)
+{
+	(void)state;
+	open_log(GIB);
+	append(5, true);
+	audit_log_close(&the_log);
+	cut_to(3, 0);
+	assert_int_equal(unlinkat(folder_fd, "audit/head.json", 0), 0);
+	open_log(GIB);
+
+	scoped_json cJSON *report = close_and_verify();
+
+	assert_json(json_get(report, "problems"),
+		    "['damage: see record 4; those before it cannot be vouched for']");
+}
+
+static void rotation_bounds_the_size_and_keeps_the_chain(void **state)
+{
+	(void)state;
+	open_log(64 * KIB);
+	for (int i = 0; i < 30; i++)
+		append(30, true);
+
+	scoped_json cJSON *report = close_and_verify();
+
+	assert_json(json_get(report, "problems"), "[]");
+	assert_int_equal(json_integer(report, "last", 0), 900);
+	assert_in_range(json_integer(report, "records", 0), 200, 400);
+	assert_int_equal(faccessat(folder_fd, FIRST_SEGMENT, F_OK, 0), -1);
+}
+
+static void a_flood_is_counted_in_few_records(void **state)
+{
+	scoped_fd int fd = memfd_create("spool", 0);
+	struct intake_order order = {&the_log, &the_host, 10, 1, INTAKE_ROUND};
+	struct intake intake = {0};
+	struct spool spool;
+
+	(void)state;
+	open_log(GIB);
+	assert_int_equal(ftruncate(fd, sizeof(struct spool_file)), 0);
+	assert_true(pwrite(fd, &(uint64_t){SPOOL_VERSION}, sizeof(uint64_t), 0) > 0);
+	assert_int_equal(spool_open(&spool, fd, &error), 0);
+	for (uint16_t port = 1; port <= 5000; port++)
+		spool_add(&spool, SPOOL_DENIED, &(struct spool_event){.port = port});
+	intake_take(&intake, fd, SPOOL_DENIED, &order);
+	intake_forget_places(&intake);
+	assert_int_equal(audit_log_count(&the_log).records, 11);
+	audit_log_close(&the_log);
+
+	scoped_memory char *text = file_read_text(folder_fd, FIRST_SEGMENT, MIB, &error);
+
+	assert_non_null(strstr(text, "\"of\":\"denied\",\"count\":4990}"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		folder_test(a_crash_loses_only_a_half_written_record),
+		folder_test(a_cut_tail_stays_to_be_found_after_a_restart),
+		folder_test(removing_the_head_too_is_damage),
+		folder_test(rotation_bounds_the_size_and_keeps_the_chain),
+		folder_test(a_flood_is_counted_in_few_records),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,115 @@
+/* The signing keys over time, and the secrets at rest. */
+#include "check.h"
+#include "folder.h"
+
+#include "agent/identity/issue.h"
+#include "agent/secrets.h"
+
+#define START 1800000000
+#define DAY INT64_C(86400)
+#define scoped_ring __attribute__((cleanup(keyring_close)))
+#define scoped_issuance __attribute__((cleanup(issuance_release)))
+
+static const struct bearer bearer = {"spiffe://alcove.internal/zone/a", "id", "k", "i", "p"};
+static struct error error;
+
+static int open_ring(struct keyring *ring, int64_t now)
+{
+	return keyring_open(ring, &(struct identity_settings){0}, folder_fd, now, &error);
+}
+
+static char *issue_token(struct keyring *ring, int64_t now)
+{
+	static const struct alcove_question question = {.kind = ALCOVE_ASK_RENEW_ALL};
+	scoped_issuance struct issuance issuance = {0};
+
+	assert_int_equal(keyring_review(ring, now, &error), 0);
+	assert_int_equal(issue_answer(ring, &bearer, &question, now, &issuance, &error), 0);
+	return memory_printf("%s", spec_find(&issuance.answer, ALCOVE_SPEC_TOKEN));
+}
+
+static int validate(struct keyring *ring, const char *token, int64_t now)
+{
+	struct alcove_question question = {.kind = ALCOVE_ASK_VALIDATE};
+	scoped_issuance struct issuance issuance = {0};
+
+	question.length = 1 + sprintf(question.words, "alcove%c%s", '\0', token);
+	assert_int_equal(keyring_review(ring, now, &error), 0);
+	return issue_answer(ring, &bearer, &question, now, &issuance, &error);
+}
+
+static void keys_turn_by_themselves_and_overlap(void **state)
+{
+	scoped_ring struct keyring ring;
+	int64_t turn = START + 30 * DAY;
+
+	(void)state;
+	assert_int_equal(open_ring(&ring, START), 0);
+
+	scoped_memory char *next = memory_printf("%s", ring.published.keys[1].id);
+	scoped_memory char *token = issue_token(&ring, turn - 1);
+
+	assert_int_equal(validate(&ring, token, turn), 0);
+	assert_string_equal(keyring_signer(&ring)->id, next);
+	assert_refused(validate(&ring, token, turn + 300), &error, "expired");
+	assert_refused(validate(&ring, token, turn + DAY), &error, "none of this host's keys");
+}
+
+static void keys_outlast_a_restart_and_a_year_switched_off(void **state)
+{
+	scoped_ring struct keyring first, second;
+
+	(void)state;
+	assert_int_equal(open_ring(&first, START), 0);
+
+	scoped_memory char *token = issue_token(&first, START);
+
+	assert_int_equal(open_ring(&second, START + 1), 0);
+	assert_int_equal(validate(&second, token, START + 1), 0);
+	free(issue_token(&second, START + 365 * DAY));
+	assert_true(second.published.expiry > START + 366 * DAY);
+}
+
+static void unreadable_keys_are_never_replaced(void **state)
+{
+	static const char *const files[][2] = {{"{", "damaged"},
+					       {"{\"version\":2}", "newer agent"}};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LENGTH(files); i++) {
+		scoped_ring struct keyring ring;
+
+		assert_int_equal(file_replace(folder_fd, KEYRING_FILE, files[i][0], false, &error),
+				 0);
+		assert_refused(open_ring(&ring, START), &error, files[i][1]);
+	}
+}
+
+static void a_secret_needs_its_key_and_no_new_key_hides_that(void **state)
+{
+	scoped_memory char *path = memory_printf("%s/secrets", folder);
+	scoped_memory char *key = memory_printf("%s/key", folder);
+	scoped_json cJSON *about = json_of("{'name':'A','hosts':['a.test']}");
+	char value[GRANT_VALUE_BYTES];
+
+	(void)state;
+	assert_int_equal(secrets_start(path, key, &error), 0);
+	assert_int_equal(secrets_store(about, "the-real-value", &error), 0);
+	cJSON_Delete(secrets_decrypt("A", value, &error));
+	assert_string_equal(value, "the-real-value");
+	assert_int_equal(unlink(key), 0);
+	assert_null(secrets_decrypt("A", value, &error));
+	assert_refused(secrets_store(about, "another-value", &error), &error, "put it back");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		folder_test(keys_turn_by_themselves_and_overlap),
+		folder_test(keys_outlast_a_restart_and_a_year_switched_off),
+		folder_test(unreadable_keys_are_never_replaced),
+		folder_test(a_secret_needs_its_key_and_no_new_key_hides_that),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
