@@ -1,4 +1,4 @@
-"""Runs the benchmarks, prints a table and writes bench.json."""
+"""Runs the benchmarks, prints a table, and writes bench.json and a chart of the starts."""
 import argparse
 import importlib
 import json
@@ -12,9 +12,10 @@ from typing import Any
 from alcove_lab.cli import positive
 from alcove_lab.errors import LabError
 
-from . import benchmarks, hosts
+from . import benchmarks, chart, hosts
 
 FORMAT_VERSION = 1
+CHARTED = "start, to output"
 ROW = "{:<32} {:<14} {:>11} {:>11}  {}"
 
 
@@ -59,6 +60,10 @@ def main() -> None:
     print_table(results)
     report = {"version": FORMAT_VERSION, "machine": machine, "results": results}
     (options.build / "bench.json").write_text(json.dumps(report, indent=2) + "\n")
+    for result in results:
+        if result["name"] == CHARTED:
+            title = "From launch to first output: median, with a tick at p95"
+            (options.build / "bench.svg").write_text(chart.draw(result, title))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The two emulated hosts: the same machine and dom0, with and without the hypervisor."""
+"""The two emulated hosts: the same CPUs and dom0, with and without the hypervisor."""
 import contextlib
 import tempfile
 from collections.abc import Iterator
@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from alcove_lab.client import Lab
 
-MACHINE = ["--memory", "16G"]
 FLAGS: dict[str, list[str]] = {
-    "alcove": [*MACHINE, "--hypervisor-args", "dom0_mem=4G"],
-    "peers": [*MACHINE, "--plain", "--with", "qemu-system-x86,crun,runc,runsc"],
+    "alcove": ["--memory", "16G", "--hypervisor-args", "dom0_mem=4G"],
+    "peers": ["--memory", "4G", "--plain", "--with", "qemu-system-x86,crun,runc,runsc"],
 }
 STOPWATCH = Path(__file__).parent / "dom0/stopwatch.py"
 

@@ -42,6 +42,6 @@ def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
                    {"pool": [pool], "dom0": [dom0], "together": [pool + dom0]}, subject=None),
         Comparison("zones that answer exec", "", {f"of {count}": [answers.split().count("hi")]},
                    subject=None),
-        Comparison("start, to output", "ms", {f"beside {count}": last, "alone": first},
+        Comparison("start among zones", "ms", {f"beside {count}": last, "alone": first},
                    subject=f"beside {count}"),
     ]
