@@ -36,7 +36,7 @@ def print_table(results: list[dict[str, Any]]) -> None:
             median, p95 = (f"{figures[key]:,.0f} {result['unit']}" for key in ("median", "p95"))
             ratio = figures.get("alcove_ratio")
             verdict = "{value:.2f} ({low:.2f} to {high:.2f})".format(**ratio) if ratio else ""
-            print(ROW.format(result["name"], name, median, p95, verdict).rstrip())
+            print(ROW.format(result["name"], name, median, p95, verdict).rstrip(), flush=True)
 
 
 def describe_machine(booted: hosts.Hosts) -> dict[str, Any]:
@@ -48,22 +48,28 @@ def describe_machine(booted: hosts.Hosts) -> dict[str, Any]:
     return {**machine, "lab_cpu": lab.cpu, "lab_cpus": lab.cpus, "accel": lab.accel}
 
 
+def save(build: Path, machine: dict[str, Any], results: list[dict[str, Any]]) -> None:
+    report = {"version": FORMAT_VERSION, "machine": machine, "results": results}
+    (build / "bench.json").write_text(json.dumps(report, indent=2) + "\n")
+    for result in results:
+        if result["name"] == CHARTED:
+            title = "From launch to first output: median, with a tick at p95"
+            (build / "bench.svg").write_text(chart.draw(result, title))
+
+
 def main() -> None:
     options = parse_arguments()
     results = []
     with hosts.booted(options.build, options.hosts) as booted:
         machine = describe_machine(booted)
         for name in options.only:
-            print(f"Running {name}, {options.rounds} rounds", flush=True)
+            print(f"\nRunning {name}, {options.rounds} rounds", flush=True)
             benchmark = importlib.import_module(f"{benchmarks.__name__}.{name}")
-            results += [each.summary() for each in benchmark.measure(booted, options.rounds)]
-    print_table(results)
-    report = {"version": FORMAT_VERSION, "machine": machine, "results": results}
-    (options.build / "bench.json").write_text(json.dumps(report, indent=2) + "\n")
-    for result in results:
-        if result["name"] == CHARTED:
-            title = "From launch to first output: median, with a tick at p95"
-            (options.build / "bench.svg").write_text(chart.draw(result, title))
+            fresh = [each.summary() for each in benchmark.measure(booted, options.rounds)]
+            # Reported at once, so that a later failure loses none of it.
+            print_table(fresh)
+            results += fresh
+            save(options.build, machine, results)
 
 
 if __name__ == "__main__":
