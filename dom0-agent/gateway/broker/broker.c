@@ -10,6 +10,7 @@
 #include "gateway/broker/budget.h"
 #include "gateway/broker/datagrams.h"
 #include "gateway/broker/proxy.h"
+#include "gateway/broker/relay.h"
 #include "gateway/broker/resolver.h"
 #include "gateway/broker/streams.h"
 #include "gateway/opener/opener.h"
@@ -44,12 +45,13 @@ static const struct jail_rule jail_rules[] = {
 	{.call = SYS_sendto},
 	{.call = SYS_sendmsg},
 	{.call = SYS_writev},
+	{.call = SYS_splice},
 	{.call = SYS_pread64},
 	{.call = SYS_pwrite64},
 	/* For OpenSSL: its clock where there is no vDSO, and qsort(). */
 	{.call = SYS_gettimeofday},
 	{.call = SYS_sysinfo},
-	/* For /etc/hosts, the only file that there is. */
+	/* For /etc/hosts, the only file that there is, and the relay's pipe. */
 	{.call = SYS_openat},
 	{.call = SYS_newfstatat},
 	{.call = SYS_read},
@@ -241,7 +243,7 @@ int broker_run(int stack_fd, struct error *error)
 	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
 		return error_from_errno(error, "cannot watch the stack");
 	if (read_files(error) || resolver_open(error) || proxy_locate(error) ||
-	    prepare_opener(error))
+	    relay_setup(error) || prepare_opener(error))
 		return -1;
 	jail.uid = settings->broker_uid;
 	if (jail_enter(&jail, error))

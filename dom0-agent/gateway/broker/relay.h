@@ -3,6 +3,7 @@
 #define ALCOVE_GATEWAY_BROKER_RELAY_H
 
 #include "gateway/broker/greeting.h"
+#include "lib/error.h"
 
 #define RELAY_READ_BYTES (128 << 10)
 
@@ -10,6 +11,7 @@ struct relay_end {
 	int fd;
 	bool is_readable;
 	bool has_hung_up;
+	bool is_bulky;		   /* its last read was large */
 	bool has_ended;		   /* all that it sent has been read */
 	bool is_shut;		   /* and passed on, with the end */
 	struct byte_queue pending; /* read from this end, and not yet written to the other */
@@ -27,6 +29,7 @@ enum relay_result {
 	RELAY_OVER_LIMIT,
 };
 
+int relay_setup(struct error *error);
 enum relay_result relay_out(struct relay_end *zone, int remote_fd, struct greeting *greeting);
 enum relay_result relay_in(struct relay_end *remote, int zone_fd, struct greeting *greeting);
 
