@@ -16,7 +16,7 @@ def draw_row(top: int, name: str, figures: dict[str, Any], scale: float, unit: s
 
 
 def draw(result: dict[str, Any], title: str) -> str:
-    rows = sorted(result["contenders"].items(), key=lambda row: row[1]["median"])
+    rows = sorted(result["contenders"].items(), key=lambda row: float(row[1]["median"]))
     scale = LONGEST_BAR / max(figures["p95"] for _, figures in rows)
     height = ROW_HEIGHT * (len(rows) + 1) + 10
     return "\n".join([

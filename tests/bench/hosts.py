@@ -1,5 +1,6 @@
 """The two emulated hosts: the same CPUs and dom0, with and without the hypervisor."""
 import contextlib
+import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ FLAGS: dict[str, list[str]] = {
     "alcove": ["--memory", "16G", "--hypervisor-args", "dom0_mem=4G"],
     "peers": ["--memory", "4G", "--plain", "--with", "qemu-system-x86,crun,runc,runsc"],
 }
+SETTINGS = "/etc/alcove/config.json"
 STOPWATCH = Path(__file__).parent / "dom0/stopwatch.py"
 
 
@@ -31,6 +33,15 @@ class Timing(NamedTuple):
 def time_command(lab: Lab, line: str, *command: str, times: int = 1) -> Timing:
     """The last of some runs in a row. Each is offered an empty line, and must print that line."""
     return Timing(*map(float, lab.check("stopwatch", str(times), line, *command).text.split()))
+
+
+def read_settings(lab: Lab) -> dict[str, object]:
+    return dict(json.loads(lab.sh(f"cat {SETTINGS}")))
+
+
+def restart_with(lab: Lab, settings: dict[str, object]) -> None:
+    lab.write(SETTINGS, json.dumps(settings).encode())
+    lab.sh("alcove-lab-agent kill; alcove-lab-agent start; alcove host info")
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from alcove_lab import images
 from alcove_lab.client import Lab
 
 from ..comparison import Comparison, interleave
-from ..hosts import Hosts
+from ..hosts import Hosts, read_settings, restart_with
 
 ADDRESS, HOST = "198.51.100.3", "api.test"
 SERVER = Path(__file__).parents[1] / "dom0/https_server.py"
@@ -17,6 +17,8 @@ MAX_ROUNDS = 10
 
 
 def prepare(lab: Lab) -> None:
+    # The server is in dom0, whose own addresses no name may otherwise lead to.
+    restart_with(lab, read_settings(lab) | {"internal_ranges": [f"{ADDRESS}/32"]})
     lab.check("alcove", "image", "load", "-t", "curl",
               stdin=images.busybox_with(images.programs_layer(Path("/usr/bin/curl"))))
     lab.write("/tmp/server.py", SERVER.read_bytes())

@@ -1,14 +1,12 @@
 """What identity and audit together, and the network, add to a start."""
 import functools
-import json
 import statistics
 
 from alcove_lab.client import Lab
 
 from ..comparison import Comparison, interleave
-from ..hosts import Hosts, time_command
+from ..hosts import Hosts, read_settings, restart_with, time_command
 
-SETTINGS = "/etc/alcove/config.json"
 BARE = {"identity": {"enabled": False}, "audit": {"enabled": False}}
 MIN_PAIRS = 30
 STARTS_PER_SAMPLE = 3
@@ -17,11 +15,6 @@ STARTS_PER_SAMPLE = 3
 def time_start(lab: Lab, *options: str) -> float:
     command = ["alcove", "run", "--rm", *options, "busybox", "echo", "hi"]
     return time_command(lab, "hi", *command).output
-
-
-def restart_with(lab: Lab, settings: dict[str, object]) -> None:
-    lab.write(SETTINGS, json.dumps(settings).encode())
-    lab.sh("alcove-lab-agent kill; alcove-lab-agent start; alcove host info")
 
 
 def time_under(lab: Lab, settings: dict[str, object]) -> float:
@@ -34,7 +27,7 @@ def time_under(lab: Lab, settings: dict[str, object]) -> float:
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
     if not (lab := hosts.get("alcove")):
         return []
-    pairs, usual = max(rounds, MIN_PAIRS), json.loads(lab.sh(f"cat {SETTINGS}"))
+    pairs, usual = max(rounds, MIN_PAIRS), read_settings(lab)
     network = interleave({"with": functools.partial(time_start, lab, "--allow", "a.test"),
                           "without": functools.partial(time_start, lab, "--network", "none")},
                          pairs)
