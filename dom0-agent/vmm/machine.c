@@ -93,6 +93,15 @@ static int access_device(struct machine *machine, uint64_t address, const struct
 	return result;
 }
 
+/* A narrow load keeps the rest of its register, so its answer differs each time. */
+static bool is_always_the_same(const struct alcove_exit *exit, const struct decoded_move *move)
+{
+	uint32_t offset = exit->address % LAYOUT_DEVICE_BYTES;
+
+	return exit->address - offset != LAYOUT_IOAPIC_BASE && virtio_is_stateless(offset) &&
+	       fetch_is_lasting(exit->rip) && move->size == sizeof(uint32_t);
+}
+
 static int serve_mmio(struct machine *machine, const struct alcove_exit *exit,
 		      struct alcove_finish *finish, struct error *error)
 {
@@ -107,6 +116,8 @@ static int serve_mmio(struct machine *machine, const struct alcove_exit *exit,
 	if (access_device(machine, exit->address, &move, &value, error) < 0)
 		return -1;
 	*finish = (struct alcove_finish){.flags = ALCOVE_FINISH_SKIP, .length = move.length};
+	if (is_always_the_same(exit, &move))
+		finish->flags |= ALCOVE_FINISH_STANDING;
 	if (!move.is_write) {
 		finish->flags |= ALCOVE_FINISH_SET_GPR;
 		finish->gpr = move.gpr;

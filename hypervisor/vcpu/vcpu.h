@@ -7,6 +7,7 @@
 #include "vcpu/event.h"
 #include "vcpu/virt.h"
 #include "zone/apic.h"
+#include "zone/standing.h"
 
 enum vcpu_activity {
 	VCPU_AWAITS_START,
@@ -18,6 +19,7 @@ enum vcpu_activity {
 struct vmm_request {
 	enum alcove_exit_reason reason; /* 0: none */
 	uint8_t length;
+	struct device_access access;
 };
 
 /* Belongs to the CPU that runs it, unless a field says otherwise. */
@@ -61,6 +63,7 @@ struct vcpu {
 	enum vcpu_activity activity;
 	struct apic apic;
 	struct vmm_request request;
+	struct standing_answers standing;
 	uint64_t kick_mask;
 	uint64_t exits; /* atomic: listings read it */
 	uint64_t visible_pat;

@@ -26,10 +26,15 @@ static enum alcove_exit_reason stop(struct vcpu *vcpu, const struct vm_exit *exi
 	return ALCOVE_EXIT_STOPPED;
 }
 
+static struct device_access access_of(const struct vcpu *vcpu, const struct vm_exit *exit)
+{
+	return (struct device_access){vcpu->rip, exit->address, exit->is_write};
+}
+
 static enum alcove_exit_reason ask_vmm(struct vcpu *vcpu, const struct vm_exit *exit,
 				       enum alcove_exit_reason reason, struct alcove_exit *report)
 {
-	vcpu->request = (struct vmm_request){reason, exit->length};
+	vcpu->request = (struct vmm_request){reason, exit->length, access_of(vcpu, exit)};
 	report->address = exit->address;
 	report->is_write = exit->is_write;
 	report->size = exit->size;
@@ -37,6 +42,27 @@ static enum alcove_exit_reason ask_vmm(struct vcpu *vcpu, const struct vm_exit *
 	report->cr3 = vcpu->cr3;
 	memcpy(report->gpr, vcpu->gpr, sizeof(report->gpr));
 	return reason;
+}
+
+static void apply(struct vcpu *vcpu, const struct alcove_finish *finish, unsigned length)
+{
+	if (finish->flags & ALCOVE_FINISH_FAULT)
+		event_raise_exception(vcpu, VECTOR_GP);
+	if (finish->flags & ALCOVE_FINISH_SET_GPR)
+		vcpu->gpr[finish->gpr] = finish->value;
+	if (finish->flags & ALCOVE_FINISH_SKIP)
+		vcpu_skip_instruction(vcpu, length);
+}
+
+static enum alcove_exit_reason device_access(struct vcpu *vcpu, const struct vm_exit *exit,
+					     struct alcove_exit *report)
+{
+	const struct alcove_finish *finish = standing_find(&vcpu->standing, access_of(vcpu, exit));
+
+	if (!finish)
+		return ask_vmm(vcpu, exit, ALCOVE_EXIT_MMIO, report);
+	apply(vcpu, finish, finish->length);
+	return 0;
 }
 
 static enum alcove_exit_reason nested_fault(struct vcpu *vcpu, const struct vm_exit *exit,
@@ -51,7 +77,7 @@ static enum alcove_exit_reason nested_fault(struct vcpu *vcpu, const struct vm_e
 	 */
 	if (exit->address >= ALCOVE_DEVICE_WINDOW_START &&
 	    exit->address < ALCOVE_DEVICE_WINDOW_END && !exit->is_fetch && !vcpu->event.info)
-		return ask_vmm(vcpu, exit, ALCOVE_EXIT_MMIO, report);
+		return device_access(vcpu, exit, report);
 	report->address = exit->address;
 	return stop(vcpu, exit, ALCOVE_STOP_BAD_ADDRESS);
 }
@@ -129,8 +155,9 @@ enum alcove_exit_reason exit_handle(struct vcpu *vcpu, const struct vm_exit *exi
 
 static bool is_well_formed(const struct alcove_finish *finish)
 {
+	const unsigned with_skip = ALCOVE_FINISH_SET_GPR | ALCOVE_FINISH_STANDING;
 	bool has_known_flags = finish->flags == 0 || finish->flags == ALCOVE_FINISH_FAULT ||
-			       (finish->flags & ~ALCOVE_FINISH_SET_GPR) == ALCOVE_FINISH_SKIP;
+			       (finish->flags & ~with_skip) == ALCOVE_FINISH_SKIP;
 
 	return has_known_flags && finish->gpr < ALCOVE_GPR_COUNT &&
 	       finish->length <= MAX_INSTRUCTION_BYTES &&
@@ -147,13 +174,12 @@ enum alcove_status exit_finish(struct vcpu *vcpu, const struct alcove_finish *fi
 		return ALCOVE_ERR_STATE;
 	if ((finish->flags & ALCOVE_FINISH_SKIP) && is_mmio != (finish->length != 0))
 		return ALCOVE_ERR_INVALID;
+	if ((finish->flags & ALCOVE_FINISH_STANDING) && !is_mmio)
+		return ALCOVE_ERR_INVALID;
 
-	if (finish->flags & ALCOVE_FINISH_FAULT)
-		event_raise_exception(vcpu, VECTOR_GP);
-	if (finish->flags & ALCOVE_FINISH_SET_GPR)
-		vcpu->gpr[finish->gpr] = finish->value;
-	if (finish->flags & ALCOVE_FINISH_SKIP)
-		vcpu_skip_instruction(vcpu, is_mmio ? finish->length : vcpu->request.length);
+	if (finish->flags & ALCOVE_FINISH_STANDING)
+		standing_add(&vcpu->standing, vcpu->request.access, finish);
+	apply(vcpu, finish, is_mmio ? finish->length : vcpu->request.length);
 	vcpu->request = (struct vmm_request){0};
 	return ALCOVE_OK;
 }

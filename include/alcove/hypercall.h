@@ -270,6 +270,9 @@ struct alcove_exit {
 #define ALCOVE_FINISH_SKIP 0x1	  /* the access is done; step over the instruction */
 #define ALCOVE_FINISH_SET_GPR 0x2 /* with SKIP: it was a read */
 #define ALCOVE_FINISH_FAULT 0x4	  /* alone: refuse the access with #GP */
+/* With SKIP, for MMIO: this vCPU gets the same answer whenever that RIP touches that address. */
+#define ALCOVE_FINISH_STANDING 0x8
+#define ALCOVE_STANDING_ANSWERS 16 /* for each vCPU; then the oldest is forgotten */
 
 /* The VMM's answer to the last PORT or MMIO exit. With no flag, the access is tried again. */
 struct alcove_finish {

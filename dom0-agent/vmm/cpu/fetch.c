@@ -6,6 +6,11 @@
 #define KERNEL_TEXT_START 0xffffffff80000000ULL
 #define KERNEL_TEXT_END 0xffffffffa0000000ULL
 
+bool fetch_is_lasting(uint64_t rip)
+{
+	return rip >= KERNEL_TEXT_START && rip < KERNEL_TEXT_END;
+}
+
 /* Newest first: the moves of the boot are never made again. */
 static bool recall(struct fetch *fetch, uint64_t rip, struct decoded_move *move)
 {
@@ -44,7 +49,7 @@ bool fetch_move(struct fetch *fetch, const struct guest_memory *memory,
 
 		if (!decode_move(bytes, count, move))
 			return false;
-		if (exit->rip >= KERNEL_TEXT_START && exit->rip < KERNEL_TEXT_END)
+		if (fetch_is_lasting(exit->rip))
 			remember(fetch, exit->rip, move);
 	}
 	return move->is_write == exit->is_write;

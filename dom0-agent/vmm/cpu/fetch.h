@@ -26,6 +26,9 @@ struct fetch {
 	struct fetch_state state;
 };
 
+/* Whether the instruction there can be taken to stay as it is. */
+bool fetch_is_lasting(uint64_t rip);
+
 /* Returns false unless the instruction is a move that could have made the exit. */
 bool fetch_move(struct fetch *fetch, const struct guest_memory *memory,
 		const struct alcove_exit *exit, struct decoded_move *move);

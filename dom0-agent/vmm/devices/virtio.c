@@ -52,7 +52,7 @@ uint64_t virtio_read(struct virtio_device *device, uint32_t offset, size_t size)
 	case VIRTIO_MMIO_QUEUE_READY:
 		return max_size && state->queues[state->queue_select].is_ready;
 	case VIRTIO_MMIO_INTERRUPT_STATUS:
-		return state->interrupt_status;
+		return VIRTIO_MMIO_INT_VRING;
 	case VIRTIO_MMIO_STATUS:
 		return state->status;
 	default:
@@ -113,7 +113,6 @@ int virtio_write(struct virtio_device *device, uint32_t offset, uint32_t value, 
 		return queue_max_size(device, value) ? device->kind->notify(device, value, error)
 						     : 0;
 	case VIRTIO_MMIO_INTERRUPT_ACK:
-		state->interrupt_status &= ~value;
 		return 0;
 	case VIRTIO_MMIO_DEVICE_FEATURES_SEL:
 		state->device_features_select = value;
@@ -136,17 +135,16 @@ int virtio_write(struct virtio_device *device, uint32_t offset, uint32_t value, 
 	}
 }
 
+/* Interrupts are edges on unshared pins, and no configuration changes, so no cause need be kept. */
+bool virtio_is_stateless(uint32_t offset)
+{
+	return offset == VIRTIO_MMIO_INTERRUPT_STATUS || offset == VIRTIO_MMIO_INTERRUPT_ACK;
+}
+
 void virtio_interrupt(struct virtio_device *device, unsigned int queue)
 {
-	struct virtio_state *state = &device->state;
-
-	/* A driver acknowledges before it looks at the queues, so one edge covers all until then.
-	 */
-	if (state->interrupt_status ||
-	    !virtqueue_wants_interrupt(&state->queues[queue], device->memory))
-		return;
-	state->interrupt_status = VIRTIO_MMIO_INT_VRING;
-	ioapic_raise(device->ioapic, device->pin);
+	if (virtqueue_wants_interrupt(&device->state.queues[queue], device->memory))
+		ioapic_raise(device->ioapic, device->pin);
 }
 
 int virtio_serve(struct virtio_device *device, unsigned int queue,

@@ -23,7 +23,6 @@ struct virtio_state {
 	uint32_t driver_features_select;
 	uint32_t queue_select;
 	uint32_t status;
-	uint32_t interrupt_status;
 	struct virtqueue queues[VIRTIO_MAX_QUEUES];
 };
 
@@ -46,6 +45,9 @@ struct virtio_device {
 uint64_t virtio_read(struct virtio_device *device, uint32_t offset, size_t size);
 int virtio_write(struct virtio_device *device, uint32_t offset, uint32_t value,
 		 struct error *error);
+
+/* Whether that register always reads the same, and ignores what is written. */
+bool virtio_is_stateless(uint32_t offset);
 
 /* Tells the driver that a queue has used buffers, unless it asked not to be told. */
 void virtio_interrupt(struct virtio_device *device, unsigned int queue);

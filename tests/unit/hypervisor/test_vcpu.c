@@ -241,6 +241,41 @@ static void the_vmm_can_only_finish_what_it_was_asked(void **state)
 	assert_int_equal(CALL(VCPU_RUN, &run), ALCOVE_ERR_STATE);
 }
 
+/* The fake guest repeats a load that exits, so one that was answered exits from the next RIP. */
+static struct alcove_vcpu_run load_at(uint64_t zone, uint64_t rip, uint64_t address)
+{
+	host_vcpu(zone, 0)->rip = rip;
+	return RUN(zone, LOAD(address));
+}
+
+static void answer_for_good(struct alcove_vcpu_run run, uint64_t value)
+{
+	assert_int_equal(run.exit.reason, ALCOVE_EXIT_MMIO);
+	fake.zone.count = 0;
+	run.finish = (struct alcove_finish){ALCOVE_FINISH_SKIP | ALCOVE_FINISH_SET_GPR |
+						    ALCOVE_FINISH_STANDING,
+					    3, ALCOVE_R8, .value = value};
+	assert_int_equal(CALL(VCPU_RUN, &run), ALCOVE_OK);
+}
+
+static void a_standing_answer_serves_only_the_same_access_until_it_is_pushed_out(void **state)
+{
+	const uint64_t device = ALCOVE_DEVICE_WINDOW_START, rip = 0x100;
+	uint64_t zone = host_zone(8 * MIB, 1);
+	struct vcpu *vcpu = host_vcpu(zone, 0);
+
+	for (uint64_t i = 0; i < ALCOVE_STANDING_ANSWERS; i++)
+		answer_for_good(load_at(zone, rip, device + i), 42 + i);
+	assert_int_equal(load_at(zone, rip, device).exit.rip, rip + 3);
+	assert_int_equal(vcpu->gpr[ALCOVE_R8], 42);
+
+	vcpu->rip = rip;
+	assert_int_equal(RUN(zone, STORE(device, 0)).exit.rip, rip);
+	answer_for_good(load_at(zone, rip + 1, device), 0);
+	assert_int_equal(load_at(zone, rip, device).exit.rip, rip);
+	assert_int_equal(load_at(zone, rip, device + 1).exit.rip, rip + 3);
+}
+
 static void the_clock_is_right_at_any_tsc_rate(void **state)
 {
 	const uint32_t rates_khz[] = {1000, 99999, 1000000, 2000000, 2596137, UINT32_MAX};
@@ -278,6 +313,7 @@ int main(void)
 		HOST_TEST(a_periodic_timer_cannot_flood_dom0),
 		HOST_TEST(ipis_reach_only_their_targets),
 		HOST_TEST(the_vmm_can_only_finish_what_it_was_asked),
+		HOST_TEST(a_standing_answer_serves_only_the_same_access_until_it_is_pushed_out),
 		HOST_TEST(the_clock_is_right_at_any_tsc_rate),
 	};
 

@@ -1,4 +1,6 @@
 /* From a faulting instruction to a device: memory checks, the page walk and the decoder. */
+#include <linux/virtio_mmio.h>
+
 #include "fake_zone.h"
 #include "lib/array.h"
 #include "vmm/cpu/decode.h"
@@ -160,6 +162,34 @@ TEST(only_moves_in_kernel_text_are_remembered)
 	assert_int_equal(move.gpr, ALCOVE_RCX);
 }
 
+static bool is_answered_for_good(const void *code, size_t length, uint64_t rip, uint32_t offset)
+{
+	struct alcove_exit exit = {.reason = ALCOVE_EXIT_MMIO,
+				   .address = LAYOUT_VIRTIO_BASE + offset,
+				   .is_64bit = 1,
+				   .cr3 = 0x10000,
+				   .rip = rip};
+	struct alcove_finish finish;
+
+	*entry(0x10000, 511) = *entry(0x10000, 0) = 0x11001;
+	*entry(0x11000, 510) = 0x81;
+	memcpy(fake_at(rip & 0xfffff), code, length);
+	assert_int_equal(machine_serve(&zone.machine, &exit, &finish, &zone.error), 0);
+	assert_true(finish.flags & ALCOVE_FINISH_SKIP);
+	return finish.flags & ALCOVE_FINISH_STANDING;
+}
+
+TEST(only_the_kernels_whole_accesses_to_a_stateless_register_are_answered_for_good)
+{
+	const uint64_t kernel = 0xffffffff80020000, user = 0x7f80020000;
+	const uint32_t stateless = VIRTIO_MMIO_INTERRUPT_STATUS;
+
+	assert_true(is_answered_for_good(CODE("\x8b\x07"), kernel, stateless));
+	assert_false(is_answered_for_good(CODE("\x8b\x07"), kernel, VIRTIO_MMIO_STATUS));
+	assert_false(is_answered_for_good(CODE("\x8b\x07"), user, stateless));
+	assert_false(is_answered_for_good(CODE("\x8a\x07"), kernel + 2, stateless));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -168,6 +198,8 @@ int main(void)
 		FAKE_TEST(each_form_of_move_is_decoded),
 		FAKE_TEST(other_instructions_are_refused),
 		FAKE_TEST(an_exit_is_finished_or_faulted),
+		FAKE_TEST(
+			only_the_kernels_whole_accesses_to_a_stateless_register_are_answered_for_good),
 		FAKE_TEST(an_address_with_no_device_ends_the_zone),
 		FAKE_TEST(only_moves_in_kernel_text_are_remembered),
 	};

@@ -420,7 +420,6 @@ TEST(a_template_hears_nothing_and_its_copy_is_woken_first)
 	connect_port(ALCOVE_INIT_CONTROL_PORT);
 	report(ALCOVE_REPORT_READY, 0, &(uint32_t){ALCOVE_INIT_VERSION}, 4);
 	assert_null(fake_vsock_receive());
-	fake_write(fake_register(SLOT_VSOCK, VIRTIO_MMIO_INTERRUPT_ACK), 1);
 	assert_int_equal(snapshot_restore(&session, file, &zone.error), -1);
 	assert_int_equal(snapshot_save(&session, file, &zone.error), 0);
 

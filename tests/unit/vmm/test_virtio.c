@@ -106,14 +106,13 @@ TEST(a_live_queue_cannot_be_moved_and_its_indexes_wrap)
 		send_byte();
 }
 
-TEST(interrupts_come_only_when_wanted_and_acknowledged)
+TEST(interrupts_come_only_when_wanted)
 {
 	fake_queue_open(&queue, SLOT_CONSOLE, 1);
 	send_byte();
-	send_byte();
 	assert_int_equal(zone.interrupts, 1);
 	assert_int_equal(zone.last_interrupt.vector, FAKE_VECTOR(SLOT_CONSOLE));
-	fake_write(REGISTER(INTERRUPT_ACK), fake_read(REGISTER(INTERRUPT_STATUS)));
+	assert_int_equal(fake_read(REGISTER(INTERRUPT_STATUS)), VIRTIO_MMIO_INT_VRING);
 	queue.ring.avail->flags = VRING_AVAIL_F_NO_INTERRUPT;
 	send_byte();
 	assert_int_equal(zone.interrupts, 1);
@@ -171,7 +170,7 @@ int main(void)
 		FAKE_TEST(queues_and_settings_that_do_not_exist_are_harmless),
 		FAKE_TEST(a_malformed_queue_is_not_enabled),
 		FAKE_TEST(a_live_queue_cannot_be_moved_and_its_indexes_wrap),
-		FAKE_TEST(interrupts_come_only_when_wanted_and_acknowledged),
+		FAKE_TEST(interrupts_come_only_when_wanted),
 		FAKE_TEST(a_malformed_chain_ends_the_zone),
 		FAKE_TEST(reported_pages_are_discarded_with_their_neighbours),
 	};
