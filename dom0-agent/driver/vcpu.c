@@ -50,15 +50,18 @@ static u64 armed_tsc(struct alcove_vcpu *vcpu)
 	return hrtimer_is_queued(&vcpu->timer) ? vcpu->timer_tsc : 0;
 }
 
+/*
+ * A timer that is too early is left to fire. Linux puts its tick off at each halt and brings it
+ * back at each wake-up, and following that would cost a return to dom0 every time.
+ */
 static void set_timer(struct alcove_vcpu *vcpu, u64 deadline_tsc)
 {
-	if (deadline_tsc == armed_tsc(vcpu))
+	u64 armed = armed_tsc(vcpu);
+
+	if (!deadline_tsc || (armed && armed <= deadline_tsc))
 		return;
 	vcpu->timer_tsc = deadline_tsc;
-	if (!deadline_tsc) {
-		hrtimer_try_to_cancel(&vcpu->timer);
-		return;
-	}
+
 	u64 now = rdtsc();
 	u64 ticks = min(deadline_tsc - min(now, deadline_tsc), MAX_TIMER_TICKS);
 	u64 nanoseconds = div_u64(ticks * NSEC_PER_MSEC, tsc_khz) + TIMER_MARGIN_NS;
