@@ -84,6 +84,7 @@ def test_many_execs_run_at_once(lab, zone):
 
 
 def test_an_exec_dies_with_its_zone(lab):
-    with zones.started(lab, "brief"):
+    with zones.started(lab, "brief") as zone:
+        zone.await_idle()
         result = lab.run("alcove", "exec", "brief", "sh", "-c", "echo last; kill 1; sleep 1000")
         assert (result.code, result.text) == (137, "last")
