@@ -121,7 +121,7 @@ static cJSON *measure(const struct listed_zone *item, const struct census *censu
 	json_set_string(object, "name", zone->name);
 	json_set_string(object, "state", status_state_name(item->status.state));
 	json_set_integer(object, "sampled_ms", (int64_t)clock_monotonic_ms());
-	json_set_integer(object, "cpu_usage_us", cgroup_cpu_usage_us(zone->id));
+	json_set_integer(object, "cpu_usage_us", cgroup_cpu_usage_us(zone->cgroup));
 	json_set_integer(object, "resident_bytes", resident_bytes(census, zone));
 	json_set_integer(object, "memory_bytes", (int64_t)config_size(zone->config).memory_bytes);
 	return object;

@@ -113,6 +113,9 @@ static int set(struct request *request, struct error *error)
 		return -1;
 	if (json_get(params, "header"))
 		json_set_string(about, "header", json_string(params, "header", ""));
+	if (json_get(params, "namespaces"))
+		json_set(about, "namespaces",
+			 cJSON_Duplicate(json_get(params, "namespaces"), true));
 	json_set_string(about, "updated", timestamp_format(timestamp_now()).text);
 	return secrets_store(about, value, error) ? -1 : update_holders(name, error);
 }
@@ -151,6 +154,7 @@ static const struct field set_params[] = {
 	{"value", FIELD_STRING, .is_required = true},
 	{"hosts", FIELD_STRING, .shape = FIELD_LIST},
 	{"header", FIELD_STRING, .check = grant_check_header},
+	{"namespaces", FIELD_STRING, FIELD_LIST, .check = config_check_dns_name},
 	{"image", FIELD_STRING, .check = config_check_image},
 	{0},
 };

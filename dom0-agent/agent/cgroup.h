@@ -1,4 +1,7 @@
-/* One cgroup per running VMM, named after its zone's id. Its vCPUs are threads in it. */
+/*
+ * One cgroup per running VMM. Its vCPUs are threads in it. Its name is its zone's id, or an
+ * absolute path: then its parent is a container engine's, has the controllers, and limits the CPU.
+ */
 #ifndef ALCOVE_AGENT_CGROUP_H
 #define ALCOVE_AGENT_CGROUP_H
 
@@ -9,15 +12,15 @@
 int cgroup_prepare_host(struct error *error);
 
 /* Returns the new cgroup's folder. It starts with whole CPUs, so that a fraction slows no boot. */
-int cgroup_create(const char *id, struct zone_size size, struct error *error);
+int cgroup_create(const char *name, struct zone_size size, struct error *error);
 
-int cgroup_open(const char *id, struct error *error);
-int cgroup_limit_cpus(const char *id, double cpus, struct error *error);
+int cgroup_open(const char *name, struct error *error);
+int cgroup_limit_cpus(const char *name, double cpus, struct error *error);
 
 /* Returns 0 if the cgroup is gone. */
-int64_t cgroup_cpu_usage_us(const char *id);
+int64_t cgroup_cpu_usage_us(const char *name);
 
 /* Kills whatever is still in it. One that is already gone is no error. */
-int cgroup_remove(const char *id, struct error *error);
+int cgroup_remove(const char *name, struct error *error);
 
 #endif

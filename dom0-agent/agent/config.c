@@ -41,6 +41,11 @@ int config_check_name(const char *name, struct error *error)
 	return check_word(name, CONFIG_MAX_NAME_LENGTH, error);
 }
 
+int config_check_dns_name(const char *name, struct error *error)
+{
+	return check_word(name, MAX_DNS_NAME_LENGTH, error);
+}
+
 static int check_hostname(const char *name, struct error *error)
 {
 	return check_word(name, HOST_NAME_MAX, error);
@@ -85,7 +90,7 @@ static int check_capability(const char *name, struct error *error)
 	return names_capability(name, error) ? 0 : -1;
 }
 
-static int check_sysctl(const char *name, struct error *error)
+int config_check_sysctl(const char *name, struct error *error)
 {
 	if (!isalpha((unsigned char)*name) || strchr(name, '=') || strstr(name, ".."))
 		return error_set(error, EINVAL, "'%.64s' is not a name like net.core.somaxconn",
@@ -108,7 +113,7 @@ char *config_hosts_line(const char *entry, struct error *error)
 		error_set(error, EINVAL, "'%.300s' is not NAME:ADDRESS with an IP address", entry);
 		return NULL;
 	}
-	if (check_word(name, MAX_DNS_NAME_LENGTH, error))
+	if (config_check_dns_name(name, error))
 		return NULL;
 	return memory_printf("%s\t%s", address, name);
 }
@@ -131,12 +136,20 @@ static int check_isolation(const char *level, struct error *error)
 
 static const char *const restart_policies[] = {"no", "always", "unless-stopped", "on-failure",
 					       NULL};
-static const char *const network_modes[] = {"gateway", "none", NULL};
+static const char *const network_modes[] = {"gateway", "none", "engine", NULL};
 static const char *const pull_policies[] = {"missing", "always", "never", NULL};
 
 static const struct field ulimit_fields[] = {
 	{"soft", FIELD_INTEGER, .is_required = true, .min = -1, .max = UNITS_MAX},
 	{"hard", FIELD_INTEGER, .is_required = true, .min = -1, .max = UNITS_MAX},
+	{0},
+};
+
+static const struct field engine_fields[] = {
+	{"cgroup", FIELD_STRING, .is_required = true, .check = check_absolute},
+	{"has_host_tree", .type = FIELD_BOOL},
+	{"namespace", FIELD_STRING, .check = config_check_dns_name},
+	{"pod", FIELD_STRING, .check = config_check_dns_name},
 	{0},
 };
 
@@ -162,7 +175,7 @@ static const struct field fields[] = {
 	{"mounts", FIELD_OBJECT, FIELD_LIST, .members = mounts_fields},
 	{"shm_bytes", FIELD_INTEGER, .min = 1, .max = UNITS_MAX},
 	{"ulimits", FIELD_OBJECT, FIELD_MAP, .members = ulimit_fields},
-	{"sysctls", FIELD_STRING, FIELD_MAP, .check = check_sysctl},
+	{"sysctls", FIELD_STRING, FIELD_MAP, .check = config_check_sysctl},
 	{"cap_add", FIELD_STRING, FIELD_LIST, .check = check_capability},
 	{"cap_drop", FIELD_STRING, FIELD_LIST, .check = check_capability},
 	{"privileged", .type = FIELD_BOOL},
@@ -181,6 +194,7 @@ static const struct field fields[] = {
 	{"publish", FIELD_STRING, FIELD_LIST, .check = ports_check},
 	{"isolation", FIELD_STRING, .check = check_isolation},
 
+	{"engine", FIELD_OBJECT, .members = engine_fields},
 	{"auto_remove", .type = FIELD_BOOL},
 	{"restart", FIELD_STRING, .choices = restart_policies},
 	{"max_restarts", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
@@ -254,4 +268,9 @@ struct zone_size config_size(const cJSON *config)
 	size.vcpus = (uint32_t)size.cpus;
 	size.vcpus += size.vcpus < size.cpus;
 	return size;
+}
+
+const cJSON *config_engine(const cJSON *config)
+{
+	return json_get(config, "engine");
 }

@@ -12,10 +12,15 @@ int config_check(const cJSON *config, struct error *error);
 
 /* These check one string, for the tables of other requests. */
 int config_check_name(const char *name, struct error *error);
+int config_check_dns_name(const char *name, struct error *error);
 int config_check_image(const char *name, struct error *error);
 int config_check_variable(const char *variable, struct error *error);
 int config_check_workdir(const char *path, struct error *error);
+int config_check_sysctl(const char *name, struct error *error);
 int config_check_signal(const char *name, struct error *error);
+
+/* What is kept of the container engine's wishes, or NULL if the zone is not an engine's. */
+const cJSON *config_engine(const cJSON *config);
 
 struct zone_size {
 	double cpus;

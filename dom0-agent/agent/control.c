@@ -16,6 +16,7 @@
 #define FLUSH_TIMEOUT_MS 10000
 /* For a VMM to tell its clients, before it is killed. */
 #define FAREWELL_TIMEOUT_MS 1000
+#define INIT_TIMEOUT_MS 60000
 #define TEAR_DOWN_TIMEOUT_MS 60000
 
 static int refuse_stopped(const struct zone *zone, struct error *error)
@@ -50,11 +51,13 @@ int control_call(struct zone *zone, const struct vmm_request *request, int strea
 		 const struct spec *spec, struct vmm_reply *reply, struct error *error)
 {
 	scoped_fd int answer = send_request(zone, request, stream_fd, spec, error);
+	bool awaits_init = request->verb == VMM_ADJUST || (request->flags & VMM_AWAIT_START);
 	int result = -1;
 
 	if (answer >= 0) {
 		pthread_mutex_unlock(&zone->lock);
-		result = vmm_receive(answer, CONTROL_VMM_TIMEOUT_MS, reply, error);
+		result = vmm_receive(answer, awaits_init ? INIT_TIMEOUT_MS : CONTROL_VMM_TIMEOUT_MS,
+				     reply, error);
 		pthread_mutex_lock(&zone->lock);
 	}
 	/* To a client, ESRCH would mean that there is no such zone. */
@@ -136,7 +139,7 @@ static void lift_cpu_limit(const struct zone *zone)
 {
 	struct error ignored;
 
-	cgroup_limit_cpus(zone->id, config_size(zone->config).vcpus, &ignored);
+	cgroup_limit_cpus(zone->cgroup, config_size(zone->config).vcpus, &ignored);
 }
 
 int control_stop(struct zone *zone, int signal, int grace_ms, struct error *error)

@@ -52,7 +52,7 @@ const struct field egress_policy_fields[] = {
 
 bool egress_has_gateway(const cJSON *config)
 {
-	return strcmp(json_string(config, "network", "gateway"), "none") != 0;
+	return !strcmp(json_string(config, "network", "gateway"), "gateway");
 }
 
 static bool has_request_rule(const cJSON *item)

@@ -71,16 +71,9 @@ int grants_check_option(const char *text, struct error *error)
 	return sign ? check_variable_name(sign + 1, error) : 0;
 }
 
-static bool has_string(const cJSON *item, const char *text)
-{
-	while (item && strcmp(item->valuestring, text) != 0)
-		item = item->next;
-	return item;
-}
-
 static void add_variable(cJSON *wish, const char *variable)
 {
-	if (variable && !has_string(json_first(wish, "env"), variable))
+	if (variable && !json_has_string(json_first(wish, "env"), variable))
 		json_append_string(json_ensure_array(wish, "env"), variable);
 }
 
@@ -130,7 +123,7 @@ static int check_variables_once(const cJSON *config, const cJSON *wish, struct e
 	}
 	for (; wish; wish = wish->next)
 		for (const cJSON *each = json_first(wish, "env"); each; each = each->next) {
-			if (has_string(taken->child, each->valuestring))
+			if (json_has_string(taken->child, each->valuestring))
 				return error_set(
 					error, EINVAL,
 					"the variable %s is set twice; drop one, or write --secret %s=OTHER_NAME",
@@ -174,18 +167,38 @@ bool grants_include(const cJSON *config, const char *secret)
 	return json_get(wishes, secret);
 }
 
-/* As secrets_decrypt(), with EACCES for a secret that is bound to another image. */
+static int check_bindings(const struct zone *zone, const char *name, const cJSON *about,
+			  struct error *error)
+{
+	const cJSON *engine = config_engine(zone->config);
+	const char *namespace = json_string(engine, "namespace", NULL);
+	const char *own = json_string(zone->image, "digest", "");
+	const char *wanted = json_string(about, "image_digest", own);
+
+	if (strcmp(wanted, own) != 0)
+		return error_set(error, EACCES,
+				 "the secret %s is only for the image %s, and %s is %s", name,
+				 wanted, json_string(zone->config, "image", ""),
+				 *own ? own : "not measured");
+	if (engine && !namespace)
+		return error_set(error, EACCES,
+				 "of an engine's containers, only Kubernetes pods get secrets");
+	if (engine && !json_has_string(json_first(about, "namespaces"), namespace))
+		return error_set(
+			error, EACCES,
+			"the secret %s is not granted to the namespace %s; set it with --namespace %s",
+			name, namespace, namespace);
+	return 0;
+}
+
+/* As secrets_decrypt(), with EACCES for a secret that is bound to another image or namespace. */
 static cJSON *earn(const struct zone *zone, const char *name, char value[GRANT_VALUE_BYTES],
 		   struct error *error)
 {
 	cJSON *about = secrets_decrypt(name, value, error);
-	const char *own = json_string(zone->image, "digest", "");
-	const char *wanted = json_string(about, "image_digest", own);
 
-	if (!strcmp(wanted, own))
+	if (!about || !check_bindings(zone, name, about, error))
 		return about;
-	error_set(error, EACCES, "the secret %s is only for the image %s, and %s is %s", name,
-		  wanted, json_string(zone->config, "image", ""), own);
 	explicit_bzero(value, GRANT_VALUE_BYTES);
 	cJSON_Delete(about);
 	return NULL;

@@ -61,8 +61,14 @@ int identity_start(struct error *error)
 
 char *identity_spiffe_id(const struct zone *zone)
 {
+	const cJSON *engine = config_engine(zone->config);
+
 	if (!identity_is_enabled())
 		return NULL;
+	if (json_get(engine, "pod"))
+		return memory_printf("spiffe://%s/ns/%s/pod/%s", keyring.settings.trust_domain,
+				     json_string(engine, "namespace", ""),
+				     json_string(engine, "pod", ""));
 	return memory_printf("spiffe://%s/zone/%s", keyring.settings.trust_domain, zone->name);
 }
 

@@ -15,6 +15,7 @@
 #include "agent/templates.h"
 #include "agent/workload.h"
 #include "lib/scope.h"
+#include "lib/spawn.h"
 
 /* Not the zone's own size or kernel: files must come out of a zone that those cannot boot. */
 static struct zone_size errand_size(void)
@@ -38,6 +39,12 @@ static int open_files(const struct zone *zone, bool is_errand, struct vmm_launch
 	vmm->folder_fd = store_open_folder(zone, error);
 	if (vmm->folder_fd < 0)
 		return -1;
+	/* Every machine has these two disks, and an engine's containers use neither. */
+	if (config_engine(zone->config)) {
+		vmm->image_fd = spawn_memory_file(NULL, 0, error);
+		vmm->disk_fd = spawn_memory_file(NULL, 0, error);
+		return vmm->image_fd < 0 || vmm->disk_fd < 0 ? -1 : 0;
+	}
 	vmm->image_fd = open_file(AT_FDCWD, json_string(zone->image, "disk", ""), O_RDONLY, error);
 	if (vmm->image_fd < 0)
 		return error_wrap(error, "the zone's image");
@@ -60,15 +67,9 @@ static void close_files(const struct vmm_launch *vmm)
 	launch_mounts_close(&vmm->mounts);
 }
 
-static int describe_work(struct zone *zone, const struct launch *launch, struct vmm_launch *vmm,
-			 struct spec *spec, struct error *error)
+static void describe_own_work(const struct zone *zone, const struct launch *launch,
+			      struct vmm_launch *vmm, struct spec *spec)
 {
-	vmm->spec = spec;
-	if (launch->is_errand) {
-		vmm->flags = VMM_UNRECORDED;
-		workload_idle_spec(zone->config, spec);
-		return 0;
-	}
 	if (json_is_true(zone->config, "interactive"))
 		vmm->flags = VMM_STDIN | (launch->ends_input ? VMM_STDIN_ONCE : 0);
 	if (json_is_true(zone->config, "auto_remove")) {
@@ -79,6 +80,25 @@ static int describe_work(struct zone *zone, const struct launch *launch, struct 
 	}
 	vmm->timeout_ms = (uint64_t)json_integer(zone->config, "timeout_ms", 0);
 	workload_main_spec(zone->config, json_get(zone->image, "config"), launch->window, spec);
+}
+
+static int describe_work(struct zone *zone, const struct launch *launch, struct vmm_launch *vmm,
+			 struct spec *spec, struct error *error)
+{
+	vmm->spec = spec;
+	if (launch->is_errand) {
+		vmm->flags = VMM_UNRECORDED;
+		workload_idle_spec(zone->config, spec);
+		return 0;
+	}
+	if (launch->bundle) {
+		vmm->flags =
+			VMM_DISPOSABLE | VMM_UNLOGGED | bundle_stream_flags(launch->bundle->params);
+		if (bundle_describe(launch->bundle, zone, spec, error))
+			return -1;
+	} else {
+		describe_own_work(zone, launch, vmm, spec);
+	}
 	vmm->spool_fd = audit_open_spool(zone, AUDIT_VMM);
 	if (vmm->spool_fd >= 0)
 		spec_add(spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");
@@ -86,11 +106,12 @@ static int describe_work(struct zone *zone, const struct launch *launch, struct 
 }
 
 /* A template has the supplied kernel, and only the devices that every zone has. */
-static bool must_boot(const struct zone *zone, const struct launch *launch)
+static bool must_boot(const struct zone *zone, const struct launch *launch,
+		      const struct vmm_launch *vmm)
 {
 	bool asks_to_boot = json_is_true(zone->config, "cold") || json_get(zone->config, "kernel");
 
-	return json_get(zone->config, "mounts") || (asks_to_boot && !launch->is_errand);
+	return vmm->mounts.volume_count || (asks_to_boot && !launch->is_errand);
 }
 
 static int prepare_identity(struct vmm_launch *vmm, struct launched *launched, struct error *error)
@@ -119,7 +140,7 @@ static int launch_admitted(struct zone *zone, const struct launch *launch, struc
 		.label = label.text,
 		.device_fd = host.device_fd,
 		.folder_fd = -1,
-		.cgroup_fd = cgroup_create(zone->id, size, error),
+		.cgroup_fd = cgroup_create(zone->cgroup, size, error),
 		.kernel_fd = -1,
 		.image_fd = -1,
 		.disk_fd = -1,
@@ -137,7 +158,7 @@ static int launch_admitted(struct zone *zone, const struct launch *launch, struc
 	    launch_mounts_open(zone->config, &vmm, error) ||
 	    describe_work(zone, launch, &vmm, &spec, error))
 		return -1;
-	if (!must_boot(zone, launch) && templates_open(size, &template))
+	if (!must_boot(zone, launch, &vmm) && templates_open(size, &template))
 		vmm.origin = VMM_COPY;
 	if (!launch->is_errand && identity_is_enabled() && prepare_identity(&vmm, launched, error))
 		return -1;
@@ -165,7 +186,7 @@ void launch_clean_up(const struct zone *zone, int slot)
 {
 	struct error error;
 
-	if (cgroup_remove(zone->id, &error))
+	if (cgroup_remove(zone->cgroup, &error))
 		warnx("%s", error.message);
 	admission_leave(slot);
 }

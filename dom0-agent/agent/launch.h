@@ -2,6 +2,7 @@
 #ifndef ALCOVE_AGENT_LAUNCH_H
 #define ALCOVE_AGENT_LAUNCH_H
 
+#include "agent/engine/bundle.h"
 #include "agent/zone.h"
 #include "image/digest.h"
 
@@ -10,6 +11,7 @@ struct launch {
 	int stream_fd;	 /* the VMM's end of a client's stream, or -1 */
 	bool ends_input; /* the workload's input ends with that client's */
 	struct alcove_window window;
+	const struct bundle *bundle; /* for an engine's zone: its first container */
 };
 
 struct launched {

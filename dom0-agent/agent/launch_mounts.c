@@ -8,12 +8,15 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include "agent/config.h"
+#include "agent/engine/trees.h"
 #include "agent/host.h"
 #include "agent/mounts.h"
 #include "agent/volumes.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/share.h"
+#include "lib/spawn.h"
 
 #define SOCKET_NAME "share.sock"
 
@@ -67,7 +70,7 @@ static int run_launcher(const cJSON *words, const int *fds, struct error *error)
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
 	posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
-	for (int i = SHARE_FD_CONTROL; i <= SHARE_FD_CGROUP; i++)
+	for (int i = SHARE_FD_CONTROL; i <= SHARE_FD_REQUESTS && fds[i] >= 0; i++)
 		posix_spawn_file_actions_adddup2(&actions, fds[i], i);
 
 	int failure = posix_spawn(&pid, path, &actions, NULL, arguments, (char *[]){NULL});
@@ -79,41 +82,58 @@ static int run_launcher(const cJSON *words, const int *fds, struct error *error)
 	return status ? error_set(error, EIO, "%s failed", path) : 0;
 }
 
-static int start_file_server(const cJSON *words, struct vmm_launch *launch, struct error *error)
+/* requests is for a keeper, or -1. */
+static int start_file_server(const cJSON *words, enum vmm_tree tree, int requests,
+			     struct vmm_launch *launch, struct error *error)
 {
-	struct vmm_mounts *mounts = &launch->mounts;
+	struct vmm_file_server *server = &launch->mounts.servers[tree];
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
 		return error_from_errno(error, "cannot make a socket pair");
-	mounts->has_file_server = true;
-	mounts->control_fd = pair[0];
-	mounts->server_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	*server = (struct vmm_file_server){true, socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0),
+					   pair[0]};
 
 	scoped_fd int control = pair[1];
-	scoped_fd int listener = connect_in_advance(launch->folder_fd, mounts->server_fd, error);
+	scoped_fd int listener = connect_in_advance(launch->folder_fd, server->server_fd, error);
 	int fds[] = {[SHARE_FD_CONTROL] = control,
 		     [SHARE_FD_LISTENER] = listener,
-		     [SHARE_FD_CGROUP] = launch->cgroup_fd};
+		     [SHARE_FD_CGROUP] = launch->cgroup_fd,
+		     [SHARE_FD_REQUESTS] = requests};
 
 	return listener < 0 ? -1 : run_launcher(words, fds, error);
 }
 
+static int start_kept_server(enum vmm_tree tree, struct vmm_launch *launch, struct error *error)
+{
+	scoped_json cJSON *words =
+		cJSON_CreateStringArray((const char *[]){"--keep", trees_tag(tree)}, 2);
+	scoped_fd int requests = spawn_listen(launch->folder_fd, trees_tag(tree), error);
+
+	return requests < 0 ? -1 : start_file_server(words, tree, requests, launch, error);
+}
+
 int launch_mounts_open(const cJSON *config, struct vmm_launch *launch, struct error *error)
 {
+	const cJSON *engine = config_engine(config);
 	scoped_json cJSON *words = mounts_share_words(config);
 
-	if (open_volumes(config, &launch->mounts, error))
+	if (open_volumes(config, &launch->mounts, error) ||
+	    (engine && start_kept_server(VMM_TREE_ROOTS, launch, error)))
 		return -1;
-	return words->child ? start_file_server(words, launch, error) : 0;
+	if (json_is_true(engine, "has_host_tree"))
+		return start_kept_server(VMM_TREE_HOST, launch, error);
+	return words->child ? start_file_server(words, VMM_TREE_HOST, -1, launch, error) : 0;
 }
 
 void launch_mounts_close(const struct vmm_mounts *mounts)
 {
 	for (uint32_t i = 0; i < mounts->volume_count; i++)
 		scope_close(&mounts->volume_fds[i]);
-	if (!mounts->has_file_server)
-		return;
-	scope_close(&mounts->server_fd);
-	scope_close(&mounts->control_fd);
+	for (int tree = 0; tree < VMM_TREES; tree++) {
+		if (!mounts->servers[tree].is_present)
+			continue;
+		scope_close(&mounts->servers[tree].server_fd);
+		scope_close(&mounts->servers[tree].control_fd);
+	}
 }

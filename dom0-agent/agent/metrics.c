@@ -131,7 +131,7 @@ static struct zone_sample sample_zone(const struct zone *zone, const struct labe
 		.zone = zone,
 		.memory_bytes = (double)config_size(zone->config).memory_bytes,
 		.resident_bytes = (double)seen->resident_bytes,
-		.cpu_seconds = (double)cgroup_cpu_usage_us(zone->id) / US_PER_SECOND,
+		.cpu_seconds = (double)cgroup_cpu_usage_us(zone->cgroup) / US_PER_SECOND,
 		.exits = (double)seen->exits,
 		.faults = (double)seen->faults,
 		.connections = (double)ledger->connections,

@@ -107,7 +107,7 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 {
 	scoped_settings struct gateway_settings *settings = memory_zeroed(sizeof(*settings));
 	scoped_fd int folder = store_open_folder(zone, error);
-	scoped_fd int cgroup = folder < 0 ? -1 : cgroup_open(zone->id, error);
+	scoped_fd int cgroup = folder < 0 ? -1 : cgroup_open(zone->cgroup, error);
 	scoped_fd int file = cgroup < 0 ? -1 : write_settings(zone, ports, settings, error);
 	scoped_fd int ledger = file < 0 ? -1 : ledgers_open(zone, error);
 	scoped_fd int control = ledger < 0 ? -1 : spawn_listen(folder, SOCKET_NAME, error);

@@ -61,7 +61,7 @@ static void adopt(struct zone *zone, int folder, const struct labelled_zone *see
 	ask_if_paused(zone, folder);
 	admission_resume(seen->slot, seen->memory_bytes);
 	if (run_adopt(zone, pidfd, seen->slot, &error) ||
-	    cgroup_limit_cpus(zone->id, config_size(zone->config).cpus, &error))
+	    cgroup_limit_cpus(zone->cgroup, config_size(zone->config).cpus, &error))
 		warnx("zone %s: %s", zone->name, error.message);
 	if (zone->run.is_active)
 		network_adopt(zone);

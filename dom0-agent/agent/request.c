@@ -23,8 +23,9 @@ static const struct field envelope[] = {
 };
 
 static const struct method *const method_tables[] = {
-	create_methods,	 lifecycle_methods, process_methods, query_methods,    image_methods,
-	network_methods, volume_methods,    secret_methods,  identity_methods, audit_methods};
+	create_methods,	  lifecycle_methods, process_methods,  query_methods,
+	image_methods,	  network_methods,   volume_methods,   secret_methods,
+	identity_methods, audit_methods,     container_methods};
 
 void request_give_fd(struct request *request, int fd)
 {

@@ -33,7 +33,7 @@ struct method {
 
 extern const struct method create_methods[], lifecycle_methods[], process_methods[],
 	query_methods[], image_methods[], network_methods[], volume_methods[], secret_methods[],
-	identity_methods[], audit_methods[];
+	container_methods[], identity_methods[], audit_methods[];
 
 /* clang-format off */
 #define ZONE_PARAM {"zone", FIELD_STRING, .is_required = true}

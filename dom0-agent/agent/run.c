@@ -228,7 +228,8 @@ int run_await_start(struct zone *zone, int answer, int *exit_code, struct error 
 	bool is_at_work =
 		run->is_active && run->serial == serial && !run->is_errand && !run->is_doomed;
 
-	if (is_at_work && size.cpus < size.vcpus && cgroup_limit_cpus(zone->id, size.cpus, error)) {
+	if (is_at_work && size.cpus < size.vcpus &&
+	    cgroup_limit_cpus(zone->cgroup, size.cpus, error)) {
 		pidfd_send_signal(run->pidfd, SIGKILL, NULL, 0);
 		return -1;
 	}

@@ -46,8 +46,21 @@ static int check_string(const cJSON *value, const struct field *field, struct er
 	return 0;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): as deep as the tables, whatever the input. */
-static int check_value(const cJSON *value, const struct field *field, struct error *error)
+/* NOLINTBEGIN(misc-no-recursion): as deep as the tables, or as cJSON lets a value be. */
+static int check_object(const cJSON *object, const struct field *fields, bool is_open,
+			struct error *error);
+
+static bool is_empty(const cJSON *value)
+{
+	for (const cJSON *item = value->child; item; item = item->next)
+		if (cJSON_IsArray(value) || !is_empty(item))
+			return false;
+	return !cJSON_IsTrue(value) && !(cJSON_IsNumber(value) && value->valuedouble != 0) &&
+	       !(cJSON_IsString(value) && *value->valuestring);
+}
+
+static int check_value(const cJSON *value, const struct field *field, bool is_open,
+		       struct error *error)
 {
 	switch (field->type) {
 	case FIELD_BOOL:
@@ -59,15 +72,18 @@ static int check_value(const cJSON *value, const struct field *field, struct err
 		return check_string(value, field, error);
 	default:
 		if (field->members)
-			return schema_check(value, field->members, error);
+			return check_object(value, field->members, is_open, error);
 		return cJSON_IsObject(value) ? 0 : error_set(error, EINVAL, "must be an object");
 	}
 }
 
-static int check_member(const cJSON *member, const struct field *field, struct error *error)
+static int check_member(const cJSON *member, const struct field *field, bool is_open,
+			struct error *error)
 {
+	if (field->refusal)
+		return is_empty(member) ? 0 : error_set(error, ENOTSUP, "%s", field->refusal);
 	if (field->shape == FIELD_SINGLE)
-		return check_value(member, field, error);
+		return check_value(member, field, is_open, error);
 	if (field->shape == FIELD_LIST && !cJSON_IsArray(member))
 		return error_set(error, EINVAL, "must be an array");
 	if (field->shape == FIELD_MAP && !cJSON_IsObject(member))
@@ -75,7 +91,7 @@ static int check_member(const cJSON *member, const struct field *field, struct e
 	int position = 1;
 
 	for (const cJSON *item = member->child; item; item = item->next, position++) {
-		if (check_value(item, field, error))
+		if (check_value(item, field, is_open, error))
 			return field->shape == FIELD_LIST && member->child->next
 				       ? error_wrap(error, "item %d", position)
 				       : -1;
@@ -103,23 +119,37 @@ static const struct field *find_field(const struct field *fields, const char *ke
 	return NULL;
 }
 
-int schema_check(const cJSON *object, const struct field *fields, struct error *error)
+static int check_object(const cJSON *object, const struct field *fields, bool is_open,
+			struct error *error)
 {
 	if (!cJSON_IsObject(object))
 		return error_set(error, EINVAL, "must be a JSON object");
 	for (const cJSON *member = object->child; member; member = member->next) {
 		const struct field *field = find_field(fields, member->string, error);
 
+		if (is_open && (!field || cJSON_IsNull(member)))
+			continue;
 		if (!field)
 			return -1;
 		if (json_get(object, field->key) != member)
 			return error_set(error, EINVAL, "'%s' is given twice", field->key);
-		if (check_member(member, field, error))
+		if (check_member(member, field, is_open, error))
 			return error_wrap(error, "%s", field->key);
 	}
 	for (const struct field *field = fields; field->key; field++)
-		if (field->is_required && !json_get(object, field->key))
+		if (field->is_required &&
+		    (!json_get(object, field->key) || cJSON_IsNull(json_get(object, field->key))))
 			return error_set(error, EINVAL, "'%s' is missing", field->key);
 	return 0;
 }
 /* NOLINTEND(misc-no-recursion) */
+
+int schema_check(const cJSON *object, const struct field *fields, struct error *error)
+{
+	return check_object(object, fields, false, error);
+}
+
+int schema_check_known(const cJSON *object, const struct field *fields, struct error *error)
+{
+	return check_object(object, fields, true, error);
+}

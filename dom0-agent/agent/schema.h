@@ -28,9 +28,13 @@ struct field {
 	const char *const *choices;			      /* strings; ends with NULL */
 	int (*check)(const char *value, struct error *error); /* strings; in a map, the keys */
 	const struct field *members;			      /* objects; NULL allows any */
+	const char *refusal; /* why it may have no value but an empty one, of whatever type */
 };
 
 /* Refuses unknown, repeated, missing and ill-typed members, naming the first. */
 int schema_check(const cJSON *object, const struct field *fields, struct error *error);
+
+/* The same for formats that others extend: unknown members and nulls pass. */
+int schema_check_known(const cJSON *object, const struct field *fields, struct error *error);
 
 #endif

@@ -1,6 +1,7 @@
 /*
  * The secrets on dom0's disk, one file each. What is said about one is in the clear, and is
- * authenticated with its value: "name", "hosts", "header", "image_digest" and "updated".
+ * authenticated with its value: "name", "hosts", "header", "image_digest", "namespaces" and
+ * "updated".
  */
 #ifndef ALCOVE_AGENT_SECRETS_H
 #define ALCOVE_AGENT_SECRETS_H

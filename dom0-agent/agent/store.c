@@ -65,7 +65,7 @@ static int fill_folder(const struct zone *zone, struct error *error)
 	scoped_fd int folder = store_open_folder(zone, error);
 	scoped_json cJSON *record = cJSON_CreateObject();
 
-	if (folder < 0 || write_disk(zone, folder, error))
+	if (folder < 0 || (!config_engine(zone->config) && write_disk(zone, folder, error)))
 		return -1;
 	json_set_integer(record, "created_ms", zone->created_ms);
 	json_set_bool(record, "one_shot", zone->is_one_shot);

@@ -38,7 +38,7 @@ struct alcove_window workload_window(const cJSON *params)
 				      .columns = (uint16_t)json_integer(params, "columns", 0)};
 }
 
-static void add_each(struct spec *spec, enum alcove_spec_tag tag, const cJSON *item)
+void workload_add_each(struct spec *spec, enum alcove_spec_tag tag, const cJSON *item)
 {
 	for (; item; item = item->next)
 		if (cJSON_IsString(item))
@@ -66,7 +66,7 @@ static void add_if_positive(struct spec *spec, enum alcove_spec_tag tag, int64_t
 /* The members that a config and the params of an exec have in common. */
 static void add_process(struct spec *spec, const cJSON *process, struct alcove_window window)
 {
-	add_each(spec, ALCOVE_SPEC_ENV, json_first(process, "env"));
+	workload_add_each(spec, ALCOVE_SPEC_ENV, json_first(process, "env"));
 	add_unless_empty(spec, ALCOVE_SPEC_CWD, json_string(process, "workdir", ""));
 	add_unless_empty(spec, ALCOVE_SPEC_USER, json_string(process, "user", ""));
 	add_flag(spec, ALCOVE_SPEC_STDIN, json_is_true(process, "interactive"));
@@ -132,9 +132,9 @@ void workload_main_spec(const cJSON *config, const cJSON *image, struct alcove_w
 {
 	scoped_json cJSON *command = workload_command(config, image);
 
-	add_each(spec, ALCOVE_SPEC_ARG, command->child);
+	workload_add_each(spec, ALCOVE_SPEC_ARG, command->child);
 	/* The image's come first, so that the config's override them. */
-	add_each(spec, ALCOVE_SPEC_ENV, json_first(image, "Env"));
+	workload_add_each(spec, ALCOVE_SPEC_ENV, json_first(image, "Env"));
 	add_unless_empty(spec, ALCOVE_SPEC_CWD, json_string(image, "WorkingDir", ""));
 	add_unless_empty(spec, ALCOVE_SPEC_USER, json_string(image, "User", ""));
 	add_process(spec, config, window);
@@ -157,7 +157,7 @@ void workload_idle_spec(const cJSON *config, struct spec *spec)
 
 void workload_exec_spec(const cJSON *params, struct spec *spec)
 {
-	add_each(spec, ALCOVE_SPEC_ARG, json_first(params, "command"));
+	workload_add_each(spec, ALCOVE_SPEC_ARG, json_first(params, "command"));
 	add_process(spec, params, workload_window(params));
 }
 

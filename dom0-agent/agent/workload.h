@@ -16,6 +16,9 @@ cJSON *workload_command(const cJSON *config, const cJSON *image);
 /* A window's size, from the "rows" and "columns" of a request. */
 struct alcove_window workload_window(const cJSON *params);
 
+/* Adds a field for the item and each that follows it, if it is a string. */
+void workload_add_each(struct spec *spec, enum alcove_spec_tag tag, const cJSON *item);
+
 void workload_main_spec(const cJSON *config, const cJSON *image, struct alcove_window window,
 			struct spec *spec);
 

@@ -23,6 +23,7 @@ struct zone *zone_new(const char *id, cJSON *config, cJSON *image)
 
 	(void)snprintf(zone->id, sizeof(zone->id), "%s", id);
 	zone->name = json_string(config, "name", "");
+	zone->cgroup = json_string(config_engine(config), "cgroup", zone->id);
 	zone->config = config;
 	zone->image = image;
 	zone->references = 1;

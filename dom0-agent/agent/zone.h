@@ -34,7 +34,8 @@ struct zone_waiter;
 struct zone {
 	/* These never change. */
 	char id[ZONE_ID_LENGTH + 1];
-	const char *name; /* in config */
+	const char *name;   /* in config */
+	const char *cgroup; /* see cgroup.h */
 	cJSON *config;
 	cJSON *image; /* the answer of "alcove-image resolve" */
 	int64_t created_ms;

@@ -1,4 +1,4 @@
-/* Calls to the agent. ALCOVE_SOCKET in the environment names another socket than the usual one. */
+/* Calls to the agent. */
 #ifndef ALCOVE_CLI_CLIENT_H
 #define ALCOVE_CLI_CLIENT_H
 

@@ -20,3 +20,13 @@ int output_write(enum stream_type stream, const char *bytes, size_t length, stru
 	}
 	return 0;
 }
+
+ssize_t input_read(char *bytes, size_t length)
+{
+	ssize_t count;
+
+	while ((count = TEMP_FAILURE_RETRY(read(STDIN_FILENO, bytes, length))) < 0 &&
+	       errno == EAGAIN)
+		poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+	return count;
+}

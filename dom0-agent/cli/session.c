@@ -1,6 +1,5 @@
 #include "cli/session.h"
 
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -69,22 +68,12 @@ static int send_frame(enum stream_type type, const void *payload, size_t length)
 	return result;
 }
 
-static ssize_t read_input(char *bytes)
-{
-	ssize_t count;
-
-	while ((count = TEMP_FAILURE_RETRY(read(STDIN_FILENO, bytes, INPUT_BYTES))) < 0 &&
-	       errno == EAGAIN)
-		poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
-	return count;
-}
-
 static void *pump_input(void *unused)
 {
 	static char typed[INPUT_BYTES], filtered[STREAM_MAX_PAYLOAD_BYTES];
 	ssize_t count;
 
-	while ((count = read_input(typed)) > 0) {
+	while ((count = input_read(typed, sizeof(typed))) > 0) {
 		const char *bytes = session.keys.length ? filtered : typed;
 		size_t length = (size_t)count;
 

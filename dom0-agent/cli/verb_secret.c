@@ -87,6 +87,8 @@ static const struct cli_option set_options[] = {
 	 false},
 	{"image", 0, "NAME_OR_DIGEST", "image", value_string, "Only for zones of this image",
 	 false},
+	{"namespace", 0, "NAME", "namespaces", value_list,
+	 "Also for the pods of this Kubernetes namespace; repeatable", false},
 	{0},
 };
 

@@ -9,15 +9,21 @@
 #include <sys/stat.h>
 #include <utmp.h>
 
+#include "init/bundle_root.h"
 #include "init/command.h"
 #include "init/identity.h"
+#include "init/mounts.h"
 #include "init/privileges.h"
 #include "init/reaper.h"
 #include "init/rootfs.h"
 #include "init/trust.h"
+#include "lib/array.h"
 #include "lib/fd_passing.h"
+#include "lib/file.h"
 #include "lib/scope.h"
 #include "lib/tree.h"
+
+#define HELD_STATUS_FD 3
 
 static bool is_main(const struct child *child)
 {
@@ -26,7 +32,7 @@ static bool is_main(const struct child *child)
 
 static const char *inherited(const struct child *child, enum alcove_spec_tag tag)
 {
-	return spec_find(child->own, tag) ?: spec_find(child->container, tag);
+	return spec_find_inherited(child->own, child->container, tag);
 }
 
 static void forget_init(void)
@@ -42,12 +48,29 @@ static void forget_init(void)
 
 static int enter_container(const struct child *child, struct error *error)
 {
+	const char *score = inherited(child, ALCOVE_SPEC_OOM_SCORE);
+
+	/* While init's /proc is in sight: the container may have none. */
+	if (score && file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", score, error) < 0)
+		return -1;
+	if (is_main(child) && spec_find(child->own, ALCOVE_SPEC_ROOT))
+		return bundle_root_build(child->container, error);
 	if (is_main(child))
 		return rootfs_build(child->container, error);
 	if (setns(child->main_pidfd, CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) <
 	    0)
 		return error_from_errno(error, "cannot enter the container");
 	return 0;
+}
+
+/* A container whose /dev has no room for it does without. */
+static void show_as_console(int slave)
+{
+	struct error ignored;
+	char name[32];
+
+	if (!ttyname_r(slave, name, sizeof(name)))
+		mounts_bind(AT_FDCWD, name, "/dev/console", 0, &ignored);
 }
 
 static int open_terminal(const struct child *child, const struct alcove_window *window, uid_t owner)
@@ -61,6 +84,8 @@ static int open_terminal(const struct child *child, const struct alcove_window *
 	    fd_passing_send(child->status, "", 1, &master, 1) < 0)
 		return -1;
 	close(master);
+	if (is_main(child))
+		show_as_console(slave);
 	return login_tty(slave);
 }
 
@@ -101,24 +126,58 @@ static int find_user(const struct child *child, struct user *user, struct error 
 	return result;
 }
 
+static void end_by_signal(int signal_number)
+{
+	_exit(128 + signal_number);
+}
+
+/* A process 1 with no handlers would sit out the signals that end any other. */
+static void await_release(struct child *child)
+{
+	static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+	char go;
+
+	/* Init's other descriptors would keep the streams of other processes from ending. */
+	if (child->status != HELD_STATUS_FD)
+		child->status = dup3(child->status, HELD_STATUS_FD, O_CLOEXEC);
+	close_range(HELD_STATUS_FD + 1, ~0U, 0);
+	for (size_t i = 0; i < ARRAY_LENGTH(fatal); i++)
+		(void)signal(fatal[i], end_by_signal);
+	if (fcntl(child->status, F_SETFL, 0) < 0 || write(child->status, "", 1) != 1 ||
+	    read(child->status, &go, 1) != 1)
+		_exit(ALCOVE_CODE_FAILED);
+}
+
 /* Returns only on failure, with the exit code. */
-static int run_workload(const struct child *child, struct error *error)
+static int run_workload(struct child *child, struct error *error)
 {
 	const char *folder = inherited(child, ALCOVE_SPEC_CWD) ?: "/";
+	const char *mask = inherited(child, ALCOVE_SPEC_UMASK);
 	struct user user;
 
 	if (find_user(child, &user, error) < 0 || connect_stdio(child, user.uid, error) < 0 ||
 	    trust_publish(child->container, is_main(child), error) < 0 ||
 	    (is_main(child) && identity_hand_over(user.uid, user.gid, error) < 0))
 		return ALCOVE_CODE_FAILED;
+	if (mask)
+		umask((mode_t)strtoul(mask, NULL, 10));
 	if (chdir(folder) < 0) {
 		error_from_errno(error, "cannot enter the working directory %s", folder);
 		return ALCOVE_CODE_CANNOT_RUN;
 	}
-	if (privileges_drop(child->container, &user, error) < 0 ||
+	command_set_environment(child->container, child->own, user.home);
+	if (privileges_drop(child->container, child->own, &user, error) < 0 ||
 	    (is_main(child) && spec_find(child->own, ALCOVE_SPEC_INIT) && reaper_start(error) < 0))
 		return ALCOVE_CODE_FAILED;
-	command_set_environment(child->container, child->own, user.home);
+	if (spec_find(child->own, ALCOVE_SPEC_HOLD)) {
+		int code = command_check(child->own, error);
+
+		if (code)
+			return code;
+		await_release(child);
+	}
+	if (privileges_seal(child->container, child->own, error) < 0)
+		return ALCOVE_CODE_FAILED;
 	return command_run(child->own, error);
 }
 
@@ -141,7 +200,7 @@ static _Noreturn void run_copy(const char *source, const char *destination)
 }
 
 /* Returns only on failure, with the exit code. */
-static int run(const struct child *child, struct error *error)
+static int run(struct child *child, struct error *error)
 {
 	const char *source = spec_find(child->own, ALCOVE_SPEC_COPY_OUT);
 	const char *destination = spec_find(child->own, ALCOVE_SPEC_COPY_IN);
@@ -161,7 +220,7 @@ static int run(const struct child *child, struct error *error)
 	run_copy(source, destination);
 }
 
-void child_run(const struct child *child)
+void child_run(struct child *child)
 {
 	struct alcove_failure failure = {0};
 	struct error error;

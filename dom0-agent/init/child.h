@@ -11,12 +11,13 @@ struct child {
 	int stdio[3];		/* unused with a terminal */
 	/*
 	 * A packet socket. It carries a terminal's master (with one byte), then a struct
-	 * alcove_failure if the command cannot start, and closes when it has.
+	 * alcove_failure if the command cannot start, and closes when it has. A process that is
+	 * held sends a lone byte, and waits for one.
 	 */
 	int status;
 };
 
-_Noreturn void child_run(const struct child *child);
+_Noreturn void child_run(struct child *child);
 
 /* The terminal size in a spec; false if it asks for no terminal. */
 bool child_terminal_size(const struct spec *spec, struct alcove_window *window);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "init/identity.h"
 #include "init/trust.h"
@@ -11,7 +12,7 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-static void put_variables(const struct spec *spec)
+static void put_variables(const struct spec *spec, const struct spec *container)
 {
 	enum alcove_spec_tag tag;
 	size_t position = 0;
@@ -20,25 +21,33 @@ static void put_variables(const struct spec *spec)
 		if (tag == ALCOVE_SPEC_ENV)
 			putenv((char *)value);
 		else if (tag == ALCOVE_SPEC_TRUST)
-			trust_set_variables();
+			trust_set_variables(container);
 	}
 }
 
-void command_set_environment(const struct spec *container, const struct spec *own, const char *home)
+static void set_defaults(const struct spec *own)
 {
 	char hostname[HOST_NAME_MAX + 1] = "";
 
 	gethostname(hostname, sizeof(hostname));
-	clearenv();
 	setenv("PATH", DEFAULT_PATH, true);
 	setenv("HOSTNAME", hostname, true);
 	if (spec_find(own, ALCOVE_SPEC_TERMINAL))
 		setenv("TERM", "xterm", true);
+}
+
+void command_set_environment(const struct spec *container, const struct spec *own, const char *home)
+{
+	bool is_exact = spec_find(own, ALCOVE_SPEC_EXACT_ENV);
+
+	clearenv();
+	if (!is_exact)
+		set_defaults(own);
 	if (identity_is_present())
 		setenv("SPIFFE_ENDPOINT_SOCKET", WORKLOAD_API_ADDRESS, true);
-	put_variables(container);
-	if (own != container)
-		put_variables(own);
+	if (!is_exact && own != container)
+		put_variables(container, container);
+	put_variables(own, container);
 	setenv("HOME", home, false);
 }
 
@@ -55,8 +64,22 @@ static char **list_arguments(const struct spec *spec)
 	return arguments;
 }
 
+/* execv(), or a stand-in that returns 0 where that would not return. */
+typedef int executor(const char *path, char *const *arguments);
+
+static int rehearse(const char *path, char *const *arguments)
+{
+	struct stat file;
+
+	(void)arguments;
+	if (stat(path, &file) < 0 || access(path, X_OK) < 0)
+		return -1;
+	errno = EACCES;
+	return S_ISREG(file.st_mode) ? 0 : -1;
+}
+
 /* Unlike execvp(), this never hands a file of unknown format to the shell. Returns an errno. */
-static int search_path(char *const *arguments)
+static int search_path(char *const *arguments, executor *execute)
 {
 	scoped_memory char *copy = memory_printf("%s", getenv("PATH") ?: "");
 	char *rest = copy;
@@ -66,7 +89,8 @@ static int search_path(char *const *arguments)
 		scoped_memory char *path =
 			memory_printf("%s/%s", *folder ? folder : ".", arguments[0]);
 
-		execv(path, arguments);
+		if (execute(path, arguments) == 0)
+			return 0;
 		if (errno == EACCES) {
 			/* It may be the folder that is closed to this user. */
 			if (access(path, F_OK) == 0)
@@ -78,18 +102,18 @@ static int search_path(char *const *arguments)
 	return failure;
 }
 
-int command_run(const struct spec *own, struct error *error)
+static int attempt(const struct spec *own, executor *execute, struct error *error)
 {
 	scoped_memory char **arguments = list_arguments(own);
 	const char *name = arguments[0] ?: "";
 	int failure = ENOENT;
 
-	if (strchr(name, '/')) {
-		execv(name, arguments);
-		failure = errno;
-	} else if (*name) {
-		failure = search_path(arguments);
-	}
+	if (strchr(name, '/'))
+		failure = execute(name, arguments) < 0 ? errno : 0;
+	else if (*name)
+		failure = search_path(arguments, execute);
+	if (!failure)
+		return 0;
 	if (failure != ENOENT)
 		error_set(error, failure, "cannot run \"%.150s\": %s", name, strerror(failure));
 	else if (!strchr(name, '/'))
@@ -101,4 +125,14 @@ int command_run(const struct spec *own, struct error *error)
 	else
 		error_set(error, failure, "cannot run \"%.150s\": no such file or directory", name);
 	return failure == ENOENT ? ALCOVE_CODE_NOT_FOUND : ALCOVE_CODE_CANNOT_RUN;
+}
+
+int command_check(const struct spec *own, struct error *error)
+{
+	return attempt(own, rehearse, error);
+}
+
+int command_run(const struct spec *own, struct error *error)
+{
+	return attempt(own, execv, error);
 }

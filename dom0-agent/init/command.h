@@ -12,4 +12,7 @@ void command_set_environment(const struct spec *container, const struct spec *ow
 /* Returns only if the command cannot run: 127 if it was not found, and otherwise 126. */
 int command_run(const struct spec *own, struct error *error);
 
+/* Returns 0 if there is such a command and this user may run it, or else the same codes. */
+int command_check(const struct spec *own, struct error *error);
+
 #endif

@@ -153,3 +153,10 @@ int identity_hand_over(uid_t uid, gid_t gid, struct error *error)
 		return error_from_errno(error, "cannot give the identity's key to user %u", uid);
 	return 0;
 }
+
+int identity_share(struct error *error)
+{
+	if (identity_is_present() && fchmodat(noticeboard_folder(), KEY_PATH, 0644, 0) < 0)
+		return error_from_errno(error, "cannot share the identity's key");
+	return 0;
+}

@@ -24,4 +24,7 @@ const char *identity_field(enum alcove_spec_tag tag);
 int identity_hand_over(uid_t uid, gid_t gid, struct error *error);
 void identity_renew(void);
 
+/* Lets every user read the key, as the containers of a pod must. */
+int identity_share(struct error *error);
+
 #endif

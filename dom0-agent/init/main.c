@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "init/adjust.h"
 #include "init/cgroup.h"
 #include "init/channel.h"
 #include "init/grpc.h"
@@ -22,7 +23,6 @@
 #include "lib/scope.h"
 #include "lib/watch.h"
 
-static struct container container;
 static int child_signals = -1;
 
 /* The kernel then panics, and the console log has both messages. */
@@ -35,19 +35,37 @@ static void create(uint32_t number, struct spec spec)
 {
 	struct error error;
 
-	if (!identity_is_present())
+	if (number == ALCOVE_MAIN_PROCESS && !identity_is_present())
 		workload_api_withdraw();
 	if (spec_find(&spec, ALCOVE_SPEC_REPORT_PROGRAMS))
 		programs_start();
-	if (container_create(&container, spec, &error) < 0)
-		process_report_failure(number, &error);
+
+	struct container *container = container_create(number, spec, &error);
+
+	if (container)
+		process_start(container, number, &container->spec);
 	else
-		process_start(&container, number, &container.spec);
+		process_report_failure(number, &error);
+}
+
+static void exec(uint32_t number, const struct spec *spec)
+{
+	const char *named = spec_find(spec, ALCOVE_SPEC_CONTAINER);
+	struct error error;
+	struct container *container =
+		container_find(named ? strtoul(named, NULL, 10) : ALCOVE_MAIN_PROCESS, &error);
+
+	if (container)
+		process_start(container, number, spec);
+	else
+		process_report_failure(number, &error);
 }
 
 static void report_usage(void)
 {
-	struct alcove_usage usage = cgroup_usage(container.cgroup);
+	struct error ignored;
+	const struct container *first = container_find(ALCOVE_MAIN_PROCESS, &ignored);
+	struct alcove_usage usage = cgroup_usage(first ? first->cgroup : -1);
 
 	channel_report(ALCOVE_REPORT_USAGE, 0, &usage, sizeof(usage));
 }
@@ -74,7 +92,10 @@ static void obey(void *owner, uint32_t events)
 		create(order.process, spec);
 		break;
 	case ALCOVE_ORDER_EXEC:
-		process_start(&container, order.process, &spec);
+		exec(order.process, &spec);
+		break;
+	case ALCOVE_ORDER_ADJUST:
+		adjust_container(order.process, &spec);
 		break;
 	case ALCOVE_ORDER_SIGNAL:
 		process_signal(order.process, *(const int *)payload);
@@ -154,7 +175,7 @@ int main(void)
 	if (prepare_process(&error) < 0 || programs_prepare(&error) < 0 ||
 	    system_prepare(&error) < 0 || storage_prepare(&error) < 0 ||
 	    noticeboard_prepare(&error) < 0 || identity_prepare(grpc_refresh_streams, &error) < 0 ||
-	    workload_api_prepare(&error) < 0 || container_prepare(&container, "main", &error) < 0 ||
+	    workload_api_prepare(&error) < 0 || containers_prepare(&error) < 0 ||
 	    announce(&error) < 0)
 		give_up(&error);
 	for (;;) {

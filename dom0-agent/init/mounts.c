@@ -1,5 +1,6 @@
 #include "init/mounts.h"
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -7,6 +8,7 @@
 
 #include "lib/array.h"
 #include "lib/memory.h"
+#include "lib/place.h"
 #include "lib/scope.h"
 
 static const struct {
@@ -22,6 +24,9 @@ static const struct {
 	{"nodiratime", "diratime", MS_NODIRATIME},
 	{"relatime", "norelatime", MS_RELATIME},
 	{"strictatime", "nostrictatime", MS_STRICTATIME},
+	{"sync", "async", MS_SYNCHRONOUS},
+	{"lazytime", "nolazytime", MS_LAZYTIME},
+	{"nosymfollow", "symfollow", MS_NOSYMFOLLOW},
 };
 
 static bool is_made(const char *path)
@@ -73,19 +78,71 @@ static bool apply_flag_option(const char *option, unsigned long *flags)
 	return false;
 }
 
+char *mounts_parse_options(const char *options, unsigned long *flags)
+{
+	scoped_memory char *copy = memory_printf("%s", options);
+	char *data = memory_zeroed(strlen(options) + 2), *end = data, *rest = copy;
+
+	for (const char *option; (option = strsep(&rest, ","));)
+		if (*option && !apply_flag_option(option, flags))
+			end = stpcpy(stpcpy(end, option), ",");
+	return data;
+}
+
 int mounts_add_tmpfs(const char *description, struct error *error)
 {
 	scoped_memory char *copy = memory_printf("%s", description);
-	scoped_memory char *data = memory_zeroed(strlen(description) + 1);
 	unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 	char *options = copy;
 	const char *path = strsep(&options, ":");
-	char *end = data;
+	scoped_memory char *data = mounts_parse_options(options ?: "", &flags);
 
-	for (const char *option; (option = strsep(&options, ","));)
-		if (!apply_flag_option(option, &flags))
-			end = stpcpy(stpcpy(end, option), ",");
 	if (mounts_add("tmpfs", path, flags, data, error) < 0)
 		return error_wrap(error, "--tmpfs %s", description);
+	return 0;
+}
+
+int mounts_make_place(const char *path, bool is_folder, struct error *error)
+{
+	scoped_fd int root = open("/", O_PATH | O_CLOEXEC);
+	scoped_fd int place = place_open(root, path, is_folder, error);
+
+	return place < 0 ? -1 : 0;
+}
+
+int mounts_bind(int folder, const char *source, const char *target, uint64_t attributes,
+		struct error *error)
+{
+	struct mount_attr settings = {.attr_set = attributes};
+	scoped_fd int tree = open_tree(folder, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	struct stat file;
+
+	if (tree < 0 || fstat(tree, &file) < 0 ||
+	    mount_setattr(tree, "", AT_EMPTY_PATH, &settings, sizeof(settings)) < 0)
+		return error_from_errno(error, "cannot reach the source of %s", target);
+	if (mounts_make_place(target, S_ISDIR(file.st_mode), error) < 0)
+		return -1;
+	if (move_mount(tree, "", AT_FDCWD, target,
+		       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS | MOVE_MOUNT_T_AUTOMOUNTS) <
+	    0)
+		return error_from_errno(error, "cannot mount a %s on %s",
+					S_ISDIR(file.st_mode) ? "directory" : "file", target);
+	return 0;
+}
+
+int mounts_make_read_only(const char *path, struct error *error)
+{
+	struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
+
+	if (mount_setattr(AT_FDCWD, path, 0, &read_only, sizeof(read_only)) < 0)
+		return error_from_errno(error, "cannot make %s read-only", path);
+	return 0;
+}
+
+/* The initramfs cannot be pivoted away. Once it is covered, not even a chroot leads back to it. */
+int mounts_enter_root(const char *path, struct error *error)
+{
+	if (chdir(path) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+		return error_from_errno(error, "cannot enter the container's root");
 	return 0;
 }

@@ -2,12 +2,15 @@
 #ifndef ALCOVE_INIT_NETWORK_H
 #define ALCOVE_INIT_NETWORK_H
 
-#include "lib/error.h"
+#include "lib/spec.h"
 
 /* Sends no frame, so that a zone that uses no network never has a gateway started for it. */
 int network_prepare(struct error *error);
 
 /* Leaves only loopback. */
 int network_disconnect(struct error *error);
+
+/* After that: gives the interface an engine's settings, from ALCOVE_SPEC_NETLINK fields. */
+int network_take_over(const struct spec *spec, struct error *error);
 
 #endif

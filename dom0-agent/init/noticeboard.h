@@ -13,13 +13,16 @@
 /* Makes it empty, and so can be called in a template. */
 int noticeboard_prepare(struct error *error);
 
+/* A mount serves one container, so init calls this before each later one. */
+int noticeboard_renew_mount(struct error *error);
+
 /* Mounts it. Runs in the container's first process, inside its root. */
 int noticeboard_attach(struct error *error);
 
 /* The writable folder, also in a child that has entered the container. */
 int noticeboard_folder(void);
 
-/* Readers see the old file or the new one, which keeps the old one's owner. */
+/* Readers see the old file or the new one, which keeps the old one's owner and mode. */
 int noticeboard_post(const char *path, const char *text, size_t length, mode_t mode,
 		     struct error *error);
 

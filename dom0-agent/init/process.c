@@ -43,6 +43,7 @@ struct process {
 	uint64_t linger_deadline_ms;
 	int wait_status;
 	bool was_signalled;
+	bool has_reported_start;
 };
 
 /* Newest first, so a container's execs come before its main process. */
@@ -50,7 +51,7 @@ static LIST_HEAD(, process) processes;
 
 static bool is_main(const struct process *process)
 {
-	return process->pid == process->container->main_pid;
+	return process->number == process->container->number;
 }
 
 void process_report_failure(uint32_t number, const struct error *error)
@@ -59,6 +60,13 @@ void process_report_failure(uint32_t number, const struct error *error)
 
 	memcpy(failure.text, error->message, strnlen(error->message, sizeof(failure.text) - 1));
 	channel_report(ALCOVE_REPORT_FAILED, number, &failure, sizeof(failure));
+}
+
+static void report_start(struct process *process)
+{
+	if (!process->has_reported_start && !process->failure.code)
+		channel_report(ALCOVE_REPORT_STARTED, process->number, NULL, 0);
+	process->has_reported_start = true;
 }
 
 static void read_status(void *owner, uint32_t events)
@@ -75,11 +83,19 @@ static void read_status(void *owner, uint32_t events)
 			streams_resize(&process->streams, &process->early_window);
 	} else if (got == sizeof(message)) {
 		process->failure = message;
-	} else if (got == 0) {
+	} else if (got == 1) {
+		report_start(process);
+	} else if (got == 0 || errno == ECONNRESET) {
 		watch_close(&process->status);
-		if (!process->failure.code)
-			channel_report(ALCOVE_REPORT_STARTED, process->number, NULL, 0);
+		report_start(process);
 	}
+}
+
+static bool is_known(enum alcove_spec_tag tag, bool is_container)
+{
+	return (tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_OOM_SCORE) ||
+	       tag == ALCOVE_SPEC_RLIMIT || tag == ALCOVE_SPEC_TRUST ||
+	       (is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag < ALCOVE_SPEC_END);
 }
 
 static int check_tags(const struct spec *spec, bool is_container, struct error *error)
@@ -87,8 +103,7 @@ static int check_tags(const struct spec *spec, bool is_container, struct error *
 	enum alcove_spec_tag tag;
 
 	for (size_t position = 0; spec_next(spec, &position, &tag);)
-		if (!(tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_COPY_IN) &&
-		    !(is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag < ALCOVE_SPEC_END))
+		if (!is_known(tag, is_container))
 			return error_set(
 				error, EINVAL,
 				"the zone's init cannot honour setting %d; restart the zone", tag);
@@ -117,6 +132,8 @@ static void release(struct process *process)
 	streams_close(&process->streams);
 	watch_close(&process->status);
 	LIST_REMOVE(process, link);
+	if (is_main(process))
+		container_destroy(process->container);
 	free(process);
 }
 
@@ -161,6 +178,15 @@ void process_signal(uint32_t number, int signal_number)
 	kill(process->pid, signal_number);
 }
 
+int process_release(uint32_t number, struct error *error)
+{
+	const struct process *process = find_alive(number);
+
+	if (!process || process->status < 0 || send(process->status, "", 1, MSG_NOSIGNAL) < 0)
+		return error_set(error, ESRCH, "the container is not waiting to start");
+	return 0;
+}
+
 void process_resize(uint32_t number, const struct alcove_window *window)
 {
 	struct process *process = find_alive(number);
@@ -177,6 +203,9 @@ static void note_death(struct process *process, int wait_status)
 	process->wait_status = wait_status;
 	if (!is_main(process))
 		process->linger_deadline_ms = clock_monotonic_ms() + LINGER_MS;
+	/* The kernel sees to this unless the container has joined another's PID namespace. */
+	else if (spec_find(&process->container->spec, ALCOVE_SPEC_JOIN))
+		cgroup_signal(process->container->cgroup, SIGKILL);
 }
 
 void processes_reap(void)
@@ -206,8 +235,10 @@ static struct alcove_ending describe_ending(const struct process *process)
 
 static bool must_flush(const struct process *process)
 {
-	return is_main(process) && (process->was_signalled ||
-				    !spec_find(&process->container->spec, ALCOVE_SPEC_DISPOSABLE));
+	const struct spec *container = &process->container->spec;
+
+	return is_main(process) && !spec_find(container, ALCOVE_SPEC_ROOT) &&
+	       (process->was_signalled || !spec_find(container, ALCOVE_SPEC_DISPOSABLE));
 }
 
 static void report_end(const struct process *process)
@@ -241,6 +272,16 @@ static int linger(struct process *process)
 	return 0;
 }
 
+static bool has_execs(const struct process *main_process)
+{
+	const struct process *other;
+
+	LIST_FOREACH(other, &processes, link)
+		if (other != main_process && other->container == main_process->container)
+			return true;
+	return false;
+}
+
 int processes_settle(void)
 {
 	unsigned int sleep_ms = -1U;
@@ -254,9 +295,9 @@ int processes_settle(void)
 
 		if (left_ms)
 			sleep_ms = MIN(sleep_ms, left_ms);
-		/* The main process's end is the zone's, so it waits for its execs' reports. */
+		/* The main process's end is the container's, so it waits for its execs' reports. */
 		if (process->phase != PHASE_DRAINING || streams_have_output(&process->streams) ||
-		    (is_main(process) && process != LIST_FIRST(&processes)))
+		    (is_main(process) && has_execs(process)))
 			continue;
 		report_end(process);
 		release(process);

@@ -12,6 +12,9 @@ void process_report_failure(uint32_t number, const struct error *error);
 void process_signal(uint32_t number, int signal_number);
 void process_resize(uint32_t number, const struct alcove_window *window);
 
+/* Lets a process go that ALCOVE_SPEC_HOLD has kept waiting. */
+int process_release(uint32_t number, struct error *error);
+
 void processes_reap(void);
 
 /* Reports each process that has ended. Returns how long the caller may sleep in ms, or -1. */

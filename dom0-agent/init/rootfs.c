@@ -6,64 +6,23 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
+#include "init/devices.h"
 #include "init/identity.h"
 #include "init/mounts.h"
 #include "init/noticeboard.h"
 #include "init/storage.h"
 #include "init/system.h"
 #include "init/volumes.h"
-#include "lib/array.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
-static const struct {
-	const char *path;
-	unsigned int major;
-	unsigned int minor;
-} devices[] = {
-	{"/dev/null", 1, 3},   {"/dev/zero", 1, 5},    {"/dev/full", 1, 7},
-	{"/dev/random", 1, 8}, {"/dev/urandom", 1, 9}, {"/dev/tty", 5, 0},
-};
-
-static const struct {
-	const char *path;
-	const char *target;
-} device_links[] = {
-	{"/dev/fd", "/proc/self/fd"},	    {"/dev/stdin", "/proc/self/fd/0"},
-	{"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
-	{"/dev/ptmx", "pts/ptmx"},
-};
-
 static const char standard_hosts[] = "127.0.0.1\tlocalhost\n"
 				     "::1\tlocalhost ip6-localhost ip6-loopback\n"
 				     "ff02::1\tip6-allnodes\n"
 				     "ff02::2\tip6-allrouters\n";
-
-/* The initramfs cannot be pivoted away. Once it is covered, not even a chroot leads back to it. */
-static int enter_root(struct error *error)
-{
-	if (chdir(STORAGE_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
-		return error_from_errno(error, "cannot enter the container's root");
-	return 0;
-}
-
-/* A privileged container has the kernel's own /dev, in which the nodes exist already. */
-static int populate_dev(struct error *error)
-{
-	for (size_t i = 0; i < ARRAY_LENGTH(devices); i++)
-		if (mknod(devices[i].path, S_IFCHR | DEFFILEMODE,
-			  makedev(devices[i].major, devices[i].minor)) < 0 &&
-		    errno != EEXIST)
-			return error_from_errno(error, "cannot make %s", devices[i].path);
-	for (size_t i = 0; i < ARRAY_LENGTH(device_links); i++)
-		if (symlink(device_links[i].target, device_links[i].path) < 0 && errno != EEXIST)
-			return error_from_errno(error, "cannot make %s", device_links[i].path);
-	return 0;
-}
 
 static int mount_dev(const struct spec *spec, bool is_privileged, struct error *error)
 {
@@ -73,7 +32,7 @@ static int mount_dev(const struct spec *spec, bool is_privileged, struct error *
 			     ? mounts_add("devtmpfs", "/dev", MS_NOSUID, NULL, error)
 			     : mounts_add("tmpfs", "/dev", MS_NOSUID, "mode=755,size=64m", error);
 
-	if (result < 0 || populate_dev(error) < 0 ||
+	if (result < 0 || devices_populate(error) < 0 ||
 	    mounts_add("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,gid=5",
 		       error) < 0 ||
 	    mounts_add("mqueue", "/dev/mqueue", INERT, NULL, error) < 0)
@@ -81,30 +40,12 @@ static int mount_dev(const struct spec *spec, bool is_privileged, struct error *
 	return mounts_add_from("shm", "tmpfs", "/dev/shm", INERT, shm_options, error);
 }
 
-static int for_each(const struct spec *spec, enum alcove_spec_tag tag,
-		    int (*apply)(const char *, struct error *), struct error *error)
-{
-	size_t position = 0;
-
-	for (const char *value; (value = spec_next_of(spec, &position, tag));)
-		if (apply(value, error) < 0)
-			return -1;
-	return 0;
-}
-
-static int make_read_only(const char *path, unsigned long flags, struct error *error)
-{
-	if (mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | flags, NULL) < 0)
-		return error_from_errno(error, "cannot make %s read-only", path);
-	return 0;
-}
-
 static int mount_kernel_views(const struct spec *spec, bool is_privileged, struct error *error)
 {
 	unsigned long flags = is_privileged ? INERT : INERT | MS_RDONLY;
 
 	if (mounts_add("proc", "/proc", INERT, NULL, error) < 0 ||
-	    for_each(spec, ALCOVE_SPEC_SYSCTL, system_set_sysctl, error) < 0 ||
+	    spec_apply_each(spec, ALCOVE_SPEC_SYSCTL, system_set_sysctl, error) < 0 ||
 	    mounts_add("sysfs", "/sys", flags, NULL, error) < 0 ||
 	    mounts_add("cgroup2", "/sys/fs/cgroup", flags, NULL, error) < 0)
 		return -1;
@@ -112,7 +53,7 @@ static int mount_kernel_views(const struct spec *spec, bool is_privileged, struc
 		return 0;
 	if (mounts_add_from("/proc/sys", NULL, "/proc/sys", MS_BIND, NULL, error) < 0)
 		return -1;
-	return make_read_only("/proc/sys", INERT, error);
+	return mounts_make_read_only("/proc/sys", error);
 }
 
 /* Replaces the file, since the image's may be a link to nowhere. */
@@ -151,6 +92,13 @@ static int set_names(const struct spec *spec, struct error *error)
 	return 0;
 }
 
+int rootfs_attach_noticeboard(const struct spec *spec, struct error *error)
+{
+	bool has_notices = identity_is_present() || spec_find(spec, ALCOVE_SPEC_TRUST);
+
+	return has_notices ? noticeboard_attach(error) : 0;
+}
+
 static int furnish(const struct spec *spec, struct error *error)
 {
 	bool is_privileged = spec_find(spec, ALCOVE_SPEC_PRIVILEGED);
@@ -159,8 +107,7 @@ static int furnish(const struct spec *spec, struct error *error)
 	    mount_dev(spec, is_privileged, error) < 0 || volumes_attach(spec, error) < 0)
 		return -1;
 	/* After the user's mounts, one of which may be /run. */
-	if ((identity_is_present() || spec_find(spec, ALCOVE_SPEC_TRUST)) &&
-	    noticeboard_attach(error) < 0)
+	if (rootfs_attach_noticeboard(spec, error) < 0)
 		return -1;
 	return mounts_make_folder(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", error);
 }
@@ -168,10 +115,10 @@ static int furnish(const struct spec *spec, struct error *error)
 int rootfs_build(const struct spec *spec, struct error *error)
 {
 	volumes_keep_in_reach(spec);
-	if (enter_root(error) < 0)
+	if (mounts_enter_root(STORAGE_ROOT, error) < 0)
 		return -1;
 	/* An idle container is there to show its disk as it is. */
 	if ((spec_find(spec, ALCOVE_SPEC_IDLE) ? volumes_attach : furnish)(spec, error) < 0)
 		return -1;
-	return spec_find(spec, ALCOVE_SPEC_READ_ONLY) ? make_read_only("/", 0, error) : 0;
+	return spec_find(spec, ALCOVE_SPEC_READ_ONLY) ? mounts_make_read_only("/", error) : 0;
 }

@@ -135,3 +135,8 @@ int seed_if_empty(int parent, const char *name, const char *source, struct error
 					source);
 	return 0;
 }
+
+int seed_copy(int source, int destination)
+{
+	return visit_entries(source, copy_entry, destination, 0);
+}

@@ -10,4 +10,7 @@
  */
 int seed_if_empty(int parent, const char *name, const char *source, struct error *error);
 
+/* Copies one folder's entries into another. Returns 0, or -1 with errno. */
+int seed_copy(int source, int destination);
+
 #endif

@@ -12,6 +12,7 @@
 #include "lib/array.h"
 #include "lib/byte_queue.h"
 #include "lib/file.h"
+#include "lib/memory.h"
 #include "lib/scope.h"
 
 #define CA_NAME "zone-ca.pem"
@@ -59,6 +60,14 @@ static void add_named_files(struct byte_queue *bundle, const struct spec *contai
 			add_file(bundle, strchr(value, '=') + 1);
 }
 
+/* The containers of a pod each have roots of their own. */
+static char *bundle_name(const struct spec *container)
+{
+	const char *root = spec_find(container, ALCOVE_SPEC_ROOT);
+
+	return memory_printf("%s%s" BUNDLE_NAME, root ?: "", root ? "-" : "");
+}
+
 int trust_publish(const struct spec *container, bool is_first, struct error *error)
 {
 	const char *ca = spec_find(container, ALCOVE_SPEC_TRUST);
@@ -73,21 +82,23 @@ int trust_publish(const struct spec *container, bool is_first, struct error *err
 			break;
 	add_named_files(&bundle, container);
 	byte_queue_append(&bundle, ca, strlen(ca));
-	int result = noticeboard_post(BUNDLE_NAME, byte_queue_front(&bundle), bundle.length, 0644,
-				      error);
+	scoped_memory char *name = bundle_name(container);
+	int result = noticeboard_post(name, byte_queue_front(&bundle), bundle.length, 0644, error);
 
 	/* An exec can make do with the last bundle. */
 	return is_first ? result : 0;
 }
 
-void trust_set_variables(void)
+void trust_set_variables(const struct spec *container)
 {
 	static const char *const names[] = {ALCOVE_TRUST_VARIABLES};
 	/* This one adds to Node's built-in roots, and Node parses all of it at each start. */
 	bool has_node_roots = getenv("NODE_EXTRA_CA_CERTS");
+	scoped_memory char *name = bundle_name(container);
+	scoped_memory char *path = memory_printf(NOTICEBOARD_IN_CONTAINER "/%s", name);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		setenv(names[i], NOTICEBOARD_IN_CONTAINER "/" BUNDLE_NAME, true);
+		setenv(names[i], path, true);
 	if (!has_node_roots)
 		setenv("NODE_EXTRA_CA_CERTS", NOTICEBOARD_IN_CONTAINER "/" CA_NAME, true);
 }

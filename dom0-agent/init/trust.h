@@ -11,6 +11,6 @@
  */
 int trust_publish(const struct spec *container, bool is_first, struct error *error);
 
-void trust_set_variables(void);
+void trust_set_variables(const struct spec *container);
 
 #endif

@@ -1,7 +1,6 @@
 #include "init/volumes.h"
 
 #include <fcntl.h>
-#include <libgen.h>
 #include <linux/openat2.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -18,7 +17,7 @@
 #include "lib/scope.h"
 
 /* Volume n is mounted on its number in here, and the host's tree on SHARES. */
-#define STAGE "/mounts"
+#define STAGE MOUNTS_STAGE
 #define SHARES "host"
 /* What the container sees of a volume, which keeps lost+found out; the number is its version. */
 #define DATA "data-1"
@@ -128,34 +127,10 @@ void volumes_keep_in_reach(const struct spec *spec)
 		stage_fd = open(STAGE, O_PATH | O_CLOEXEC);
 }
 
-static int make_place(const char *path, bool is_folder, struct error *error)
-{
-	scoped_memory char *copy = memory_printf("%s", path);
-
-	if (mounts_make_folder(is_folder ? path : dirname(copy), error) < 0)
-		return -1;
-	if (!is_folder && mknod(path, S_IFREG | 0644, 0) < 0 && errno != EEXIST)
-		return error_from_errno(error, "cannot make the file %s", path);
-	return 0;
-}
-
 static int bind_to_place(const char *staged, struct entry entry, struct error *error)
 {
-	struct mount_attr attributes = {.attr_set = entry.is_read_only ? MOUNT_ATTR_RDONLY : 0};
-	scoped_fd int tree = open_tree(stage_fd, staged, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-	struct stat source;
-
-	if (tree < 0 || fstat(tree, &source) < 0 ||
-	    mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0)
-		return error_from_errno(error, "cannot reach the source of %s", entry.path);
-	if (make_place(entry.path, S_ISDIR(source.st_mode), error) < 0)
-		return -1;
-	if (move_mount(tree, "", AT_FDCWD, entry.path,
-		       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS | MOVE_MOUNT_T_AUTOMOUNTS) <
-	    0)
-		return error_from_errno(error, "cannot mount a %s on %s",
-					S_ISDIR(source.st_mode) ? "directory" : "file", entry.path);
-	return 0;
+	return mounts_bind(stage_fd, staged, entry.path, entry.is_read_only ? MOUNT_ATTR_RDONLY : 0,
+			   error);
 }
 
 /* Before anything is mounted, which could hide the image's folders. */

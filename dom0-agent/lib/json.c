@@ -178,3 +178,10 @@ void json_append_string(cJSON *array, const char *value)
 {
 	cJSON_AddItemToArray(array, cJSON_CreateString(value));
 }
+
+bool json_has_string(const cJSON *item, const char *text)
+{
+	while (item && !(cJSON_IsString(item) && !strcmp(item->valuestring, text)))
+		item = item->next;
+	return item;
+}

@@ -52,6 +52,9 @@ void json_set_bool(cJSON *object, const char *key, bool value);
 cJSON *json_ensure_array(cJSON *object, const char *key);
 cJSON *json_ensure_object(cJSON *object, const char *key);
 
+/* Whether an item, or one of those that follow it, is that string. */
+bool json_has_string(const cJSON *item, const char *text);
+
 void json_append_string(cJSON *array, const char *value);
 
 #endif

@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "lib/array.h"
+#include "lib/hex.h"
 #include "lib/memory.h"
+#include "lib/scope.h"
 
 void spec_add(struct spec *spec, enum alcove_spec_tag tag, const char *value)
 {
@@ -90,4 +92,30 @@ const char *spec_find(const struct spec *spec, enum alcove_spec_tag tag)
 	while ((value = spec_next_of(spec, &position, tag)))
 		last = value;
 	return last;
+}
+
+int spec_apply_each(const struct spec *spec, enum alcove_spec_tag tag,
+		    int (*apply)(const char *value, struct error *error), struct error *error)
+{
+	size_t position = 0;
+
+	for (const char *value; (value = spec_next_of(spec, &position, tag));)
+		if (apply(value, error) < 0)
+			return -1;
+	return 0;
+}
+
+void spec_add_bytes(struct spec *spec, enum alcove_spec_tag tag, const char *prefix,
+		    const void *bytes, size_t length)
+{
+	scoped_memory char *digits = memory_resize(NULL, HEX_TEXT_BYTES(length));
+
+	hex_encode(bytes, length, digits);
+	spec_add_format(spec, tag, "%s%s", prefix, digits);
+}
+
+const char *spec_find_inherited(const struct spec *own, const struct spec *container,
+				enum alcove_spec_tag tag)
+{
+	return spec_find(own, tag) ?: spec_find(container, tag);
 }

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "lib/error.h"
+
 /* Starts zeroed. The bytes are self-contained, and may be stored. */
 struct spec {
 	char *bytes;
@@ -29,5 +31,17 @@ bool spec_is_trust_variable(const char *assignment);
 
 /* The last value with that tag, or NULL. */
 const char *spec_find(const struct spec *spec, enum alcove_spec_tag tag);
+
+/* A process's own value, or else its container's. */
+const char *spec_find_inherited(const struct spec *own, const struct spec *container,
+				enum alcove_spec_tag tag);
+
+/* Stops at the first failure. */
+int spec_apply_each(const struct spec *spec, enum alcove_spec_tag tag,
+		    int (*apply)(const char *value, struct error *error), struct error *error);
+
+/* Adds a field of the prefix, and then the bytes in hexadecimal. */
+void spec_add_bytes(struct spec *spec, enum alcove_spec_tag tag, const char *prefix,
+		    const void *bytes, size_t length);
 
 #endif

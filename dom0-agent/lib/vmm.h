@@ -64,6 +64,16 @@ struct vmm_exit {
 #define VMM_UNRECORDED 0x4
 /* For a launch: the disk need not survive a crash of the host, so it is never flushed there. */
 #define VMM_DISPOSABLE 0x8
+/* The process is killed when this client leaves, and the main process takes the zone with it. */
+#define VMM_BOUND 0x10
+/* For a launch: the main process's output goes to its clients alone. */
+#define VMM_UNLOGGED 0x20
+/* For an exec: the spec is that of a further container. */
+#define VMM_NEW_CONTAINER 0x40
+/* For an exec: answer once it has started. Code 127 fails with ENOENT, and 126 with EACCES. */
+#define VMM_AWAIT_START 0x80
+/* For a link: its frames may have crossed a wire, so the zone must verify their checksums. */
+#define VMM_RAW_LINK 0x100
 
 /* A frozen zone, and the state of its devices, which only VMMs read. */
 struct vmm_template {
@@ -85,14 +95,25 @@ enum vmm_origin {
 	VMM_BOOT_TEMPLATE,
 };
 
-/* Starts zeroed. Only a zone that boots can have any. */
+enum vmm_tree {
+	VMM_TREE_HOST,	/* ALCOVE_SHARE_TAG */
+	VMM_TREE_ROOTS, /* ALCOVE_ROOTS_TAG */
+	VMM_TREES,
+};
+
+/* See lib/share.h. */
+struct vmm_file_server {
+	bool is_present;
+	int server_fd; /* connected to its listener */
+	int control_fd;
+};
+
+/* Starts zeroed. Only a zone that boots can have volumes. */
 struct vmm_mounts {
 	uint32_t volume_count;
 	uint32_t read_only_volumes; /* a bit for each */
 	int volume_fds[ALCOVE_MAX_VOLUMES];
-	bool has_file_server; /* lib/share.h */
-	int server_fd;	      /* connected to its listener */
-	int control_fd;
+	struct vmm_file_server servers[VMM_TREES];
 };
 
 struct vmm_launch {
@@ -108,7 +129,7 @@ struct vmm_launch {
 	int identity_fd;     /* the VMM's end of the identity link, or -1 */
 	int spool_fd;	     /* for the programs that the zone reports (spool.h), or -1 */
 	uid_t uid;	     /* also the gid; this zone's alone, and not 0 */
-	uint32_t flags;	     /* any of the four above */
+	uint32_t flags;	     /* of those above */
 	uint32_t vcpus;
 	uint64_t memory_bytes;
 	uint64_t log_bytes;	  /* the most that the output log may take; at least 256 KiB */
@@ -142,8 +163,9 @@ enum vmm_verb {
 	VMM_ATTACH = 7,	 /* flags and a stream: joins the main process; up to 32 clients */
 	VMM_EXEC = 8, /* flags, a stream and a spec; answered at once, with the process's number */
 	VMM_DESTROY = 9,   /* ends the run now, without the zone's help */
-	VMM_NETWORK = 10,  /* in place of a stream, the zone's link to its gateway */
+	VMM_NETWORK = 10,  /* in place of a stream, the zone's link: a packet socket or a tap */
 	VMM_IDENTITY = 11, /* likewise a new identity link, over which the zone then renews */
+	VMM_ADJUST = 12,   /* process and a spec; answered when init has, with its usage */
 };
 
 struct vmm_request {

@@ -103,8 +103,8 @@ int vmm_send(int folder_fd, const struct vmm_request *request, int stream_fd,
 	if (spec && spec_fd < 0)
 		return -1;
 	scoped_fd int fd = connect_to(folder_fd, error);
-	int fds[] = {stream_fd, spec_fd};
-	size_t count = stream_fd < 0 ? 0 : 1 + (spec != NULL);
+	int fds[] = {stream_fd < 0 ? spec_fd : stream_fd, spec_fd};
+	size_t count = (stream_fd >= 0) + (spec != NULL);
 
 	if (fd < 0)
 		return -1;

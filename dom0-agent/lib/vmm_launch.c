@@ -138,9 +138,16 @@ static bool gather_mounts(const struct vmm_mounts *mounts, struct descriptors *a
 	for (uint32_t i = 0; i < mounts->volume_count; i++)
 		if (!keep(all, VMM_FD_VOLUMES + i, duplicate(mounts->volume_fds[i], error)))
 			return false;
-	return !mounts->has_file_server ||
-	       (keep(all, VMM_FD_FILE_SERVER, duplicate(mounts->server_fd, error)) &&
-		keep(all, VMM_FD_FILE_SERVER_CONTROL, duplicate(mounts->control_fd, error)));
+	for (int tree = 0; tree < VMM_TREES; tree++) {
+		const struct vmm_file_server *server = &mounts->servers[tree];
+		enum vmm_fd place = VMM_FD_FILE_SERVERS + 2 * tree;
+
+		if (server->is_present &&
+		    (!keep(all, place, duplicate(server->server_fd, error)) ||
+		     !keep(all, place + 1, duplicate(server->control_fd, error))))
+			return false;
+	}
+	return true;
 }
 
 static int gather(const struct vmm_launch *launch, struct descriptors *all, struct error *error)
@@ -152,7 +159,8 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 		.origin = launch->origin,
 		.has_listener = launch->folder_fd >= 0,
 		.has_stream = launch->stream_fd >= 0,
-		.has_file_server = launch->mounts.has_file_server,
+		.has_file_server = {launch->mounts.servers[VMM_TREE_HOST].is_present,
+				    launch->mounts.servers[VMM_TREE_ROOTS].is_present},
 		.has_identity = launch->identity_fd >= 0,
 		.has_spool = launch->spool_fd >= 0,
 		.volume_count = launch->mounts.volume_count,

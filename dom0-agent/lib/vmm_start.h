@@ -7,6 +7,7 @@
 
 #include "lib/error.h"
 #include "lib/spec.h"
+#include "lib/vmm.h"
 
 /* The VMM's one serial port. */
 #define VMM_SERIAL_PORT 0x3f8
@@ -28,9 +29,9 @@ enum vmm_fd {
 	VMM_FD_EXIT,   /* optional, together with the logs */
 	VMM_FD_OUTPUT_LOG,
 	VMM_FD_CONSOLE_LOG = VMM_FD_OUTPUT_LOG + 2,
-	VMM_FD_FILE_SERVER = VMM_FD_CONSOLE_LOG + 2, /* optional, like the rest */
-	VMM_FD_FILE_SERVER_CONTROL,
-	VMM_FD_IDENTITY,
+	/* Optional, like the rest. For each tree, its server and then that one's control socket. */
+	VMM_FD_FILE_SERVERS = VMM_FD_CONSOLE_LOG + 2,
+	VMM_FD_IDENTITY = VMM_FD_FILE_SERVERS + 2 * VMM_TREES,
 	VMM_FD_SPOOL,
 	VMM_FD_VOLUMES,
 	VMM_FD_COUNT = VMM_FD_VOLUMES + ALCOVE_MAX_VOLUMES,
@@ -43,7 +44,7 @@ struct vmm_settings {
 	uint32_t origin; /* enum vmm_origin */
 	uint32_t has_listener;
 	uint32_t has_stream;
-	uint32_t has_file_server;
+	uint32_t has_file_server[VMM_TREES];
 	uint32_t has_identity;
 	uint32_t has_spool;
 	uint32_t volume_count;

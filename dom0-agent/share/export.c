@@ -43,8 +43,8 @@ static int map_owner(int tree, const struct stat *source, const struct alcove_ow
 }
 
 /* Private, or what the host mounts beneath the source later would arrive writable. */
-static int clone_source(const char *path, unsigned long mode, const struct alcove_owner *workload,
-			struct stat *source, struct error *error)
+int export_clone(const char *path, unsigned long mode, const struct alcove_owner *workload,
+		 struct stat *source, struct error *error)
 {
 	struct mount_attr attributes = {
 		.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC |
@@ -56,8 +56,9 @@ static int clone_source(const char *path, unsigned long mode, const struct alcov
 	if (fd < 0)
 		return -1;
 
-	scoped_fd int tree = open_tree(
-		fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+	scoped_fd int tree = open_tree(fd, "",
+				       OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH |
+					       (mode & SHARE_SINGLE ? 0 : AT_RECURSIVE));
 
 	if (tree < 0 || fstat(fd, source) || set_attributes(tree, &attributes))
 		return error_from_errno(error, "cannot bind %s", path);
@@ -66,30 +67,37 @@ static int clone_source(const char *path, unsigned long mode, const struct alcov
 	return take_fd(&tree);
 }
 
-static int add_source(int root, char **words, const struct alcove_owner *workload,
-		      struct error *error)
+int export_attach(int tree, const struct stat *source, int root, const char *place,
+		  struct error *error)
 {
-	const char *path = words[1], *place = words[2];
-	struct stat source = {0};
-	scoped_fd int tree =
-		clone_source(path, strtoul(words[0], NULL, 10), workload, &source, error);
-
-	if (tree < 0)
-		return -1;
-	if (!strchr(place, '/') && (S_ISDIR(source.st_mode) ? mkdirat(root, place, 0755)
-							    : mknodat(root, place, S_IFREG, 0)))
-		return error_from_errno(error, "cannot make a place for %s", path);
+	if (!strchr(place, '/') && (S_ISDIR(source->st_mode) ? mkdirat(root, place, 0755)
+							     : mknodat(root, place, S_IFREG, 0)))
+		return error_from_errno(error, "cannot make a place for it");
 
 	scoped_fd int target = open_without_links(root, place, error);
 
 	if (target >= 0 &&
 	    move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH))
-		return error_from_errno(error, "cannot mount %s", path);
+		return error_from_errno(error, "cannot mount it");
 	return target < 0 ? -1 : 0;
 }
 
+static int add_source(int root, char **words, const struct alcove_owner *workload,
+		      struct error *error)
+{
+	const char *path = words[1];
+	struct stat source = {0};
+	scoped_fd int tree =
+		export_clone(path, strtoul(words[0], NULL, 10), workload, &source, error);
+
+	if (tree < 0)
+		return -1;
+	return export_attach(tree, &source, root, words[2], error) ? error_wrap(error, "%s", path)
+								   : 0;
+}
+
 /* A slave, so that this namespace keeps no file system busy that the host unmounts. */
-static int make_root(struct error *error)
+int export_make_root(struct error *error)
 {
 	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) ||
 	    mount("tmpfs", EXPORT_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4k"))
@@ -99,7 +107,7 @@ static int make_root(struct error *error)
 
 int export_build(char **words, const struct alcove_owner *workload, struct error *error)
 {
-	scoped_fd int root = make_root(error);
+	scoped_fd int root = export_make_root(error);
 
 	if (root < 0)
 		return -1;

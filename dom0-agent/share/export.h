@@ -3,6 +3,7 @@
 #define ALCOVE_SHARE_EXPORT_H
 
 #include <alcove/init.h>
+#include <sys/stat.h>
 
 #include "lib/error.h"
 
@@ -11,5 +12,12 @@
 
 /* words are the program's arguments (lib/share.h). Moves the caller to a new mount namespace. */
 int export_build(char **words, const struct alcove_owner *workload, struct error *error);
+
+/* Its steps. The first two return descriptors; workload is needed only for SHARE_IDMAP. */
+int export_make_root(struct error *error);
+int export_clone(const char *path, unsigned long mode, const struct alcove_owner *workload,
+		 struct stat *source, struct error *error);
+int export_attach(int tree, const struct stat *source, int root, const char *place,
+		  struct error *error);
 
 #endif

@@ -2,30 +2,25 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "lib/file.h"
+#include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/share.h"
 #include "share/export.h"
 #include "share/id_map.h"
+#include "share/keeper.h"
 #include "share/mode_filter.h"
 
 #define VIRTIOFSD "/usr/lib/qemu/virtiofsd"
 
-/*
- * Its own sandbox adds mount, PID and network namespaces, a root that holds only the tree, and an
- * allow list of system calls. With no time-out, the zone asks again at each look-up and open.
- */
-static char *const server_arguments[] = {
-	"virtiofsd",
-	"--fd=3",
-	"--rlimit-nofile=0",
-	("-osource=" EXPORT_ROOT ",sandbox=namespace,modcaps=-mknod:-setfcap"),
-	"-ocache=auto,timeout=0,announce_submounts,log_level=warn",
-	NULL,
-};
+/* With no time-out, the zone asks again at each look-up and open. */
+#define HOST_OPTIONS "timeout=0"
+/* A root is the container's own, and may have files with capabilities. */
+#define ROOTS_OPTIONS "timeout=1,xattr"
 
 _Static_assert(SHARE_FD_LISTENER == 3, "as in --fd");
 
@@ -51,26 +46,46 @@ static int leave_host_users(struct error *error)
 	return users < 0 ? -1 : 0;
 }
 
+/*
+ * Its own sandbox adds mount, PID and network namespaces, a root that holds only the tree, and an
+ * allow list of system calls.
+ */
+static int become_server(const char *tree, bool serves_roots, struct error *error)
+{
+	scoped_memory char *options =
+		memory_printf("-osource=%s,sandbox=namespace,modcaps=-mknod:-setfcap,cache=auto,%s,"
+			      "announce_submounts,log_level=warn",
+			      tree, serves_roots ? ROOTS_OPTIONS : HOST_OPTIONS);
+
+	if (leave_host_users(error) || mode_filter_install(serves_roots, error))
+		return -1;
+	execve(VIRTIOFSD, (char *[]){"virtiofsd", "--fd=3", "--rlimit-nofile=0", options, NULL},
+	       (char *[]){NULL});
+	return error_from_errno(error, "install qemu-system-common, for " VIRTIOFSD);
+}
+
 static int serve(char **words, struct error *error)
 {
+	bool is_kept = !strcmp(words[0], "--keep");
 	struct alcove_owner workload;
 
 	if (file_write_text(SHARE_FD_CGROUP, "cgroup.procs", "0", error))
 		return -1;
-	close_range(SHARE_FD_CGROUP, ~0U, 0);
+	close(SHARE_FD_CGROUP);
+	close_range(SHARE_FD_REQUESTS + is_kept, ~0U, 0);
 	umask(0);
-	if (receive_owner(&workload, error) || export_build(words, &workload, error) ||
-	    leave_host_users(error) || mode_filter_install(error))
+	if (is_kept ? keeper_start(error)
+		    : receive_owner(&workload, error) || export_build(words, &workload, error))
 		return -1;
-	execve(VIRTIOFSD, server_arguments, (char *[]){NULL});
-	return error_from_errno(error, "install qemu-system-common, for " VIRTIOFSD);
+	return become_server(is_kept ? KEEPER_TREE : EXPORT_ROOT,
+			     is_kept && !strcmp(words[1], ALCOVE_ROOTS_TAG), error);
 }
 
 int main(int argc, char **argv)
 {
 	struct error error;
 
-	if (argc < 4 || fcntl(SHARE_FD_CGROUP, F_GETFD) < 0) {
+	if (argc < 3 || fcntl(SHARE_FD_CGROUP, F_GETFD) < 0) {
 		(void)fputs(SHARE_PROGRAM ": only alcove-agent can start this\n", stderr);
 		return EXIT_FAILURE;
 	}

@@ -29,31 +29,33 @@ static int refuse(scmp_filter_ctx filter, int call, unsigned int argument, uint6
 				SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value));
 }
 
-static int refuse_modes(scmp_filter_ctx filter, int call, unsigned int argument)
+static int refuse_modes(scmp_filter_ctx filter, int call, unsigned int argument, bool allows_set_id)
 {
 	/* A device of number 0 is a whiteout, and needs no capability. */
 	if ((call == SYS_mknod || call == SYS_mknodat) &&
 	    (refuse(filter, call, argument, S_IFMT, S_IFCHR) ||
 	     refuse(filter, call, argument, S_IFMT, S_IFBLK)))
 		return -1;
+	if (allows_set_id)
+		return 0;
 	return refuse(filter, call, argument, S_ISUID, S_ISUID) ||
 	       refuse(filter, call, argument, S_ISGID, S_ISGID);
 }
 
-static int add_rules(scmp_filter_ctx filter)
+static int add_rules(scmp_filter_ctx filter, bool allows_set_id)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(mode_calls); i++)
-		if (refuse_modes(filter, mode_calls[i].call, mode_calls[i].argument))
+		if (refuse_modes(filter, mode_calls[i].call, mode_calls[i].argument, allows_set_id))
 			return -1;
 	/* A filter cannot see openat2's mode. */
 	return refuse(filter, SYS_renameat2, 4, RENAME_WHITEOUT, RENAME_WHITEOUT) ||
 	       seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SYS_openat2, 0);
 }
 
-int mode_filter_install(struct error *error)
+int mode_filter_install(bool allows_set_id, struct error *error)
 {
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-	int result = !filter || add_rules(filter) || seccomp_load(filter);
+	int result = !filter || add_rules(filter, allows_set_id) || seccomp_load(filter);
 
 	seccomp_release(filter);
 	return result ? error_set(error, EIO, "cannot filter the file server's system calls") : 0;

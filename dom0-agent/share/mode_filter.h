@@ -2,9 +2,11 @@
 #ifndef ALCOVE_SHARE_MODE_FILTER_H
 #define ALCOVE_SHARE_MODE_FILTER_H
 
+#include <stdbool.h>
+
 #include "lib/error.h"
 
 /* From here on, asking for a set-id bit or a device node fails with EPERM, in children too. */
-int mode_filter_install(struct error *error);
+int mode_filter_install(bool allows_set_id, struct error *error);
 
 #endif

@@ -35,6 +35,9 @@ static const struct jail_rule rules[] = {
 	{.call = SYS_fdatasync},
 	{.call = SYS_ftruncate},
 	{.call = SYS_close},
+	/* The network. */
+	{.call = SYS_readv},
+	{.call = SYS_writev},
 	/* The file server's doorbells. */
 	{.call = SYS_eventfd2},
 	{.call = SYS_write},

@@ -49,6 +49,7 @@ static void prepare_process(void)
 
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
+	(void)signal(SIGPIPE, SIG_IGN);
 	(void)signal(SIGBUS, fail_on_dry_pool);
 	/* A second arena would take 64 MiB of address space, and read /proc to give it back. */
 	mallopt(M_ARENA_MAX, 1);
@@ -66,6 +67,8 @@ static int open_logs(const struct vmm_settings *settings, struct error *error)
 	if (zone_log_resume(&console, console_fds, CONSOLE_LOG_BYTES, error) < 0)
 		return -1;
 	machine.console.log = &console;
+	if (settings->flags & VMM_UNLOGGED)
+		return 0;
 	if (zone_log_resume(&output, output_fds, settings->log_bytes, error) < 0)
 		return -1;
 	session.log = &output;
@@ -95,7 +98,7 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 	orders_open(&session);
 	if (session.is_template)
 		return 0;
-	struct process *first = process_start(&session, VMM_FD_SPEC, error);
+	struct process *first = process_start(&session, ALCOVE_ORDER_CREATE, VMM_FD_SPEC, error);
 
 	if (!first)
 		return -1;

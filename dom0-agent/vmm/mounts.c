@@ -12,7 +12,7 @@ int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
 		void (*fail)(const struct error *error), struct error *error)
 {
 	static struct volume volumes[ALCOVE_MAX_VOLUMES];
-	static struct fs fs;
+	static struct fs trees[VMM_TREES];
 
 	for (uint32_t i = 0; i < settings->volume_count; i++) {
 		bool is_read_only = settings->read_only_volumes & 1U << i;
@@ -23,14 +23,20 @@ int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
 		machine_plug(machine, SLOT_FIRST_VOLUME + i, &volumes[i].block.device,
 			     &volumes[i].lock);
 	}
-	if (!settings->has_file_server)
-		return 0;
-	fs = (struct fs){.server_fd = VMM_FD_FILE_SERVER,
-			 .control_fd = VMM_FD_FILE_SERVER_CONTROL,
-			 .zone_fd = machine->zone_fd,
-			 .fail = fail};
-	if (fs_init(&fs, &machine->vsock, error) < 0)
-		return -1;
-	machine_plug(machine, SLOT_FS, &fs.device, &machine->lock);
+	/* With a server or without, so that any template serves any zone. */
+	for (int tree = 0; tree < VMM_TREES; tree++) {
+		struct fs *fs = &trees[tree];
+
+		fs_init(fs, tree == VMM_TREE_HOST ? ALCOVE_SHARE_TAG : ALCOVE_ROOTS_TAG);
+		fs->zone_fd = machine->zone_fd;
+		fs->fail = fail;
+		machine_plug(machine, SLOT_HOST_FS + tree, &fs->device, &machine->lock);
+		if (settings->has_file_server[tree] &&
+		    fs_connect(fs, VMM_FD_FILE_SERVERS + 2 * tree,
+			       VMM_FD_FILE_SERVERS + 2 * tree + 1, error) < 0)
+			return -1;
+	}
+	if (settings->has_file_server[VMM_TREE_HOST])
+		fs_await_owner(&trees[VMM_TREE_HOST], &machine->vsock);
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* The devices that only a zone with volumes or host directories has. */
+/* The devices for volumes and for served trees. */
 #ifndef ALCOVE_VMM_MOUNTS_H
 #define ALCOVE_VMM_MOUNTS_H
 

@@ -20,6 +20,7 @@
 /* Before it mounts host directories, init sends a struct alcove_owner to this port. */
 #define ALCOVE_INIT_OWNER_PORT 2
 #define ALCOVE_SHARE_TAG "host"
+#define ALCOVE_ROOTS_TAG "roots" /* the file system of an engine's root file systems */
 #define ALCOVE_MAX_VOLUMES 8
 
 #define ALCOVE_MAX_SPEC_BYTES (2U << 20)
@@ -43,18 +44,20 @@ struct alcove_init_header {
 enum alcove_order {
 	ALCOVE_ORDER_WAKE = 1,	 /* struct alcove_wake: first of all, and after each pause */
 	ALCOVE_ORDER_CREATE = 2, /* a spec: make a container and its main process */
-	ALCOVE_ORDER_EXEC = 3,	 /* a spec: add a process to the container */
+	ALCOVE_ORDER_EXEC = 3,	 /* a spec: add a process to a container */
 	ALCOVE_ORDER_SIGNAL = 4, /* uint32_t */
 	ALCOVE_ORDER_RESIZE = 5, /* struct alcove_window */
 	ALCOVE_ORDER_USAGE = 6,	 /* nothing; answered by ALCOVE_REPORT_USAGE */
 	/* Identity fields: unasked before CREATE, if the zone has an identity; later, an answer. */
 	ALCOVE_ORDER_IDENTITY = 7,
 	ALCOVE_ORDER_RENEW = 8, /* nothing: the identity may be out of date, so ask for all of it */
+	/* Adjustment fields, for the container whose main process it names. Each gets an answer. */
+	ALCOVE_ORDER_ADJUST = 9,
 };
 
 enum alcove_report {
 	ALCOVE_REPORT_READY = 1,   /* uint32_t: ALCOVE_INIT_VERSION */
-	ALCOVE_REPORT_STARTED = 2, /* nothing */
+	ALCOVE_REPORT_STARTED = 2, /* nothing; with ALCOVE_SPEC_HOLD, it is ready to */
 	ALCOVE_REPORT_FAILED = 3,  /* struct alcove_failure: instead of STARTED, and final */
 	ALCOVE_REPORT_DIED = 4,	   /* nothing: only a bounded amount of output is still to come */
 	/* struct alcove_ending. All output is sent; after the main process, disks are flushed. */
@@ -62,6 +65,7 @@ enum alcove_report {
 	ALCOVE_REPORT_USAGE = 6,    /* struct alcove_usage */
 	ALCOVE_REPORT_QUESTION = 7, /* struct alcove_question; the next must wait for its answer */
 	ALCOVE_REPORT_PROGRAM = 8,  /* struct alcove_program */
+	ALCOVE_REPORT_ADJUSTED = 9, /* struct alcove_adjusted */
 };
 
 struct alcove_wake {
@@ -98,6 +102,13 @@ struct alcove_usage {
 	uint64_t memory_bytes;
 	uint64_t memory_limit_bytes;
 	uint64_t pids;
+	uint64_t cpu_us;
+	uint64_t oom_kills;
+};
+
+struct alcove_adjusted {
+	struct alcove_usage usage;		     /* only if the order had no fields */
+	char failure[ALCOVE_FAILURE_TEXT_BYTES + 4]; /* empty if all went well */
 };
 
 enum alcove_question_kind {
@@ -136,8 +147,19 @@ enum alcove_spec_tag {
 	/* For an exec, in place of ARG: send or receive a file tree (dom0-agent/lib/tree.h). */
 	ALCOVE_SPEC_COPY_OUT = 7, /* a path */
 	ALCOVE_SPEC_COPY_IN = 8,  /* a path; needs STDIN */
+	/* For the processes of bundles. An exec inherits those that it lacks, but for EXACT_ENV. */
+	ALCOVE_SPEC_CONTAINER =
+		9, /* for an exec: its container's main process; default the first */
+	ALCOVE_SPEC_EXACT_ENV =
+		10,		 /* flag: no variable is inherited, and only HOME has a default */
+	ALCOVE_SPEC_GROUPS = 11, /* all supplementary groups, with spaces between */
+	/* "BOUNDING EFFECTIVE PERMITTED INHERITABLE AMBIENT", in place of CAPABILITIES */
+	ALCOVE_SPEC_CAPABILITY_SETS = 12,
+	ALCOVE_SPEC_NO_NEW_PRIVILEGES = 13, /* 0 or 1 */
+	ALCOVE_SPEC_UMASK = 14,
+	ALCOVE_SPEC_OOM_SCORE = 15,
 
-	/* For a container; they hold for its execs too. */
+	/* For a container; they hold for its execs too, which may add RLIMIT and repeat TRUST. */
 	ALCOVE_SPEC_HOSTNAME = 32,
 	ALCOVE_SPEC_HOST = 33,	       /* * a line for /etc/hosts, "ADDRESS\tNAME" */
 	ALCOVE_SPEC_CAPABILITIES = 34, /* a mask; default ALCOVE_DEFAULT_CAPABILITIES */
@@ -163,7 +185,34 @@ enum alcove_spec_tag {
 	 */
 	ALCOVE_SPEC_TRUST = 48,
 	ALCOVE_SPEC_REPORT_PROGRAMS = 49, /* flag: send ALCOVE_REPORT_PROGRAM */
+	/*
+	 * An entry of the file system ALCOVE_ROOTS_TAG, in place of the image. Such a container is
+	 * a bundle: it has only the mounts and names that its spec lists, and a zone may hold
+	 * several.
+	 */
+	ALCOVE_SPEC_ROOT = 50,
+	/*
+	 * * "TYPE OPTIONS SOURCE PATH". Beside the kernel's own types there are "bind", whose
+	 * source is an entry of ALCOVE_SHARE_TAG; "shm", a tmpfs that all who name its source
+	 * share; "copy", a tmpfs that starts with what it covers; and "resolver", a file that names
+	 * the gateway.
+	 */
+	ALCOVE_SPEC_MOUNT = 51,
+	ALCOVE_SPEC_DEVICE = 52,	 /* * "MAJOR MINOR MODE UID GID PATH", a character device */
+	ALCOVE_SPEC_MASKED_PATH = 53,	 /* * */
+	ALCOVE_SPEC_READ_ONLY_PATH = 54, /* * */
+	ALCOVE_SPEC_SECCOMP = 55,	 /* "FLAGS PROGRAM", the program in hexadecimal */
+	ALCOVE_SPEC_JOIN = 56, /* * "CLONE_FLAG PROCESS": shares that container's namespace */
+	ALCOVE_SPEC_HOLD = 57, /* flag: the command waits for ALCOVE_SPEC_RELEASE */
+	ALCOVE_SPEC_DOMAINNAME = 58,
+	ALCOVE_SPEC_CGROUP = 59, /* * FILE=VALUE, for its cgroup; also an adjustment */
 	ALCOVE_SPEC_END,
+
+	/* For ALCOVE_ORDER_ADJUST. */
+	/* * An rtnetlink request in hexadecimal. Init makes it name the zone's own interface. */
+	ALCOVE_SPEC_NETLINK = 80,
+	ALCOVE_SPEC_SIGNAL_ALL = 81, /* a signal for every process in the container */
+	ALCOVE_SPEC_RELEASE = 82,    /* flag */
 
 	/* For ALCOVE_ORDER_IDENTITY, and for no process. */
 	ALCOVE_SPEC_SPIFFE_ID = 96,

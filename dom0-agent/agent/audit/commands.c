@@ -13,10 +13,10 @@
 
 /* A list of exceptions, so that a new method is recorded unless someone decides otherwise. */
 static const char *const unrecorded_methods[] = {
-	"audit.key", "audit.verify",  "denials",	 "events",     "host.info",
-	"host.log",  "identity.keys", "identity.policy", "image.list", "inspect",
-	"list",	     "metrics",	      "network",	 "resize",     "secret.list",
-	"stats",     "version",	      "volume.list",	 "wait",
+	"audit.key",   "audit.verify", "container.usage", "denials",	     "events",
+	"host.info",   "host.log",     "identity.keys",	  "identity.policy", "image.list",
+	"inspect",     "list",	       "metrics",	  "network",	     "resize",
+	"secret.list", "stats",	       "version",	  "volume.list",     "wait",
 };
 
 static bool is_recorded(const char *method)
@@ -57,17 +57,23 @@ static cJSON *describe_call(int socket, const char *method)
 static void drop_values(const cJSON *variable)
 {
 	for (; variable; variable = variable->next)
-		*strchrnul(variable->valuestring, '=') = '\0';
+		if (cJSON_IsString(variable))
+			*strchrnul(variable->valuestring, '=') = '\0';
 }
 
-/* They have passed their checks. */
 static cJSON *redact(const cJSON *params)
 {
 	cJSON *copy = cJSON_Duplicate(params, true);
+	cJSON *bundle = json_get(copy, "bundle");
 
 	cJSON_DeleteItemFromObjectCaseSensitive(copy, "value");
 	drop_values(json_first(copy, "env"));
 	drop_values(json_first(json_get(copy, "config"), "env"));
+	drop_values(json_first(json_get(copy, "settings"), "env"));
+	drop_values(json_first(json_get(bundle, "process"), "env"));
+	/* Hooks have variables of their own, and a filter is long and says little. */
+	cJSON_DeleteItemFromObjectCaseSensitive(bundle, "hooks");
+	cJSON_DeleteItemFromObjectCaseSensitive(json_get(bundle, "linux"), "seccomp");
 	return copy;
 }
 

@@ -3,6 +3,7 @@
 #include <alcove/init.h>
 #include <errno.h>
 #include <linux/virtio_ids.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
@@ -36,6 +37,8 @@ static int notify(struct virtio_device *device, unsigned int queue, struct error
 {
 	struct fs *fs = (struct fs *)device;
 
+	if (fs->server_fd < 0)
+		return error_set(error, EPROTO, "it mounted a file system that it was not given");
 	if (!is_driven(fs))
 		return error_set(error, EPROTO,
 				 "it used its file system's queues before they were set");
@@ -83,14 +86,27 @@ static int pass_owner_on(struct vsock_connection *channel, const char *bytes, si
 	return 0;
 }
 
-int fs_init(struct fs *fs, struct vsock *vsock, struct error *error)
+void fs_await_owner(struct fs *fs, struct vsock *vsock)
 {
-	static const struct virtio_kind kind = {VIRTIO_ID_FS, {QUEUE_SIZE, QUEUE_SIZE}, notify};
 	static const struct vsock_handler handler = {pass_owner_on, NULL};
 
-	fs->config = (struct virtio_fs_config){.tag = ALCOVE_SHARE_TAG, .num_request_queues = 1};
+	vsock_await(vsock, &fs->owner_channel, ALCOVE_INIT_OWNER_PORT, &handler, fs);
+}
+
+void fs_init(struct fs *fs, const char *tag)
+{
+	static const struct virtio_kind kind = {VIRTIO_ID_FS, {QUEUE_SIZE, QUEUE_SIZE}, notify};
+
+	*fs = (struct fs){.config.num_request_queues = 1, .server_fd = -1};
+	memcpy(fs->config.tag, tag, strlen(tag));
 	fs->device = (struct virtio_device){
 		.kind = &kind, .config = &fs->config, .config_bytes = sizeof(fs->config)};
+}
+
+int fs_connect(struct fs *fs, int server_fd, int control_fd, struct error *error)
+{
+	fs->server_fd = server_fd;
+	fs->control_fd = control_fd;
 	fs->kick_fds[0] = eventfd(0, EFD_NONBLOCK);
 	fs->kick_fds[1] = eventfd(0, EFD_NONBLOCK);
 	fs->call_fd = eventfd(0, EFD_NONBLOCK);
@@ -98,6 +114,5 @@ int fs_init(struct fs *fs, struct vsock *vsock, struct error *error)
 		return error_from_errno(error, "cannot make the file system's doorbells");
 	watch_set(fs->call_fd, EPOLLIN | EPOLLET, take_call, fs);
 	watch_set(fs->control_fd, EPOLLIN, take_server_output, fs);
-	vsock_await(vsock, &fs->owner_channel, ALCOVE_INIT_OWNER_PORT, &handler, fs);
 	return 0;
 }

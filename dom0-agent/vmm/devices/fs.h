@@ -1,5 +1,5 @@
 /*
- * The virtio-fs device of a zone's host directories. The file server (lib/share.h) works on the
+ * A virtio-fs device, for one tree of dom0's files. The file server (lib/share.h) works on the
  * queues itself, so this only passes doorbells and interrupts on. Needs the machine's lock.
  */
 #ifndef ALCOVE_VMM_FS_H
@@ -15,9 +15,10 @@
 struct fs {
 	struct virtio_device device;
 	struct virtio_fs_config config;
-	/* Set by the caller of fs_init(). */
-	int server_fd; /* vhost-user */
+	int server_fd; /* vhost-user, or -1 */
 	int control_fd;
+
+	/* Set by the caller, after fs_init(). */
 	int zone_fd;
 	void (*fail)(const struct error *error); /* ends the zone */
 
@@ -29,6 +30,10 @@ struct fs {
 	char last_words[FS_LAST_WORDS_BYTES];
 };
 
-int fs_init(struct fs *fs, struct vsock *vsock, struct error *error);
+void fs_init(struct fs *fs, const char *tag);
+int fs_connect(struct fs *fs, int server_fd, int control_fd, struct error *error);
+
+/* Passes what init sends to ALCOVE_INIT_OWNER_PORT on to the server's launcher. */
+void fs_await_owner(struct fs *fs, struct vsock *vsock);
 
 #endif

@@ -3,8 +3,9 @@
 
 #include <alcove/network.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/virtio_ids.h>
-#include <sys/socket.h>
+#include <sys/uio.h>
 
 #include "lib/watch.h"
 
@@ -39,9 +40,7 @@ static int send_frame(struct net *net, struct chain *chain, uint32_t *written, s
 	if (!buffers_skip(frame, sizeof(struct virtio_net_hdr_v1)) || !frame->bytes ||
 	    frame->bytes > ALCOVE_NET_MAX_FRAME_BYTES)
 		return CHAIN_USED;
-	if (sendmsg(net->link,
-		    &(struct msghdr){.msg_iov = frame->parts, .msg_iovlen = (size_t)frame->count},
-		    MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
+	if (writev(net->link, frame->parts, frame->count) >= 0)
 		return CHAIN_USED;
 	net->is_link_full = true;
 	return link_failed(net, error);
@@ -50,17 +49,14 @@ static int send_frame(struct net *net, struct chain *chain, uint32_t *written, s
 static int receive_frame(struct net *net, struct chain *chain, uint32_t *written,
 			 struct error *error)
 {
-	const struct virtio_net_hdr_v1 header = {.flags = VIRTIO_NET_HDR_F_DATA_VALID,
-						 .num_buffers = 1};
+	const struct virtio_net_hdr_v1 header = {
+		.flags = net->is_link_raw ? 0 : VIRTIO_NET_HDR_F_DATA_VALID, .num_buffers = 1};
 	struct buffers *frame = &chain->writable;
 
 	if (!buffers_write(frame, &header, sizeof(header)) || !frame->bytes)
 		return error_set(error, EPROTO, "a network buffer is too small");
 
-	ssize_t length = recvmsg(
-		net->link,
-		&(struct msghdr){.msg_iov = frame->parts, .msg_iovlen = (size_t)frame->count},
-		MSG_DONTWAIT);
+	ssize_t length = readv(net->link, frame->parts, frame->count);
 
 	if (length == 0)
 		errno = EPIPE;
@@ -151,6 +147,7 @@ static int notify(struct virtio_device *device, unsigned int queue, struct error
 int net_connect(struct net *net, int link, struct error *error)
 {
 	watch_close(&net->link);
+	fcntl(link, F_SETFL, O_NONBLOCK);
 	net->link = link;
 	net->lacks_buffers = false;
 	return notify(&net->device, QUEUE_FROM_ZONE, error);

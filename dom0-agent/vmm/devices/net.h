@@ -1,4 +1,4 @@
-/* virtio-net, whose cable is a socket to the zone's gateway. It reads nothing of a frame. */
+/* virtio-net, whose cable is a socket to a gateway, or a tap. It reads nothing of a frame. */
 #ifndef ALCOVE_VMM_NET_H
 #define ALCOVE_VMM_NET_H
 
@@ -12,6 +12,7 @@ struct net {
 	struct virtio_net_config config;
 	void (*fail)(const struct error *error); /* ends the zone */
 	int link;				 /* while it is -1, frames wait in the zone */
+	bool is_link_raw;			 /* see VMM_RAW_LINK */
 	bool is_link_full;
 	bool lacks_buffers;
 };

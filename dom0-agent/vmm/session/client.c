@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/sockios.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -197,6 +198,17 @@ static bool read_input(struct client *client, bool has_hung_up)
 	return take_frames(client);
 }
 
+static void kill_abandoned(struct process *process)
+{
+	uint32_t signal_number = SIGKILL;
+	struct error ignored;
+
+	if (process->number == ALCOVE_MAIN_PROCESS)
+		session_end(process->session, VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, "");
+	(void)orders_send(process->session, ALCOVE_ORDER_SIGNAL, process->number, &signal_number,
+			  sizeof(signal_number), &ignored);
+}
+
 static void serve(void *owner, uint32_t events)
 {
 	struct client *client = owner;
@@ -207,7 +219,12 @@ static void serve(void *owner, uint32_t events)
 		client->unread_estimate = LAG_ENDS_BYTES;
 		rearm(client);
 	}
-	if ((events & ~EPOLLOUT) && !read_input(client, events & EPOLLHUP)) {
+	bool is_bound = client->flags & VMM_BOUND;
+
+	if ((is_bound && (events & EPOLLHUP)) ||
+	    ((events & ~EPOLLOUT) && !read_input(client, events & EPOLLHUP))) {
+		if (is_bound)
+			kill_abandoned(process);
 		end_input(client);
 		detach(client);
 	}

@@ -24,6 +24,8 @@ struct request {
 	struct session *session;
 	int fd;
 	bool awaits_usage;
+	bool awaits_start;
+	uint64_t awaited_adjustment; /* or 0 */
 	uint32_t started_process;
 };
 
@@ -97,6 +99,59 @@ void control_answer_usage(struct session *session)
 	}
 }
 
+void control_answer_start(struct session *session, uint32_t process, const struct vmm_exit *exit)
+{
+	struct request *request;
+	struct error error;
+
+	LIST_FOREACH(request, &session->requests, link)
+		if (request->awaits_start && request->started_process == process)
+			break;
+	if (!request)
+		return;
+	if (exit)
+		error_set(&error,
+			  exit->code == ALCOVE_CODE_NOT_FOUND	 ? ENOENT
+			  : exit->code == ALCOVE_CODE_CANNOT_RUN ? EACCES
+								 : EIO,
+			  "%s", exit->text);
+	answer(request, exit ? &error : NULL);
+}
+
+void control_answer_adjustment(struct session *session, uint64_t number,
+			       const struct alcove_adjusted *outcome)
+{
+	struct request *request;
+	struct error error;
+
+	LIST_FOREACH(request, &session->requests, link)
+		if (request->awaited_adjustment == number)
+			break;
+	if (!request)
+		return;
+	session->usage = outcome->usage;
+	error_set(&error, EIO, "%.*s", (int)sizeof(outcome->failure), outcome->failure);
+	answer(request, outcome->failure[0] ? &error : NULL);
+}
+
+static int refuse_paused(const struct session *session, struct error *error)
+{
+	return session->paused_at_ms
+		       ? error_set(error, EBUSY, "the zone is paused; unpause it first")
+		       : 0;
+}
+
+static int adjust(struct request *request, uint32_t process, int spec_fd, struct error *error)
+{
+	struct session *session = request->session;
+
+	if (refuse_paused(session, error) < 0 ||
+	    orders_send_spec(session, ALCOVE_ORDER_ADJUST, process, spec_fd, error) < 0)
+		return -1;
+	request->awaited_adjustment = ++session->adjustments_sent;
+	return 0;
+}
+
 static int ask_usage(struct request *request, struct error *error)
 {
 	struct session *session = request->session;
@@ -137,14 +192,21 @@ static int attach(struct process *process, int *stream_fd, uint32_t flags, struc
 
 static int exec(struct request *request, uint32_t flags, int fds[2], struct error *error)
 {
-	if (request->session->paused_at_ms)
-		return error_set(error, EBUSY, "the zone is paused; unpause it first");
-	struct process *process = process_start(request->session, fds[1], error);
+	enum alcove_order order =
+		flags & VMM_NEW_CONTAINER ? ALCOVE_ORDER_CREATE : ALCOVE_ORDER_EXEC;
+
+	if (refuse_paused(request->session, error) < 0)
+		return -1;
+
+	struct process *process = process_start(request->session, order, fds[1], error);
 
 	if (!process)
 		return -1;
 	request->started_process = process->number;
-	return attach(process, &fds[0], flags, error);
+	if (attach(process, &fds[0], flags, error) < 0)
+		return -1;
+	request->awaits_start = flags & VMM_AWAIT_START;
+	return 0;
 }
 
 static int perform(struct request *request, const struct vmm_request *message, int fds[2],
@@ -169,7 +231,10 @@ static int perform(struct request *request, const struct vmm_request *message, i
 			      error);
 	case VMM_EXEC:
 		return exec(request, message->flags, fds, error);
+	case VMM_ADJUST:
+		return adjust(request, message->process, fds[0], error);
 	case VMM_NETWORK:
+		session->machine->net.is_link_raw = message->flags & VMM_RAW_LINK;
 		return net_connect(&session->machine->net, take_fd(&fds[0]), error);
 	case VMM_IDENTITY:
 		return issuer_connect(session, &fds[0], error);
@@ -191,6 +256,7 @@ static void serve_request(void *owner, uint32_t events)
 	ssize_t got = fd_passing_receive(request->fd, &message, sizeof(message), fds, 2);
 
 	(void)events;
+	/* One that waits for init comes here again, and is dropped, only if the agent gives up. */
 	if (got < 0 && errno == EAGAIN)
 		return;
 	int result = got == sizeof(message) && message.version == VMM_PROTOCOL_VERSION
@@ -199,7 +265,8 @@ static void serve_request(void *owner, uint32_t events)
 
 	scope_close(&fds[0]);
 	scope_close(&fds[1]);
-	if (!request->awaits_usage)
+	if (result < 0 ||
+	    !(request->awaits_usage || request->awaits_start || request->awaited_adjustment))
 		answer(request, result < 0 ? &error : NULL);
 }
 

@@ -12,4 +12,10 @@ void control_answer_launch(struct session *session, const char *failure);
 /* Answers all who wait for usage, with what is known. */
 void control_answer_usage(struct session *session);
 
+/* For an exec that is awaited. exit is NULL if it has started. */
+void control_answer_start(struct session *session, uint32_t process, const struct vmm_exit *exit);
+
+void control_answer_adjustment(struct session *session, uint64_t number,
+			       const struct alcove_adjusted *outcome);
+
 #endif

@@ -6,6 +6,8 @@
 
 #include "lib/array.h"
 #include "lib/clock.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
 #include "vmm/session/control.h"
 #include "vmm/session/issuer.h"
 #include "vmm/session/process.h"
@@ -24,6 +26,7 @@ struct report {
 		struct alcove_usage usage;
 		struct alcove_question question;
 		struct alcove_program program;
+		struct alcove_adjusted adjusted;
 	};
 };
 
@@ -46,6 +49,21 @@ int orders_send(struct session *session, enum alcove_order order, uint32_t proce
 	byte_queue_append(queue, &header, sizeof(header));
 	byte_queue_append(queue, payload, length);
 	return 0;
+}
+
+int orders_send_spec(struct session *session, enum alcove_order order, uint32_t process,
+		     int spec_fd, struct error *error)
+{
+	off_t length = lseek(spec_fd, 0, SEEK_END);
+
+	if (length < 0 || length > ALCOVE_MAX_SPEC_BYTES)
+		return error_set(error, EINVAL, "the process spec is missing or too large");
+
+	scoped_memory char *spec = memory_resize(NULL, (size_t)length + 1);
+
+	if (pread(spec_fd, spec, (size_t)length, 0) != length)
+		return error_set(error, EIO, "cannot read the process spec");
+	return orders_send(session, order, process, spec, (size_t)length, error);
 }
 
 void orders_send_first(struct session *session, enum alcove_order order, const void *payload,
@@ -99,6 +117,7 @@ static bool take_started(struct session *session, struct process *process, struc
 		session->has_started = true;
 		control_answer_launch(session, NULL);
 	}
+	control_answer_start(session, process->number, NULL);
 	return true;
 }
 
@@ -166,6 +185,15 @@ static bool take_program(struct session *session, struct process *process, struc
 	return true;
 }
 
+static bool take_adjusted(struct session *session, struct process *process, struct report *report)
+{
+	(void)process;
+	if (session->adjustments_answered == session->adjustments_sent)
+		return false;
+	control_answer_adjustment(session, ++session->adjustments_answered, &report->adjusted);
+	return true;
+}
+
 static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_READY] = {take_ready, sizeof(uint32_t), false},
 	[ALCOVE_REPORT_STARTED] = {take_started, 0, true},
@@ -175,6 +203,7 @@ static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_USAGE] = {take_usage, sizeof(struct alcove_usage), false},
 	[ALCOVE_REPORT_QUESTION] = {take_question, sizeof(struct alcove_question), false},
 	[ALCOVE_REPORT_PROGRAM] = {take_program, sizeof(struct alcove_program), false},
+	[ALCOVE_REPORT_ADJUSTED] = {take_adjusted, sizeof(struct alcove_adjusted), false},
 };
 
 /* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */

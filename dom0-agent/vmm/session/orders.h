@@ -10,6 +10,10 @@ void orders_open(struct session *session);
 int orders_send(struct session *session, enum alcove_order order, uint32_t process,
 		const void *payload, size_t length, struct error *error);
 
+/* The same, with a spec that is in a file. */
+int orders_send_spec(struct session *session, enum alcove_order order, uint32_t process,
+		     int spec_fd, struct error *error);
+
 /* Before init is ready: sends an order ahead of those that are held. */
 void orders_send_first(struct session *session, enum alcove_order order, const void *payload,
 		       size_t length);

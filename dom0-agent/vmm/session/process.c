@@ -10,6 +10,7 @@
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "vmm/session/client.h"
+#include "vmm/session/control.h"
 #include "vmm/session/orders.h"
 
 static bool must_hold_output(const struct process *process)
@@ -67,22 +68,8 @@ static void want_input(struct vsock_connection *connection)
 	clients_resume_input(connection->owner);
 }
 
-static int order_start(struct session *session, uint32_t number, int spec_fd, struct error *error)
-{
-	off_t length = lseek(spec_fd, 0, SEEK_END);
-
-	if (length < 0 || length > ALCOVE_MAX_SPEC_BYTES)
-		return error_set(error, EINVAL, "the process spec is missing or too large");
-	scoped_memory char *spec = memory_resize(NULL, (size_t)length);
-
-	if (pread(spec_fd, spec, (size_t)length, 0) != length)
-		return error_set(error, EIO, "cannot read the process spec");
-	return orders_send(session,
-			   number == ALCOVE_MAIN_PROCESS ? ALCOVE_ORDER_CREATE : ALCOVE_ORDER_EXEC,
-			   number, spec, (size_t)length, error);
-}
-
-struct process *process_start(struct session *session, int spec_fd, struct error *error)
+struct process *process_start(struct session *session, enum alcove_order order, int spec_fd,
+			      struct error *error)
 {
 	static const struct vsock_handler input = {.emptied = want_input};
 	static const struct vsock_handler output = {.received = receive_output};
@@ -91,7 +78,7 @@ struct process *process_start(struct session *session, int spec_fd, struct error
 		error_set(error, EAGAIN, "the zone already has %d execs", ALCOVE_MAX_PROCESSES - 1);
 		return NULL;
 	}
-	if (order_start(session, session->last_process + 1, spec_fd, error) < 0)
+	if (orders_send_spec(session, order, session->last_process + 1, spec_fd, error) < 0)
 		return NULL;
 	struct process *process = memory_zeroed(sizeof(*process));
 
@@ -154,6 +141,7 @@ void process_end(struct process *process, enum vmm_reason reason, uint32_t code,
 		session_end(process->session, reason, code, text);
 	struct vmm_exit exit = process_make_exit(reason, code, text);
 
+	control_answer_start(process->session, process->number, &exit);
 	process_note_death(process);
 	dismiss(process, &exit);
 }

@@ -19,7 +19,8 @@ struct process {
 };
 
 /* Orders init to start the spec in the file. The first process is the main one. NULL on failure. */
-struct process *process_start(struct session *session, int spec_fd, struct error *error);
+struct process *process_start(struct session *session, enum alcove_order order, int spec_fd,
+			      struct error *error);
 struct process *process_find(const struct session *session, uint32_t number);
 
 /* Passes on as much held output as the clients can now take. */

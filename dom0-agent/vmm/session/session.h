@@ -30,6 +30,7 @@ struct session {
 	bool has_started;
 	struct alcove_usage usage;
 	struct spool spool;
+	uint64_t adjustments_sent, adjustments_answered;
 
 	/* issuer.c */
 	bool has_identity;

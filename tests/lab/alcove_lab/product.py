@@ -9,6 +9,7 @@ DRIVER = "/usr/lib/alcove/alcove.ko"
 BUSYBOX_ARCHIVE = "/usr/share/alcove-lab/busybox.tar"
 PROGRAMS = {
     "/usr/bin/alcove": "bin/alcove",
+    "/usr/bin/alcove-oci": "bin/alcove-oci",
     "/usr/lib/alcove/alcove-agent": "bin/alcove-agent",
     "/usr/lib/alcove/alcove-gateway": "bin/alcove-gateway",
     "/usr/lib/alcove/alcove-gateway-tls": "bin/alcove-gateway-tls",

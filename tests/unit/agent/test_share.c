@@ -53,7 +53,7 @@ static void the_filter_refuses_set_id_bits_and_devices_only(void **state)
 
 	(void)state;
 	if (!pid)
-		_exit(mode_filter_install(&error) || !try_modes());
+		_exit(mode_filter_install(false, &error) || !try_modes());
 	assert_int_equal(waitpid(pid, &status, 0), pid);
 	assert_int_equal(status, 0);
 }

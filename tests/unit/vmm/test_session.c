@@ -74,7 +74,7 @@ static int setup(void **state)
 	listen(session.listener, 8);
 	control_open(&session);
 	orders_open(&session);
-	return !process_start(&session, fake_file("\1true", 6), &zone.error);
+	return !process_start(&session, ALCOVE_ORDER_CREATE, fake_file("\1true", 6), &zone.error);
 }
 
 static int teardown(void **state)

@@ -1,0 +1,198 @@
+#include "agent/engine/annotations.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "agent/config.h"
+#include "agent/engine/bundle_mounts.h"
+#include "lib/array.h"
+#include "lib/memory.h"
+#include "lib/resources.h"
+#include "lib/scope.h"
+#include "lib/units.h"
+
+#define OURS "io.alcove."
+#define CRI "io.kubernetes.cri."
+
+/* What a zone's kernel takes beside its workload, and the step that lets few templates serve. */
+#define KERNEL_BYTES (64 * MIB)
+#define BYTES_PER_KERNEL_BYTE 32
+#define MEMORY_STEP_BYTES (128 * MIB)
+
+typedef int annotation_reader(cJSON *config, const char *key, const char *text,
+			      struct error *error);
+
+static int read_word(cJSON *config, const char *key, const char *text, struct error *error)
+{
+	(void)error;
+	json_set_string(config, key, text);
+	return 0;
+}
+
+/* Not split at spaces, which a method-and-path rule has. */
+static int read_list(cJSON *config, const char *key, const char *text, struct error *error)
+{
+	(void)error;
+	while (*(text += strspn(text, ", \t\r\n"))) {
+		size_t length = strcspn(text, ",\n");
+
+		while (strchr(" \t\r", text[length - 1]))
+			length--;
+
+		scoped_memory char *item = memory_printf("%.*s", (int)length, text);
+
+		json_append_string(json_ensure_array(config, key), item);
+		text += length;
+	}
+	return 0;
+}
+
+static int read_json(cJSON *config, const char *key, const char *text, struct error *error)
+{
+	cJSON *value = json_parse(text, error);
+
+	if (value)
+		json_set(config, key, value);
+	return value ? 0 : -1;
+}
+
+static int read_size(cJSON *config, const char *key, const char *text, struct error *error)
+{
+	size_t length = strlen(text);
+	/* Kubernetes writes "512Mi". */
+	scoped_memory char *size =
+		memory_printf("%s%s", text, length && text[length - 1] == 'i' ? "B" : "");
+	uint64_t bytes;
+
+	if (units_parse_size(size, &bytes, error))
+		return -1;
+	json_set_integer(config, key, (int64_t)bytes);
+	return 0;
+}
+
+static int read_count(cJSON *config, const char *key, const char *text, struct error *error)
+{
+	int64_t count;
+
+	if (units_parse_integer(text, &count, error))
+		return -1;
+	json_set_integer(config, key, count);
+	return 0;
+}
+
+static const struct {
+	const char *name, *key;
+	annotation_reader *read;
+	bool grants_authority;
+} known[] = {
+	{OURS "network", "network", read_word, true},
+	{OURS "allow", "allow", read_list, true},
+	{OURS "secrets", "secrets", read_list, true},
+	{OURS "policy", "policy", read_json, true},
+	{OURS "isolation", "isolation", read_word, true},
+	{OURS "memory", "memory_bytes", read_size, false},
+	{OURS "cpus", "cpus", read_count, false},
+};
+
+/* Podman names itself so, and adds an image's own annotations to those of its user. */
+static bool may_be_from_image(const cJSON *annotations)
+{
+	return json_get(annotations, "io.container.manager");
+}
+
+static int apply(cJSON *config, const cJSON *annotations, const cJSON *annotation,
+		 struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(known); i++) {
+		if (strcmp(known[i].name, annotation->string) != 0)
+			continue;
+		if (known[i].grants_authority && may_be_from_image(annotations))
+			return error_set(
+				error, EACCES,
+				"under this engine an image could have set it; use containerd, or 'alcove run'");
+		return known[i].read(config, known[i].key, annotation->valuestring, error);
+	}
+	return error_set(error, EINVAL,
+			 "there is no such annotation; 'alcove-oci features' lists them");
+}
+
+static int64_t sandbox_number(const cJSON *annotations, const char *key, int64_t fallback)
+{
+	const char *text = json_string(annotations, key, NULL);
+
+	return text ? strtoll(text, NULL, 10) : fallback;
+}
+
+static void set_size(cJSON *config, const cJSON *bundle, uint32_t host_cpus)
+{
+	const cJSON *annotations = json_get(bundle, "annotations");
+	const cJSON *resources = json_get(json_get(bundle, "linux"), "resources"),
+		    *cpu = json_get(resources, "cpu");
+	int64_t limit = sandbox_number(annotations, CRI "sandbox-memory",
+				       json_integer(json_get(resources, "memory"), "limit", 0));
+	int64_t quota =
+		sandbox_number(annotations, CRI "sandbox-cpu-quota", json_integer(cpu, "quota", 0));
+	int64_t period = sandbox_number(annotations, CRI "sandbox-cpu-period",
+					json_integer(cpu, "period", 0));
+
+	if (limit > 0) {
+		uint64_t bytes =
+			(uint64_t)limit + KERNEL_BYTES + (uint64_t)limit / BYTES_PER_KERNEL_BYTE;
+
+		json_set_integer(config, "memory_bytes",
+				 (int64_t)roundup(bytes, MEMORY_STEP_BYTES));
+	}
+	if (quota > 0)
+		json_set_integer(
+			config, "cpus",
+			MIN((quota - 1) / (period > 0 ? period : RESOURCES_CPU_PERIOD_US) + 1,
+			    host_cpus));
+}
+
+static cJSON *describe_engine(const cJSON *params)
+{
+	const cJSON *bundle = json_get(params, "bundle"),
+		    *annotations = json_get(bundle, "annotations");
+	const char *namespace = json_string(annotations, CRI "sandbox-namespace", NULL);
+	const char *pod = json_string(annotations, CRI "sandbox-name", NULL);
+	bool is_sandbox = !strcmp(json_string(annotations, CRI "container-type", ""), "sandbox");
+	cJSON *engine = cJSON_CreateObject();
+
+	json_set_string(engine, "cgroup", json_string(params, "cgroup", ""));
+	json_set_bool(engine, "has_host_tree", is_sandbox || bundle_mounts_need_host(bundle));
+	if (namespace && pod && !may_be_from_image(annotations)) {
+		json_set_string(engine, "namespace", namespace);
+		json_set_string(engine, "pod", pod);
+	}
+	return engine;
+}
+
+cJSON *annotations_make_config(const cJSON *params, uint32_t host_cpus, struct error *error)
+{
+	const cJSON *bundle = json_get(params, "bundle"),
+		    *annotations = json_get(bundle, "annotations");
+	cJSON *config = cJSON_CreateObject();
+
+	json_set_string(config, "image", json_string(json_get(bundle, "root"), "path", ""));
+	json_set(config, "command",
+		 cJSON_Duplicate(json_get(json_get(bundle, "process"), "args"), true));
+	json_set(config, "engine", describe_engine(params));
+	json_set_bool(config, "auto_remove", true);
+	set_size(config, bundle, host_cpus);
+	for (const cJSON *each = json_first(bundle, "annotations"); each; each = each->next) {
+		if (strncmp(each->string, OURS, strlen(OURS)) != 0 ||
+		    !apply(config, annotations, each, error))
+			continue;
+		error_wrap(error, "annotation %.64s", each->string);
+		cJSON_Delete(config);
+		return NULL;
+	}
+	if (!json_get(config, "network")) {
+		bool has_rules = json_get(config, "allow") || json_get(config, "secrets") ||
+				 json_get(config, "policy");
+
+		json_set_string(config, "network", has_rules ? "gateway" : "engine");
+	}
+	return config;
+}

@@ -1,0 +1,164 @@
+#include "agent/engine/bundle.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "agent/egress.h"
+#include "agent/engine/bundle_mounts.h"
+#include "agent/engine/seccomp_profile.h"
+#include "agent/workload.h"
+#include "lib/array.h"
+#include "lib/resources.h"
+#include "lib/units.h"
+
+static const struct {
+	const char *type;
+	int flag; /* for those that a container may share with another of its zone */
+} namespaces[] = {
+	{"pid", CLONE_NEWPID}, {"ipc", CLONE_NEWIPC}, {"uts", CLONE_NEWUTS}, {"mount", 0}};
+
+/* Those that mean the same in any kernel: null to urandom, kmsg, tty, tun and fuse. */
+static const struct {
+	int64_t major, minor;
+} devices[] = {{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {1, 11}, {5, 0}, {10, 200}, {10, 229}};
+
+static const cJSON *find_namespace(const cJSON *system, const char *type)
+{
+	const cJSON *namespace = json_first(system, "namespaces");
+
+	while (namespace && strcmp(json_string(namespace, "type", ""), type) != 0)
+	namespace = namespace->next;
+	return namespace;
+}
+
+static int add_namespaces(const cJSON *system, const cJSON *joins, struct spec *spec,
+			  struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(namespaces); i++) {
+		const char *type = namespaces[i].type;
+		const cJSON *namespace = find_namespace(system, type);
+		int64_t other = namespaces[i].flag ? json_integer(joins, type, 0) : 0;
+
+		if (!namespace || (*json_string(namespace, "path", "") && !other))
+			return error_set(
+				error, ENOTSUP,
+				"a zone has a kernel of its own, so it cannot share a %s namespace of the host",
+				type);
+		if (other)
+			spec_add_format(spec, ALCOVE_SPEC_JOIN, "%d %" PRId64, namespaces[i].flag,
+					other);
+	}
+	return 0;
+}
+
+/* Engines have no word for it: they allow every device. */
+static bool is_privileged(const cJSON *system)
+{
+	bool allows_all = false;
+
+	for (const cJSON *rule = json_first(json_get(system, "resources"), "devices"); rule;
+	     rule = rule->next)
+		if (*json_string(rule, "type", "a") == 'a' && json_integer(rule, "major", -1) < 0)
+			allows_all = json_is_true(rule, "allow");
+	return allows_all;
+}
+
+static int add_device(const cJSON *device, struct spec *spec, struct error *error)
+{
+	int64_t major = json_integer(device, "major", 0), minor = json_integer(device, "minor", 0);
+	const char *type = json_string(device, "type", ""), *path = json_string(device, "path", "");
+
+	for (size_t i = 0; i < ARRAY_LENGTH(devices) && (*type == 'c' || *type == 'u'); i++) {
+		if (devices[i].major != major || devices[i].minor != minor)
+			continue;
+		spec_add_format(
+			spec, ALCOVE_SPEC_DEVICE,
+			"%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s", major,
+			minor, json_integer(device, "fileMode", DEFFILEMODE) & ACCESSPERMS,
+			json_integer(device, "uid", 0), json_integer(device, "gid", 0), path);
+		return 0;
+	}
+	return error_set(error, ENOTSUP,
+			 "devices: %s is the host's, and does not reach into a zone", path);
+}
+
+int bundle_describe_resources(const cJSON *resources, const struct zone *zone, bool is_first,
+			      struct spec *spec, struct error *error)
+{
+	scoped_json cJSON *files = resources_list_files(resources);
+	uint64_t zone_bytes = config_size(zone->config).memory_bytes;
+	uint64_t limit = strtoull(json_string(files, "memory.max", ""), NULL, 10);
+
+	if (limit > zone_bytes)
+		return error_set(
+			error, ENOTSUP,
+			"a memory limit of %s is more than the %s of its zone, which cannot grow; set io.alcove.memory",
+			units_format_size(limit).text, units_format_size(zone_bytes).text);
+	for (const cJSON *file = files->child; file; file = file->next) {
+		const char *name = file->string;
+
+		if ((resources_is_file_of(name, "memory") && !strstr(name, "swap.")) ||
+		    resources_is_file_of(name, "pids") ||
+		    (resources_is_file_of(name, "cpu") && !is_first))
+			spec_add_format(spec, ALCOVE_SPEC_CGROUP, "%s=%s", name, file->valuestring);
+	}
+	return 0;
+}
+
+static int add_system(const cJSON *system, struct spec *spec, struct error *error)
+{
+	const cJSON *profile = json_get(system, "seccomp");
+
+	workload_add_each(spec, ALCOVE_SPEC_MASKED_PATH, json_first(system, "maskedPaths"));
+	workload_add_each(spec, ALCOVE_SPEC_READ_ONLY_PATH, json_first(system, "readonlyPaths"));
+	for (const cJSON *sysctl = json_first(system, "sysctl"); sysctl; sysctl = sysctl->next)
+		spec_add_format(spec, ALCOVE_SPEC_SYSCTL, "%s=%s", sysctl->string,
+				sysctl->valuestring);
+	if (is_privileged(system))
+		spec_add(spec, ALCOVE_SPEC_PRIVILEGED, "");
+	for (const cJSON *device = json_first(system, "devices"); device && !is_privileged(system);
+	     device = device->next)
+		if (add_device(device, spec, error))
+			return -1;
+	return cJSON_IsObject(profile) ? seccomp_profile_add(profile, spec, error) : 0;
+}
+
+static int add_network(const cJSON *system, const struct zone *zone, struct spec *spec,
+		       struct error *error)
+{
+	if (!find_namespace(system, "network") &&
+	    !strcmp(json_string(zone->config, "network", ""), "engine"))
+		return error_set(
+			error, ENOTSUP,
+			"a zone has a kernel of its own, so it cannot share the host's network");
+	if (!egress_has_gateway(zone->config))
+		spec_add(spec, ALCOVE_SPEC_NO_NETWORK, "");
+	return 0;
+}
+
+int bundle_describe(const struct bundle *bundle, const struct zone *zone, struct spec *spec,
+		    struct error *error)
+{
+	const cJSON *params = bundle->params, *config = json_get(params, "bundle"),
+		    *system = json_get(config, "linux");
+	struct claimant claimant = {zone, json_string(params, "id", ""), bundle->mount_namespace};
+
+	spec_add(spec, ALCOVE_SPEC_HOLD, "");
+	spec_add(spec, ALCOVE_SPEC_CAPABILITY_SETS, "0 0 0 0 0");
+	if (*json_string(config, "hostname", ""))
+		spec_add(spec, ALCOVE_SPEC_HOSTNAME, json_string(config, "hostname", ""));
+	if (*json_string(config, "domainname", ""))
+		spec_add(spec, ALCOVE_SPEC_DOMAINNAME, json_string(config, "domainname", ""));
+	if (bundle_describe_process(json_get(config, "process"), params, spec, error) ||
+	    add_namespaces(system, json_get(params, "joins"), spec, error) ||
+	    add_network(system, zone, spec, error) ||
+	    bundle_describe_resources(json_get(system, "resources"), zone,
+				      !json_get(params, "zone"), spec, error) ||
+	    add_system(system, spec, error))
+		return -1;
+	return bundle_mounts_add(config, is_privileged(system), &claimant, spec, error);
+}

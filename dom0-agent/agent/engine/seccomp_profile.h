@@ -1,0 +1,10 @@
+/* Compiles a bundle's seccomp profile, so that a zone's init need only load the program. */
+#ifndef ALCOVE_AGENT_ENGINE_SECCOMP_PROFILE_H
+#define ALCOVE_AGENT_ENGINE_SECCOMP_PROFILE_H
+
+#include "lib/json.h"
+#include "lib/spec.h"
+
+int seccomp_profile_add(const cJSON *profile, struct spec *spec, struct error *error);
+
+#endif

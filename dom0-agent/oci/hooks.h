@@ -1,0 +1,10 @@
+/* A bundle's hooks. Each gets the container's state on its input. */
+#ifndef ALCOVE_OCI_HOOKS_H
+#define ALCOVE_OCI_HOOKS_H
+
+#include "lib/json.h"
+
+/* Runs those of one kind, such as "prestart", until one fails. json is the record's. */
+int hooks_run(const cJSON *json, const char *kind, struct error *error);
+
+#endif

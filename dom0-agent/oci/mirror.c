@@ -1,0 +1,132 @@
+#include "oci/mirror.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "lib/memory.h"
+#include "lib/oci_mount.h"
+#include "lib/place.h"
+#include "lib/scope.h"
+
+#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+
+struct mirror {
+	int root;
+	cJSON *covered; /* the paths whose contents only the zone has */
+};
+
+static bool is_covered(const struct mirror *mirror, const char *path)
+{
+	for (const cJSON *top = mirror->covered->child; top; top = top->next) {
+		size_t length = strlen(top->valuestring);
+
+		if (!strncmp(path, top->valuestring, length) &&
+		    (path[length] == '/' || !path[length]))
+			return true;
+	}
+	return false;
+}
+
+static int restrict_tree(int tree, uint64_t attributes)
+{
+	return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE,
+			     &(struct mount_attr){.attr_set = attributes},
+			     sizeof(struct mount_attr));
+}
+
+static int clone_tree(const char *source, bool is_recursive, uint64_t attributes,
+		      struct error *error)
+{
+	scoped_fd int tree =
+		open_tree(AT_FDCWD, source,
+			  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (is_recursive ? AT_RECURSIVE : 0));
+
+	if (tree < 0 || restrict_tree(tree, attributes))
+		return error_from_errno(error, "cannot bind %s", source);
+	return take_fd(&tree);
+}
+
+/* Read-only, so that a copy into it fails and is not lost. */
+static int cover(const struct mirror *mirror, const char *path, struct error *error)
+{
+	if (is_covered(mirror, path))
+		return 0;
+
+	scoped_fd int place = place_open(mirror->root, path, true, error);
+	scoped_memory char *target = memory_printf("/proc/self/fd/%d", place);
+
+	if (place >= 0 && mount("tmpfs", target, "tmpfs", MS_RDONLY, NULL))
+		return error_from_errno(error, "cannot mount on %s", path);
+	json_append_string(mirror->covered, path);
+	return place < 0 ? -1 : 0;
+}
+
+static int add_mount(const struct mirror *mirror, const cJSON *mount, struct error *error)
+{
+	const char *path = json_string(mount, "destination", "");
+	struct stat source;
+
+	/* The agent says what is wrong with one that has no path. */
+	if (!*path || is_covered(mirror, path))
+		return 0;
+	if (!oci_mount_is_bind(mount) || oci_mount_is_engine_shm(mount))
+		return cover(mirror, path, error);
+
+	scoped_fd int tree =
+		clone_tree(json_string(mount, "source", ""), oci_mount_is_recursive(mount),
+			   INERT | (oci_mount_is_read_only(mount) ? MOUNT_ATTR_RDONLY : 0), error);
+	scoped_fd int place =
+		tree < 0 || fstat(tree, &source)
+			? -1
+			: place_open(mirror->root, path, S_ISDIR(source.st_mode), error);
+
+	if (place >= 0 &&
+	    move_mount(tree, "", place, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH))
+		return error_from_errno(error, "cannot mount on %s", path);
+	return place < 0 ? -1 : 0;
+}
+
+static int furnish(const struct mirror *mirror, const cJSON *bundle, struct error *error)
+{
+	const char *folder = json_string(json_get(bundle, "process"), "cwd", "/");
+
+	for (const cJSON *mount = json_first(bundle, "mounts"); mount; mount = mount->next)
+		if (add_mount(mirror, mount, error))
+			return error_wrap(error, "mounts");
+	if (cover(mirror, "/dev", error) || cover(mirror, "/run/alcove", error))
+		return -1;
+	if (*folder != '/' || is_covered(mirror, folder))
+		return 0;
+
+	scoped_fd int place = place_open(mirror->root, folder, true, error);
+
+	return place < 0 ? -1 : 0;
+}
+
+int mirror_enter(const cJSON *bundle, struct error *error)
+{
+	const cJSON *root = json_get(bundle, "root");
+	const char *path = json_string(root, "path", "");
+	struct mount_attr last = {.attr_set =
+					  json_is_true(root, "readonly") ? MOUNT_ATTR_RDONLY : 0};
+
+	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
+		return error_from_errno(error, "cannot part from the host's mounts");
+
+	scoped_fd int tree = clone_tree(path, true, INERT, error);
+	scoped_json cJSON *covered = cJSON_CreateArray();
+
+	if (tree < 0)
+		return -1;
+	if (move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH))
+		return error_from_errno(error, "cannot bind %s", path);
+	if (furnish(&(struct mirror){tree, covered}, bundle, error))
+		return -1;
+	if (mount_setattr(tree, "", AT_EMPTY_PATH, &last, sizeof(last)) || fchdir(tree) ||
+	    syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH))
+		return error_from_errno(error, "cannot enter %s", path);
+	return 0;
+}

@@ -1,0 +1,193 @@
+#include "oci/stand_in.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <utmp.h>
+
+#include "cli/terminal.h"
+#include "lib/fd_passing.h"
+#include "lib/file.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
+#include "oci/bundle.h"
+#include "oci/cgroup.h"
+#include "oci/console.h"
+#include "oci/mirror.h"
+#include "oci/record.h"
+#include "oci/relay.h"
+
+#define LINK_FD 3
+#define MAX_TARGET_BYTES 256
+/* At -1000 it could not be the OOM kill that tells an engine of the workload's. */
+#define MIN_OOM_SCORE (-999)
+
+static int enter_namespaces(const struct stand_in_plan *plan, struct error *error)
+{
+	const char *path = bundle_namespace_path(plan->bundle, "network");
+	scoped_fd int network = path && *path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	scoped_fd int agent_folder = agent_keep_in_reach();
+	scoped_memory char *score = memory_printf(
+		"%d", (int)MAX(json_integer(plan->settings, "oomScoreAdj", 0), MIN_OOM_SCORE));
+	struct error ignored;
+
+	file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", score, &ignored);
+	if (path && *path && (network < 0 || setns(network, CLONE_NEWNET)))
+		return error_from_errno(error, "cannot enter the network namespace %s", path);
+	if (mirror_enter(plan->bundle, error))
+		return -1;
+	/* Without an agent, its maker is about to say so. */
+	(void)!fchdir(agent_folder);
+	return 0;
+}
+
+static _Noreturn void become(const struct stand_in_plan *plan, const struct stand_in *stand_in,
+			     int link, int terminal)
+{
+	char text[MAX_TARGET_BYTES] = "";
+	struct error error = {0};
+	int fds[2];
+
+	prctl(PR_SET_NAME, "alcove-stand-in");
+	if (terminal < 0 ? setsid() < 0 : login_tty(terminal))
+		_exit(ALCOVE_CODE_FAILED);
+	/* Among the rest is the lock on the record. */
+	dup2(link, LINK_FD);
+	close_range(LINK_FD + 1, ~0U, 0);
+	if (!plan->bundle || !enter_namespaces(plan, &error))
+		error.code = 0;
+	if (write(LINK_FD, &error, sizeof(error)) < 0 || error.code ||
+	    fd_passing_receive(LINK_FD, text, sizeof(text) - 1, fds, 2) <= 0)
+		_exit(ALCOVE_CODE_FAILED);
+	close(LINK_FD);
+	relay_run(&(struct relay){fds[0], cJSON_Parse(text), stand_in->has_input,
+				  json_is_true(plan->settings, "terminal"), fds[1]});
+}
+
+/* Starting inside the cgroup avoids a migration, which waits for every CPU. */
+static pid_t fork_apart(const struct stand_in_plan *plan)
+{
+	scoped_fd int cgroup = cgroup_open(plan->json, ".", O_RDONLY);
+	struct clone_args arguments = {.flags = cgroup < 0 ? 0 : CLONE_INTO_CGROUP,
+				       .exit_signal = SIGCHLD,
+				       .cgroup = cgroup < 0 ? 0 : (uint64_t)cgroup};
+	const char *network = bundle_namespace_path(plan->bundle, "network");
+
+	if (plan->bundle)
+		arguments.flags |= CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS |
+				   (network && !*network ? CLONE_NEWNET : 0);
+	return (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
+}
+
+static bool has_input(void)
+{
+	struct stat file;
+
+	return !fstat(STDIN_FILENO, &file) &&
+	       !(S_ISCHR(file.st_mode) && file.st_rdev == makedev(1, 3));
+}
+
+static int choose_streams(const struct stand_in_plan *plan, struct stand_in *stand_in,
+			  int *terminal, struct error *error)
+{
+	const cJSON *size = json_get(plan->settings, "consoleSize");
+	bool wants_terminal = json_is_true(plan->settings, "terminal");
+
+	stand_in->has_input = wants_terminal || has_input();
+	stand_in->window = (struct alcove_window){(uint16_t)json_integer(size, "height", 0),
+						  (uint16_t)json_integer(size, "width", 0)};
+	if (wants_terminal && plan->is_detached && !plan->console_socket)
+		return error_set(
+			error, EINVAL,
+			"cannot allocate tty if alcove-oci will detach without setting console socket");
+	if (plan->console_socket && !(wants_terminal && plan->is_detached))
+		return error_set(
+			error, EINVAL,
+			"cannot use console socket if alcove-oci will not detach or allocate tty");
+	if (plan->console_socket)
+		return (*terminal = console_open(plan->console_socket, stand_in->window, error)) < 0
+			       ? -1
+			       : 0;
+	if (wants_terminal)
+		terminal_read_window(&stand_in->window);
+	return 0;
+}
+
+int stand_in_make(const struct stand_in_plan *plan, struct stand_in *stand_in, struct error *error)
+{
+	scoped_fd int terminal = -1;
+	sigset_t all;
+	int pair[2];
+
+	if (choose_streams(plan, stand_in, &terminal, error))
+		return -1;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return error_from_errno(error, "cannot make a socket pair");
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	stand_in->link = pair[0];
+	stand_in->pid = fork_apart(plan);
+	if (stand_in->pid == 0)
+		become(plan, stand_in, pair[1], terminal);
+	scope_close(&pair[1]);
+	if (stand_in->pid < 0)
+		return error_from_errno(error, "cannot make a process");
+	if (read(stand_in->link, error, sizeof(*error)) != sizeof(*error))
+		return error_set(error, EIO, "the container's stand-in ended as it started");
+	return error->code ? -1 : 0;
+}
+
+void stand_in_describe(const struct stand_in *stand_in, cJSON *params)
+{
+	json_set_bool(params, "stdin", stand_in->has_input);
+	json_set_integer(params, "rows", stand_in->window.rows);
+	json_set_integer(params, "columns", stand_in->window.columns);
+}
+
+int stand_in_connect(const struct stand_in *stand_in, const struct answer *answer, int memory_limit,
+		     struct error *error)
+{
+	scoped_json cJSON *target = record_target(answer->result);
+	scoped_memory char *text = cJSON_PrintUnformatted(target);
+
+	if (fd_passing_send(stand_in->link, text, strlen(text),
+			    (int[]){answer->stream, memory_limit}, memory_limit < 0 ? 1 : 2) < 0)
+		return error_from_errno(error, "the container's stand-in has ended");
+	return 0;
+}
+
+int stand_in_write_pid(const struct stand_in *stand_in, const char *path, struct error *error)
+{
+	scoped_memory char *text = memory_printf("%d", stand_in->pid);
+
+	return path ? file_replace(AT_FDCWD, path, text, false, error) : 0;
+}
+
+int stand_in_await(const struct stand_in *stand_in, bool has_terminal)
+{
+	int status = 0, signal_number;
+	sigset_t all;
+
+	sigfillset(&all);
+	if (has_terminal)
+		terminal_make_raw();
+	while (waitpid(stand_in->pid, &status, WNOHANG) == 0)
+		if (!sigwait(&all, &signal_number) && signal_number != SIGCHLD)
+			kill(stand_in->pid, signal_number);
+	terminal_restore();
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+void stand_in_release(struct stand_in *stand_in)
+{
+	scope_close(&stand_in->link);
+}
