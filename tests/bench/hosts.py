@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from alcove_lab import engines
 from alcove_lab.client import Lab
 
 FLAGS: dict[str, list[str]] = {
-    "alcove": ["--memory", "16G", "--hypervisor-args", "dom0_mem=4G"],
-    "peers": ["--memory", "4G", "--plain", "--with", "qemu-system-x86,crun,runc,runsc"],
+    "alcove": ["--memory", "16G", "--hypervisor-args", "dom0_mem=4G", "--with", engines.PACKAGES],
+    "peers": ["--memory", "4G", "--plain", "--with", "qemu-system-x86,containerd,crun,runc,runsc"],
 }
 SETTINGS = "/etc/alcove/config.json"
 STOPWATCH = Path(__file__).parent / "dom0/stopwatch.py"

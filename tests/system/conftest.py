@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import mock_internet
-from alcove_lab import images
+from alcove_lab import engines, images
 from alcove_lab.client import Lab
+from engines.fixtures import alcove_oci, bundle_root  # noqa: F401
 from imaging.fixtures import store  # noqa: F401
 
 LOG_TAIL_LINES = 40
@@ -98,6 +99,13 @@ def intel_lab(build, temporary_lab, pytestconfig):
     """VT-x, with one CPU (two with --slow), or the running lab that ALCOVE_INTEL_LAB names."""
     flags = ["--cpu", "intel", "--cpus", "2" if pytestconfig.getoption("slow") else "1"]
     with shared_lab(build, temporary_lab, "ALCOVE_INTEL_LAB", *flags) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="session")
+def engine_lab(build, temporary_lab):
+    """With containerd, podman and runc, or the running lab that ALCOVE_ENGINE_LAB names."""
+    with shared_lab(build, temporary_lab, "ALCOVE_ENGINE_LAB", "--with", engines.PACKAGES) as lab:
         yield lab
 
 

@@ -1,0 +1,42 @@
+"""containerd and podman in a lab, for tests and benchmarks."""
+import json
+
+from .client import Lab
+from .product import BUSYBOX_ARCHIVE
+
+PACKAGES = "containerd,containernetworking-plugins,iptables,mount,podman,runc"
+IMAGE = "localhost/busybox:latest"
+CONTAINERD_LOG = "/var/log/containerd.log"
+CONTAINERD_PID = "/run/lab-containerd.pid"
+BRIDGE = {"cniVersion": "1.0.0", "name": "lab", "plugins": [{
+    "type": "bridge", "bridge": "lab0", "isGateway": True, "mtu": 1400,
+    "ipam": {"type": "host-local", "subnet": "10.77.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
+
+
+def start_containerd(lab: Lab, config: str = "version = 2", namespace: str = "default") -> None:
+    """With IMAGE, and a bridge for CNI."""
+    lab.write("/etc/containerd/config.toml", config.encode())
+    lab.write("/etc/cni/net.d/00-lab.conflist", json.dumps(BRIDGE).encode())
+    lab.sh(f"modprobe overlay; mkdir -p /opt/cni; ln -sfn /usr/lib/cni /opt/cni/bin; "
+           f"setsid containerd </dev/null >{CONTAINERD_LOG} 2>&1 & echo $! >{CONTAINERD_PID}")
+    lab.wait_for("ctr version")
+    lab.check("ctr", "-n", namespace, "image", "import", "--index-name", IMAGE, BUSYBOX_ARCHIVE)
+
+
+def stop_containerd(lab: Lab) -> None:
+    lab.sh(f"pid=$(cat {CONTAINERD_PID}); kill $pid; tail -s 0.1 --pid $pid -f /dev/null")
+
+
+def prepare_podman(lab: Lab) -> None:
+    """The lab has no systemd."""
+    lab.write("/etc/containers/containers.conf", b"""
+        [engine]
+        cgroup_manager = "cgroupfs"
+        events_logger = "file"
+        runtime = "/usr/bin/alcove-oci"
+        [containers]
+        log_driver = "k8s-file"
+        [network]
+        network_config_dir = "/etc/containers/networks"
+        """)
+    lab.sh(f"modprobe overlay; podman tag $(podman pull -q oci-archive:{BUSYBOX_ARCHIVE}) {IMAGE}")

@@ -1,0 +1,1 @@
+"""Container engines and OCI bundles in the lab."""
