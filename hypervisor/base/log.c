@@ -5,6 +5,9 @@
 
 #include <stdarg.h>
 
+/* The TSC's rate is unknown: this is 10 s at 3 GHz. */
+#define READING_TICKS 30000000000ULL
+
 struct line {
 	char text[240];
 	size_t length;
@@ -14,6 +17,7 @@ static struct lock log_lock;
 static char ring[16384];
 static uint64_t written;
 static bool console_left;
+static bool halts_on_panic;
 
 static void add_char(struct line *line, char character)
 {
@@ -99,6 +103,11 @@ size_t log_read(uint64_t *position, char *text, size_t capacity)
 	return length;
 }
 
+void log_halt_on_panic(bool halts)
+{
+	halts_on_panic = halts;
+}
+
 /* Takes no lock, because this CPU may hold it. */
 void panic(const char *format, ...)
 {
@@ -110,5 +119,8 @@ void panic(const char *format, ...)
 	add_formatted(&line, format, arguments);
 	va_end(arguments);
 	console_write(line.text, line.length);
-	cpu_park();
+	if (halts_on_panic)
+		cpu_park();
+	cpu_wait(READING_TICKS);
+	machine_reset();
 }

@@ -45,8 +45,10 @@ static void parse_word(struct options *options, const char *word)
 		options->use_siblings = equals(word, "smt=on");
 	else if (equals(word, "iommu=on") || equals(word, "iommu=off"))
 		options->ignore_iommu = equals(word, "iommu=off");
+	else if (equals(word, "panic=reset") || equals(word, "panic=halt"))
+		options->halts_on_panic = equals(word, "panic=halt");
 	else
-		panic("unknown option \"%s\"; there are dom0_mem=SIZE, smt=on|off and iommu=on|off",
+		panic("unknown option \"%s\"; there are dom0_mem=SIZE, smt=on|off, iommu=on|off and panic=reset|halt",
 		      word);
 }
 

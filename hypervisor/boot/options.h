@@ -8,6 +8,7 @@ struct options {
 	uint64_t dom0_bytes; /* dom0_mem=; 0 if not given */
 	bool use_siblings;   /* smt= */
 	bool ignore_iommu;   /* iommu= */
+	bool halts_on_panic; /* panic= */
 };
 
 /* Cuts the text into words, in place. Stops the host at one that it does not understand. */

@@ -11,6 +11,7 @@
 
 struct cpu *this_cpu(void);
 _Noreturn void cpu_park(void);
+void cpu_wait(uint64_t tsc_ticks);
 _Noreturn void machine_reset(void);
 void console_write(const char *text, size_t length);
 

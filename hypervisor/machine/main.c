@@ -112,6 +112,7 @@ void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 
 	struct options options = options_parse(boot_info.options);
 
+	log_halt_on_panic(options.halts_on_panic);
 	divide_memory(options.dom0_bytes);
 	microcode_find(boot_info.initrd);
 	mend_cpu();

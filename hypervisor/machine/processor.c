@@ -24,6 +24,12 @@ void cpu_park(void)
 		__asm__ volatile("cli; hlt");
 }
 
+void cpu_wait(uint64_t tsc_ticks)
+{
+	for (uint64_t start = tsc_read(); tsc_read() - start < tsc_ticks;)
+		__builtin_ia32_pause();
+}
+
 void machine_reset(void)
 {
 	static const uint16_t no_idt[5];

@@ -1,4 +1,5 @@
 /* What the boot loader and the firmware hand over, and what dom0 is handed. */
+#include "base/log.h"
 #include "boot/acpi.h"
 #include "boot/linux.h"
 #include "boot/options.h"
@@ -60,6 +61,19 @@ static void options_are_read_or_refused(void **state)
 	for (volatile size_t i = 0; i < COUNT_OF(bad); i++)
 		FAKE_HALTS(options_parse(bad[i]), "is not a size; write it like 768M");
 	FAKE_HALTS(options_parse(unknown), "unknown option \"smt=yes\"");
+}
+
+static void a_panic_leaves_time_to_read_and_then_resets(void **state)
+{
+	const uint64_t before = fake.tsc;
+	char halt[] = "panic=halt";
+
+	log_halt_on_panic(options_parse(halt).halts_on_panic);
+	FAKE_HALTS(panic("why"), "alcove: stopped: why");
+	assert_false(fake.was_reset);
+	log_halt_on_panic(false);
+	FAKE_HALTS(panic("why"), "alcove: stopped: why");
+	assert_true(fake.was_reset && fake.tsc - before > 10000000000);
 }
 
 static void a_long_unsorted_memory_map_is_merged(void **state)
@@ -231,6 +245,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(options_are_read_or_refused, power_on),
+		cmocka_unit_test_setup(a_panic_leaves_time_to_read_and_then_resets, power_on),
 		cmocka_unit_test_setup(a_long_unsorted_memory_map_is_merged, power_on),
 		cmocka_unit_test_setup(ram_with_holes_is_divided_without_overlap, power_on),
 		cmocka_unit_test_setup(a_terabyte_fits_and_too_little_is_refused, power_on),

@@ -110,6 +110,11 @@ void cpu_park(void)
 	longjmp(*fake.on_halt, 1);
 }
 
+void cpu_wait(uint64_t tsc_ticks)
+{
+	fake.tsc += tsc_ticks;
+}
+
 void machine_reset(void)
 {
 	fake.was_reset = true;
