@@ -7,7 +7,7 @@
 #include <linux/smp.h>
 #include <linux/workqueue.h>
 
-#define MAX_POOL_RANGES 128
+#define MAX_POOL_RANGES 256
 
 static void *range_mappings[MAX_POOL_RANGES];
 static unsigned int range_count;

@@ -4,7 +4,7 @@
 
 #include "base/base.h"
 
-#define MAX_RANGES 128
+#define MAX_RANGES 256
 
 struct range {
 	phys_t start;

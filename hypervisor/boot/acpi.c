@@ -190,7 +190,7 @@ static void write_madt(phys_t original, phys_t handoff)
 	phys_t copy = handoff + HANDOFF_MADT;
 	uint32_t length = MADT_FIRST_ENTRY;
 
-	if (end - original + sizeof(wakeup) > HANDOFF_BYTES - HANDOFF_MADT)
+	if (end - original + sizeof(wakeup) > HANDOFF_MORE_E820 - HANDOFF_MADT)
 		panic("the ACPI table of CPUs (MADT) is too large");
 	physical_copy(copy, original, length);
 	for (phys_t at = original + length; at < end;) {

@@ -14,7 +14,8 @@ enum handoff {
 	HANDOFF_RSDP = 0xa000,
 	HANDOFF_XSDT = 0xa040,
 	HANDOFF_MADT = 0xb000,
-	HANDOFF_BYTES = 0x20000,
+	HANDOFF_MORE_E820 = 0x20000,
+	HANDOFF_BYTES = 0x28000,
 };
 
 struct layout {

@@ -11,6 +11,7 @@
 #define SECTOR_BYTES 512
 #define ENTRY_64_OFFSET 0x200
 #define MAX_E820_ENTRIES 128
+#define SETUP_MORE_E820 1
 
 struct setup_header {
 	uint8_t setup_sectors, unused_1f2[2];
@@ -24,7 +25,9 @@ struct setup_header {
 	uint32_t command_line;
 	uint8_t unused_22c[8], is_relocatable, unused_235;
 	uint16_t extra_load_flags;
-	uint8_t unused_238[0x28];
+	uint8_t unused_238[0x18];
+	uint64_t setup_data;
+	uint8_t unused_258[8];
 	uint32_t init_bytes;
 	uint8_t unused_264[8];
 } PACKED;
@@ -33,6 +36,11 @@ struct e820_entry {
 	uint64_t start, bytes;
 	uint32_t kind;
 } PACKED;
+
+struct setup_data {
+	uint64_t next;
+	uint32_t type, bytes;
+};
 
 struct boot_params {
 	uint8_t screen[0x70];
@@ -47,6 +55,9 @@ struct boot_params {
 _Static_assert(offsetof(struct boot_params, header) == 0x1f1, "zero page");
 _Static_assert(offsetof(struct boot_params, e820) == 0x2d0, "zero page");
 _Static_assert(sizeof(struct boot_params) == PAGE_BYTES, "zero page");
+_Static_assert(sizeof(struct e820_entry) * MAX_RANGES * KIND_COUNT <=
+		       HANDOFF_BYTES - HANDOFF_MORE_E820,
+	       "no room for the longest memory map");
 
 static const uint64_t boot_gdt[] = {0, 0, 0x00af9b000000ffff, 0x00cf93000000ffff};
 
@@ -75,20 +86,26 @@ uint64_t linux_measure(struct range file)
 	return max_u64(read_setup_header(file).init_bytes, range_bytes(file));
 }
 
-/* Linux sorts the entries itself. */
-static void describe_memory(struct boot_params *params, const struct memory_map *map)
+/* Linux sorts the entries itself. Those that the zero page cannot hold go to the address more. */
+static void describe_memory(struct boot_params *params, const struct memory_map *map, phys_t more)
 {
+	struct setup_data rest = {.type = SETUP_MORE_E820};
+
 	for (unsigned kind = KIND_RAM; kind < KIND_COUNT; kind++) {
 		for (size_t i = 0; i < map->of[kind].count; i++) {
 			struct range range = map->of[kind].at[i];
+			struct e820_entry entry = {range.start, range_bytes(range), kind};
 
-			if (params->e820_count == MAX_E820_ENTRIES)
-				panic("dom0's memory map has more than %u ranges",
-				      MAX_E820_ENTRIES);
-			params->e820[params->e820_count++] =
-				(struct e820_entry){range.start, range_bytes(range), kind};
+			if (params->e820_count < MAX_E820_ENTRIES) {
+				params->e820[params->e820_count++] = entry;
+				continue;
+			}
+			physical_write(more + sizeof(rest) + rest.bytes, &entry, sizeof(entry));
+			rest.bytes += sizeof(entry);
 		}
 	}
+	physical_write(more, &rest, sizeof(rest));
+	params->header.setup_data = rest.bytes ? more : 0;
 }
 
 static void write_page_tables(phys_t root)
@@ -126,7 +143,7 @@ phys_t linux_load(const struct boot_info *info, const struct layout *layout)
 	params.header.initrd = info->initrd.start;
 	params.header.initrd_bytes = range_bytes(info->initrd);
 	params.header.command_line = layout->handoff + HANDOFF_COMMAND_LINE;
-	describe_memory(&params, &layout->dom0_map);
+	describe_memory(&params, &layout->dom0_map, layout->handoff + HANDOFF_MORE_E820);
 
 	physical_write(layout->handoff + HANDOFF_BOOT_PARAMS, &params, sizeof(params));
 	physical_write(params.header.command_line, info->kernel_options,
