@@ -1,0 +1,40 @@
+"""A disk with plain Debian 12, on which Alcove's packages can be installed with no network."""
+import re
+from pathlib import Path
+
+from . import cache, dom0_kernel, tools
+
+BUILDER = Path(__file__).parents[3] / "dom0-agent/packaging/image"
+SIZE = "8G"
+KERNEL_ARGUMENTS = "console=ttyS0,115200 oops=panic no_timer_check cryptomgr.notests"
+# DKMS runs depmod, which under emulation would unpack the other 4,000 modules for minutes.
+KEPT_MODULES = ["*crc*", "*failover*", "*virtio*", "drivers/net/tun.*", "fs/autofs/*",
+                "fs/efivarfs/*", "fs/ext4/*", "fs/fat/*", "fs/jbd2/*", "fs/mbcache.*",
+                "fs/nls/nls_ascii.*", "fs/nls/nls_cp437.*"]
+EXTRA_PACKAGES = ["openssh-server"]
+
+
+def dependencies(packages: list[Path]) -> set[str]:
+    fields = ",".join(tools.run("dpkg-deb", "-f", path, "Depends").decode() for path in packages)
+    return set(re.findall(r"(?:^|,)\s*(?!alcove)([a-z][^\s,]+)", fields))
+
+
+def with_dependencies_of(packages: list[Path]) -> Path:
+    grub_settings = f"GRUB_TIMEOUT=0\\nGRUB_CMDLINE_LINUX=\"{KERNEL_ARGUMENTS}\"\\n"
+    options = [
+        f"--include={','.join(sorted({*dependencies(packages), *EXTRA_PACKAGES}))}",
+        *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man")),
+        "--dpkgopt=path-exclude=*/modules/*/kernel/*",
+        *(f"--dpkgopt=path-include=*/modules/*/kernel/{name}" for name in KEPT_MODULES),
+        f"--essential-hook=printf '{grub_settings}' >>\"$1/etc/default/grub\"",
+    ]
+
+    def build(path: Path) -> None:
+        tools.announce(f"building a plain Debian disk (a few minutes; kept in {cache.folder()})")
+        path.touch()
+        tools.run_as_root(BUILDER / "build-disk", path, SIZE, *options)
+        path.chmod(0o444)
+
+    sources = [BUILDER / "build-disk", BUILDER / "install-grub", *(BUILDER / "debian").rglob("*")]
+    texts = [path.read_text() for path in sorted(sources) if path.is_file()]
+    return cache.cached("plain-disk", (SIZE, options, texts, dom0_kernel.release()), build)
