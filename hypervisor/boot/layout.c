@@ -1,6 +1,7 @@
 #include "boot/layout.h"
 
 #include "base/log.h"
+#include "boot/efi.h"
 #include "machine/machine.h"
 #include "memory/page_table.h"
 
@@ -71,8 +72,10 @@ void layout_plan(const struct boot_info *info, struct layout_wishes wishes, stru
 	ranges_remove(&unused, wishes.image);
 	ranges_remove(&unused, info->kernel);
 	ranges_remove(&unused, info->initrd);
+	ranges_remove(&unused, info->efi.map);
 
 	layout->trampoline = place_low(&unused, real_mode, PAGE_BYTES, PAGE_BYTES, "CPU start-up");
+	efi_spare_firmware_memory(&info->efi, &unused);
 	layout->kernel = place_low(&unused, boot_mapped, wishes.kernel_bytes, LARGE_PAGE_BYTES,
 				   "dom0's kernel");
 	layout->handoff =

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/x86.h"
+#include "boot/efi.h"
 #include "memory/physical.h"
 
 #define HEADER_MAGIC 0x53726448 /* "HdrS" */
@@ -12,6 +13,10 @@
 #define ENTRY_64_OFFSET 0x200
 #define MAX_E820_ENTRIES 128
 #define SETUP_MORE_E820 1
+#define EFI64_LOADER 0x34364c45 /* "EL64" */
+#define VIDEO_VGA 1
+#define VIDEO_EFI 0x70
+#define VIDEO_HAS_64BIT_BASE 2
 
 struct setup_header {
 	uint8_t setup_sectors, unused_1f2[2];
@@ -42,10 +47,31 @@ struct setup_data {
 	uint32_t type, bytes;
 };
 
+struct screen_info {
+	uint8_t unused_00[6], text_mode, text_columns, unused_08[6], text_rows, video_type;
+	uint16_t character_height, width, height, pixel_bits;
+	uint32_t base, bytes, unused_20;
+	uint16_t line_bytes;
+	struct {
+		uint8_t bits, position;
+	} colours[4];
+	uint8_t unused_2e[8];
+	uint32_t capabilities, base_high;
+	uint16_t unused_3e;
+} PACKED;
+
+struct efi_info {
+	uint32_t loader, system_table, descriptor_bytes, descriptor_version, map, map_bytes;
+	uint32_t system_table_high, map_high;
+};
+
 struct boot_params {
-	uint8_t screen[0x70];
+	struct screen_info screen;
+	uint8_t unused_040[0x30];
 	uint64_t rsdp;
-	uint8_t unused_078[0x170], e820_count, unused_1e9[8];
+	uint8_t unused_078[0x148];
+	struct efi_info efi;
+	uint8_t unused_1e0[8], e820_count, unused_1e9[8];
 	struct setup_header header;
 	uint8_t unused_26c[0x64];
 	struct e820_entry e820[MAX_E820_ENTRIES];
@@ -56,7 +82,7 @@ _Static_assert(offsetof(struct boot_params, header) == 0x1f1, "zero page");
 _Static_assert(offsetof(struct boot_params, e820) == 0x2d0, "zero page");
 _Static_assert(sizeof(struct boot_params) == PAGE_BYTES, "zero page");
 _Static_assert(sizeof(struct e820_entry) * MAX_RANGES * KIND_COUNT <=
-		       HANDOFF_BYTES - HANDOFF_MORE_E820,
+		       HANDOFF_EFI_MAP - HANDOFF_MORE_E820,
 	       "no room for the longest memory map");
 
 static const uint64_t boot_gdt[] = {0, 0, 0x00af9b000000ffff, 0x00cf93000000ffff};
@@ -108,6 +134,52 @@ static void describe_memory(struct boot_params *params, const struct memory_map 
 	params->header.setup_data = rest.bytes ? more : 0;
 }
 
+static struct screen_info describe_screen(const struct screen *screen)
+{
+	const struct frame_buffer *pixels = &screen->pixels;
+	struct screen_info info = {0};
+
+	if (screen->kind == SCREEN_TEXT) {
+		info.video_type = VIDEO_VGA;
+		info.text_mode = 3;
+		info.text_columns = 80;
+		info.text_rows = 25;
+		info.character_height = 16;
+	} else if (screen->kind == SCREEN_PIXELS) {
+		info.video_type = VIDEO_EFI;
+		info.width = pixels->width;
+		info.height = pixels->height;
+		info.pixel_bits = pixels->pixel_bits;
+		info.line_bytes = pixels->line_bytes;
+		info.bytes = pixels->line_bytes * pixels->height;
+		info.base = pixels->address;
+		info.base_high = pixels->address >> 32;
+		info.capabilities = VIDEO_HAS_64BIT_BASE;
+		for (size_t i = 0; i < COUNT_OF(pixels->colours); i++) {
+			info.colours[i].bits = pixels->colours[i].bits;
+			info.colours[i].position = pixels->colours[i].position;
+		}
+	}
+	return info;
+}
+
+static struct efi_info describe_efi(const struct efi_firmware *efi, const struct layout *layout)
+{
+	struct range room = {layout->handoff + HANDOFF_EFI_MAP, layout->handoff + HANDOFF_BYTES};
+
+	if (!efi->system_table)
+		return (struct efi_info){0};
+	return (struct efi_info){
+		.loader = EFI64_LOADER,
+		.system_table = efi->system_table,
+		.system_table_high = efi->system_table >> 32,
+		.descriptor_bytes = efi->descriptor_bytes,
+		.descriptor_version = efi->descriptor_version,
+		.map = room.start,
+		.map_bytes = efi_write_map(efi, &layout->dom0_map.of[KIND_RAM], room),
+	};
+}
+
 static void write_page_tables(phys_t root)
 {
 	const uint64_t access = PTE_PRESENT | PTE_WRITABLE;
@@ -128,17 +200,15 @@ static void write_page_tables(phys_t root)
 
 phys_t linux_load(const struct boot_info *info, const struct layout *layout)
 {
-	/* struct screen_info for the BIOS's mode 3: 80 by 25 characters of 16 lines, on a VGA. */
-	static const uint8_t text_screen[] = {[6] = 3, [7] = 80, [14] = 25, [15] = 1, [16] = 16};
 	struct boot_params params = {
+		.screen = describe_screen(&info->screen),
 		.rsdp = layout->handoff + HANDOFF_RSDP,
+		.efi = describe_efi(&info->efi, layout),
 		.header = read_setup_header(info->kernel),
 	};
 	phys_t body = info->kernel.start + setup_bytes(&params.header);
 
 	physical_copy(layout->kernel, body, info->kernel.end - body);
-	if (!info->is_uefi)
-		memcpy(params.screen, text_screen, sizeof(text_screen));
 	params.header.loader = UNKNOWN_LOADER;
 	params.header.initrd = info->initrd.start;
 	params.header.initrd_bytes = range_bytes(info->initrd);

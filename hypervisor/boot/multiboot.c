@@ -8,11 +8,15 @@ enum tag_type {
 	TAG_COMMAND_LINE = 1,
 	TAG_MODULE = 3,
 	TAG_MEMORY_MAP = 6,
+	TAG_FRAME_BUFFER = 8,
 	TAG_EFI32_TABLE = 11,
 	TAG_EFI64_TABLE = 12,
 	TAG_OLD_RSDP = 14,
 	TAG_NEW_RSDP = 15,
+	TAG_EFI_MAP = 17,
 };
+
+#define FRAME_BUFFER_RGB 1
 
 struct tag {
 	uint32_t type, size;
@@ -89,8 +93,16 @@ static void read_tag(struct boot_info *info, uint32_t type, struct range body)
 		read_memory_map(&info->map, body);
 		break;
 	case TAG_EFI32_TABLE:
+		info->is_uefi = true;
+		break;
 	case TAG_EFI64_TABLE:
 		info->is_uefi = true;
+		physical_take(&info->efi.system_table, &body, sizeof(phys_t));
+		break;
+	case TAG_EFI_MAP:
+		physical_take(&info->efi.descriptor_bytes, &body, sizeof(uint32_t));
+		physical_take(&info->efi.descriptor_version, &body, sizeof(uint32_t));
+		info->efi.map = body;
 		break;
 	case TAG_OLD_RSDP:
 	case TAG_NEW_RSDP:
@@ -103,19 +115,52 @@ static void read_tag(struct boot_info *info, uint32_t type, struct range body)
 	}
 }
 
-void multiboot_read(phys_t address, struct boot_info *info)
+static struct range all_tags(phys_t address)
 {
 	uint32_t total_bytes;
+
+	physical_read(&total_bytes, address, sizeof(total_bytes));
+	return (struct range){address + 8, address + max_u64(total_bytes, 8)};
+}
+
+/* Returns the tag's type. */
+static uint32_t take_tag(struct range *tags, struct range *body)
+{
 	struct tag tag;
 
-	memset(info, 0, sizeof(*info));
-	physical_read(&total_bytes, address, sizeof(total_bytes));
-	for (phys_t at = address + 8; at < address + total_bytes; at += align_up(tag.size, 8)) {
-		physical_read(&tag, at, sizeof(tag));
-		if (tag.type == TAG_END || tag.size < sizeof(tag))
-			break;
-		read_tag(info, tag.type, (struct range){at + sizeof(tag), at + tag.size});
+	if (!physical_take(&tag, tags, sizeof(tag)) || tag.size < sizeof(tag))
+		return TAG_END;
+	*body = (struct range){tags->start, tags->start + tag.size - sizeof(tag)};
+	range_take(tags, align_up(range_bytes(*body), 8));
+	return tag.type;
+}
+
+struct screen multiboot_find_screen(phys_t address)
+{
+	struct screen screen = {.kind = SCREEN_TEXT};
+	struct range tags = all_tags(address), body;
+
+	for (uint32_t type; (type = take_tag(&tags, &body)) != TAG_END;) {
+		if (type == TAG_EFI32_TABLE || type == TAG_EFI64_TABLE)
+			screen.kind = SCREEN_NONE;
+		if (type == TAG_FRAME_BUFFER &&
+		    physical_take(&screen.pixels, &body, sizeof(screen.pixels)) &&
+		    screen.pixels.type == FRAME_BUFFER_RGB)
+			return (struct screen){SCREEN_PIXELS, screen.pixels};
 	}
+	return screen;
+}
+
+void multiboot_read(phys_t address, struct boot_info *info)
+{
+	struct range tags = all_tags(address), body;
+
+	memset(info, 0, sizeof(*info));
+	for (uint32_t type; (type = take_tag(&tags, &body)) != TAG_END;)
+		read_tag(info, type, body);
+	info->screen = multiboot_find_screen(address);
+	if (!info->efi.system_table || !range_bytes(info->efi.map))
+		info->efi = (struct efi_firmware){0};
 	if (!info->kernel.end)
 		panic("no dom0 kernel: add a \"module2\" line for it to the boot entry");
 	if (!info->map.of[KIND_RAM].count)

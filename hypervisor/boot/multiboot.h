@@ -3,6 +3,7 @@
 #define HYPERVISOR_BOOT_MULTIBOOT_H
 
 #include "base/ranges.h"
+#include "boot/screen.h"
 
 #define MULTIBOOT_BOOT_MAGIC 0x36d76289
 
@@ -21,6 +22,13 @@ struct memory_map {
 	struct ranges of[KIND_COUNT];
 };
 
+/* All zero unless the firmware is a 64-bit UEFI, and the loader passed on its memory map. */
+struct efi_firmware {
+	phys_t system_table;
+	struct range map; /* within the loader's structure */
+	uint32_t descriptor_bytes, descriptor_version;
+};
+
 struct boot_info {
 	struct memory_map map;
 	struct range kernel, initrd; /* the initrd may be empty */
@@ -28,9 +36,14 @@ struct boot_info {
 	char kernel_options[2048];
 	uint8_t rsdp[36]; /* all zero if there is none */
 	bool is_uefi;
+	struct efi_firmware efi;
+	struct screen screen;
 };
 
-/* Copies out all that is needed, so the loader's own structure can be overwritten. */
+/* Never stops the host, so that the screen can show what multiboot_read refuses. */
+struct screen multiboot_find_screen(phys_t address);
+
+/* Copies out all but UEFI's map, so the rest of the loader's structure can be overwritten. */
 void multiboot_read(phys_t address, struct boot_info *info);
 
 /* Makes a range the given kind, whatever it was. */

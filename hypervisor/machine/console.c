@@ -1,7 +1,7 @@
-/* The first serial port, and under a BIOS the text screen. */
+/* The first serial port, and the screen. */
+#include "boot/screen.h"
 #include "machine/image.h"
 #include "machine/machine.h"
-#include "memory/physical.h"
 
 #define UART_DATA 0x3f8
 #define UART_INTERRUPTS 0x3f9
@@ -15,14 +15,6 @@
 /* A missing or stuck port must not stop the boot. */
 #define MAX_UART_POLLS 100000
 
-#define SCREEN_ADDRESS 0xb8000
-#define SCREEN_COLUMNS 80
-#define SCREEN_CELLS (SCREEN_COLUMNS * 25ULL)
-#define GREY_ON_BLACK 0x700
-
-static bool has_screen;
-static uint64_t next_cell;
-
 void console_init(void)
 {
 	port_write(UART_LINE_CONTROL, LINE_DIVISOR_LATCH);
@@ -30,12 +22,6 @@ void console_init(void)
 	port_write(UART_INTERRUPTS, 0);
 	port_write(UART_LINE_CONTROL, LINE_8N1);
 	port_write(UART_INTERRUPTS, 0);
-}
-
-void console_use_text_screen(void)
-{
-	physical_clear(SCREEN_ADDRESS, SCREEN_CELLS * sizeof(uint16_t));
-	has_screen = true;
 }
 
 static void send(char character)
@@ -47,17 +33,6 @@ static void send(char character)
 	port_write(UART_DATA, character);
 }
 
-static void show(char character)
-{
-	uint16_t cell = GREY_ON_BLACK | (uint8_t)character;
-
-	if (character == '\n')
-		next_cell += SCREEN_COLUMNS - next_cell % SCREEN_COLUMNS;
-	else
-		physical_write(SCREEN_ADDRESS + next_cell++ % SCREEN_CELLS * sizeof(cell), &cell,
-			       sizeof(cell));
-}
-
 /* The serial port comes first, in case it is the window that is broken. */
 void console_write(const char *text, size_t length)
 {
@@ -66,6 +41,5 @@ void console_write(const char *text, size_t length)
 			send('\r');
 		send(text[i]);
 	}
-	for (size_t i = 0; has_screen && i < length; i++)
-		show(text[i]);
+	screen_write(text, length);
 }

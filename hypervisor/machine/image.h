@@ -61,7 +61,6 @@ void traps_load(void);
 
 /* console.c */
 void console_init(void);
-void console_use_text_screen(void);
 
 /* smp.c: starts a CPU, which must call smp_report_started. */
 uint32_t smp_own_apic_id(void);

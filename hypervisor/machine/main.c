@@ -104,9 +104,8 @@ void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 		panic("start the hypervisor with a Multiboot2 loader");
 	set_up_cpu();
 	paging_init(load_address);
+	screen_start(multiboot_find_screen(multiboot));
 	multiboot_read(multiboot, &boot_info);
-	if (!boot_info.is_uefi)
-		console_use_text_screen();
 	log_line("hypervisor ABI %u, started by %s", ALCOVE_ABI_VERSION,
 		 boot_info.is_uefi ? "UEFI" : "BIOS");
 

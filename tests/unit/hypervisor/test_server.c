@@ -1,5 +1,6 @@
 /* What large servers hand over, and no emulator can. */
 #include "base/cpu.h"
+#include "boot/font.h"
 #include "boot/linux.h"
 #include "dom0/memory.h"
 #include "fake/fake.h"
@@ -121,7 +122,7 @@ static void a_pci_window_far_above_ram_is_mapped_on_first_touch(void **state)
 	virt_choose();
 
 	phys_t root =
-		page_table_root(dom0_memory_init(&layout.dom0_map.of[KIND_RAM], &layout.hidden));
+		heap_address(dom0_memory_init(&layout.dom0_map.of[KIND_RAM], &layout.hidden)->root);
 
 	assert_false(fake_walk(root, window, &frame));
 	assert_true(dom0_memory_fill(window) && fake_walk(root, window, &frame));
@@ -142,6 +143,150 @@ static void sparse_apic_ids_go_up_to_254(void **state)
 	FAKE_HALTS(cpu_add(255, false), "a CPU has APIC ID 255, and the limit is 254");
 }
 
+#define EFI_TABLE (6 * GIB + 0x18)
+#define EFI_STRIDE 48
+#define EFI_BOOT_DATA 4
+#define EFI_RUNTIME_DATA 6
+#define EFI_FREE 7
+
+static void begin_efi_map(void)
+{
+	begin_tag(12);
+	EMIT(uint64_t, EFI_TABLE);
+	begin_tag(17);
+	EMIT(uint32_t, EFI_STRIDE, 1);
+}
+
+static void emit_efi(uint64_t type, phys_t start, uint64_t bytes)
+{
+	EMIT(uint64_t, type, start, 0, bytes / PAGE_BYTES, 0xf, 0);
+}
+
+/* The top of the RAM, which the pool would take, in pages of the boot services and free ones. */
+static void emit_efi_crumbs(unsigned count)
+{
+	const phys_t first = 2 * GIB - count * PAGE_BYTES;
+
+	begin_efi_map();
+	emit_efi(EFI_FREE, 0, first);
+	for (uint64_t i = 0; i < count; i++)
+		emit_efi(i % 2 ? EFI_FREE : EFI_BOOT_DATA, first + i * PAGE_BYTES, PAGE_BYTES);
+}
+
+static void the_uefi_map_offers_dom0_only_its_own_ram(void **state)
+{
+	uint64_t bytes[EFI_FREE + 1] = {0};
+
+	EMIT(uint64_t, 8 * GIB, TIB, KIND_RAM);
+	emit_efi_crumbs(900);
+	emit_efi(EFI_RUNTIME_DATA, 6 * GIB, MIB);
+	emit_efi(EFI_FREE, 8 * GIB, TIB);
+
+	phys_t efi = boot() + 0x1c0, map = read_number(efi + 16, 4);
+
+	assert_memory_equal(fake.memory + efi, "EL64", 4);
+	assert_int_equal(read_number(efi + 4, 4) | read_number(efi + 24, 4) << 32, EFI_TABLE);
+	assert_int_equal(read_number(efi + 8, 4), EFI_STRIDE);
+	for (phys_t at = map; at < map + read_number(efi + 20, 4); at += EFI_STRIDE) {
+		uint64_t type = read_number(at, 4), size = read_number(at + 24, 8) * PAGE_BYTES;
+
+		bytes[type] += size;
+		if (type == EFI_FREE || type == EFI_BOOT_DATA)
+			assert_true(ranges_contain(&layout.dom0_map.of[KIND_RAM],
+						   read_number(at + 8, 8), size));
+	}
+	assert_int_equal(bytes[EFI_FREE] + bytes[EFI_BOOT_DATA],
+			 ranges_bytes(&layout.dom0_map.of[KIND_RAM]));
+	assert_int_equal(bytes[0], ranges_bytes(&layout.hidden) + HANDOFF_BYTES);
+	assert_int_equal(bytes[EFI_RUNTIME_DATA], MIB);
+}
+
+static void the_boot_services_memory_stays_with_dom0(void **state)
+{
+	emit_efi_crumbs(900);
+	boot();
+	assert_false(ranges_overlap(&layout.hidden,
+				    (struct range){2 * GIB - 900 * PAGE_BYTES, 2 * GIB}));
+	assert_true(ranges_bytes(&layout.pool) > GIB);
+}
+
+static void a_uefi_map_past_the_limit_is_refused(void **state)
+{
+	emit_efi_crumbs(2100);
+	FAKE_HALTS(boot(), "UEFI memory map has more than 2048 entries");
+}
+
+static void without_a_map_dom0_hears_nothing_of_uefi(void **state)
+{
+	begin_tag(12);
+	EMIT(uint64_t, EFI_TABLE);
+
+	phys_t params = boot();
+
+	assert_int_equal(read_number(params + 0x1c0, 8), 0);
+	assert_int_equal(fake.memory[params + 0xf], 0);
+}
+
+#define PIXELS (5 * GIB)
+#define LINE_BYTES 256ULL
+
+/* Three cells by two, and some pixels to spare. */
+static phys_t boot_with_frame_buffer(uint8_t pixel_bits)
+{
+	begin_tag(8);
+	EMIT(uint64_t, PIXELS);
+	EMIT(uint32_t, LINE_BYTES, 40, 45);
+	EMIT(uint8_t, pixel_bits, 1, 0, 0, 16, 8, 8, 8, 0, 8);
+	begin_efi_map();
+	return boot();
+}
+
+static void assert_cell_shows(uint64_t cell, char character, uint64_t pixel_bytes)
+{
+	phys_t corner = PIXELS + cell / 3 * 20 * LINE_BYTES + cell % 3 * 12 * pixel_bytes;
+
+	for (uint64_t y = 0; y < 20; y++)
+		for (uint64_t x = 0; x < 12 * pixel_bytes; x++)
+			assert_int_equal(fake.memory[corner + y * LINE_BYTES + x],
+					 font_has_dot(character, x / pixel_bytes / 2, y / 2) *
+						 0xff);
+}
+
+static void messages_are_drawn_within_the_frame_buffer(void **state)
+{
+	assert_true(font_has_dot('L', 0, 0) && font_has_dot('L', 4, 6) && !font_has_dot('L', 4, 0));
+	for (uint8_t bits = 16; bits <= 32; bits += 8) {
+		power_on(state);
+		boot_with_frame_buffer(bits);
+		screen_start(multiboot_find_screen(INFORMATION));
+		screen_write("old\nLg\xff\nA\n", 10);
+		for (uint64_t cell = 0; cell < 6; cell++)
+			assert_cell_shows(cell, "A  Lg "[cell], bits / 8);
+		for (phys_t at = 40 * LINE_BYTES; at < 80 * LINE_BYTES; at++)
+			assert_int_equal(fake.memory[PIXELS + at], 0);
+	}
+}
+
+static void dom0_is_handed_the_frame_buffer(void **state)
+{
+	phys_t screen = boot_with_frame_buffer(32);
+
+	assert_int_equal(fake.memory[screen + 0xf], 0x70);
+	assert_memory_equal(fake.memory + screen + 0x12, ((uint16_t[]){40, 45, 32}), 6);
+	assert_int_equal(read_number(screen + 0x18, 4) | read_number(screen + 0x3a, 4) << 32,
+			 PIXELS);
+	assert_int_equal(read_number(screen + 0x24, 2), LINE_BYTES);
+	assert_memory_equal(fake.memory + screen + 0x26, ((uint8_t[]){8, 16, 8, 8, 8, 0}), 6);
+}
+
+static void a_bios_has_a_text_screen(void **state)
+{
+	assert_int_equal(fake.memory[boot() + 7], 80);
+	screen_start(multiboot_find_screen(INFORMATION));
+	screen_write("a\nb", 3);
+	assert_int_equal(read_number(0xb8000 + 160, 2), 0x700 | 'b');
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -152,6 +297,13 @@ int main(void)
 		cmocka_unit_test_setup(a_pci_window_far_above_ram_is_mapped_on_first_touch,
 				       power_on),
 		cmocka_unit_test_setup(sparse_apic_ids_go_up_to_254, power_on),
+		cmocka_unit_test_setup(the_uefi_map_offers_dom0_only_its_own_ram, power_on),
+		cmocka_unit_test_setup(the_boot_services_memory_stays_with_dom0, power_on),
+		cmocka_unit_test_setup(a_uefi_map_past_the_limit_is_refused, power_on),
+		cmocka_unit_test_setup(without_a_map_dom0_hears_nothing_of_uefi, power_on),
+		cmocka_unit_test_setup(messages_are_drawn_within_the_frame_buffer, power_on),
+		cmocka_unit_test_setup(dom0_is_handed_the_frame_buffer, power_on),
+		cmocka_unit_test_setup(a_bios_has_a_text_screen, power_on),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
