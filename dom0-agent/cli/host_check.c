@@ -1,5 +1,6 @@
 #include "cli/host_check.h"
 
+#include <alcove/hypercall.h>
 #include <alcove/memory_split.h>
 #include <inttypes.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #define OK "ok"
 #define WARNING "warning"
 #define FAILURE "failure"
+#define MAX_APIC_ID 254
 #define ENABLE_IOMMU "devices can reach every zone's memory; enable VT-d or AMD-Vi in the firmware"
 
 static void add(cJSON *findings, const char *check, const char *result, const char *message)
@@ -61,7 +63,7 @@ static void check_cpu(cJSON *findings, const struct host_facts *facts)
 	if (!facts->cpu_offers_virtualisation)
 		add(findings, "cpu", FAILURE,
 		    "it offers neither AMD-V nor VT-x; enable virtualisation in the firmware, or nesting in the outer hypervisor");
-	else if (!has_flag(facts, "svm") && !has_flag(facts, "vmx"))
+	else if (facts->is_svm_disabled || (!has_flag(facts, "svm") && !has_flag(facts, "vmx")))
 		add(findings, "cpu", FAILURE,
 		    "virtualisation is locked off; enable it in the firmware's settings");
 	else if (missing)
@@ -69,6 +71,9 @@ static void check_cpu(cJSON *findings, const struct host_facts *facts)
 	else
 		add(findings, "cpu", OK,
 		    has_flag(facts, "svm") ? "AMD-V with NPT" : "VT-x with EPT");
+	if (facts->highest_apic_id > MAX_APIC_ID)
+		add(findings, "cpu-count", FAILURE,
+		    "a CPU has an APIC ID above 254; turn off SMT, or some cores, in the firmware's settings");
 	if (!has_flag(facts, "constant_tsc") || !has_flag(facts, "nonstop_tsc"))
 		add(findings, "clock", WARNING,
 		    "the TSC's rate may change, and zones' clocks with it; turn off frequency scaling and deep sleep");
@@ -133,6 +138,20 @@ static void check_defences(cJSON *findings, const cJSON *info)
 		text = longer;
 	}
 	add(findings, "speculation", missing ? WARNING : OK, text);
+}
+
+cJSON *host_check_abi(const struct host_facts *facts)
+{
+	if (facts->hypervisor_abi == ALCOVE_ABI_VERSION)
+		return NULL;
+
+	cJSON *findings = cJSON_CreateArray();
+	scoped_memory char *message = memory_printf(
+		"the hypervisor has ABI %u and these programs %d; install all packages from one release, and reboot",
+		facts->hypervisor_abi, ALCOVE_ABI_VERSION);
+
+	add(findings, "abi", FAILURE, message);
+	return findings;
 }
 
 cJSON *host_check_running(const struct host_facts *facts, const cJSON *info)

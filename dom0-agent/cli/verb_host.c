@@ -68,12 +68,10 @@ static int host_check(struct invocation *invocation, struct error *error)
 {
 	struct host_facts facts = host_facts_gather();
 	scoped_call struct call call = {0};
-	cJSON *findings = NULL;
+	cJSON *findings = facts.runs_on_alcove ? host_check_abi(&facts) : host_check_plain(&facts);
 	int code = EXIT_SUCCESS;
 
-	if (!facts.runs_on_alcove)
-		findings = host_check_plain(&facts);
-	else if (!client_call(&call, "host.info", NULL, error))
+	if (!findings && !client_call(&call, "host.info", NULL, error))
 		findings = host_check_running(&facts, call.result);
 	free(facts.cpuinfo);
 	if (!findings)

@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include <alcove/hypercall.h>
 #include <cmocka.h>
 
 #include "cli/host_check.h"
@@ -57,6 +58,28 @@ static void the_firmware_and_the_memory_are_judged(void **state)
 	expect(host_check_plain(&facts), "kvm", "warning", "will not work");
 }
 
+static void locks_and_limits_that_the_flags_hide_are_named(void **state)
+{
+	struct host_facts facts = {.cpuinfo = FLAGS " svm npt\n",
+				   .cpu_offers_virtualisation = true,
+				   .highest_apic_id = 254};
+
+	(void)state;
+	expect(host_check_plain(&facts), "cpu-count", "absent", "");
+	facts.highest_apic_id = 255;
+	facts.is_svm_disabled = true;
+	expect(host_check_plain(&facts), "cpu-count", "failure", "turn off SMT");
+	expect(host_check_plain(&facts), "cpu", "failure", "locked off");
+}
+
+static void a_hypervisor_of_another_abi_is_named(void **state)
+{
+	(void)state;
+	assert_null(host_check_abi(&(struct host_facts){.hypervisor_abi = ALCOVE_ABI_VERSION}));
+	expect(host_check_abi(&(struct host_facts){.hypervisor_abi = 99}), "abi", "failure",
+	       "ABI 99");
+}
+
 static void a_running_host_names_what_it_cannot_clear(void **state)
 {
 	scoped_json cJSON *info = cJSON_Parse(
@@ -74,6 +97,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_lack_of_the_cpu_is_named),
 		cmocka_unit_test(the_firmware_and_the_memory_are_judged),
+		cmocka_unit_test(locks_and_limits_that_the_flags_hide_are_named),
+		cmocka_unit_test(a_hypervisor_of_another_abi_is_named),
 		cmocka_unit_test(a_running_host_names_what_it_cannot_clear),
 	};
 
