@@ -2,7 +2,7 @@
 import re
 from pathlib import Path
 
-from . import cache, dom0_kernel, tools
+from . import cache, disk_host, dom0_kernel, tools
 
 BUILDER = Path(__file__).parents[3] / "dom0-agent/packaging/image"
 SIZE = "8G"
@@ -21,12 +21,15 @@ def dependencies(packages: list[Path]) -> set[str]:
 
 def with_dependencies_of(packages: list[Path]) -> Path:
     grub_settings = f"GRUB_TIMEOUT=0\\nGRUB_CMDLINE_LINUX=\"{KERNEL_ARGUMENTS}\"\\n"
+    public_key = disk_host.ssh_key().with_suffix(".pub").read_text().strip()
     options = [
         f"--include={','.join(sorted({*dependencies(packages), *EXTRA_PACKAGES}))}",
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man")),
         "--dpkgopt=path-exclude=*/modules/*/kernel/*",
         *(f"--dpkgopt=path-include=*/modules/*/kernel/{name}" for name in KEPT_MODULES),
         f"--essential-hook=printf '{grub_settings}' >>\"$1/etc/default/grub\"",
+        "--customize-hook=mkdir -p -m700 \"$1/root/.ssh\"",
+        f"--customize-hook=echo '{public_key}' >\"$1/root/.ssh/authorized_keys\"",
     ]
 
     def build(path: Path) -> None:

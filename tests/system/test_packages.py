@@ -1,0 +1,108 @@
+"""What is installed, and how alcove-boot judges a boot. No emulator: test_install.py has that."""
+import os
+import subprocess
+
+import pytest
+
+import packages
+from alcove_lab import tools
+
+ALCOVE_BOOT = packages.SOURCE / "dom0-agent/packaging/boot/alcove-boot"
+
+
+def test_make_install_takes_every_program_to_the_prefix(build, tmp_path):
+    packages.make(build, "install", f"DESTDIR={tmp_path}", "PREFIX=/opt/alcove")
+    prefix = tmp_path / "opt/alcove"
+    installed = {path.name for path in [*prefix.glob("bin/*"), *prefix.glob("lib/alcove/*")]}
+    assert {path.name for path in build.glob("bin/alcove*")} - installed == {"alcove-lab"}
+    assert {path.name for path in tmp_path.iterdir()} == {"boot", "etc", "opt", "usr"}
+    unit = (prefix / "lib/systemd/system/alcove-agent.service").read_text()
+    assert "ExecStart=/opt/alcove/lib/alcove/alcove-agent\n" in unit
+    assert b"\\-\\-allow" in (prefix / "share/man/man1/alcove.1").read_bytes()
+
+
+@pytest.mark.slow
+def test_lintian_finds_no_errors(build):
+    tools.run("lintian", "--fail-on", "error", *packages.built(build).values())
+
+
+class System:
+    """A scratch root for alcove-boot, with stand-ins for the programs that would act on a host."""
+
+    def __init__(self, root):
+        self.root = root
+        self.environment = root / "boot/grub/grubenv"
+        self.write("boot/grub/grub.cfg", "menuentry 'Alcove' --id alcove {\n")
+        self.write("etc/default/alcove", "ALCOVE_BOOT_TIMEOUT=0\n")
+        self.write("var/log/alcove-boot.log", "")
+        self.write("proc/cmdline", "ro\n")
+        for name in ("alcove", "dmesg", "grub-probe", "modprobe"):
+            self.stand_in(name, "true")
+        self.stand_in("journalctl", "echo last words")
+        self.stand_in("systemctl", f"touch {root}/$1")
+        tools.run("grub-editenv", self.environment, "set", "saved_entry=other")
+
+    def write(self, name, text):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(text)
+
+    def stand_in(self, name, script):
+        self.write(f"bin/{name}", f"#!/bin/sh\n{script}\n")
+        (self.root / "bin" / name).chmod(0o755)
+
+    def run(self, *arguments):
+        settings = {"ALCOVE_SYSTEM_ROOT": self.root, "PATH": f"{self.root}/bin:{os.defpath}"}
+        return subprocess.run([ALCOVE_BOOT, *arguments], env=settings, text=True, timeout=60,
+                              capture_output=True)
+
+    def boot(self, state, on_alcove):
+        tools.run("grub-editenv", self.environment, "set", f"alcove_state_v1={state}")
+        self.write("proc/cmdline", "ro alcove_dom0=yes\n" if on_alcove else "ro\n")
+        assert self.run("settle").returncode == 0
+        return self.run("status").stdout
+
+
+@pytest.fixture
+def system(tmp_path):
+    return System(tmp_path)
+
+
+def test_try_and_off_leave_the_rest_of_the_environment(system):
+    before = system.environment.read_bytes()
+    assert system.run("try").returncode == 0
+    assert "on trial" in system.run("status").stdout
+    system.run("off")
+    system.run("renew")
+    assert system.environment.read_bytes() == before
+
+
+@pytest.mark.parametrize("program, script, message", [
+    ("alcove", "false", "mend the failures"),
+    ("grub-probe", "echo lvm", "could not fall back"),
+])
+def test_a_host_that_is_not_ready_gets_no_try(system, program, script, message):
+    system.stand_in(program, script)
+    result = system.run("try")
+    assert result.returncode == 1 and message in result.stderr
+    assert system.run("status").stdout.endswith("Next boot: plain Linux\n")
+
+
+def test_an_agent_that_answers_makes_alcove_the_default(system):
+    assert system.boot("started", on_alcove=True) == "Running: Alcove\nNext boot: Alcove\n"
+    assert not (system.root / "reboot").exists()
+    system.write("boot/grub/grub.cfg", "")
+    assert "Next boot: plain Linux, since GRUB has no entry" in system.run("status").stdout
+
+
+@pytest.mark.parametrize("state, on_alcove, reason", [
+    ("started", True, "did not answer within 0 seconds.\nlast words"),
+    ("started", False, "The hypervisor or dom0's kernel stopped"),
+    ("unloadable", False, "GRUB could not load"),
+])
+def test_a_failed_boot_is_explained_and_not_repeated(system, state, on_alcove, reason):
+    system.stand_in("alcove", "false")
+    status = system.boot(state, on_alcove)
+    assert "Next boot: plain Linux, until" in status and reason in status
+    assert (system.root / "reboot").exists() == on_alcove
+    system.run("renew")
+    assert "on trial" in system.run("status").stdout
