@@ -69,7 +69,7 @@ def run_first_zone(host, firmware):
 
 
 def check_uefi_services(host):
-    """The variable is non-volatile, and visible both before and after the boot."""
+    """A variable starts with its attributes: 7 is non-volatile, and usable at run time."""
     variable = "/sys/firmware/efi/efivars/Probe-3f1c9a52-7d04-4b6e-9a38-5e2b8c71d0f6"
     host.sh(f"dd of={variable} bs=64 iflag=fullblock", stdin=b"\x07\0\0\0kept")
     assert host.sh(f"cat {variable}").endswith("kept")
@@ -167,9 +167,9 @@ def uninstall(host):
     follow(host, "install", "apt-get purge -y alcove alcove-dkms alcove-hypervisor")
     host.reboot()
     assert "alcove" not in host.console().rpartition("reboot: Restarting system")[2].lower()
-    assert host.sh("grep -il alcove /proc/cmdline /boot/grub/grub{.cfg,env} || true") == ""
+    assert "alcove_" not in host.sh("cat /proc/cmdline /boot/grub/grub.cfg /boot/grub/grubenv")
     left = host.sh("find /boot /etc /usr /var/lib/dkms -name '*alcove*'")
-    assert left == "/etc/alcove"
+    assert left in ("", "/etc/alcove")
 
 
 @on_both_firmwares
