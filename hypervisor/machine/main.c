@@ -104,14 +104,14 @@ void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 		panic("start the hypervisor with a Multiboot2 loader");
 	set_up_cpu();
 	paging_init(load_address);
+	screen_start(multiboot_find_screen(multiboot));
 	multiboot_read(multiboot, &boot_info);
-	if (!boot_info.is_uefi)
-		console_use_text_screen();
 	log_line("hypervisor ABI %u, started by %s", ALCOVE_ABI_VERSION,
 		 boot_info.is_uefi ? "UEFI" : "BIOS");
 
 	struct options options = options_parse(boot_info.options);
 
+	log_halt_on_panic(options.halts_on_panic);
 	divide_memory(options.dom0_bytes);
 	microcode_find(boot_info.initrd);
 	mend_cpu();
