@@ -11,6 +11,7 @@
 #include "agent/mounts.h"
 #include "agent/names.h"
 #include "agent/ports.h"
+#include "agent/rates.h"
 #include "lib/blank_disk.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -125,15 +126,7 @@ static int check_host(const char *entry, struct error *error)
 	return line ? 0 : -1;
 }
 
-static int check_isolation(const char *level, struct error *error)
-{
-	if (strcmp(level, "shared") != 0)
-		return error_set(
-			error, ENOTSUP,
-			"zones cannot have cores of their own yet; the only level is 'shared'");
-	return 0;
-}
-
+static const char *const isolation_levels[] = {"shared", "dedicated", NULL};
 static const char *const restart_policies[] = {"no", "always", "unless-stopped", "on-failure",
 					       NULL};
 static const char *const network_modes[] = {"gateway", "none", "engine", NULL};
@@ -185,6 +178,7 @@ static const struct field fields[] = {
 	{"memory_bytes", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
 	{"disk_bytes", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
 	{"timeout_ms", FIELD_INTEGER, .min = 0, .max = UNITS_MAX},
+	{"rates", FIELD_OBJECT, .members = rates_fields},
 	{"kernel", FIELD_STRING, .check = check_absolute},
 	{"cold", .type = FIELD_BOOL},
 	{"network", FIELD_STRING, .choices = network_modes},
@@ -192,7 +186,7 @@ static const struct field fields[] = {
 	{"secrets", FIELD_STRING, FIELD_LIST, .check = grants_check_option},
 	{"policy", FIELD_OBJECT, .members = egress_policy_fields},
 	{"publish", FIELD_STRING, FIELD_LIST, .check = ports_check},
-	{"isolation", FIELD_STRING, .check = check_isolation},
+	{"isolation", FIELD_STRING, .choices = isolation_levels},
 
 	{"engine", FIELD_OBJECT, .members = engine_fields},
 	{"auto_remove", .type = FIELD_BOOL},

@@ -9,8 +9,10 @@
 #include "agent/grants.h"
 #include "agent/identity.h"
 #include "agent/identity/measure.h"
+#include "agent/isolation/dedicated.h"
 #include "agent/label.h"
 #include "agent/launch_mounts.h"
+#include "agent/rates.h"
 #include "agent/store.h"
 #include "agent/templates.h"
 #include "agent/workload.h"
@@ -151,10 +153,14 @@ static int launch_admitted(struct zone *zone, const struct launch *launch, struc
 		.vcpus = size.vcpus,
 		.memory_bytes = size.memory_bytes,
 		.log_bytes = host.settings.log_bytes,
+		.rates = rates_read(json_get(zone->config, "rates"), host.settings.rates),
 		.template = &template,
 	};
 
-	if (vmm.cgroup_fd < 0 || open_files(zone, launch->is_errand, &vmm, error) ||
+	if (vmm.cgroup_fd < 0 ||
+	    (!launch->is_errand && dedicated_is_wanted(zone->config) &&
+	     dedicated_grant(zone->id, size.vcpus, error)) ||
+	    open_files(zone, launch->is_errand, &vmm, error) ||
 	    launch_mounts_open(zone->config, &vmm, error) ||
 	    describe_work(zone, launch, &vmm, &spec, error))
 		return -1;
@@ -186,6 +192,8 @@ void launch_clean_up(const struct zone *zone, int slot)
 {
 	struct error error;
 
+	if (dedicated_is_wanted(zone->config))
+		dedicated_withdraw(zone->id);
 	if (cgroup_remove(zone->cgroup, &error))
 		warnx("%s", error.message);
 	admission_leave(slot);

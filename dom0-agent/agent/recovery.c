@@ -9,6 +9,7 @@
 #include "agent/audit.h"
 #include "agent/cgroup.h"
 #include "agent/identity.h"
+#include "agent/isolation/dedicated.h"
 #include "agent/label.h"
 #include "agent/network.h"
 #include "agent/registry.h"
@@ -114,7 +115,10 @@ static int sweep_cgroup(const char *id, const struct census *census, struct erro
 	scoped_zone struct zone *zone = registry_acquire(id, error);
 
 	(void)census;
-	if ((!zone || !zone->run.is_active) && cgroup_remove(id, error))
+	if (zone && zone->run.is_active)
+		return 0;
+	dedicated_withdraw(id);
+	if (cgroup_remove(id, error))
 		warnx("%s", error->message);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "agent/rates.h"
 #include "agent/schema.h"
 #include "agent/site.h"
 #include "lib/blank_disk.h"
@@ -63,6 +64,8 @@ static const struct field fields[] = {
 	{"default_disk", .type = FIELD_STRING},
 	{"log_size", .type = FIELD_STRING},
 	{"first_uid", FIELD_INTEGER, .min = 65536, .max = INT32_MAX - 3 * ALCOVE_MAX_ZONES},
+	{"rates", FIELD_OBJECT, .members = rates_fields},
+	{"dedicated_without_cache", .type = FIELD_BOOL},
 	{"internal_ranges", FIELD_STRING, .shape = FIELD_LIST},
 	{"proxy", .type = FIELD_STRING},
 	{"secrets_key_file", FIELD_STRING, .check = check_file_path},
@@ -92,6 +95,7 @@ int settings_load(const char *path, struct settings *settings, struct error *err
 	scoped_json cJSON *file = json_read_file(AT_FDCWD, path, MIB, error);
 
 	*settings = defaults;
+	settings->rates = rates_default;
 	settings->audit = audit_settings_read(NULL);
 	settings->metrics = metrics_settings_read(NULL);
 	if (!file)
@@ -108,6 +112,8 @@ int settings_load(const char *path, struct settings *settings, struct error *err
 	settings->metrics = metrics_settings_read(file);
 	settings->memory_overcommit =
 		json_number(file, "memory_overcommit", defaults.memory_overcommit);
+	settings->rates = rates_read(json_get(file, "rates"), rates_default);
+	settings->accepts_shared_cache = json_is_true(file, "dedicated_without_cache");
 	settings->first_uid = (uid_t)json_integer(file, "first_uid", defaults.first_uid);
 	(void)snprintf(settings->secrets_key_file, sizeof(settings->secrets_key_file), "%s",
 		       json_string(file, "secrets_key_file", defaults.secrets_key_file));
@@ -122,6 +128,8 @@ cJSON *settings_describe(const struct settings *settings)
 	json_set_integer(object, "memory_reserve_bytes", (int64_t)settings->memory_reserve_bytes);
 	json_set_integer(object, "default_disk_bytes", (int64_t)settings->default_disk_bytes);
 	json_set_integer(object, "log_size_bytes", (int64_t)settings->log_bytes);
+	json_set(object, "rates", rates_describe(&settings->rates));
+	json_set_bool(object, "dedicated_without_cache", settings->accepts_shared_cache);
 	json_set_integer(object, "first_uid", settings->first_uid);
 	json_set_string(object, "secrets_key_file", settings->secrets_key_file);
 	for (uint32_t i = 0; i < settings->site.internal_count; i++)

@@ -9,6 +9,7 @@
 #include "agent/monitor_settings.h"
 #include "lib/gateway.h"
 #include "lib/json.h"
+#include "lib/vmm.h"
 
 #define SETTINGS_PATH "/etc/alcove/config.json"
 
@@ -17,6 +18,8 @@ struct settings {
 	uint64_t memory_reserve_bytes;
 	uint64_t default_disk_bytes;
 	uint64_t log_bytes;
+	struct vmm_rates rates;
+	bool accepts_shared_cache;
 	uid_t first_uid;
 	char secrets_key_file[PATH_MAX];
 	struct gateway_site site;

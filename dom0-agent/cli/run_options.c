@@ -57,7 +57,9 @@
 	 "Kill the zone after this long, such as 90s or 1h", false}, \
 	{"kernel", 0, "FILE", "kernel", value_path, "Boot this ELF vmlinux", false}, \
 	{"cold", 0, NULL, "cold", NULL, "Boot the kernel; do not copy a template", false}, \
-	{"isolation", 0, "LEVEL", "isolation", value_string, "Only 'shared' so far", false}, \
+	{"isolation", 0, "LEVEL", "isolation", value_string, "shared, or dedicated cores and cache", false}, \
+	{"rate", 0, "NAME=RATE", "rates", value_rate, \
+	 "Limit disk_operations or disk_bytes a second", false}, \
 	{"network", 0, "MODE", "network", value_string, "gateway (default) or none", false}, \
 	{"allow", 0, "RULE", "allow", value_list, \
 	 "Let it reach HOST, *.DOMAIN, CIDR or public", false}, \

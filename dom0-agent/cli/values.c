@@ -222,3 +222,15 @@ void values_merge_env(struct invocation *invocation)
 		json_append_string(merged, variable->valuestring);
 	json_set(invocation->params, "env", merged);
 }
+
+int value_rate(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	scoped_memory char *name = memory_printf("%s", value);
+	char *rate = name;
+
+	strsep(&rate, "=");
+	if (!rate)
+		return error_set(error, EINVAL, "'%.64s' is not NAME=RATE", value);
+	return (strstr(name, "bytes") ? value_string : value_integer)(
+		json_ensure_object(object, key), name, rate, error);
+}

@@ -116,6 +116,14 @@ struct vmm_mounts {
 	struct vmm_file_server servers[VMM_TREES];
 };
 
+/* Each is a rate a second, or 0 for no limit. */
+struct vmm_rates {
+	uint64_t disk_operations; /* of all its disks together, like the next */
+	uint64_t disk_bytes;
+	uint64_t console_bytes;
+	uint64_t device_accesses; /* the exits that reach the VMM */
+};
+
 struct vmm_launch {
 	const char *helpers; /* the folder of alcove-vmm, alcove-init and zone-kernel */
 	const char *label;   /* the zone's name in the hypervisor's list, at most 63 bytes */
@@ -136,6 +144,7 @@ struct vmm_launch {
 	uint64_t timeout_ms;	  /* 0: none */
 	uint64_t boot_timeout_ms; /* until the command has started; 0: one minute */
 	const struct spec *spec;
+	struct vmm_rates rates;
 	struct vmm_mounts mounts;
 	enum vmm_origin origin;
 	struct vmm_template *template;

@@ -165,6 +165,7 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 		.has_spool = launch->spool_fd >= 0,
 		.volume_count = launch->mounts.volume_count,
 		.read_only_volumes = launch->mounts.read_only_volumes,
+		.rates = launch->rates,
 		.log_bytes = launch->log_bytes,
 		.timeout_ms = launch->timeout_ms,
 		.boot_timeout_ms = launch->boot_timeout_ms ?: DEFAULT_BOOT_TIMEOUT_MS,

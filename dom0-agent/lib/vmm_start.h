@@ -52,6 +52,7 @@ struct vmm_settings {
 	uint64_t log_bytes;
 	uint64_t timeout_ms;
 	uint64_t boot_timeout_ms;
+	struct vmm_rates rates;
 };
 
 /* Returns a memory file that holds the spec, which is how specs reach a VMM. */

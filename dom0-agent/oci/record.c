@@ -35,7 +35,7 @@ static char *path_of(const char *id, struct error *error)
 		return memory_printf("%s/%s", root, id);
 	error_set(
 		error, EINVAL,
-		"invalid id format: '%.100s' must be made of letters, digits, '_', '+', '-' and '.'",
+		"invalid container ID format: '%.100s' must be made of letters, digits, '_', '+', '-' and '.'",
 		id);
 	return NULL;
 }

@@ -24,7 +24,7 @@ static const char features_text[] =
 	"\"cgroup\":{\"v1\":false,\"v2\":true,\"systemd\":true,\"systemdUser\":false},"
 	"\"seccomp\":{\"enabled\":true},\"apparmor\":{\"enabled\":false},\"selinux\":{\"enabled\":false}},"
 	"\"potentiallyUnsafeConfigAnnotations\":[\"io.alcove.allow\",\"io.alcove.cpus\","
-	"\"io.alcove.isolation\",\"io.alcove.memory\",\"io.alcove.network\",\"io.alcove.policy\","
+	"\"io.alcove.memory\",\"io.alcove.network\",\"io.alcove.policy\","
 	"\"io.alcove.secrets\"]}";
 
 /* Takes over the value. */

@@ -35,6 +35,8 @@ static const struct jail_rule rules[] = {
 	{.call = SYS_fdatasync},
 	{.call = SYS_ftruncate},
 	{.call = SYS_close},
+	/* Throttles. */
+	{.call = SYS_clock_nanosleep},
 	/* The network. */
 	{.call = SYS_readv},
 	{.call = SYS_writev},

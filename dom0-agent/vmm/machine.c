@@ -43,6 +43,14 @@ void machine_init(struct machine *machine, int zone_fd)
 	machine_plug(machine, SLOT_BALLOON, &machine->balloon.device, &machine->balloon_lock);
 }
 
+void machine_set_rates(struct machine *machine, const struct vmm_rates *rates)
+{
+	machine->disk_throttles.operations.per_second = rates->disk_operations;
+	machine->disk_throttles.bytes.per_second = rates->disk_bytes;
+	machine->console.throttle.per_second = rates->console_bytes;
+	machine->access_throttle.per_second = rates->device_accesses;
+}
+
 uint32_t machine_plugged_slots(const struct machine *machine)
 {
 	uint32_t plugged = 0;
@@ -58,6 +66,7 @@ int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum b
 	if (block_init(&machine->image, image_fd, BLOCK_READ_ONLY, error) < 0 ||
 	    block_init(&machine->disk, disk_fd, disk_mode, error) < 0)
 		return -1;
+	machine->image.throttles = machine->disk.throttles = &machine->disk_throttles;
 	pthread_mutex_init(&machine->image_lock, NULL);
 	pthread_mutex_init(&machine->disk_lock, NULL);
 	machine_plug(machine, SLOT_IMAGE, &machine->image.device, &machine->image_lock);
@@ -150,6 +159,9 @@ static int serve_port(struct machine *machine, const struct alcove_exit *exit,
 int machine_serve(struct machine *machine, const struct alcove_exit *exit,
 		  struct alcove_finish *finish, struct error *error)
 {
+	throttle_charge(&machine->access_throttle, 1);
+	throttle_wait(&machine->access_throttle);
+	throttle_wait(&machine->console.throttle);
 	return (exit->reason == ALCOVE_EXIT_MMIO ? serve_mmio : serve_port)(machine, exit, finish,
 									    error);
 }

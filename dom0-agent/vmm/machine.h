@@ -4,6 +4,7 @@
 
 #include <alcove/hypercall.h>
 
+#include "lib/vmm.h"
 #include "vmm/cpu/fetch.h"
 #include "vmm/devices/balloon.h"
 #include "vmm/devices/block.h"
@@ -35,12 +36,16 @@ struct machine {
 	struct console console;
 	struct net net;
 	struct vsock vsock;
+	struct block_throttles disk_throttles;
+	struct throttle access_throttle;
 };
 
 /* On zeroed memory. The caller then sets memory, and adds the disks. */
 void machine_init(struct machine *machine, int zone_fd);
 int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
 		      struct error *error);
+
+void machine_set_rates(struct machine *machine, const struct vmm_rates *rates);
 
 /* lock is the one that guards the device. */
 void machine_plug(struct machine *machine, enum layout_slot slot, struct virtio_device *device,

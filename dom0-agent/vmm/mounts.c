@@ -20,6 +20,7 @@ int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
 		if (block_init(&volumes[i].block, VMM_FD_VOLUMES + (int)i,
 			       is_read_only ? BLOCK_READ_ONLY : BLOCK_DURABLE, error) < 0)
 			return -1;
+		volumes[i].block.throttles = &machine->disk_throttles;
 		machine_plug(machine, SLOT_FIRST_VOLUME + i, &volumes[i].block.device,
 			     &volumes[i].lock);
 	}

@@ -1,4 +1,5 @@
-GUESTS := $(patsubst tests/guests/%.c,$(BUILD)/guests/%.bin,$(wildcard tests/guests/*.c))
+GUESTS := $(patsubst tests/guests/%.c,$(BUILD)/guests/%.bin,$(wildcard tests/guests/*.c tests/guests/kernels/*.c))
+GUEST_RUNNERS := $(addprefix $(BUILD)/guests/,run-guest bad-requests free-bytes)
 GUEST_RUNTIME := $(addprefix $(BUILD)/hypervisor/tests/guests/runtime/,start.S.o guest.c.o)
 
 # Built like the hypervisor, but linked low.
@@ -11,9 +12,10 @@ $(BUILD)/guests/%.bin: tests/guests/runtime/guest.ld $(GUEST_RUNTIME) $(BUILD)/h
 $(BUILD)/obj/tests/guests/%.o: PART_FLAGS := -Itests/guests
 $(BUILD)/guests/run-guest: $(call objects,obj,$(addprefix tests/guests/runner/,run_guest.c zone.c))
 $(BUILD)/guests/bad-requests: $(call objects,obj,$(addprefix tests/guests/runner/,bad_requests.c zone.c))
-$(BUILD)/guests/run-guest $(BUILD)/guests/bad-requests:
+$(BUILD)/guests/free-bytes: $(call objects,obj,$(addprefix tests/guests/runner/,free_bytes.c zone.c))
+$(GUEST_RUNNERS):
 	$(call say,LD)$(CC) $(CFLAGS) $(LDFLAGS) $^ -pthread -o $@
 
 .PHONY: guests
-guests: $(GUESTS) $(BUILD)/guests/run-guest $(BUILD)/guests/bad-requests
+guests: $(GUESTS) $(GUEST_RUNNERS)
 ARTEFACTS += guests

@@ -3,17 +3,22 @@ from pathlib import Path
 
 import pytest
 
+from agent_checks import read_until, running
+
 GUESTS = "/usr/lib/alcove/guests"
 PASSES = "exit 0"
 ENDINGS = {
+    "debug_loop": "recalled",
     "exit_storm": "recalled",
+    "fault_loop": "recalled",
     "spin": "recalled",
     "triple_fault": "triple fault",
     "wild_read": "bad address in page 0x140000000",
     "wild_stack": "bad address in page 0xd0000000",
     "wild_write": "bad address in page 0x2000000",
 }
-NAMES = sorted(source.stem for source in (Path(__file__).parents[1] / "guests").glob("*.c"))
+NAMES = sorted(source.stem for source in (Path(__file__).parents[1] / "guests").glob("*.c")
+               if source.stem != "neighbour")
 
 
 def command(name):
@@ -21,9 +26,19 @@ def command(name):
 
 
 class OnEitherVendor:
+    @pytest.fixture(scope="class")
+    def neighbour(self, host):
+        with running(host, *command("neighbour").split()) as process:
+            assert read_until(process, b"\n") == b"intact\n"
+            yield process
+            process.stdin.close()
+            assert read_until(process, b"\n").decode().strip() == PASSES
+
     @pytest.mark.parametrize("name", NAMES)
-    def test_guest(self, host, name):
+    def test_guest(self, host, neighbour, name):
         assert host.sh(command(name)) == ENDINGS.get(name, PASSES)
+        neighbour.stdin.write(b"\n")
+        assert read_until(neighbour, b"\n") == b"intact\n"
 
     def test_two_zones_on_one_cpu_keep_their_registers(self, host):
         pinned = f"taskset -c 0 {command('registers')}"
@@ -61,12 +76,12 @@ class OnEitherVendor:
 
 
 class TestSharedLab(OnEitherVendor):
-    @pytest.fixture
+    @pytest.fixture(scope="class")
     def host(self, lab):
         return lab
 
 
 class TestIntel(OnEitherVendor):
-    @pytest.fixture
+    @pytest.fixture(scope="class")
     def host(self, intel_lab):
         return intel_lab

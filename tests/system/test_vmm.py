@@ -1,19 +1,8 @@
 """The VMM's jail, and the ways in which a zone can end without its workload ending."""
-import struct
-
 import pytest
 
 import zones
-
-LOAD_ADDRESS = 0x1000000
-
-
-def kernel_of(code):
-    """An ELF file whose one segment is the code."""
-    header = struct.pack("<16sHHIQQQIHHHHHH", b"\x7fELF\2\1\1", 2, 62, 1, LOAD_ADDRESS, 64, 0, 0,
-                         64, 56, 1, 0, 0, 0)
-    segment = struct.pack("<IIQQQQQQ", 1, 5, 120, 0, LOAD_ADDRESS, len(code), len(code), 1)
-    return header + segment + code
+from zones import kernel_of
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 import contextlib
 import json
 import socket
+import struct
 
 from agent_checks import READ_TIMEOUT
 
@@ -81,3 +82,11 @@ def started(lab, name, *options, image="busybox", command=IDLE):
 def policy_option(lab, **policy):
     lab.write("/tmp/policy.json", json.dumps(policy).encode())
     return "--policy", "/tmp/policy.json"
+
+
+def kernel_of(code, address=0x1000000):
+    """An ELF file whose one segment is the code."""
+    header = struct.pack("<16sHHIQQQIHHHHHH", b"\x7fELF\2\1\1", 2, 62, 1, address, 64, 0, 0,
+                         64, 56, 1, 0, 0, 0)
+    segment = struct.pack("<IIQQQQQQ", 1, 5, 120, 0, address, len(code), len(code), 1)
+    return header + segment + code

@@ -90,7 +90,6 @@ static const struct {
 	{OURS "allow", "allow", read_list, true},
 	{OURS "secrets", "secrets", read_list, true},
 	{OURS "policy", "policy", read_json, true},
-	{OURS "isolation", "isolation", read_word, true},
 	{OURS "memory", "memory_bytes", read_size, false},
 	{OURS "cpus", "cpus", read_count, false},
 };

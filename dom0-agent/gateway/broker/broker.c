@@ -5,19 +5,17 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 
 #include "gateway/broker/budget.h"
+#include "gateway/broker/confine.h"
 #include "gateway/broker/datagrams.h"
 #include "gateway/broker/proxy.h"
 #include "gateway/broker/relay.h"
 #include "gateway/broker/resolver.h"
 #include "gateway/broker/streams.h"
 #include "gateway/opener/opener.h"
-#include "lib/array.h"
 #include "lib/clock.h"
 #include "lib/fd_passing.h"
-#include "lib/jail.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
 #include "lib/watch.h"
@@ -25,37 +23,6 @@
 #define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
 
 struct broker broker;
-
-/* No Unix sockets: in dom0's network namespace they could reach its abstract ones. */
-static const struct jail_rule jail_rules[] = {
-	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET},
-	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET6},
-	{.call = SYS_accept4},
-	{.call = SYS_connect},
-	{.call = SYS_shutdown},
-	{.call = SYS_getsockname},
-	{.call = SYS_getsockopt},
-	{.call = SYS_setsockopt},
-	{.call = SYS_fcntl},
-	{.call = SYS_close},
-	{.call = SYS_epoll_ctl},
-	{.call = SYS_epoll_wait},
-	{.call = SYS_recvfrom},
-	{.call = SYS_recvmsg},
-	{.call = SYS_sendto},
-	{.call = SYS_sendmsg},
-	{.call = SYS_writev},
-	{.call = SYS_splice},
-	{.call = SYS_pread64},
-	{.call = SYS_pwrite64},
-	/* For OpenSSL: its clock where there is no vDSO, and qsort(). */
-	{.call = SYS_gettimeofday},
-	{.call = SYS_sysinfo},
-	/* For /etc/hosts, the only file that there is, and the relay's pipe. */
-	{.call = SYS_openat},
-	{.call = SYS_newfstatat},
-	{.call = SYS_read},
-};
 
 /* When the open connections were last held against the rules. */
 static int64_t reviewed_ms;
@@ -234,10 +201,6 @@ static int prepare_opener(struct error *error)
 int broker_run(int stack_fd, struct error *error)
 {
 	const struct gateway_settings *settings = &broker.settings;
-	struct jail jail = {.rules = jail_rules,
-			    .rule_count = ARRAY_LENGTH(jail_rules),
-			    .keeps_network = true,
-			    .visible_file = "/etc/hosts"};
 
 	broker.stack_fd = stack_fd;
 	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
@@ -245,8 +208,7 @@ int broker_run(int stack_fd, struct error *error)
 	if (read_files(error) || resolver_open(error) || proxy_locate(error) ||
 	    relay_setup(error) || prepare_opener(error))
 		return -1;
-	jail.uid = settings->broker_uid;
-	if (jail_enter(&jail, error))
+	if (confine_broker(settings->broker_uid, error))
 		return -1;
 	watch_set(stack_fd, EPOLLIN, hear_stack, NULL);
 	watch_set(GATEWAY_FD_CONTROL, EPOLLIN, accept_agent, NULL);

@@ -6,6 +6,9 @@
 
 #define SECTOR_BYTES 512
 #define QUEUE_SIZE 256
+/* A request is served whole, so its size bounds a burst. */
+#define MAX_SEGMENT_BYTES (128 << 10)
+#define MAX_REQUEST_BYTES ((size_t)QUEUE_SIZE * MAX_SEGMENT_BYTES)
 
 /* Each of the following returns a request's status, or -1 for what the zone cannot survive. */
 static int status_of_errno(struct error *error)
@@ -38,9 +41,23 @@ static int transfer(struct block *block, bool is_write, uint64_t sector, struct 
 	return VIRTIO_BLK_S_OK;
 }
 
+static void await_turn(struct block_throttles *throttles, size_t bytes)
+{
+	throttle_charge(&throttles->operations, 1);
+	throttle_charge(&throttles->bytes, bytes);
+	throttle_wait(&throttles->operations);
+	throttle_wait(&throttles->bytes);
+}
+
 static int perform(struct block *block, const struct virtio_blk_outhdr *request,
 		   const struct chain *chain, struct error *error)
 {
+	size_t bytes = chain->readable.bytes + chain->writable.bytes;
+
+	if (bytes > MAX_REQUEST_BYTES)
+		return VIRTIO_BLK_S_IOERR;
+	if (block->throttles)
+		await_turn(block->throttles, bytes);
 	switch (request->type) {
 	case VIRTIO_BLK_T_IN:
 		return transfer(block, false, request->sector, chain->writable, error);
@@ -89,11 +106,13 @@ int block_init(struct block *block, int fd, enum block_mode mode, struct error *
 		return error_from_errno(error, "cannot measure a disk");
 	*block = (struct block){
 		.device = {.kind = &kind,
-			   .features = 1 << VIRTIO_BLK_F_SEG_MAX | 1 << feature,
+			   .features = 1 << VIRTIO_BLK_F_SEG_MAX | 1 << VIRTIO_BLK_F_SIZE_MAX |
+				       1 << feature,
 			   .config = &block->config,
 			   .config_bytes = sizeof(block->config)},
 		/* The header and the status take a descriptor each. */
 		.config = {.capacity = BLOCK_CLAIMED_BYTES / SECTOR_BYTES,
+			   .size_max = MAX_SEGMENT_BYTES,
 			   .seg_max = QUEUE_SIZE - 2},
 		.fd = fd,
 		.mode = mode,

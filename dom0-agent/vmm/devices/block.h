@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "vmm/devices/virtio.h"
+#include "vmm/throttle.h"
 
 enum block_mode {
 	BLOCK_READ_ONLY,
@@ -19,9 +20,15 @@ enum block_mode {
 /* Every disk claims this size, so that a template's disks can turn out to be any. */
 #define BLOCK_CLAIMED_BYTES (1ULL << 40)
 
+/* Shared by a zone's disks. */
+struct block_throttles {
+	struct throttle operations, bytes;
+};
+
 struct block {
 	struct virtio_device device;
 	struct virtio_blk_config config;
+	struct block_throttles *throttles; /* or NULL; set after block_init() */
 	int fd;
 	enum block_mode mode;
 	uint64_t sectors; /* of the file */

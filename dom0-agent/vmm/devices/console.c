@@ -36,6 +36,7 @@ static void end_line(struct console *console)
 
 static void put(struct console *console, const char *bytes, size_t length)
 {
+	throttle_charge(&console->throttle, length);
 	for (size_t i = 0; i < length; i++) {
 		if (bytes[i] != '\r')
 			console->line[console->line_length++] = bytes[i];

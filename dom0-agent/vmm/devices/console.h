@@ -7,6 +7,7 @@
 
 #include "lib/zone_log.h"
 #include "vmm/devices/virtio.h"
+#include "vmm/throttle.h"
 
 #define CONSOLE_LINE_BYTES 512
 #define CONSOLE_CAUSE_BYTES 160
@@ -14,6 +15,7 @@
 struct console {
 	struct virtio_device device;
 	struct zone_log_writer *log; /* or NULL */
+	struct throttle throttle;    /* charged here, and awaited with no lock held */
 	uint8_t line_control;
 	char line[CONSOLE_LINE_BYTES];
 	size_t line_length;

@@ -95,6 +95,16 @@ static uint32_t tsc_khz(void)
 	return (uint32_t)(mhz * 1000);
 }
 
+static bool await_line(void)
+{
+	alarm(0);
+
+	bool has_come = getchar() != EOF;
+
+	alarm(TIME_LIMIT_SECONDS);
+	return has_come;
+}
+
 static void write_port(uint64_t port, uint32_t value)
 {
 	struct alcove_vcpu_interrupt interrupt = {.vector = value};
@@ -133,7 +143,9 @@ static struct alcove_finish serve(const struct alcove_exit *access)
 		write_port(is_mmio ? PORT_ECHO : access->address, access->gpr[ALCOVE_RAX]);
 	} else {
 		finish.flags |= ALCOVE_FINISH_SET_GPR;
-		finish.value = access->address == PORT_TSC_KHZ ? tsc_khz() : echo;
+		finish.value = access->address == PORT_TSC_KHZ ? tsc_khz()
+			       : access->address == PORT_AWAIT ? await_line()
+							       : echo;
 	}
 	return finish;
 }

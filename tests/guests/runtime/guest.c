@@ -18,6 +18,10 @@ volatile unsigned strikes[2][256];
 void (*volatile on_strike)(unsigned vector);
 volatile uint64_t resume_rip, last_exception;
 
+/* start.S has the first, and reads the second. */
+extern uint64_t gdt[];
+uint64_t second_cpu_tables;
+
 static uint64_t idt[256][2];
 static unsigned failures;
 
@@ -64,6 +68,17 @@ void set_gate(unsigned vector, const void *handler)
 	idt[vector][0] = (address & 0xffff) | 0x10 << 16 | 0x8eULL << 40 | address >> 16 << 48;
 }
 
+void set_gate_with_stack(unsigned vector, const void *handler, uint64_t stack_top)
+{
+	static uint32_t task_state[26];
+
+	task_state[9] = stack_top; /* the first interrupt stack */
+	gdt[4] = (sizeof(task_state) - 1) | (uint64_t)task_state << 16 | 0x89ULL << 40;
+	__asm__ volatile("ltr %w0" : : "r"(4 * sizeof(gdt[0])) : "memory");
+	set_gate(vector, handler);
+	idt[vector][0] |= BIT(32);
+}
+
 static void load_idt(void)
 {
 	struct {
@@ -81,6 +96,7 @@ void enable_apic(void)
 
 void start_second_cpu(void)
 {
+	second_cpu_tables = READ(cr3);
 	for (const char *from = real_mode_start; from < real_mode_end; from += 8)
 		*word_at(SECOND_CPU_PAGE + (from - real_mode_start)) = *(const uint64_t *)from;
 	wrmsr(APIC_COMMAND, BIT(32) | 0xc500); /* INIT, asserted */

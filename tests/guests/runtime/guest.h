@@ -46,6 +46,8 @@ extern volatile uint64_t resume_rip, last_exception;
 	})
 
 void set_gate(unsigned vector, const void *handler);
+/* Each strike then starts on that stack afresh. For one vector only. */
+void set_gate_with_stack(unsigned vector, const void *handler, uint64_t stack_top);
 void enable_apic(void);
 void start_second_cpu(void);
 

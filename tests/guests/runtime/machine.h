@@ -19,7 +19,9 @@
 #define PORT_TSC_KHZ 0x506   /* reads as the rate that dom0 measures */
 #define PORT_COPY 0x507	   /* the zone is frozen, and a copy of it goes on; before vCPU 1 starts */
 #define PORT_DISCARD 0x508 /* gives back the large page at that address */
-#define PORT_COUNT 9
+#define PORT_AWAIT                                                                                 \
+	0x509 /* reads as 1 once a line has come on the runner's input, and 0 at its end */
+#define PORT_COUNT 10
 
 /* Served for "mov %eax, (%rdx)" and "mov (%rdx), %eax". The first is PORT_ECHO again. */
 #define MMIO_ECHO 0xd0000000

@@ -6,6 +6,7 @@
 	.section .start, "ax"
 	.globl start
 start:
+	mov $GUEST_STACK_TOP, %esp
 	lgdt gdt_pointer
 	call guest_start
 halt:
@@ -52,7 +53,7 @@ real_mode_start:
 	mov %eax, %cr0
 	ljmpl $0x08, $protected_mode
 gdt_pointer:
-	.short 31
+	.short 47
 	.quad gdt
 real_mode_end:
 
@@ -63,7 +64,7 @@ protected_mode:
 	mov %eax, %ss
 	mov $CR4_PAE, %eax
 	mov %eax, %cr4
-	mov $GUEST_PAGE_TABLES, %eax
+	mov second_cpu_tables, %eax
 	mov %eax, %cr3
 	mov $MSR_EFER, %ecx
 	rdmsr
@@ -79,8 +80,10 @@ long_mode:
 	call second_cpu_start
 	jmp halt
 
+/* The last two are for a task state segment. */
 	.balign 8
+	.globl gdt
 gdt:
-	.quad 0, 0x00cf9b000000ffff, 0x00af9b000000ffff, 0x00cf93000000ffff
+	.quad 0, 0x00cf9b000000ffff, 0x00af9b000000ffff, 0x00cf93000000ffff, 0, 0
 
 	.section .note.GNU-stack, "", @progbits

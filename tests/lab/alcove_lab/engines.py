@@ -17,7 +17,7 @@ def start_containerd(lab: Lab, config: str = "version = 2", namespace: str = "de
     """With IMAGE, and a bridge for CNI."""
     lab.write("/etc/containerd/config.toml", config.encode())
     lab.write("/etc/cni/net.d/00-lab.conflist", json.dumps(BRIDGE).encode())
-    lab.sh(f"modprobe overlay; mkdir -p /opt/cni; ln -sfn /usr/lib/cni /opt/cni/bin; "
+    lab.sh(f"modprobe -a overlay tun; mkdir -p /opt/cni; ln -sfn /usr/lib/cni /opt/cni/bin; "
            f"setsid containerd </dev/null >{CONTAINERD_LOG} 2>&1 & echo $! >{CONTAINERD_PID}")
     lab.wait_for("ctr version")
     lab.check("ctr", "-n", namespace, "image", "import", "--index-name", IMAGE, BUSYBOX_ARCHIVE)
@@ -39,4 +39,4 @@ def prepare_podman(lab: Lab) -> None:
         [network]
         network_config_dir = "/etc/containers/networks"
         """)
-    lab.sh(f"modprobe overlay; podman tag $(podman pull -q oci-archive:{BUSYBOX_ARCHIVE}) {IMAGE}")
+    lab.sh(f"modprobe -a overlay tun; podman tag $(podman pull -q oci-archive:{BUSYBOX_ARCHIVE}) {IMAGE}")

@@ -6,6 +6,7 @@ from . import bundles
 
 @pytest.fixture(scope="session")
 def bundle_root(engine_lab):
+    engine_lab.check("modprobe", "tun")
     bundles.unpack_root(engine_lab)
 
 

@@ -10,3 +10,5 @@ $(eval $(call unit_test,vmm-session,$(VMM_TESTS)/test_session.c $(VMM_UNDER_TEST
 	$(VMM_TEST_LIBRARIES) -Xlinker --wrap=_exit))
 $(foreach name,zone_log tree jail blank_disk,$(eval $(call unit_test,vmm-$(name),\
 	$(VMM_TESTS)/test_$(name).c,-lseccomp)))
+$(eval $(call unit_test,vmm-confinement,$(VMM_TESTS)/test_confinement.c dom0-agent/vmm/confine.c \
+	dom0-agent/gateway/broker/confine.c dom0-agent/gateway/stack/island.c,-lseccomp))

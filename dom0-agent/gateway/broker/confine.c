@@ -1,0 +1,49 @@
+#include "gateway/broker/confine.h"
+
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "lib/array.h"
+#include "lib/jail.h"
+
+/* No Unix sockets: in dom0's network namespace they could reach its abstract ones. */
+static const struct jail_rule jail_rules[] = {
+	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET},
+	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET6},
+	{.call = SYS_accept4},
+	{.call = SYS_connect},
+	{.call = SYS_shutdown},
+	{.call = SYS_getsockname},
+	{.call = SYS_getsockopt},
+	{.call = SYS_setsockopt},
+	{.call = SYS_fcntl},
+	{.call = SYS_close},
+	{.call = SYS_epoll_ctl},
+	{.call = SYS_epoll_wait},
+	{.call = SYS_recvfrom},
+	{.call = SYS_recvmsg},
+	{.call = SYS_sendto},
+	{.call = SYS_sendmsg},
+	{.call = SYS_writev},
+	{.call = SYS_splice},
+	{.call = SYS_pread64},
+	{.call = SYS_pwrite64},
+	/* For OpenSSL: its clock where there is no vDSO, and qsort(). */
+	{.call = SYS_gettimeofday},
+	{.call = SYS_sysinfo},
+	/* For /etc/hosts, the only file that there is, and the relay's pipe. */
+	{.call = SYS_openat},
+	{.call = SYS_newfstatat},
+	{.call = SYS_read},
+};
+
+int confine_broker(uid_t uid, struct error *error)
+{
+	struct jail jail = {.uid = uid,
+			    .rules = jail_rules,
+			    .rule_count = ARRAY_LENGTH(jail_rules),
+			    .keeps_network = true,
+			    .visible_file = "/etc/hosts"};
+
+	return jail_enter(&jail, error);
+}

@@ -1,0 +1,35 @@
+#include "vmm/throttle.h"
+
+#include <sys/param.h>
+
+#include "lib/clock.h"
+
+#define BURST_NS NS_PER_SECOND
+
+void throttle_charge(struct throttle *throttle, uint64_t amount)
+{
+	if (!throttle->per_second)
+		return;
+
+	uint64_t cost_ns =
+		(uint64_t)((double)amount * NS_PER_SECOND / (double)throttle->per_second);
+	uint64_t now_ns = clock_read_ns(CLOCK_MONOTONIC), paid_ns = throttle->paid_until_ns;
+
+	while (!atomic_compare_exchange_weak(&throttle->paid_until_ns, &paid_ns,
+					     MAX(paid_ns, now_ns) + cost_ns))
+		continue;
+}
+
+void throttle_wait(const struct throttle *throttle)
+{
+	uint64_t paid_ns = throttle->paid_until_ns;
+
+	if (!paid_ns || paid_ns <= clock_read_ns(CLOCK_MONOTONIC) + BURST_NS)
+		return;
+
+	uint64_t due_ns = paid_ns - BURST_NS;
+	struct timespec due = {(time_t)(due_ns / NS_PER_SECOND), (long)(due_ns % NS_PER_SECOND)};
+
+	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL))
+		continue;
+}

@@ -1,0 +1,18 @@
+/* Holds a zone to a rate, by making the vCPU that exceeds it wait. A second's worth is free. */
+#ifndef ALCOVE_VMM_THROTTLE_H
+#define ALCOVE_VMM_THROTTLE_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+struct throttle {
+	uint64_t per_second; /* 0: no limit */
+	atomic_uint_least64_t paid_until_ns;
+};
+
+void throttle_charge(struct throttle *throttle, uint64_t amount);
+
+/* Sleeps off what was charged beyond the rate, so not under a lock that the session needs. */
+void throttle_wait(const struct throttle *throttle);
+
+#endif
