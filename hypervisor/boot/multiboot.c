@@ -143,9 +143,10 @@ struct screen multiboot_find_screen(phys_t address)
 	for (uint32_t type; (type = take_tag(&tags, &body)) != TAG_END;) {
 		if (type == TAG_EFI32_TABLE || type == TAG_EFI64_TABLE)
 			screen.kind = SCREEN_NONE;
+		/* A display that only the firmware can draw on has the address 0. */
 		if (type == TAG_FRAME_BUFFER &&
 		    physical_take(&screen.pixels, &body, sizeof(screen.pixels)) &&
-		    screen.pixels.type == FRAME_BUFFER_RGB)
+		    screen.pixels.type == FRAME_BUFFER_RGB && screen.pixels.address)
 			return (struct screen){SCREEN_PIXELS, screen.pixels};
 	}
 	return screen;

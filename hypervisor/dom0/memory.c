@@ -75,7 +75,9 @@ bool dom0_memory_fill(phys_t address)
 bool dom0_memory_grant(phys_t frame, uint64_t bytes)
 {
 	lock_take(&table_lock);
-	uint64_t *entries = page_table_reserve(&table, frame, PAGE_BYTES);
+	/* Zones decide how many of these tables there are, so they must not take dom0's reserve. */
+	struct page_table for_zones = {table.format, HEAP_FOR_ZONE, table.root};
+	uint64_t *entries = page_table_reserve(&for_zones, frame, PAGE_BYTES);
 
 	for (uint64_t i = 0; entries && i < bytes / PAGE_BYTES; i++) {
 		struct extent page = {true, frame + i * PAGE_BYTES, PAGE_BYTES, false};

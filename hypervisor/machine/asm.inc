@@ -59,22 +59,27 @@
 1:
 .endm
 
-/* Before the first return, which the guest could have steered. Changes RAX, RCX and RDX. */
+/*
+ * Before the first return, which the guest could have steered. Changes RAX, RCX, RDX and RSI. The
+ * refill comes last: on some CPUs the barrier spares the return stack, and a guest's training
+ * could poison that again until the barrier.
+ */
 .macro DEFEND_EXIT
-	testb $DEFENCE_RETURN_STACK, DEFENCES_OFFSET(%rax)
+	movzbl DEFENCES_OFFSET(%rax), %esi
+	test $DEFENCE_PREDICTORS_AT_EXIT, %esi
 	jz 2f
+	mov $MSR_PRED_CMD, %ecx
+	mov $1, %eax
+	xor %edx, %edx
+	wrmsr
+2:	test $DEFENCE_RETURN_STACK, %esi
+	jz 3f
 	.rept RETURN_STACK_ENTRIES
 	call 1f
 	int3
 1:
 	.endr
 	add $(RETURN_STACK_ENTRIES * 8), %rsp
-2:	testb $DEFENCE_PREDICTORS_AT_EXIT, DEFENCES_OFFSET(%rax)
-	jz 3f
-	mov $MSR_PRED_CMD, %ecx
-	mov $1, %eax
-	xor %edx, %edx
-	wrmsr
 3:	lfence
 .endm
 

@@ -62,7 +62,7 @@ void other_cpu_main(void)
 	traps_load();
 	set_up_cpu();
 	mend_cpu();
-	/* In VMX operation INIT is blocked, so there even a parked CPU cannot be started again. */
+	/* After this, not even a parked CPU can be started again by an INIT. */
 	virt_enable_cpu();
 	smp_report_started();
 	if (cpu->is_parked)

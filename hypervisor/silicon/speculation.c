@@ -22,6 +22,8 @@
 #define LEAF7_EDX_CAPABILITIES BIT(29)
 #define EXTENDED8_EBX_IBPB BIT(12)
 #define EXTENDED8_EBX_BTC_NO BIT(29)
+#define PRED_CMD_SELECTIVE BIT(7)
+#define EXTENDED21_EAX_IBPB_CLEARS_TYPES BIT(28)
 #define EXTENDED21_EAX_SRSO_NO BIT(29)
 #define EXTENDED21_ECX_TSA_NO (BIT(1) | BIT(2))
 
@@ -63,6 +65,14 @@ static uint32_t needed_by_amd(unsigned family)
 	return needed;
 }
 
+/* From Zen 3 on it takes microcode, which brings another command too, and may not say so. */
+static bool barrier_clears_branch_types(struct cpu_model cpu)
+{
+	return cpu.family < 0x19 ||
+	       (cpuid_if_present(0x80000021, 0).eax & EXTENDED21_EAX_IBPB_CLEARS_TYPES) ||
+	       msr_try_write(MSR_PRED_CMD, PRED_CMD_SELECTIVE);
+}
+
 void speculation_choose(void)
 {
 	struct cpu_model cpu = cpu_model();
@@ -80,6 +90,8 @@ void speculation_choose(void)
 	if (cpu.is_amd || (features.edx & LEAF7_EDX_MD_CLEAR))
 		possible |= ALCOVE_DEFENCE_BUFFERS;
 	defences = (struct defences){needed & possible, needed & ~possible};
+	if ((needed & ALCOVE_DEFENCE_PREDICTORS_AT_EXIT) && !barrier_clears_branch_types(cpu))
+		defences.missing |= ALCOVE_DEFENCE_PREDICTORS_AT_EXIT;
 }
 
 void speculation_enter_zone(void)

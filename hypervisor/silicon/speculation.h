@@ -9,7 +9,7 @@
 /* Sets of ALCOVE_DEFENCE_*, fixed at boot. */
 extern struct defences {
 	uint32_t used;
-	uint32_t missing; /* the CPU needs them, and has no instruction for them */
+	uint32_t missing; /* the CPU needs them, and its microcode does not give them whole */
 } defences;
 
 /* Once, on the boot CPU, after its microcode. */

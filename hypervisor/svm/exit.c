@@ -1,5 +1,8 @@
 /* Turns a #VMEXIT into a struct vm_exit. */
+#include "machine/machine.h"
 #include "svm/backend.h"
+
+#define MCG_STATUS_IN_PROGRESS BIT(2)
 
 static void instruction(const struct vmcb *vmcb, struct vm_exit *exit, enum exit_kind kind,
 			unsigned plain_length)
@@ -30,6 +33,13 @@ static void nested_fault(const struct vmcb *vmcb, struct vm_exit *exit)
 	exit->is_fetch = vmcb->exit_info1 & (SVM_NPF_FETCH | SVM_NPF_GUEST_WALK);
 }
 
+static bool is_machine_check_in_progress(void)
+{
+	uint64_t status;
+
+	return msr_try_read(MSR_MCG_STATUS, &status) && (status & MCG_STATUS_IN_PROGRESS);
+}
+
 static enum exit_kind plain_exit(struct vcpu *vcpu, uint32_t code)
 {
 	switch (code) {
@@ -52,7 +62,8 @@ static enum exit_kind plain_exit(struct vcpu *vcpu, uint32_t code)
 	case SVM_EXIT_INIT:
 		return EXIT_INIT;
 	case SVM_EXIT_SHUTDOWN:
-		return EXIT_TRIPLE_FAULT;
+		/* A zone can clear CR4.MCE, and a machine check then arrives as this. */
+		return is_machine_check_in_progress() ? EXIT_MACHINE_CHECK : EXIT_TRIPLE_FAULT;
 	case SVM_EXIT_RDPMC:
 		return EXIT_FORBIDDEN;
 	case SVM_EXIT_RSM:

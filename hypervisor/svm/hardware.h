@@ -9,6 +9,7 @@
 #define SVM_FEATURE_NPT BIT(0)
 #define SVM_FEATURE_NEXT_RIP BIT(3)
 #define SVM_FEATURE_CLEAN_BITS BIT(5)
+#define VM_CR_REDIRECT_INIT BIT(1)
 #define VM_CR_SVM_DISABLED BIT(4)
 
 /* Below 0xa0, an exit's code is also the number of its intercept bit. */

@@ -62,6 +62,8 @@ static const char *cpu_enable(void)
 {
 	if (msr_read(MSR_VM_CR) & VM_CR_SVM_DISABLED)
 		return "is locked off in the firmware; enable SVM in its settings";
+	/* An INIT would restart a parked CPU on the bare machine. As an exception, it panics. */
+	msr_try_write(MSR_VM_CR, msr_read(MSR_VM_CR) | VM_CR_REDIRECT_INIT);
 	msr_write(MSR_EFER, msr_read(MSR_EFER) | EFER_SVME);
 	msr_write(MSR_VM_HSAVE_PA, heap_address(heap_take(PAGE_BYTES, PAGE_BYTES)));
 	return NULL;

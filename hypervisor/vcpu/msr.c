@@ -4,6 +4,7 @@
 #include "zone/pvclock.h"
 
 #define ZONE_EFER_BITS (EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE)
+#define OUTER_HYPERVISOR_MSRS 0x40000000
 #define SYSCFG_FIXED_MTRR_BITS (BIT(18) | BIT(19))
 
 /* The "not affected" bits, RSBA, enhanced IBRS and RRSBA; none that announces another MSR. */
@@ -33,6 +34,8 @@ const uint32_t msr_dom0_trapped[] = {
 	0xc0010111, 0xc0010112, 0xc0010113, 0xc0010116,
 	/* Intel's processor trace, debug store and hardware feedback, which write to memory. */
 	0x570, 0x600, 0x17d0,
+	/* The old clock of a KVM beneath this hypervisor, which does too. */
+	0x11, 0x12,
 	0,
 };
 /* clang-format on */
@@ -86,6 +89,9 @@ static bool dom0_write(uint32_t msr, uint64_t value)
 						  : 0;
 	uint64_t old;
 
+	/* Those of a hypervisor beneath this one name memory for it to write to. */
+	if (msr >> 28 == OUTER_HYPERVISOR_MSRS >> 28)
+		return false;
 	if (!is_trapped_for_dom0(msr))
 		return msr_try_write(msr, value);
 	if (!dom0_read(msr, &old) || ((value ^ old) & ~free_bits))

@@ -6,6 +6,9 @@
 #include "runtime/guest.h"
 
 #define ROUNDS 40
+#define DR7_KINDS 0x11110000 /* of breakpoints that are not enabled */
+#define MXCSR_ROUNDING 0x6000
+#define MXCSR_RESET 0x1f80
 #define EACH_VECTOR ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15;"
 
 static const uint32_t msrs[] = {
@@ -29,6 +32,12 @@ static void fill(uint32_t pattern)
 	WRITE(dr2, pattern);
 	WRITE(dr3, pattern);
 	WRITE(dr6, DR6_RESET | (pattern >> 4 & 0xf));
+	WRITE(dr7, DR7_RESET | (pattern & DR7_KINDS));
+	WRITE(cr8, pattern >> 4 & 0xf);
+	wrmsr(MSR_SYSENTER_CS, pattern & 0xfff0);
+	__asm__ volatile("ldmxcsr %0"
+			 :
+			 : "m"((uint32_t){MXCSR_RESET | (pattern & MXCSR_ROUNDING)}));
 	WRITE(cr2, pattern);
 	if (has_protection_keys)
 		__asm__ volatile("wrpkru" : : "a"(pattern), "c"(0), "d"(0));
@@ -37,7 +46,7 @@ static void fill(uint32_t pattern)
 static void expect(uint32_t pattern)
 {
 	static uint32_t vectors[16 * 8];
-	uint32_t keys = pattern;
+	uint32_t keys = pattern, control;
 	unsigned wrong_lanes = 0;
 
 	__asm__ volatile(EACH_VECTOR "vmovdqu %%ymm\\n, \\n*32(%0); .endr"
@@ -52,6 +61,10 @@ static void expect(uint32_t pattern)
 	CHECK(READ(dr0) == pattern && READ(dr1) == pattern);
 	CHECK(READ(dr2) == pattern && READ(dr3) == pattern);
 	CHECK(READ(dr6) == (DR6_RESET | (pattern >> 4 & 0xf)));
+	CHECK(READ(dr7) == (DR7_RESET | (pattern & DR7_KINDS)));
+	CHECK(READ(cr8) == (pattern >> 4 & 0xf) && rdmsr(MSR_SYSENTER_CS) == (pattern & 0xfff0));
+	__asm__ volatile("stmxcsr %0" : "=m"(control));
+	CHECK(control == (MXCSR_RESET | (pattern & MXCSR_ROUNDING)));
 	CHECK(READ(cr2) == pattern);
 	if (has_protection_keys)
 		__asm__ volatile("rdpkru" : "=a"(keys) : "c"(0) : "edx");

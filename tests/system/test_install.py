@@ -7,6 +7,7 @@ import pytest
 
 import packages
 from alcove_lab import disk_host, images, plain_disk, tools
+from engines import bundles
 
 pytestmark = pytest.mark.slow
 on_both_firmwares = pytest.mark.parametrize("firmware", ["bios", "uefi"])
@@ -74,6 +75,19 @@ def check_uefi_services(host):
     host.sh(f"dd of={variable} bs=64 iflag=fullblock", stdin=b"\x07\0\0\0kept")
     assert host.sh(f"cat {variable}").endswith("kept")
     assert host.sh("cat /proc/fb")
+
+
+def run_a_bundle_in_a_scope(host):
+    """The lab has no systemd, so this is the one place where --systemd-cgroup meets it."""
+    scope = "/sys/fs/cgroup/a.slice/a-b.slice/test-one.scope"
+    config = bundles.merged(bundles.BASE, {"process": {"args": ["sleep", "100000"]}, "linux": {
+        "cgroupsPath": "a-b.slice:test:one", "resources": {"cpu": {"quota": 90000}}}})
+    host.sh(f"mkdir -p {bundles.ROOT}; tar -xC {bundles.ROOT}", stdin=images.busybox_layer())
+    host.sh("cat > config.json", stdin=json.dumps(config).encode())
+    host.sh("alcove-oci --systemd-cgroup run -d one </dev/null >one.log 2>&1 || ! cat one.log >&2")
+    assert "alcove" in host.sh("systemctl daemon-reload; alcove-oci exec one uname -r")
+    assert host.sh(f"grep -q . {scope}/zone/cgroup.procs && cat {scope}/cpu.max") == "90000 100000"
+    host.sh(f"alcove-oci delete -f one; test ! -e {scope}")
 
 
 def upgrade_under_a_zone(host, debs, scratch):
@@ -180,6 +194,7 @@ def test_a_debian_host_from_installation_to_removal(build, debs, firmware, tmp_p
         run_first_zone(host, firmware)
         if firmware == "uefi":
             check_uefi_services(host)
+        run_a_bundle_in_a_scope(host)
         upgrade_under_a_zone(host, debs, tmp_path)
         back_up_and_restore(host)
         broken = with_a_bad_instruction(build / "alcove.elf", tmp_path / "broken.elf")

@@ -11,6 +11,8 @@
 #define QUEUE_REPORTS 2
 #define UNUSED_QUEUE_SIZE 2
 #define REPORT_QUEUE_SIZE 32
+/* Each discard interrupts every CPU of the host, and empties its TLB. */
+#define DISCARDS_PER_SECOND 200
 
 static int compare_starts(const void *left, const void *right)
 {
@@ -20,7 +22,7 @@ static int compare_starts(const void *left, const void *right)
 	return (first > second) - (first < second);
 }
 
-/* Neighbours are joined, because each discard interrupts every CPU of the host. */
+/* Neighbours are joined into one discard. */
 static ssize_t serve(struct virtio_device *device, struct chain *chain, struct error *error)
 {
 	struct balloon *balloon = (struct balloon *)device;
@@ -35,6 +37,8 @@ static ssize_t serve(struct virtio_device *device, struct chain *chain, struct e
 
 		for (; part < end && part->iov_base == start + range.bytes; part++)
 			range.bytes += part->iov_len;
+		throttle_charge(&balloon->throttle, 1);
+		throttle_wait(&balloon->throttle);
 		/* A report is a hint, and one that the driver refuses just frees nothing. */
 		(void)ioctl(balloon->zone_fd, ALCOVE_IOCTL_DISCARD, &range);
 	}
@@ -58,5 +62,6 @@ void balloon_init(struct balloon *balloon, int zone_fd)
 	/* With no configuration, the wanted size reads as 0. */
 	*balloon = (struct balloon){
 		.device = {.kind = &kind, .features = 1 << VIRTIO_BALLOON_F_REPORTING},
+		.throttle.per_second = DISCARDS_PER_SECOND,
 		.zone_fd = zone_fd};
 }

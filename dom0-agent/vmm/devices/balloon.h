@@ -5,9 +5,11 @@
 #include <stdatomic.h>
 
 #include "vmm/devices/virtio.h"
+#include "vmm/throttle.h"
 
 struct balloon {
 	struct virtio_device device;
+	struct throttle throttle;
 	int zone_fd;
 	atomic_uint reports;
 	atomic_bool has_caught_up; /* the last report was not full, so Linux had no more to tell */

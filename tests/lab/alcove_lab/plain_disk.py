@@ -4,14 +4,14 @@ from pathlib import Path
 
 from . import cache, disk_host, dom0_kernel, tools
 
-BUILDER = Path(__file__).parents[3] / "dom0-agent/packaging/image"
+BUILDER = Path(__file__).resolve().parents[3] / "dom0-agent/packaging/image"
 SIZE = "8G"
 KERNEL_ARGUMENTS = "console=ttyS0,115200 oops=panic no_timer_check cryptomgr.notests"
 # DKMS runs depmod, which under emulation would unpack the other 4,000 modules for minutes.
 KEPT_MODULES = ["*crc*", "*failover*", "*virtio*", "drivers/net/tun.*", "fs/autofs/*",
                 "fs/efivarfs/*", "fs/ext4/*", "fs/fat/*", "fs/jbd2/*", "fs/mbcache.*",
                 "fs/nls/nls_ascii.*", "fs/nls/nls_cp437.*"]
-EXTRA_PACKAGES = ["openssh-server"]
+EXTRA_PACKAGES = ["dbus", "openssh-server"]
 
 
 def dependencies(packages: list[Path]) -> set[str]:

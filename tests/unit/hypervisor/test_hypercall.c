@@ -108,6 +108,21 @@ static void each_failed_allocation_leaves_nothing(void **state)
 	host_expect_event(&fake.dom0, 0);
 }
 
+static void grants_leave_dom0_its_reserve(void **state)
+{
+	uint64_t zone = host_zone(8 * MIB, 1);
+
+	RUN(zone, LOAD(4 * MIB));
+	while (heap_alloc_page(HEAP_FOR_ZONE))
+		continue;
+
+	uint64_t reserve = heap_free_pages();
+
+	assert_int_equal(CALL(ZONE_GRANT, &(struct alcove_zone_grant){zone, 4 * MIB}),
+			 ALCOVE_ERR_NO_MEMORY);
+	assert_int_equal(heap_free_pages(), reserve);
+}
+
 static void a_stale_handle_never_names_the_next_zone(void **state)
 {
 	uint64_t old = host_zone(8 * MIB, 1);
@@ -193,6 +208,7 @@ int main(void)
 		HOST_TEST(malformed_calls_are_refused),
 		HOST_TEST(bad_zones_are_refused),
 		HOST_TEST(each_failed_allocation_leaves_nothing),
+		HOST_TEST(grants_leave_dom0_its_reserve),
 		HOST_TEST(a_stale_handle_never_names_the_next_zone),
 		HOST_TEST(the_table_fills_and_lists_every_zone),
 		HOST_TEST(a_running_zone_is_busy),

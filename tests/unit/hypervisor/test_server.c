@@ -279,6 +279,17 @@ static void dom0_is_handed_the_frame_buffer(void **state)
 	assert_memory_equal(fake.memory + screen + 0x26, ((uint8_t[]){8, 16, 8, 8, 8, 0}), 6);
 }
 
+static void a_frame_buffer_at_address_0_is_no_screen(void **state)
+{
+	begin_tag(8);
+	EMIT(uint64_t, 0);
+	EMIT(uint32_t, LINE_BYTES, 40, 45);
+	EMIT(uint8_t, 32, 1, 0, 0, 16, 8, 8, 8, 0, 8);
+	begin_efi_map();
+	boot();
+	assert_int_not_equal(multiboot_find_screen(INFORMATION).kind, SCREEN_PIXELS);
+}
+
 static void a_bios_has_a_text_screen(void **state)
 {
 	assert_int_equal(fake.memory[boot() + 7], 80);
@@ -303,6 +314,7 @@ int main(void)
 		cmocka_unit_test_setup(without_a_map_dom0_hears_nothing_of_uefi, power_on),
 		cmocka_unit_test_setup(messages_are_drawn_within_the_frame_buffer, power_on),
 		cmocka_unit_test_setup(dom0_is_handed_the_frame_buffer, power_on),
+		cmocka_unit_test_setup(a_frame_buffer_at_address_0_is_no_screen, power_on),
 		cmocka_unit_test_setup(a_bios_has_a_text_screen, power_on),
 	};
 

@@ -85,6 +85,26 @@ static void each_amd_cpu_gets_what_it_needs(void **state)
 	}
 }
 
+static void old_microcode_leaves_a_defence_missing(void **state)
+{
+	power_on_bare_metal(ALCOVE_BACKEND_SVM, 0xa10f11);
+	fake_cpuid(0x80000008, 0)->ebx = BIT(12);
+	*fake_cpuid(0x80000021, 0) = (struct cpuid){0};
+	fake.unwritable_msr = MSR_PRED_CMD;
+	speculation_choose();
+	assert_int_equal(defences.missing, AT_EXIT);
+	fake_cpuid(0x80000021, 0)->eax = BIT(28);
+	speculation_choose();
+	assert_int_equal(defences.missing, 0);
+}
+
+static void an_init_cannot_restart_a_cpu_of_amds(void **state)
+{
+	host_vendor = ALCOVE_BACKEND_SVM;
+	host_set_up(state);
+	assert_int_equal(*fake_msr(MSR_VM_CR), BIT(1));
+}
+
 static void expect_flush_but_no_barrier_yet(void)
 {
 	assert_int_equal(*fake_msr(MSR_FLUSH_CMD), 1);
@@ -206,7 +226,8 @@ static void amd_microcode_never_goes_back_or_under_a_hypervisor(void **state)
 static void dom0_cannot_move_the_apic_or_name_memory_to_the_cpu(void **state)
 {
 	const uint64_t apic = 0xfee00000 | APIC_BASE_ENABLED;
-	const uint32_t pinned[] = {MSR_APIC_BASE, 0x600, 0x17d0, 0xc001001a, MSR_AMD_MICROCODE};
+	const uint32_t pinned[] = {MSR_APIC_BASE,     0x600, 0x17d0,	0xc001001a,
+				   MSR_AMD_MICROCODE, 0x12,  0x4b564d00};
 
 	for (host_vendor = ALCOVE_BACKEND_SVM; host_vendor <= ALCOVE_BACKEND_VMX; host_vendor++) {
 		host_set_up(state);
@@ -227,6 +248,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_intel_cpu_gets_what_it_needs),
 		cmocka_unit_test(each_amd_cpu_gets_what_it_needs),
+		cmocka_unit_test(old_microcode_leaves_a_defence_missing),
+		cmocka_unit_test(an_init_cannot_restart_a_cpu_of_amds),
 		cmocka_unit_test(a_flawed_cpu_is_cleaned_around_a_zone),
 		cmocka_unit_test(errata_are_mended_on_their_models_alone),
 		cmocka_unit_test(intel_microcode_is_matched_by_model_and_platform),

@@ -82,6 +82,7 @@ extern struct fake {
 	struct fake_script dom0, zone;
 	uint64_t linear_target;
 	unsigned privilege, pages_flushed;
+	uint32_t unwritable_msr; /* or 0 */
 	bool nmi_strikes_hypervisor;
 	jmp_buf *on_halt; /* set by FAKE_HALTS */
 	bool was_reset;

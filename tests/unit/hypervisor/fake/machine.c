@@ -149,7 +149,7 @@ bool msr_try_read(uint32_t msr, uint64_t *value)
 
 bool msr_try_write(uint32_t msr, uint64_t value)
 {
-	uint64_t *slot = find_msr(FAKE_CPU, msr, false);
+	uint64_t *slot = msr == fake.unwritable_msr ? NULL : find_msr(FAKE_CPU, msr, false);
 
 	if (slot)
 		*slot = value;
