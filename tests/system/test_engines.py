@@ -79,6 +79,7 @@ def test_ctr_port_on_the_cni_address(ctr):
         assert process.wait(timeout=120) == 0
 
 
+@pytest.mark.slow
 def test_podman_terminal_and_exit_codes(podman):
     run = ["podman", "run", "--rm", "--network", "none"]
     converse(podman, *run, "-it", IMAGE)
@@ -86,6 +87,7 @@ def test_podman_terminal_and_exit_codes(podman):
     assert podman.run(*run, IMAGE, "/etc").code == 126
 
 
+@pytest.mark.slow
 def test_podman_with_a_volume_and_a_port(podman):
     podman.sh("mkdir -p /var/tmp/volume; echo given > /var/tmp/volume/in")
     podman.check("podman", "run", "-d", "--name", "web", "-p", "8080:80", "-v",

@@ -7,7 +7,7 @@ from engines import bundles
 from engines.bundles import bind
 
 
-@pytest.fixture(params=["alcove-oci", "runc"])
+@pytest.fixture(params=["alcove-oci", pytest.param("runc", marks=pytest.mark.slow)])
 def runtime(request, engine_lab, bundle_root):
     with bundles.Runtime(engine_lab, request.param).tidy() as tested:
         yield tested

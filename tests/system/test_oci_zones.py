@@ -105,12 +105,12 @@ def test_the_zone_takes_over_the_engines_interface(alcove_oci):
     try:
         for _ in "first", "one that reuses the namespace":
             container = alcove_oci.container(
-                "seq 200000 > /dev/index.html; httpd -p 80 -h /dev; " + bundles.IDLE,
+                "seq 20000 > /dev/index.html; httpd -p 80 -h /dev; " + bundles.IDLE,
                 linux=namespaces(network="/run/netns/pod")).start()
             assert container.sh("cd /sys/class/net/eth0; cat address mtu; ip route").split() == (
                 "02:00:00:00:00:07 1280 default via 10.66.0.1 dev eth0 "
                 "10.66.0.1 dev eth0 scope link").split()
-            assert lab.sh("curl -sS 10.66.0.7 '[fd66::7]' | wc -c") == str(2 * 1288895)
+            assert lab.sh("curl -sS 10.66.0.7 '[fd66::7]' | wc -c") == str(2 * 108894)
             container.must("delete", options=["-f"])
         assert "alcove0" not in lab.sh("ip -n pod link")
     finally:

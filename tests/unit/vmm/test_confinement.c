@@ -1,6 +1,7 @@
 /* The real jails of the VMM and of the gateway's two halves, tried from inside. */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
