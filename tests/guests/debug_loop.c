@@ -3,10 +3,10 @@
 
 #define DR7_WATCH_WRITES_0 0x10001
 
-/* For a CPU that does not watch its own writes. */
+/* Where the CPU does not watch its own writes, single steps keep the loop going. */
 static void __attribute__((naked)) trap_again(void)
 {
-	__asm__ volatile("movb $1, (%rsp); jmp trap_again");
+	__asm__ volatile("pushf; orl $0x100, (%rsp); popf; nop; ud2");
 }
 
 void guest_main(void)
@@ -15,7 +15,9 @@ void guest_main(void)
 
 	set_gate_with_stack(VECTOR_DB, trap_again, GUEST_FREE_MEMORY);
 	out32(PORT_RECALL, 0);
-	WRITE(dr0, frame);
-	WRITE(dr7, DR7_WATCH_WRITES_0);
-	*word_at(frame) = 1;
+	if (has_lasting_watchpoints()) {
+		WRITE(dr0, frame);
+		WRITE(dr7, DR7_WATCH_WRITES_0);
+	}
+	trap_again();
 }

@@ -8,9 +8,7 @@
 
 static int64_t hypercall(uint64_t number)
 {
-	bool is_intel = cpuid(0, 0).ebx == *(const uint32_t *)"Genu";
-
-	if (is_intel)
+	if (is_intel())
 		__asm__ volatile("vmcall"
 				 : "+a"(number)
 				 : "D"(GUEST_FREE_MEMORY), "S"(64)

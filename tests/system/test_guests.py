@@ -34,7 +34,8 @@ class OnEitherVendor:
             process.stdin.close()
             assert read_until(process, b"\n").decode().strip() == PASSES
 
-    @pytest.mark.parametrize("name", NAMES)
+    @pytest.mark.parametrize("name", [
+        pytest.param(name, marks=[pytest.mark.slow] * name.startswith("every_")) for name in NAMES])
     def test_guest(self, host, neighbour, name):
         assert host.sh(command(name)) == ENDINGS.get(name, PASSES)
         neighbour.stdin.write(b"\n")

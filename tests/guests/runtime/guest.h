@@ -65,6 +65,17 @@ static inline struct registers cpuid(uint32_t leaf, uint32_t subleaf)
 	return out;
 }
 
+static inline bool is_intel(void)
+{
+	return cpuid(0, 0).ebx == *(const uint32_t *)"Genu";
+}
+
+/* QEMU arms a watchpoint at a move to DR7 and never at VMRUN, so any exit to dom0 loses it. */
+static inline bool has_lasting_watchpoints(void)
+{
+	return is_intel();
+}
+
 static inline uint64_t rdmsr(uint32_t msr)
 {
 	uint32_t low, high;
