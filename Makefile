@@ -65,6 +65,7 @@ test: setup
 
 test-full: setup
 	@$(MAKE) $(PARALLEL) all lint unit
+	@$(MAKE) $(PARALLEL) fuzz
 	$(PYTEST) --slow
 	$(PYTEST) --lab-cpu=intel
 

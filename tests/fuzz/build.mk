@@ -1,0 +1,49 @@
+FUZZ := $(BUILD)/fuzz
+FUZZ_CC := clang
+FUZZ_SECONDS ?= 30
+FUZZ_INCLUDES := -Itests/unit/hypervisor -Itests/unit/vmm -Ihypervisor
+
+# Only the product's branches guide the fuzzer, and only they count as coverage.
+$(FUZZ)/obj/dom0-agent/%.o: PART_FLAGS := -fsanitize=fuzzer-no-link
+$(FUZZ)/obj/hypervisor/%.o: PART_FLAGS := -fsanitize=fuzzer-no-link -Ihypervisor -fno-strict-aliasing
+$(FUZZ)/obj/tests/%.o: PART_FLAGS := $(FUZZ_INCLUDES)
+$(BUILD)/lint/tests/fuzz/%: TIDY_FLAGS = $(FUZZ_INCLUDES) $(HOST_CPPFLAGS)
+
+# Warnings are left to GCC and clang-tidy: clang objects to tables that leave members zero.
+$(FUZZ)/obj/%.o: %.c
+	$(call say,CC)$(FUZZ_CC) $(HOST_CPPFLAGS) $(PART_FLAGS) $(WARNINGS) -Wno-missing-field-initializers \
+		$(SANITIZERS) -gline-tables-only -MMD -MP -c $< -o $@
+-include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)
+
+# $(eval $(call fuzz_target,NAME,HARNESSES,RUNS,SOURCES,LINK_FLAGS,PLAIN_SOURCES))
+# PLAIN_SOURCES and the rest of the library are only there to be linked, so the programs' objects do.
+define fuzz_target
+FUZZ_TARGETS += $(1)
+$(FUZZ)/$(1)/fuzzer: $(call objects,fuzz/obj,$(2:%=tests/fuzz/%.c) tests/fuzz/fuzz.c $(4)) \
+		$(call objects,obj,$(filter-out $(4),$(6))) $(LIB)
+	$$(call say,LD)$(FUZZ_CC) $$(SANITIZERS) -fsanitize=fuzzer $$^ $(5) -o $$@
+$(FUZZ)/$(1)/seeds.list: tests/fuzz/make_seeds.py $(2:%=tests/fuzz/seeds/%.txt)
+	$$(call say,SEED)$$(PYTHON) $$< $$(@D)/seeds $$(filter %.txt,$$^) >$$@
+.PHONY: unit-fuzz-$(1) fuzz-$(1)
+unit-fuzz-$(1): $(FUZZ)/$(1)/fuzzer $(FUZZ)/$(1)/seeds.list
+	@tests/fuzz/run $(FUZZ)/$(1) runs $(3)
+fuzz-$(1): $(FUZZ)/$(1)/fuzzer $(FUZZ)/$(1)/seeds.list
+	@tests/fuzz/run $(FUZZ)/$(1) seconds $$(FUZZ_SECONDS)
+endef
+
+product = $(addprefix dom0-agent/$(1)/,$(addsuffix .c,$(2)))
+wrap = $(foreach function,$(1),-Xlinker --wrap=$(function))
+
+FUZZ_RULES := $(call product,lib,prefix request_path rule)
+
+$(eval $(call fuzz_target,packet,frame dns,20000,\
+	$(call product,gateway,stack/frame broker/dns_message) $(FUZZ_RULES),-lresolv))
+$(eval $(call fuzz_target,greeting,tls http,10000,$(call product,gateway/broker,client_hello greeting) \
+	$(call product,lib,byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
+$(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress grants schema) \
+	$(call product,gateway/broker,policy) $(call product,lib,json suggest units) $(FUZZ_RULES),\
+	$(AGENT_LIBRARIES),$(filter-out %/main.c,$(AGENT_SOURCES))))
+
+UNIT_TESTS += $(FUZZ_TARGETS:%=unit-fuzz-%)
+.PHONY: fuzz
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)

@@ -1,0 +1,113 @@
+/* The input is an Ethernet frame from a zone. */
+#include "gateway/stack/frame.h"
+
+#include <arpa/inet.h>
+
+#include "fuzz.h"
+
+/* Offsets, so that nothing here shares the parser's structures. */
+enum {
+	ETHERTYPE = 12,
+	IP = 14,
+	IP_LENGTH = IP + 2,
+	IP_FRAGMENT = IP + 6,
+	IP_PROTOCOL = IP + 9,
+	IP_SOURCE = IP + 12,
+	IP_DESTINATION = IP + 16,
+	IP_BODY = IP + 20,
+	TCP_FLAGS = 13,
+	UDP_HEADER_BYTES = 8,
+};
+
+#define ETHERTYPE_ARP 0x0806
+#define SYN 0x02
+#define ACK 0x10
+
+static uint8_t reply[ALCOVE_NET_MAX_FRAME_BYTES];
+
+static uint32_t number_at(const uint8_t *bytes, size_t width)
+{
+	uint32_t number = 0;
+
+	for (size_t i = 0; i < width; i++)
+		number = number << 8 | bytes[i];
+	return number;
+}
+
+static bool has_valid_checksum(const uint8_t *bytes, size_t length)
+{
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < length; i += 2)
+		sum += number_at(bytes + i, 2);
+	return sum % UINT16_MAX == 0;
+}
+
+static void swap(uint8_t *first, size_t width)
+{
+	uint8_t kept[sizeof(uint32_t)];
+
+	memcpy(kept, first, width);
+	memcpy(first, first + width, width);
+	memcpy(first + width, kept, width);
+}
+
+/* An echo of the datagram, turned round again, is the same datagram. */
+static void check_echo(const struct frame *frame)
+{
+	size_t length =
+		frame_write_datagram(reply, frame->tuple, frame->payload, frame->payload_length);
+
+	REQUIRE(length && has_valid_checksum(reply + IP, IP_BODY - IP));
+	swap(reply + IP_SOURCE, sizeof(uint32_t));
+	swap(reply + IP_BODY, sizeof(uint16_t));
+
+	struct frame echo = frame_classify(reply, length);
+
+	REQUIRE(echo.kind == FRAME_DATAGRAM && echo.payload_length == frame->payload_length);
+	REQUIRE(!memcmp(&echo.tuple, &frame->tuple, sizeof(echo.tuple)));
+	REQUIRE(!memcmp(echo.payload, frame->payload, echo.payload_length));
+}
+
+static void check_refusal(const struct frame *frame)
+{
+	size_t length = frame_write_unreachable(reply, frame->tuple);
+
+	REQUIRE(length == IP + number_at(reply + IP_LENGTH, 2));
+	REQUIRE(has_valid_checksum(reply + IP, IP_BODY - IP));
+	REQUIRE(has_valid_checksum(reply + IP_BODY, length - IP_BODY));
+}
+
+FUZZ(input)
+{
+	const uint8_t *bytes = input->bytes;
+	struct frame frame = frame_classify(bytes, input->length);
+
+	if (frame.kind == FRAME_MALFORMED || frame.kind == FRAME_IGNORED)
+		return;
+	if (number_at(bytes + ETHERTYPE, 2) == ETHERTYPE_ARP) {
+		REQUIRE(frame.kind == FRAME_FOR_SLIRP);
+		return;
+	}
+	const uint8_t *body = bytes + IP + 4 * (bytes[IP] & 0xf);
+	const uint8_t *end = bytes + IP + number_at(bytes + IP_LENGTH, 2);
+
+	REQUIRE(body >= bytes + IP_BODY && end <= bytes + input->length);
+	REQUIRE(number_at(bytes + IP_SOURCE, 4) == ALCOVE_NET_ZONE);
+	REQUIRE(!(number_at(bytes + IP_FRAGMENT, 2) & 0x3fff));
+	REQUIRE(frame.tuple.remote_address == number_at(bytes + IP_DESTINATION, 4));
+	REQUIRE(frame.tuple.zone_port == number_at(body, 2));
+	REQUIRE(frame.tuple.remote_port == number_at(body + 2, 2));
+	if (frame.kind == FRAME_DATAGRAM) {
+		REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_UDP && frame.payload <= end);
+		REQUIRE(frame.payload == body + UDP_HEADER_BYTES);
+		REQUIRE(frame.payload_length == (size_t)(end - frame.payload));
+		check_echo(&frame);
+		check_refusal(&frame);
+		return;
+	}
+	/* libslirp would open a connection for any SYN that it saw. */
+	REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_TCP && body + TCP_FLAGS < end);
+	REQUIRE((frame.kind == FRAME_SYN) == ((body[TCP_FLAGS] & (SYN | ACK)) == SYN));
+	REQUIRE(frame.kind != FRAME_SYN || input->length <= WIRE_MAX_SYN_BYTES);
+}
