@@ -34,15 +34,39 @@ endef
 product = $(addprefix dom0-agent/$(1)/,$(addsuffix .c,$(2)))
 wrap = $(foreach function,$(1),-Xlinker --wrap=$(function))
 
+FUZZ_HYPERVISOR := $(HYPERVISOR_LOGIC) $(wildcard tests/unit/hypervisor/fake/*.c)
+
+$(eval $(call fuzz_target,hypercall,hypercall,500,\
+	$(FUZZ_HYPERVISOR) tests/unit/hypervisor/host.c tests/fuzz/ownership.c,\
+	-lcmocka $(call wrap,heap_alloc_page heap_free_page)))
+$(eval $(call fuzz_target,boot,acpi multiboot bzimage microcode,5000,\
+	$(filter-out %/physical.c,$(FUZZ_HYPERVISOR)) tests/fuzz/boot_memory.c,\
+	-lcmocka $(call wrap,device_read)))
+
+FUZZ_VMM := $(filter-out %/main.c %/confine.c,$(VMM_SOURCES)) $(call product,lib,byte_queue) \
+	tests/unit/vmm/fake_zone.c tests/fuzz/small_zone.c
+FUZZ_VMM_FLAGS := -lcmocka -lfdt $(call wrap,ioctl)
+
+$(eval $(call fuzz_target,mmio,decode bus,10000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS) -lZydis))
+$(eval $(call fuzz_target,virtio,rings vsock,2000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
+$(eval $(call fuzz_target,kernel,kernel,5000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
+
 FUZZ_RULES := $(call product,lib,prefix request_path rule)
 
 $(eval $(call fuzz_target,packet,frame dns,20000,\
 	$(call product,gateway,stack/frame broker/dns_message) $(FUZZ_RULES),-lresolv))
-$(eval $(call fuzz_target,greeting,tls http,10000,$(call product,gateway/broker,client_hello greeting) \
-	$(call product,lib,byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
+$(eval $(call fuzz_target,stream,tls http scrubber,10000,\
+	$(call product,gateway,broker/client_hello broker/greeting opener/framing opener/scrubber) \
+	$(call product,lib,base64 byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
 $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress grants schema) \
 	$(call product,gateway/broker,policy) $(call product,lib,json suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(filter-out %/main.c,$(AGENT_SOURCES))))
+
+$(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,path unpacker) \
+	$(call product,image/flatten,changeset disk inodes layer_reader tree) \
+	$(call product,lib,tree_receive) tests/fuzz/disk_check.c tests/fuzz/layer_plan.c,\
+	$(IMAGE_LIBRARIES) $(call wrap,openat mkdirat mkfifoat unlinkat symlinkat utimensat fchmod),\
+	$(filter-out %/main.c,$(IMAGE_SOURCES))))
 
 UNIT_TESTS += $(FUZZ_TARGETS:%=unit-fuzz-%)
 .PHONY: fuzz

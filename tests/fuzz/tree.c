@@ -1,0 +1,89 @@
+/*
+ * The input is a file tree from a zone, for "alcove cp". The file system is faked, so that a
+ * finding harms nothing: each call is only checked for a way out of the destination.
+ */
+#include "lib/tree.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "fuzz.h"
+
+#define SOURCE "wanted"
+
+int __wrap_openat(int parent, const char *name, int flags, mode_t mode);
+int __wrap_mkdirat(int parent, const char *name, mode_t mode);
+int __wrap_mkfifoat(int parent, const char *name, mode_t mode);
+int __wrap_unlinkat(int parent, const char *name, int flags);
+int __wrap_symlinkat(const char *target, int parent, const char *name);
+int __wrap_utimensat(int parent, const char *name, const struct timespec *times, int flags);
+int __wrap_fchmod(int fd, mode_t mode);
+
+static int check_name(int parent, const char *name)
+{
+	bool is_destination = fcntl(parent, F_GETFL) & O_PATH;
+
+	REQUIRE(*name && !strchr(name, '/') && strcmp(name, ".") && strcmp(name, ".."));
+	REQUIRE(!is_destination || !strcmp(name, SOURCE));
+	return 0;
+}
+
+static int check_mode(mode_t mode)
+{
+	REQUIRE(!(mode & (S_ISUID | S_ISGID)));
+	return 0;
+}
+
+int __wrap_openat(int parent, const char *name, int flags, mode_t mode)
+{
+	check_name(parent, name);
+	REQUIRE(flags & O_CREAT ? (flags & O_EXCL) && !check_mode(mode) : flags & O_NOFOLLOW);
+	return memfd_create("entry", 0);
+}
+
+int __wrap_mkdirat(int parent, const char *name, mode_t mode)
+{
+	return check_name(parent, name) || check_mode(mode);
+}
+
+int __wrap_mkfifoat(int parent, const char *name, mode_t mode)
+{
+	return check_name(parent, name) || check_mode(mode);
+}
+
+int __wrap_unlinkat(int parent, const char *name, int flags)
+{
+	REQUIRE(!flags);
+	return check_name(parent, name);
+}
+
+int __wrap_symlinkat(const char *target, int parent, const char *name)
+{
+	REQUIRE(strlen(target) < PATH_MAX);
+	return check_name(parent, name);
+}
+
+int __wrap_utimensat(int parent, const char *name, const struct timespec *times, int flags)
+{
+	REQUIRE(times && (flags & AT_SYMLINK_NOFOLLOW));
+	return check_name(parent, name);
+}
+
+int __wrap_fchmod(int fd, mode_t mode)
+{
+	REQUIRE(fd >= 0);
+	return check_mode(mode);
+}
+
+FUZZ(input)
+{
+	FILE *stream = fmemopen((void *)input->bytes, input->length, "r");
+	struct error error;
+
+	if (tree_receive(stream, ".", "/some/" SOURCE, &error))
+		REQUIRE(error.code == EPROTO);
+	fclose(stream);
+}
