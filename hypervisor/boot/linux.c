@@ -62,7 +62,8 @@ static struct setup_header read_setup_header(struct range file)
 	physical_read(&header, file.start + offsetof(struct boot_params, header), sizeof(header));
 	if (range_bytes(file) < PAGE_BYTES || header.magic != HEADER_MAGIC)
 		panic("dom0's kernel is not a bzImage");
-	if (range_bytes(file) < setup_bytes(&header) + header.kernel_paragraphs * 16ULL - 15)
+	if (range_bytes(file) <= setup_bytes(&header) ||
+	    range_bytes(file) < setup_bytes(&header) + header.kernel_paragraphs * 16ULL - 15)
 		panic("dom0's kernel is cut short");
 	if (header.version < PROTOCOL_WITH_RSDP || !header.is_relocatable ||
 	    !(header.extra_load_flags & KERNEL_IS_64BIT))

@@ -200,6 +200,14 @@ static void the_mailbox_wakes_only_the_cpu_that_it_names(void **state)
 	assert_false(acpi_take_wakeup(HANDOFF, 200, &entry));
 }
 
+static void a_bzimage_that_ends_in_its_setup_code_is_refused(void **state)
+{
+	fake.memory[KERNEL + 0x1f1] = 15; /* 16 sectors of set-up, and no paragraphs */
+	memcpy(fake.memory + KERNEL + 0x202, "HdrS\x0f\x02", 6);
+	fake.memory[KERNEL + 0x234] = fake.memory[KERNEL + 0x236] = 1;
+	FAKE_HALTS(linux_measure((struct range){KERNEL, KERNEL + 0x1ff8}), "cut short");
+}
+
 static void a_bzimage_is_loaded_and_anything_else_refused(void **state)
 {
 	info.kernel = (struct range){KERNEL, KERNEL + KERNEL_BYTES};
@@ -237,6 +245,7 @@ int main(void)
 		cmocka_unit_test_setup(dom0s_tables_have_a_mailbox_and_no_iommu_or_siblings,
 				       power_on),
 		cmocka_unit_test_setup(the_mailbox_wakes_only_the_cpu_that_it_names, power_on),
+		cmocka_unit_test_setup(a_bzimage_that_ends_in_its_setup_code_is_refused, power_on),
 		cmocka_unit_test_setup(a_bzimage_is_loaded_and_anything_else_refused, power_on),
 	};
 
