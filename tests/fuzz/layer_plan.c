@@ -69,11 +69,13 @@ static void add_entry(struct layer_plan *plan, struct planned_entry *planned, st
 
 	planned->clean_path = input_line(input);
 	archive_entry_set_pathname(entry, planned->clean_path);
+	/* To tar, a file with no last name is a folder. */
+	plan->is_inexact |= !*basename(planned->clean_path) && letter != 'd';
 	path_clean(planned->clean_path);
 	describe(planned, entry, letter, input);
 	plan->has_links |= letter == 'l' || letter == 'h';
 	/* What libarchive warns of, it may not have written as it was asked to. */
-	plan->is_damaged |= archive_write_header(tar, entry) != ARCHIVE_OK;
+	plan->is_inexact |= archive_write_header(tar, entry) != ARCHIVE_OK;
 
 	scoped_memory uint8_t *contents = layer_plan_contents(planned);
 
@@ -112,7 +114,7 @@ int layer_plan_pack(struct layer_plan *plan, struct input *input, unsigned int l
 	archive_write_free(tar);
 	if (letter == '!') {
 		damage(fd, input);
-		plan->is_damaged = true;
+		plan->is_inexact = true;
 	}
 	return fd;
 }

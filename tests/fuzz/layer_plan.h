@@ -21,7 +21,8 @@ struct planned_entry {
 struct layer_plan {
 	struct planned_entry entries[LAYER_PLAN_MAX_ENTRIES];
 	size_t count;
-	bool has_links, is_damaged;
+	bool has_links;
+	bool is_inexact; /* the tar files may say something else */
 };
 
 /*

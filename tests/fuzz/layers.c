@@ -58,7 +58,8 @@ static const struct node *look_up(const struct dentry *entry, const char *path)
 		if (!S_ISDIR(entry->node->attributes.mode))
 			return NULL;
 
-		scoped_memory struct dentry **children = tree_list(entry), **child = children;
+		scoped_memory struct dentry **children = tree_list(entry);
+		struct dentry **child = children;
 
 		for (const char *name = strsep(&rest, "/"); *child && strcmp((*child)->name, name);)
 			child++;
@@ -129,8 +130,8 @@ FUZZ(input)
 	} else {
 		REQUIRE(!disk_end_data(&disk, &error) && !inodes_write(&disk, &tree, &error) &&
 			!disk_finish(&disk, &error));
-		disk_check_against(disk.fd, &tree, plan.is_damaged ? NULL : &plan);
-		if (!plan.is_damaged && !plan.has_links)
+		disk_check_against(disk.fd, &tree, plan.is_inexact ? NULL : &plan);
+		if (!plan.is_inexact && !plan.has_links)
 			check_survivors(&tree);
 	}
 	tree_release(&tree);
