@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "image/path.h"
+#include "lib/memory.h"
 #include "lib/scope.h"
 
 #define MAX_FILE_BYTES (200 << 10) /* more than three of the disk's blocks */
@@ -37,7 +38,8 @@ static void describe_file(struct planned_entry *file, struct archive_entry *entr
 static void describe(struct planned_entry *planned, struct archive_entry *entry, char letter,
 		     struct input *input)
 {
-	scoped_memory char *word = strchr("lhx", letter) ? input_line(input) : NULL;
+	bool has_word = letter == 'l' || letter == 'h' || letter == 'x';
+	scoped_memory char *word = has_word ? input_line(input) : NULL;
 
 	planned->type = AE_IFREG;
 	if (letter == 'f') {
@@ -62,13 +64,22 @@ static void describe(struct planned_entry *planned, struct archive_entry *entry,
 	archive_entry_set_mtime(entry, planned->number, 0);
 }
 
+/* libarchive 3.6's writer reads out of bounds if a path is all slashes and dots. */
+static void set_path(struct archive_entry *entry, const char *path)
+{
+	scoped_memory char *safe =
+		memory_printf("%s%s", path[strspn(path, "/.")] ? "" : "./", path);
+
+	archive_entry_set_pathname(entry, safe);
+}
+
 static void add_entry(struct layer_plan *plan, struct planned_entry *planned, struct archive *tar,
 		      char letter, struct input *input)
 {
 	struct archive_entry *entry = archive_entry_new();
 
 	planned->clean_path = input_line(input);
-	archive_entry_set_pathname(entry, planned->clean_path);
+	set_path(entry, planned->clean_path);
 	/* To tar, a file with no last name is a folder. */
 	plan->is_inexact |= !*basename(planned->clean_path) && letter != 'd';
 	path_clean(planned->clean_path);
