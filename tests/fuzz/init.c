@@ -33,6 +33,7 @@ static const uint32_t report_lengths[REPORT_TYPES] = {
 	[ALCOVE_REPORT_USAGE] = sizeof(struct alcove_usage),
 	[ALCOVE_REPORT_QUESTION] = sizeof(struct alcove_question),
 	[ALCOVE_REPORT_PROGRAM] = sizeof(struct alcove_program),
+	[ALCOVE_REPORT_ADJUSTED] = sizeof(struct alcove_adjusted),
 };
 
 static struct session session;
