@@ -1,0 +1,75 @@
+FUZZ := $(BUILD)/fuzz
+FUZZ_CC := clang
+FUZZ_SECONDS ?= 30
+FUZZ_INCLUDES := -Itests/unit/hypervisor -Itests/unit/vmm -Ihypervisor
+
+# Only the product's branches guide the fuzzer, and only they count as coverage.
+$(FUZZ)/obj/dom0-agent/%.o: PART_FLAGS := -fsanitize=fuzzer-no-link
+$(FUZZ)/obj/hypervisor/%.o: PART_FLAGS := -fsanitize=fuzzer-no-link -Ihypervisor -fno-strict-aliasing
+$(FUZZ)/obj/tests/%.o: PART_FLAGS := $(FUZZ_INCLUDES)
+$(BUILD)/lint/tests/fuzz/%: TIDY_FLAGS = $(FUZZ_INCLUDES) $(HOST_CPPFLAGS)
+
+# Warnings are left to GCC and clang-tidy: clang objects to tables that leave members zero.
+$(FUZZ)/obj/%.o: %.c
+	$(call say,CC)$(FUZZ_CC) $(HOST_CPPFLAGS) $(PART_FLAGS) $(WARNINGS) -Wno-missing-field-initializers \
+		$(SANITIZERS) -gline-tables-only -MMD -MP -c $< -o $@
+-include $(shell find $(FUZZ)/obj -name '*.d' 2>/dev/null)
+
+# $(eval $(call fuzz_target,NAME,HARNESSES,RUNS,SOURCES,LINK_FLAGS,PLAIN_SOURCES))
+# PLAIN_SOURCES and the rest of the library are only there to be linked, so the programs' objects do.
+define fuzz_target
+FUZZ_TARGETS += $(1)
+$(FUZZ)/$(1)/fuzzer: $(call objects,fuzz/obj,$(2:%=tests/fuzz/%.c) tests/fuzz/fuzz.c $(4)) \
+		$(call objects,obj,$(filter-out $(4),$(6))) $(LIB)
+	$$(call say,LD)$(FUZZ_CC) $$(SANITIZERS) -fsanitize=fuzzer $$^ $(5) -o $$@
+$(FUZZ)/$(1)/seeds.list: tests/fuzz/make_seeds.py $(2:%=tests/fuzz/seeds/%.txt)
+	$$(call say,SEED)$$(PYTHON) $$< $$(@D)/seeds $$(filter %.txt,$$^) >$$@
+.PHONY: unit-fuzz-$(1) fuzz-$(1)
+unit-fuzz-$(1): $(FUZZ)/$(1)/fuzzer $(FUZZ)/$(1)/seeds.list
+	@tests/fuzz/run $(FUZZ)/$(1) runs $(3)
+fuzz-$(1): $(FUZZ)/$(1)/fuzzer $(FUZZ)/$(1)/seeds.list
+	@tests/fuzz/run $(FUZZ)/$(1) seconds $$(FUZZ_SECONDS)
+endef
+
+product = $(addprefix dom0-agent/$(1)/,$(addsuffix .c,$(2)))
+wrap = $(foreach function,$(1),-Xlinker --wrap=$(function))
+
+FUZZ_HYPERVISOR := $(HYPERVISOR_LOGIC) $(wildcard tests/unit/hypervisor/fake/*.c)
+
+$(eval $(call fuzz_target,hypercall,hypercall,500,\
+	$(FUZZ_HYPERVISOR) tests/unit/hypervisor/host.c tests/fuzz/ownership.c,\
+	-lcmocka $(call wrap,heap_alloc_page heap_free_page)))
+$(eval $(call fuzz_target,boot,acpi multiboot bzimage microcode,5000,\
+	$(filter-out %/physical.c,$(FUZZ_HYPERVISOR)) tests/fuzz/boot_memory.c,\
+	-lcmocka $(call wrap,device_read)))
+
+FUZZ_VMM := $(filter-out %/main.c %/confine.c,$(VMM_SOURCES)) $(call product,lib,byte_queue) \
+	tests/unit/vmm/fake_zone.c tests/fuzz/small_zone.c
+FUZZ_VMM_FLAGS := -lcmocka -lfdt $(call wrap,ioctl)
+
+$(eval $(call fuzz_target,mmio,decode bus,10000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS) -lZydis))
+$(eval $(call fuzz_target,virtio,rings vsock,2000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
+$(eval $(call fuzz_target,init,init,2000,$(FUZZ_VMM) tests/fuzz/fake_agent.c,\
+	$(FUZZ_VMM_FLAGS) $(call wrap,_exit)))
+$(eval $(call fuzz_target,kernel,kernel,5000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
+
+FUZZ_RULES := $(call product,lib,prefix request_path rule)
+
+$(eval $(call fuzz_target,packet,frame dns,20000,\
+	$(call product,gateway,stack/frame broker/dns_message) $(FUZZ_RULES),-lresolv))
+$(eval $(call fuzz_target,stream,tls http scrubber,10000,\
+	$(call product,gateway,broker/client_hello broker/greeting opener/framing opener/scrubber) \
+	$(call product,lib,base64 byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
+$(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress grants schema) \
+	$(call product,gateway/broker,policy) $(call product,lib,json suggest units) $(FUZZ_RULES),\
+	$(AGENT_LIBRARIES),$(filter-out %/main.c,$(AGENT_SOURCES))))
+
+$(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,path unpacker) \
+	$(call product,image/flatten,changeset disk inodes layer_reader tree) \
+	$(call product,lib,tree_receive) tests/fuzz/disk_check.c tests/fuzz/layer_plan.c,\
+	$(IMAGE_LIBRARIES) $(call wrap,openat mkdirat mkfifoat unlinkat symlinkat utimensat fchmod),\
+	$(filter-out %/main.c,$(IMAGE_SOURCES))))
+
+UNIT_TESTS += $(FUZZ_TARGETS:%=unit-fuzz-%)
+.PHONY: fuzz
+fuzz: $(FUZZ_TARGETS:%=fuzz-%)
