@@ -39,13 +39,16 @@ static void pass_controllers_on(const char *folder)
 	}
 }
 
-static int make(char *path, struct error *error)
+static int make(const char *path, struct error *error)
 {
-	for (char *slash = path + strlen(CGROUP_ROOT); slash; slash = strchr(slash + 1, '/')) {
-		*slash = '\0';
-		mkdir(path, 0755);
-		pass_controllers_on(path);
-		*slash = '/';
+	for (size_t length = strlen(CGROUP_ROOT); path[length]; length++) {
+		if (path[length] != '/')
+			continue;
+
+		scoped_memory char *above = memory_printf("%.*s", (int)length, path);
+
+		mkdir(above, 0755);
+		pass_controllers_on(above);
 	}
 	if (!mkdir(path, 0755))
 		return 0;

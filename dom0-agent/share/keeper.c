@@ -45,10 +45,10 @@ static uint32_t find_entry(const struct stat *source, uint32_t mode)
 	return 0;
 }
 
-static int clone_from(int namespace, const struct share_request *request, struct stat *source,
+static int clone_from(int mounts, const struct share_request *request, struct stat *source,
 		      struct error *error)
 {
-	if (setns(namespace, CLONE_NEWNS))
+	if (setns(mounts, CLONE_NEWNS))
 		return error_from_errno(error, "cannot enter the engine's mount namespace");
 
 	int tree = export_clone(request->source, request->mode & ~SHARE_IDMAP, NULL, source, error);
@@ -58,10 +58,10 @@ static int clone_from(int namespace, const struct share_request *request, struct
 	return tree;
 }
 
-static uint32_t add(int namespace, const struct share_request *request, struct error *error)
+static uint32_t add(int mounts, const struct share_request *request, struct error *error)
 {
-	struct stat source;
-	scoped_fd int tree = clone_from(namespace, request, &source, error);
+	struct stat source = {0};
+	scoped_fd int tree = clone_from(mounts, request, &source, error);
 	scoped_fd int root = open(TREE_IN_KEEPER, O_PATH | O_CLOEXEC);
 	uint32_t entry = tree < 0 ? 0 : find_entry(&source, request->mode);
 
@@ -114,16 +114,15 @@ static void release(const char *owner)
 static void serve_request(void)
 {
 	scoped_fd int client = accept4(SHARE_FD_REQUESTS, NULL, NULL, SOCK_CLOEXEC);
-	scoped_fd int namespace = -1;
+	scoped_fd int mounts = -1;
 	struct share_request request;
 	struct share_reply reply = {0};
 
-	if (fd_passing_receive(client, &request, sizeof(request), &namespace, 1) !=
-		    sizeof(request) ||
+	if (fd_passing_receive(client, &request, sizeof(request), &mounts, 1) != sizeof(request) ||
 	    request.version != SHARE_PROTOCOL_VERSION)
 		error_set(&reply.error, EPROTO, "the zone is of another release; restart it");
 	else if (request.source[0])
-		reply.entry = add(namespace, &request, &reply.error);
+		reply.entry = add(mounts, &request, &reply.error);
 	else
 		release(request.owner);
 	(void)send(client, &reply, sizeof(reply), MSG_NOSIGNAL);

@@ -80,7 +80,8 @@ def test_a_failed_create_leaves_nothing(runtime, changes):
 def test_malformed_json_and_ids_are_refused(runtime):
     container = runtime.container()
     for name in ("a/b", "..", "a b"):
-        assert "invalid container ID" in refusal(runtime.call("create", "-b", container.folder, name))
+        result = runtime.call("create", "-b", container.folder, name)
+        assert "invalid container ID" in refusal(result)
     runtime.lab.write(f"{container.folder}/config.json", b'{"ociVersion": ')
     assert refusal(container.try_create())
     assert runtime.listed() == []

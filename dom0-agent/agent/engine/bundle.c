@@ -28,11 +28,11 @@ static const struct {
 
 static const cJSON *find_namespace(const cJSON *system, const char *type)
 {
-	const cJSON *namespace = json_first(system, "namespaces");
+	const cJSON *listed = json_first(system, "namespaces");
 
-	while (namespace && strcmp(json_string(namespace, "type", ""), type) != 0)
-	namespace = namespace->next;
-	return namespace;
+	while (listed && strcmp(json_string(listed, "type", ""), type) != 0)
+		listed = listed->next;
+	return listed;
 }
 
 static int add_namespaces(const cJSON *system, const cJSON *joins, struct spec *spec,
@@ -40,10 +40,10 @@ static int add_namespaces(const cJSON *system, const cJSON *joins, struct spec *
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(namespaces); i++) {
 		const char *type = namespaces[i].type;
-		const cJSON *namespace = find_namespace(system, type);
+		const cJSON *listed = find_namespace(system, type);
 		int64_t other = namespaces[i].flag ? json_integer(joins, type, 0) : 0;
 
-		if (!namespace || (*json_string(namespace, "path", "") && !other))
+		if (!listed || (*json_string(listed, "path", "") && !other))
 			return error_set(
 				error, ENOTSUP,
 				"a zone has a kernel of its own, so it cannot share a %s namespace of the host",

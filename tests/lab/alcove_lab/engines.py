@@ -5,7 +5,9 @@ from .client import Lab
 from .product import BUSYBOX_ARCHIVE
 
 PACKAGES = "containerd,containernetworking-plugins,iptables,mount,podman,runc"
-IMAGE = "localhost/busybox:latest"
+# containerd takes the name in the archive for a tag.
+REPOSITORY = "localhost/lab"
+IMAGE = f"{REPOSITORY}:busybox"
 CONTAINERD_LOG = "/var/log/containerd.log"
 CONTAINERD_PID = "/run/lab-containerd.pid"
 BRIDGE = {"cniVersion": "1.0.0", "name": "lab", "plugins": [{
@@ -20,7 +22,7 @@ def start_containerd(lab: Lab, config: str = "version = 2", namespace: str = "de
     lab.sh(f"modprobe -a overlay tun; mkdir -p /opt/cni; ln -sfn /usr/lib/cni /opt/cni/bin; "
            f"setsid containerd </dev/null >{CONTAINERD_LOG} 2>&1 & echo $! >{CONTAINERD_PID}")
     lab.wait_for("ctr version")
-    lab.check("ctr", "-n", namespace, "image", "import", "--index-name", IMAGE, BUSYBOX_ARCHIVE)
+    lab.check("ctr", "-n", namespace, "image", "import", "--base-name", REPOSITORY, BUSYBOX_ARCHIVE)
 
 
 def stop_containerd(lab: Lab) -> None:
@@ -39,4 +41,5 @@ def prepare_podman(lab: Lab) -> None:
         [network]
         network_config_dir = "/etc/containers/networks"
         """)
-    lab.sh(f"modprobe -a overlay tun; podman tag $(podman pull -q oci-archive:{BUSYBOX_ARCHIVE}) {IMAGE}")
+    lab.sh("modprobe -a overlay tun; "
+           f"podman tag $(podman pull -q oci-archive:{BUSYBOX_ARCHIVE}) {IMAGE}")

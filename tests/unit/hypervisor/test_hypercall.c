@@ -117,9 +117,9 @@ static void grants_leave_dom0_its_reserve(void **state)
 		continue;
 
 	uint64_t reserve = heap_free_pages();
+	struct alcove_zone_grant grant = {.zone = zone, .address = 4 * MIB};
 
-	assert_int_equal(CALL(ZONE_GRANT, &(struct alcove_zone_grant){zone, 4 * MIB}),
-			 ALCOVE_ERR_NO_MEMORY);
+	assert_int_equal(CALL(ZONE_GRANT, &grant), ALCOVE_ERR_NO_MEMORY);
 	assert_int_equal(heap_free_pages(), reserve);
 }
 
