@@ -44,7 +44,7 @@ def test_a_pod_of_two_containers(cluster):
         return cluster.must("exec", "duo", "-c", name, "--", "sh", "-ec", script)
 
     lab = cluster.lab
-    common = {"resources": {"limits": {"memory": "200Mi", "cpu": "1"}}, "volumeMounts": [
+    common = {"resources": {"limits": {"memory": "200Mi", "cpu": "0.9"}}, "volumeMounts": [
         {"name": "site", "mountPath": "/site"}, {"name": "settings", "mountPath": "/settings"}]}
     server = container("server", "httpd -p 8080 -h /site; uname -r; " + IDLE, **common,
                        readinessProbe={"httpGet": {"port": 8080}, "periodSeconds": 2,

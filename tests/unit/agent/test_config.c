@@ -62,7 +62,7 @@ static void bad_configs_name_the_cause(void **state)
 		{"'restart':'always','auto_remove':true", "drop --rm or --restart"},
 		{"'restart':'always','max_restarts':2", "takes a count"},
 		{"'network':'host'", "gateway"},
-		{"'isolation':'dedicated'", "cores of their own"},
+		{"'isolation':'alone'", "shared, dedicated"},
 	};
 
 	(void)state;
