@@ -194,7 +194,6 @@ def test_a_debian_host_from_installation_to_removal(build, debs, firmware, tmp_p
         run_first_zone(host, firmware)
         if firmware == "uefi":
             check_uefi_services(host)
-        run_a_bundle_in_a_scope(host)
         upgrade_under_a_zone(host, debs, tmp_path)
         back_up_and_restore(host)
         broken = with_a_bad_instruction(build / "alcove.elf", tmp_path / "broken.elf")
@@ -215,4 +214,5 @@ def test_the_image_boots_and_runs_a_zone(build, image, firmware):
         # The file server is the helper that asks most of the agent's hardened unit.
         host.sh("mkdir /srv/shared; echo shared >/srv/shared/note")
         assert host.sh("alcove run --rm -v /srv/shared:/in busybox cat /in/note") == "shared"
+        run_a_bundle_in_a_scope(host)
         host.power_off()
