@@ -11,7 +11,7 @@ KERNEL_ARGUMENTS = "console=ttyS0,115200 oops=panic no_timer_check cryptomgr.not
 KEPT_MODULES = ["*crc*", "*failover*", "*virtio*", "drivers/net/tun.*", "fs/autofs/*",
                 "fs/efivarfs/*", "fs/ext4/*", "fs/fat/*", "fs/jbd2/*", "fs/mbcache.*",
                 "fs/nls/nls_ascii.*", "fs/nls/nls_cp437.*"]
-EXTRA_PACKAGES = ["dbus", "openssh-server"]
+EXTRA_PACKAGES = ["openssh-server"]
 
 
 def dependencies(packages: list[Path]) -> set[str]:
