@@ -122,7 +122,7 @@ static void boot(struct input *input)
 	ranges_add(&boot_memory.writable,
 		   (struct range){HANDOFF + HANDOFF_MAILBOX, HANDOFF + HANDOFF_PAGE_TABLES});
 	ranges_add(&boot_memory.writable,
-		   (struct range){HANDOFF + HANDOFF_RSDP, HANDOFF + HANDOFF_BYTES});
+		   (struct range){HANDOFF + HANDOFF_RSDP, HANDOFF + HANDOFF_MORE_E820});
 	acpi_add_cpus(&info, use_siblings);
 	acpi_write_for_dom0(&info, HANDOFF);
 	check_dom0s_tables();

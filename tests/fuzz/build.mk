@@ -38,7 +38,7 @@ FUZZ_HYPERVISOR := $(HYPERVISOR_LOGIC) $(wildcard tests/unit/hypervisor/fake/*.c
 
 $(eval $(call fuzz_target,hypercall,hypercall,500,\
 	$(FUZZ_HYPERVISOR) tests/unit/hypervisor/host.c tests/fuzz/ownership.c,\
-	-lcmocka $(call wrap,heap_alloc_page heap_free_page)))
+	-lcmocka $(call wrap,heap_alloc_page)))
 $(eval $(call fuzz_target,boot,acpi multiboot bzimage microcode,5000,\
 	$(filter-out %/physical.c,$(FUZZ_HYPERVISOR)) tests/fuzz/boot_memory.c,\
 	-lcmocka $(call wrap,device_read)))

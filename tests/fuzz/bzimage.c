@@ -25,6 +25,8 @@ static void boot(struct input *input)
 	ranges_add(&boot_memory.writable, (struct range){layout.kernel, layout.kernel + room});
 	ranges_add(&boot_memory.writable,
 		   (struct range){layout.handoff, layout.handoff + HANDOFF_RSDP});
+	ranges_add(&boot_memory.writable, (struct range){layout.handoff + HANDOFF_MORE_E820,
+							 layout.handoff + HANDOFF_EFI_MAP});
 	REQUIRE(linux_load(&info, &layout) == layout.kernel + ENTRY_OFFSET);
 	REQUIRE(!memcmp(fake.memory + layout.kernel, file + setup_bytes,
 			range_bytes(info.kernel) - setup_bytes));

@@ -50,28 +50,32 @@ static struct fake_op ops[MAX_OPS];
 static unsigned int op_count;
 
 static unsigned int allocations_until_failure;
-static int64_t pages_held_for_zones;
 
 void *__real_heap_alloc_page(enum heap_priority priority);
 void *__wrap_heap_alloc_page(enum heap_priority priority);
-void __real_heap_free_page(void *page);
-void __wrap_heap_free_page(void *page);
 
 void *__wrap_heap_alloc_page(enum heap_priority priority)
 {
 	if (allocations_until_failure && !--allocations_until_failure)
 		return NULL;
-
-	void *page = __real_heap_alloc_page(priority);
-
-	pages_held_for_zones += page && priority == HEAP_FOR_ZONE;
-	return page;
+	return __real_heap_alloc_page(priority);
 }
 
-void __wrap_heap_free_page(void *page)
+static uint64_t count_tables(phys_t table, unsigned int level)
 {
-	pages_held_for_zones -= page != NULL;
-	__real_heap_free_page(page);
+	const uint64_t *entries = heap_pointer(table & PTE_ADDRESS);
+	uint64_t count = 1;
+
+	for (size_t i = 0; level > 1 && i < PAGE_BYTES / sizeof(*entries); i++)
+		if ((entries[i] & PTE_PRESENT) && !(entries[i] & PTE_LARGE))
+			count += count_tables(entries[i], level - 1);
+	return count;
+}
+
+/* dom0 keeps the tables that its grants needed. */
+static uint64_t heap_pages_not_for_zones(void)
+{
+	return heap_free_pages() + count_tables(this_cpu()->dom0->nested_root, 4);
 }
 
 /* The argument is the field that most matters. Damage reaches the others. */
@@ -239,12 +243,15 @@ FUZZ(input)
 {
 	host_vendor = input_u8(input) % 2 ? ALCOVE_BACKEND_VMX : ALCOVE_BACKEND_SVM;
 	host_set_up(NULL);
-	pages_held_for_zones = op_count = 0;
+	op_count = 0;
+
+	uint64_t heap_pages = heap_pages_not_for_zones();
+
 	for (int steps = 0; steps < MAX_STEPS && input->length; steps++)
 		take_step(input);
 	allocations_until_failure = 0;
 	ownership_check_grants();
 	ownership_destroy_all();
 	host_tear_down(NULL);
-	REQUIRE(!pages_held_for_zones);
+	REQUIRE(heap_pages_not_for_zones() == heap_pages);
 }

@@ -1,10 +1,12 @@
 /* The input is what the boot loader hands over. From it, the host's RAM is divided. */
+#include "boot/efi.h"
 #include "boot/layout.h"
 #include "boot/options.h"
 #include "boot_memory.h"
 
 #define INFORMATION 0x10000
 #define KERNEL_BYTES (64 * MIB)
+#define EFI_CONVENTIONAL 7
 
 static const struct range image = {2 * MIB, 3 * MIB};
 
@@ -44,6 +46,7 @@ static void check_layout(const struct boot_info *info, const struct layout *layo
 	ranges_remove(&unused, image);
 	ranges_remove(&unused, info->kernel);
 	ranges_remove(&unused, info->initrd);
+	ranges_remove(&unused, info->efi.map);
 	claim(&unused, layout->trampoline, PAGE_BYTES);
 	claim(&unused, layout->kernel, KERNEL_BYTES);
 	claim(&unused, layout->handoff, HANDOFF_BYTES);
@@ -51,6 +54,30 @@ static void check_layout(const struct boot_info *info, const struct layout *layo
 	for (size_t i = 0; i < layout->pool.count; i++)
 		claim_hidden(&unused, layout, layout->pool.at[i]);
 	check_map(&layout->dom0_map);
+}
+
+/* Linux may put itself anywhere that this map calls free. */
+static void check_efi_map(const struct efi_firmware *efi, const struct layout *layout)
+{
+	const struct ranges *dom0_ram = &layout->dom0_map.of[KIND_RAM];
+	struct range room = {layout->handoff + HANDOFF_EFI_MAP, layout->handoff + HANDOFF_BYTES};
+
+	ranges_add(&boot_memory.writable, room);
+
+	struct input map = {fake.memory + room.start, efi_write_map(efi, dom0_ram, room)};
+
+	while (map.length) {
+		struct input descriptor = input_take(&map, efi->descriptor_bytes);
+		uint32_t type = input_u64(&descriptor);
+		phys_t start = input_u64(&descriptor);
+
+		input_take(&descriptor, sizeof(uint64_t));
+
+		uint64_t pages = input_u64(&descriptor);
+
+		REQUIRE(type != EFI_CONVENTIONAL ||
+			ranges_contain(dom0_ram, start, pages * PAGE_BYTES));
+	}
 }
 
 static void boot(struct input *input)
@@ -67,6 +94,7 @@ static void boot(struct input *input)
 
 	layout_plan(&info, (struct layout_wishes){image, KERNEL_BYTES, dom0_bytes}, &layout);
 	check_layout(&info, &layout);
+	check_efi_map(&info.efi, &layout);
 }
 
 FUZZ(input)
