@@ -3,10 +3,8 @@
 #include <glib.h>
 #include <poll.h>
 #include <slirp/libslirp.h>
-#include <sys/param.h>
 
 #include "gateway/stack/frame.h"
-#include "gateway/stack/held_ack.h"
 #include "gateway/stack/island.h"
 #include "lib/array.h"
 #include "lib/clock.h"
@@ -16,7 +14,6 @@
 /* Where libslirp listens for connections to published ports, each at the zone's own number. */
 #define INBOUND_ADDRESS 0x7f000002
 #define FRAMES_PER_TURN 16
-#define SHORT_FRAME_BYTES 4096
 /* The time-out that libslirp asks for when it has no timer running. */
 #define SLIRP_IDLE_MS 1000
 
@@ -30,21 +27,11 @@ static int link_socket, broker;
 static Slirp *slirp;
 static struct pollfd *polled;
 static size_t polled_count, polled_capacity;
-static struct held_ack held_ack;
-static bool is_answering_short_frame;
-
-/* The last that was used, since connections come in runs. */
-static struct {
-	int fd;
-	struct tuple tuple;
-} listener = {.fd = -1};
 
 /* Blocking here holds senders back when the zone is slow. The VMM never waits for us. */
 static ssize_t send_frame(const void *frame, size_t length, void *unused)
 {
 	(void)unused;
-	if (held_ack_offer(&held_ack, frame, length, is_answering_short_frame))
-		return (ssize_t)length;
 	return length ? send(link_socket, frame, length, MSG_NOSIGNAL) : 0;
 }
 
@@ -112,13 +99,6 @@ static int get_poll(int index, void *unused)
 	return events;
 }
 
-static void give_to_slirp(const uint8_t *frame, size_t length)
-{
-	is_answering_short_frame = length < SHORT_FRAME_BYTES;
-	slirp_input(slirp, frame, (int)length);
-	is_answering_short_frame = false;
-}
-
 static void take_frames(void)
 {
 	static uint8_t bytes[ALCOVE_NET_MAX_FRAME_BYTES + 1];
@@ -135,7 +115,7 @@ static void take_frames(void)
 		struct frame frame = frame_classify(bytes, (size_t)length);
 
 		if (frame.kind == FRAME_FOR_SLIRP)
-			give_to_slirp(bytes, (size_t)length);
+			slirp_input(slirp, bytes, (int)length);
 		else if (frame.kind == FRAME_SYN)
 			wire_send(broker, WIRE_SYN, frame.tuple, bytes, (size_t)length);
 		else if (frame.kind == FRAME_DATAGRAM)
@@ -150,28 +130,13 @@ static void take_frames(void)
 static void accept_syn(const struct wire_message *message)
 {
 	struct tuple tuple = message->header.tuple;
+	scoped_fd int listener = island_listen(tuple.remote_address, tuple.remote_port);
 
-	if (listener.fd < 0 || listener.tuple.remote_address != tuple.remote_address ||
-	    listener.tuple.remote_port != tuple.remote_port) {
-		scope_close(&listener.fd);
-		listener.fd = island_listen(tuple.remote_address, tuple.remote_port);
-		listener.tuple = tuple;
-	}
 	slirp_input(slirp, message->payload, (int)message->length);
 
-	scoped_fd int stream = accept4(listener.fd, NULL, NULL, SOCK_NONBLOCK);
+	scoped_fd int stream = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
 
 	wire_send_stream(broker, tuple, stream);
-	/* A connection that came late would be taken for the next one's. */
-	if (stream < 0)
-		close(take_fd(&listener.fd));
-}
-
-/* Finding no listener, libslirp resets it. */
-static void refuse_syn(const struct wire_message *message)
-{
-	close(take_fd(&listener.fd));
-	slirp_input(slirp, message->payload, (int)message->length);
 }
 
 static void connect_to_zone(struct tuple tuple)
@@ -201,8 +166,8 @@ static void take_order(void)
 
 	if (message.header.kind == WIRE_ACCEPT)
 		accept_syn(&message);
-	else if (message.header.kind == WIRE_REFUSE)
-		refuse_syn(&message);
+	else if (message.header.kind == WIRE_REFUSE) /* finding no listener, libslirp resets it */
+		slirp_input(slirp, message.payload, (int)message.length);
 	else if (message.header.kind == WIRE_INBOUND)
 		connect_to_zone(tuple);
 	else if (message.header.kind == WIRE_DATAGRAM)
@@ -213,18 +178,6 @@ static void take_order(void)
 		send_frame(frame, frame_write_unreachable(frame, tuple), NULL);
 }
 
-/* Sends it if it is due, and returns how long it may yet wait. */
-static uint32_t mind_held_ack(void)
-{
-	uint64_t now_ms = held_ack.length ? clock_monotonic_ms() : 0;
-
-	if (held_ack.length && now_ms >= held_ack.due_ms) {
-		send(link_socket, held_ack.frame, held_ack.length, MSG_NOSIGNAL);
-		held_ack.length = 0;
-	}
-	return held_ack.length ? (uint32_t)(held_ack.due_ms - now_ms) : UINT32_MAX;
-}
-
 static void take_turn(void)
 {
 	uint32_t timeout_ms = UINT32_MAX;
@@ -233,10 +186,6 @@ static void take_turn(void)
 	add_poll(link_socket, SLIRP_POLL_IN, NULL);
 	add_poll(broker, SLIRP_POLL_IN, NULL);
 	slirp_pollfds_fill(slirp, &timeout_ms, add_poll, NULL);
-
-	uint32_t ack_ms = mind_held_ack();
-
-	timeout_ms = MIN(timeout_ms, ack_ms);
 
 	/* An idle zone should cost nothing. */
 	int ready = poll(polled, polled_count, timeout_ms < SLIRP_IDLE_MS ? (int)timeout_ms : -1);

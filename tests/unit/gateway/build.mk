@@ -6,6 +6,3 @@ $(foreach name,policy parsers,$(eval $(call unit_test,gateway-$(name),\
 
 $(eval $(call unit_test,gateway-secrets,tests/unit/gateway/test_secrets.c \
 	$(addprefix dom0-agent/gateway/opener/,credential.c framing.c scrubber.c)))
-
-$(eval $(call unit_test,gateway-held_ack,tests/unit/gateway/test_held_ack.c \
-	dom0-agent/gateway/stack/held_ack.c))
