@@ -1,17 +1,18 @@
 """`ctr run` with alcove-oci, against `ctr run` with runc on plain Linux."""
 import functools
+from collections.abc import Callable
 
 from alcove_lab import engines
 
 from ..comparison import SUBJECT, Comparison, interleave
-from ..hosts import Hosts, time_command
+from ..hosts import Hosts, Timing, time_command
 from .start import WORKLOAD, compare
 
 RUNTIMES = {"alcove": (SUBJECT, "alcove-oci"), "peers": ("runc", "runc")}
 
 
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
-    contenders = {}
+    contenders: dict[str, Callable[[], Timing]] = {}
     for host, lab in hosts.items():
         name, program = RUNTIMES[host]
         engines.start_containerd(lab)
