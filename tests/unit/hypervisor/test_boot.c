@@ -4,6 +4,7 @@
 #include "boot/linux.h"
 #include "boot/options.h"
 #include "fake/fake.h"
+#include "tables.h"
 
 #define INFORMATION 0x10000
 #define KERNEL 0x4000 /* where UEFI's GRUB has been seen to put it */
@@ -14,24 +15,6 @@
 static const struct range image = {2 * GIB - 5 * MIB, 2 * GIB - 5 * MIB + 0x44000};
 static struct boot_info info;
 static struct layout layout;
-static phys_t cursor;
-
-static void emit(const void *data, size_t bytes)
-{
-	memcpy(fake.memory + cursor, data, bytes);
-	cursor += bytes;
-}
-
-#define EMIT(type, ...) emit((type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}))
-
-static uint64_t read_number(phys_t address, size_t bytes)
-{
-	uint64_t number = 0;
-
-	memcpy(&number, fake.memory + address, bytes);
-	return number;
-}
-
 static int power_on(void **state)
 {
 	fake_power_on(ALCOVE_BACKEND_SVM);

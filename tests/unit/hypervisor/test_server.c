@@ -5,6 +5,7 @@
 #include "dom0/memory.h"
 #include "fake/fake.h"
 #include "memory/heap.h"
+#include "tables.h"
 
 #define INFORMATION 0x100000
 #define KERNEL 0x200000
@@ -14,23 +15,7 @@
 static const struct range image = {2 * GIB - 5 * MIB, 2 * GIB - 5 * MIB + 0x44000};
 static struct boot_info info;
 static struct layout layout;
-static phys_t cursor, open_tag;
-
-static void emit(const void *data, size_t bytes)
-{
-	memcpy(fake.memory + cursor, data, bytes);
-	cursor += bytes;
-}
-
-#define EMIT(type, ...) emit((type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}))
-
-static uint64_t read_number(phys_t address, size_t bytes)
-{
-	uint64_t number = 0;
-
-	memcpy(&number, fake.memory + address, bytes);
-	return number;
-}
+static phys_t open_tag;
 
 /* Also ends the tag before it. */
 static void begin_tag(uint32_t type)
