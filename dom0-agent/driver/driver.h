@@ -11,12 +11,15 @@
 #include <linux/wait.h>
 
 #define VCPU_NOT_RUNNING (-1)
+#define VECTOR_COUNT 256
 
 struct alcove_vcpu {
 	struct mutex run_lock; /* held by the thread that runs it */
 	struct hrtimer timer;
-	u64 timer_tsc; /* run_lock: what the timer was last set for */
+	u64 timer_tsc;	     /* run_lock: what the timer was last set for */
+	bool was_halt_short; /* run_lock */
 	wait_queue_head_t sleeper;
+	DECLARE_BITMAP(interrupts, VECTOR_COUNT); /* atomic: raised, and not yet handed over */
 	/* Any thread sets the flags. */
 	bool is_kicked;
 	bool is_recalled;
@@ -94,6 +97,9 @@ int alcove_zone_discard(struct file *file, struct alcove_memory_range range);
 /* vcpu.c */
 void alcove_vcpu_init(struct alcove_vcpu *vcpu);
 void alcove_vcpu_kick(struct alcove_vcpu *vcpu);
+int alcove_vcpu_interrupt(struct alcove_vcpu *vcpu, u32 vector);
+/* Hands over the interrupts that would otherwise wait for the next run. */
+void alcove_vcpu_flush_interrupts(struct alcove_zone *zone);
 int alcove_vcpu_run(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
 		    union alcove_request *request);
 

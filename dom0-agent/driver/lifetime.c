@@ -131,6 +131,7 @@ int alcove_zone_freeze(unsigned long descriptor)
 
 	struct alcove_zone *zone = file->private_data;
 
+	alcove_vcpu_flush_interrupts(zone);
 	guard(rwsem_write)(&zone->grants);
 	unmap_mapping_range(file->f_mapping, 0, 0, true);
 

@@ -4,7 +4,10 @@
 
 #include <asm/tsc.h>
 #include <linux/math64.h>
+#include <linux/moduleparam.h>
+#include <linux/nospec.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/stat.h>
 #include <linux/smp.h>
 #include <trace/events/ipi.h>
 
@@ -13,6 +16,12 @@
 
 /* Far-off deadlines are approached in steps of minutes, which keeps the arithmetic in range. */
 #define MAX_TIMER_TICKS BIT_ULL(40)
+
+#define FIRST_VECTOR 32
+
+static unsigned int halt_poll_us = 200;
+module_param(halt_poll_us, uint, 0644);
+MODULE_PARM_DESC(halt_poll_us, "How long a halted vCPU may keep an otherwise idle CPU awake");
 
 void alcove_vcpu_kick(struct alcove_vcpu *vcpu)
 {
@@ -28,6 +37,31 @@ void alcove_vcpu_kick(struct alcove_vcpu *vcpu)
 	else if (there != here)
 		smp_send_reschedule(there);
 	put_cpu();
+}
+
+/* The kick leads to a VCPU_RUN in any case, so the vector rides on that. */
+int alcove_vcpu_interrupt(struct alcove_vcpu *vcpu, u32 vector)
+{
+	if (vector < FIRST_VECTOR || vector >= VECTOR_COUNT)
+		return -EINVAL;
+	set_bit(array_index_nospec(vector, VECTOR_COUNT), vcpu->interrupts);
+	alcove_vcpu_kick(vcpu);
+	return 0;
+}
+
+void alcove_vcpu_flush_interrupts(struct alcove_zone *zone)
+{
+	for (u32 id = 0; id < zone->vcpu_count; id++) {
+		for (u32 vector = FIRST_VECTOR; vector < VECTOR_COUNT; vector++) {
+			if (!test_and_clear_bit(vector, zone->vcpus[id].interrupts))
+				continue;
+			union alcove_request request = {
+				.vcpu_interrupt = {zone->handle, id, vector}};
+
+			alcove_hypercall(ALCOVE_CALL_VCPU_INTERRUPT, &request,
+					 sizeof(request.vcpu_interrupt));
+		}
+	}
 }
 
 static enum hrtimer_restart timer_fired(struct hrtimer *timer)
@@ -74,6 +108,24 @@ static bool must_return(struct alcove_vcpu *vcpu)
 	return READ_ONCE(vcpu->is_recalled) || signal_pending(current);
 }
 
+static enum alcove_status run_with_interrupts(struct alcove_vcpu *vcpu,
+					      union alcove_request *request)
+{
+	struct alcove_vcpu_run *run = &request->vcpu_run;
+
+	for (size_t i = 0; i < ARRAY_SIZE(run->interrupts); i++)
+		run->interrupts[i] =
+			READ_ONCE(vcpu->interrupts[i]) ? xchg(&vcpu->interrupts[i], 0) : 0;
+
+	enum alcove_status status = alcove_hypercall(ALCOVE_CALL_VCPU_RUN, request, sizeof(*run));
+
+	for (unsigned int vector = 0; status != ALCOVE_OK && vector < VECTOR_COUNT; vector++) {
+		if (run->interrupts[vector / 64] & BIT_ULL(vector % 64))
+			set_bit(vector, vcpu->interrupts);
+	}
+	return status;
+}
+
 /*
  * Interrupts are off, so one that comes from here on stays pending and makes the zone exit. What a
  * kick before this point announced, the hypervisor will find by itself.
@@ -89,7 +141,7 @@ static enum alcove_status enter(struct alcove_vcpu *vcpu, union alcove_request *
 	run->deadline_tsc = armed_tsc(vcpu);
 	/* An answer must reach the hypervisor even if the thread is wanted back. */
 	if (!need_resched() && (run->finish.flags || !must_return(vcpu)))
-		status = alcove_hypercall(ALCOVE_CALL_VCPU_RUN, request, sizeof(*run));
+		status = run_with_interrupts(vcpu, request);
 	smp_store_mb(vcpu->cpu, VCPU_NOT_RUNNING);
 	local_irq_enable();
 	return status;
@@ -102,6 +154,24 @@ static void send_kicks(struct alcove_zone *zone, unsigned long mask)
 	for_each_set_bit(id, &mask, zone->vcpu_count) alcove_vcpu_kick(&zone->vcpus[id]);
 }
 
+/* A recall's kick may have been spent on the entry that delivered an answer. */
+static bool has_news(struct alcove_vcpu *vcpu)
+{
+	return READ_ONCE(vcpu->is_kicked) || must_return(vcpu);
+}
+
+/* Waking a CPU takes longer than many halts last. A vCPU that really idles never polls. */
+static void await_news(struct alcove_vcpu *vcpu)
+{
+	u64 limit_tsc = rdtsc() + (u64)READ_ONCE(halt_poll_us) * tsc_khz / USEC_PER_MSEC;
+
+	while (vcpu->was_halt_short && !has_news(vcpu) && single_task_running() &&
+	       !need_resched() && rdtsc() < limit_tsc)
+		cpu_relax();
+	wait_event_interruptible(vcpu->sleeper, has_news(vcpu));
+	vcpu->was_halt_short = rdtsc() < limit_tsc;
+}
+
 /* True if the driver has dealt with the exit. */
 static bool serve_exit(struct alcove_vcpu *vcpu, u32 reason, unsigned long pool_generation)
 {
@@ -109,9 +179,7 @@ static bool serve_exit(struct alcove_vcpu *vcpu, u32 reason, unsigned long pool_
 	case ALCOVE_EXIT_HOST:
 		return true;
 	case ALCOVE_EXIT_IDLE:
-		/* A recall's kick may have been spent on the entry that delivered an answer. */
-		wait_event_interruptible(vcpu->sleeper,
-					 READ_ONCE(vcpu->is_kicked) || must_return(vcpu));
+		await_news(vcpu);
 		return true;
 	case ALCOVE_EXIT_NO_MEMORY:
 		return alcove_pool_wait(pool_generation);

@@ -11,11 +11,10 @@ static struct alcove_vcpu *find_vcpu(struct alcove_zone *zone, unsigned long id)
 				     : NULL;
 }
 
-/* For the calls that give a vCPU something to do. */
-static int call_and_kick(struct alcove_vcpu *vcpu, enum alcove_call call,
-			 union alcove_request *request, size_t size)
+static int start(struct alcove_vcpu *vcpu, union alcove_request *request)
 {
-	int error = vcpu ? alcove_errno(alcove_hypercall(call, request, size)) : -ENOENT;
+	int error = alcove_errno(
+		alcove_hypercall(ALCOVE_CALL_VCPU_START, request, sizeof(request->vcpu_start)));
 
 	if (!error)
 		alcove_vcpu_kick(vcpu);
@@ -50,10 +49,10 @@ static int serve(struct file *file, unsigned int command, unsigned long argument
 		return vcpu ? alcove_vcpu_run(zone, vcpu, request) : -ENOENT;
 	case ALCOVE_IOCTL_VCPU_INTERRUPT:
 		vcpu = find_vcpu(zone, request->vcpu_interrupt.vcpu);
-		return call_and_kick(vcpu, ALCOVE_CALL_VCPU_INTERRUPT, request, size);
+		return vcpu ? alcove_vcpu_interrupt(vcpu, request->vcpu_interrupt.vector) : -ENOENT;
 	case ALCOVE_IOCTL_VCPU_START:
 		vcpu = find_vcpu(zone, request->vcpu_start.vcpu);
-		return call_and_kick(vcpu, ALCOVE_CALL_VCPU_START, request, size);
+		return vcpu ? start(vcpu, request) : -ENOENT;
 	case ALCOVE_IOCTL_VCPU_RECALL:
 		return recall(find_vcpu(zone, argument));
 	case ALCOVE_IOCTL_ZONE_INFO:

@@ -29,7 +29,12 @@
 
 #define KVM_NO_IO_DELAY BIT(1)
 #define KVM_CLOCK BIT(3)
+#define KVM_EOI BIT(6)
+#define KVM_UNHALT BIT(7)
+#define KVM_SEND_IPI BIT(11)
 #define KVM_CLOCK_IS_STABLE BIT(24)
+#define ZONE_KVM_FEATURES                                                                          \
+	(KVM_NO_IO_DELAY | KVM_CLOCK | KVM_EOI | KVM_UNHALT | KVM_SEND_IPI | KVM_CLOCK_IS_STABLE)
 
 /* SSE3, PCLMUL; SSSE3; FMA, CX16; PCID; SSE4; MOVBE, POPCNT; AES, XSAVE; AVX, F16C, RDRAND */
 #define ZONE_LEAF1_ECX                                                                             \
@@ -207,7 +212,7 @@ static struct cpuid hypervisor_leaf(const struct vcpu *vcpu, uint32_t leaf)
 	if (leaf == LEAF_KVM)
 		return signature(LEAF_KVM + 1, "KVMKVMKVM\0\0");
 	if (leaf == LEAF_KVM + 1 && vcpu->zone)
-		return (struct cpuid){.eax = KVM_NO_IO_DELAY | KVM_CLOCK | KVM_CLOCK_IS_STABLE};
+		return (struct cpuid){.eax = ZONE_KVM_FEATURES};
 	if (leaf == ALCOVE_CPUID_LEAF)
 		return signature(ALCOVE_CPUID_LEAF + 1, ALCOVE_CPUID_SIGNATURE);
 	if (leaf == ALCOVE_CPUID_LEAF + 1)

@@ -4,6 +4,7 @@
 #include "machine/machine.h"
 #include "vcpu/cpuid.h"
 #include "vcpu/msr.h"
+#include "zone/pv_calls.h"
 
 static uint64_t edx_eax(const struct vcpu *vcpu)
 {
@@ -47,7 +48,8 @@ static enum outcome carry_out(struct vcpu *vcpu, enum exit_kind kind)
 	if (kind == EXIT_CPUID)
 		return emulate_cpuid(vcpu);
 	if (kind == EXIT_HYPERCALL) {
-		vcpu->gpr[ALCOVE_RAX] = (uint64_t)(int64_t)hypercall_serve(vcpu);
+		if (!pv_calls_serve(vcpu))
+			vcpu->gpr[ALCOVE_RAX] = (uint64_t)(int64_t)hypercall_serve(vcpu);
 		return OUTCOME_DONE;
 	}
 	if (vcpu->privilege != 0)

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "vcpu/vcpu.h"
+#include "zone/pv_eoi.h"
 
 void event_raise_exception(struct vcpu *vcpu, unsigned vector)
 {
@@ -37,6 +38,14 @@ void event_note_interrupted(struct vcpu *vcpu, uint32_t info, uint32_t error_cod
 	}
 }
 
+static unsigned next_vector(struct vcpu *vcpu)
+{
+	if (!apic_has_requests(&vcpu->apic))
+		return 0;
+	pv_eoi_settle(vcpu);
+	return apic_next_vector(&vcpu->apic);
+}
+
 void event_choose(struct vcpu *vcpu)
 {
 	bool is_open = !vcpu->event.info && !vcpu->has_interrupt_shadow;
@@ -49,10 +58,11 @@ void event_choose(struct vcpu *vcpu)
 	vcpu->wants_nmi_window = shared_load(&vcpu->nmi_is_pending);
 
 	/* dom0's interrupts come straight from the real APIC. */
-	unsigned vector = vcpu->zone ? apic_next_vector(&vcpu->apic) : 0;
+	unsigned vector = vcpu->zone ? next_vector(vcpu) : 0;
 
 	if (vector && is_open && (vcpu->rflags & RFLAGS_IF)) {
 		apic_accept(&vcpu->apic, vector);
+		pv_eoi_offer(vcpu);
 		vcpu->event.info = EVENT_VALID | EVENT_TYPE_INTERRUPT | vector;
 		vector = 0;
 	}
@@ -61,7 +71,9 @@ void event_choose(struct vcpu *vcpu)
 
 bool event_ends_halt(struct vcpu *vcpu)
 {
+	if (shared_swap(&vcpu->apic.is_unhalted, false))
+		return true;
 	if (shared_load(&vcpu->nmi_is_pending) && !vcpu->is_nmi_blocked)
 		return true;
-	return (vcpu->rflags & RFLAGS_IF) && apic_next_vector(&vcpu->apic);
+	return (vcpu->rflags & RFLAGS_IF) && next_vector(vcpu);
 }

@@ -1,6 +1,7 @@
 #include "vcpu/msr.h"
 
 #include "machine/machine.h"
+#include "zone/pv_eoi.h"
 #include "zone/pvclock.h"
 
 #define ZONE_EFER_BITS (EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE)
@@ -116,6 +117,9 @@ static bool zone_read(struct vcpu *vcpu, uint32_t msr, uint64_t *value)
 	case MSR_PVCLOCK_TIME:
 		*value = vcpu->pvclock_msr;
 		return true;
+	case MSR_PV_EOI:
+		*value = vcpu->apic.pv_eoi_msr;
+		return true;
 	case MSR_ARCH_CAPABILITIES:
 		if (!msr_try_read(msr, value))
 			return false;
@@ -179,6 +183,8 @@ static bool write_register(struct vcpu *vcpu, uint32_t msr, uint64_t value)
 		return dom0_write(msr, value);
 	if (is_apic_msr(msr))
 		return apic_write(vcpu, msr, value);
+	if (msr == MSR_PV_EOI)
+		return pv_eoi_configure(vcpu, value);
 	return find_constant(msr);
 }
 

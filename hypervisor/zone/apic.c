@@ -4,6 +4,7 @@
 #include "vcpu/vcpu.h"
 #include "zone/apic_timer.h"
 #include "zone/ipi.h"
+#include "zone/pv_eoi.h"
 
 enum apic_msr {
 	APIC_ID = 0x802,
@@ -36,6 +37,8 @@ void apic_reset(struct apic *apic)
 	}
 	for (unsigned i = 0; i < COUNT_OF(apic->lvt); i++)
 		apic->lvt[i] = APIC_LVT_MASKED;
+	apic->is_pv_eoi_offered = false;
+	apic->pv_eoi_msr = 0;
 	apic->command = 0;
 	apic->task_priority = 0;
 	apic->spurious = 0xff;
@@ -64,6 +67,19 @@ void apic_raise(struct apic *apic, unsigned vector)
 		shared_or(&apic->requested[vector / 64], BIT(vector % 64));
 }
 
+void apic_raise_all(struct apic *apic, const uint64_t vectors[APIC_VECTOR_WORDS])
+{
+	for (unsigned i = 0; i < APIC_VECTOR_WORDS; i++) {
+		if (vectors[i])
+			shared_or(&apic->requested[i], vectors[i]);
+	}
+}
+
+bool apic_has_requests(const struct apic *apic)
+{
+	return highest_vector(apic->requested);
+}
+
 unsigned apic_next_vector(struct apic *apic)
 {
 	unsigned vector = highest_vector(apic->requested);
@@ -79,7 +95,7 @@ void apic_accept(struct apic *apic, unsigned vector)
 	apic->in_service[vector / 64] |= BIT(vector % 64);
 }
 
-static void end_interrupt(struct apic *apic)
+void apic_end_interrupt(struct apic *apic)
 {
 	unsigned vector = highest_vector(apic->in_service);
 
@@ -101,6 +117,7 @@ bool apic_read(struct vcpu *vcpu, uint32_t msr, uint64_t *value)
 {
 	const struct apic *apic = &vcpu->apic;
 
+	pv_eoi_settle(vcpu);
 	switch (msr) {
 	case MSR_APIC_BASE:
 		*value = base_msr(vcpu);
@@ -157,8 +174,9 @@ bool apic_write(struct vcpu *vcpu, uint32_t msr, uint64_t value)
 		apic->task_priority = value & 0xff;
 		return true;
 	case APIC_EOI:
+		pv_eoi_settle(vcpu);
 		if (!value)
-			end_interrupt(apic);
+			apic_end_interrupt(apic);
 		return !value;
 	case APIC_SPURIOUS:
 		apic->spurious = value & 0x1ff;

@@ -25,6 +25,9 @@ struct apic_timer {
 struct apic {
 	uint64_t requested[APIC_VECTOR_WORDS]; /* atomic: any CPU sets bits */
 	uint32_t signals;		       /* atomic: APIC_SIGNAL_* from other vCPUs */
+	bool is_unhalted;		       /* atomic: another vCPU has ended its next halt */
+	bool is_pv_eoi_offered;
+	uint64_t pv_eoi_msr;
 	uint64_t in_service[APIC_VECTOR_WORDS];
 	uint64_t command;
 	uint32_t task_priority;
@@ -39,10 +42,14 @@ void apic_reset(struct apic *apic);
 
 /* From any CPU. */
 void apic_raise(struct apic *apic, unsigned vector);
+void apic_raise_all(struct apic *apic, const uint64_t vectors[APIC_VECTOR_WORDS]);
+
+bool apic_has_requests(const struct apic *apic);
 
 /* The interrupt that its priorities allow now, or 0. */
 unsigned apic_next_vector(struct apic *apic);
 void apic_accept(struct apic *apic, unsigned vector);
+void apic_end_interrupt(struct apic *apic);
 
 /* The x2APIC MSRs, the APIC base and the TSC deadline. False for #GP. */
 bool apic_read(struct vcpu *vcpu, uint32_t msr, uint64_t *value);

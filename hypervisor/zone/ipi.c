@@ -85,14 +85,20 @@ static bool deliver(struct vcpu *target, uint64_t command)
 	}
 }
 
+bool ipi_send_to(struct vcpu *sender, unsigned id, uint64_t command)
+{
+	bool is_delivered = deliver(sender->zone->vcpus[id], command);
+
+	if (is_delivered && id != sender->id)
+		sender->kick_mask |= BIT(id);
+	return is_delivered;
+}
+
 void ipi_send(struct vcpu *sender, uint64_t command)
 {
-	const struct zone *zone = sender->zone;
-
-	for (unsigned id = 0; id < zone->vcpu_count; id++) {
-		if (is_target(sender, id, command) && deliver(zone->vcpus[id], command) &&
-		    id != sender->id)
-			sender->kick_mask |= BIT(id);
+	for (unsigned id = 0; id < sender->zone->vcpu_count; id++) {
+		if (is_target(sender, id, command))
+			ipi_send_to(sender, id, command);
 	}
 }
 

@@ -170,6 +170,19 @@ enum alcove_status ram_write(struct zone *zone, gpa_t address, const void *data,
 	return page.is_mapped ? ALCOVE_OK : ALCOVE_ERR_NO_MEMORY;
 }
 
+bool ram_swap_byte(struct zone *zone, gpa_t address, uint8_t *byte)
+{
+	if (!ram_contains(zone, address))
+		return false;
+	lock_take(&zone->memory_lock);
+	struct extent page = fill_locked(zone, address, NEED_WRITE);
+
+	if (page.is_mapped)
+		*byte = physical_swap_byte(page.frame + (address.value & (page.bytes - 1)), *byte);
+	lock_release(&zone->memory_lock);
+	return page.is_mapped;
+}
+
 enum alcove_status ram_grant(struct zone *zone, struct alcove_zone_grant *request)
 {
 	gpa_t address = GPA(request->address);

@@ -17,8 +17,9 @@ bool ram_prefill_locked(struct zone *copy, gpa_t address, bool is_read_only, phy
 /* One bounded step of filling in a copy's working set. */
 enum alcove_status ram_prefill(struct zone *zone);
 
-/* The only way in which the hypervisor writes to a zone. The bytes must lie in one page. */
+/* The only ways in which the hypervisor writes to a zone. The bytes must lie in one page. */
 enum alcove_status ram_write(struct zone *zone, gpa_t address, const void *data, size_t bytes);
+bool ram_swap_byte(struct zone *zone, gpa_t address, uint8_t *byte);
 
 enum alcove_status ram_grant(struct zone *zone, struct alcove_zone_grant *request);
 

@@ -103,6 +103,7 @@ static void run_claimed(struct vcpu *vcpu, struct alcove_vcpu_run *request)
 	request->exit.reason = reason;
 	request->exit.stop_reason = shared_load(&vcpu->zone->stop_reason);
 	request->exit.rip = vcpu->rip;
+	memset(request->interrupts, 0, sizeof(request->interrupts));
 	request->finish = (struct alcove_finish){0};
 	request->deadline_tsc = apic_timer_deadline(vcpu);
 	request->kick_mask = vcpu->kick_mask;
@@ -111,8 +112,10 @@ static void run_claimed(struct vcpu *vcpu, struct alcove_vcpu_run *request)
 
 enum alcove_status run_vcpu(struct zone *zone, struct alcove_vcpu_run *request)
 {
-	enum alcove_status status =
-		request->reserved ? ALCOVE_ERR_INVALID : claim(zone, request->vcpu);
+	if (request->reserved || (request->interrupts[0] & (BIT(VECTOR_FIRST_INTERRUPT) - 1)))
+		return ALCOVE_ERR_INVALID;
+
+	enum alcove_status status = claim(zone, request->vcpu);
 
 	if (status != ALCOVE_OK)
 		return status;
@@ -120,8 +123,10 @@ enum alcove_status run_vcpu(struct zone *zone, struct alcove_vcpu_run *request)
 	struct vcpu *vcpu = zone->vcpus[request->vcpu];
 
 	status = exit_finish(vcpu, &request->finish);
-	if (status == ALCOVE_OK)
+	if (status == ALCOVE_OK) {
+		apic_raise_all(&vcpu->apic, request->interrupts);
 		run_claimed(vcpu, request);
+	}
 	shared_store(&vcpu->is_claimed, false);
 	return status;
 }

@@ -56,8 +56,9 @@ struct alcove_memory_range {
 #define ALCOVE_IOCTL_VCPU_START _IOW(ALCOVE_IOCTL_TYPE, 0x12, struct alcove_vcpu_start)
 /*
  * Runs a vCPU in the calling thread until ALCOVE_EXIT_PORT, _MMIO, _STOPPED or _NO_MEMORY. The
- * driver serves halts, timers and IPIs, so deadline_tsc and kick_mask are unused. A signal or
- * ALCOVE_IOCTL_VCPU_RECALL gives ALCOVE_EXIT_HOST. Success consumes finish, and returns it zeroed.
+ * driver serves halts, timers and IPIs, so deadline_tsc, kick_mask and interrupts are unused. A
+ * signal or ALCOVE_IOCTL_VCPU_RECALL gives ALCOVE_EXIT_HOST. Success consumes finish, and returns
+ * it zeroed.
  */
 #define ALCOVE_IOCTL_VCPU_RUN _IOWR(ALCOVE_IOCTL_TYPE, 0x13, struct alcove_vcpu_run)
 /* From any thread. Wakes or interrupts the vCPU as needed. */

@@ -293,7 +293,9 @@ struct alcove_vcpu_run {
 	 * timer.
 	 */
 	uint64_t deadline_tsc;
-	uint64_t kick_mask;	     /* out: vCPUs to wake, or to interrupt if they are running */
+	uint64_t kick_mask; /* out: vCPUs to wake, or to interrupt if they are running */
+	/* in: a bit for each vector to raise first, which saves a VCPU_INTERRUPT; none below 32 */
+	uint64_t interrupts[4];
 	struct alcove_finish finish; /* in */
 	struct alcove_exit exit;     /* out */
 };
@@ -316,7 +318,7 @@ _Static_assert(sizeof(struct alcove_zone_discard) == 24, "ABI");
 _Static_assert(sizeof(struct alcove_zone_info) == 128, "ABI");
 _Static_assert(sizeof(struct alcove_zone_grant) == 40, "ABI");
 _Static_assert(sizeof(struct alcove_vcpu_start) == 64, "ABI");
-_Static_assert(sizeof(struct alcove_vcpu_run) == 216, "ABI");
+_Static_assert(sizeof(struct alcove_vcpu_run) == 248, "ABI");
 _Static_assert(sizeof(struct alcove_vcpu_interrupt) == 16, "ABI");
 
 #endif

@@ -30,6 +30,7 @@ static const struct span listed[] = {
 	{MSR_TSC_DEADLINE, MSR_TSC_DEADLINE},
 	{APIC_ID, APIC_SELF_IPI},
 	{0x4b564d00, 0x4b564d01},
+	{0x4b564d04, 0x4b564d04},
 	{MSR_EFER, MSR_SFMASK},
 	{MSR_FS_BASE, MSR_TSC_AUX},
 	{MSR_SYSCFG, MSR_SYSCFG},
