@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from alcove_lab.cli import positive
+from alcove_lab.client import Lab
 from alcove_lab.errors import LabError
 
-from . import benchmarks, chart, hosts
+from . import benchmarks, chart, hosts, this_host
 
 FORMAT_VERSION = 1
 CHARTED = "start, to output"
-ROW = "{:<32} {:<14} {:>11} {:>11}  {}"
+ROW = "{:<32} {:<14} {:>14} {:>14} {:>9}  {}"
+HEADINGS = "Benchmark", "Contender", "Median", "p95", "Exits", "Alcove / peer (95% interval)"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -26,25 +28,33 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=positive, default=20)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--hosts", nargs="*", choices=list(hosts.FLAGS), default=list(hosts.FLAGS))
+    parser.add_argument("--here", action="store_true", default=this_host.runs_alcove(),
+                        help="measure this machine, which is the default on an Alcove host")
+    parser.add_argument("--labs", action="store_false", dest="here", help="measure emulated hosts")
     return parser.parse_args()
 
 
-def print_table(results: list[dict[str, Any]]) -> None:
-    print(ROW.format("Benchmark", "Contender", "Median", "p95", "Alcove / peer (95% interval)"))
-    for result in results:
-        for name, figures in result["contenders"].items():
-            median, p95 = (f"{figures[key]:,.0f} {result['unit']}" for key in ("median", "p95"))
-            ratio = figures.get("alcove_ratio")
-            verdict = "{value:.2f} ({low:.2f} to {high:.2f})".format(**ratio) if ratio else ""
-            print(ROW.format(result["name"], name, median, p95, verdict).rstrip(), flush=True)
+def spell(figure: float | None, unit: str = "") -> str:
+    if figure is None:
+        return ""
+    return f"{figure:,.{0 if figure >= 100 or figure == int(figure) else 2}f} {unit}".rstrip()
+
+
+def print_rows(result: dict[str, Any]) -> None:
+    for name, figures in result["contenders"].items():
+        median, p95 = (spell(figures.get(key), result["unit"]) for key in ("median", "p95"))
+        ratio = figures.get("alcove_ratio")
+        verdict = "{value:.2f} ({low:.2f} to {high:.2f})".format(**ratio) if ratio else ""
+        print(ROW.format(result["name"], name, median, p95, spell(figures.get("exits")),
+                         verdict).rstrip(), flush=True)
 
 
 def describe_machine(booted: hosts.Hosts) -> dict[str, Any]:
     machine = {"cpu": re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],
                "cpus": os.cpu_count()}
-    if not booted:
+    if not isinstance(host := next(iter(booted.values()), None), Lab):
         return machine
-    lab = next(iter(booted.values())).state.running_instance().machine
+    lab = host.state.running_instance().machine
     return {**machine, "lab_cpu": lab.cpu, "lab_cpus": lab.cpus, "accel": lab.accel}
 
 
@@ -60,16 +70,18 @@ def save(build: Path, machine: dict[str, Any], results: list[dict[str, Any]]) ->
 def main() -> None:
     options = parse_arguments()
     results = []
-    with hosts.booted(options.build, options.hosts) as booted:
+    with (hosts.here(options.build) if options.here
+          else hosts.booted(options.build, options.hosts)) as booted:
         machine = describe_machine(booted)
         for name in options.only:
-            print(f"\nRunning {name}, {options.rounds} rounds", flush=True)
+            print(f"\nRunning {name}, {options.rounds} rounds")
+            print(ROW.format(*HEADINGS), flush=True)
             benchmark = importlib.import_module(f"{benchmarks.__name__}.{name}")
-            fresh = [each.summary() for each in benchmark.measure(booted, options.rounds)]
-            # Reported at once, so that a later failure loses none of it.
-            print_table(fresh)
-            results += fresh
-            save(options.build, machine, results)
+            # Each is reported at once, so that a later failure loses none of it.
+            for result in benchmark.measure(booted, options.rounds):
+                results.append(result.summary())
+                print_rows(results[-1])
+                save(options.build, machine, results)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-ARTEFACTS += $(BUILD)/traffic
+BENCH_PROGRAMS := $(addprefix $(BUILD)/bench/,micro traffic)
+ARTEFACTS += $(BENCH_PROGRAMS)
 
-$(BUILD)/traffic: $(call objects,obj,tests/bench/dom0/traffic.c)
+$(BENCH_PROGRAMS): $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/programs/%.o
 	$(call say,LD)$(CC) $(CFLAGS) -static -s $^ -o $@

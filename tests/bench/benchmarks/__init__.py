@@ -1,1 +1,1 @@
-"""One benchmark a file. Each has `def measure(hosts: Hosts, rounds: int) -> list[Comparison]`."""
+"""One benchmark a file. Each has `def measure(hosts: Hosts, rounds: int) -> Iterable[Result]`."""

@@ -44,7 +44,7 @@ def time_requests(lab: Lab, zone: str) -> list[float]:
 
 
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
-    if not (lab := hosts.get("alcove")):
+    if not (lab := hosts.labs().get("alcove")):
         return []
     prepare(lab)
     runs = interleave({zone: functools.partial(time_requests, lab, zone) for zone in ZONES},

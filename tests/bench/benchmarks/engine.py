@@ -13,13 +13,14 @@ RUNTIMES = {"alcove": (SUBJECT, "alcove-oci"), "peers": ("runc", "runc")}
 
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
     contenders: dict[str, Callable[[], Timing]] = {}
-    for host, lab in hosts.items():
+    labs = hosts.labs()
+    for host, lab in labs.items():
         name, program = RUNTIMES[host]
         engines.start_containerd(lab)
         contenders[name] = functools.partial(time_command, lab, "hi", "ctr", "run", "--rm",
                                              "--runc-binary", program, engines.IMAGE, "timed",
                                              *WORKLOAD)
     runs = interleave(contenders, rounds)
-    for lab in hosts.values():
+    for lab in labs.values():
         engines.stop_containerd(lab)
     return compare("ctr run", runs, SUBJECT)

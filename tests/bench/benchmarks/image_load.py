@@ -39,10 +39,10 @@ class Cost(NamedTuple):
 
 def sample_files() -> dict[str, bytes]:
     """A layer's worth of a real Debian system's files."""
-    with tarfile.open(images.debian_with("python3")) as archive:
-        with tarfile.open(fileobj=archive.extractfile(max(archive, key=lambda m: m.size))) as root:
-            files = [(entry.name, reader.read()) for entry in root
-                     if entry.isfile() and (reader := root.extractfile(entry))]
+    layer = io.BytesIO(images.only_layer(images.debian_with("python3")))
+    with tarfile.open(fileobj=layer) as root:
+        files = [(entry.name, reader.read()) for entry in root
+                 if entry.isfile() and (reader := root.extractfile(entry))]
     random.Random(0).shuffle(files)
     chosen, room = {}, LAYER_BYTES
     for name, data in files:

@@ -9,15 +9,16 @@ from alcove_lab.client import Lab
 from .. import microvm
 from ..comparison import SUBJECT, Comparison, interleave
 from ..hosts import Hosts
+from ..workloads import read_own
 
-SERVER = "198.51.100.1"
-MEASURES = [("TCP download", "KiB/s"), ("TCP upload", "KiB/s"),
-            ("requests, one connection", "/s"), ("requests, a connection each", "/s")]
-# Each round moves 32 MiB through an emulator, twice.
-MAX_ROUNDS = 8
+SERVER, PORT = "198.51.100.1", "5001"
+MEASURES = {"down": ("TCP download", "MiB/s"), "up": ("TCP upload", "MiB/s"),
+            "requests": ("requests, one connection", "/s"),
+            "connections": ("requests, a connection each", "/s")}
+ARGUMENTS = [SERVER, PORT, *MEASURES]
 CLIENT = f"""
 ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up; ip route add default via 10.0.2.2
-traffic {SERVER}
+traffic {" ".join(ARGUMENTS)}
 """
 
 
@@ -30,24 +31,26 @@ def layer_with(program: bytes) -> bytes:
 
 
 def prepare(name: str, lab: Lab) -> list[str]:
-    program = (lab.build / "traffic").read_bytes()
+    program = (lab.build / "bench/traffic").read_bytes()
     lab.write("/usr/local/bin/traffic", program, 0o755)
-    lab.sh(f"ip address add {SERVER}/32 dev lo; traffic serve")
+    lab.sh(f"ip address add {SERVER}/32 dev lo; traffic serve {PORT}")
     if name != SUBJECT:
-        microvm.prepare(lab, layer_with(program))
+        microvm.load_kvm(lab)
+        microvm.write_root_disk(lab, layer_with(program))
         return [*microvm.command(512, "sh", "/client"), "-netdev", "user,id=net,ipv6=off",
                 "-device", "virtio-net-device,netdev=net"]
     lab.check("alcove", "image", "load", "-t", "traffic",
               stdin=images.busybox_with(layer_with(program)))
-    return ["alcove", "run", "--rm", "--allow", SERVER, "traffic", "/bin/traffic", SERVER]
+    return ["alcove", "run", "--rm", "--allow", SERVER, "traffic", "/bin/traffic", *ARGUMENTS]
 
 
 def run(lab: Lab, command: list[str]) -> list[float]:
-    return [float(word) for word in lab.check(*command, timeout=600).text.split()]
+    works = map(read_own, lab.check(*command, timeout=600).text.splitlines())
+    return [work.operations / work.seconds for work in works]
 
 
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
     runs = interleave({name if name == SUBJECT else "kvm": functools.partial(
-        run, lab, prepare(name, lab)) for name, lab in hosts.items()}, min(rounds, MAX_ROUNDS))
+        run, lab, prepare(name, lab)) for name, lab in hosts.labs().items()}, rounds)
     return [Comparison(title, unit, {name: [each[column] for each in runs[name]] for name in runs})
-            for column, (title, unit) in enumerate(MEASURES)]
+            for column, (title, unit) in enumerate(MEASURES.values())]

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from alcove_lab import images
-from alcove_lab.client import Lab
+from alcove_lab.host import Host
 
 from .. import containers, microvm
 from ..comparison import SUBJECT, Comparison, interleave
-from ..hosts import Hosts, Timing, time_command
+from ..hosts import BUSYBOX, Hosts, Timing, read_counters, time_command
 
 MEMORY_MIB = 512
 WORKLOAD = ["echo", "hi"]
@@ -22,26 +22,27 @@ PHASE_TIMER = Path(__file__).parents[1] / "dom0/phases.py"
 PHASES = {"defined": "CLI, image, record", "started": "copy, launch VMM",
           "output": "container, workload", "stopped": "drain, end VMM", "exit": "remove"}
 
-Contenders = dict[str, tuple[Lab, list[str]]]
+Contenders = dict[str, tuple[Host, list[str]]]
 
 
 def prepare(hosts: Hosts) -> Contenders:
     contenders: Contenders = {}
-    if lab := hosts.get("alcove"):
-        contenders[SUBJECT] = lab, [*RUN, "busybox", *WORKLOAD]
-        contenders[COLD] = lab, [*RUN, "--cold", "busybox", *WORKLOAD]
-    if lab := hosts.get("peers"):
-        microvm.prepare(lab, images.busybox_layer())
-        contenders["kvm cold"] = lab, microvm.command(MEMORY_MIB, *WORKLOAD)
-        contenders["kvm restored"] = lab, microvm.snapshot(lab, MEMORY_MIB, *WORKLOAD)
-        for name, command in containers.prepare(lab, *WORKLOAD).items():
-            contenders[name] = lab, command
+    if host := hosts.get("alcove"):
+        contenders[SUBJECT] = host, [*RUN, BUSYBOX, *WORKLOAD]
+        contenders[COLD] = host, [*RUN, "--cold", BUSYBOX, *WORKLOAD]
+    if (host := hosts.get("peers")) and microvm.load_kvm(host):
+        microvm.write_root_disk(host, images.busybox_layer())
+        contenders["kvm cold"] = host, microvm.command(MEMORY_MIB, *WORKLOAD)
+        contenders["kvm restored"] = host, microvm.snapshot(host, MEMORY_MIB, *WORKLOAD)
+    if host := hosts.for_containers():
+        for name, command in containers.prepare(host, *WORKLOAD).items():
+            contenders[name] = host, command
     return contenders
 
 
 def race(contenders: Contenders, rounds: int, times: int) -> dict[str, list[Timing]]:
-    return interleave({name: functools.partial(time_command, lab, "hi", *command, times=times)
-                       for name, (lab, command) in contenders.items()}, rounds)
+    return interleave({name: functools.partial(time_command, host, "hi", *command, times=times)
+                       for name, (host, command) in contenders.items()}, rounds)
 
 
 def compare(title: str, runs: dict[str, list[Timing]], subject: str) -> list[Comparison]:
@@ -51,7 +52,7 @@ def compare(title: str, runs: dict[str, list[Timing]], subject: str) -> list[Com
             for moment in Timing._fields]
 
 
-def tabulate(title: str, unit: str, sample: Callable[[Lab, list[str]], dict[str, float]],
+def tabulate(title: str, unit: str, sample: Callable[[Host, list[str]], dict[str, float]],
              contenders: Contenders, rounds: int) -> list[Comparison]:
     """One row for each key of a sample, for copies and for cold starts."""
     if SUBJECT not in contenders:
@@ -65,20 +66,17 @@ def tabulate(title: str, unit: str, sample: Callable[[Lab, list[str]], dict[str,
 
 def count_work(contenders: Contenders, rounds: int) -> list[Comparison]:
     """These carry over to real hardware far better than times do."""
-    def read(lab: Lab) -> dict[str, int]:
-        return dict(json.loads(lab.check("alcove", "host", "info", "--json").stdout)["counters"])
-
-    def count(lab: Lab, command: list[str]) -> dict[str, float]:
-        before = read(lab)
-        lab.check(*command)
-        return {key: value - before[key] for key, value in read(lab).items()}
+    def count(host: Host, command: list[str]) -> dict[str, float]:
+        before = read_counters(host)
+        host.check(*command)
+        return {key: value - before[key] for key, value in read_counters(host).items()}
 
     return tabulate("per start", "", count, contenders, min(rounds, 3))
 
 
 def time_phases(contenders: Contenders, rounds: int) -> list[Comparison]:
-    def run(lab: Lab, command: list[str]) -> dict[str, float]:
-        moments = json.loads(lab.check("python3", "-c", PHASE_TIMER.read_text(), *command).stdout)
+    def run(host: Host, command: list[str]) -> dict[str, float]:
+        moments = json.loads(host.check("python3", "-c", PHASE_TIMER.read_text(), *command).stdout)
         ends = [moments[moment] for moment in PHASES]
         return {phase: end - start for phase, start, end in zip(PHASES.values(), [0, *ends], ends)}
 

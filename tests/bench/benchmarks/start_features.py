@@ -25,7 +25,7 @@ def time_under(lab: Lab, settings: dict[str, object]) -> float:
 
 
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
-    if not (lab := hosts.get("alcove")):
+    if not (lab := hosts.labs().get("alcove")):
         return []
     pairs, usual = max(rounds, MIN_PAIRS), read_settings(lab)
     network = interleave({"with": functools.partial(time_start, lab, "--allow", "a.test"),

@@ -1,21 +1,19 @@
 /*
- * traffic serve | traffic ADDRESS. The client prints, on one line, KiB a second down and up, and
- * requests a second on one connection and on a new one each. It is timed by its own clock.
+ * traffic serve PORT | traffic ADDRESS PORT MEASURE... The client's measures are MiB "down" and
+ * "up", "requests" on one connection, and "connections" with one request each.
  */
 #include <arpa/inet.h>
 #include <err.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
+#include "lib/array.h"
+#include "measure.h"
 
-#define PORT 5001
-#define BULK_BYTES (16 << 20)
+#define BULK_MIB 2
 #define SMALL_BYTES 128
-#define REQUESTS 300
-#define CONNECTIONS 60
 
 /* Each request is this, then so many bytes; the answer is so many. */
 struct order {
@@ -24,6 +22,7 @@ struct order {
 
 static struct sockaddr_in address = {.sin_family = AF_INET};
 static char buffer[128 << 10];
+static int connection;
 
 static void move(int fd, size_t bytes, int is_sent)
 {
@@ -49,7 +48,8 @@ static _Noreturn void serve(void)
 	int listener = socket(AF_INET, SOCK_STREAM, 0);
 	struct order order;
 
-	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 16) ||
+	if (setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+	    bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 16) ||
 	    daemon(0, 0))
 		err(1, "cannot listen");
 	for (;;) {
@@ -63,42 +63,78 @@ static _Noreturn void serve(void)
 	}
 }
 
-/* Returns how many requests a second were answered. */
-static double ask(struct order order, int connections, int requests_on_each)
+static void dial(void)
 {
-	uint64_t start_ns = clock_read_ns(CLOCK_MONOTONIC);
+	connection = undelayed(socket(AF_INET, SOCK_STREAM, 0));
+	if (connect(connection, (struct sockaddr *)&address, sizeof(address)))
+		err(1, "cannot connect");
+}
 
-	for (int connection = 0; connection < connections; connection++) {
-		int fd = undelayed(socket(AF_INET, SOCK_STREAM, 0));
+static void ask(struct order order)
+{
+	if (write(connection, &order, sizeof(order)) != sizeof(order))
+		err(1, "the connection broke");
+	move(connection, order.bytes_up, 1);
+	move(connection, order.bytes_down, 0);
+}
 
-		if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
-			err(1, "cannot connect");
-		for (int request = 0; request < requests_on_each; request++) {
-			if (write(fd, &order, sizeof(order)) != sizeof(order))
-				err(1, "the connection broke");
-			move(fd, order.bytes_up, 1);
-			move(fd, order.bytes_down, 0);
-		}
-		close(fd);
+static unsigned int download(void)
+{
+	ask((struct order){0, BULK_MIB << 20});
+	return BULK_MIB;
+}
+
+static unsigned int upload(void)
+{
+	ask((struct order){BULK_MIB << 20, 1});
+	return BULK_MIB;
+}
+
+static unsigned int request(void)
+{
+	ask((struct order){0, SMALL_BYTES});
+	return 1;
+}
+
+static unsigned int request_anew(void)
+{
+	close(connection);
+	dial();
+	return request();
+}
+
+static void take_measure(const char *name)
+{
+	static const struct {
+		const char *name;
+		unsigned int (*step)(void);
+	} measures[] = {{"down", download},
+			{"up", upload},
+			{"requests", request},
+			{"connections", request_anew}};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(measures); i++) {
+		if (strcmp(name, measures[i].name) != 0)
+			continue;
+		dial();
+		/* Starts the gateway, and has the emulator translate the path. */
+		measures[i].step();
+		measure_repeated(measures[i].step, NS_PER_SECOND);
+		close(connection);
+		return;
 	}
-	return 1e9 * connections * requests_on_each /
-	       (double)(clock_read_ns(CLOCK_MONOTONIC) - start_ns);
+	errx(2, "there is no measure called %s", name);
 }
 
 int main(int argc, char **argv)
 {
-	const struct order small = {0, SMALL_BYTES};
-
-	address.sin_port = htons(PORT);
-	if (argc == 2 && !strcmp(argv[1], "serve"))
+	if (argc > 2)
+		address.sin_port = htons((uint16_t)strtoul(argv[2], NULL, 10));
+	if (argc == 3 && !strcmp(argv[1], "serve"))
 		serve();
-	if (argc != 2 || !inet_aton(argv[1], &address.sin_addr))
-		errx(2, "usage: traffic serve | traffic ADDRESS");
-	/* Starts the gateway, and has the emulator translate every path. */
-	ask((struct order){1 << 20, 1 << 20}, 3, 1);
-	printf("%.0f ", ask((struct order){0, BULK_BYTES}, 1, 1) * BULK_BYTES / 1024);
-	printf("%.0f ", ask((struct order){BULK_BYTES, 1}, 1, 1) * BULK_BYTES / 1024);
-	printf("%.1f ", ask(small, 1, REQUESTS));
-	printf("%.1f\n", ask(small, CONNECTIONS, 1));
+	if (argc < 4 || !inet_aton(argv[1], &address.sin_addr))
+		errx(2, "usage: traffic serve PORT | traffic ADDRESS PORT MEASURE...");
+	for (int i = 3; i < argc; i++)
+		take_measure(argv[i]);
 	return 0;
 }

@@ -127,6 +127,12 @@ class Result:
         """stdout without its last newline."""
         return self.stdout.decode().removesuffix("\n")
 
+    def checked(self, command: Sequence[str]) -> "Result":
+        if self.code != 0:
+            raise LabError(f"'{' '.join(command)[:200]}' exited with {self.code} in dom0:\n"
+                           + self.stderr.decode(errors="replace").strip())
+        return self
+
 
 def capture(state: State, command: Sequence[str], stdin: bytes = b"",
             timeout: float | None = None) -> Result:
@@ -137,13 +143,13 @@ def capture(state: State, command: Sequence[str], stdin: bytes = b"",
 
 def check(state: State, command: Sequence[str], stdin: bytes = b"",
           timeout: float | None = None) -> Result:
-    result = capture(state, command, stdin, timeout)
-    if result.code != 0:
-        raise LabError(f"'{' '.join(command)[:200]}' exited with {result.code} in dom0:\n"
-                       + result.stderr.decode(errors="replace").strip())
-    return result
+    return capture(state, command, stdin, timeout).checked(command)
+
+
+def put_command(path: str, mode: int) -> list[str]:
+    """Copies its input. Makes missing folders, and can replace a program that is running."""
+    return ["install", "-DT", f"-m{mode:o}", "/dev/stdin", path]
 
 
 def put(state: State, data: bytes, path: str, mode: int, timeout: float | None = None) -> None:
-    """Makes missing folders, and can replace a program that is running."""
-    check(state, ["install", "-DT", f"-m{mode:o}", "/dev/stdin", path], data, timeout)
+    check(state, put_command(path, mode), data, timeout)

@@ -82,6 +82,14 @@ def debian_with(*packages: str) -> Path:
     return cache.cached("image-debian", (debian.SUITE, sorted(packages), config), build)
 
 
+def only_layer(image: Path) -> bytes:
+    """Of an archive that debian_with() made."""
+    with tarfile.open(image) as archive:
+        layer = archive.extractfile(max(archive, key=lambda member: member.size))
+        assert layer
+        return layer.read()
+
+
 def programs_layer(*programs: Path) -> bytes:
     """Dynamically linked programs of the build machine's, in /bin, with their libraries."""
     files = {f"bin/{program.name}": program for program in programs}
@@ -95,9 +103,12 @@ def programs_layer(*programs: Path) -> bytes:
     return layer.getvalue()
 
 
-def busybox_with(*layers: bytes) -> bytes:
+def of_layers(*layers: bytes) -> bytes:
     """An archive for "alcove image load -t NAME"."""
     with tempfile.NamedTemporaryFile() as archive:
-        write_oci_archive(Path(archive.name), "busybox-with", [busybox_layer(), *layers],
-                          {"Env": [SEARCH_PATH]})
+        write_oci_archive(Path(archive.name), "unnamed", list(layers), {"Env": [SEARCH_PATH]})
         return archive.read()
+
+
+def busybox_with(*layers: bytes) -> bytes:
+    return of_layers(busybox_layer(), *layers)

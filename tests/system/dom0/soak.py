@@ -109,7 +109,11 @@ def live(number):
         name, wanted, got = detached(name, code, options, LOOP.format(code), kind)
     if got == wanted or (name in victims and (got in (KILLED, 125) or isinstance(wanted, str))):
         return None
-    return f"{name} ({kind.__name__}): wanted {wanted}, got {got}"
+    complaint = f"{name} ({kind.__name__}): wanted {wanted}, got {got}"
+    # The serial log shows it at once, where the report is an hour away.
+    with open("/dev/console", "w") as console:
+        print(complaint, file=console)
+    return complaint
 
 
 def kill_a_helper(chance):
