@@ -1,12 +1,12 @@
 /* The methods for secrets. None of them gives a value back. */
 #include <string.h>
 
-#include "agent/grants.h"
 #include "agent/images.h"
 #include "agent/network.h"
 #include "agent/registry.h"
 #include "agent/request.h"
 #include "agent/secrets.h"
+#include "agent/wishes.h"
 #include "lib/pattern.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
@@ -87,7 +87,7 @@ static int update_holders(const char *name, struct error *error)
 	for (size_t i = 0; i < list.count; i++) {
 		struct zone *zone = list.items[i].zone;
 
-		if (!grants_include(zone->config, name))
+		if (!wishes_include(zone->config, name))
 			continue;
 		pthread_mutex_lock(&zone->lock);
 		if (!zone->is_removed && network_update(zone, &failure) && !result)
@@ -130,7 +130,7 @@ static int list(struct request *request, struct error *error)
 		cJSON *holders = json_ensure_array(about, "zones");
 
 		for (size_t i = 0; i < zones.count; i++)
-			if (grants_include(zones.items[i].zone->config,
+			if (wishes_include(zones.items[i].zone->config,
 					   json_string(about, "name", "")))
 				json_append_string(holders, zones.items[i].zone->name);
 	}

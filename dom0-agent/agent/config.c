@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "agent/egress.h"
-#include "agent/grants.h"
 #include "agent/mounts.h"
 #include "agent/names.h"
 #include "agent/ports.h"
 #include "agent/rates.h"
+#include "agent/wishes.h"
 #include "lib/blank_disk.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -183,7 +183,7 @@ static const struct field fields[] = {
 	{"cold", .type = FIELD_BOOL},
 	{"network", FIELD_STRING, .choices = network_modes},
 	{"allow", FIELD_STRING, FIELD_LIST, .check = egress_check_rule},
-	{"secrets", FIELD_STRING, FIELD_LIST, .check = grants_check_option},
+	{"secrets", FIELD_STRING, FIELD_LIST, .check = wishes_check_option},
 	{"policy", FIELD_OBJECT, .members = egress_policy_fields},
 	{"publish", FIELD_STRING, FIELD_LIST, .check = ports_check},
 	{"isolation", FIELD_STRING, .choices = isolation_levels},
@@ -246,7 +246,7 @@ int config_check(const cJSON *config, struct error *error)
 {
 	if (schema_check(config, fields, error) || check_ulimits(config, error) ||
 	    check_sizes(config, error) || egress_check_config(config, error) ||
-	    grants_check_config(config, error) || mounts_check(config, error))
+	    wishes_check_config(config, error) || mounts_check(config, error))
 		return -1;
 	return check_restart(config, error);
 }

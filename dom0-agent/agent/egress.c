@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "agent/grants.h"
 #include "agent/store.h"
 #include "agent/tripwire.h"
+#include "agent/wishes.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
 #include "lib/units.h"
@@ -44,7 +44,7 @@ const struct field egress_policy_fields[] = {
 	{"version", FIELD_INTEGER, .min = POLICY_VERSION, .max = POLICY_VERSION},
 	{"allow", FIELD_STRING, FIELD_LIST, .check = egress_check_rule},
 	{"limits", FIELD_OBJECT, .members = limit_fields},
-	{"secrets", FIELD_OBJECT, FIELD_LIST, .members = grants_policy_fields},
+	{"secrets", FIELD_OBJECT, FIELD_LIST, .members = wishes_policy_fields},
 	{"allow_own_keys", .type = FIELD_BOOL},
 	{"on_denials", FIELD_OBJECT, .members = tripwire_policy_fields},
 	{0},

@@ -6,16 +6,8 @@
 #include "lib/gateway.h"
 #include "lib/spec.h"
 
-/* For the tables of a policy and of a config, and then for what no one member shows. */
-extern const struct field grants_policy_fields[];
-int grants_check_option(const char *text, struct error *error);
-int grants_check_config(const cJSON *config, struct error *error);
-
-/* An array of strings. */
-cJSON *grants_list_names(const cJSON *config);
-bool grants_include(const cJSON *config, const char *secret);
-
-/* The rest need the zone's lock. This one refuses a new zone that does not earn all it asks for. */
+/* All of these need the zone's lock. This one refuses a new zone that does not earn all it asks
+ * for. */
 int grants_check_earned(const struct zone *zone, struct error *error);
 
 /*

@@ -7,10 +7,10 @@
 #include "agent/audit.h"
 #include "agent/audit/log.h"
 #include "agent/cgroup.h"
-#include "agent/grants.h"
 #include "agent/label.h"
 #include "agent/ledgers.h"
 #include "agent/registry.h"
+#include "agent/wishes.h"
 #include "lib/api.h"
 #include "lib/array.h"
 #include "lib/memory.h"
@@ -142,7 +142,7 @@ static struct zone_sample sample_zone(const struct zone *zone, const struct labe
 		.requests = (double)ledger->requests,
 		.echoes = (double)ledger->echoes,
 	};
-	scoped_json cJSON *names = grants_list_names(zone->config);
+	scoped_json cJSON *names = wishes_list_names(zone->config);
 	struct grant_uses *uses = sample.grants;
 
 	/* The names are the config's, since a gateway could put anything in the ledger. */

@@ -91,7 +91,7 @@ static void send_all(int client, const char *text)
 	}
 }
 
-void metrics_server_answer(int client)
+static void answer_client(int client)
 {
 	struct question question = {0};
 	http_parser parser = {.data = &question};
@@ -127,7 +127,7 @@ static void *accept_client(void *unused)
 	if (reaper_watch(listener, accept_client, NULL, &error))
 		warnx("no more metrics are served: %s", strerror(error.code));
 	if (++client_count <= MAX_CLIENTS && client >= 0)
-		metrics_server_answer(client);
+		answer_client(client);
 	client_count--;
 	return unused;
 }

@@ -7,7 +7,4 @@
 /* Needs the reaper, and has no thread while nobody asks. */
 int metrics_server_start(const union endpoint *address, struct error *error);
 
-/* Answers one client, and leaves its socket open. */
-void metrics_server_answer(int client);
-
 #endif

@@ -112,7 +112,7 @@ static cJSON *read_secret(const char *name, struct error *error)
 	return NULL;
 }
 
-cJSON *secrets_describe(const char *name, struct error *error)
+static cJSON *secrets_describe(const char *name, struct error *error)
 {
 	scoped_json cJSON *stored = read_secret(name, error);
 

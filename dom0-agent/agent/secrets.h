@@ -17,8 +17,7 @@ int secrets_check_name(const char *name, struct error *error);
 /* Replaces any secret of that name. */
 int secrets_store(const cJSON *about, const char *value, struct error *error);
 
-/* These two return what is said about it, or NULL. The code is ESRCH if there is no such secret. */
-cJSON *secrets_describe(const char *name, struct error *error);
+/* Returns what is said about it, or NULL. The code is ESRCH if there is no such secret. */
 cJSON *secrets_decrypt(const char *name, char value[GRANT_VALUE_BYTES], struct error *error);
 
 int secrets_remove(const char *name, struct error *error);

@@ -102,12 +102,25 @@ static int connect_pipes(const struct child *child, uid_t owner)
 	return 0;
 }
 
+/* False if the spec asks for no terminal. */
+static bool find_terminal_size(const struct spec *spec, struct alcove_window *window)
+{
+	const char *size = spec_find(spec, ALCOVE_SPEC_TERMINAL);
+	char *rest;
+
+	if (!size)
+		return false;
+	window->rows = (uint16_t)strtoul(size, &rest, 10);
+	window->columns = (uint16_t)strtoul(rest, NULL, 10);
+	return true;
+}
+
 static int connect_stdio(const struct child *child, uid_t owner, struct error *error)
 {
 	struct alcove_window window;
 
-	if (child_terminal_size(child->own, &window) ? open_terminal(child, &window, owner)
-						     : connect_pipes(child, owner))
+	if (find_terminal_size(child->own, &window) ? open_terminal(child, &window, owner)
+						    : connect_pipes(child, owner))
 		return error_from_errno(error, "cannot set up the standard streams");
 	return 0;
 }
@@ -230,16 +243,4 @@ void child_run(struct child *child)
 	memcpy(failure.text, error.message, strnlen(error.message, sizeof(failure.text) - 1));
 	(void)!write(child->status, &failure, sizeof(failure));
 	_exit((int)failure.code);
-}
-
-bool child_terminal_size(const struct spec *spec, struct alcove_window *window)
-{
-	const char *size = spec_find(spec, ALCOVE_SPEC_TERMINAL);
-	char *rest;
-
-	if (!size)
-		return false;
-	window->rows = (uint16_t)strtoul(size, &rest, 10);
-	window->columns = (uint16_t)strtoul(rest, NULL, 10);
-	return true;
 }

@@ -19,7 +19,4 @@ struct child {
 
 _Noreturn void child_run(struct child *child);
 
-/* The terminal size in a spec; false if it asks for no terminal. */
-bool child_terminal_size(const struct spec *spec, struct alcove_window *window);
-
 #endif

@@ -29,7 +29,6 @@
 #define EFER_SVME 0x1000
 
 #define RFLAGS_FIXED 0x2
-#define RFLAGS_TF 0x100
 #define RFLAGS_IF 0x200
 
 #define DR6_RESET 0xffff0ff0

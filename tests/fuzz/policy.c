@@ -1,7 +1,7 @@
 /* The input is a --policy file, which the agent gets as a member of a zone's config. */
 #include "agent/config.h"
 #include "agent/egress.h"
-#include "agent/grants.h"
+#include "agent/wishes.h"
 #include "fuzz.h"
 #include "lib/scope.h"
 
@@ -43,7 +43,7 @@ static void check_limits(const cJSON *config, const cJSON *given)
 
 static void check_secrets(const cJSON *config, const cJSON *policy)
 {
-	scoped_json cJSON *names = grants_list_names(config);
+	scoped_json cJSON *names = wishes_list_names(config);
 
 	REQUIRE(cJSON_GetArraySize(names) == cJSON_GetArraySize(json_get(policy, "secrets")));
 	REQUIRE(cJSON_GetArraySize(names) <= GATEWAY_MAX_GRANTS);

@@ -46,20 +46,4 @@ struct audit_counts {
 
 struct audit_counts audit_log_count(struct audit_log *log);
 
-#define scoped_snapshot __attribute__((cleanup(audit_snapshot_release)))
-
-/* The log at one moment. Starts zeroed. */
-struct audit_snapshot {
-	struct segments segments;
-	struct seal extent;
-	uint64_t open_segment;
-	char *seal_line; /* for all of it */
-};
-
-/* Commits too, so that no signature leaves the agent for records that a power cut could undo. */
-int audit_log_snapshot(struct audit_log *log, struct audit_snapshot *snapshot, struct error *error);
-int audit_snapshot_visit(const struct audit_snapshot *snapshot, line_visitor *visit, void *context,
-			 struct error *error);
-void audit_snapshot_release(struct audit_snapshot *snapshot);
-
 #endif

@@ -51,7 +51,7 @@ void p256_release(EVP_PKEY **key)
 	EVP_PKEY_free(*key);
 }
 
-void p256_public_point(const EVP_PKEY *key, unsigned char point[P256_POINT_BYTES])
+static void p256_public_point(const EVP_PKEY *key, unsigned char point[P256_POINT_BYTES])
 {
 	crypto_require(EVP_PKEY_get_octet_string_param(key, OSSL_PKEY_PARAM_PUB_KEY, point,
 						       P256_POINT_BYTES, NULL));

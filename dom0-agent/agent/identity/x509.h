@@ -19,7 +19,6 @@ void crypto_require(bool has_worked);
 
 EVP_PKEY *p256_generate(void);
 void p256_release(EVP_PKEY **key);
-void p256_public_point(const EVP_PKEY *key, unsigned char point[P256_POINT_BYTES]);
 
 /* PKCS #8 in PEM, to be freed. */
 char *p256_format(const EVP_PKEY *key);
