@@ -7,10 +7,12 @@
 #include <linux/fs.h>
 #include <linux/hrtimer.h>
 #include <linux/mutex.h>
+#include <linux/poll.h>
 #include <linux/rwsem.h>
 #include <linux/wait.h>
 
 #define VCPU_NOT_RUNNING (-1)
+#define FIRST_VECTOR 32
 #define VECTOR_COUNT 256
 
 struct alcove_vcpu {
@@ -26,12 +28,30 @@ struct alcove_vcpu {
 	int cpu; /* where it is in the hypervisor, or VCPU_NOT_RUNNING */
 };
 
+struct doorbell {
+	struct alcove_doorbell store;
+	struct eventfd_ctx *eventfd;
+};
+
+struct interrupt_line {
+	struct file *file; /* NULL if unused */
+	struct alcove_zone *zone;
+	u32 route; /* the vCPU and the vector, in one word so that they change together */
+	poll_table table;
+	wait_queue_head_t *queue;
+	wait_queue_entry_t waiter;
+};
+
 struct alcove_zone {
 	u64 handle;
 	struct file *template; /* held by a copy */
 	/* Held for reading from a grant until it is mapped, and for writing while any is revoked.
 	 */
 	struct rw_semaphore grants;
+	struct mutex eventfds_lock; /* for adding them; they stay until the zone goes */
+	struct doorbell doorbells[ALCOVE_MAX_DOORBELLS];
+	u32 doorbell_count;
+	struct interrupt_line lines[ALCOVE_MAX_LINES];
 	u32 vcpu_count;
 	struct alcove_vcpu vcpus[] __counted_by(vcpu_count);
 };
@@ -52,6 +72,8 @@ union alcove_request {
 	struct alcove_zone_copy zone_copy;
 	struct alcove_zone_discard zone_discard;
 	struct alcove_memory_range range;
+	struct alcove_doorbell doorbell;
+	struct alcove_line line;
 } __aligned(256);
 
 /* hypercall.c */
@@ -93,6 +115,13 @@ extern const struct file_operations alcove_zone_operations;
 int alcove_zone_mmap(struct file *file, struct vm_area_struct *vma);
 int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_memory_range range);
 int alcove_zone_discard(struct file *file, struct alcove_memory_range range);
+
+/* eventfds.c */
+int alcove_doorbell_add(struct alcove_zone *zone, const struct alcove_doorbell *wanted);
+/* True if that MMIO exit was a doorbell, which is then answered. */
+bool alcove_doorbell_ring(struct alcove_zone *zone, struct alcove_vcpu_run *run);
+int alcove_line_route(struct alcove_zone *zone, const struct alcove_line *wanted);
+void alcove_eventfds_release(struct alcove_zone *zone);
 
 /* vcpu.c */
 void alcove_vcpu_init(struct alcove_vcpu *vcpu);

@@ -23,6 +23,7 @@ int alcove_zone_release(struct inode *inode, struct file *file)
 {
 	struct alcove_zone *zone = file->private_data;
 
+	alcove_eventfds_release(zone);
 	for (u32 i = 0; i < zone->vcpu_count; i++)
 		hrtimer_cancel(&zone->vcpus[i].timer);
 	destroy(zone->handle, zone->template);
@@ -42,6 +43,7 @@ static struct file *wrap(u64 handle, u32 vcpu_count, struct file *template)
 		zone->handle = handle;
 		zone->template = template;
 		init_rwsem(&zone->grants);
+		mutex_init(&zone->eventfds_lock);
 		for (u32 i = 0; i < vcpu_count; i++)
 			alcove_vcpu_init(&zone->vcpus[i]);
 		/* With an inode of its own, so that unmapping a range touches this zone alone. */

@@ -17,8 +17,6 @@
 /* Far-off deadlines are approached in steps of minutes, which keeps the arithmetic in range. */
 #define MAX_TIMER_TICKS BIT_ULL(40)
 
-#define FIRST_VECTOR 32
-
 static unsigned int halt_poll_us = 200;
 module_param(halt_poll_us, uint, 0644);
 MODULE_PARM_DESC(halt_poll_us, "How long a halted vCPU may keep an otherwise idle CPU awake");
@@ -173,9 +171,13 @@ static void await_news(struct alcove_vcpu *vcpu)
 }
 
 /* True if the driver has dealt with the exit. */
-static bool serve_exit(struct alcove_vcpu *vcpu, u32 reason, unsigned long pool_generation)
+static bool serve_exit(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
+		       struct alcove_vcpu_run *run, unsigned long pool_generation)
 {
-	switch (reason) {
+	switch (run->exit.reason) {
+	case ALCOVE_EXIT_MMIO:
+		/* An answer earns one more entry, so a zone could ring on past a signal. */
+		return !must_return(vcpu) && alcove_doorbell_ring(zone, run);
 	case ALCOVE_EXIT_HOST:
 		return true;
 	case ALCOVE_EXIT_IDLE:
@@ -200,7 +202,7 @@ static int run_locked(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
 		if (status == ALCOVE_OK) {
 			set_timer(vcpu, run->deadline_tsc);
 			send_kicks(zone, run->kick_mask);
-			if (!serve_exit(vcpu, run->exit.reason, pool_generation))
+			if (!serve_exit(zone, vcpu, run, pool_generation))
 				return 0;
 		} else if (status != ALCOVE_ERR_AGAIN) {
 			return alcove_errno(status);

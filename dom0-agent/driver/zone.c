@@ -41,6 +41,10 @@ static int serve(struct file *file, unsigned int command, unsigned long argument
 		return alcove_zone_populate(zone, request->range);
 	if (command == ALCOVE_IOCTL_DISCARD)
 		return alcove_zone_discard(file, request->range);
+	if (command == ALCOVE_IOCTL_DOORBELL)
+		return alcove_doorbell_add(zone, &request->doorbell);
+	if (command == ALCOVE_IOCTL_LINE)
+		return alcove_line_route(zone, &request->line);
 	/* Whatever the caller wrote there, it reaches its own zone and no other. */
 	request->zone = zone->handle;
 	switch (command) {

@@ -26,6 +26,8 @@ static const struct jail_rule rules[] = {
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_POPULATE)},
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_DISCARD)},
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_ZONE_INFO)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_DOORBELL)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_LINE)},
 	/* Disks, logs and specs. */
 	{.call = SYS_pread64},
 	{.call = SYS_pwrite64},

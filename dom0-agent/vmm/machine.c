@@ -16,6 +16,16 @@ static void deliver_interrupt(void *context, uint32_t apic_id, uint32_t vector)
 	(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_VCPU_INTERRUPT, &request);
 }
 
+static void route_interrupt(void *context, int eventfd, uint32_t apic_id, uint32_t vector)
+{
+	const struct machine *machine = context;
+
+	if (ioctl(machine->zone_fd, ALCOVE_IOCTL_LINE,
+		  &(struct alcove_line){.fd = eventfd, .vcpu = apic_id, .vector = vector}) < 0)
+		(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_LINE,
+			    &(struct alcove_line){.fd = eventfd});
+}
+
 void machine_plug(struct machine *machine, enum layout_slot slot, struct virtio_device *device,
 		  pthread_mutex_t *lock)
 {
@@ -32,6 +42,7 @@ void machine_init(struct machine *machine, int zone_fd)
 	machine->zone_fd = zone_fd;
 	ioapic_init(&machine->ioapic);
 	machine->ioapic.deliver = deliver_interrupt;
+	machine->ioapic.route = route_interrupt;
 	machine->ioapic.context = machine;
 	console_init(&machine->console);
 	machine_plug(machine, SLOT_CONSOLE, &machine->console.device, &machine->lock);
@@ -74,9 +85,26 @@ int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum b
 	return 0;
 }
 
-static int access_device(struct machine *machine, uint64_t address, const struct decoded_move *move,
-			 uint64_t *value, struct error *error)
+/* If the driver refuses, the store keeps coming here. */
+static void offer_doorbell(struct machine *machine, struct virtio_device *device,
+			   const struct alcove_exit *exit, const struct decoded_move *move)
 {
+	if (!fetch_is_lasting(exit->rip) || move->has_immediate || move->size != sizeof(uint32_t))
+		return;
+
+	uint32_t value = (uint32_t)exit->gpr[move->gpr];
+	int fd = virtio_take_doorbell(device, exit->address % LAYOUT_DEVICE_BYTES, value);
+
+	if (fd >= 0)
+		(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_DOORBELL,
+			    &(struct alcove_doorbell){exit->address, exit->rip, value, fd,
+						      move->gpr, .length = move->length});
+}
+
+static int access_device(struct machine *machine, const struct alcove_exit *exit,
+			 const struct decoded_move *move, uint64_t *value, struct error *error)
+{
+	uint64_t address = exit->address;
 	uint32_t offset = address % LAYOUT_DEVICE_BYTES;
 	uint64_t slot = (address - LAYOUT_VIRTIO_BASE) / LAYOUT_DEVICE_BYTES;
 	int result = 0;
@@ -94,10 +122,12 @@ static int access_device(struct machine *machine, uint64_t address, const struct
 		return error_set(error, EPROTO, "it touched %#" PRIx64 ", where it has no device",
 				 address);
 	pthread_mutex_lock(device->lock);
-	if (move->is_write)
+	if (move->is_write) {
 		result = virtio_write(device, offset, (uint32_t)*value, error);
-	else
+		offer_doorbell(machine, device, exit, move);
+	} else {
 		*value = virtio_read(device, offset, move->size);
+	}
 	pthread_mutex_unlock(device->lock);
 	return result;
 }
@@ -122,7 +152,7 @@ static int serve_mmio(struct machine *machine, const struct alcove_exit *exit,
 	}
 	uint64_t value = move.is_write ? decode_stored_value(&move, exit->gpr) : 0;
 
-	if (access_device(machine, exit->address, &move, &value, error) < 0)
+	if (access_device(machine, exit, &move, &value, error) < 0)
 		return -1;
 	*finish = (struct alcove_finish){.flags = ALCOVE_FINISH_SKIP, .length = move.length};
 	if (is_always_the_same(exit, &move))

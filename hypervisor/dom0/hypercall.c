@@ -211,6 +211,7 @@ enum alcove_status hypercall_serve(const struct vcpu *caller)
 		return ALCOVE_ERR_NO_CALL;
 	if (caller->zone || caller->privilege != 0)
 		return ALCOVE_ERR_DENIED;
+	speculation_stop();
 
 	const struct hypercall *call = &calls[index];
 

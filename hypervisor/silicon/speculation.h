@@ -19,4 +19,10 @@ void speculation_choose(void);
 void speculation_enter_zone(void);
 void speculation_return_to_dom0(void);
 
+/* After the check of an index that a guest chose, so that no load runs ahead with a wild one. */
+static inline void speculation_stop(void)
+{
+	__asm__ volatile("lfence" : : : "memory");
+}
+
 #endif

@@ -107,6 +107,9 @@ void vcpu_enter(struct vcpu *vcpu, struct vm_exit *exit)
 	event_choose(vcpu);
 	tlb_prepare_entry(&vcpu->tag);
 	*exit = (struct vm_exit){0};
+	/* Last, since choosing an event can walk the pool and its tables. */
+	if (vcpu->zone)
+		speculation_enter_zone();
 	virt->vcpu_enter(vcpu, exit);
 }
 

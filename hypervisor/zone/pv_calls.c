@@ -1,5 +1,6 @@
 #include "zone/pv_calls.h"
 
+#include "silicon/speculation.h"
 #include "zone/ipi.h"
 #include "zone/zone.h"
 
@@ -7,6 +8,7 @@
 static uint64_t unhalt(struct vcpu *caller, uint64_t id)
 {
 	if (id < caller->zone->vcpu_count) {
+		speculation_stop();
 		shared_store(&caller->zone->vcpus[id]->apic.is_unhalted, true);
 		caller->kick_mask |= id == caller->id ? 0 : BIT(id);
 	}
@@ -18,8 +20,10 @@ static uint64_t send_ipi(struct vcpu *caller, uint64_t mask, uint64_t first_id, 
 {
 	uint64_t reached = 0;
 
-	for (uint64_t id = first_id; id < caller->zone->vcpu_count; id++, mask >>= 1)
+	for (uint64_t id = first_id; id < caller->zone->vcpu_count; id++, mask >>= 1) {
+		speculation_stop();
 		reached += (mask & 1) && ipi_send_to(caller, id, command);
+	}
 	return reached;
 }
 

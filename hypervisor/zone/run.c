@@ -77,7 +77,6 @@ static enum alcove_exit_reason run_loaded(struct vcpu *vcpu, struct alcove_vcpu_
 	while (!reason && exits < MAX_EXITS_PER_RUN) {
 		struct vm_exit exit;
 
-		speculation_enter_zone();
 		vcpu_enter(vcpu, &exit);
 		exits++;
 		reason = exit_handle(vcpu, &exit, &request->exit);

@@ -4,8 +4,8 @@
  * driver fills in the zone field itself.
  *
  * Errors: EINVAL (a bad field), ENOENT (no such zone or vCPU), ENOMEM (the pool is dry, or too
- * small for the zone), ENOSPC (too many zones), EBUSY (another thread runs that vCPU), EALREADY
- * (the state of the zone or the vCPU does not allow it).
+ * small for the zone), ENOSPC (too many zones, doorbells or lines), EBUSY (another thread runs that
+ * vCPU), EALREADY (the state of the zone or the vCPU does not allow it).
  */
 #ifndef ALCOVE_DRIVER_H
 #define ALCOVE_DRIVER_H
@@ -19,6 +19,27 @@
 struct alcove_memory_range {
 	uint64_t address; /* guest-physical, in whole pages like bytes */
 	uint64_t bytes;
+};
+
+#define ALCOVE_MAX_DOORBELLS 8 /* for each zone */
+#define ALCOVE_MAX_LINES 4
+
+/* One instruction's store of one 32-bit value, from a register to the device window. */
+struct alcove_doorbell {
+	uint64_t address;
+	uint64_t rip;
+	uint32_t value;
+	int32_t fd;	/* an eventfd */
+	uint8_t gpr;	/* enum alcove_gpr */
+	uint8_t length; /* of the instruction */
+	uint8_t reserved[6];
+};
+
+struct alcove_line {
+	int32_t fd; /* an eventfd */
+	uint32_t vcpu;
+	uint32_t vector; /* 32 to 255, or 0 to drop the signals */
+	uint32_t reserved;
 };
 
 /* On /dev/alcove. */
@@ -70,5 +91,9 @@ struct alcove_memory_range {
  * the template has them.
  */
 #define ALCOVE_IOCTL_DISCARD _IOW(ALCOVE_IOCTL_TYPE, 0x16, struct alcove_memory_range)
+/* From now on the driver serves that store itself, by signalling the eventfd. */
+#define ALCOVE_IOCTL_DOORBELL _IOW(ALCOVE_IOCTL_TYPE, 0x17, struct alcove_doorbell)
+/* From now on each signal of the eventfd raises that interrupt. A later call re-routes it. */
+#define ALCOVE_IOCTL_LINE _IOW(ALCOVE_IOCTL_TYPE, 0x18, struct alcove_line)
 
 #endif

@@ -2,6 +2,7 @@
 #include "runtime/guest.h"
 
 #define PENDING 0x40
+#define STILL_IN_THE_DRIVER 0x41
 #define TICK 0x50
 #define DEADLINE_MODE 0x40000
 #define MARKED_BYTES (8 * MIB)
@@ -40,10 +41,11 @@ void guest_main(void)
 
 	uint64_t before = rdtsc();
 
-	out32(PORT_COPY, 0);
+	out32(PORT_COPY, STILL_IN_THE_DRIVER);
 	CHECK(rdtsc() > before);
 	CHECK(count_marks(GUEST_FREE_MEMORY, MARKED_BYTES) == MARKED_BYTES / PAGE_BYTES);
 	halt_until_strikes(0, PENDING, 1);
+	halt_until_strikes(0, STILL_IN_THE_DRIVER, 1);
 	halt_until_strikes(0, TICK, 1);
 	start_second_cpu();
 	while (!second_cpu_ran)

@@ -1,7 +1,13 @@
-"""The arithmetic behind the benchmarks' figures."""
+"""The arithmetic behind the benchmarks' figures, and their manners on a real host."""
 import itertools
+import json
+from pathlib import Path
 
-from bench.comparison import Comparison, interleave, percentile
+import pytest
+
+import zones
+from alcove_lab import images, tools
+from bench.comparison import Comparison, GeometricMean, interleave, percentile
 
 
 def test_percentiles_go_by_nearest_rank():
@@ -24,3 +30,32 @@ def test_noise_that_a_round_shares_cancels():
 
 def test_other_noise_widens_the_interval():
     assert ratio([1, 2, 3], [2, 2, 2]) == {"value": 1, "low": 0.5, "high": 1.5}
+
+
+def test_a_row_twice_as_slow_cancels_one_twice_as_fast_whatever_their_units():
+    rows = [Comparison("", "", {"alcove": [2, 2], "peer": [1, 1]}),
+            Comparison("", "", {"alcove": [500], "peer": [1000]}),
+            Comparison("", "", {"alcove": [8], "peer": [1]})]
+    mean = GeometricMean("", rows).summary()["contenders"]["peer"]["alcove_ratio"]
+    assert mean["value"] == pytest.approx(2)
+
+
+def test_on_an_alcove_host_they_measure_that_host_and_leave_it_as_it_was(lab):
+    def state():
+        return lab.sh("alcove ps -aq; alcove image ls; cat /etc/alcove/config.json; ls /var/tmp")
+
+    source = tools.run("tar", "-c", "-C", Path(__file__).parents[1], "bench", "lab/alcove_lab")
+    lab.sh("mkdir /tmp/bench; tar -x -C /tmp/bench", stdin=source)
+    lab.put(images.BUSYBOX, str(images.BUSYBOX))
+    try:
+        with zones.started(lab, "bystander"):
+            before = state()
+            lab.sh("cd /tmp/bench; XDG_CACHE_HOME=$PWD PYTHONPATH=.:lab BENCH_ZONES='1 2' "
+                   "python3 -m bench --build=. --rounds 1 --only start_features many_zones",
+                   timeout=600)
+            assert state() == before
+        report = json.loads(lab.sh("cat /tmp/bench/bench.json"))
+    finally:
+        lab.check("rm", "-r", "/tmp/bench", str(images.BUSYBOX))
+    assert [result["name"] for result in report["results"]] == ["ps, per zone", "exec"]
+    assert "lab_cpu" not in report["machine"]

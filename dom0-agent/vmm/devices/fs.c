@@ -3,6 +3,7 @@
 #include <alcove/init.h>
 #include <errno.h>
 #include <linux/virtio_ids.h>
+#include <linux/virtio_ring.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -24,7 +25,8 @@ static void start_server(struct fs *fs)
 {
 	const struct virtio_state *state = &fs->device.state;
 
-	fs->is_started = true;
+	fs->device.kick_fds = fs->kick_fds;
+	ioapic_connect(fs->device.ioapic, fs->device.pin, fs->call_fd);
 	(void)vhost_user_start(fs->server_fd, state->driver_features, fs->device.memory,
 			       fs->zone_fd);
 	for (uint32_t i = 0; i < FS_QUEUES; i++)
@@ -42,20 +44,10 @@ static int notify(struct virtio_device *device, unsigned int queue, struct error
 	if (!is_driven(fs))
 		return error_set(error, EPROTO,
 				 "it used its file system's queues before they were set");
-	if (!fs->is_started)
+	if (!device->kick_fds)
 		start_server(fs);
 	(void)eventfd_write(fs->kick_fds[queue], 1);
 	return 0;
-}
-
-/* The watch is edge-triggered, so the counter needs no reading. */
-static void take_call(void *owner, uint32_t events)
-{
-	struct fs *fs = owner;
-
-	(void)events;
-	for (unsigned int queue = 0; queue < FS_QUEUES && is_driven(fs); queue++)
-		virtio_interrupt(&fs->device, queue);
 }
 
 static void take_server_output(void *owner, uint32_t events)
@@ -99,8 +91,10 @@ void fs_init(struct fs *fs, const char *tag)
 
 	*fs = (struct fs){.config.num_request_queues = 1, .server_fd = -1};
 	memcpy(fs->config.tag, tag, strlen(tag));
-	fs->device = (struct virtio_device){
-		.kind = &kind, .config = &fs->config, .config_bytes = sizeof(fs->config)};
+	fs->device = (struct virtio_device){.kind = &kind,
+					    .features = 1 << VIRTIO_RING_F_EVENT_IDX,
+					    .config = &fs->config,
+					    .config_bytes = sizeof(fs->config)};
 }
 
 int fs_connect(struct fs *fs, int server_fd, int control_fd, struct error *error)
@@ -112,7 +106,6 @@ int fs_connect(struct fs *fs, int server_fd, int control_fd, struct error *error
 	fs->call_fd = eventfd(0, EFD_NONBLOCK);
 	if (fs->kick_fds[0] < 0 || fs->kick_fds[1] < 0 || fs->call_fd < 0)
 		return error_from_errno(error, "cannot make the file system's doorbells");
-	watch_set(fs->call_fd, EPOLLIN | EPOLLET, take_call, fs);
 	watch_set(fs->control_fd, EPOLLIN, take_server_output, fs);
 	return 0;
 }

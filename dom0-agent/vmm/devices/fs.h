@@ -1,6 +1,7 @@
 /*
  * A virtio-fs device, for one tree of dom0's files. The file server (lib/share.h) works on the
- * queues itself, so this only passes doorbells and interrupts on. Needs the machine's lock.
+ * queues itself, and the driver carries doorbells and interrupts, so this only connects them.
+ * Needs the machine's lock.
  */
 #ifndef ALCOVE_VMM_FS_H
 #define ALCOVE_VMM_FS_H
@@ -26,7 +27,6 @@ struct fs {
 	size_t owner_bytes; /* passed on so far */
 	int kick_fds[FS_QUEUES];
 	int call_fd;
-	bool is_started;
 	char last_words[FS_LAST_WORDS_BYTES];
 };
 

@@ -22,8 +22,10 @@
 void ioapic_init(struct ioapic *ioapic)
 {
 	*ioapic = (struct ioapic){.lock = PTHREAD_MUTEX_INITIALIZER};
-	for (int pin = 0; pin < IOAPIC_PINS; pin++)
+	for (int pin = 0; pin < IOAPIC_PINS; pin++) {
 		ioapic->state.entries[pin] = ENTRY_MASKED;
+		ioapic->eventfds[pin] = -1;
+	}
 }
 
 /* Real hardware drops an edge on a masked pin. Devices here raise only one, so it is kept. */
@@ -37,6 +39,19 @@ static void deliver_pending(struct ioapic *ioapic, unsigned int pin)
 	if (!(entry & ENTRY_MODE))
 		ioapic->deliver(ioapic->context, entry >> ENTRY_DESTINATION_SHIFT,
 				entry & ENTRY_VECTOR);
+}
+
+/* A signal may have been dropped meanwhile, and an interrupt too many does no harm. */
+static void reroute(struct ioapic *ioapic, unsigned int pin)
+{
+	uint64_t entry = ioapic->state.entries[pin];
+	bool is_open = !(entry & (ENTRY_MASKED | ENTRY_MODE));
+
+	if (ioapic->eventfds[pin] < 0)
+		return;
+	ioapic->route(ioapic->context, ioapic->eventfds[pin], entry >> ENTRY_DESTINATION_SHIFT,
+		      is_open ? entry & ENTRY_VECTOR : 0);
+	ioapic->state.pending |= 1U << pin;
 }
 
 static bool find_entry(const struct ioapic_state *state, unsigned int *pin, unsigned int *shift)
@@ -69,6 +84,7 @@ static void write_selected(struct ioapic *ioapic, uint32_t value)
 	} else if (find_entry(state, &pin, &shift)) {
 		state->entries[pin] &= ~((uint64_t)UINT32_MAX << shift);
 		state->entries[pin] |= (uint64_t)value << shift & ENTRY_WRITABLE;
+		reroute(ioapic, pin);
 		deliver_pending(ioapic, pin);
 	}
 }
@@ -100,6 +116,15 @@ void ioapic_raise(struct ioapic *ioapic, unsigned int pin)
 {
 	pthread_mutex_lock(&ioapic->lock);
 	ioapic->state.pending |= 1U << pin;
+	deliver_pending(ioapic, pin);
+	pthread_mutex_unlock(&ioapic->lock);
+}
+
+void ioapic_connect(struct ioapic *ioapic, unsigned int pin, int eventfd)
+{
+	pthread_mutex_lock(&ioapic->lock);
+	ioapic->eventfds[pin] = eventfd;
+	reroute(ioapic, pin);
 	deliver_pending(ioapic, pin);
 	pthread_mutex_unlock(&ioapic->lock);
 }

@@ -141,6 +141,15 @@ bool virtio_is_stateless(uint32_t offset)
 	return offset == VIRTIO_MMIO_INTERRUPT_STATUS || offset == VIRTIO_MMIO_INTERRUPT_ACK;
 }
 
+int virtio_take_doorbell(struct virtio_device *device, uint32_t offset, uint32_t value)
+{
+	if (!device->kick_fds || offset != VIRTIO_MMIO_QUEUE_NOTIFY ||
+	    !queue_max_size(device, value) || (device->given_doorbells & 1U << value))
+		return -1;
+	device->given_doorbells |= 1U << value;
+	return device->kick_fds[value];
+}
+
 void virtio_interrupt(struct virtio_device *device, unsigned int queue)
 {
 	if (virtqueue_wants_interrupt(&device->state.queues[queue], device->memory))

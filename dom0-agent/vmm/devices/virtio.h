@@ -33,6 +33,8 @@ struct virtio_device {
 	uint64_t features;
 	const void *config;
 	size_t config_bytes;
+	/* Once a notification only signals one of these: an eventfd for each queue. */
+	const int *kick_fds;
 	/* Set by the machine. */
 	const struct guest_memory *memory;
 	struct ioapic *ioapic;
@@ -40,6 +42,7 @@ struct virtio_device {
 	pthread_mutex_t *lock; /* held across every call below, and guards the whole device */
 
 	struct virtio_state state;
+	uint32_t given_doorbells; /* a bit for each queue */
 };
 
 uint64_t virtio_read(struct virtio_device *device, uint32_t offset, size_t size);
@@ -48,6 +51,9 @@ int virtio_write(struct virtio_device *device, uint32_t offset, uint32_t value,
 
 /* Whether that register always reads the same, and ignores what is written. */
 bool virtio_is_stateless(uint32_t offset);
+
+/* The eventfd that this write does no more than signal, or -1. Each is given only once. */
+int virtio_take_doorbell(struct virtio_device *device, uint32_t offset, uint32_t value);
 
 /* Tells the driver that a queue has used buffers, unless it asked not to be told. */
 void virtio_interrupt(struct virtio_device *device, unsigned int queue);

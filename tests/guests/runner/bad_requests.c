@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -88,6 +89,33 @@ static void try_vcpus(int zone)
 	       run.exit.stop_reason == ALCOVE_STOP_BAD_STATE);
 }
 
+static void try_eventfds(int zone)
+{
+	int fd = eventfd(0, 0);
+
+	REFUSED(EINVAL, zone, DOORBELL, alcove_doorbell, .fd = zone, .length = 2);
+	REFUSED(EBADF, zone, DOORBELL, alcove_doorbell, .fd = -1, .length = 2);
+	REFUSED(EINVAL, zone, DOORBELL, alcove_doorbell, .fd = fd, .length = 16);
+	REFUSED(EINVAL, zone, DOORBELL, alcove_doorbell, .fd = fd, .length = 2, .gpr = 16);
+	for (int i = 0; i < ALCOVE_MAX_DOORBELLS; i++)
+		EXPECT(!ioctl(zone, ALCOVE_IOCTL_DOORBELL,
+			      &(struct alcove_doorbell){.fd = fd, .length = 2}));
+	REFUSED(ENOSPC, zone, DOORBELL, alcove_doorbell, .fd = fd, .length = 2);
+
+	REFUSED(EINVAL, zone, LINE, alcove_line, .fd = zone);
+	REFUSED(EINVAL, zone, LINE, alcove_line, .fd = fd, .vector = 31);
+	REFUSED(ENOENT, zone, LINE, alcove_line, .fd = fd, .vcpu = 1);
+	for (int i = 0; i < ALCOVE_MAX_LINES; i++) {
+		EXPECT(!ioctl(zone, ALCOVE_IOCTL_LINE, &(struct alcove_line){.fd = fd}));
+		EXPECT(!ioctl(zone, ALCOVE_IOCTL_LINE,
+			      &(struct alcove_line){.fd = fd, .vector = 32}));
+		close(fd);
+		fd = eventfd(0, 0);
+	}
+	REFUSED(ENOSPC, zone, LINE, alcove_line, .fd = fd);
+	close(fd);
+}
+
 static void try_memory(int zone)
 {
 	int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);
@@ -134,6 +162,7 @@ int main(void)
 	EXPECT(hypercall_from_ring_3(before.backend, 0) == ALCOVE_ERR_NO_CALL);
 	try_creations(host);
 	try_vcpus(zone);
+	try_eventfds(zone);
 	try_memory(zone);
 	try_reaching_another_zone(host, zone);
 	close(zone);

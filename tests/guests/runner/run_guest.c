@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -131,12 +132,32 @@ static void write_port(uint64_t port, uint32_t value)
 	}
 }
 
+static bool make_doorbell_once(const struct alcove_exit *store)
+{
+	static int fd = -1;
+	uint32_t value = store->gpr[ALCOVE_RAX];
+
+	if (fd >= 0)
+		return false;
+	fd = eventfd(0, 0);
+
+	struct alcove_doorbell doorbell = {store->address, store->rip,	       value, fd,
+					   ALCOVE_RAX,	   .length = MOV_BYTES};
+
+	require(ioctl(zone, ALCOVE_IOCTL_DOORBELL, &doorbell) == 0, "DOORBELL");
+	require(ioctl(zone, ALCOVE_IOCTL_LINE, &(struct alcove_line){fd, .vector = value}) == 0,
+		"LINE");
+	return true;
+}
+
 static struct alcove_finish serve(const struct alcove_exit *access)
 {
 	bool is_mmio = access->reason == ALCOVE_EXIT_MMIO;
 	struct alcove_finish finish = {.flags = ALCOVE_FINISH_SKIP,
 				       .length = is_mmio ? MOV_BYTES : 0};
 
+	if (access->address == MMIO_DOORBELL && make_doorbell_once(access))
+		return finish;
 	if (is_mmio && access->address != MMIO_ECHO)
 		return (struct alcove_finish){.flags = ALCOVE_FINISH_FAULT};
 	if (access->is_write) {
@@ -173,8 +194,11 @@ static struct alcove_exit run_until_end(uint32_t vcpu)
 		require(ioctl(zone, ALCOVE_IOCTL_VCPU_RUN, &run) == 0, "VCPU_RUN");
 		if (run.exit.reason != ALCOVE_EXIT_PORT && run.exit.reason != ALCOVE_EXIT_MMIO)
 			return run.exit;
-		if (run.exit.address == PORT_COPY)
+		if (run.exit.address == PORT_COPY) {
+			if ((uint32_t)run.exit.gpr[ALCOVE_RAX])
+				write_port(PORT_INTERRUPT, run.exit.gpr[ALCOVE_RAX]);
 			go_on_in_a_copy();
+		}
 		run.finish = serve(&run.exit);
 	}
 }

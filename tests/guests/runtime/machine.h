@@ -17,7 +17,8 @@
 #define PORT_RECALL 0x504    /* another thread recalls the vCPU, once it has been busy a while */
 #define PORT_ECHO 0x505	     /* reads as the last value written */
 #define PORT_TSC_KHZ 0x506   /* reads as the rate that dom0 measures */
-#define PORT_COPY 0x507	   /* the zone is frozen, and a copy of it goes on; before vCPU 1 starts */
+/* Raises that vector unless 0, freezes the zone, and goes on in a copy; before vCPU 1 starts. */
+#define PORT_COPY 0x507
 #define PORT_DISCARD 0x508 /* gives back the large page at that address */
 #define PORT_AWAIT                                                                                 \
 	0x509 /* reads as 1 once a line has come on the runner's input, and 0 at its end */
@@ -26,5 +27,8 @@
 /* Served for "mov %eax, (%rdx)" and "mov (%rdx), %eax". The first is PORT_ECHO again. */
 #define MMIO_ECHO 0xd0000000
 #define MMIO_REFUSED 0xd0001000
+/* The first store is made a doorbell that raises its value on vCPU 0. The runner refuses the rest.
+ */
+#define MMIO_DOORBELL 0xd0002000
 
 #endif

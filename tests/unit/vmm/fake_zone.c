@@ -31,6 +31,8 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 		zone.discards++;
 		zone.last_discard = *(struct alcove_memory_range *)argument;
 	}
+	if (request == ALCOVE_IOCTL_LINE)
+		zone.last_line = *(struct alcove_line *)argument;
 	zone.recalls += request == ALCOVE_IOCTL_VCPU_RECALL;
 	errno = ENOMEM;
 	return request == ALCOVE_IOCTL_POPULATE && zone.is_pool_dry ? -1 : 0;

@@ -18,6 +18,7 @@ struct fake_zone {
 	uint64_t next_free;
 	unsigned int interrupts;
 	struct alcove_vcpu_interrupt last_interrupt;
+	struct alcove_line last_line;
 	unsigned int recalls;
 	unsigned int discards;
 	struct alcove_memory_range last_discard;

@@ -35,6 +35,19 @@ TEST(a_masked_pin_is_delivered_once_when_it_is_unmasked)
 	assert_int_equal(zone.last_interrupt.vector, 0x41);
 }
 
+TEST(a_connected_eventfd_follows_its_pin_and_loses_no_signal_to_the_mask)
+{
+	ioapic_connect(&zone.machine.ioapic, 1, 77);
+	assert_true(zone.last_line.fd == 77 && zone.last_line.vector == 0 && !zone.interrupts);
+	write_ioapic(0x13, 5 << 24);
+	write_ioapic(0x12, 0x41);
+	assert_true(zone.last_line.vcpu == 5 && zone.last_line.vector == 0x41);
+	write_ioapic(0x12, MASKED | 0x41);
+	assert_int_equal(zone.last_line.vector, 0);
+	write_ioapic(0x12, 0x42);
+	assert_true(zone.interrupts == 2 && zone.last_interrupt.vector == 0x42);
+}
+
 TEST(the_ioapic_has_only_its_own_pins_and_sends_no_nmi)
 {
 	assert_int_equal(read_ioapic(1) >> 16, IOAPIC_PINS - 1);
@@ -165,6 +178,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		FAKE_TEST(a_masked_pin_is_delivered_once_when_it_is_unmasked),
+		FAKE_TEST(a_connected_eventfd_follows_its_pin_and_loses_no_signal_to_the_mask),
 		FAKE_TEST(the_ioapic_has_only_its_own_pins_and_sends_no_nmi),
 		FAKE_TEST(only_offered_features_are_accepted),
 		FAKE_TEST(queues_and_settings_that_do_not_exist_are_harmless),
