@@ -6,6 +6,7 @@
 #include <linux/math64.h>
 #include <linux/moduleparam.h>
 #include <linux/nospec.h>
+#include <linux/sched/isolation.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/stat.h>
 #include <linux/smp.h>
@@ -82,6 +83,16 @@ static u64 armed_tsc(struct alcove_vcpu *vcpu)
 	return hrtimer_is_queued(&vcpu->timer) ? vcpu->timer_tsc : 0;
 }
 
+/* A busy CPU ticks, and a timer that is due later than the next tick can be armed then. */
+static u64 next_interrupt_tsc(struct alcove_vcpu *vcpu)
+{
+	u64 tick_tsc = rdtsc() + (u64)tsc_khz * MSEC_PER_SEC / HZ;
+
+	if (!housekeeping_test_cpu(smp_processor_id(), HK_TYPE_TICK))
+		return armed_tsc(vcpu);
+	return min_not_zero(armed_tsc(vcpu), tick_tsc);
+}
+
 /*
  * A timer that is too early is left to fire. Linux puts its tick off at each halt and brings it
  * back at each wake-up, and following that would cost a return to dom0 every time.
@@ -136,7 +147,7 @@ static enum alcove_status enter(struct alcove_vcpu *vcpu, union alcove_request *
 	local_irq_disable();
 	WRITE_ONCE(vcpu->cpu, smp_processor_id());
 	xchg(&vcpu->is_kicked, false);
-	run->deadline_tsc = armed_tsc(vcpu);
+	run->deadline_tsc = next_interrupt_tsc(vcpu);
 	/* An answer must reach the hypervisor even if the thread is wanted back. */
 	if (!need_resched() && (run->finish.flags || !must_return(vcpu)))
 		status = run_with_interrupts(vcpu, request);

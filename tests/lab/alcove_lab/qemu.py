@@ -68,7 +68,9 @@ def program(accel: str) -> list[str]:
         path = mended
     elif accel == "tcg":
         accel = "tcg,thread=single"
-    return ["env", f"QEMU_MODULE_DIR={root}/usr/lib/x86_64-linux-gnu/qemu", str(path),
+    # Most of QEMU's time goes on a hash table in its heap, which large pages make cheaper.
+    return ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1",
+            f"QEMU_MODULE_DIR={root}/usr/lib/x86_64-linux-gnu/qemu", str(path),
             "-L", f"{root}/usr/share/qemu", "-L", f"{root}/usr/share/seabios", "-accel", accel]
 
 

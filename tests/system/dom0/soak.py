@@ -39,10 +39,11 @@ def inspect(name):
 
 
 def start_once(name):
-    """A start that was cut off may have happened."""
+    """Returns whether the start was cut off, and turned out to have happened all the same."""
     while inspect(name)["state"] == "created":
         if not alcove("start", name).returncode:
-            return
+            return False
+    return True
 
 
 def await_ready(name):
@@ -62,14 +63,18 @@ def attached(name, code, options):
 
 def detached(name, code, options, script, action=None):
     persist("create", "--name", name, *options, "busybox", "sh", "-c", script)
-    start_once(name)
+    was_cut_off = start_once(name)
     if action:
         await_ready(name)
-        code = action(name) or code
+    wanted = (action and action(name)) or code
     persist("wait", name)
-    ended = inspect(name)["exit_code"]
+    ended = inspect(name)
     persist("rm", "-f", name)
-    return name, code, ended
+    # The workload never ran, and both the client and the record were told.
+    if was_cut_off and "the agent stopped before" in (ended["message"] or ""):
+        counts["cut off as it started"] += 1
+        return detached(f"{name}-again", code, options, script, action)
+    return name, wanted, ended["exit_code"]
 
 
 def stop(name):
