@@ -92,6 +92,8 @@ ROWS = [
     BUILD,
     GIT,
 ]
+# It explains the CPU's row, and so stays out of their mean.
+GAPS = Row("interruptions, a second", "/bench/micro gaps")
 SERVERS = 3
 
 

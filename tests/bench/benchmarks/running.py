@@ -20,7 +20,6 @@ from ..workloads import Row
 
 # A run of it takes minutes under emulation, and so needs neither warm-up nor many rounds.
 GIT_ROUNDS = 3
-DOM0_ROWS = [workloads.CPU, workloads.FORK, workloads.BUILD]
 
 
 def sample(row: Row, sandbox: Sandbox) -> tuple[float, float]:
@@ -82,8 +81,10 @@ def race(hosts: Hosts, shells: dict[str, Shell], rounds: int) -> Iterator[Result
         for row in filter(is_wanted, workloads.ROWS):
             rows.append(compare(row, contenders, rounds))
             yield rows[-1]
-    if rows:
-        yield GeometricMean("geometric mean of those", rows)
+        if rows:
+            yield GeometricMean("geometric mean of those", rows)
+        if is_wanted(workloads.GAPS):
+            yield compare(workloads.GAPS, contenders, rounds)
 
 
 def measure(hosts: Hosts, rounds: int) -> Iterator[Result]:
@@ -93,6 +94,6 @@ def measure(hosts: Hosts, rounds: int) -> Iterator[Result]:
         shells = prepare(stack, hosts)
         yield from race(hosts, shells, rounds)
         bare = {name: Sandbox(each, each, 0) for name, each in shells.items()}
-        for row in DOM0_ROWS:
+        for row in workloads.CPU, workloads.GAPS, workloads.FORK, workloads.BUILD:
             if is_wanted(titled := row._replace(title=f"dom0: {row.title}")):
                 yield compare(titled, bare, rounds)

@@ -17,6 +17,7 @@
 #define TOUCHED_BYTES (16 << 20)
 #define PAGE_BYTES 4096
 #define SLEEPS 300
+#define LEAST_GAP_NS 20000
 
 static char **command;
 static int there[2], back[2];
@@ -124,16 +125,26 @@ static void time_sleeps(void)
 	measure_report(SLEEPS, measure_now_ns() - start_ns - SLEEPS * NS_PER_MS);
 }
 
+/* Spins on the clock for a second, and reports only the time in which it did not run. */
+static void time_gaps(void)
+{
+	uint64_t last_ns = measure_now_ns(), end_ns = last_ns + NS_PER_SECOND, lost_ns = 0;
+
+	for (uint64_t now_ns; last_ns < end_ns; last_ns = now_ns) {
+		now_ns = measure_now_ns();
+		lost_ns += now_ns - last_ns < LEAST_GAP_NS ? 0 : now_ns - last_ns;
+	}
+	measure_report(1, lost_ns);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		void (*take)(void);
-	} measures[] = {{"calls", time_calls},
-			{"command", time_command},
-			{"faults", time_faults},
-			{"wake-ups", time_wake_ups},
-			{"sleeps", time_sleeps}};
+	} measures[] = {{"calls", time_calls},	     {"command", time_command},
+			{"faults", time_faults},     {"gaps", time_gaps},
+			{"wake-ups", time_wake_ups}, {"sleeps", time_sleeps}};
 
 	for (size_t i = 0; argc > 1 && i < ARRAY_LENGTH(measures); i++) {
 		if (!strcmp(argv[1], measures[i].name)) {
@@ -142,5 +153,5 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	errx(2, "usage: micro calls|faults|wake-ups|sleeps | micro command COMMAND...");
+	errx(2, "usage: micro calls|faults|gaps|wake-ups|sleeps | micro command COMMAND...");
 }
