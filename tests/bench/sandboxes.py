@@ -57,7 +57,9 @@ def make_repository(outside: Shell, files: int) -> None:
 def serving(host: Host, outside: Shell, kind: str, command: list[str],
             count_exits: Callable[[], int] | None = None) -> Iterator[Sandbox]:
     with shell.opened(host, *command) as inside:
-        inside.run(f"/bench/serve {FIRST_PORTS[kind]}")
+        # The container is on the host's network, where nobody else must reach its servers.
+        address = "127.0.0.1" if kind == "container" else "0.0.0.0"
+        inside.run(f"/bench/serve {address} {FIRST_PORTS[kind]}")
         yield Sandbox(inside, outside, FIRST_PORTS[kind], count_exits)
 
 

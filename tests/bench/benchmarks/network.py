@@ -33,7 +33,7 @@ def layer_with(program: bytes) -> bytes:
 def prepare(name: str, lab: Lab) -> list[str]:
     program = (lab.build / "bench/traffic").read_bytes()
     lab.write("/usr/local/bin/traffic", program, 0o755)
-    lab.sh(f"ip address add {SERVER}/32 dev lo; traffic serve {PORT}")
+    lab.sh(f"ip address add {SERVER}/32 dev lo; traffic {SERVER} {PORT} serve")
     if name != SUBJECT:
         microvm.load_kvm(lab)
         microvm.write_root_disk(lab, layer_with(program))

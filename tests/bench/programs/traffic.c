@@ -1,6 +1,6 @@
 /*
- * traffic serve PORT | traffic ADDRESS PORT MEASURE... The client's measures are MiB "down" and
- * "up", "requests" on one connection, and "connections" with one request each.
+ * traffic ADDRESS PORT serve|MEASURE... The client's measures are MiB "down" and "up",
+ * "requests" on one connection, and "connections" with one request each.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -128,12 +128,11 @@ static void take_measure(const char *name)
 
 int main(int argc, char **argv)
 {
-	if (argc > 2)
-		address.sin_port = htons((uint16_t)strtoul(argv[2], NULL, 10));
-	if (argc == 3 && !strcmp(argv[1], "serve"))
-		serve();
 	if (argc < 4 || !inet_aton(argv[1], &address.sin_addr))
-		errx(2, "usage: traffic serve PORT | traffic ADDRESS PORT MEASURE...");
+		errx(2, "usage: traffic ADDRESS PORT serve|MEASURE...");
+	address.sin_port = htons((uint16_t)strtoul(argv[2], NULL, 10));
+	if (!strcmp(argv[3], "serve"))
+		serve();
 	for (int i = 3; i < argc; i++)
 		take_measure(argv[i]);
 	return 0;
