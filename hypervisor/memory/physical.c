@@ -34,16 +34,6 @@ void physical_write(phys_t to, const void *from, uint64_t bytes)
 	transfer(to, bytes, NULL, from);
 }
 
-uint8_t physical_swap_byte(phys_t address, uint8_t byte)
-{
-	uint8_t *window = window_open(align_down(address, PAGE_BYTES), PAGE_BYTES);
-	uint8_t old = window[address % PAGE_BYTES];
-
-	window[address % PAGE_BYTES] = byte;
-	window_close(window);
-	return old;
-}
-
 void physical_clear(phys_t start, uint64_t bytes)
 {
 	transfer(start, bytes, NULL, NULL);

@@ -7,7 +7,6 @@
 void physical_read(void *to, phys_t from, uint64_t bytes);
 void physical_write(phys_t to, const void *from, uint64_t bytes);
 void physical_copy(phys_t to, phys_t from, uint64_t bytes);
-uint8_t physical_swap_byte(phys_t address, uint8_t byte);
 void physical_clear(phys_t start, uint64_t bytes);
 
 /* Reads the first bytes of a range, and moves it past them. False if it has too few. */

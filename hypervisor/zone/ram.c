@@ -2,6 +2,7 @@
 
 #include "base/counters.h"
 #include "dom0/memory.h"
+#include "machine/machine.h"
 #include "memory/physical.h"
 #include "memory/pool.h"
 #include "silicon/speculation.h"
@@ -170,6 +171,16 @@ enum alcove_status ram_write(struct zone *zone, gpa_t address, const void *data,
 	return page.is_mapped ? ALCOVE_OK : ALCOVE_ERR_NO_MEMORY;
 }
 
+static uint8_t swap_byte(phys_t address, uint8_t byte)
+{
+	uint8_t *window = window_open(align_down(address, PAGE_BYTES), PAGE_BYTES);
+	uint8_t old = window[address % PAGE_BYTES];
+
+	window[address % PAGE_BYTES] = byte;
+	window_close(window);
+	return old;
+}
+
 bool ram_swap_byte(struct zone *zone, gpa_t address, uint8_t *byte)
 {
 	if (!ram_contains(zone, address))
@@ -178,7 +189,7 @@ bool ram_swap_byte(struct zone *zone, gpa_t address, uint8_t *byte)
 	struct extent page = fill_locked(zone, address, NEED_WRITE);
 
 	if (page.is_mapped)
-		*byte = physical_swap_byte(page.frame + (address.value & (page.bytes - 1)), *byte);
+		*byte = swap_byte(page.frame + (address.value & (page.bytes - 1)), *byte);
 	lock_release(&zone->memory_lock);
 	return page.is_mapped;
 }

@@ -60,7 +60,7 @@ $(eval $(call fuzz_target,packet,frame dns,20000,\
 $(eval $(call fuzz_target,stream,tls http scrubber,10000,\
 	$(call product,gateway,broker/client_hello broker/greeting opener/framing opener/scrubber) \
 	$(call product,lib,base64 byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
-$(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress grants schema) \
+$(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress schema wishes) \
 	$(call product,gateway/broker,policy) $(call product,lib,json suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(filter-out %/main.c,$(AGENT_SOURCES))))
 
