@@ -12,8 +12,10 @@
 #define CR0_PG 0x80000000
 #define CR0_LONG_MODE (CR0_PE | CR0_MP | CR0_ET | CR0_NE | CR0_WP | CR0_PG)
 
+#define CR4_PSE 0x10
 #define CR4_PAE 0x20
 #define CR4_MCE 0x40
+#define CR4_PGE 0x80
 #define CR4_OSFXSR 0x200
 #define CR4_VMXE 0x2000
 #define CR4_SMXE 0x4000

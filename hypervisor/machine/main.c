@@ -32,8 +32,9 @@ static void set_up_cpu(void)
 		panic("this CPU lacks XSAVE");
 	msr_write(MSR_EFER, msr_read(MSR_EFER) | EFER_NXE);
 	msr_write(MSR_PAT, PAT_RESET);
-	register_write(REGISTER_CR4, CR4_PAE | CR4_MCE | CR4_OSFXSR | CR4_OSXSAVE |
-					     (features & BIT(7) ? CR4_SMEP : 0) |
+	/* PSE and PGE only match Linux: QEMU flushes its TLB when a switch changes either. */
+	register_write(REGISTER_CR4, CR4_PSE | CR4_PAE | CR4_MCE | CR4_PGE | CR4_OSFXSR |
+					     CR4_OSXSAVE | (features & BIT(7) ? CR4_SMEP : 0) |
 					     (features & BIT(20) ? CR4_SMAP : 0));
 }
 
