@@ -61,7 +61,7 @@ demo: setup
 
 test: setup
 	@$(MAKE) $(PARALLEL) all lint unit
-	$(PYTEST)
+	$(PYTEST) --numprocesses=2 --dist=loadgroup
 
 test-full: setup
 	@$(MAKE) $(PARALLEL) all lint unit

@@ -12,6 +12,8 @@ from engines.fixtures import alcove_oci, bundle_root  # noqa: F401
 from imaging.fixtures import store  # noqa: F401
 
 LOG_TAIL_LINES = 40
+# Their tests come last, in this order: with two CPUs Bochs keeps a core busy even when idle.
+SPECIAL_LABS = ["engine_lab", "intel_lab"]
 running_labs = []
 
 
@@ -23,6 +25,11 @@ def pytest_addoption(parser):
                      help="the vendor of the shared lab; intel runs only the tests that use it")
 
 
+def special_lab_of(item):
+    return next((name for name in SPECIAL_LABS if name in item.fixturenames), "")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         if item.get_closest_marker("slow") and not config.getoption("slow"):
@@ -30,8 +37,11 @@ def pytest_collection_modifyitems(config, items):
         return config.getoption("lab_cpu") == "amd" or "lab" in item.fixturenames
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-    # With two CPUs Bochs keeps a core busy even when idle, so it starts as late as possible.
-    items[:] = sorted(filter(is_wanted, items), key=lambda item: "intel_lab" in item.fixturenames)
+    items[:] = sorted(filter(is_wanted, items),
+                      key=lambda item: ["", *SPECIAL_LABS].index(special_lab_of(item)))
+    # A group stays in one process. Each process boots a shared lab of its own.
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(special_lab_of(item) or item.path.stem))
 
 
 @pytest.hookimpl(hookwrapper=True)
