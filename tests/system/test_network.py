@@ -149,6 +149,14 @@ def test_rules_change_live_end_connections_and_outlast_a_restart(lab, internet):
         assert fetch(zone, "b.test").text == "hello"
 
 
+def test_a_revoked_port_refuses_the_very_next_connection(lab, internet):
+    rule = f"{ADDRESS}:7"
+    with zones.started(lab, "revoked", "--allow", rule) as zone:
+        assert zone.sh(f"for n in 1 2; do echo $n | nc {ADDRESS} 7; done") == "1\n2"
+        lab.check("alcove", "revoke", "revoked", rule)
+        assert b"Connection refused" in zone.exec("nc", "-w", "5", ADDRESS, "7").stderr
+
+
 def test_published_ports_reach_the_zone_on_loopback_only(lab, build):
     serve = ["sh", "-c", "echo inside > /tmp/index.html; httpd -h /tmp; exec sleep 1000000"]
     with zones.started(lab, "web", "-p", "8080:80", "-p", "127.0.0.2:7007:7/udp", command=serve):

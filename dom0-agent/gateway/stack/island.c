@@ -39,6 +39,12 @@ static const struct jail_rule rules[] = {
 	{.call = SYS_sendmsg},
 };
 
+static struct listener {
+	int fd;
+	uint32_t address;
+	uint16_t port;
+} listener = {.fd = -1};
+
 static int raise_loopback(void)
 {
 	scoped_fd int fd = socket(AF_INET, SOCK_DGRAM, 0);
@@ -93,8 +99,17 @@ int island_enter(uid_t uid, struct error *error)
 	return jail_enter(&jail, error);
 }
 
+void island_stop_listening(void)
+{
+	scope_close(&listener.fd);
+}
+
 int island_listen(uint32_t address, uint16_t port)
 {
+	if (listener.fd >= 0 && listener.address == address && listener.port == port)
+		return listener.fd;
+	island_stop_listening();
+
 	struct in6_addr where = address_from_ipv4(address);
 	union endpoint endpoint = endpoint_make(&where, port);
 	scoped_fd int fd = socket(AF_INET, STREAM, 0);
@@ -102,7 +117,8 @@ int island_listen(uint32_t address, uint16_t port)
 	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
 	    bind(fd, &endpoint.any, sizeof(endpoint)) || listen(fd, 1))
 		return -1;
-	return take_fd(&fd);
+	listener = (struct listener){take_fd(&fd), address, port};
+	return listener.fd;
 }
 
 int island_connect(uint32_t address, uint16_t port)

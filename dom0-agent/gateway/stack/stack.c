@@ -1,6 +1,7 @@
 #include "gateway/stack/stack.h"
 
 #include <glib.h>
+#include <malloc.h>
 #include <poll.h>
 #include <slirp/libslirp.h>
 
@@ -14,6 +15,10 @@
 /* Where libslirp listens for connections to published ports, each at the zone's own number. */
 #define INBOUND_ADDRESS 0x7f000002
 #define FRAMES_PER_TURN 16
+/* Each connection has large buffers, which malloc would otherwise map and unmap every time. */
+#define KEPT_HEAP_BYTES (2 << 20)
+/* libslirp's largest segment and its headers. At other sizes it reallocates those buffers. */
+#define SLIRP_MTU (32768 + 40)
 /* The time-out that libslirp asks for when it has no timer running. */
 #define SLIRP_IDLE_MS 1000
 
@@ -130,13 +135,23 @@ static void take_frames(void)
 static void accept_syn(const struct wire_message *message)
 {
 	struct tuple tuple = message->header.tuple;
-	scoped_fd int listener = island_listen(tuple.remote_address, tuple.remote_port);
+	int listener = island_listen(tuple.remote_address, tuple.remote_port);
 
 	slirp_input(slirp, message->payload, (int)message->length);
 
 	scoped_fd int stream = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
 
+	/* A connection that comes late must not be taken for the next one. */
+	if (stream < 0)
+		island_stop_listening();
 	wire_send_stream(broker, tuple, stream);
+}
+
+/* Finding no listener, libslirp resets it. */
+static void refuse_syn(const struct wire_message *message)
+{
+	island_stop_listening();
+	slirp_input(slirp, message->payload, (int)message->length);
 }
 
 static void connect_to_zone(struct tuple tuple)
@@ -166,8 +181,8 @@ static void take_order(void)
 
 	if (message.header.kind == WIRE_ACCEPT)
 		accept_syn(&message);
-	else if (message.header.kind == WIRE_REFUSE) /* finding no listener, libslirp resets it */
-		slirp_input(slirp, message.payload, (int)message.length);
+	else if (message.header.kind == WIRE_REFUSE)
+		refuse_syn(&message);
 	else if (message.header.kind == WIRE_INBOUND)
 		connect_to_zone(tuple);
 	else if (message.header.kind == WIRE_DATAGRAM)
@@ -216,12 +231,14 @@ int stack_run(int link_fd, int broker_fd, uid_t uid, struct error *error)
 		.vnetmask = {htonl(ALCOVE_NET_MASK)},
 		.vhost = {htonl(ALCOVE_NET_GATEWAY)},
 		.vdhcp_start = {htonl(ALCOVE_NET_ZONE)},
-		.if_mtu = ALCOVE_NET_MTU,
+		.if_mtu = SLIRP_MTU,
 		.if_mru = ALCOVE_NET_MTU,
 		.disable_host_loopback = true,
 		.disable_dns = true,
 	};
 
+	mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_BYTES);
+	mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_BYTES);
 	link_socket = link_fd;
 	broker = broker_fd;
 	g_log_set_default_handler(count_complaint, NULL);
