@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "agent/isolation/cpu_list.h"
 #include "lib/cgroup_tree.h"
 #include "lib/file.h"
 #include "lib/memory.h"
@@ -50,6 +51,14 @@ int cgroup_limit_cpus(const char *name, double cpus, struct error *error)
 {
 	if (*name == '/')
 		return 0;
+
+	scoped_memory char *own_path = memory_printf("%s/cpuset.cpus", name),
+			   *quota_path = memory_printf("%s/cpu.max", name);
+	cpu_set_t own = cpu_list_read(root_fd, own_path);
+
+	/* A quota that it cannot reach would only keep a nohz_full CPU ticking. */
+	if (CPU_COUNT(&own) && CPU_COUNT(&own) <= cpus)
+		return file_write_text(root_fd, quota_path, "max", error);
 	return write_number(name, "cpu.max", (uint64_t)(cpus * CPU_PERIOD_US + 0.5), error);
 }
 

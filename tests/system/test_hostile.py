@@ -72,16 +72,22 @@ def test_a_dedicated_zone_has_its_core_to_itself(lab, neighbour):
         pid = zones.Zone(lab, name).inspect()["vmm_pid"]
         return lab.sh(f"cat /proc/{pid}/task/*/status | grep Cpus_allowed_list | cut -f2 | sort -u")
 
+    def quota_of(zone):
+        return lab.sh(f"cat /sys/fs/cgroup/alcove/{zone.inspect()['id']}/cpu.max").split()[0]
+
     dedicated = ["--isolation", "dedicated"]
     another = ["alcove", "run", "--rm", *dedicated, "busybox", "true"]
     assert_refused(lab.run(*another), 125, "cannot partition its cache")
     with settings(lab, dedicated_without_cache=True):
         with zones.started(lab, "alone", *dedicated) as zone:
+            assert quota_of(zone) == "max"
             lab.sh("alcove-lab-agent kill; alcove-lab-agent start")
-            with zones.started(lab, "later"):
+            with zones.started(lab, "later") as later:
+                assert [quota_of(zone), quota_of(later)] == ["max", "100000"]
                 assert [cpus_of(name) for name in ("alone", "bystander", "later")] == list("100")
             assert lab.sh("nproc") == "1" and zone.sh("echo works") == "works" and neighbour()
             assert_refused(lab.run(*another), 125, "the host is full")
         assert cpus_of("bystander") == "0-1"
-        lab.check(*another)
+        with zones.started(lab, "half", *dedicated, "--cpus", "0.5") as zone:
+            assert quota_of(zone) == "50000"
     assert lab.sh("nproc") == "2"

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mount.h>
 
+#include "agent/cgroup.h"
 #include "agent/host.h"
 #include "agent/isolation/cache_share.h"
 #include "agent/isolation/cores.h"
@@ -36,7 +37,7 @@ static int grant(const char *id, uint32_t vcpus, struct error *error)
 			"this CPU cannot partition its cache; to accept cores alone, set dedicated_without_cache in " SETTINGS_PATH);
 	if (cores_choose(cpus, &free_cpus, vcpus, &chosen, error))
 		return -1;
-	if (cores_take(id, &chosen, error))
+	if (cores_take(id, &chosen, error) || cgroup_limit_cpus(id, vcpus, error))
 		return error_wrap(error, "cannot give the zone cores of its own");
 	return has_cache ? cache_share_take(resctrl, id, &chosen,
 					    (int)sysconf(_SC_NPROCESSORS_ONLN), error)
