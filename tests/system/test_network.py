@@ -149,12 +149,14 @@ def test_rules_change_live_end_connections_and_outlast_a_restart(lab, internet):
         assert fetch(zone, "b.test").text == "hello"
 
 
-def test_a_revoked_port_refuses_the_very_next_connection(lab, internet):
+def test_a_port_follows_its_rule_from_one_connection_to_the_next(lab, internet):
     rule = f"{ADDRESS}:7"
     with zones.started(lab, "revoked", "--allow", rule) as zone:
         assert zone.sh(f"for n in 1 2; do echo $n | nc {ADDRESS} 7; done") == "1\n2"
         lab.check("alcove", "revoke", "revoked", rule)
         assert b"Connection refused" in zone.exec("nc", "-w", "5", ADDRESS, "7").stderr
+        lab.check("alcove", "allow", "revoked", rule)
+        assert zone.sh(f"echo again | nc {ADDRESS} 7") == "again"
 
 
 def test_published_ports_reach_the_zone_on_loopback_only(lab, build):

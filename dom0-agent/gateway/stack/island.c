@@ -102,6 +102,7 @@ int island_enter(uid_t uid, struct error *error)
 void island_stop_listening(void)
 {
 	scope_close(&listener.fd);
+	listener.fd = -1;
 }
 
 int island_listen(uint32_t address, uint16_t port)
