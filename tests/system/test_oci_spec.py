@@ -239,8 +239,10 @@ def test_signals_to_the_pid_are_the_workloads(runtime):
 
 
 def test_the_terminal_goes_to_the_console_socket(runtime):
+    # BusyBox's read misses a signal that comes just before it blocks.
     container = runtime.container(
-        "trap 'stty size' WINCH; tty; stty size; until read line; do :; done; echo got $line",
+        "trap 'stty size; seen=1' WINCH; tty; stty size; until [ $seen ]; do usleep 20000; done; "
+        "read line; echo got $line",
         process={"terminal": True, "consoleSize": {"height": 30, "width": 90}})
     assert "console socket" in refusal(container.try_create())
     engine = """if 1:
