@@ -3,8 +3,6 @@
 #include "machine/machine.h"
 #include "silicon/model.h"
 
-#define MSR_FLUSH_CMD 0x10b
-
 /* IA32_ARCH_CAPABILITIES. "NO" means that the CPU does not have that flaw. */
 #define RDCL_NO BIT(0)
 #define OUTER_HYPERVISOR_FLUSHES_L1 BIT(3)

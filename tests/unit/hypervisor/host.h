@@ -68,7 +68,10 @@ void host_run_dom0(void);
 	{                                                                                          \
 		.code = (opcode)                                                                   \
 	}
+#define APIC_ON WRMSR(0x80f, 0x1ff)
+#define RAISE(vector) WRMSR(0x83f, vector)
 
+#define INTERRUPT(vector) (EVENT_VALID | (vector))
 #define EXCEPTION(vector) (EVENT_VALID | EVENT_TYPE_EXCEPTION | (vector))
 #define EVENT_GP (EXCEPTION(VECTOR_GP) | EVENT_HAS_ERROR_CODE)
 

@@ -4,11 +4,8 @@
 #include "zone/pv_calls.h"
 #include "zone/pv_eoi.h"
 
-#define APIC_ON WRMSR(0x80f, 0x1ff)
-#define RAISE(vector) WRMSR(0x83f, vector)
 #define EOI WRMSR(0x80b, 0)
 #define IN_SERVICE_FROM_0X40 RDMSR(0x812)
-#define INTERRUPT(vector) (EVENT_VALID | (vector))
 #define FLAG 0x3008
 
 static uint64_t zone_in_a_handler(void)

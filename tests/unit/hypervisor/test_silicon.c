@@ -4,10 +4,10 @@
 #include "silicon/errata.h"
 #include "silicon/microcode.h"
 #include "silicon/speculation.h"
+#include "zone/pv_eoi.h"
 
 #include <stdio.h>
 
-#define MSR_FLUSH_CMD 0x10b
 #define MSR_REVISION 0x8b
 #define INITRD 0x100000
 
@@ -125,6 +125,12 @@ static void a_flawed_cpu_is_cleaned_around_a_zone(void **state)
 	assert_int_equal(this_cpu()->dom0->defences | *fake_msr(MSR_FLUSH_CMD), 0);
 	RUN(zone, {.code = OP_CALL, .function = expect_flush_but_no_barrier_yet});
 	assert_int_equal(*fake_msr(MSR_PRED_CMD), 1);
+	/* Delivering this interrupt writes to the zone's memory, which must come before the flush.
+	 */
+	*fake_msr(MSR_PRED_CMD) = 0;
+	RUN(zone, APIC_ON, WRMSR(MSR_PV_EOI, 1), RAISE(0x40),
+	    {.code = OP_CALL, .function = expect_flush_but_no_barrier_yet});
+	host_expect_event(&fake.zone, INTERRUPT(0x40));
 	assert_int_equal(host_grant(zone, 0, ALCOVE_GRANT_LARGE).bytes, PAGE_BYTES);
 	host_destroy(zone);
 }

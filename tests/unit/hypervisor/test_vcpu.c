@@ -2,9 +2,6 @@
 #include "host.h"
 #include "zone/pvclock.h"
 
-#define APIC_ON WRMSR(0x80f, 0x1ff)
-#define INTERRUPT(vector) (EVENT_VALID | (vector))
-
 static const uint32_t switched_msrs[] = {
 	MSR_STAR,    MSR_LSTAR,	    MSR_CSTAR, MSR_SFMASK, MSR_KERNEL_GS_BASE,
 	MSR_TSC_AUX, MSR_SPEC_CTRL, MSR_XSS,   MSR_U_CET,  MSR_PERF_GLOBAL_CTRL,

@@ -223,6 +223,12 @@ void *window_open(phys_t frame, uint64_t bytes)
 	assert_false(is_window_open);
 	assert_true(frame % bytes == 0 && frame < FAKE_MEMORY_BYTES);
 	is_window_open = true;
+
+	/* The MSR stands for the state of the L1 cache, which is now filled again. */
+	uint64_t *is_l1_flushed = find_msr(FAKE_CPU, MSR_FLUSH_CMD, false);
+
+	if (is_l1_flushed)
+		*is_l1_flushed = 0;
 	return fake.memory + frame;
 }
 
