@@ -40,7 +40,8 @@ def test_a_row_twice_as_slow_cancels_one_twice_as_fast_whatever_their_units():
     assert mean["value"] == pytest.approx(2)
 
 
-def test_on_an_alcove_host_they_measure_that_host_and_leave_it_as_it_was(lab):
+def measure_from_inside(lab, *benchmarks):
+    """Returns the results' names. The host must be left as it was."""
     def state():
         return lab.sh("alcove ps -aq; alcove image ls; cat /etc/alcove/config.json; ls /var/tmp")
 
@@ -51,11 +52,21 @@ def test_on_an_alcove_host_they_measure_that_host_and_leave_it_as_it_was(lab):
         with zones.started(lab, "bystander"):
             before = state()
             lab.sh("cd /tmp/bench; XDG_CACHE_HOME=$PWD PYTHONPATH=.:lab BENCH_ZONES='1 2' "
-                   "python3 -m bench --build=. --rounds 1 --only start_features many_zones",
+                   f"python3 -m bench --build=. --rounds 1 --only {' '.join(benchmarks)}",
                    timeout=600)
             assert state() == before
         report = json.loads(lab.sh("cat /tmp/bench/bench.json"))
     finally:
         lab.check("rm", "-r", "/tmp/bench", str(images.BUSYBOX))
-    assert [result["name"] for result in report["results"]] == ["ps, per zone", "exec"]
     assert "lab_cpu" not in report["machine"]
+    return [result["name"] for result in report["results"]]
+
+
+def test_on_an_alcove_host_they_measure_that_host_and_leave_it_as_it_was(lab):
+    assert measure_from_inside(lab, "start_features", "many_zones") == ["ps, per zone", "exec"]
+
+
+@pytest.mark.slow
+def test_an_alcove_host_compares_cpu_bound_work_with_its_own_runc(new_lab):
+    lab = new_lab("--with", "runc,sysbench")
+    assert measure_from_inside(lab, "computing") == ["CPU, a default zone"]
