@@ -40,13 +40,18 @@ def spell(figure: float | None, unit: str = "") -> str:
     return f"{figure:,.{0 if figure >= 100 or figure == int(figure) else 2}f} {unit}".rstrip()
 
 
+def spell_ratio(ratio: dict[str, float] | None) -> str:
+    if ratio is None:
+        return ""
+    interval = "{low:.2f} to {high:.2f}".format(**ratio) if "low" in ratio else "too few rounds"
+    return f"{ratio['value']:.2f} ({interval})"
+
+
 def print_rows(result: dict[str, Any]) -> None:
     for name, figures in result["contenders"].items():
         median, p95 = (spell(figures.get(key), result["unit"]) for key in ("median", "p95"))
-        ratio = figures.get("alcove_ratio")
-        verdict = "{value:.2f} ({low:.2f} to {high:.2f})".format(**ratio) if ratio else ""
         print(ROW.format(result["name"], name, median, p95, spell(figures.get("exits")),
-                         verdict).rstrip(), flush=True)
+                         spell_ratio(figures.get("alcove_ratio"))).rstrip(), flush=True)
 
 
 def describe_machine(booted: hosts.Hosts) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 SUBJECT = "alcove"
 RESAMPLES = 10_000
+# With fewer, even the whole range of the samples misses the true median more than one time in 20.
+FEWEST_ROUNDS_FOR_INTERVAL = 6
 # The first runs fill the page cache and the emulator's cache of translated code.
 WARM_UP_ROUNDS = 2
 
@@ -41,6 +43,8 @@ def ratio_of_medians(*rows: tuple[list[float], list[float]]) -> dict[str, float]
         return float(math.prod(map(ratio, each)) ** (1 / len(rows)))
 
     paired = [list(zip(ours, theirs, strict=True)) for ours, theirs in rows]
+    if max(map(len, paired)) < FEWEST_ROUNDS_FOR_INTERVAL:
+        return {"value": mean(paired)}
     generator = random.Random(0)
     means = [mean(generator.choices(rounds, k=len(rounds)) for rounds in paired)
              for _ in range(RESAMPLES)]

@@ -25,11 +25,15 @@ def ratio(ours, theirs):
 
 
 def test_noise_that_a_round_shares_cancels():
-    assert ratio([1, 5, 9], [2, 10, 18]) == {"value": 0.5, "low": 0.5, "high": 0.5}
+    assert ratio([1, 5, 9] * 2, [2, 10, 18] * 2) == {"value": 0.5, "low": 0.5, "high": 0.5}
 
 
 def test_other_noise_widens_the_interval():
-    assert ratio([1, 2, 3], [2, 2, 2]) == {"value": 1, "low": 0.5, "high": 1.5}
+    assert ratio([1, 3] * 3, [2] * 6) == {"value": 1, "low": 0.5, "high": 1.5}
+
+
+def test_five_rounds_are_too_few_for_an_interval():
+    assert ratio([1, 2, 3, 4, 5], [2] * 5) == {"value": 1.5}
 
 
 def test_a_row_twice_as_slow_cancels_one_twice_as_fast_whatever_their_units():
