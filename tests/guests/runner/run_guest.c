@@ -26,6 +26,7 @@ static int host, zone;
 static pthread_t second_thread;
 static cpu_set_t allowed_cpus;
 static uint32_t echo;
+static _Thread_local bool outlives_recalls;
 
 static void load(const char *path)
 {
@@ -123,6 +124,9 @@ static void write_port(uint64_t port, uint32_t value)
 			"VCPU_INTERRUPT");
 	} else if (port == PORT_RECALL) {
 		require(pthread_create(&thread, NULL, recall_when_busy, NULL) == 0, "thread");
+	} else if (port == PORT_RECALL_NOW) {
+		outlives_recalls = true;
+		require(ioctl(zone, ALCOVE_IOCTL_VCPU_RECALL, 0) == 0, "VCPU_RECALL");
 	} else if (port == PORT_DISCARD) {
 		struct alcove_memory_range range = {value, ALCOVE_LARGE_PAGE_BYTES};
 
@@ -192,6 +196,8 @@ static struct alcove_exit run_until_end(uint32_t vcpu)
 
 	for (;;) {
 		require(ioctl(zone, ALCOVE_IOCTL_VCPU_RUN, &run) == 0, "VCPU_RUN");
+		if (run.exit.reason == ALCOVE_EXIT_HOST && outlives_recalls)
+			continue;
 		if (run.exit.reason != ALCOVE_EXIT_PORT && run.exit.reason != ALCOVE_EXIT_MMIO)
 			return run.exit;
 		if (run.exit.address == PORT_COPY) {

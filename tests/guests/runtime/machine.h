@@ -20,9 +20,10 @@
 /* Raises that vector unless 0, freezes the zone, and goes on in a copy; before vCPU 1 starts. */
 #define PORT_COPY 0x507
 #define PORT_DISCARD 0x508 /* gives back the large page at that address */
-#define PORT_AWAIT                                                                                 \
-	0x509 /* reads as 1 once a line has come on the runner's input, and 0 at its end */
-#define PORT_COUNT 10
+/* Reads as 1 once a line has come on the runner's input, and 0 at its end. */
+#define PORT_AWAIT 0x509
+#define PORT_RECALL_NOW 0x50a /* recalls vCPU 0 before the answer, then runs it on */
+#define PORT_COUNT 11
 
 /* Served for "mov %eax, (%rdx)" and "mov (%rdx), %eax". The first is PORT_ECHO again. */
 #define MMIO_ECHO 0xd0000000
