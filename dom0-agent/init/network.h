@@ -13,4 +13,10 @@ int network_disconnect(struct error *error);
 /* After that: gives the interface an engine's settings, from ALCOVE_SPEC_NETLINK fields. */
 int network_take_over(const struct spec *spec, struct error *error);
 
+/*
+ * For a zone that is about to end: waits until all that it sent over TCP has been taken, for as
+ * long as that makes progress. Connections that stall are reset.
+ */
+void network_flush(void);
+
 #endif

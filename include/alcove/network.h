@@ -11,6 +11,9 @@
 #define ALCOVE_NET_GATEWAY_TEXT "192.0.0.1"
 #define ALCOVE_NET_ZONE 0xc0000002U
 
+/* A datagram to this port of the gateway asks it to take at once what the zone has yet to send. */
+#define ALCOVE_NET_ENDING_PORT 9
+
 /* clang-format off */
 #define ALCOVE_NET_ZONE_MAC {0x52, 0x54, 0xc0, 0, 0, 2}
 /* clang-format on */
