@@ -158,6 +158,7 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_NO_NEW_PRIVILEGES = 13, /* 0 or 1 */
 	ALCOVE_SPEC_UMASK = 14,
 	ALCOVE_SPEC_OOM_SCORE = 15,
+	ALCOVE_SPEC_TREE_VERSION = 16, /* for a copy: what its client speaks; default 1 */
 
 	/* For a container; they hold for its execs too, which may add RLIMIT and repeat TRUST. */
 	ALCOVE_SPEC_HOSTNAME = 32,
@@ -206,6 +207,8 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_HOLD = 57, /* flag: the command waits for ALCOVE_SPEC_RELEASE */
 	ALCOVE_SPEC_DOMAINNAME = 58,
 	ALCOVE_SPEC_CGROUP = 59, /* * FILE=VALUE, for its cgroup; also an adjustment */
+	/* flag: no default seccomp filter. SECCOMP, PRIVILEGED and ROOT each imply it. */
+	ALCOVE_SPEC_UNCONFINED = 60,
 	ALCOVE_SPEC_END,
 
 	/* For ALCOVE_ORDER_ADJUST. */
