@@ -4,6 +4,7 @@
 #include "boot/acpi.h"
 #include "boot/linux.h"
 #include "boot/options.h"
+#include "boot/tsc_rate.h"
 #include "dom0/dom0.h"
 #include "dom0/memory.h"
 #include "iommu/iommu.h"
@@ -126,6 +127,8 @@ void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 	if (!options.ignore_iommu)
 		iommu_enable(&boot_info, &layout);
 	dom0_table = dom0_memory_init(&layout.dom0_map.of[KIND_RAM], &layout.hidden);
+	tsc_rate_tell(tsc_rate_ask(layout.handoff + HANDOFF_COMMAND_LINE), boot_info.kernel_options,
+		      sizeof(boot_info.kernel_options));
 
 	phys_t entry = linux_load(&boot_info, &layout);
 

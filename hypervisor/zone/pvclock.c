@@ -2,19 +2,9 @@
 
 #include "zone/ram.h"
 
-#define TIME_ENABLED 1ULL
 #define TSC_IS_STABLE 1
 #define VERSION_SETTLED 2 /* odd would mean "being changed" */
 #define NANOSECONDS_PER_MILLISECOND 1000000ULL
-
-/* Nanoseconds are base_ns + (((tsc - base_tsc) << shift) * multiplier >> 32). */
-struct pvclock_time {
-	uint32_t version, padding;
-	uint64_t base_tsc, base_ns;
-	uint32_t multiplier;
-	int8_t shift;
-	uint8_t flags, more_padding[2];
-};
 
 struct pvclock_wall {
 	uint32_t version, seconds, nanoseconds;
@@ -48,8 +38,8 @@ enum outcome pvclock_write_time(struct vcpu *vcpu, uint64_t value)
 	enum outcome outcome = OUTCOME_DONE;
 
 	set_scale(&time, vcpu->zone->tsc_khz);
-	if (value & TIME_ENABLED)
-		outcome = publish(vcpu, GPA(value & ~TIME_ENABLED), &time, sizeof(time));
+	if (value & PVCLOCK_ENABLED)
+		outcome = publish(vcpu, GPA(value & ~PVCLOCK_ENABLED), &time, sizeof(time));
 	if (outcome == OUTCOME_DONE)
 		vcpu->pvclock_msr = value;
 	return outcome;

@@ -3,8 +3,10 @@
 #include "boot/acpi.h"
 #include "boot/linux.h"
 #include "boot/options.h"
+#include "boot/tsc_rate.h"
 #include "fake/fake.h"
 #include "tables.h"
+#include "zone/pvclock.h"
 
 #define INFORMATION 0x10000
 #define KERNEL 0x4000 /* where UEFI's GRUB has been seen to put it */
@@ -232,6 +234,50 @@ static void a_bzimage_is_loaded_and_anything_else_refused(void **state)
 	assert_true(fake_walk(start.cr3, 4 * GIB - 1, &frame) && frame == 4 * GIB - PAGE_BYTES);
 }
 
+/* The scale that KVM gives a TSC of 2,596,120 kHz. */
+static void play_kvm_clock(uint32_t msr, uint64_t value)
+{
+	const struct pvclock_time time = {.version = 2, .multiplier = 3308758683, .shift = -1};
+
+	if (msr == MSR_PVCLOCK_TIME && (value & PVCLOCK_ENABLED))
+		memcpy(fake.memory + value - PVCLOCK_ENABLED, &time, sizeof(time));
+}
+
+static void the_tscs_rate_is_taken_from_an_outer_hypervisor(void **state)
+{
+	const uint32_t kvm = 0x40000100;
+
+	assert_int_equal(tsc_rate_ask(HANDOFF), 0);
+	fake_cpuid(kvm, 0)->eax = kvm + 1;
+	memcpy(&fake_cpuid(kvm, 0)->ebx, "KVMK", 4);
+	memcpy(&fake_cpuid(kvm, 0)->ecx, "VMKV", 4);
+	fake_cpuid(kvm, 0)->edx = 'M';
+	fake_cpuid(kvm + 1, 0)->eax = BIT(3);
+	assert_int_equal(tsc_rate_ask(HANDOFF), 0);
+	fake_msr(MSR_PVCLOCK_TIME);
+	assert_int_equal(tsc_rate_ask(HANDOFF), 0);
+	fake.on_msr_write = play_kvm_clock;
+	assert_in_range(tsc_rate_ask(HANDOFF), 2596119, 2596120);
+	/* Left on, the clock would write to dom0's command line. */
+	assert_int_equal(*fake_msr(MSR_PVCLOCK_TIME), 0);
+	fake_cpuid(kvm, 0)->eax = kvm + 0x10;
+	fake_cpuid(kvm + 0x10, 0)->eax = 3000000;
+	assert_int_equal(tsc_rate_ask(HANDOFF), 3000000);
+	fake_cpuid(1, 0)->ecx &= ~BIT(31);
+	assert_int_equal(tsc_rate_ask(HANDOFF), 0);
+}
+
+static void dom0_is_told_the_rate_ahead_of_its_own_options(void **state)
+{
+	char options[64] = "quiet";
+
+	tsc_rate_tell(0, options, sizeof(options));
+	assert_string_equal(options, "quiet");
+	tsc_rate_tell(3000000, options, sizeof(options));
+	assert_string_equal(options, "tsc=nowatchdog tsc_early_khz=0x002dc6c0 quiet");
+	FAKE_HALTS(tsc_rate_tell(3000000, options, sizeof(options)), "no room");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -245,6 +291,8 @@ int main(void)
 		cmocka_unit_test_setup(the_mailbox_wakes_only_the_cpu_that_it_names, power_on),
 		cmocka_unit_test_setup(a_bzimage_that_ends_in_its_setup_code_is_refused, power_on),
 		cmocka_unit_test_setup(a_bzimage_is_loaded_and_anything_else_refused, power_on),
+		cmocka_unit_test_setup(the_tscs_rate_is_taken_from_an_outer_hypervisor, power_on),
+		cmocka_unit_test_setup(dom0_is_told_the_rate_ahead_of_its_own_options, power_on),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

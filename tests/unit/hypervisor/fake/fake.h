@@ -86,6 +86,7 @@ extern struct fake {
 	bool nmi_strikes_hypervisor;
 	jmp_buf *on_halt; /* set by FAKE_HALTS */
 	bool was_reset;
+	void (*on_msr_write)(uint32_t msr, uint64_t value);
 	void (*on_device_write)(phys_t address); /* devices' registers are plain memory */
 } fake;
 

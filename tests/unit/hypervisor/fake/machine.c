@@ -153,6 +153,8 @@ bool msr_try_write(uint32_t msr, uint64_t value)
 
 	if (slot)
 		*slot = value;
+	if (slot && fake.on_msr_write)
+		fake.on_msr_write(msr, value);
 	return slot;
 }
 

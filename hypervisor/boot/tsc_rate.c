@@ -1,0 +1,84 @@
+#include "boot/tsc_rate.h"
+
+#include "base/log.h"
+#include "machine/machine.h"
+#include "memory/physical.h"
+#include "silicon/model.h"
+#include "zone/pvclock.h"
+
+#define FIRST_LEAF 0x40000000
+#define LEAVES_PER_INTERFACE 0x100
+#define TIMING_LEAF 0x10
+#define KVM_HAS_CLOCK BIT(3)
+#define MIN_KHZ 10000
+#define MAX_KHZ 100000000
+
+static bool is_signed_by(uint32_t base, const char name[12])
+{
+	struct cpuid leaf = cpuid_read(base, 0);
+	const uint32_t words[] = {leaf.ebx, leaf.ecx, leaf.edx};
+
+	return !memcmp(words, name, sizeof(words));
+}
+
+/* KVM fills the record in before it resumes this CPU. */
+static uint64_t khz_from_kvm_clock(phys_t page)
+{
+	struct pvclock_time time = {0};
+
+	physical_write(page, &time, sizeof(time));
+	if (!msr_try_write(MSR_PVCLOCK_TIME, page | PVCLOCK_ENABLED))
+		return 0;
+	msr_write(MSR_PVCLOCK_TIME, 0);
+	physical_read(&time, page, sizeof(time));
+	if (!time.multiplier || time.shift < -8 || time.shift > 8)
+		return 0;
+
+	uint64_t scaled = 1000000ULL << 32;
+
+	return (time.shift < 0 ? scaled << -time.shift : scaled >> time.shift) / time.multiplier;
+}
+
+static uint64_t khz_from(uint32_t base, phys_t page)
+{
+	bool is_kvm = is_signed_by(base, "KVMKVMKVM\0\0");
+
+	if (!is_kvm && !is_signed_by(base, "VMwareVMware"))
+		return 0;
+	if (cpuid_read(base, 0).eax >= base + TIMING_LEAF && cpuid_read(base + TIMING_LEAF, 0).eax)
+		return cpuid_read(base + TIMING_LEAF, 0).eax;
+	return is_kvm && (cpuid_read(base + 1, 0).eax & KVM_HAS_CLOCK) ? khz_from_kvm_clock(page)
+								       : 0;
+}
+
+uint32_t tsc_rate_ask(phys_t scratch_page)
+{
+	if (!cpu_model().is_virtual)
+		return 0;
+
+	/* A KVM that also plays Hyper-V moves its own leaves up. */
+	uint64_t khz = khz_from(FIRST_LEAF, scratch_page)
+			       ?: khz_from(FIRST_LEAF + LEAVES_PER_INTERFACE, scratch_page);
+
+	return khz >= MIN_KHZ && khz <= MAX_KHZ ? khz : 0;
+}
+
+void tsc_rate_tell(uint32_t khz, char *options, size_t capacity)
+{
+	/* Linux's watchdog would hold the TSC against the same slow timers, and blame the TSC. */
+	char ours[] = "tsc=nowatchdog tsc_early_khz=0x00000000 ";
+	size_t own_length = sizeof(ours) - 1, length = 0;
+
+	if (!khz)
+		return;
+	log_line("the TSC runs at %u kHz, by the word of the hypervisor beneath", khz);
+	while (options[length])
+		length++;
+	if (own_length + length >= capacity)
+		panic("dom0's command line leaves no room for the TSC's rate");
+	for (size_t at = length + 1; at--;)
+		options[own_length + at] = options[at];
+	for (char *digit = &ours[own_length - 2]; khz; khz /= 16)
+		*digit-- = "0123456789abcdef"[khz % 16];
+	memcpy(options, ours, own_length);
+}
