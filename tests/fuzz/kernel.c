@@ -1,4 +1,4 @@
-/* The input is a zone's kernel, an ELF file. */
+/* The input is a zone's kernel, an ELF file and perhaps its relocations. */
 #include <asm/bootparam.h>
 #include <elf.h>
 #include <errno.h>
@@ -35,6 +35,28 @@ static bool is_overwritten(const struct input *file, const Elf64_Ehdr *header, s
 	return false;
 }
 
+/* Whether some word of the file, taken as a relocation, covers that physical address. */
+static bool may_be_relocated(const struct input *file, uint64_t address)
+{
+	for (size_t end = file->length; end >= sizeof(uint32_t); end -= sizeof(uint32_t)) {
+		uint32_t site;
+
+		memcpy(&site, file->bytes + end - sizeof(site), sizeof(site));
+		if (address + 0x80000000 - site < sizeof(uint64_t))
+			return true;
+	}
+	return false;
+}
+
+static void check_contents(const struct input *file, const Elf64_Phdr *segment, bool is_randomised)
+{
+	const uint8_t *loaded = fake_at(segment->p_paddr);
+
+	for (uint64_t i = 0; i < segment->p_filesz; i++)
+		REQUIRE(loaded[i] == file->bytes[segment->p_offset + i] ||
+			(is_randomised && may_be_relocated(file, segment->p_paddr + i)));
+}
+
 static void check_loaded(const struct input *file, const struct alcove_vcpu_start *start)
 {
 	const struct boot_params *parameters = fake_at(start->rsi);
@@ -52,9 +74,8 @@ static void check_loaded(const struct input *file, const struct alcove_vcpu_star
 		REQUIRE(segment.p_paddr >= start->rsi + sizeof(*parameters));
 		REQUIRE(segment.p_paddr <= initramfs &&
 			segment.p_memsz <= initramfs - segment.p_paddr);
-		REQUIRE(is_overwritten(file, &header, i) ||
-			!memcmp(fake_at(segment.p_paddr), file->bytes + segment.p_offset,
-				segment.p_filesz));
+		if (!is_overwritten(file, &header, i))
+			check_contents(file, &segment, parameters->hdr.loadflags & KASLR_FLAG);
 		holds_entry |= start->rip - segment.p_paddr < segment.p_filesz;
 	}
 	REQUIRE(holds_entry && start->rip == header.e_entry);

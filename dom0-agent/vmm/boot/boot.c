@@ -14,7 +14,7 @@
 
 #include "vmm/boot/device_tree.h"
 #include "vmm/boot/initramfs.h"
-#include "vmm/boot/kernel.h"
+#include "vmm/boot/kaslr.h"
 
 #define TABLES_ADDRESS 0x10000
 #define ADDRESS_OF(member) (TABLES_ADDRESS + offsetof(struct boot_tables, member))
@@ -170,12 +170,15 @@ static int write_setup_data(const struct boot *boot, struct boot_tables *tables,
 }
 
 static int write_tables(const struct boot *boot, uint64_t initramfs, size_t initramfs_length,
-			struct error *error)
+			bool is_randomised, struct error *error)
 {
 	struct boot_tables *tables = guest_memory_at(boot->memory, TABLES_ADDRESS, sizeof(*tables));
 
 	map_first_gigabyte(tables);
 	write_parameters(&tables->parameters, boot->memory, initramfs, initramfs_length);
+	/* Linux then moves its other regions itself. */
+	if (is_randomised)
+		tables->parameters.hdr.loadflags |= KASLR_FLAG;
 	memcpy(tables->command_line, command_line, sizeof(command_line));
 	return write_setup_data(boot, tables, error);
 }
@@ -206,5 +209,7 @@ int boot_load(const struct boot *boot, struct alcove_vcpu_start *start, struct e
 	if (load_kernel(boot, &kernel, error) < 0 ||
 	    load_init(boot, initramfs, (size_t)init_bytes, error) < 0)
 		return -1;
-	return write_tables(boot, initramfs, end - initramfs, error);
+	int moved = kaslr_apply(&kernel, boot->memory, error);
+
+	return moved < 0 ? -1 : write_tables(boot, initramfs, end - initramfs, moved, error);
 }

@@ -32,12 +32,28 @@ static int add_segment(struct kernel *kernel, const Elf64_Phdr *segment, uint64_
 	return 0;
 }
 
-static bool holds_entry(const struct kernel *kernel)
+bool kernel_holds(const struct kernel *kernel, uint64_t address, size_t bytes)
 {
-	for (size_t i = 0; i < kernel->segment_count; i++)
-		if (kernel->entry - kernel->segments[i].p_paddr < kernel->segments[i].p_filesz)
+	for (size_t i = 0; i < kernel->segment_count; i++) {
+		const Elf64_Phdr *segment = &kernel->segments[i];
+
+		if (bytes <= segment->p_filesz &&
+		    address - segment->p_paddr <= segment->p_filesz - bytes)
 			return true;
+	}
 	return false;
+}
+
+/* Linkers and strip put the section headers last. */
+static void find_trailer(struct kernel *kernel, const Elf64_Ehdr *header, uint64_t file_bytes)
+{
+	uint64_t end =
+		MIN(header->e_shoff, file_bytes) + (uint64_t)header->e_shnum * header->e_shentsize;
+
+	for (size_t i = 0; i < kernel->segment_count; i++)
+		end = MAX(end, kernel->segments[i].p_offset + kernel->segments[i].p_filesz);
+	kernel->trailer_offset = MIN(end, file_bytes);
+	kernel->trailer_bytes = file_bytes - kernel->trailer_offset;
 }
 
 int kernel_inspect(struct kernel *kernel, int fd, struct error *error)
@@ -60,5 +76,6 @@ int kernel_inspect(struct kernel *kernel, int fd, struct error *error)
 		if (segments[i].p_type == PT_LOAD &&
 		    add_segment(kernel, &segments[i], (uint64_t)file_bytes, error) < 0)
 			return -1;
-	return holds_entry(kernel) ? 0 : refuse(error, "has no entry point");
+	find_trailer(kernel, &header, (uint64_t)file_bytes);
+	return kernel_holds(kernel, kernel->entry, 1) ? 0 : refuse(error, "has no entry point");
 }

@@ -15,11 +15,15 @@
 struct kernel {
 	int fd;
 	uint64_t entry;
-	uint64_t end; /* the physical address after its last byte */
+	uint64_t end;				/* the physical address after its last byte */
+	uint64_t trailer_offset, trailer_bytes; /* what the file has after its ELF parts */
 	size_t segment_count;
 	Elf64_Phdr segments[KERNEL_MAX_SEGMENTS]; /* the loadable ones */
 };
 
 int kernel_inspect(struct kernel *kernel, int fd, struct error *error);
+
+/* Whether one segment's bytes in the file cover that range of physical addresses. */
+bool kernel_holds(const struct kernel *kernel, uint64_t address, size_t bytes);
 
 #endif

@@ -1,14 +1,12 @@
 #include "vmm/cpu/fetch.h"
 
+#include "vmm/boot/kaslr.h"
 #include "vmm/cpu/page_walk.h"
 
 /* Linux's image, without its modules. A kernel that rewrites a move here confuses only itself. */
-#define KERNEL_TEXT_START 0xffffffff80000000ULL
-#define KERNEL_TEXT_END 0xffffffffa0000000ULL
-
 bool fetch_is_lasting(uint64_t rip)
 {
-	return rip >= KERNEL_TEXT_START && rip < KERNEL_TEXT_END;
+	return rip - KASLR_WINDOW_START < KASLR_WINDOW_BYTES;
 }
 
 /* Newest first: the moves of the boot are never made again. */

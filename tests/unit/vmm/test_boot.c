@@ -5,6 +5,7 @@
 
 #include "fake_zone.h"
 #include "vmm/boot/boot.h"
+#include "vmm/cpu/fetch.h"
 #include "vmm/cpu/page_walk.h"
 
 #define LOAD_ADDRESS 0x1000000
@@ -33,16 +34,27 @@ static const struct kernel_file good = {
 
 static struct alcove_vcpu_start start;
 
-static int load(const struct kernel_file *kernel, uint32_t vcpus)
+static int load_bytes(const void *kernel, size_t bytes, uint32_t vcpus)
 {
 	struct boot boot = {&zone.machine.memory,
 			    zone.machine.zone_fd,
-			    fake_file(kernel, sizeof(*kernel)),
+			    fake_file(kernel, bytes),
 			    fake_file("#init", 5),
 			    vcpus,
 			    (1 << SLOT_COUNT) - 1};
 
-	return boot_load(&boot, &start, &zone.error);
+	/* A zone's memory starts as zeros, and the boot tables lie in its first MiB. */
+	memset(fake_at(0), 0, 1 << 20);
+	int result = boot_load(&boot, &start, &zone.error);
+
+	close(boot.kernel_fd);
+	close(boot.init_fd);
+	return result;
+}
+
+static int load(const struct kernel_file *kernel, uint32_t vcpus)
+{
+	return load_bytes(kernel, sizeof(*kernel), vcpus);
 }
 
 static const struct boot_params *parameters(void)
@@ -154,6 +166,84 @@ TEST(too_little_memory_and_a_dry_pool_are_told_apart)
 	assert_int_equal(zone.error.code, EFAULT);
 }
 
+#define LINKED 0xffffffff81000000ULL
+#define SITE(member) ((uint32_t)LINKED + offsetof(struct pointers, member))
+
+struct pointers {
+	uint64_t wide;
+	uint32_t inverse, narrow;
+};
+
+struct movable_file {
+	Elf64_Ehdr header;
+	Elf64_Phdr segment;
+	struct pointers pointers;
+	Elf64_Shdr section;
+	uint32_t table[6];
+};
+
+static struct movable_file movable(void)
+{
+	struct movable_file file = {good.header,
+				    good.segment,
+				    {LINKED, 0, (uint32_t)LINKED},
+				    {0},
+				    {0, SITE(wide), 0, SITE(inverse), 0, SITE(narrow)}};
+
+	file.segment.p_filesz = sizeof(file.pointers);
+	file.header.e_shoff = offsetof(struct movable_file, section);
+	file.header.e_shentsize = sizeof(file.section);
+	file.header.e_shnum = 1;
+	return file;
+}
+
+TEST(each_boot_moves_the_kernel_within_its_window)
+{
+	const struct pointers *loaded = fake_at(LOAD_ADDRESS);
+	struct movable_file file = movable();
+	uint64_t lowest = UINT64_MAX, highest = 0;
+
+	for (int i = 0; i < 200; i++) {
+		assert_int_equal(load_bytes(&file, sizeof(file), 1), 0);
+		uint64_t offset = loaded->wide - LINKED;
+
+		assert_int_equal(offset % (2 << 20), 0);
+		assert_in_range(offset, 1, (1 << 30) - LOAD_ADDRESS - file.segment.p_memsz);
+		assert_int_equal(loaded->narrow, (uint32_t)loaded->wide);
+		assert_int_equal(loaded->inverse, (uint32_t)-offset);
+		assert_true(parameters()->hdr.loadflags & KASLR_FLAG);
+		assert_true(fetch_is_lasting(loaded->wide + file.segment.p_memsz - 1));
+		lowest = offset < lowest ? offset : lowest;
+		highest = offset > highest ? offset : highest;
+	}
+	assert_true(highest - lowest > 1 << 29);
+}
+
+TEST(a_kernel_without_relocations_stays_where_it_was_linked)
+{
+	struct movable_file file = movable(), with_signature = file;
+
+	memcpy(with_signature.table, "~Signature appended~", 20);
+	assert_int_equal(load_bytes(&with_signature, sizeof(file), 1), 0);
+	assert_memory_equal(fake_at(LOAD_ADDRESS), &file.pointers, sizeof(file.pointers));
+	assert_int_equal(load_bytes(&file, offsetof(struct movable_file, table), 1), 0);
+	assert_memory_equal(fake_at(LOAD_ADDRESS), &file.pointers, sizeof(file.pointers));
+	assert_false(parameters()->hdr.loadflags & KASLR_FLAG);
+}
+
+TEST(a_relocation_outside_the_kernel_is_refused)
+{
+	static const uint32_t sites[] = {SITE(wide) - 1, SITE(inverse) + 1, 0x80010000,
+					 LOAD_ADDRESS, UINT32_MAX};
+	struct movable_file file = movable();
+
+	for (size_t i = 0; i < sizeof(sites) / sizeof(*sites); i++) {
+		file.table[1] = sites[i];
+		assert_int_equal(load_bytes(&file, sizeof(file), 1), -1);
+		assert_contains(zone.error.message, "relocation outside");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -163,6 +253,9 @@ int main(void)
 		FAKE_TEST(the_device_tree_holds_the_largest_machine),
 		FAKE_TEST(a_file_that_is_no_kernel_is_refused),
 		FAKE_TEST(too_little_memory_and_a_dry_pool_are_told_apart),
+		FAKE_TEST(each_boot_moves_the_kernel_within_its_window),
+		FAKE_TEST(a_kernel_without_relocations_stays_where_it_was_linked),
+		FAKE_TEST(a_relocation_outside_the_kernel_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
