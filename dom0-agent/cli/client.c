@@ -7,6 +7,7 @@
 #include "cli/progress.h"
 #include "cli/verb.h"
 #include "lib/api_call.h"
+#include "lib/guarded_stream.h"
 #include "lib/scope.h"
 
 int client_send(struct call *call, const char *method, const cJSON *params, int fd,
@@ -54,7 +55,7 @@ static cJSON *await_line(struct call *call, struct error *error)
 
 static cJSON *await_reply(struct call *call, struct error *error)
 {
-	scoped_progress struct progress progress = {.output = stderr};
+	scoped_progress struct progress progress = {.output = guarded_stream_bare_stderr()};
 	cJSON *line;
 
 	while ((line = await_line(call, error))) {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/help.h"
+#include "lib/guarded_stream.h"
 
 static const struct cli_option no_options[] = {{0}};
 
@@ -83,6 +84,7 @@ static int dispatch(char **words)
 int main(int argc, char **argv)
 {
 	fill_standard_streams();
+	guarded_stream_replace_standard();
 	json_abort_without_memory();
 
 	int code = dispatch(argv + (argc > 0));

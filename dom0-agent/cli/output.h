@@ -1,4 +1,5 @@
-/* A workload's output, on the CLI's own standard streams. */
+/* A workload's output, on the CLI's own standard streams. Unlike stdio's, these bytes pass as they
+ * are. */
 #ifndef ALCOVE_CLI_OUTPUT_H
 #define ALCOVE_CLI_OUTPUT_H
 

@@ -4,8 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/printable.h"
 #include "lib/units.h"
 
+#define SHORT_DIGEST_LENGTH 12
+#define MAX_STEP_BYTES 64
 #define BAR "=============================="
 #define BAR_WIDTH ((int)sizeof(BAR) - 1)
 
@@ -22,9 +25,12 @@ static bool is_step(const cJSON *news, const char *step)
 static void print_heading(FILE *output, const cJSON *news)
 {
 	const char *digest = json_string(news, "digest", ""), *colon = strchr(digest, ':');
+	char name[SHORT_DIGEST_LENGTH + 1], step[MAX_STEP_BYTES];
 
-	(void)fprintf(output, "%.12s: %s", colon ? colon + 1 : digest,
-		      json_string(news, "step", ""));
+	/* The bars need a stream that passes escape sequences, so nothing else guards these. */
+	printable_copy(name, sizeof(name), colon ? colon + 1 : digest);
+	printable_copy(step, sizeof(step), json_string(news, "step", ""));
+	(void)fprintf(output, "%s: %s", name, step);
 }
 
 static void print_line(FILE *output, const cJSON *news)

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "lib/memory.h"
+#include "lib/printable.h"
 
 #define GAP 3
 #define MAX_CELL_BYTES 512
@@ -32,15 +33,13 @@ struct table table_with_headings(const char *const *headings)
 void table_add(struct table *table, const char *format, ...)
 {
 	size_t *width = &table->widths[table->cell_count % table->columns];
-	char text[MAX_CELL_BYTES];
+	char raw[MAX_CELL_BYTES], text[MAX_CELL_BYTES];
 	va_list arguments;
 
 	va_start(arguments, format);
-	(void)vsnprintf(text, sizeof(text), format, arguments);
+	(void)vsnprintf(raw, sizeof(raw), format, arguments);
 	va_end(arguments);
-	for (char *byte = text; *byte; byte++)
-		if ((unsigned char)*byte < ' ' || *byte == 0x7f)
-			*byte = '?';
+	printable_copy(text, sizeof(text), raw);
 	*width = MAX(*width, count_characters(text));
 	table->cells = memory_resize(table->cells, (table->cell_count + 1) * sizeof(char *));
 	table->cells[table->cell_count++] = memory_printf("%s", text);

@@ -1,5 +1,4 @@
-/* Aligned columns. Control characters in a cell are shown as '?', so text cannot steer a terminal.
- */
+/* Aligned columns. Each cell is made one printable line. */
 #ifndef ALCOVE_CLI_TABLE_H
 #define ALCOVE_CLI_TABLE_H
 

@@ -1,5 +1,6 @@
 /* alcove logs. The agent opens the files, and the reading is done here. */
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
 
@@ -13,6 +14,11 @@
 
 /* For a user who may not watch root's files. */
 #define POLL_INTERVAL_MS 100
+
+struct view {
+	uint64_t skipped_lines; /* still to pass over */
+	bool is_console;
+};
 
 static char bytes[STREAM_MAX_PAYLOAD_BYTES];
 
@@ -54,16 +60,25 @@ static int seek_tail(struct zone_log_reader *reader, uint64_t tail, uint64_t *sk
 	return result;
 }
 
-static int print_records(struct zone_log_reader *reader, uint64_t *skipped_lines,
-			 struct error *error)
+/* The console is not the workload's own stream, so it takes the guarded way. */
+static int print_text(const char *text, size_t length, struct error *error)
+{
+	if (fwrite(text, 1, length, stdout) != length || fflush(stdout))
+		return error_from_errno(error, "cannot write the log");
+	return 0;
+}
+
+static int print_records(struct zone_log_reader *reader, struct view *view, struct error *error)
 {
 	struct zone_log_record record;
 	int result;
 
 	while ((result = zone_log_read(reader, &record, bytes, error)) > 0) {
-		size_t skipped = pass_lines(record.length, skipped_lines);
+		size_t skipped = pass_lines(record.length, &view->skipped_lines);
+		size_t length = record.length - skipped;
 
-		if (output_write(record.stream, bytes + skipped, record.length - skipped, error))
+		if (view->is_console ? print_text(bytes + skipped, length, error)
+				     : output_write(record.stream, bytes + skipped, length, error))
 			return -1;
 	}
 	return result;
@@ -82,15 +97,14 @@ static int watch_files(const int fds[2])
 	return take_fd(&changes);
 }
 
-static int follow(struct zone_log_reader *reader, int pidfd, uint64_t *skipped_lines,
-		  struct error *error)
+static int follow(struct zone_log_reader *reader, int pidfd, struct view *view, struct error *error)
 {
 	scoped_fd int changes = watch_files(reader->fds);
 	struct pollfd wanted[] = {{.fd = pidfd, .events = POLLIN},
 				  {.fd = changes, .events = POLLIN}};
 
 	while (!wanted[0].revents) {
-		if (print_records(reader, skipped_lines, error))
+		if (print_records(reader, view, error))
 			return -1;
 		poll(wanted, 2, changes < 0 ? POLL_INTERVAL_MS : -1);
 		if (wanted[1].revents && read(changes, bytes, sizeof(bytes)) < 0)
@@ -103,7 +117,7 @@ static int logs(struct invocation *invocation, struct error *error)
 {
 	int64_t tail = json_integer(invocation->local, "tail", -1);
 	scoped_call struct call call = {0};
-	uint64_t skipped_lines = 0;
+	struct view view = {.is_console = json_is_true(invocation->params, "console")};
 
 	json_set_string(invocation->params, "zone", invocation->operands[0]);
 	if (client_call(&call, "logs", invocation->params, error))
@@ -112,12 +126,12 @@ static int logs(struct invocation *invocation, struct error *error)
 	struct zone_log_reader reader = {.fds = {call.reader.fds[0], call.reader.fds[1]}};
 	int pidfd = call.reader.fds[2];
 
-	if (tail >= 0 && seek_tail(&reader, (uint64_t)tail, &skipped_lines, error))
+	if (tail >= 0 && seek_tail(&reader, (uint64_t)tail, &view.skipped_lines, error))
 		return -1;
 	if (pidfd >= 0 && json_is_true(invocation->local, "follow") &&
-	    follow(&reader, pidfd, &skipped_lines, error))
+	    follow(&reader, pidfd, &view, error))
 		return -1;
-	return print_records(&reader, &skipped_lines, error);
+	return print_records(&reader, &view, error);
 }
 
 static const struct cli_option logs_options[] = {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/client.h"
+#include "cli/output.h"
 #include "cli/table.h"
 #include "cli/verb.h"
 #include "lib/scope.h"
@@ -96,7 +97,8 @@ static int stats(struct invocation *invocation, struct error *error)
 	    resample(&sample, invocation->params, FIRST_INTERVAL_MS, error))
 		return -1;
 	while (is_live) {
-		(void)fputs(CLEAR_SCREEN, stdout);
+		if (output_write(STREAM_STDOUT, CLEAR_SCREEN, strlen(CLEAR_SCREEN), error))
+			return -1;
 		print_usage(json_first(sample.result, "zones"));
 		if (resample(&sample, invocation->params, LIVE_INTERVAL_MS, error))
 			return -1;

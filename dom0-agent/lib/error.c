@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/printable.h"
+
 static void compose(struct error *error, const char *cause, const char *format, va_list arguments)
 {
 	char text[ERROR_MESSAGE_BYTES];
@@ -15,7 +17,7 @@ static void compose(struct error *error, const char *cause, const char *format, 
 
 	if (*cause)
 		(void)snprintf(text + used, sizeof(text) - used, ": %s", cause);
-	memcpy(error->message, text, strlen(text) + 1);
+	printable_copy(error->message, sizeof(error->message), text);
 }
 
 int error_set(struct error *error, int code, const char *format, ...)

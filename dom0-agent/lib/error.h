@@ -1,4 +1,7 @@
-/* Errors that gain context on the way up. Only main prints them. */
+/*
+ * Errors that gain context on the way up. Only main prints them. A message is one printable line
+ * (printable.h), whoever chose the names in it.
+ */
 #ifndef ALCOVE_LIB_ERROR_H
 #define ALCOVE_LIB_ERROR_H
 

@@ -5,6 +5,7 @@
 
 #include "lib/json.h"
 #include "lib/memory.h"
+#include "lib/printable.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
 
@@ -38,7 +39,11 @@ static char *format_line(const char *level, const char *text)
 
 void log_message(const char *level, const char *text)
 {
-	scoped_memory char *line = format_line(level, text);
+	char shown[ERROR_MESSAGE_BYTES];
+
+	printable_copy(shown, sizeof(shown), text);
+
+	scoped_memory char *line = format_line(level, shown);
 	scoped_fd int file = log_path ? open(log_path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
 
 	if (file >= 0)
@@ -46,5 +51,5 @@ void log_message(const char *level, const char *text)
 	if (is_log_json && !log_path)
 		dprintf(STDERR_FILENO, "%s\n", line);
 	else
-		dprintf(STDERR_FILENO, "alcove-oci: %s\n", text);
+		dprintf(STDERR_FILENO, "alcove-oci: %s\n", shown);
 }

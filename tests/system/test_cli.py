@@ -1,10 +1,15 @@
 """What the CLI does without an agent: help, mistakes and completion. These need no lab."""
+import contextlib
+import json
 import re
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+STEERING = "\x1b\x7f\u009b\u202e"
 COMPLETION = Path(__file__).parents[2] / "dom0-agent/packaging/alcove.bash"
 
 
@@ -36,6 +41,44 @@ def test_refusals_exit_125_and_name_the_cause(shell, arguments, cause):
     result = shell(f"alcove {arguments}")
     assert (result.returncode, result.stdout) == (125, "")
     assert cause in result.stderr
+
+
+@contextlib.contextmanager
+def agent_that_says(path, *lines):
+    def answer():
+        with listener.accept()[0] as client, client.makefile("rb") as requests:
+            requests.readline()
+            client.sendall("".join(json.dumps(line) + "\n" for line in lines).encode())
+
+    with socket.socket(socket.AF_UNIX) as listener, ThreadPoolExecutor() as pool:
+        listener.bind(str(path))
+        listener.listen()
+        listener.settimeout(60)
+        answered = pool.submit(answer)
+        yield
+        answered.result()
+
+
+@pytest.mark.parametrize("arguments, lines", [
+    ("ps", [{"result": {"zones": [{"name": "a", "command": [STEERING]}]}}]),
+    ("ps --json", [{"result": {"zones": [{"labels": {STEERING: ""}}]}}]),
+    ("inspect a", [{"result": {"image": STEERING}}]),
+    ("image ls", [{"result": {"images": [{"name": STEERING}]}}]),
+    ("image pull a", [{"progress": {"step": STEERING}}, {"result": {}}]),
+    ("image pull a", [{"result": {"images": [{"name": STEERING}]}}]),
+    ("image pull a", [{"error": {"message": STEERING}}]),
+    ("volume ls -q", [{"result": {"volumes": [{"name": STEERING}]}}]),
+    ("events", [{"result": {}}, {"name": STEERING}]),
+    ("events --json", [{"result": {}}, {"name": STEERING}])])
+def test_text_from_elsewhere_cannot_steer_the_terminal(shell, tmp_path, arguments, lines):
+    with agent_that_says(tmp_path / "none", *lines):
+        shown = shell(f"alcove {arguments} 2>&1").stdout
+    assert r"\u001b\u007f\u009b\u202e" in shown and shown.isascii() and "\x1b" not in shown
+
+
+def test_the_runtime_shows_an_engines_text_as_text(shell, tmp_path):
+    result = shell(f"alcove-oci --root {tmp_path} '{STEERING}'")
+    assert result.returncode == 1 and r"\u001b\u007f\u009b\u202e" in result.stderr
 
 
 def test_output_that_cannot_be_written_is_a_failure(shell):
