@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "image/catalog.h"
+#include "image/flatten/disk.h"
 #include "image/flatten/flatten.h"
 #include "lib/file.h"
 #include "lib/memory.h"
@@ -114,7 +115,8 @@ int import_add(struct import *import, const char *name, const struct image *imag
 	struct digest disk_name = name_disk(image);
 
 	if (store_config(import, image, error) ||
-	    store_claim(import->store, STORE_DISKS, &disk_name, &disk, error) ||
+	    store_claim_current(import->store, STORE_DISKS, &disk_name, disk_is_outdated, &disk,
+				error) ||
 	    fill_disk(import, image, layers, &disk, error))
 		return -1;
 	cJSON_AddItemToArray(import->records, make_record(name, image, &disk_name, disk.fd));

@@ -65,7 +65,8 @@ int store_write_error(struct error *error)
 }
 
 /* Returns 1 if the file is open but someone else is writing it. */
-static int try_claim(const struct store *store, struct store_file *file, struct error *error)
+static int try_claim(const struct store *store, bool (*is_outdated)(int fd),
+		     struct store_file *file, struct error *error)
 {
 	scoped_memory char *draft = memory_printf("%s" DRAFT_SUFFIX, file->path);
 	scoped_fd int lock = store_lock(store, error);
@@ -73,6 +74,10 @@ static int try_claim(const struct store *store, struct store_file *file, struct 
 	if (lock < 0)
 		return -1;
 	file->fd = openat(store->fd, file->path, O_RDONLY | O_CLOEXEC);
+	if (file->fd >= 0 && is_outdated && is_outdated(file->fd)) {
+		store_release(file);
+		errno = ENOENT;
+	}
 	file->is_complete = file->fd >= 0;
 	if (file->fd < 0 && errno == ENOENT)
 		file->fd = openat(store->fd, draft, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -86,11 +91,17 @@ static int try_claim(const struct store *store, struct store_file *file, struct 
 int store_claim(const struct store *store, const char *folder, const struct digest *digest,
 		struct store_file *file, struct error *error)
 {
+	return store_claim_current(store, folder, digest, NULL, file, error);
+}
+
+int store_claim_current(const struct store *store, const char *folder, const struct digest *digest,
+			bool (*is_outdated)(int fd), struct store_file *file, struct error *error)
+{
 	int result;
 
 	*file = (struct store_file){.fd = -1};
 	(void)snprintf(file->path, sizeof(file->path), "%s/%s", folder, digest_hex(digest));
-	while ((result = try_claim(store, file, error)) > 0) {
+	while ((result = try_claim(store, is_outdated, file, error)) > 0) {
 		flock(file->fd, LOCK_SH);
 		store_release(file);
 	}

@@ -39,6 +39,9 @@ int store_lock(const struct store *store, struct error *error);
 /* Holds the file, first waiting for anyone else who is writing it. */
 int store_claim(const struct store *store, const char *folder, const struct digest *digest,
 		struct store_file *file, struct error *error);
+/* The same, but an outdated file counts as missing. It stays until publishing replaces it. */
+int store_claim_current(const struct store *store, const char *folder, const struct digest *digest,
+			bool (*is_outdated)(int fd), struct store_file *file, struct error *error);
 int store_publish(const struct store *store, struct store_file *file, struct error *error);
 void store_release(struct store_file *file);
 

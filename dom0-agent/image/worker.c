@@ -22,6 +22,7 @@
 static const struct jail_rule rules[] = {
 	{.call = SYS_read},
 	{.call = SYS_write},
+	{.call = SYS_pread64},
 	{.call = SYS_pwrite64},
 	{.call = SYS_lseek},
 	{.call = SYS_newfstatat},

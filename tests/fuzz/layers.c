@@ -109,6 +109,13 @@ static void release_disk(struct disk *disk)
 	sqfs_destroy(disk->fragment_table);
 	sqfs_destroy(disk->ids);
 	sqfs_destroy(disk->xattrs);
+	sqfs_destroy(disk->decompressor);
+	xattrs_release(&disk->waiting_xattrs);
+	for (uint32_t i = 0; i < disk->fragment_count; i++)
+		for (struct remnant *each = disk->fragments[i].remnants, *next; each; each = next) {
+			next = each->next;
+			free(each);
+		}
 	free(disk->fragments);
 	close(disk->fd);
 	memset(disk, 0, offsetof(struct disk, block));

@@ -4,6 +4,7 @@ import random
 import stat
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from imaging.store import describe_tree
 
 BLOCK = 64 << 10
 LATEST_MTIME = 1_000_000_000
+REVISION_OFFSET = 8
 OPAQUE = ".wh..wh..opq"
 
 STACKS = {
@@ -154,6 +156,48 @@ def test_a_removed_file_takes_no_space(store):
     [image] = store.load(archive([lower, tar(file(".wh.d"))]))
     assert image["size_bytes"] < 200_000
     assert store.contents() == {"kept": b"k" * 30_000}
+
+
+def shows_in(disk, secret):
+    """Random bytes do not compress, so a block that holds some shows them as they are."""
+    return any(secret[start:start + 24] in disk for start in range(0, len(secret), 64))
+
+
+@pytest.mark.parametrize("neighbour", [b"k" * 30_000, random.Random(1).randbytes(3_000)],
+                         ids=["compressed", "plain"])
+def test_nothing_of_a_removed_or_replaced_file_is_on_the_disk(store, neighbour):
+    source = random.Random(2)
+    secrets = {name: source.randbytes(200) for name in ("gone", "replaced", "d/hidden", "twice")}
+    secrets["big"] = source.randbytes(BLOCK + 200)
+    note, twin = source.randbytes(100).hex().encode(), source.randbytes(3_000)
+    lower = tar(file("before", neighbour), file("twin", twin), file("kept-twin", twin),
+                *(file(name, data) for name, data in secrets.items()), file("twice", b"2"),
+                file("noted", pax_headers=xattrs({"user.note": note})), file("after", b"a"))
+    upper = tar(*(file(f".wh.{name}") for name in ("gone", "big", "twin", "noted")),
+                file("replaced", b"new"), file(f"d/{OPAQUE}"))
+    store.load(archive([lower], name="lower"))
+    store.load(archive([lower, upper]))
+    before, after = (Path(store.run("resolve", name)["disk"]).read_bytes()
+                     for name in ("lower", "app"))
+    assert shows_in(before, secrets["gone"]) and shows_in(before, note)
+    assert not any(shows_in(after, secret) for secret in (*secrets.values(), note))
+    assert store.contents() == {"before": neighbour, "kept-twin": twin, "twice": b"2", "d": None,
+                                "replaced": b"new", "after": b"a"}
+
+
+def test_loading_again_remakes_only_a_disk_of_the_first_revision(store):
+    image = archive([tar(file("kept", b"k"))])
+    store.load(image)
+    disk = Path(store.run("resolve", "app")["disk"])
+    whole = disk.read_bytes()
+    with disk.open("r+b") as held:
+        store.load(image)
+        assert os.path.samestat(disk.stat(), os.fstat(held.fileno()))
+        os.pwrite(held.fileno(), bytes(4), REVISION_OFFSET)
+        assert store.contents() == {"kept": b"k"}
+        store.load(image)
+        assert not os.path.samestat(disk.stat(), os.fstat(held.fileno()))
+    assert disk.read_bytes() == whole
 
 
 def unpack_with_umoci(image, target):

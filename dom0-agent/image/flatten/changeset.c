@@ -1,8 +1,6 @@
 #include "image/flatten/changeset.h"
 
 #include <linux/limits.h>
-#include <sqfs/xattr.h>
-#include <sqfs/xattr_writer.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -28,36 +26,6 @@ static bool starts_with(const char *text, const char *start)
 	return !strncmp(text, start, strlen(start));
 }
 
-/* The zone's overlay would obey its own attributes; SELinux labels belong to the building host. */
-static bool is_xattr_kept(const char *key)
-{
-	return sqfs_get_xattr_prefix_id(key) >= 0 && !starts_with(key, "trusted.overlay.") &&
-	       strcmp(key, "security.selinux");
-}
-
-static int read_xattrs(const struct change *change, uint32_t *index, struct error *error)
-{
-	sqfs_xattr_writer_t *writer = change->disk->xattrs;
-	const char *key;
-	const void *value;
-	size_t length;
-
-	*index = NO_XATTRS;
-	if (!archive_entry_xattr_reset(change->entry))
-		return 0;
-
-	int status = sqfs_xattr_writer_begin(writer, 0);
-
-	while (!status && !archive_entry_xattr_next(change->entry, &key, &value, &length)) {
-		if (strlen(key) > XATTR_NAME_MAX || length > XATTR_SIZE_MAX)
-			return error_set(error, E2BIG, "its attribute '%.80s' is too long", key);
-		if (is_xattr_kept(key))
-			status = sqfs_xattr_writer_add(writer, key, length ? value : "", length);
-	}
-	return disk_check(change->disk, status ? status : sqfs_xattr_writer_end(writer, index),
-			  error);
-}
-
 static int read_attributes(const struct change *change, struct attributes *attributes,
 			   struct error *error)
 {
@@ -73,7 +41,8 @@ static int read_attributes(const struct change *change, struct attributes *attri
 					  .mode = (uint16_t)archive_entry_mode(change->entry)};
 	if (S_ISLNK(attributes->mode))
 		attributes->mode |= ACCESSPERMS;
-	return read_xattrs(change, &attributes->xattrs, error);
+	return xattrs_read(&change->disk->waiting_xattrs, change->entry, &attributes->xattrs,
+			   error);
 }
 
 static int copy_contents(const struct change *change, struct node *node, struct error *error)

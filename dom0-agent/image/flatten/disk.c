@@ -20,6 +20,8 @@
 #define STORED_UNCOMPRESSED (1U << 24)
 #define DEVICE_BLOCK_BYTES 4096
 #define FLUSH_BYTES (8 * MIB)
+/* It stands in the superblock as the time of making, which nothing else reads. */
+#define REVISION 1
 
 static const uint8_t zeros[DISK_BLOCK_BYTES];
 static typeof(((sqfs_compressor_t *)NULL)->do_block) compress_lz4;
@@ -84,10 +86,13 @@ int disk_begin(struct disk *disk, int fd, struct error *error)
 	if (!disk->fragment_table || !disk->ids || !disk->xattrs)
 		abort();
 	sqfs_compressor_config_init(&config, SQFS_COMP_LZ4, DISK_BLOCK_BYTES, 0);
-	sqfs_super_init(&disk->super, DISK_BLOCK_BYTES, 0, SQFS_COMP_LZ4);
+	sqfs_super_init(&disk->super, DISK_BLOCK_BYTES, REVISION, SQFS_COMP_LZ4);
 	disk->super.flags |= SQFS_FLAG_COMPRESSOR_OPTIONS;
 	if (disk_check(disk, sqfs_compressor_create(&config, &disk->compressor), error) ||
 	    disk_check(disk, sqfs_super_write(&disk->super, &disk->file), error))
+		return -1;
+	config.flags |= SQFS_COMP_FLAG_UNCOMPRESS;
+	if (disk_check(disk, sqfs_compressor_create(&config, &disk->decompressor), error))
 		return -1;
 	compress_lz4 = disk->compressor->do_block;
 	disk->compressor->do_block = compress_or_keep;
@@ -95,19 +100,33 @@ int disk_begin(struct disk *disk, int fd, struct error *error)
 			  error);
 }
 
-static int append_block(struct disk *disk, const uint8_t *data, size_t length,
-			uint32_t *stored_size, struct error *error)
+/* Returns the bytes to store, or NULL. */
+static const uint8_t *pack_block(struct disk *disk, const uint8_t *data, size_t length,
+				 uint32_t *stored_size, struct error *error)
 {
 	int shrunk = disk->compressor->do_block(disk->compressor, data, length, disk->compressed,
 						sizeof(disk->compressed));
 
 	if (disk_check(disk, shrunk, error))
-		return -1;
+		return NULL;
 	*stored_size = shrunk ? (uint32_t)shrunk : (uint32_t)length | STORED_UNCOMPRESSED;
-	return disk_check(disk,
-			  write_at(&disk->file, disk->size, shrunk ? disk->compressed : data,
-				   SQFS_ON_DISK_BLOCK_SIZE(*stored_size)),
-			  error);
+	return shrunk ? disk->compressed : data;
+}
+
+static int store_block(struct disk *disk, uint64_t start, const uint8_t *packed,
+		       uint32_t stored_size, struct error *error)
+{
+	return disk_check(
+		disk, write_at(&disk->file, start, packed, SQFS_ON_DISK_BLOCK_SIZE(stored_size)),
+		error);
+}
+
+static int append_block(struct disk *disk, const uint8_t *data, size_t length,
+			uint32_t *stored_size, struct error *error)
+{
+	const uint8_t *packed = pack_block(disk, data, length, stored_size, error);
+
+	return packed ? store_block(disk, disk->size, packed, *stored_size, error) : -1;
 }
 
 static int end_fragment(struct disk *disk, struct error *error)
@@ -218,12 +237,14 @@ int disk_end_file(struct disk *disk, struct error *error)
 	return add_to_fragment(disk, data, error);
 }
 
-/* A file system that cannot do this only wastes the space. */
-static void give_back(const struct disk *disk, uint64_t start, uint64_t length)
+/* A failure is left in write_errno. */
+static void erase(struct disk *disk, uint64_t start, uint64_t length)
 {
-	if (length)
-		fallocate(disk->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start,
-			  (off_t)length);
+	if (!length || !fallocate(disk->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				  (off_t)start, (off_t)length))
+		return;
+	for (uint64_t done = 0; done < length && !disk->write_errno; done += sizeof(zeros))
+		write_at(&disk->file, start + done, zeros, MIN(length - done, sizeof(zeros)));
 }
 
 void disk_discard(struct disk *disk, struct file_data *data)
@@ -232,30 +253,91 @@ void disk_discard(struct disk *disk, struct file_data *data)
 
 	for (uint32_t i = 0; i < data->block_count; i++)
 		length += SQFS_ON_DISK_BLOCK_SIZE(data->block_sizes[i]);
-	give_back(disk, data->start, length);
-	if (data->fragment != NO_FRAGMENT)
-		disk->fragments[data->fragment].file_count--;
+	erase(disk, data->start, length);
+	if (data->fragment != NO_FRAGMENT) {
+		struct fragment *fragment = &disk->fragments[data->fragment];
+		struct remnant *remnant = memory_zeroed(sizeof(*remnant));
+
+		*remnant = (struct remnant){fragment->remnants, data->fragment_offset,
+					    (uint32_t)data->size};
+		fragment->remnants = remnant;
+		fragment->file_count--;
+	}
 	free(data);
+}
+
+/* Into disk->fragment. Returns its length. */
+static int read_fragment(struct disk *disk, const struct fragment *fragment, struct error *error)
+{
+	uint32_t stored_bytes = SQFS_ON_DISK_BLOCK_SIZE(fragment->stored_size);
+	bool is_plain = fragment->stored_size & STORED_UNCOMPRESSED;
+
+	if (pread(disk->fd, is_plain ? disk->fragment : disk->compressed, stored_bytes,
+		  (off_t)fragment->start) != stored_bytes)
+		return error_set(error, EIO, "cannot read back from the image store");
+	if (is_plain)
+		return (int)stored_bytes;
+
+	int length =
+		disk->decompressor->do_block(disk->decompressor, disk->compressed, stored_bytes,
+					     disk->fragment, sizeof(disk->fragment));
+
+	return disk_check(disk, length, error) ? -1 : length;
+}
+
+/* Zeros take the removed files' places, so that the others keep their offsets. */
+static int scrub_fragment(struct disk *disk, struct fragment *fragment, struct error *error)
+{
+	uint32_t old_bytes = SQFS_ON_DISK_BLOCK_SIZE(fragment->stored_size);
+	int length = read_fragment(disk, fragment, error);
+
+	if (length < 0)
+		return -1;
+	for (const struct remnant *each = fragment->remnants; each; each = each->next)
+		memset(disk->fragment + each->offset, 0, each->length);
+
+	const uint8_t *packed =
+		pack_block(disk, disk->fragment, (size_t)length, &fragment->stored_size, error);
+
+	if (!packed)
+		return -1;
+	erase(disk, fragment->start, old_bytes);
+	/* A file that stays may have been compressed against one that went. */
+	if (SQFS_ON_DISK_BLOCK_SIZE(fragment->stored_size) > old_bytes)
+		fragment->start = disk->size;
+	return store_block(disk, fragment->start, packed, fragment->stored_size, error);
+}
+
+static int settle_fragment(struct disk *disk, struct fragment *fragment, struct error *error)
+{
+	if (!fragment->file_count) {
+		erase(disk, fragment->start, SQFS_ON_DISK_BLOCK_SIZE(fragment->stored_size));
+		return 0;
+	}
+	if (fragment->remnants && scrub_fragment(disk, fragment, error))
+		return -1;
+	return disk_check(disk,
+			  sqfs_frag_table_append(disk->fragment_table, fragment->start,
+						 fragment->stored_size, &fragment->table_index),
+			  error);
 }
 
 int disk_end_data(struct disk *disk, struct error *error)
 {
-	int status = 0;
-
 	if (end_fragment(disk, error))
 		return -1;
-	for (uint32_t i = 0; i < disk->fragment_count && !status; i++) {
-		struct fragment *fragment = &disk->fragments[i];
+	for (uint32_t i = 0; i < disk->fragment_count; i++)
+		if (settle_fragment(disk, &disk->fragments[i], error))
+			return -1;
+	return disk_check(disk, disk->write_errno ? SQFS_ERROR_IO : 0, error);
+}
 
-		if (fragment->file_count)
-			status = sqfs_frag_table_append(disk->fragment_table, fragment->start,
-							fragment->stored_size,
-							&fragment->table_index);
-		else
-			give_back(disk, fragment->start,
-				  SQFS_ON_DISK_BLOCK_SIZE(fragment->stored_size));
-	}
-	return disk_check(disk, status, error);
+bool disk_is_outdated(int fd)
+{
+	sqfs_super_t super;
+
+	return pread(fd, &super, sizeof(super), 0) == sizeof(super) &&
+	       super.modification_time < REVISION;
 }
 
 int disk_finish(struct disk *disk, struct error *error)

@@ -9,8 +9,9 @@
 
 #include <sqfs/io.h>
 #include <sqfs/super.h>
+#include <stdbool.h>
 
-#include "lib/error.h"
+#include "image/flatten/xattrs.h"
 #include "lib/units.h"
 
 /* A zone decompresses a whole block to read one page of it. */
@@ -27,7 +28,15 @@ struct file_data {
 	uint32_t block_sizes[]; /* as stored; 0 for a hole */
 };
 
+/* Where a removed file lay in a fragment. */
+struct remnant {
+	struct remnant *next;
+	uint32_t offset;
+	uint32_t length;
+};
+
 struct fragment {
+	struct remnant *remnants;
 	uint64_t start;
 	uint32_t stored_size;
 	uint32_t file_count;  /* of those still in the tree */
@@ -42,9 +51,11 @@ struct disk {
 	uint64_t flushed_size;
 	sqfs_super_t super;
 	sqfs_compressor_t *compressor;
+	sqfs_compressor_t *decompressor;
 	sqfs_frag_table_t *fragment_table;
 	sqfs_id_table_t *ids;
 	sqfs_xattr_writer_t *xattrs;
+	struct xattr_pool waiting_xattrs;
 
 	uint64_t content_bytes; /* of all files so far */
 	struct file_data *current;
@@ -66,11 +77,15 @@ int disk_write_file(struct disk *disk, uint64_t offset, const void *data, size_t
 		    struct error *error);
 int disk_end_file(struct disk *disk, struct error *error);
 
-/* Frees a file that a later layer removed, and gives its blocks back to the host. */
+/* Frees a file that a later layer removed. Once disk_end_data succeeds, its bytes are gone. */
 void disk_discard(struct disk *disk, struct file_data *data);
 
 int disk_end_data(struct disk *disk, struct error *error);
 int disk_finish(struct disk *disk, struct error *error);
+
+/* Whether a finished disk was made by an earlier revision, which left removed files' bytes in it.
+ */
+bool disk_is_outdated(int fd);
 
 /* Turns a libsquashfs status into an error. */
 int disk_check(const struct disk *disk, int status, struct error *error);

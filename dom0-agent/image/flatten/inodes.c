@@ -41,7 +41,8 @@ static sqfs_inode_generic_t *new_inode(uint16_t type, const void *payload, size_
 	return inode;
 }
 
-static sqfs_inode_generic_t *make_file_inode(const struct disk *disk, const struct node *node)
+static sqfs_inode_generic_t *make_file_inode(const struct disk *disk, const struct node *node,
+					     uint32_t xattrs)
 {
 	const struct file_data *data = node->data;
 	sqfs_inode_generic_t *inode = new_inode(SQFS_INODE_EXT_FILE, data->block_sizes,
@@ -59,20 +60,21 @@ static sqfs_inode_generic_t *make_file_inode(const struct disk *disk, const stru
 					? NO_FRAGMENT
 					: disk->fragments[data->fragment].table_index,
 		.fragment_offset = data->fragment_offset,
-		.xattr_idx = node->attributes.xattrs,
+		.xattr_idx = xattrs,
 	};
 	return inode;
 }
 
 /* Always the extended kind, which has room for a link count and attributes. */
-static sqfs_inode_generic_t *make_leaf_inode(const struct disk *disk, const struct node *node)
+static sqfs_inode_generic_t *make_leaf_inode(const struct disk *disk, const struct node *node,
+					     uint32_t xattrs)
 {
-	uint32_t links = node->link_count, xattrs = node->attributes.xattrs;
+	uint32_t links = node->link_count;
 	uint16_t mode = node->attributes.mode;
 	sqfs_inode_generic_t *inode;
 
 	if (S_ISREG(mode))
-		return make_file_inode(disk, node);
+		return make_file_inode(disk, node, xattrs);
 	if (S_ISLNK(mode)) {
 		inode = new_inode(SQFS_INODE_EXT_SLINK, node->target, strlen(node->target));
 		inode->data.slink_ext =
@@ -133,7 +135,7 @@ static int write_listing(const struct writer *writer, struct dentry **children,
 static int write_entry(const struct writer *writer, const struct dentry *entry);
 
 /* A listing says where its children's inodes are, so those come first. */
-static int write_folder(const struct writer *writer, const struct dentry *folder)
+static int write_folder(const struct writer *writer, const struct dentry *folder, uint32_t xattrs)
 {
 	scoped_memory struct dentry **children = tree_list(folder);
 	struct node *node = folder->node;
@@ -150,7 +152,7 @@ static int write_folder(const struct writer *writer, const struct dentry *folder
 	uint32_t parent =
 		folder->parent ? folder->parent->node->inode_number : node->inode_number + 1;
 	scoped_memory sqfs_inode_generic_t *inode =
-		sqfs_dir_writer_create_inode(writer->folders, 0, node->attributes.xattrs, parent);
+		sqfs_dir_writer_create_inode(writer->folders, 0, xattrs, parent);
 
 	if (!inode)
 		return SQFS_ERROR_ALLOC;
@@ -163,12 +165,20 @@ static int write_folder(const struct writer *writer, const struct dentry *folder
 
 static int write_entry(const struct writer *writer, const struct dentry *entry)
 {
+	uint32_t xattrs;
+
 	if (entry->node->is_written)
 		return 0;
-	if (S_ISDIR(entry->node->attributes.mode))
-		return write_folder(writer, entry);
 
-	scoped_memory sqfs_inode_generic_t *inode = make_leaf_inode(writer->disk, entry->node);
+	int status = xattrs_write(entry->node->attributes.xattrs, writer->disk->xattrs, &xattrs);
+
+	if (status)
+		return status;
+	if (S_ISDIR(entry->node->attributes.mode))
+		return write_folder(writer, entry, xattrs);
+
+	scoped_memory sqfs_inode_generic_t *inode =
+		make_leaf_inode(writer->disk, entry->node, xattrs);
 
 	return write_inode(writer, entry->node, inode);
 }

@@ -9,7 +9,7 @@
 #include "lib/memory.h"
 #include "lib/scope.h"
 
-static const struct attributes implied_folder = {.mode = S_IFDIR | 0755, .xattrs = NO_XATTRS};
+static const struct attributes implied_folder = {.mode = S_IFDIR | 0755};
 
 struct walk {
 	struct tree *tree;

@@ -10,14 +10,12 @@
 
 #include "lib/error.h"
 
-#define NO_XATTRS UINT32_MAX
-
 struct attributes {
 	uint32_t uid;
 	uint32_t gid;
 	uint32_t mtime;
-	uint32_t xattrs; /* an index in the disk's table */
-	uint16_t mode;	 /* with the type */
+	uint16_t mode;		  /* with the type */
+	struct xattr_set *xattrs; /* or NULL */
 };
 
 struct node {
