@@ -58,13 +58,13 @@ static struct zone *make_zone(struct request *request, struct error *error)
 static int create_first(struct request *request, const struct bundle *bundle, struct error *error)
 {
 	scoped_zone struct zone *zone = make_zone(request, error);
-	scoped_fd int stream_fd = zone ? request_give_stream(request, error) : -1;
+	bool has_turn = zone && !run_await_turn(zone, false, request->reader.socket, error);
+	scoped_fd int stream_fd = has_turn ? request_give_stream(request, error) : -1;
 	struct launch launch = {.stream_fd = stream_fd, .bundle = bundle};
 	scoped_fd int answer = stream_fd < 0 ? -1 : run_begin(zone, &launch, error);
-	struct error ignored;
 
 	if (zone && answer < 0)
-		run_remove_zone(zone, &ignored);
+		creation_undo(zone);
 	if (answer < 0)
 		return -1;
 	json_set_string(request->result, "zone", zone->id);

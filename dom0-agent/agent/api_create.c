@@ -4,7 +4,6 @@
 #include "agent/audit/commands.h"
 #include "agent/control.h"
 #include "agent/creation.h"
-#include "agent/registry.h"
 #include "agent/request.h"
 #include "agent/run.h"
 #include "agent/workload.h"
@@ -41,14 +40,10 @@ static int launch_for(struct request *request, struct zone *zone, struct error *
 		.window = workload_window(request->params),
 	};
 
-	if (is_attached && stream_fd < 0)
-		return -1;
 	zone->status.is_restarting = false;
 
-	int answer = run_begin(zone, &launch, error);
+	int answer = is_attached && stream_fd < 0 ? -1 : run_begin(zone, &launch, error);
 
-	if (answer < 0)
-		registry_publish(zone);
 	describe_run(zone, request->result);
 	return answer;
 }
@@ -79,23 +74,37 @@ static int refuse_engines(const struct zone *zone, struct error *error)
 	return 0;
 }
 
-static int start(struct request *request, struct zone *zone, struct error *error)
+static int join_run(struct request *request, struct zone *zone, struct error *error)
 {
-	if (refuse_engines(zone, error) || run_await_errands(zone, request->reader.socket, error))
-		return -1;
 	if (zone->status.state == ZONE_PAUSED)
 		return control_require_running(zone, error);
-	if (zone->run.is_active && json_is_true(request->params, "attach"))
+	if (json_is_true(request->params, "attach"))
 		return error_set(error, EBUSY, "zone %s is already running; use 'alcove attach %s'",
 				 zone->name, zone->name);
-	if (zone->run.is_active) {
-		describe_run(zone, request->result);
-		return 0;
-	}
+	describe_run(zone, request->result);
+	return 0;
+}
+
+/* The client hears of the failure, and the zone's policy holds all the same. */
+static int fail_start(struct zone *zone, const struct error *error)
+{
+	if (!zone->is_removed && !zone->run.is_active)
+		run_note_failed_start(zone, error);
+	return -1;
+}
+
+static int start(struct request *request, struct zone *zone, struct error *error)
+{
+	if (refuse_engines(zone, error))
+		return -1;
+	if (run_await_turn(zone, false, request->reader.socket, error))
+		return fail_start(zone, error);
+	if (zone->run.is_active)
+		return join_run(request, zone, error);
 
 	scoped_fd int answer = launch_for(request, zone, error);
 
-	return answer < 0 ? -1 : answer_start(request, zone, answer, error);
+	return answer < 0 ? fail_start(zone, error) : answer_start(request, zone, answer, error);
 }
 
 static int restart(struct request *request, struct zone *zone, struct error *error)
@@ -107,8 +116,12 @@ static int restart(struct request *request, struct zone *zone, struct error *err
 	int result = control_stop_politely(zone, request->params, error);
 
 	zone->holds--;
-	if (!result)
-		result = start(request, zone, error);
+	/* The user did not ask for it to stay down, should that run end after all. */
+	if (result && status_is_live(&zone->status)) {
+		zone->status.is_stopped_by_user = false;
+		run_commit_status(zone);
+	}
+	result = result ? fail_start(zone, error) : start(request, zone, error);
 	if (result && status_has_ended(&zone->status))
 		run_auto_remove(zone);
 	return result;
@@ -127,13 +140,20 @@ static int create(struct request *request, struct error *error)
 static int run(struct request *request, struct error *error)
 {
 	scoped_zone struct zone *zone = create_zone(request, true, error);
-	scoped_fd int answer = zone ? launch_for(request, zone, error) : -1;
-	struct error ignored;
+
+	if (!zone)
+		return -1;
+
+	bool has_turn = !run_await_turn(zone, false, request->reader.socket, error);
+
+	if (has_turn && zone->run.is_active)
+		return join_run(request, zone, error);
+
+	scoped_fd int answer = has_turn ? launch_for(request, zone, error) : -1;
 
 	if (answer >= 0)
 		return answer_start(request, zone, answer, error);
-	if (zone)
-		run_remove_zone(zone, &ignored);
+	creation_undo(zone);
 	return -1;
 }
 

@@ -161,7 +161,7 @@ static int copy_by_errand(struct request *request, struct zone *zone, struct err
 
 static int copy(struct request *request, struct zone *zone, struct error *error)
 {
-	if (run_await_errands(zone, request->reader.socket, error))
+	if (run_await_turn(zone, true, request->reader.socket, error))
 		return -1;
 	if (!status_is_live(&zone->status))
 		return copy_by_errand(request, zone, error);

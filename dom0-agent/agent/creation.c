@@ -1,5 +1,6 @@
 #include "agent/creation.h"
 
+#include <err.h>
 #include <sys/random.h>
 
 #include "agent/admission.h"
@@ -9,6 +10,7 @@
 #include "agent/images.h"
 #include "agent/mounts.h"
 #include "agent/registry.h"
+#include "agent/run.h"
 #include "agent/store.h"
 #include "agent/volumes.h"
 #include "agent/workload.h"
@@ -111,7 +113,13 @@ struct zone *creation_make(struct request *request, const cJSON *config, bool is
 	if (!zone)
 		return NULL;
 	zone->is_one_shot = is_to_start && json_is_true(zone->config, "auto_remove");
-	if (volumes_create_for(zone->config, error) || store_create(zone, error)) {
+	/* The first disk of each size takes a run of mke2fs. */
+	pthread_mutex_unlock(&zone->lock);
+
+	bool has_failed = volumes_create_for(zone->config, error) || store_create(zone, error);
+
+	pthread_mutex_lock(&zone->lock);
+	if (has_failed) {
 		registry_remove(zone);
 		zone_release(&zone);
 		return NULL;
@@ -119,4 +127,13 @@ struct zone *creation_make(struct request *request, const cJSON *config, bool is
 	registry_publish(zone);
 	events_emit(zone, VIR_DOMAIN_EVENT_DEFINED);
 	return zone;
+}
+
+void creation_undo(struct zone *zone)
+{
+	struct error error;
+
+	if (!zone->is_removed && !zone->run.is_active && !zone->status.runs &&
+	    run_remove_zone(zone, &error))
+		warnx("%s", error.message);
 }

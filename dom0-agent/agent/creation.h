@@ -8,4 +8,7 @@
 struct zone *creation_make(struct request *request, const cJSON *config, bool is_to_start,
 			   struct error *error);
 
+/* Removes a zone whose first launch has failed, unless another client has taken it up. */
+void creation_undo(struct zone *zone);
+
 #endif

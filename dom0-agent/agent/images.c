@@ -12,10 +12,10 @@ static pthread_rwlock_t store_lock = PTHREAD_RWLOCK_INITIALIZER;
 
 /* Guards what follows. No other lock is taken under it. */
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t lookup_ended = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t turn_ended = PTHREAD_COND_INITIALIZER;
 static cJSON *answers;		  /* by name; they keep alcove-image off the start path */
 static struct stat answers_index; /* the store's index as it was when they were given */
-static cJSON *lookups;		  /* the names that some thread is resolving or pulling */
+static cJSON *lookups, *pulls;	  /* the names that some thread is resolving, or pulling */
 
 static bool is_same_file(const struct stat *one, const struct stat *other)
 {
@@ -50,22 +50,22 @@ static void remember(const char *name, const struct stat *index, const cJSON *an
 }
 
 /* Many runs of one image take turns, so that the first one's look-up or pull serves them all. */
-static void begin_lookup(const char *name)
+static void begin_turn(cJSON **turns, const char *name)
 {
 	pthread_mutex_lock(&cache_lock);
-	if (!lookups)
-		lookups = cJSON_CreateObject();
-	while (json_get(lookups, name))
-		pthread_cond_wait(&lookup_ended, &cache_lock);
-	json_set_bool(lookups, name, true);
+	if (!*turns)
+		*turns = cJSON_CreateObject();
+	while (json_get(*turns, name))
+		pthread_cond_wait(&turn_ended, &cache_lock);
+	json_set_bool(*turns, name, true);
 	pthread_mutex_unlock(&cache_lock);
 }
 
-static void end_lookup(const char *name)
+static void end_turn(cJSON **turns, const char *name)
 {
 	pthread_mutex_lock(&cache_lock);
-	cJSON_DeleteItemFromObjectCaseSensitive(lookups, name);
-	pthread_cond_broadcast(&lookup_ended);
+	cJSON_DeleteItemFromObjectCaseSensitive(*turns, name);
+	pthread_cond_broadcast(&turn_ended);
 	pthread_mutex_unlock(&cache_lock);
 }
 
@@ -91,13 +91,13 @@ static cJSON *resolve(const char *name, struct error *error)
 	return answer;
 }
 
-static cJSON *resolve_or_pull(const char *name, const char *policy, const struct request *request,
-			      struct error *error)
+static cJSON *pull(const char *name, bool is_always, const struct request *request,
+		   struct error *error)
 {
-	bool is_always = !strcmp(policy, "always");
+	/* The turn before this one may have brought it. */
 	cJSON *answer = is_always ? NULL : resolve(name, error);
 
-	if (answer || (!is_always && (error->code != ESRCH || !strcmp(policy, "never"))))
+	if (answer || (!is_always && error->code != ESRCH))
 		return answer;
 
 	scoped_json cJSON *pulled = image_tool_ask_registry("pull", name, request, error);
@@ -117,11 +117,20 @@ static cJSON *resolve_or_pull(const char *name, const char *policy, const struct
 cJSON *images_acquire(const char *name, const char *pull_policy, const struct request *request,
 		      struct error *error)
 {
-	begin_lookup(name);
+	bool is_always = !strcmp(pull_policy, "always");
+	cJSON *answer = NULL;
 
-	cJSON *answer = resolve_or_pull(name, pull_policy, request, error);
-
-	end_lookup(name);
+	/* In a turn of its own, so that no pull holds up a start that can do without it. */
+	if (!is_always) {
+		begin_turn(&lookups, name);
+		answer = resolve(name, error);
+		end_turn(&lookups, name);
+		if (answer || error->code != ESRCH || !strcmp(pull_policy, "never"))
+			return answer;
+	}
+	begin_turn(&pulls, name);
+	answer = pull(name, is_always, request, error);
+	end_turn(&pulls, name);
 	return answer;
 }
 

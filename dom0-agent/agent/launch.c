@@ -12,6 +12,7 @@
 #include "agent/isolation/dedicated.h"
 #include "agent/label.h"
 #include "agent/launch_mounts.h"
+#include "agent/mounts.h"
 #include "agent/rates.h"
 #include "agent/store.h"
 #include "agent/templates.h"
@@ -19,10 +20,10 @@
 #include "lib/scope.h"
 #include "lib/spawn.h"
 
-/* Not the zone's own size or kernel: files must come out of a zone that those cannot boot. */
-static struct zone_size errand_size(void)
+/* An errand has neither the zone's size nor its kernel: files must come out even if those fail. */
+static struct zone_size size_of(const struct zone *zone, bool is_errand)
 {
-	return config_size(NULL);
+	return config_size(is_errand ? NULL : zone->config);
 }
 
 /* Without blocking, since a path that a client gave may name a FIFO. */
@@ -108,12 +109,11 @@ static int describe_work(struct zone *zone, const struct launch *launch, struct 
 }
 
 /* A template has the supplied kernel, and only the devices that every zone has. */
-static bool must_boot(const struct zone *zone, const struct launch *launch,
-		      const struct vmm_launch *vmm)
+static bool must_boot(const struct zone *zone, bool is_errand)
 {
 	bool asks_to_boot = json_is_true(zone->config, "cold") || json_get(zone->config, "kernel");
 
-	return vmm->mounts.volume_count || (asks_to_boot && !launch->is_errand);
+	return mounts_count_volumes(zone->config) || (asks_to_boot && !is_errand);
 }
 
 static int prepare_identity(struct vmm_launch *vmm, struct launched *launched, struct error *error)
@@ -164,17 +164,23 @@ static int launch_admitted(struct zone *zone, const struct launch *launch, struc
 	    launch_mounts_open(zone->config, &vmm, error) ||
 	    describe_work(zone, launch, &vmm, &spec, error))
 		return -1;
-	if (!must_boot(zone, launch, &vmm) && templates_open(size, &template))
+	if (!must_boot(zone, launch->is_errand) && templates_open(size, &template))
 		vmm.origin = VMM_COPY;
 	if (!launch->is_errand && identity_is_enabled() && prepare_identity(&vmm, launched, error))
 		return -1;
 	return vmm_launch(&vmm, &launched->process, error);
 }
 
+void launch_await_readiness(const struct zone *zone, bool is_errand)
+{
+	if (!must_boot(zone, is_errand))
+		templates_await(size_of(zone, is_errand));
+}
+
 int launch_vmm(struct zone *zone, const struct launch *launch, struct launched *launched,
 	       struct error *error)
 {
-	struct zone_size size = launch->is_errand ? errand_size() : config_size(zone->config);
+	struct zone_size size = size_of(zone, launch->is_errand);
 	struct alcove_host_info info;
 
 	if (host_read_info(&info, error))

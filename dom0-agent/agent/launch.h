@@ -21,6 +21,9 @@ struct launched {
 	struct digest kernel;
 };
 
+/* Every long wait that comes before a launch belongs here, where the zone's lock is not held. */
+void launch_await_readiness(const struct zone *zone, bool is_errand);
+
 /* Returns the admission slot, or leaves nothing else behind. Needs the zone's lock. */
 int launch_vmm(struct zone *zone, const struct launch *launch, struct launched *launched,
 	       struct error *error);

@@ -64,12 +64,20 @@ static int check_against_later(const cJSON *mount, struct error *error)
 	return 0;
 }
 
-int mounts_check(const cJSON *config, struct error *error)
+int mounts_count_volumes(const cJSON *config)
 {
-	int volumes = 0, shares = 0;
+	int count = 0;
 
 	for (const cJSON *mount = json_first(config, "mounts"); mount; mount = mount->next)
-		++*(json_get(mount, "volume") ? &volumes : &shares);
+		count += !json_get(mount, "source");
+	return count;
+}
+
+int mounts_check(const cJSON *config, struct error *error)
+{
+	int volumes = mounts_count_volumes(config);
+	int shares = cJSON_GetArraySize(json_get(config, "mounts")) - volumes;
+
 	if (volumes > ALCOVE_MAX_VOLUMES || shares > MOUNTS_MAX_SHARES)
 		return error_set(error, EINVAL,
 				 "a zone can have %d volumes and %d host directories",

@@ -15,6 +15,8 @@ extern const struct field mounts_fields[];
 /* The rules that the table cannot state. */
 int mounts_check(const cJSON *config, struct error *error);
 
+int mounts_count_volumes(const cJSON *config);
+
 /* For a new zone: replaces each source with its real path, and tidies each target. */
 int mounts_resolve(cJSON *config, struct error *error);
 

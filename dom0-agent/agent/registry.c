@@ -126,8 +126,7 @@ struct zone *registry_acquire(const char *reference, struct error *error)
 
 	struct zone *zone = find(reference, &is_ambiguous);
 
-	if (zone)
-		zone_reference(zone);
+	zone = zone && zone->is_listed ? zone_reference(zone) : NULL;
 	pthread_mutex_unlock(&lock);
 	if (zone) {
 		pthread_mutex_lock(&zone->lock);

@@ -12,7 +12,7 @@ void registry_publish(struct zone *zone);
 void registry_remove(struct zone *zone);
 
 /*
- * Finds a zone by its id, else its name, else the start of its id. Returns it locked and
+ * Finds a listed zone by its id, else its name, else the start of its id. Returns it locked and
  * referenced, for a scoped_zone variable, or NULL.
  */
 struct zone *registry_acquire(const char *reference, struct error *error);

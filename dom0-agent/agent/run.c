@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 
 #include "agent/audit.h"
@@ -18,12 +19,14 @@
 #include "agent/registry.h"
 #include "agent/store.h"
 #include "agent/thread.h"
+#include "agent/vigil.h"
 #include "lib/clock.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
 
 #define EXIT_HOST_RESTARTED 255 /* as in Docker */
 #define FAILING_VMM_TIMEOUT_MS 10000
+#define RETRY_SECONDS 1
 
 bool run_commit_status(struct zone *zone)
 {
@@ -157,12 +160,24 @@ bool run_goes_on(const struct zone *zone, uint64_t serial)
 	       poll(&(struct pollfd){.fd = run->pidfd, .events = POLLIN}, 1, 0) == 0;
 }
 
-int run_await_errands(struct zone *zone, int client_fd, struct error *error)
+static int await_errands(struct zone *zone, int client_fd, struct error *error)
 {
 	while (zone->run.is_active && zone->run.is_errand)
 		if (zone_await_end(zone, client_fd, -1, NULL, error))
 			return -1;
 	return zone->is_removed ? error_set(error, ESRCH, "zone %s was removed", zone->name) : 0;
+}
+
+int run_await_turn(struct zone *zone, bool is_errand, int client_fd, struct error *error)
+{
+	if (await_errands(zone, client_fd, error))
+		return -1;
+	if (zone->run.is_active)
+		return 0;
+	pthread_mutex_unlock(&zone->lock);
+	launch_await_readiness(zone, is_errand);
+	pthread_mutex_lock(&zone->lock);
+	return await_errands(zone, client_fd, error);
 }
 
 int run_begin(struct zone *zone, const struct launch *launch, struct error *error)
@@ -236,30 +251,40 @@ int run_await_start(struct zone *zone, int answer, int *exit_code, struct error 
 	return 0;
 }
 
-/* A launch that fails, say on a full host, counts as a run, so that the policy tries again. */
-static void record_failed_restart(struct zone *zone, const struct error *error)
+/* It counts as a run, so that the back-off grows and on-failure's count holds. */
+void run_note_failed_start(struct zone *zone, const struct error *error)
 {
 	struct vmm_exit exit =
 		make_exit(VMM_REASON_BOOT_FAILED, ALCOVE_CODE_FAILED, error->message);
 
+	if (!strcmp(json_string(zone->config, "restart", "no"), "no"))
+		return;
 	status_begin_run(&zone->status, host.boot_id, timestamp_now());
 	status_end_run(&zone->status, &exit);
 	status_plan_restart(&zone->status, zone->config);
 	run_commit_status(zone);
 	announce_end(zone);
+	if (zone->status.is_restarting)
+		run_schedule_restart(zone);
 }
 
 /* Returns false if the restart was called off, or overtaken by a start. */
-static bool sit_out_backoff(struct zone *zone, int64_t runs)
+static bool sit_out_backoff(struct zone *zone)
 {
 	int backoff_ms = (int)zone->status.backoff_ms;
+	int64_t runs = zone->status.runs;
 	struct error ignored;
 
 	pthread_mutex_unlock(&zone->lock);
 	poll(NULL, 0, backoff_ms);
 	pthread_mutex_lock(&zone->lock);
-	return !run_await_errands(zone, -1, &ignored) && zone->status.is_restarting &&
-	       zone->status.runs == runs;
+	/* It fails only for want of a descriptor, or for a zone that no longer restarts. */
+	while (zone->status.is_restarting && run_await_turn(zone, false, -1, &ignored)) {
+		pthread_mutex_unlock(&zone->lock);
+		poll(NULL, 0, RETRY_SECONDS * 1000);
+		pthread_mutex_lock(&zone->lock);
+	}
+	return zone->status.is_restarting && zone->status.runs == runs;
 }
 
 static void *restart(void *argument)
@@ -269,16 +294,39 @@ static void *restart(void *argument)
 	int exit_code;
 
 	pthread_mutex_lock(&zone->lock);
-	while (zone->status.is_restarting && sit_out_backoff(zone, zone->status.runs)) {
-		scoped_fd int answer = run_begin(zone, &(struct launch){.stream_fd = -1}, &error);
+	if (!zone->status.is_restarting || !sit_out_backoff(zone))
+		return NULL;
 
-		if (answer >= 0) {
-			run_await_start(zone, answer, &exit_code, &error);
-			break;
-		}
-		record_failed_restart(zone, &error);
-	}
+	scoped_fd int answer = run_begin(zone, &(struct launch){.stream_fd = -1}, &error);
+
+	if (answer < 0)
+		run_note_failed_start(zone, &error);
+	else
+		run_await_start(zone, answer, &exit_code, &error);
 	return NULL;
+}
+
+static void *schedule_again(void *argument)
+{
+	scoped_memory struct vigil *vigil = argument;
+	scoped_zone struct zone *zone = vigil->zone;
+
+	close(vigil->fd);
+	pthread_mutex_lock(&zone->lock);
+	if (zone->status.is_restarting)
+		run_schedule_restart(zone);
+	return NULL;
+}
+
+/* The reaper needs no new thread to get back to it. */
+static int schedule_later(struct zone *zone, struct error *error)
+{
+	struct itimerspec pause = {.it_value.tv_sec = RETRY_SECONDS};
+	scoped_fd int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+
+	if (timer < 0 || timerfd_settime(timer, 0, &pause, NULL))
+		return error_from_errno(error, "cannot set a timer");
+	return vigil_keep(zone, take_fd(&timer), schedule_again, error);
 }
 
 void run_schedule_restart(struct zone *zone)
@@ -287,8 +335,9 @@ void run_schedule_restart(struct zone *zone)
 
 	if (!thread_start(restart, zone_reference(zone), &error))
 		return;
-	warnx("zone %s cannot restart: %s", zone->name, error.message);
 	zone->references--;
-	zone->status.is_restarting = false;
-	registry_publish(zone);
+	warnx("zone %s cannot restart yet: %s", zone->name, error.message);
+	if (schedule_later(zone, &error))
+		warnx("zone %s is left for the next agent to restart: %s", zone->name,
+		      error.message);
 }

@@ -4,8 +4,11 @@
 
 #include "agent/launch.h"
 
-/* Waits, without the lock, until no errand is active. Fails if the zone was removed meanwhile. */
-int run_await_errands(struct zone *zone, int client_fd, struct error *error);
+/*
+ * Comes before each run_begin(), and waits without the lock: for errands to end, and for what the
+ * launch needs. Fails if the zone was removed meanwhile. Someone else may have started it.
+ */
+int run_await_turn(struct zone *zone, bool is_errand, int client_fd, struct error *error);
 
 /* Needs a zone with no active run. Returns a descriptor for run_await_start(), to be closed. */
 int run_begin(struct zone *zone, const struct launch *launch, struct error *error);
@@ -25,6 +28,9 @@ int run_adopt(struct zone *zone, int pidfd, int slot, struct error *error);
 /* Records the end of a run whose VMM is gone, then removes or restarts the zone if it asks for it.
  */
 void run_conclude(struct zone *zone);
+
+/* For a zone with no active run, which was to start: its restart policy may try again. */
+void run_note_failed_start(struct zone *zone, const struct error *error);
 
 /* Starts the zone after status.backoff_ms, unless status.is_restarting is cleared meanwhile. */
 void run_schedule_restart(struct zone *zone);

@@ -142,13 +142,20 @@ static void begin_making(struct zone_size size)
 	is_making = thread_start(make, NULL, &error) == 0;
 }
 
+void templates_await(struct zone_size size)
+{
+	pthread_mutex_lock(&lock);
+	while (is_making && is_same_size(size_in_making, size))
+		pthread_cond_wait(&made, &lock);
+	pthread_mutex_unlock(&lock);
+}
+
 bool templates_open(struct zone_size size, struct vmm_template *template)
 {
 	*template = VMM_NO_TEMPLATE;
 	pthread_mutex_lock(&lock);
 	drop_stale_entries();
-	while (is_making && is_same_size(size_in_making, size))
-		pthread_cond_wait(&made, &lock);
+
 	struct entry *entry = find(size);
 
 	if (entry) {

@@ -13,9 +13,12 @@
 /* Begins to make the default size's template, in a thread of its own. */
 void templates_start(void);
 
+/* Waits if that very template is being made. Hold no lock over it. */
+void templates_await(struct zone_size size);
+
 /*
- * Gives descriptors for templates_close(), after waiting if that very template is being made.
- * Returns false if the zone must boot instead; its template is then made in the background.
+ * Gives descriptors for templates_close(), and never waits. Returns false if the zone must boot
+ * instead; its template is then made in the background.
  */
 bool templates_open(struct zone_size size, struct vmm_template *template);
 void templates_close(struct vmm_template *template);

@@ -16,10 +16,23 @@
 #define FOLDER HOST_STATE_FOLDER "/volumes-v1"
 #define STAT_BLOCK_BYTES 512
 
-/* Held over a removal, and over making sure of a volume. The registry's is taken under it. */
+/*
+ * Held over a removal, and over the look that finds a volume there, so that a registered zone keeps
+ * what it has found. The registry's is taken under it.
+ */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* The file gets its name only when it is whole and durable. */
+static bool exists(int folder, const char *name)
+{
+	pthread_mutex_lock(&lock);
+
+	bool is_there = !faccessat(folder, name, F_OK, 0);
+
+	pthread_mutex_unlock(&lock);
+	return is_there;
+}
+
+/* The file gets its name only when it is whole and durable. Fails with EEXIST after a rival. */
 static int write_volume(int folder, const char *name, uint64_t bytes, struct error *error)
 {
 	scoped_fd int fd = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -36,19 +49,19 @@ static int write_volume(int folder, const char *name, uint64_t bytes, struct err
 int volumes_create(const char *name, uint64_t bytes, struct error *error)
 {
 	scoped_fd int folder = file_open_folder(FOLDER, error);
-	int result = 0;
 
 	if (folder < 0)
 		return -1;
-	pthread_mutex_lock(&lock);
-	if (faccessat(folder, name, F_OK, 0))
-		result = write_volume(folder, name, bytes ?: host.settings.default_disk_bytes,
-				      error);
-	else if (bytes)
-		result = error_set(error, EEXIST,
-				   "the volume %s exists, and its size cannot change", name);
-	pthread_mutex_unlock(&lock);
-	return result;
+	if (!exists(folder, name)) {
+		if (!write_volume(folder, name, bytes ?: host.settings.default_disk_bytes, error))
+			return 0;
+		if (error->code != EEXIST || !exists(folder, name))
+			return -1;
+	}
+	if (bytes)
+		return error_set(error, EEXIST, "the volume %s exists, and its size cannot change",
+				 name);
+	return 0;
 }
 
 int volumes_create_for(const cJSON *config, struct error *error)

@@ -2,8 +2,8 @@
  * A zone, as the agent knows it.
  *
  * Locks, outermost first: the image store's, one zone's, the registry's. A zone's lock may be held
- * over work on dom0's disk, but never while waiting for the zone, its VMM or a client. Listings
- * take only the registry's, which is never held over any I/O.
+ * over work on dom0's disk, but never while waiting for the zone, its VMM, a template, mke2fs or a
+ * client. Listings take only the registry's, which is never held over any I/O.
  */
 #ifndef ALCOVE_AGENT_ZONE_H
 #define ALCOVE_AGENT_ZONE_H

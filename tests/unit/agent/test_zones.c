@@ -23,6 +23,7 @@ static void add(const char *id, const char *name)
 	scoped_zone struct zone *zone = make_zone(id, name);
 
 	assert_int_equal(registry_add(zone, &error), 0);
+	registry_publish(zone);
 }
 
 static void assert_found(const char *reference, const char *name)
@@ -73,6 +74,7 @@ static void a_name_has_one_owner_at_a_time(void **state)
 	assert_refused(registry_add(rival, &error), &error, "'web' is taken by zone 1111");
 	take_out("web");
 	assert_int_equal(registry_add(rival, &error), 0);
+	assert_not_found("web", "no such zone");
 }
 
 static void a_stored_zone_loads_until_it_is_forgotten(void **state)
