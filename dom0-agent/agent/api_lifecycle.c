@@ -59,6 +59,8 @@ static int await_end(struct request *request, struct zone *zone, struct error *e
 
 static int remove_zone(struct request *request, struct zone *zone, struct error *error)
 {
+	bool takes_volumes = json_is_true(request->params, "volumes") ||
+			     json_is_true(zone->config, "auto_remove");
 	int result = 0;
 
 	if (!json_is_true(request->params, "force") &&
@@ -70,7 +72,10 @@ static int remove_zone(struct request *request, struct zone *zone, struct error 
 	while (!result && zone->run.is_active)
 		result = control_destroy(zone, error);
 	zone->holds--;
-	return result || zone->is_removed ? result : run_remove_zone(zone, error);
+	if (result || zone->is_removed)
+		return result;
+	return run_remove_zone(zone, takes_volumes ? STORE_WITH_VOLUMES : STORE_KEEP_VOLUMES,
+			       error);
 }
 
 const struct field stop_params[] = {
@@ -84,7 +89,8 @@ static const struct field kill_params[] = {
 	ZONE_PARAM, {"signal", FIELD_STRING, .check = config_check_signal}, {0}};
 static const struct field wait_params[] = {
 	ZONE_PARAM, {"run", FIELD_INTEGER, .max = UNITS_MAX}, {0}};
-static const struct field remove_params[] = {ZONE_PARAM, {"force", .type = FIELD_BOOL}, {0}};
+static const struct field remove_params[] = {
+	ZONE_PARAM, {"force", .type = FIELD_BOOL}, {"volumes", .type = FIELD_BOOL}, {0}};
 
 const struct method lifecycle_methods[] = {
 	{"stop", stop_params, .call_on = stop},

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "agent/admission.h"
+#include "agent/anonymous.h"
 #include "agent/audit/commands.h"
 #include "agent/events.h"
 #include "agent/grants.h"
@@ -12,7 +13,6 @@
 #include "agent/registry.h"
 #include "agent/run.h"
 #include "agent/store.h"
-#include "agent/volumes.h"
 #include "agent/workload.h"
 #include "lib/hex.h"
 #include "lib/memory.h"
@@ -93,8 +93,10 @@ static struct zone *register_zone(const struct request *request, const cJSON *co
 
 	zone->created_ms = timestamp_now();
 
-	bool has_failed = mounts_resolve(zone->config, error) || check_workload(zone, error) ||
-			  grants_check_earned(zone, error) || registry_add(zone, error);
+	bool has_failed =
+		anonymous_add_volumes(zone->config, json_get(image, "config"), id, error) ||
+		mounts_resolve(zone->config, error) || check_workload(zone, error) ||
+		grants_check_earned(zone, error) || registry_add(zone, error);
 
 	if (has_image)
 		images_release();
@@ -116,7 +118,7 @@ struct zone *creation_make(struct request *request, const cJSON *config, bool is
 	/* The first disk of each size takes a run of mke2fs. */
 	pthread_mutex_unlock(&zone->lock);
 
-	bool has_failed = volumes_create_for(zone->config, error) || store_create(zone, error);
+	bool has_failed = store_create(zone, error);
 
 	pthread_mutex_lock(&zone->lock);
 	if (has_failed) {
@@ -134,6 +136,6 @@ void creation_undo(struct zone *zone)
 	struct error error;
 
 	if (!zone->is_removed && !zone->run.is_active && !zone->status.runs &&
-	    run_remove_zone(zone, &error))
+	    run_remove_zone(zone, STORE_WITH_VOLUMES, &error))
 		warnx("%s", error.message);
 }

@@ -139,11 +139,13 @@ void images_release(void)
 	pthread_rwlock_unlock(&store_lock);
 }
 
-static void add_keeps(cJSON *words)
+static int add_keeps(cJSON *words, struct error *error)
 {
 	scoped_zone_list struct zone_list list = registry_list();
 	scoped_json cJSON *kept = cJSON_CreateObject();
 
+	if (zone_list_require_configs(&list, error))
+		return error_wrap(error, "any image may be in use");
 	for (size_t i = 0; i < list.count; i++) {
 		const char *digest = json_string(list.items[i].zone->image, "digest", "");
 
@@ -153,14 +155,14 @@ static void add_keeps(cJSON *words)
 		json_append_string(words, "--keep");
 		json_append_string(words, digest);
 	}
+	return 0;
 }
 
 cJSON *images_remove(cJSON *words, struct error *error)
 {
 	pthread_rwlock_wrlock(&store_lock);
-	add_keeps(words);
 
-	cJSON *result = image_tool_run(words, -1, -1, error);
+	cJSON *result = add_keeps(words, error) ? NULL : image_tool_run(words, -1, -1, error);
 
 	pthread_rwlock_unlock(&store_lock);
 	return result;

@@ -183,7 +183,9 @@ int launch_vmm(struct zone *zone, const struct launch *launch, struct launched *
 	struct zone_size size = size_of(zone, launch->is_errand);
 	struct alcove_host_info info;
 
-	if (host_read_info(&info, error))
+	if (zone_require_config(zone, launch->is_errand ? CONFIG_PARTLY_UNKNOWN : CONFIG_WHOLE,
+				error) ||
+	    host_read_info(&info, error))
 		return -1;
 
 	int slot = admission_enter(size, &info, &host.settings, error);
@@ -198,7 +200,7 @@ void launch_clean_up(const struct zone *zone, int slot)
 {
 	struct error error;
 
-	if (dedicated_is_wanted(zone->config))
+	if (dedicated_is_wanted(zone->config) || zone->config_state == CONFIG_GUESSED)
 		dedicated_withdraw(zone->id);
 	if (cgroup_remove(zone->cgroup, &error))
 		warnx("%s", error.message);

@@ -45,14 +45,18 @@ static int check_against_later(const cJSON *mount, struct error *error)
 {
 	scoped_memory char *target = tidy_target(mount);
 	const char *volume = json_string(mount, "volume", NULL);
+	const char *source = json_string(mount, "source", NULL);
 
 	if (!*target)
 		return error_set(error, EINVAL, "nothing can be mounted on /");
-	if (!volume == !*json_string(mount, "source", ""))
+	if (source && (volume || !*source))
 		return error_set(error, EINVAL, "%s needs either a volume or a source", target);
-	if (volume && json_is_true(mount, "idmap"))
+	if (!source && json_is_true(mount, "idmap"))
 		return error_set(error, EINVAL, "idmap is for host directories, not the volume %s",
-				 volume);
+				 volume ?: target);
+	if (!source && !volume && json_is_true(mount, "read_only"))
+		return error_set(error, EINVAL, "the anonymous volume %s cannot be read-only",
+				 target);
 	for (const cJSON *later = mount->next; later; later = later->next) {
 		scoped_memory char *other = tidy_target(later);
 
@@ -62,6 +66,29 @@ static int check_against_later(const cJSON *mount, struct error *error)
 			return error_set(error, EINVAL, "the volume %s is mounted twice", volume);
 	}
 	return 0;
+}
+
+static bool is_same_path(const char *tidy, const char *path, size_t length)
+{
+	scoped_memory char *other = tidy_path(path, length);
+
+	return !strcmp(tidy, other);
+}
+
+bool mounts_cover(const cJSON *config, const char *path)
+{
+	scoped_memory char *tidy = tidy_path(path, strlen(path));
+
+	for (const cJSON *mount = json_first(config, "mounts"); mount; mount = mount->next) {
+		const char *target = json_string(mount, "target", "");
+
+		if (is_same_path(tidy, target, strlen(target)))
+			return true;
+	}
+	for (const cJSON *tmpfs = json_first(config, "tmpfs"); tmpfs; tmpfs = tmpfs->next)
+		if (is_same_path(tidy, tmpfs->valuestring, strcspn(tmpfs->valuestring, ":")))
+			return true;
+	return false;
 }
 
 int mounts_count_volumes(const cJSON *config)

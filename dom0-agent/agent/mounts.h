@@ -1,6 +1,7 @@
 /*
  * The "mounts" of a config. Volumes and host directories are each numbered from 0 in the order of
- * that array, which is how the VMM, the file server and init agree on them.
+ * that array, which is how the VMM, the file server and init agree on them. One with only a
+ * target asks for an anonymous volume, and a zone's own config has a name in its place.
  */
 #ifndef ALCOVE_AGENT_MOUNTS_H
 #define ALCOVE_AGENT_MOUNTS_H
@@ -14,6 +15,9 @@ extern const struct field mounts_fields[];
 
 /* The rules that the table cannot state. */
 int mounts_check(const cJSON *config, struct error *error);
+
+/* Whether a mount or a tmpfs is at that very path. */
+bool mounts_cover(const cJSON *config, const char *path);
 
 int mounts_count_volumes(const cJSON *config);
 

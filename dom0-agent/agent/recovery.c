@@ -14,28 +14,38 @@
 #include "agent/network.h"
 #include "agent/registry.h"
 #include "agent/run.h"
+#include "agent/salvage.h"
 #include "agent/store.h"
+#include "agent/vmm_finder.h"
 #include "lib/clock.h"
+#include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
 
+#define ZONES_FOLDER HOST_STATE_FOLDER "/zones"
 #define VMM_STATUS_TIMEOUT_MS 1000
 
-typedef int id_visitor(const char *id, const struct census *census, struct error *error);
+typedef void visitor(const char *name, const struct census *census);
 
-static int visit_ids(const char *folder, id_visitor *visit, const struct census *census,
-		     struct error *error)
+/* All are listed before any is visited, so that a failure to list leaves everything alone. */
+static int visit_names(const char *folder, visitor *visit, const struct census *census,
+		       struct error *error)
 {
-	DIR *entries = opendir(folder);
-	int result = 0;
+	scoped_memory struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, NULL, alphasort);
 
-	if (!entries)
+	if (count < 0)
 		return error_from_errno(error, "cannot list %s", folder);
-	for (const struct dirent *entry; !result && (entry = readdir(entries));)
-		if (strlen(entry->d_name) == ZONE_ID_LENGTH)
-			result = visit(entry->d_name, census, error);
-	closedir(entries);
-	return result;
+	for (int i = 0; i < count; i++) {
+		visit(entries[i]->d_name, census);
+		free(entries[i]);
+	}
+	return 0;
+}
+
+static bool is_id(const char *name)
+{
+	return strlen(name) == ZONE_ID_LENGTH;
 }
 
 /* The last agent may have died between asking for a pause and storing it. */
@@ -54,18 +64,21 @@ static void adopt(struct zone *zone, int folder, const struct labelled_zone *see
 {
 	struct error error;
 	pid_t pid;
-	int pidfd = vmm_open_process(folder, &pid, &error);
+	int pidfd = vmm_finder_open(folder, host.settings.first_uid + (uid_t)seen->slot, &pid);
 
 	if (pidfd < 0)
 		return;
 	zone->status.vmm_pid = pid;
 	ask_if_paused(zone, folder);
 	admission_resume(seen->slot, seen->memory_bytes);
-	if (run_adopt(zone, pidfd, seen->slot, &error) ||
-	    cgroup_limit_cpus(zone->cgroup, config_size(zone->config).cpus, &error))
+	if (run_adopt(zone, pidfd, seen->slot, &error))
 		warnx("zone %s: %s", zone->name, error.message);
-	if (zone->run.is_active)
-		network_adopt(zone);
+	/* Its limits and its gateway stay as they are, which is better than any guess. */
+	if (!zone->run.is_active || zone->config_state == CONFIG_GUESSED)
+		return;
+	if (cgroup_limit_cpus(zone->cgroup, config_size(zone->config).cpus, &error))
+		warnx("zone %s: %s", zone->name, error.message);
+	network_adopt(zone);
 	identity_refresh(zone);
 }
 
@@ -80,24 +93,72 @@ static bool has_unstored_run(const struct zone *zone, int folder, bool is_seen)
 			   (int64_t)(exit.realtime_ns / NS_PER_MS) != zone->status.finished_ms);
 }
 
-static int refuse_or_skip(const char *id, struct error *error)
+/* These come first, so that no guess takes a name that is known to be theirs. */
+static void load_if_understood(const char *id, const struct census *census)
 {
-	if (error->code == EPROTONOSUPPORT)
-		return error_wrap(error, "zone %s needs a newer agent", id);
-	if (error->code != ENOENT || store_sweep(id, error))
-		warnx("skipping " HOST_STATE_FOLDER "/zones/%s: %s", id, error->message);
-	return 0;
+	scoped_zone struct zone *zone = is_id(id) ? store_load(id) : NULL;
+	struct error ignored;
+
+	(void)census;
+	if (zone && zone->config_state != CONFIG_GUESSED && !registry_add(zone, &ignored))
+		registry_publish(zone);
+}
+
+static bool is_loaded(const char *id_prefix)
+{
+	struct error ignored;
+	scoped_zone struct zone *zone = registry_acquire(id_prefix, &ignored);
+
+	return zone && !strncmp(zone->id, id_prefix, strlen(id_prefix));
+}
+
+static void load_damaged(const char *id, const struct census *census)
+{
+	scoped_zone struct zone *zone = is_id(id) && !is_loaded(id) ? store_load(id) : NULL;
+	const struct labelled_zone *seen = zone ? census_find(census, id) : NULL;
+	struct error error;
+
+	if (!zone)
+		return;
+	if (seen)
+		json_set_integer(zone->config, "memory_bytes", (int64_t)seen->memory_bytes);
+	if (registry_add(zone, &error)) {
+		salvage_give_up_name(zone);
+		if (registry_add(zone, &error))
+			errx(EXIT_FAILURE, "cannot list the damaged zone %s: %s", id,
+			     error.message);
+	}
+	registry_publish(zone);
+}
+
+static void load_if_running(const char *id, const struct census *census)
+{
+	if (census_find(census, id))
+		load_damaged(id, census);
+}
+
+/* With no folder, and a cgroup that is an engine's, only the label has a part of the id. */
+static void load_by_labels(const struct census *census)
+{
+	for (size_t i = 0; i < census->count; i++) {
+		const char *prefix = census->zones[i].id_prefix;
+		scoped_memory char *id =
+			memory_printf("%s%0*d", prefix, ZONE_ID_LENGTH - LABEL_ID_LENGTH, 0);
+
+		if (!is_loaded(prefix))
+			load_damaged(id, census);
+	}
 }
 
 /* No client is served yet, so waiting for a VMM under the zone's lock holds up nobody. */
-static int load_zone(const char *id, const struct census *census, struct error *error)
+static void resume(struct zone *zone, const struct census *census)
 {
-	const struct labelled_zone *seen = census_find(census, id);
-	scoped_zone struct zone *zone = store_load(id, error);
-	scoped_fd int folder = zone ? store_open_folder(zone, error) : -1;
+	const struct labelled_zone *seen = census_find(census, zone->id);
+	struct error ignored;
+	scoped_fd int folder = store_open_folder(zone, &ignored);
 
-	if (folder < 0 || registry_add(zone, error))
-		return refuse_or_skip(id, error);
+	if (zone->damage && (seen || !zone->is_one_shot))
+		warnx("zone %s is damaged: %s", zone->name, zone->damage);
 	audit_adopt(zone);
 	if (has_unstored_run(zone, folder, seen)) {
 		status_begin_run(&zone->status, host.boot_id, timestamp_now());
@@ -105,22 +166,31 @@ static int load_zone(const char *id, const struct census *census, struct error *
 	}
 	if (seen)
 		adopt(zone, folder, seen);
+	zone->status.is_restarting &= zone->config_state == CONFIG_WHOLE;
 	registry_publish(zone);
-	return 0;
 }
 
-/* Every VMM is in a cgroup, even one whose zone has no record, so this leaves none unaccounted. */
-static int sweep_cgroup(const char *id, const struct census *census, struct error *error)
+static void sweep_folder(const char *name, const struct census *census)
 {
-	scoped_zone struct zone *zone = registry_acquire(id, error);
+	struct error error;
 
 	(void)census;
-	if (zone && zone->run.is_active)
-		return 0;
+	if (store_sweep_debris(name, &error))
+		warnx("%s", error.message);
+}
+
+/* What is left in a cgroup with no run is an errand, a template or a run's last helpers. */
+static void sweep_cgroup(const char *id, const struct census *census)
+{
+	struct error error;
+	scoped_zone struct zone *zone = is_id(id) ? registry_acquire(id, &error) : NULL;
+
+	(void)census;
+	if (!is_id(id) || (zone && zone->run.is_active))
+		return;
 	dedicated_withdraw(id);
-	if (cgroup_remove(id, error))
-		warnx("%s", error->message);
-	return 0;
+	if (cgroup_remove(id, &error))
+		warnx("%s", error.message);
 }
 
 static void settle(struct zone *zone, bool was_adopted)
@@ -150,12 +220,25 @@ int recovery_run(struct error *error)
 {
 	scoped_census struct census census = census_take();
 
-	if (visit_ids(HOST_STATE_FOLDER "/zones", load_zone, &census, error) ||
-	    visit_ids(CGROUP_FOLDER, sweep_cgroup, &census, error))
+	if (visit_names(ZONES_FOLDER, load_if_understood, &census, error) ||
+	    visit_names(ZONES_FOLDER, load_damaged, &census, error) ||
+	    visit_names(CGROUP_FOLDER, load_if_running, &census, error))
+		return -1;
+	load_by_labels(&census);
+	if (visit_names(ZONES_FOLDER, sweep_folder, &census, error))
 		return -1;
 
 	scoped_zone_list struct zone_list list = registry_list();
 
+	for (size_t i = 0; i < list.count; i++) {
+		struct zone *zone = list.items[i].zone;
+
+		pthread_mutex_lock(&zone->lock);
+		resume(zone, &census);
+		pthread_mutex_unlock(&zone->lock);
+	}
+	if (visit_names(CGROUP_FOLDER, sweep_cgroup, &census, error))
+		return -1;
 	for (size_t i = 0; i < list.count; i++) {
 		struct zone *zone = list.items[i].zone;
 

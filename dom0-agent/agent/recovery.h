@@ -6,7 +6,7 @@
 
 /*
  * Loads the stored zones and holds them against the hypervisor's list: adopts the runs that go on,
- * records those that ended, destroys those that no zone accounts for, and restarts by policy.
+ * records those that ended, and restarts by policy. What cannot be read is listed as damaged.
  */
 int recovery_run(struct error *error);
 

@@ -165,3 +165,11 @@ void zone_list_free(struct zone_list *list)
 		zone_unreference(list->items[i].zone);
 	free(list->items);
 }
+
+int zone_list_require_configs(const struct zone_list *list, struct error *error)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (zone_require_config(list->items[i].zone, CONFIG_PARTLY_UNKNOWN, error))
+			return -1;
+	return 0;
+}

@@ -34,4 +34,7 @@ struct zone_list {
 struct zone_list registry_list(void);
 void zone_list_free(struct zone_list *list);
 
+/* Fails with EBUSY unless it is known which image and volumes each of them uses. */
+int zone_list_require_configs(const struct zone_list *list, struct error *error);
+
 #endif

@@ -17,7 +17,6 @@
 #include "agent/network.h"
 #include "agent/reaper.h"
 #include "agent/registry.h"
-#include "agent/store.h"
 #include "agent/thread.h"
 #include "agent/vigil.h"
 #include "lib/clock.h"
@@ -39,13 +38,13 @@ bool run_commit_status(struct zone *zone)
 	return false;
 }
 
-int run_remove_zone(struct zone *zone, struct error *error)
+int run_remove_zone(struct zone *zone, enum store_removal removal, struct error *error)
 {
-	if (store_forget(zone, error))
+	bool is_gone = false;
+	int result = store_remove(zone, removal, &is_gone, error);
+
+	if (!is_gone)
 		return -1;
-
-	int result = store_sweep(zone->id, error);
-
 	zone->status.is_restarting = false;
 	registry_remove(zone);
 	audit_forget(zone);
@@ -58,7 +57,7 @@ void run_auto_remove(struct zone *zone)
 	struct error error;
 
 	if (json_is_true(zone->config, "auto_remove") && !zone->is_removed && !zone->holds &&
-	    !zone->run.is_active && run_remove_zone(zone, &error))
+	    !zone->run.is_active && run_remove_zone(zone, STORE_WITH_VOLUMES, &error))
 		warnx("%s", error.message);
 }
 

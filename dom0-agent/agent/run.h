@@ -3,6 +3,7 @@
 #define ALCOVE_AGENT_RUN_H
 
 #include "agent/launch.h"
+#include "agent/store.h"
 
 /*
  * Comes before each run_begin(), and waits without the lock: for errands to end, and for what the
@@ -39,7 +40,7 @@ void run_schedule_restart(struct zone *zone);
 bool run_commit_status(struct zone *zone);
 
 /* Needs a zone with no active run. */
-int run_remove_zone(struct zone *zone, struct error *error);
+int run_remove_zone(struct zone *zone, enum store_removal removal, struct error *error);
 
 /* The same, for a zone that asked for it; a failure is logged. */
 void run_auto_remove(struct zone *zone);

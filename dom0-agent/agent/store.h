@@ -1,8 +1,9 @@
 /*
- * Zones on dom0's disk: one folder each, named by id, under host.zones_fd. A zone exists from the
- * moment its record appears until the moment it goes; a folder without one is debris.
+ * Zones on dom0's disk: one folder each, named by id, under host.zones_fd. A folder that is being
+ * made or removed has a suffix after the id. Only that makes it debris, never what it lacks.
  *
  * A zone that is removed when it ends cannot outlive a power cut, so its files are never synced.
+ * Its folder has the sticky bit, which says so even when those files are lost, and needs no suffix.
  */
 #ifndef ALCOVE_AGENT_STORE_H
 #define ALCOVE_AGENT_STORE_H
@@ -12,25 +13,33 @@
 #define STORE_VERSION 1
 #define STORE_DISK_NAME "disk"
 
-/* Makes the folder, a blank disk and the record, or nothing. */
+enum store_removal {
+	STORE_KEEP_VOLUMES,
+	STORE_WITH_VOLUMES, /* its anonymous ones, unless another zone names them */
+};
+
+/* Makes the folder, a blank disk, the volumes and the record; or at most its named volumes. */
 int store_create(const struct zone *zone, struct error *error);
 
-int store_save_status(const struct zone *zone, struct error *error);
+/* A status that could not be read is first set aside. */
+int store_save_status(struct zone *zone, struct error *error);
 
-/*
- * Returns the zone as zone_new() does, or NULL. The error's code is then ENOENT for debris, and
- * EPROTONOSUPPORT for a version that this agent does not know.
- */
-struct zone *store_load(const char *id, struct error *error);
+/* Returns the zone as zone_new() does, however damaged its files are. */
+struct zone *store_load(const char *id);
 
-/* Removes the record, after which the folder is debris. */
-int store_forget(const struct zone *zone, struct error *error);
+/* Sets is_gone once the zone is, even if its space could not all be freed. */
+int store_remove(const struct zone *zone, enum store_removal removal, bool *is_gone,
+		 struct error *error);
 
-int store_sweep(const char *id, struct error *error);
+/* Takes any name in host.zones_fd, and removes it if it is debris. */
+int store_sweep_debris(const char *name, struct error *error);
 
 int store_open_folder(const struct zone *zone, struct error *error);
 
-/* Other files in the zone's folder, as json_read_versioned() and its twin have them. */
+/*
+ * Other files in the zone's folder, as json_read_versioned() and its twin have them. They mean
+ * nothing without the config, so reading fails if that is guessed.
+ */
 cJSON *store_read(const struct zone *zone, const char *name, int version, struct error *error);
 int store_write(const struct zone *zone, const char *name, cJSON *object, int version,
 		struct error *error);

@@ -1,11 +1,13 @@
 #include "agent/volumes.h"
 
+#include <alcove/init.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "agent/anonymous.h"
 #include "agent/registry.h"
 #include "lib/blank_disk.h"
 #include "lib/file.h"
@@ -66,10 +68,16 @@ int volumes_create(const char *name, uint64_t bytes, struct error *error)
 
 int volumes_create_for(const cJSON *config, struct error *error)
 {
-	for (const cJSON *mount = json_first(config, "mounts"); mount; mount = mount->next)
-		if (json_get(mount, "volume") &&
-		    volumes_create(json_string(mount, "volume", ""), 0, error))
+	for (const cJSON *mount = json_first(config, "mounts"); mount; mount = mount->next) {
+		const char *name = json_string(mount, "volume", NULL);
+		/* An anonymous one takes what would otherwise go on the zone's disk. */
+		uint64_t bytes = name && anonymous_is_name(name)
+					 ? (uint64_t)json_integer(config, "disk_bytes", 0)
+					 : 0;
+
+		if (name && volumes_create(name, bytes, error) && error->code != EEXIST)
 			return -1;
+	}
 	return 0;
 }
 
@@ -81,16 +89,22 @@ static bool is_user(const struct zone *zone, const char *name)
 	return false;
 }
 
-static int remove_if_unused(int folder, const char *name, struct error *error)
+/* A zone whose id is but_id does not count. */
+static const struct zone *find_user(const struct zone_list *list, const char *name,
+				    const char *but_id)
 {
-	scoped_zone_list struct zone_list list = registry_list();
+	for (size_t i = 0; i < list->count; i++)
+		if (is_user(list->items[i].zone, name) &&
+		    strcmp(list->items[i].zone->id, but_id) != 0)
+			return list->items[i].zone;
+	return NULL;
+}
 
-	for (size_t i = 0; i < list.count; i++)
-		if (is_user(list.items[i].zone, name))
-			return error_set(error, EBUSY,
-					 "the volume %s is used by zone %s; remove that first",
-					 name, list.items[i].zone->name);
-	if (!unlinkat(folder, name, 0))
+static int unlink_volume(const char *name, struct error *error)
+{
+	scoped_memory char *path = memory_printf(FOLDER "/%s", name);
+
+	if (!unlink(path))
 		return 0;
 	if (errno == ENOENT)
 		return error_set(error, ESRCH,
@@ -98,18 +112,74 @@ static int remove_if_unused(int folder, const char *name, struct error *error)
 	return error_from_errno(error, "cannot remove the volume %s", name);
 }
 
+static int remove_if_unused(const char *name, struct error *error)
+{
+	scoped_zone_list struct zone_list list = registry_list();
+	const struct zone *user = find_user(&list, name, "");
+
+	if (user)
+		return error_set(error, EBUSY,
+				 "the volume %s is used by zone %s; remove that first", name,
+				 user->name);
+	if (zone_list_require_configs(&list, error))
+		return error_wrap(error, "the volume %s may be in use", name);
+	return unlink_volume(name, error);
+}
+
 int volumes_remove(const char *name, struct error *error)
 {
-	scoped_fd int folder = file_open_folder(FOLDER, error);
-
-	if (folder < 0)
-		return -1;
 	pthread_mutex_lock(&lock);
 
-	int result = remove_if_unused(folder, name, error);
+	int result = remove_if_unused(name, error);
 
 	pthread_mutex_unlock(&lock);
 	return result;
+}
+
+int volumes_remove_anonymous(const char *zone_id, struct error *error)
+{
+	int result = 0, removed = 0;
+
+	pthread_mutex_lock(&lock);
+
+	scoped_zone_list struct zone_list list = registry_list();
+
+	for (int number = 0; !result && number < ALCOVE_MAX_VOLUMES; number++) {
+		struct anonymous_name name = anonymous_name(zone_id, number);
+
+		if (find_user(&list, name.text, zone_id))
+			continue;
+		if (!unlink_volume(name.text, error))
+			removed++;
+		else if (error->code != ESRCH)
+			result = -1;
+	}
+	pthread_mutex_unlock(&lock);
+
+	/* Or a power cut could bring them back, and not the folder that leads to them. */
+	scoped_fd int folder = removed ? open(FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	if (folder >= 0 && fsync(folder))
+		return error_from_errno(error, "cannot write to " FOLDER);
+	return result;
+}
+
+int volumes_prune(bool takes_named, cJSON *removed, struct error *error)
+{
+	scoped_json cJSON *all = volumes_list();
+	scoped_zone_list struct zone_list list = registry_list();
+
+	if (zone_list_require_configs(&list, error))
+		return error_wrap(error, "any volume may be in use");
+	for (const cJSON *volume = all->child; volume; volume = volume->next) {
+		if (!takes_named && !json_is_true(volume, "anonymous"))
+			continue;
+		if (!volumes_remove(json_string(volume, "name", ""), error))
+			cJSON_AddItemToArray(removed, cJSON_Duplicate(volume, true));
+		else if (error->code != EBUSY && error->code != ESRCH)
+			return -1;
+	}
+	return 0;
 }
 
 static void describe(const char *name, const struct zone_list *list, cJSON *volumes)
@@ -123,6 +193,7 @@ static void describe(const char *name, const struct zone_list *list, cJSON *volu
 	cJSON *volume = cJSON_CreateObject();
 
 	json_set_string(volume, "name", name);
+	json_set_bool(volume, "anonymous", anonymous_is_name(name));
 	json_set_integer(volume, "size_bytes", file.st_size);
 	json_set_integer(volume, "used_bytes", file.st_blocks * STAT_BLOCK_BYTES);
 

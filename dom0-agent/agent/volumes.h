@@ -1,5 +1,4 @@
-/* Named volumes: one ext4 disk each, which outlives the zones that use it. dom0 never mounts one.
- */
+/* Volumes: one ext4 disk each, which outlives the zones that use it. dom0 never mounts one. */
 #ifndef ALCOVE_AGENT_VOLUMES_H
 #define ALCOVE_AGENT_VOLUMES_H
 
@@ -11,8 +10,14 @@ int volumes_create(const char *name, uint64_t bytes, struct error *error);
 /* Makes those that a config names and that are missing. Its zone must be registered. */
 int volumes_create_for(const cJSON *config, struct error *error);
 
-/* Fails with EBUSY if a zone's config names it. */
+/* Fails with EBUSY if a zone's config names it, or may. */
 int volumes_remove(const char *name, struct error *error);
+
+/* Removes those that were made for that zone, unless another names them. */
+int volumes_remove_anonymous(const char *zone_id, struct error *error);
+
+/* Removes the anonymous ones that no zone names, and adds them to an array as they were listed. */
+int volumes_prune(bool takes_named, cJSON *removed, struct error *error);
 
 /* Returns an array, sorted by name. */
 cJSON *volumes_list(void);

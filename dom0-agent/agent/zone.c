@@ -45,6 +45,7 @@ void zone_unreference(struct zone *zone)
 	pthread_mutex_destroy(&zone->lock);
 	cJSON_Delete(zone->config);
 	cJSON_Delete(zone->image);
+	free(zone->damage);
 	free(zone);
 }
 
@@ -54,6 +55,16 @@ void zone_release(struct zone **zone)
 		return;
 	pthread_mutex_unlock(&(*zone)->lock);
 	zone_unreference(*zone);
+}
+
+int zone_require_config(const struct zone *zone, enum config_state worst, struct error *error)
+{
+	if (zone->config_state <= worst)
+		return 0;
+	return error_set(
+		error, EBUSY,
+		"zone %s is damaged (%s); mend that and restart the agent, or use 'alcove rm -f %s'",
+		zone->name, zone->damage, zone->name);
 }
 
 static void forget_waiter(struct zone *zone, const struct zone_waiter *waiter)
@@ -130,6 +141,7 @@ cJSON *zone_describe(const struct zone *zone, const struct zone_status *status)
 	json_set(object, "labels", merge_labels(zone));
 	json_set_string(object, "created", timestamp_format(zone->created_ms).text);
 	status_describe(status, object);
+	json_set_string(object, "damage", zone->damage);
 	json_set_string(object, "spiffe_id", spiffe_id);
 	json_set(object, "cpus", cJSON_CreateNumber(size.cpus));
 	json_set_integer(object, "memory_bytes", (int64_t)size.memory_bytes);

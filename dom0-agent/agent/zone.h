@@ -29,6 +29,13 @@ struct run {
 	int slot; /* from admission */
 };
 
+/* How much of the stored config this agent could read. Only a whole one can be started. */
+enum config_state {
+	CONFIG_WHOLE,
+	CONFIG_PARTLY_UNKNOWN, /* but for keys that it does not know */
+	CONFIG_GUESSED,	       /* so the zone may use any image and any volume */
+};
+
 struct zone_waiter;
 
 struct zone {
@@ -40,6 +47,8 @@ struct zone {
 	cJSON *image; /* the answer of "alcove-image resolve" */
 	int64_t created_ms;
 	bool is_one_shot; /* made by "run" to be removed, so of no use unless it starts */
+	enum config_state config_state;
+	char *damage; /* what was wrong with its files when they were loaded, or NULL */
 
 	atomic_uint references;
 
@@ -50,6 +59,7 @@ struct zone {
 	unsigned int holds; /* while not 0, the end of a run leads to no removal or restart */
 	bool is_switching;  /* a pause or an unpause is on its way */
 	bool is_removed;
+	bool has_unread_status; /* its file is damaged, and still in place */
 	struct zone_waiter *waiters;
 
 	/* Under the registry's lock. */
@@ -73,6 +83,9 @@ void zone_release(struct zone **zone);
  */
 int zone_await_end(struct zone *zone, int client_fd, int timeout_ms, struct zone_status *ending,
 		   struct error *error);
+
+/* Fails with EBUSY if its config is in a worse state than that. */
+int zone_require_config(const struct zone *zone, enum config_state worst, struct error *error);
 
 void zone_wake_waiters(struct zone *zone);
 

@@ -40,10 +40,14 @@ int value_mount(cJSON *object, const char *key, const char *value, struct error 
 	cJSON *mount = cJSON_CreateObject();
 
 	cJSON_AddItemToArray(json_ensure_array(object, key), mount);
+	if (*source == '/' && !target) {
+		json_set_string(mount, "target", source);
+		return 0;
+	}
 	if (!*source || !target || *target != '/')
 		return error_set(
 			error, EINVAL,
-			"'%s' is not VOLUME:/PATH or /HOST/PATH:/PATH, with :ro or :idmap after it",
+			"'%s' is not VOLUME:/PATH or /HOST/PATH:/PATH, with :ro or :idmap after it, or /PATH alone",
 			value);
 	json_set_string(mount, "target", target);
 	if (parse_flags(mount, rest, error))

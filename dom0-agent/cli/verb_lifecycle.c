@@ -71,6 +71,7 @@ static const struct cli_option kill_options[] = {
 
 static const struct cli_option remove_options[] = {
 	{"force", 'f', NULL, "force", NULL, "Destroy running zones too, without their help", false},
+	{"volumes", 'v', NULL, "volumes", NULL, "Remove their anonymous volumes too", false},
 	{0},
 };
 

@@ -6,6 +6,8 @@
 #include "cli/each_zone.h"
 #include "cli/table.h"
 #include "cli/verb.h"
+#include "lib/memory.h"
+#include "lib/scope.h"
 #include "lib/timestamp.h"
 #include "lib/units.h"
 
@@ -39,19 +41,27 @@ static void add_command(struct table *table, const cJSON *zone, bool is_whole)
 	table_add(table, "%.*s...", length, text);
 }
 
-static void add_status(struct table *table, const cJSON *zone)
+static char *describe_state(const cJSON *zone)
 {
 	const char *state = json_string(zone, "state", "");
 	const char *reason = json_string(zone, "reason", NULL);
 
 	if (reason)
-		table_add(table, "%s (%s, %" PRId64 ") %s ago",
-			  json_is_true(zone, "restarting") ? "restarting" : state, reason,
-			  json_integer(zone, "exit_code", 0), age(zone, "finished").text);
-	else if (!strcmp(state, "running"))
-		table_add(table, "running for %s", age(zone, "started").text);
-	else
-		table_add(table, "%s", state);
+		return memory_printf("%s (%s, %" PRId64 ") %s ago",
+				     json_is_true(zone, "restarting") ? "restarting" : state,
+				     reason, json_integer(zone, "exit_code", 0),
+				     age(zone, "finished").text);
+	if (!strcmp(state, "running"))
+		return memory_printf("running for %s", age(zone, "started").text);
+	return memory_printf("%s", state);
+}
+
+static void add_status(struct table *table, const cJSON *zone)
+{
+	scoped_memory char *state = describe_state(zone);
+	const char *damage = json_string(zone, "damage", NULL);
+
+	table_add(table, "%s%s%s", state, damage ? "; damaged: " : "", damage ?: "");
 }
 
 static void print_table(const cJSON *zone, int id_length)

@@ -1,4 +1,5 @@
 /* The verbs for volumes. */
+#include "cli/client.h"
 #include "cli/named.h"
 #include "cli/table.h"
 #include "cli/values.h"
@@ -36,6 +37,23 @@ static int list(struct invocation *invocation, struct error *error)
 	return named_list(invocation, "volume.list", "volumes", print_table, error);
 }
 
+static int prune(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	if (client_call(&call, "volume.prune", invocation->params, error))
+		return -1;
+	for (const cJSON *each = json_first(call.result, "volumes"); each; each = each->next)
+		puts(json_string(each, "name", ""));
+	return 0;
+}
+
+static const struct cli_option prune_options[] = {
+	{"all", 'a', NULL, "all", NULL, "Remove named volumes too", false},
+	{"force", 'f', NULL, "force", NULL, "Do not ask first, which it never does", true},
+	{0},
+};
+
 static const struct cli_option create_options[] = {
 	{"size", 0, "SIZE", "size_bytes", value_size, "The most that it holds (default 10g)",
 	 false},
@@ -70,6 +88,13 @@ const struct verb volume_verbs[] = {
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
 		.run = remove_volumes,
+	},
+	{
+		.name = "volume prune",
+		.summary = "Remove the anonymous volumes that no zone uses, with their data",
+		.examples = "alcove volume prune\n",
+		.options = prune_options,
+		.run = prune,
 	},
 	{0},
 };

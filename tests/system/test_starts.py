@@ -41,16 +41,17 @@ def test_inspect_and_rm_answer_while_a_template_boots(lab):
 def stalled_mke2fs(lab):
     lab.write("/tmp/mke2fs", b"#!/bin/sh\ntouch /tmp/mke2fs.waits\n"
               b"while [ -e /tmp/mke2fs.waits ]; do sleep 0.1; done\nexit 1\n", 0o755)
-    lab.check("mount", "--bind", "/tmp/mke2fs", "/sbin/mke2fs")
+    lab.sh("mv /sbin/mke2fs /sbin/mke2fs.real; mv /tmp/mke2fs /sbin/mke2fs")
     try:
         yield
     finally:
-        lab.sh("umount -l /sbin/mke2fs; rm -f /tmp/mke2fs /tmp/mke2fs.waits")
+        lab.sh("mv /sbin/mke2fs.real /sbin/mke2fs; rm -f /tmp/mke2fs.waits")
 
 
 @pytest.mark.parametrize("command", ["create --name slow --disk 77m busybox",
                                      "volume create --size 77m slow"])
 def test_nobody_waits_for_anothers_mke2fs(lab, command):
+    lab.sh("alcove create --name quick busybox; alcove rm quick")
     with stalled_mke2fs(lab), running(lab, "alcove", *command.split()):
         lab.wait_for("test -e /tmp/mke2fs.waits")
         assert_refused(lab.run("alcove", "inspect", "slow", timeout=AT_ONCE), 1, "no such zone")
@@ -92,8 +93,8 @@ def test_a_failed_start_is_tried_again_under_always(lab, first, verb):
 
 def test_a_failed_start_without_a_policy_changes_nothing(lab):
     with zones.named(lab, "meek") as zone:
-        lab.sh("alcove create --name meek --kernel /missing busybox")
-        assert_refused(lab.run("alcove", "start", "meek"), 1, "/missing")
+        lab.sh("alcove create --name meek --kernel /dev/null busybox")
+        assert_refused(lab.run("alcove", "start", "meek"), 1, "regular file")
         assert (zone.inspect()["state"], zone.inspect()["restarting"]) == ("created", False)
 
 

@@ -1,6 +1,7 @@
 /* How a config's mounts are checked, and reach init and the file server. */
 #include "check.h"
 
+#include "agent/anonymous.h"
 #include "agent/config.h"
 #include "agent/mounts.h"
 #include "agent/workload.h"
@@ -18,7 +19,8 @@ static cJSON *config_with(const char *mounts)
 static void bad_mounts_name_the_cause(void **state)
 {
 	static const char *const cases[][2] = {
-		{"{'target':'/a'}", "either a volume or a source"},
+		{"{'target':'/a','source':''}", "either a volume or a source"},
+		{"{'target':'/a','read_only':true}", "cannot be read-only"},
 		{"{'target':'/a','volume':'v','source':'/s'}", "either a volume or a source"},
 		{"{'target':'/a/..','volume':'v'}", "nothing can be mounted on /"},
 		{"{'target':'a','volume':'v'}", "absolute path"},
@@ -33,6 +35,44 @@ static void bad_mounts_name_the_cause(void **state)
 
 		assert_refused(config_check(config, &error), &error, cases[i][1]);
 	}
+}
+
+static void an_images_volumes_give_way_to_what_is_mounted(void **state)
+{
+	scoped_json cJSON *config = config_with("{'target':'/own'},{'target':'/db/','volume':'v'}");
+	scoped_json cJSON *image =
+		json_of("{'Volumes':{'/db':{},'/a/b/c':{},'/own':{},'data':{},'/data/':{}}}");
+	scoped_memory char *expected = memory_printf(
+		"[{'target':'/own','volume':'%s'},{'target':'/db/','volume':'v'},{'target':'/data','volume':'%s'}]",
+		anonymous_name("id", 0).text, anonymous_name("id", 1).text);
+
+	(void)state;
+	assert_int_equal(config_check(config, &error), 0);
+	assert_int_equal(anonymous_add_volumes(config, image, "id", &error), 0);
+	assert_json(json_get(config, "mounts"), expected);
+	assert_int_equal(config_check(config, &error), 0);
+}
+
+static void an_image_with_too_many_volumes_is_refused(void **state)
+{
+	scoped_json cJSON *config = config_with("{'target':'/own'}");
+	scoped_json cJSON *image = json_of(
+		"{'Volumes':{'/1':{},'/2':{},'/3':{},'/4':{},'/5':{},'/6':{},'/7':{},'/8':{}}}");
+
+	(void)state;
+	assert_refused(anonymous_add_volumes(config, image, "id", &error), &error, "VOLUME /8");
+}
+
+static void a_name_that_a_user_chose_is_not_anonymous(void **state)
+{
+	struct anonymous_name name = anonymous_name("id", 0);
+
+	(void)state;
+	assert_true(anonymous_is_name(name.text));
+	assert_string_not_equal(name.text, anonymous_name("id", 1).text);
+	assert_string_not_equal(name.text, anonymous_name("other", 0).text);
+	name.text[0] = name.text[0] == '0' ? '1' : '0';
+	assert_false(anonymous_is_name(name.text) || anonymous_is_name("db"));
 }
 
 static void a_ninth_volume_is_refused(void **state)
@@ -96,6 +136,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(bad_mounts_name_the_cause),
 		cmocka_unit_test(a_ninth_volume_is_refused),
+		cmocka_unit_test(an_images_volumes_give_way_to_what_is_mounted),
+		cmocka_unit_test(an_image_with_too_many_volumes_is_refused),
+		cmocka_unit_test(a_name_that_a_user_chose_is_not_anonymous),
 		cmocka_unit_test(paths_are_stored_real_and_tidy),
 		cmocka_unit_test(outer_mounts_come_first_and_keep_their_numbers),
 		cmocka_unit_test(only_a_read_only_part_of_a_writable_directory_gets_a_guard),
