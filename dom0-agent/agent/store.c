@@ -52,7 +52,13 @@ cJSON *store_read(const struct zone *zone, const char *name, int version, struct
 
 	if (zone_require_config(zone, CONFIG_PARTLY_UNKNOWN, error))
 		return NULL;
-	return json_read_versioned(host.zones_fd, path, version, error);
+
+	cJSON *object = json_read_versioned(host.zones_fd, path, version, error);
+
+	/* Taken for missing, an empty file would be written over, or bring revoked rules back. */
+	if (!object && error->code == ENOENT && !faccessat(host.zones_fd, path, F_OK, 0))
+		error_set(error, EINVAL, "the zone's %s is empty", name);
+	return object;
 }
 
 int store_write(const struct zone *zone, const char *name, cJSON *object, int version,

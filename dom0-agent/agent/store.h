@@ -38,7 +38,7 @@ int store_open_folder(const struct zone *zone, struct error *error);
 
 /*
  * Other files in the zone's folder, as json_read_versioned() and its twin have them. They mean
- * nothing without the config, so reading fails if that is guessed.
+ * nothing without the config, so reading fails if that is guessed. An empty one is damaged.
  */
 cJSON *store_read(const struct zone *zone, const char *name, int version, struct error *error);
 int store_write(const struct zone *zone, const char *name, cJSON *object, int version,

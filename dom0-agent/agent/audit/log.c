@@ -2,6 +2,8 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -180,6 +182,32 @@ struct audit_counts audit_log_count(struct audit_log *log)
 	return counts;
 }
 
+/* Nothing is ever written over such a file. */
+static char *name_damaged(const char *name)
+{
+	return memory_printf("%s.damaged-%" PRId64, name, timestamp_now());
+}
+
+static int set_aside(int folder, const char *name, struct error *error)
+{
+	scoped_memory char *aside = name_damaged(name);
+
+	if (renameat2(folder, name, folder, aside, RENAME_NOREPLACE) && errno != ENOENT)
+		return error_from_errno(error, "cannot set %s aside", name);
+	return 0;
+}
+
+/* Mostly a half-written record, but it may be a whole one whose newline was damaged. */
+static void keep_torn_line(const struct audit_log *log, const struct line_reader *reader)
+{
+	scoped_memory char *name = name_damaged("tail");
+	scoped_fd int fd =
+		openat(log->folder, name, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd < 0 || file_write_fd(fd, reader->line, reader->length))
+		warn("cannot keep the audit log's half-written record");
+}
+
 /* What the newest segment holds beyond the head. */
 struct recovery {
 	struct audit_log *log;
@@ -197,8 +225,10 @@ static int recover_line(void *context, const struct line_reader *reader, struct 
 
 	(void)error;
 	recovery->torn_bytes = reader->has_newline ? 0 : reader->length;
-	if (recovery->torn_bytes)
+	if (recovery->torn_bytes) {
+		keep_torn_line(recovery->log, reader);
 		return 0;
+	}
 	recovery->ends_in_seal = seal_parse(reader->line, &seal);
 	if (!record_parse(reader->line, &record) ||
 	    (recovery->has_head &&
@@ -256,17 +286,16 @@ static int read_head(struct audit_log *log, struct error *error)
 	return 1;
 }
 
-/* Sets is_new if there was none, and leaves that key to be saved. */
+/* Sets is_new if there was none that could be read, and leaves that key to be saved. */
 static int load_key(struct audit_log *log, int state, bool *is_new, struct error *error)
 {
 	scoped_memory char *text = file_read_text(state, KEY_NAME, KIB, error);
 
-	*is_new = !text && error->code == ENOENT;
-	if (*is_new)
+	log->key = text ? seal_parse_key(text, true, error) : NULL;
+	*is_new = !log->key;
+	if (*is_new && !set_aside(state, KEY_NAME, error))
 		log->key = seal_make_key(error);
-	else if (text)
-		log->key = seal_parse_key(text, true, error);
-	return log->key ? 0 : error_wrap(error, KEY_NAME);
+	return log->key ? 0 : -1;
 }
 
 static int save_key(const struct audit_log *log, int state, struct error *error)
@@ -291,14 +320,23 @@ static int take_up(struct audit_log *log, int state, struct error *error)
 	bool is_new;
 	int has_head = load_key(log, state, &is_new, error) ? -1 : read_head(log, error);
 
-	if (has_head < 0 || recover_tail(log, has_head, error))
+	if (has_head < 0)
 		return -1;
+	/* The chain goes on in a segment of its own, and the unread one stays as it is. */
+	if (recover_tail(log, has_head, error)) {
+		if (!has_head)
+			return -1;
+		log->segment = log->extent.last.seq + 1;
+		tell_of_damage(log, error->message);
+	}
 	if (has_head)
 		return 0;
+	if (set_aside(log->folder, HEAD_NAME, error))
+		return -1;
 	if (!is_new)
 		tell_of_damage(log, "its signed head was missing or altered");
 	else if (log->extent.last.seq)
-		tell_of_damage(log, "its key was missing");
+		tell_of_damage(log, "its key was missing or altered");
 	if (write_head(log, &log->extent, error))
 		return -1;
 	return is_new ? save_key(log, state, error) : 0;

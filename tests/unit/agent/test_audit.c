@@ -2,6 +2,7 @@
 #include "check.h"
 #include "folder.h"
 
+#include <glob.h>
 #include <sys/stat.h>
 
 #include "agent/audit/intake.h"
@@ -51,6 +52,19 @@ static void cut_to(int lines, size_t more_bytes)
 	assert_int_equal(file_replace(folder_fd, FIRST_SEGMENT, text, false, &error), 0);
 }
 
+static void assert_kept_aside(const char *name, const char *text)
+{
+	scoped_memory char *pattern = memory_printf("%s/%s.damaged-*", folder, name);
+	glob_t found;
+
+	assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+
+	scoped_memory char *kept = file_read_text(AT_FDCWD, found.gl_pathv[0], MIB, &error);
+
+	globfree(&found);
+	assert_string_equal(kept, text);
+}
+
 static void a_crash_loses_only_a_half_written_record(void **state)
 {
 	(void)state;
@@ -61,6 +75,7 @@ static void a_crash_loses_only_a_half_written_record(void **state)
 	cut_to(4, 30);
 	open_log(GIB);
 	assert_int_equal(the_log.recovered_count, 2);
+	assert_kept_aside("audit/tail", "{\"version\":1,\"seq\":5,\"prev\":\"s");
 	append(1, false);
 
 	scoped_json cJSON *report = close_and_verify();
@@ -101,6 +116,50 @@ static void removing_the_head_too_is_damage(void **state)
 
 	assert_json(json_get(report, "problems"),
 		    "['damage: see record 4; those before it cannot be vouched for']");
+}
+
+static void assert_survives_damage_to(const char *name)
+{
+	open_log(GIB);
+	append(5, true);
+	audit_log_close(&the_log);
+	assert_int_equal(file_replace(folder_fd, name, "cut sh", false, &error), 0);
+	open_log(GIB);
+
+	scoped_json cJSON *report = close_and_verify();
+
+	assert_non_null(json_first(report, "problems"));
+	assert_int_equal(json_integer(report, "records", 0), 6);
+	assert_kept_aside(name, "cut sh");
+}
+
+static void a_damaged_key_is_set_aside(void **state)
+{
+	(void)state;
+	assert_survives_damage_to("audit.key");
+}
+
+static void a_damaged_head_is_set_aside(void **state)
+{
+	(void)state;
+	assert_survives_damage_to("audit/head.json");
+}
+
+static void the_log_goes_on_after_a_segment_that_cannot_be_read(void **state)
+{
+	(void)state;
+	open_log(GIB);
+	append(5, true);
+	audit_log_close(&the_log);
+	assert_int_equal(unlinkat(folder_fd, FIRST_SEGMENT, 0), 0);
+	assert_int_equal(symlinkat("0000000000000001.jsonl", folder_fd, FIRST_SEGMENT), 0);
+	open_log(GIB);
+	audit_log_close(&the_log);
+
+	scoped_memory char *text =
+		file_read_text(folder_fd, "audit/0000000000000006.jsonl", MIB, &error);
+
+	assert_non_null(strstr(text, RECORD_TYPE_DAMAGE));
 }
 
 static void rotation_bounds_the_size_and_keeps_the_chain(void **state)
@@ -148,6 +207,9 @@ int main(void)
 		folder_test(a_crash_loses_only_a_half_written_record),
 		folder_test(a_cut_tail_stays_to_be_found_after_a_restart),
 		folder_test(removing_the_head_too_is_damage),
+		folder_test(a_damaged_key_is_set_aside),
+		folder_test(a_damaged_head_is_set_aside),
+		folder_test(the_log_goes_on_after_a_segment_that_cannot_be_read),
 		folder_test(rotation_bounds_the_size_and_keeps_the_chain),
 		folder_test(a_flood_is_counted_in_few_records),
 	};

@@ -187,6 +187,21 @@ static void a_guessed_config_keeps_its_secrets_and_reads_no_rules(void **state)
 	assert_removed(zone);
 }
 
+static void an_empty_file_is_not_taken_for_a_missing_one(void **state)
+{
+	(void)state;
+	store_running_zone(false);
+
+	scoped_zone struct zone *zone = store_load(ID);
+
+	assert_null(store_read(zone, "rules.json", 1, &error));
+	assert_int_equal(error.code, ENOENT);
+	put(ID "/rules.json", "");
+	assert_null(store_read(zone, "rules.json", 1, &error));
+	assert_int_equal(error.code, EINVAL);
+	assert_removed(zone);
+}
+
 static void a_damaged_status_is_set_aside_and_stays_on_show(void **state)
 {
 	static const char *const statuses[] = {"", "{", "{\"version\":2}", "{\"version\":1}"};
@@ -289,6 +304,7 @@ int main(void)
 		cmocka_unit_test(a_stored_zone_loads_until_it_is_removed),
 		cmocka_unit_test(a_damaged_record_gives_a_zone_that_says_what_is_wrong),
 		cmocka_unit_test(a_guessed_config_keeps_its_secrets_and_reads_no_rules),
+		cmocka_unit_test(an_empty_file_is_not_taken_for_a_missing_one),
 		cmocka_unit_test(a_damaged_status_is_set_aside_and_stays_on_show),
 		cmocka_unit_test(a_disposable_zone_is_known_without_its_files),
 		cmocka_unit_test(a_folder_of_any_shape_is_a_zone_that_can_be_removed),
