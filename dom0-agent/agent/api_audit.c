@@ -4,6 +4,7 @@
 
 #include "agent/audit.h"
 #include "agent/audit/commands.h"
+#include "agent/audit/redact.h"
 #include "agent/audit/verify.h"
 #include "agent/metrics.h"
 #include "agent/registry.h"
@@ -127,6 +128,14 @@ static int show_key(struct request *request, struct error *error)
 	return text ? 0 : -1;
 }
 
+static int show_digest(struct request *request, struct error *error)
+{
+	(void)error;
+	json_set(request->result, "text",
+		 redact_digest(json_get(request->params, "command"), host_audit_log.key));
+	return 0;
+}
+
 static int show_metrics(struct request *request, struct error *error)
 {
 	scoped_memory char *text = metrics_render(error);
@@ -137,11 +146,14 @@ static int show_metrics(struct request *request, struct error *error)
 
 static const struct field read_params[] = {{"zone", .type = FIELD_STRING}, {0}};
 static const struct field verify_params[] = {{"key", .type = FIELD_STRING}, {0}};
+static const struct field digest_params[] = {
+	{"command", FIELD_STRING, FIELD_LIST, .is_required = true}, {0}};
 
 const struct method audit_methods[] = {
 	{"audit", read_params, .call = read_log, .records_itself = true},
 	{"audit.verify", verify_params, .call = verify},
 	{"audit.key", no_params, .call = show_key},
+	{"audit.digest", digest_params, .call = show_digest},
 	{"metrics", no_params, .call = show_metrics},
 	{0},
 };

@@ -163,6 +163,18 @@ static int show_key(struct invocation *invocation, struct error *error)
 	return print_text("audit.key", error);
 }
 
+static int show_digest(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	for (char **word = invocation->operands; *word; word++)
+		json_append_string(json_ensure_array(invocation->params, "command"), *word);
+	if (client_call(&call, "audit.digest", invocation->params, error))
+		return -1;
+	puts(json_string(call.result, "text", ""));
+	return 0;
+}
+
 static int show_metrics(struct invocation *invocation, struct error *error)
 {
 	(void)invocation;
@@ -213,6 +225,17 @@ const struct verb audit_verbs[] = {
 		.summary = "Print the public key that verifies this host's log",
 		.examples = "alcove audit key >host.pem\n",
 		.run = show_key,
+	},
+	{
+		.name = "audit digest",
+		.operands = "WORD...",
+		.summary =
+			"Print the digest that the log would have for a command or a label's value",
+		.examples = "alcove audit digest mysql -phunter2\n",
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.takes_command = true,
+		.run = show_digest,
 	},
 	{
 		.name = "metrics",

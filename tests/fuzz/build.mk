@@ -64,6 +64,8 @@ $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egr
 	$(call product,gateway/broker,policy) $(call product,lib,json suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(filter-out %/main.c,$(AGENT_SOURCES))))
 
+$(eval $(call fuzz_target,mask,mask,10000,$(call product,agent/audit,credential mask),-lcjson))
+
 $(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,path unpacker) \
 	$(call product,image/flatten,changeset disk inodes layer_reader tree) \
 	$(call product,lib,tree_receive) tests/fuzz/disk_check.c tests/fuzz/layer_plan.c,\

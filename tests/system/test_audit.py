@@ -39,6 +39,23 @@ def test_a_zones_whole_life_is_on_record_after_it_is_gone(lab, internet):
     assert "private" not in json.dumps(log)
 
 
+def test_keys_in_arguments_and_labels_are_masked_and_can_be_told_by_digest(lab):
+    key = "ghp_0123456789abcdefghij"
+    command = ["sh", "-c", "sleep 1000; app --password hunter2 https://me:hunter2@a.test/"]
+    with zones.started(lab, "careless", "--label", "db.token=hunter2", command=command) as zone:
+        zone.exec("true", "-H", "Authorization: Bearer hunter2")
+        zone.sh(f"cp /bin/busybox /{key}; /{key} || true")
+        assert_refused(lab.run("alcove", "exec", "-w", key, "careless", "true"), 125, key)
+        assert "/ghp_***" in " ".join(record["program"] for record in zone.audit("process"))
+        run = zone.audit("command")[0]
+    assert run["params"]["config"]["command"][2] == command[2].replace("hunter2", "***")
+    assert run["digests"] == {"command": lab.check("alcove", "audit", "digest", *command).text,
+                              "labels": {"db.token": lab.sh("alcove audit digest hunter2")}}
+    log = lab.sh("cat /var/lib/alcove/audit/*.jsonl")
+    assert "'ghp_***' must be an absolute path" in log
+    assert "hunter2" not in log and key not in log
+
+
 def test_repeats_are_counted(lab, internet):
     with zones.started(lab, "flooding") as zone:
         zone.sh("for i in $(seq 100); do nc 198.51.100.2 7 2>/dev/null || true; done")

@@ -5,6 +5,9 @@
 #include <sys/socket.h>
 
 #include "agent/audit.h"
+#include "agent/audit/log.h"
+#include "agent/audit/mask.h"
+#include "agent/audit/redact.h"
 #include "lib/array.h"
 #include "lib/file.h"
 #include "lib/memory.h"
@@ -25,6 +28,14 @@ static bool is_recorded(const char *method)
 		if (!strcmp(method, unrecorded_methods[i]))
 			return false;
 	return method && audit_is_enabled();
+}
+
+/* A guess at a label's value has no name by which it could be masked. */
+static cJSON *describe_params(const struct request *request, cJSON *digests)
+{
+	if (!strcmp(request->method, "audit.digest"))
+		return cJSON_CreateObject();
+	return redact_params(request->params, host_audit_log.key, digests);
 }
 
 /* It names the person behind sudo. */
@@ -54,37 +65,19 @@ static cJSON *describe_call(int socket, const char *method)
 	return details;
 }
 
-static void drop_values(const cJSON *variable)
-{
-	for (; variable; variable = variable->next)
-		if (cJSON_IsString(variable))
-			*strchrnul(variable->valuestring, '=') = '\0';
-}
-
-static cJSON *redact(const cJSON *params)
-{
-	cJSON *copy = cJSON_Duplicate(params, true);
-	cJSON *bundle = json_get(copy, "bundle");
-
-	cJSON_DeleteItemFromObjectCaseSensitive(copy, "value");
-	drop_values(json_first(copy, "env"));
-	drop_values(json_first(json_get(copy, "config"), "env"));
-	drop_values(json_first(json_get(copy, "settings"), "env"));
-	drop_values(json_first(json_get(bundle, "process"), "env"));
-	/* Hooks have variables of their own, and a filter is long and says little. */
-	cJSON_DeleteItemFromObjectCaseSensitive(bundle, "hooks");
-	cJSON_DeleteItemFromObjectCaseSensitive(json_get(bundle, "linux"), "seccomp");
-	return copy;
-}
-
 void commands_record(struct request *request, const struct zone *zone)
 {
 	if (!is_recorded(request->method))
 		return;
 
 	cJSON *details = describe_call(request->reader.socket, request->method);
+	scoped_json cJSON *digests = cJSON_CreateObject();
+	cJSON *params = describe_params(request, digests);
 
-	json_set(details, "params", redact(request->params));
+	/* First, since a long record is clipped at its end. */
+	if (digests->child)
+		json_set(details, "digests", cJSON_Duplicate(digests, true));
+	json_set(details, "params", params);
 	request->subject = record_subject(zone);
 	/* What the zone has done so far belongs before the command, which may be the answer to it.
 	 */
@@ -99,8 +92,9 @@ void commands_record_failure(const struct request *request, const struct error *
 		return;
 
 	cJSON *details = describe_call(request->reader.socket, request->method);
+	scoped_memory char *message = mask_text(error->message);
 
-	json_set_string(details, "error", error->message);
+	json_set_string(details, "error", message);
 	audit_record_about(&request->subject, "command-failed", details);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "agent/audit/mask.h"
 #include "lib/clock.h"
 #include "lib/ledger.h"
 #include "lib/memory.h"
@@ -66,8 +67,12 @@ static void record(const struct intake_order *order, enum spool_kind kind,
 	scoped_json cJSON *details = cJSON_CreateObject();
 
 	if (kind == SPOOL_PROCESS) {
+		scoped_memory char *program =
+			memory_printf("%.*s", (int)sizeof(place->event.text), place->event.text);
+		scoped_memory char *masked = mask_text(program);
+
 		json_set_string(details, "reported_by", "zone");
-		add_text(details, "program", place->event.text, sizeof(place->event.text));
+		json_set_string(details, "program", *masked ? masked : NULL);
 		json_set_integer(details, "uid", place->event.uid);
 	} else {
 		describe_traffic(details, kind, &place->event);
