@@ -9,6 +9,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t slot_bytes[ALCOVE_MAX_ZONES]; /* 0: free */
 static uint64_t committed_bytes;
+static bool is_closed;
 
 int admission_check_size(struct zone_size size, const struct alcove_host_info *info,
 			 struct error *error)
@@ -26,17 +27,26 @@ int admission_check_size(struct zone_size size, const struct alcove_host_info *i
 	return 0;
 }
 
+uint64_t admission_needed_bytes(uint64_t pool_bytes, const struct settings *settings)
+{
+	return ALCOVE_RESERVE_BYTES(pool_bytes) + settings->memory_reserve_bytes;
+}
+
 static int check_room(uint64_t memory_bytes, const struct alcove_host_info *info,
 		      const struct settings *settings, struct error *error)
 {
 	uint64_t limit_bytes = (uint64_t)((double)info->pool_bytes * settings->memory_overcommit);
+	uint64_t needed_bytes = admission_needed_bytes(info->pool_bytes, settings);
 
-	if (info->pool_free_bytes < settings->memory_reserve_bytes)
+	if (is_closed)
+		return error_set(error, ENOMEM,
+				 "the host is shutting down; if it is not, restart the agent");
+	if (info->pool_free_bytes < needed_bytes)
 		return error_set(
 			error, ENOMEM,
 			"the host is full: %s of memory is free, and a start needs %s; stop a zone, or lower memory_reserve in " SETTINGS_PATH,
 			units_format_size(info->pool_free_bytes).text,
-			units_format_size(settings->memory_reserve_bytes).text);
+			units_format_size(needed_bytes).text);
 	if (committed_bytes + memory_bytes > limit_bytes)
 		return error_set(
 			error, ENOMEM,
@@ -88,6 +98,13 @@ void admission_resume(int slot, uint64_t memory_bytes)
 void admission_leave(int slot)
 {
 	admission_resume(slot, 0);
+}
+
+void admission_close(void)
+{
+	pthread_mutex_lock(&lock);
+	is_closed = true;
+	pthread_mutex_unlock(&lock);
 }
 
 uint64_t admission_committed_bytes(void)

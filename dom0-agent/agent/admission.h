@@ -12,6 +12,9 @@
 int admission_check_size(struct zone_size size, const struct alcove_host_info *info,
 			 struct error *error);
 
+/* How much of the pool must be free for a start. */
+uint64_t admission_needed_bytes(uint64_t pool_bytes, const struct settings *settings);
+
 /* Returns a slot, or fails with ENOMEM if the host is full. */
 int admission_enter(struct zone_size size, const struct alcove_host_info *info,
 		    const struct settings *settings, struct error *error);
@@ -20,6 +23,9 @@ int admission_enter(struct zone_size size, const struct alcove_host_info *info,
 void admission_resume(int slot, uint64_t memory_bytes);
 
 void admission_leave(int slot);
+
+/* Refuses every later run. */
+void admission_close(void);
 
 /* The sum of the sizes of all runs. */
 uint64_t admission_committed_bytes(void);

@@ -6,6 +6,7 @@
 #include "agent/names.h"
 #include "agent/request.h"
 #include "agent/run.h"
+#include "agent/shutdown.h"
 #include "agent/workload.h"
 #include "lib/units.h"
 
@@ -57,25 +58,57 @@ static int await_end(struct request *request, struct zone *zone, struct error *e
 	return 0;
 }
 
+static bool writes_what_outlives_it(const struct zone *zone)
+{
+	for (const cJSON *mount = json_first(zone->config, "mounts"); mount; mount = mount->next)
+		if (!json_is_true(mount, "read_only"))
+			return true;
+	return zone->config_state == CONFIG_GUESSED;
+}
+
+/* Fails if a flush that mattered was cut short. The run is over in any case. */
+static int end_for_removal(struct request *request, struct zone *zone, struct error *error)
+{
+	int result = 0;
+
+	zone->holds++;
+	while (zone->run.is_active) {
+		if (json_is_true(request->params, "no_flush"))
+			control_abort(zone);
+		else
+			result |= control_end(zone, VMM_REASON_DESTROYED,
+					      VMM_DISPOSABLE | VMM_URGENT, error);
+	}
+	zone->holds--;
+	if (!result || writes_what_outlives_it(zone))
+		return result;
+	json_set_string(request->result, "warning", error->message);
+	return 0;
+}
+
 static int remove_zone(struct request *request, struct zone *zone, struct error *error)
 {
 	bool takes_volumes = json_is_true(request->params, "volumes") ||
 			     json_is_true(zone->config, "auto_remove");
-	int result = 0;
 
 	if (!json_is_true(request->params, "force") &&
 	    (zone->run.is_active || zone->status.is_restarting))
 		return error_set(error, EBUSY,
 				 "zone %s is %s; stop it first, or use 'alcove rm -f'", zone->name,
 				 zone->status.state == ZONE_PAUSED ? "paused" : "running");
-	zone->holds++;
-	while (!result && zone->run.is_active)
-		result = control_destroy(zone, error);
-	zone->holds--;
-	if (result || zone->is_removed)
-		return result;
-	return run_remove_zone(zone, takes_volumes ? STORE_WITH_VOLUMES : STORE_KEEP_VOLUMES,
-			       error);
+
+	int result = end_for_removal(request, zone, error);
+
+	if (!zone->is_removed &&
+	    run_remove_zone(zone, takes_volumes ? STORE_WITH_VOLUMES : STORE_KEEP_VOLUMES, error))
+		return -1;
+	return result;
+}
+
+static int stop_host(struct request *request, struct error *error)
+{
+	(void)request;
+	return shutdown_zones(error);
 }
 
 const struct field stop_params[] = {
@@ -90,7 +123,12 @@ static const struct field kill_params[] = {
 static const struct field wait_params[] = {
 	ZONE_PARAM, {"run", FIELD_INTEGER, .max = UNITS_MAX}, {0}};
 static const struct field remove_params[] = {
-	ZONE_PARAM, {"force", .type = FIELD_BOOL}, {"volumes", .type = FIELD_BOOL}, {0}};
+	ZONE_PARAM,
+	{"force", .type = FIELD_BOOL},
+	{"volumes", .type = FIELD_BOOL},
+	{"no_flush", .type = FIELD_BOOL},
+	{0},
+};
 
 const struct method lifecycle_methods[] = {
 	{"stop", stop_params, .call_on = stop},
@@ -99,5 +137,6 @@ const struct method lifecycle_methods[] = {
 	{"unpause", zone_params, .call_on = unpause_zone},
 	{"wait", wait_params, .call_on = await_end},
 	{"remove", remove_params, .call_on = remove_zone},
+	{"host.stop", no_params, .call = stop_host},
 	{0},
 };

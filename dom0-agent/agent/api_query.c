@@ -108,6 +108,10 @@ static void add_reported_usage(cJSON *object, int answer, uint64_t deadline_ms)
 		return;
 	json_set_integer(object, "disk_read_bytes", (int64_t)reply.disk_read_bytes);
 	json_set_integer(object, "disk_written_bytes", (int64_t)reply.disk_written_bytes);
+	json_set_string(object, "waiting_for",
+			reply.waits & VMM_WAITS_FOR_MEMORY ? "memory"
+			: reply.waits & VMM_WAITS_FOR_DISK ? "disk"
+							   : NULL);
 	json_set_integer(object, "workload_memory_bytes", (int64_t)reply.usage.memory_bytes);
 	json_set_integer(object, "pids", (int64_t)reply.usage.pids);
 }

@@ -100,6 +100,13 @@ int64_t cgroup_cpu_usage_us(const char *name)
 	return line ? strtoll(line + strlen(key), NULL, 10) : 0;
 }
 
+void cgroup_kill(const char *name)
+{
+	struct error ignored;
+
+	write_number(name, "cgroup.kill", 1, &ignored);
+}
+
 int cgroup_remove(const char *name, struct error *error)
 {
 	return cgroup_tree_remove(root_fd, name, error);

@@ -23,4 +23,6 @@ int64_t cgroup_cpu_usage_us(const char *name);
 /* Kills whatever is still in it. One that is already gone is no error. */
 int cgroup_remove(const char *name, struct error *error);
 
+void cgroup_kill(const char *name);
+
 #endif

@@ -1,6 +1,8 @@
 #include "agent/control.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/pidfd.h>
 
 #include "agent/cgroup.h"
@@ -9,15 +11,18 @@
 #include "agent/run.h"
 #include "agent/store.h"
 #include "agent/workload.h"
+#include "lib/clock.h"
+#include "lib/file.h"
+#include "lib/memory.h"
 #include "lib/scope.h"
+#include "lib/units.h"
 
 #define DEFAULT_GRACE_SECONDS 10
-/* For init to drain the output and flush the disk after SIGKILL. */
-#define FLUSH_TIMEOUT_MS 10000
-/* For a VMM to tell its clients, before it is killed. */
-#define FAREWELL_TIMEOUT_MS 1000
+#define SHUTDOWN_GRACE_SECONDS 90 /* for a zone that asks for no limit; systemd's default */
 #define INIT_TIMEOUT_MS 60000
-#define TEAR_DOWN_TIMEOUT_MS 60000
+#define PROBE_INTERVAL_MS 2000
+/* Then a VMM that neither answers nor moves a byte is taken for broken. */
+#define SILENCE_MS 20000
 
 static int refuse_stopped(const struct zone *zone, struct error *error)
 {
@@ -120,18 +125,23 @@ void control_note_user_stop(struct zone *zone)
 		run_commit_status(zone);
 }
 
-/* Returns whether the run is over. A signal that cannot be sent only brings the next step on. */
-static bool ends_by_signal(struct zone *zone, uint64_t serial, int signal, int timeout_ms)
+/* A paused zone could not take it. */
+static void signal_and_resume(struct zone *zone, uint64_t serial, int signal)
 {
-	struct error error;
+	struct error ignored;
 
-	if (is_still_active(zone, serial) &&
-	    control_signal(zone, ALCOVE_MAIN_PROCESS, signal, &error) && error.code == ETIMEDOUT)
-		timeout_ms = 0;
+	if (is_still_active(zone, serial))
+		control_signal(zone, ALCOVE_MAIN_PROCESS, signal, &ignored);
 	if (is_still_active(zone, serial) && zone->status.state == ZONE_PAUSED)
-		control_set_paused(zone, false, &error);
+		control_set_paused(zone, false, &ignored);
+}
+
+static bool ends_within(struct zone *zone, uint64_t serial, int timeout_ms)
+{
+	struct error ignored;
+
 	return !is_still_active(zone, serial) ||
-	       !zone_await_end(zone, -1, timeout_ms, NULL, &error);
+	       !zone_await_end(zone, -1, timeout_ms, NULL, &ignored);
 }
 
 /* A small fraction of a CPU would drag out the end. */
@@ -142,26 +152,127 @@ static void lift_cpu_limit(const struct zone *zone)
 	cgroup_limit_cpus(zone->cgroup, config_size(zone->config).vcpus, &ignored);
 }
 
-int control_stop(struct zone *zone, int signal, int grace_ms, struct error *error)
+static uint64_t bytes_written_by_vmm(const struct zone *zone)
+{
+	static const char key[] = "wchar: ";
+	struct error ignored;
+	scoped_memory char *path = memory_printf("/proc/%d/io", zone->status.vmm_pid);
+	scoped_memory char *text = file_read_text(AT_FDCWD, path, KIB, &ignored);
+	const char *line = text ? strstr(text, key) : NULL;
+
+	return line ? strtoull(line + strlen(key), NULL, 10) : 0;
+}
+
+/* Then any thread of a VMM may be waiting for a page. */
+static bool is_pool_dry(void)
+{
+	struct alcove_host_info info;
+	struct error ignored;
+
+	return !host_read_info(&info, &ignored) && info.pool_free_bytes < ALCOVE_LARGE_PAGE_BYTES;
+}
+
+/*
+ * The VMM judges the zone's progress, and this only the VMM's. One that was adopted across an
+ * upgrade may not know the request. Returns false if the VMM had to be killed.
+ */
+static bool see_out(struct zone *zone, const struct vmm_request *request)
+{
+	uint64_t serial = zone->run.serial, heard_ms = clock_monotonic_ms(), written = 0;
+
+	while (clock_monotonic_ms() < heard_ms + SILENCE_MS) {
+		struct vmm_reply reply;
+		struct error error;
+		bool has_agreed = !control_call(zone, request, -1, NULL, &reply, &error);
+
+		if (!has_agreed && error.code == ENOSYS)
+			signal_and_resume(zone, serial, SIGKILL);
+		/* It cannot be reached, as when its folder is damaged. */
+		else if (!has_agreed && error.code != ETIMEDOUT && is_still_active(zone, serial))
+			pidfd_send_signal(zone->run.pidfd, SIGTERM, NULL, 0);
+		if (ends_within(zone, serial, PROBE_INTERVAL_MS))
+			return true;
+
+		uint64_t before = written;
+
+		written = bytes_written_by_vmm(zone);
+		/* Once the VMM is gone, the gateway delivers what it holds. */
+		if (has_agreed || written != before || !run_goes_on(zone, serial) ||
+		    (is_pool_dry() && !(request->flags & VMM_URGENT)))
+			heard_ms = clock_monotonic_ms();
+	}
+	zone->run.is_doomed = true;
+	pidfd_send_signal(zone->run.pidfd, SIGKILL, NULL, 0);
+	ends_within(zone, serial, -1);
+	return false;
+}
+
+/* The run is over. An ordinary end leaves no message, and a timeout only its own. */
+static int check_flushed(const struct zone *zone, uint64_t serial, struct error *error)
+{
+	const struct zone_status *status = &zone->status;
+
+	if (zone->run.serial != serial)
+		return 0;
+	if (zone->run.is_errand ? zone->run.has_failed : zone->run.is_doomed)
+		return error_set(error, ECANCELED, "zone %s: " VMM_CUT_SHORT_TEXT, zone->name);
+	if (!zone->run.is_errand && status->message[0] &&
+	    (status->reason == VMM_REASON_DESTROYED || status->reason == VMM_REASON_PANIC ||
+	     strstr(status->message, VMM_CUT_SHORT_TEXT) ||
+	     strstr(status->message, ALCOVE_UNFLUSHED_TEXT)))
+		return error_set(error, ECANCELED, "zone %s: %s", zone->name, status->message);
+	return 0;
+}
+
+int control_end(struct zone *zone, enum vmm_reason reason, uint32_t flags, struct error *error)
 {
 	uint64_t serial = zone->run.serial;
 
-	if (signal != SIGKILL && ends_by_signal(zone, serial, signal, grace_ms))
+	if (!zone->run.is_active)
 		return 0;
 	lift_cpu_limit(zone);
-	if (ends_by_signal(zone, serial, SIGKILL, FLUSH_TIMEOUT_MS))
+	if (!see_out(zone,
+		     &(struct vmm_request){.verb = VMM_END, .flags = flags, .reason = reason}))
+		return error_set(error, ECANCELED,
+				 "zone %s: " VMM_CUT_SHORT_TEXT ", since its VMM made no progress",
+				 zone->name);
+	return check_flushed(zone, serial, error);
+}
+
+static int stop(struct zone *zone, int signal, int grace_ms, uint32_t flags, struct error *error)
+{
+	uint64_t serial = zone->run.serial;
+
+	if (!zone->run.is_active)
 		return 0;
-	return control_destroy(zone, error);
+	if (signal != SIGKILL) {
+		signal_and_resume(zone, serial, signal);
+		if (ends_within(zone, serial, grace_ms))
+			return check_flushed(zone, serial, error);
+	}
+	return control_end(zone, 0, flags, error);
+}
+
+int control_stop(struct zone *zone, int signal, int grace_ms, struct error *error)
+{
+	return stop(zone, signal, grace_ms, 0, error);
+}
+
+static int own_stop_signal(const struct zone *zone)
+{
+	return workload_stop_signal(zone->config, json_get(zone->image, "config"));
+}
+
+static int64_t own_grace_seconds(const struct zone *zone)
+{
+	return json_integer(zone->config, "stop_timeout", DEFAULT_GRACE_SECONDS);
 }
 
 int control_stop_politely(struct zone *zone, const cJSON *params, struct error *error)
 {
 	const char *name = json_string(params, "signal", NULL);
-	int signal = name ? names_signal(name, error)
-			  : workload_stop_signal(zone->config, json_get(zone->image, "config"));
-	int64_t seconds =
-		json_integer(params, "timeout",
-			     json_integer(zone->config, "stop_timeout", DEFAULT_GRACE_SECONDS));
+	int signal = name ? names_signal(name, error) : own_stop_signal(zone);
+	int64_t seconds = json_integer(params, "timeout", own_grace_seconds(zone));
 
 	control_note_user_stop(zone);
 	if (!status_is_live(&zone->status))
@@ -169,18 +280,27 @@ int control_stop_politely(struct zone *zone, const cJSON *params, struct error *
 	return control_stop(zone, signal, seconds < 0 ? -1 : (int)seconds * 1000, error);
 }
 
+int control_stop_for_shutdown(struct zone *zone, struct error *error)
+{
+	int64_t seconds = own_grace_seconds(zone);
+
+	return stop(zone, zone->run.is_errand ? SIGKILL : own_stop_signal(zone),
+		    (int)(seconds < 0 ? SHUTDOWN_GRACE_SECONDS : seconds) * 1000, VMM_URGENT,
+		    error);
+}
+
 int control_destroy(struct zone *zone, struct error *error)
 {
+	control_end(zone, VMM_REASON_DESTROYED, VMM_URGENT, error);
+	return 0;
+}
+
+void control_abort(struct zone *zone)
+{
 	if (!zone->run.is_active)
-		return 0;
+		return;
 	zone->run.is_doomed = true;
-	lift_cpu_limit(zone);
-
-	scoped_fd int answer =
-		send_request(zone, &(struct vmm_request){.verb = VMM_DESTROY}, -1, NULL, error);
-
-	if (!zone_await_end(zone, -1, FAREWELL_TIMEOUT_MS, NULL, error))
-		return 0;
 	pidfd_send_signal(zone->run.pidfd, SIGKILL, NULL, 0);
-	return zone_await_end(zone, -1, TEAR_DOWN_TIMEOUT_MS, NULL, error);
+	cgroup_kill(zone->cgroup);
+	ends_within(zone, zone->run.serial, -1);
 }

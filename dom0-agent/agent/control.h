@@ -25,15 +25,24 @@ int control_set_paused(struct zone *zone, bool is_paused, struct error *error);
 void control_note_user_stop(struct zone *zone);
 
 /*
- * Ends the active run, if there is one: by the signal, then by SIGKILL after grace_ms (never, if
- * that is -1), then by force if the zone does not obey. Returns once the end is recorded.
+ * Has the VMM end the active run, if there is one (see VMM_END), and returns once that is recorded.
+ * It fails only to say, with ECANCELED, that the zone's flush was cut short.
  */
+int control_end(struct zone *zone, enum vmm_reason reason, uint32_t flags, struct error *error);
+
+/* The same, after the signal has had grace_ms to do it (for ever, if that is -1). */
 int control_stop(struct zone *zone, int signal, int grace_ms, struct error *error);
 
 /* What "alcove stop" does, with the "signal" and "timeout" of params over the zone's own. */
 int control_stop_politely(struct zone *zone, const cJSON *params, struct error *error);
 
-/* Ends the active run by force at once. Nothing is flushed. */
+/* The same for a host that is going down, which cannot wait for ever. It is no user's stop. */
+int control_stop_for_shutdown(struct zone *zone, struct error *error);
+
+/* control_end() for the agent's own reasons. Only the status tells of a flush that was cut. */
 int control_destroy(struct zone *zone, struct error *error);
+
+/* Kills the run's helpers at once. Nothing is flushed or delivered. */
+void control_abort(struct zone *zone);
 
 #endif

@@ -14,6 +14,7 @@
 #include "agent/launch_mounts.h"
 #include "agent/mounts.h"
 #include "agent/rates.h"
+#include "agent/shortage.h"
 #include "agent/store.h"
 #include "agent/templates.h"
 #include "agent/workload.h"
@@ -77,9 +78,7 @@ static void describe_own_work(const struct zone *zone, const struct launch *laun
 		vmm->flags = VMM_STDIN | (launch->ends_input ? VMM_STDIN_ONCE : 0);
 	if (json_is_true(zone->config, "auto_remove")) {
 		vmm->flags |= VMM_DISPOSABLE;
-		/* Volumes outlive the zone, and are flushed with its disk. */
-		if (!json_get(zone->config, "mounts"))
-			spec_add(spec, ALCOVE_SPEC_DISPOSABLE, "");
+		spec_add(spec, ALCOVE_SPEC_DISPOSABLE, "");
 	}
 	vmm->timeout_ms = (uint64_t)json_integer(zone->config, "timeout_ms", 0);
 	workload_main_spec(zone->config, json_get(zone->image, "config"), launch->window, spec);
@@ -175,6 +174,7 @@ void launch_await_readiness(const struct zone *zone, bool is_errand)
 {
 	if (!must_boot(zone, is_errand))
 		templates_await(size_of(zone, is_errand));
+	shortage_await_memory();
 }
 
 int launch_vmm(struct zone *zone, const struct launch *launch, struct launched *launched,
@@ -185,12 +185,15 @@ int launch_vmm(struct zone *zone, const struct launch *launch, struct launched *
 
 	if (zone_require_config(zone, launch->is_errand ? CONFIG_PARTLY_UNKNOWN : CONFIG_WHOLE,
 				error) ||
-	    host_read_info(&info, error))
+	    host_read_info(&info, error) || (!launch->is_errand && shortage_check_disk(error)))
 		return -1;
 
 	int slot = admission_enter(size, &info, &host.settings, error);
 
-	if (slot < 0 || !launch_admitted(zone, launch, size, slot, launched, error))
+	if (slot < 0)
+		return -1;
+	shortage_watch();
+	if (!launch_admitted(zone, launch, size, slot, launched, error))
 		return slot;
 	launch_clean_up(zone, slot);
 	return -1;

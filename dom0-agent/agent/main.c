@@ -15,6 +15,7 @@
 #include "agent/recovery.h"
 #include "agent/secrets.h"
 #include "agent/server.h"
+#include "agent/shortage.h"
 #include "agent/templates.h"
 #include "lib/api.h"
 #include "lib/scope.h"
@@ -68,6 +69,8 @@ int main(int argc, char **argv)
 
 	int listener = host_open(&error) ? -1 : server_listen(&error);
 
+	if (listener >= 0)
+		shortage_start();
 	if (listener < 0 || cgroup_prepare_host(&error) || reaper_start(&error) ||
 	    secrets_start(HOST_STATE_FOLDER "/secrets", host.settings.secrets_key_file, &error) ||
 	    audit_start(&error) || identity_start(&error) || recovery_run(&error))
@@ -76,6 +79,7 @@ int main(int argc, char **argv)
 	if (host.settings.metrics.is_enabled &&
 	    metrics_server_start(&host.settings.metrics.address, &error))
 		warnx("no metrics on %s: %s", host.settings.metrics.listen, error.message);
+	shortage_watch();
 	templates_start();
 	warnx("version " ALCOVE_VERSION " serves " API_SOCKET_PATH);
 	server_run(listener);

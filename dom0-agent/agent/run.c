@@ -121,6 +121,7 @@ static void reap(struct zone *zone)
 	waitid(P_PIDFD, (id_t)zone->run.pidfd, &ending, WEXITED);
 	if (ending.si_pid && ending.si_code != CLD_EXITED && !zone->run.is_doomed)
 		warnx("the VMM of zone %s died of signal %d", zone->name, ending.si_status);
+	zone->run.has_failed = ending.si_status;
 	close(zone->run.pidfd);
 	launch_clean_up(zone, zone->run.slot);
 	zone->run.is_active = false;

@@ -16,9 +16,10 @@
 #define SETTINGS_VERSION 1
 
 static const struct settings defaults = {
-	/* An idle zone touches a few percent of its size, so free memory is the usual limit. */
-	.memory_overcommit = 40,
+	/* So that all zones fit once each has given its cache back, and keeps only its kernel. */
+	.memory_overcommit = 16,
 	.memory_reserve_bytes = 64 * MIB,
+	.memory_wait_ms = 60000,
 	.default_disk_bytes = 10 * GIB,
 	.log_bytes = 64 * MIB,
 	/* Above the ranges of shadow's subuids and of systemd. */
@@ -61,6 +62,7 @@ static const struct field fields[] = {
 	{"version", FIELD_INTEGER, .min = SETTINGS_VERSION, .max = SETTINGS_VERSION},
 	{"memory_overcommit", FIELD_NUMBER, .min = 0.1, .max = 10000},
 	{"memory_reserve", .type = FIELD_STRING},
+	{"memory_wait", .type = FIELD_STRING},
 	{"default_disk", .type = FIELD_STRING},
 	{"log_size", .type = FIELD_STRING},
 	{"first_uid", FIELD_INTEGER, .min = 65536, .max = INT32_MAX - 3 * ALCOVE_MAX_ZONES},
@@ -90,6 +92,15 @@ static int read_size(const cJSON *file, const char *key, uint64_t min_bytes, uin
 	return 0;
 }
 
+static int read_duration(const cJSON *file, const char *key, uint64_t *ms, struct error *error)
+{
+	const char *text = json_string(file, key, NULL);
+
+	if (text && units_parse_duration(text, ms, error))
+		return error_wrap(error, "%s", key);
+	return *ms < 1000 ? error_set(error, EINVAL, "%s: must be a second or more", key) : 0;
+}
+
 int settings_load(const char *path, struct settings *settings, struct error *error)
 {
 	scoped_json cJSON *file = json_read_file(AT_FDCWD, path, MIB, error);
@@ -102,6 +113,7 @@ int settings_load(const char *path, struct settings *settings, struct error *err
 		return -1;
 	if (schema_check(file, fields, error) ||
 	    read_size(file, "memory_reserve", 0, &settings->memory_reserve_bytes, error) ||
+	    read_duration(file, "memory_wait", &settings->memory_wait_ms, error) ||
 	    read_size(file, "default_disk", BLANK_DISK_MIN_BYTES, &settings->default_disk_bytes,
 		      error) ||
 	    read_size(file, "log_size", 256 * KIB, &settings->log_bytes, error) ||
@@ -126,6 +138,7 @@ cJSON *settings_describe(const struct settings *settings)
 
 	json_set(object, "memory_overcommit", cJSON_CreateNumber(settings->memory_overcommit));
 	json_set_integer(object, "memory_reserve_bytes", (int64_t)settings->memory_reserve_bytes);
+	json_set_integer(object, "memory_wait_ms", (int64_t)settings->memory_wait_ms);
 	json_set_integer(object, "default_disk_bytes", (int64_t)settings->default_disk_bytes);
 	json_set_integer(object, "log_size_bytes", (int64_t)settings->log_bytes);
 	json_set(object, "rates", rates_describe(&settings->rates));

@@ -16,6 +16,7 @@
 struct settings {
 	double memory_overcommit;
 	uint64_t memory_reserve_bytes;
+	uint64_t memory_wait_ms;
 	uint64_t default_disk_bytes;
 	uint64_t log_bytes;
 	struct vmm_rates rates;

@@ -23,7 +23,8 @@
 struct run {
 	bool is_active;
 	bool is_errand;	 /* it serves a copy to or from the stopped zone, and changes no status */
-	bool is_doomed;	 /* the agent is destroying it */
+	bool is_doomed;	 /* the agent has killed its VMM */
+	bool has_failed; /* an errand's VMM did not end well */
 	uint64_t serial; /* tells it from the zone's later runs */
 	int pidfd;
 	int slot; /* from admission */

@@ -38,6 +38,10 @@ static struct {
 	pthread_mutex_t send_lock;
 	atomic_bool has_detached;
 	atomic_int input_errno;
+	/* Until the reply is there. */
+	const struct call *call;
+	bool can_be_called_off;
+	volatile sig_atomic_t early_signal;
 } session = {.send_lock = PTHREAD_MUTEX_INITIALIZER};
 
 void session_add_window(cJSON *params)
@@ -155,22 +159,50 @@ static void choose_signals(sigset_t *signals)
 		sigaddset(signals, SIGHUP);
 }
 
-/* Until the reply is there, a signal ends the CLI as usual. From then on it waits its turn. */
+static _Noreturn void die_of(int number)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	(void)signal(number, SIG_DFL);
+	(void)raise(number);
+	_exit(128 + number);
+}
+
+/*
+ * Shutting the connection settles the race with the reply. Either that is here already, and the
+ * signal is passed on, or the agent fails to send it, and ends the run.
+ */
+static void take_early_signal(int number)
+{
+	if (!session.call->is_open || session.early_signal)
+		die_of(number);
+	session.early_signal = number;
+	if (session.can_be_called_off)
+		shutdown(session.call->reader.socket, SHUT_RD);
+}
+
 static int request_stream(const struct session_request *request, struct call *call,
 			  struct error *error)
 {
-	sigset_t usual;
+	struct sigaction early = {.sa_handler = take_early_signal, .sa_flags = SA_RESTART};
 
-	if (client_send(call, request->method, request->params, -1, error))
-		return -1;
+	session.call = call;
+	session.can_be_called_off = strcmp(request->method, "exec") != 0;
 	choose_signals(&session.signals);
-	sigprocmask(SIG_BLOCK, &session.signals, &usual);
-	call->waiting_mask = &usual;
+	for (int number = 1; number < NSIG; number++)
+		if (number != SIGWINCH && sigismember(&session.signals, number) == 1)
+			sigaction(number, &early, NULL);
 	(void)signal(SIGPIPE, SIG_IGN);
 
-	int result = client_receive(call, error);
+	int result = client_call(call, request->method, request->params, error);
 
-	call->waiting_mask = NULL;
+	sigprocmask(SIG_BLOCK, &session.signals, NULL);
+	if (session.early_signal && result)
+		die_of(session.early_signal);
+	if (session.early_signal)
+		kill(getpid(), session.early_signal);
 	if (result)
 		return -1;
 	session.stream_fd = take_fd(&call->reader.fds[0]);

@@ -97,6 +97,13 @@ static int host_log(struct invocation *invocation, struct error *error)
 	return 0;
 }
 
+static int host_stop(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	return client_call(&call, "host.stop", invocation->params, error);
+}
+
 /* The CLI's own version is worth having on a machine with no agent, so that is no failure. */
 static int version(struct invocation *invocation, struct error *error)
 {
@@ -134,6 +141,12 @@ const struct verb host_verbs[] = {
 		.summary = "Print the hypervisor's log",
 		.examples = "alcove host log | tail\n",
 		.run = host_log,
+	},
+	{
+		.name = "host stop",
+		.summary = "Stop every zone for a shutdown, keeping its restart policy",
+		.examples = "alcove host stop && poweroff -f\n",
+		.run = host_stop,
 	},
 	{
 		.name = "version",

@@ -48,10 +48,21 @@ static int wait_for_zones(struct invocation *invocation, struct error *error)
 	return each_zone_call(invocation, "wait", print_exit_code);
 }
 
+static void print_removal(const char *operand, const cJSON *result)
+{
+	struct error warning;
+
+	each_zone_print_name(operand, result);
+	if (!json_get(result, "warning"))
+		return;
+	error_set(&warning, 0, "%s", json_string(result, "warning", ""));
+	verb_complain(&warning);
+}
+
 static int remove_zones(struct invocation *invocation, struct error *error)
 {
 	(void)error;
-	return each_zone_call(invocation, "remove", each_zone_print_name);
+	return each_zone_call(invocation, "remove", print_removal);
 }
 
 static const struct cli_option stop_options[] = {
@@ -70,7 +81,8 @@ static const struct cli_option kill_options[] = {
 };
 
 static const struct cli_option remove_options[] = {
-	{"force", 'f', NULL, "force", NULL, "Destroy running zones too, without their help", false},
+	{"force", 'f', NULL, "force", NULL, "End running zones first", false},
+	{"no-flush", 0, NULL, "no_flush", NULL, "With -f: lose what they have not synced", false},
 	{"volumes", 'v', NULL, "volumes", NULL, "Remove their anonymous volumes too", false},
 	{0},
 };

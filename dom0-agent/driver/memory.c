@@ -5,6 +5,8 @@
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
 
+#define DRY_POOL_PAUSE_MS 20
+
 static int grant(const struct alcove_zone *zone, u64 address, u32 flags,
 		 struct alcove_zone_grant *granted)
 {
@@ -24,14 +26,9 @@ static int grant(const struct alcove_zone *zone, u64 address, u32 flags,
 }
 
 /* Maps as much of the granted extent as the area holds: one fault is dearer than many entries. */
-static vm_fault_t map_extent(struct vm_fault *vmf)
+static vm_fault_t map_extent(struct vm_fault *vmf, struct alcove_zone_grant granted)
 {
 	struct vm_area_struct *vma = vmf->vma;
-	struct alcove_zone_grant granted;
-
-	if (grant(vma->vm_file->private_data, PFN_PHYS(vmf->pgoff), 0, &granted))
-		return VM_FAULT_SIGBUS;
-
 	pgoff_t first = PHYS_PFN(granted.address);
 	pgoff_t end = min(first + PHYS_PFN(granted.bytes), vma->vm_pgoff + vma_pages(vma));
 
@@ -49,9 +46,20 @@ static vm_fault_t map_extent(struct vm_fault *vmf)
 static vm_fault_t fault(struct vm_fault *vmf)
 {
 	struct alcove_zone *zone = vmf->vma->vm_file->private_data;
+	struct alcove_zone_grant granted;
+	int error;
 
-	guard(rwsem_read)(&zone->grants);
-	return map_extent(vmf);
+	scoped_guard(rwsem_read, &zone->grants)
+	{
+		error = grant(zone, PFN_PHYS(vmf->pgoff), 0, &granted);
+		if (!error)
+			return map_extent(vmf, granted);
+	}
+	if (error != -ENOMEM || fatal_signal_pending(current))
+		return VM_FAULT_SIGBUS;
+	/* The access is made again, until some zone has given memory back. */
+	schedule_timeout_killable(msecs_to_jiffies(DRY_POOL_PAUSE_MS));
+	return VM_FAULT_NOPAGE;
 }
 
 static const struct vm_operations_struct zone_vm_operations = {.fault = fault};

@@ -55,10 +55,13 @@ static void exec(uint32_t number, const struct spec *spec)
 	struct container *container =
 		container_find(named ? strtoul(named, NULL, 10) : ALCOVE_MAIN_PROCESS, &error);
 
-	if (container)
-		process_start(container, number, spec);
-	else
+	if (!container) {
 		process_report_failure(number, &error);
+		return;
+	}
+	/* Before that, the container's root is still init's own. */
+	process_await_start(container->number);
+	process_start(container, number, spec);
 }
 
 static void report_usage(void)
@@ -68,6 +71,16 @@ static void report_usage(void)
 	struct alcove_usage usage = cgroup_usage(first ? first->cgroup : -1);
 
 	channel_report(ALCOVE_REPORT_USAGE, 0, &usage, sizeof(usage));
+}
+
+static void report_clock(int64_t step_ns)
+{
+	/* What was issued by the old time may have expired by the new. */
+	if (step_ns) {
+		system_step_clock(step_ns);
+		identity_renew();
+	}
+	channel_report(ALCOVE_REPORT_CLOCK, 0, &(uint64_t){clock_realtime_ns()}, sizeof(uint64_t));
 }
 
 /* The VMM is trusted: it can read and write all of the zone's memory anyway. */
@@ -105,6 +118,15 @@ static void obey(void *owner, uint32_t events)
 		break;
 	case ALCOVE_ORDER_USAGE:
 		report_usage();
+		break;
+	case ALCOVE_ORDER_END:
+		processes_kill(*(const uint32_t *)payload & ALCOVE_END_DISPOSABLE);
+		break;
+	case ALCOVE_ORDER_TRIM:
+		system_trim();
+		break;
+	case ALCOVE_ORDER_CLOCK:
+		report_clock(*(const int64_t *)payload);
 		break;
 	case ALCOVE_ORDER_IDENTITY:
 		if (identity_is_present())

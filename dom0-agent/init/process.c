@@ -1,5 +1,6 @@
 #include "init/process.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
@@ -10,10 +11,12 @@
 #include "init/cgroup.h"
 #include "init/channel.h"
 #include "init/child.h"
+#include "init/network.h"
 #include "init/programs.h"
 #include "init/reaper.h"
 #include "init/storage.h"
 #include "init/streams.h"
+#include "init/volumes.h"
 #include "lib/clock.h"
 #include "lib/fd_passing.h"
 #include "lib/memory.h"
@@ -42,12 +45,14 @@ struct process {
 	uint64_t oom_kills_before;
 	uint64_t linger_deadline_ms;
 	int wait_status;
+	sigset_t early_signals; /* those that came before the command could take them */
 	bool was_signalled;
 	bool has_reported_start;
 };
 
 /* Newest first, so a container's execs come before its main process. */
 static LIST_HEAD(, process) processes;
+static bool is_disk_doomed;
 
 static bool is_main(const struct process *process)
 {
@@ -67,6 +72,11 @@ static void report_start(struct process *process)
 	if (!process->has_reported_start && !process->failure.code)
 		channel_report(ALCOVE_REPORT_STARTED, process->number, NULL, 0);
 	process->has_reported_start = true;
+	for (int number = 1; !sigisemptyset(&process->early_signals); number++)
+		if (sigismember(&process->early_signals, number) == 1) {
+			sigdelset(&process->early_signals, number);
+			process_signal(process->number, number);
+		}
 }
 
 static void read_status(void *owner, uint32_t events)
@@ -168,6 +178,16 @@ static struct process *find_alive(uint32_t number)
 	return process;
 }
 
+void process_await_start(uint32_t number)
+{
+	struct process *process = find_alive(number);
+
+	while (process && !process->has_reported_start) {
+		poll(&(struct pollfd){.fd = process->status, .events = POLLIN}, 1, -1);
+		read_status(process, EPOLLIN);
+	}
+}
+
 void process_signal(uint32_t number, int signal_number)
 {
 	struct process *process = find_alive(number);
@@ -175,7 +195,20 @@ void process_signal(uint32_t number, int signal_number)
 	if (!process)
 		return;
 	process->was_signalled = true;
-	kill(process->pid, signal_number);
+	/* Until then it is a process 1 with no handlers, which would never see the signal. */
+	if (process->has_reported_start || signal_number == SIGKILL)
+		kill(process->pid, signal_number);
+	else
+		sigaddset(&process->early_signals, signal_number);
+}
+
+void processes_kill(bool drops_disk)
+{
+	const struct process *process;
+
+	is_disk_doomed = drops_disk;
+	LIST_FOREACH(process, &processes, link)
+		process_signal(process->number, SIGKILL);
 }
 
 int process_release(uint32_t number, struct error *error)
@@ -233,12 +266,24 @@ static struct alcove_ending describe_ending(const struct process *process)
 	return ending;
 }
 
-static bool must_flush(const struct process *process)
+static bool must_flush_disk(const struct process *process)
 {
 	const struct spec *container = &process->container->spec;
 
-	return is_main(process) && !spec_find(container, ALCOVE_SPEC_ROOT) &&
+	return !is_disk_doomed && !spec_find(container, ALCOVE_SPEC_ROOT) &&
 	       (process->was_signalled || !spec_find(container, ALCOVE_SPEC_DISPOSABLE));
+}
+
+/* Each part is tried, whatever became of the one before. Only volumes make it fail. */
+static int flush_zone(const struct process *process, struct alcove_ending *ending,
+		      struct error *error)
+{
+	int result = volumes_flush(error);
+
+	if (must_flush_disk(process) && !storage_flush())
+		ending->flags |= ALCOVE_ENDING_UNFLUSHED;
+	network_flush();
+	return result;
 }
 
 static void report_end(const struct process *process)
@@ -247,11 +292,11 @@ static void report_end(const struct process *process)
 	struct error error;
 
 	programs_report();
-	if (process->failure.code)
+	if (process->number == ALCOVE_MAIN_PROCESS && flush_zone(process, &ending, &error) < 0)
+		process_report_failure(process->number, &error);
+	else if (process->failure.code)
 		channel_report(ALCOVE_REPORT_FAILED, process->number, &process->failure,
 			       sizeof(process->failure));
-	else if (must_flush(process) && storage_flush(&error) < 0)
-		process_report_failure(process->number, &error);
 	else
 		channel_report(ALCOVE_REPORT_ENDED, process->number, &ending, sizeof(ending));
 }

@@ -20,4 +20,10 @@ void processes_reap(void);
 /* Reports each process that has ended. Returns how long the caller may sleep in ms, or -1. */
 int processes_settle(void);
 
+/* Returns once it has built its container and started, or has failed. */
+void process_await_start(uint32_t number);
+
+/* Ends the run. With drops_disk, the zone's own disk is then not flushed. */
+void processes_kill(bool drops_disk);
+
 #endif

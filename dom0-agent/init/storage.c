@@ -1,13 +1,14 @@
 #include "init/storage.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "init/mounts.h"
-#include "init/volumes.h"
+#include "lib/file.h"
 #include "lib/scope.h"
 
 #define IMAGE "/image"
@@ -17,6 +18,8 @@
 #define WORK DISK "/work-1"
 /* ext4 refuses writes a little before the last block goes. */
 #define NEARLY_FULL_BLOCKS 256
+#define QUIET_US 1000
+#define MAX_STATISTICS_BYTES 16384
 
 /* The root of an overlay shows the upper folder's owner and mode. */
 static int make_upper(struct error *error)
@@ -43,27 +46,41 @@ int storage_prepare(struct error *error)
 
 int storage_mount(struct error *error)
 {
-	/* Either of ext4's background jobs would read or write all over a new disk. */
-	static const char disk_options[] = "noinit_itable,no_prefetch_block_bitmaps";
 	static const char overlay_options[] =
 		"lowerdir=" IMAGE ",upperdir=" UPPER ",workdir=" WORK ",redirect_dir=on";
 
 	if (mounts_add_from("/dev/vda", "squashfs", IMAGE, MS_RDONLY, NULL, error) < 0)
 		return error_wrap(error, "the image is damaged; load it again");
-	if (mounts_add_from("/dev/vdb", "ext4", DISK, 0, disk_options, error) < 0)
+	if (mounts_add_from("/dev/vdb", "ext4", DISK, 0, STORAGE_EXT4_OPTIONS, error) < 0)
 		return error_wrap(error, "the zone's disk is damaged");
 	if (make_upper(error) < 0 || mounts_make_folder(WORK, error) < 0)
 		return -1;
 	return mounts_add("overlay", STORAGE_ROOT, 0, overlay_options, error);
 }
 
-int storage_flush(struct error *error)
+/* ext4 discards freed blocks from a work queue, after the commit, and no call waits for that. */
+void storage_await_discards(void)
+{
+	scoped_memory char *before = NULL;
+
+	for (struct error ignored;; usleep(QUIET_US)) {
+		scoped_memory char *earlier = before;
+
+		before =
+			file_read_text(AT_FDCWD, "/proc/diskstats", MAX_STATISTICS_BYTES, &ignored);
+		if (!before || (earlier && !strcmp(earlier, before)))
+			return;
+	}
+}
+
+bool storage_flush(void)
 {
 	scoped_fd int fd = open(DISK, O_DIRECTORY | O_CLOEXEC);
 
 	if (fd < 0 || syncfs(fd) < 0)
-		return error_from_errno(error, "cannot flush the zone's disk");
-	return volumes_flush(error);
+		return false;
+	storage_await_discards();
+	return true;
 }
 
 bool storage_is_full(void)

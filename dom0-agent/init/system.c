@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <linux/random.h>
+#include <sched.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/timex.h>
 
 #include "init/device_filter.h"
 #include "init/mounts.h"
@@ -17,8 +20,6 @@
 #include "lib/scope.h"
 
 #define OPEN_FILES 1048576
-/* An order's time is stale by its journey, so a clock that is nearly right is left alone. */
-#define CLOCK_TOLERANCE_NS (250 * NS_PER_MS)
 
 static const char *const default_sysctls[] = {
 	/* Linux scales these two to the zone's RAM, but programs expect a large host's. */
@@ -70,13 +71,57 @@ int system_prepare(struct error *error)
 	return device_filter_load(error);
 }
 
-static int set_clock(uint64_t realtime_ns)
+/* An order's time is stale by its journey, so a clock that is running is only ever stepped. */
+static int start_clock(uint64_t realtime_ns)
 {
+	static bool is_running;
 	struct timespec time = {realtime_ns / NS_PER_SECOND, realtime_ns % NS_PER_SECOND};
 
-	if (llabs((int64_t)(realtime_ns - clock_realtime_ns())) < (int64_t)CLOCK_TOLERANCE_NS)
+	if (is_running)
 		return 0;
+	is_running = true;
 	return clock_settime(CLOCK_REALTIME, &time);
+}
+
+void system_step_clock(int64_t step_ns)
+{
+	const int64_t second_ns = NS_PER_SECOND;
+	/* The fraction may not be negative. */
+	int64_t fraction_ns = (step_ns % second_ns + second_ns) % second_ns;
+
+	adjtimex(&(struct timex){.modes = ADJ_SETOFFSET | ADJ_NANO,
+				 .time = {(step_ns - fraction_ns) / second_ns, fraction_ns}});
+}
+
+static void free_clean_cache(void)
+{
+	struct error ignored;
+
+	/* 4 keeps it out of the kernel's log. */
+	system_set_sysctl("vm.drop_caches=4", &ignored);
+	system_set_sysctl("vm.drop_caches=3", &ignored);
+	/* The balloon reports only whole blocks. */
+	system_set_sysctl("vm.compact_memory=1", &ignored);
+}
+
+void system_trim(void)
+{
+	static pid_t worker;
+
+	if (worker > 0 && kill(worker, 0) == 0)
+		return;
+	/* In a process, since writing the dirty cache out may take long. */
+	worker = fork();
+	if (worker)
+		return;
+	close_range(STDERR_FILENO + 1, ~0U, 0);
+	/* Ahead of the workload, which would use up the few pages that the zone may still take. */
+	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
+	free_clean_cache();
+	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+	sync();
+	free_clean_cache();
+	_exit(EXIT_SUCCESS);
 }
 
 int system_wake(const struct alcove_wake *wake, struct error *error)
@@ -87,7 +132,7 @@ int system_wake(const struct alcove_wake *wake, struct error *error)
 		uint8_t seed[sizeof(wake->seed)];
 	} entropy = {.bits = 8 * sizeof(wake->seed), .bytes = sizeof(wake->seed)};
 
-	if (set_clock(wake->realtime_ns) < 0)
+	if (start_clock(wake->realtime_ns) < 0)
 		return error_from_errno(error, "cannot set the clock");
 	scoped_fd int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
 

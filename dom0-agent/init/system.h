@@ -16,4 +16,9 @@ int system_wake(const struct alcove_wake *wake, struct error *error);
 /* NAME=VALUE, with dots in the name. */
 int system_set_sysctl(const char *setting, struct error *error);
 
+void system_step_clock(int64_t step_ns);
+
+/* Frees the file cache in the background, clean pages first. */
+void system_trim(void);
+
 #endif

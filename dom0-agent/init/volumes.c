@@ -53,7 +53,7 @@ static int mount_volume(struct entry entry, struct error *error)
 	scoped_memory char *data = memory_printf("%s/" DATA, folder);
 
 	if (mounts_add_from(device, "ext4", folder, entry.is_read_only ? MS_RDONLY : 0,
-			    "noinit_itable,no_prefetch_block_bitmaps", error) < 0)
+			    STORAGE_EXT4_OPTIONS, error) < 0)
 		return error_wrap(
 			error,
 			error->code == EROFS
@@ -184,8 +184,12 @@ int volumes_attach(const struct spec *spec, struct error *error)
 /* Freezing also empties the journal, without which no zone could mount it read-only. */
 int volumes_flush(struct error *error)
 {
+	int result = 0;
+
 	for (size_t i = 0; i < writable_count; i++)
 		if (ioctl(writable_fds[i], FREEZE, 0) < 0 && errno != EBUSY)
-			return error_from_errno(error, "cannot flush a volume");
-	return 0;
+			result = error_from_errno(error, ALCOVE_UNFLUSHED_TEXT " a volume");
+	if (writable_count)
+		storage_await_discards();
+	return result;
 }

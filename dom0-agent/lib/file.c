@@ -74,9 +74,9 @@ int file_write_fd(int fd, const void *data, size_t length)
 		ssize_t count =
 			TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, length - done));
 
-		if (count < 0)
+		if (count < 0 && !file_may_retry())
 			return -1;
-		done += (size_t)count;
+		done += count < 0 ? 0 : (size_t)count;
 	}
 	return 0;
 }
@@ -90,13 +90,33 @@ int file_write_text(int dir, const char *path, const char *text, struct error *e
 	return 0;
 }
 
+bool (*file_make_room)(void);
+
+bool file_may_retry(void)
+{
+	int failure = errno;
+	bool has_room = failure == ENOSPC && file_make_room && file_make_room();
+
+	errno = failure;
+	return has_room;
+}
+
+static int replace_by(int dir, const char *name, const char *draft, const char *text,
+		      bool is_durable)
+{
+	scoped_fd int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	return fd < 0 || file_write_fd(fd, text, strlen(text)) || (is_durable && fsync(fd)) ||
+	       renameat(dir, draft, dir, name) || (is_durable && fsync(dir));
+}
+
 int file_replace(int dir, const char *name, const char *text, bool is_durable, struct error *error)
 {
 	scoped_memory char *draft = memory_printf("%s.new", name);
-	scoped_fd int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
-	if (fd < 0 || file_write_fd(fd, text, strlen(text)) || (is_durable && fsync(fd)) ||
-	    renameat(dir, draft, dir, name) || (is_durable && fsync(dir))) {
+	while (replace_by(dir, name, draft, text, is_durable)) {
+		if (file_may_retry())
+			continue;
 		error_from_errno(error, "cannot write %s", name);
 		unlinkat(dir, draft, 0);
 		return -1;

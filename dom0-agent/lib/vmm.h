@@ -7,7 +7,7 @@
  * socket. Killing the VMM is always safe, and destroys the zone.
  *
  * To adopt a VMM again, call vmm_open_process(). To copy files from or to a stopped zone, launch it
- * with ALCOVE_SPEC_IDLE and VMM_UNRECORDED, exec the copy, send SIGKILL, and wait for the VMM.
+ * with ALCOVE_SPEC_IDLE and VMM_UNRECORDED, exec the copy, send VMM_END, and wait for the VMM.
  *
  * A zone with an identity has a packet socket from its VMM to the agent, the identity link. The VMM
  * sends a struct alcove_question, and the agent answers with identity fields (<alcove/init.h>). The
@@ -41,7 +41,7 @@ enum vmm_reason {
 	VMM_REASON_TIMEOUT = 4, /* 137 */
 	VMM_REASON_PANIC = 5,	/* 125, like the next */
 	VMM_REASON_BOOT_FAILED = 6,
-	VMM_REASON_DISK_FULL = 7,   /* dom0's disk: 125; the zone's own: the workload's code */
+	VMM_REASON_DISK_FULL = 7,   /* the zone's own, with the workload's code */
 	VMM_REASON_HOST_MEMORY = 8, /* 137, like the next */
 	VMM_REASON_DESTROYED = 9,
 };
@@ -62,7 +62,10 @@ struct vmm_exit {
 #define VMM_STDIN_ONCE 0x2
 /* For a launch: leave the logs and the exit record of the last run alone. */
 #define VMM_UNRECORDED 0x4
-/* For a launch: the disk need not survive a crash of the host, so it is never flushed there. */
+/*
+ * For a launch: the disk need not survive a crash of the host, so it is never flushed there.
+ * For an end: the disk is about to be removed.
+ */
 #define VMM_DISPOSABLE 0x8
 /* The process is killed when this client leaves, and the main process takes the zone with it. */
 #define VMM_BOUND 0x10
@@ -74,6 +77,11 @@ struct vmm_exit {
 #define VMM_AWAIT_START 0x80
 /* For a link: its frames may have crossed a wire, so the zone must verify their checksums. */
 #define VMM_RAW_LINK 0x100
+/* For an end: waiting for the host to have room counts as making no progress. */
+#define VMM_URGENT 0x200
+
+/* In the text of an exit whose zone did not finish its flush. */
+#define VMM_CUT_SHORT_TEXT "the zone was destroyed before it had flushed its files"
 
 /* A frozen zone, and the state of its devices, which only VMMs read. */
 struct vmm_template {
@@ -142,7 +150,7 @@ struct vmm_launch {
 	uint64_t memory_bytes;
 	uint64_t log_bytes;	  /* the most that the output log may take; at least 256 KiB */
 	uint64_t timeout_ms;	  /* 0: none */
-	uint64_t boot_timeout_ms; /* until the command has started; 0: one minute */
+	uint64_t boot_timeout_ms; /* of no progress before the command starts; 0: one minute */
 	const struct spec *spec;
 	struct vmm_rates rates;
 	struct vmm_mounts mounts;
@@ -171,10 +179,11 @@ enum vmm_verb {
 	VMM_UNPAUSE = 6, /* and corrects the zone's clock */
 	VMM_ATTACH = 7,	 /* flags and a stream: joins the main process; up to 32 clients */
 	VMM_EXEC = 8, /* flags, a stream and a spec; answered at once, with the process's number */
-	VMM_DESTROY = 9,   /* ends the run now, without the zone's help */
 	VMM_NETWORK = 10,  /* in place of a stream, the zone's link: a packet socket or a tap */
 	VMM_IDENTITY = 11, /* likewise a new identity link, over which the zone then renews */
 	VMM_ADJUST = 12,   /* process and a spec; answered when init has, with its usage */
+	VMM_END = 13,  /* reason, flags: kills the workload, flushes and ends; answered at once */
+	VMM_TRIM = 14, /* has the zone give its file cache back to the pool */
 };
 
 struct vmm_request {
@@ -182,7 +191,10 @@ struct vmm_request {
 	uint32_t verb;
 	uint32_t process; /* ALCOVE_MAIN_PROCESS, or what VMM_EXEC answered */
 	uint32_t flags;
-	uint32_t signal;
+	union {
+		uint32_t signal;
+		uint32_t reason; /* enum vmm_reason, or 0 for the workload's own */
+	};
 	struct alcove_window window;
 };
 
@@ -192,11 +204,17 @@ enum vmm_state {
 	VMM_STATE_PAUSED = 3,
 };
 
+#define VMM_WAITS_FOR_MEMORY 0x1
+#define VMM_WAITS_FOR_DISK 0x2
+
 struct vmm_reply {
 	uint32_t version;
-	uint32_t error;	  /* 0, or an errno value with text */
-	uint32_t state;	  /* enum vmm_state */
-	uint32_t process; /* VMM_EXEC */
+	uint32_t error; /* 0, or an errno value with text */
+	uint32_t state; /* enum vmm_state */
+	union {
+		uint32_t process; /* for a launch and VMM_EXEC */
+		uint32_t waits;	  /* otherwise: VMM_WAITS_* */
+	};
 	uint64_t resident_bytes;
 	uint64_t disk_read_bytes;
 	uint64_t disk_written_bytes;

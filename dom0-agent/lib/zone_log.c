@@ -151,7 +151,8 @@ static int rotate(struct zone_log_reader *end)
 		return -1;
 	if (write_at_end(&next, &part, 1) < 0)
 		return -1;
-	*end = next;
+	end->generation = next.generation;
+	end->offset = next.offset;
 	return 0;
 }
 
@@ -168,4 +169,10 @@ int zone_log_append(struct zone_log_writer *writer, enum stream_type stream, con
 	if ((!end->generation || is_full) && rotate(end) < 0)
 		return -1;
 	return write_at_end(end, parts, 2);
+}
+
+void zone_log_sync(const struct zone_log_writer *writer)
+{
+	for (int half = 0; half < 2; half++)
+		(void)fdatasync(writer->end.fds[half]);
 }

@@ -62,4 +62,7 @@ int zone_log_resume(struct zone_log_writer *writer, const int fds[2], uint64_t l
 int zone_log_append(struct zone_log_writer *writer, enum stream_type stream, const void *bytes,
 		    size_t length);
 
+/* Makes what was appended survive a power cut. It may run beside an append. */
+void zone_log_sync(const struct zone_log_writer *writer);
+
 #endif

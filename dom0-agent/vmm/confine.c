@@ -36,9 +36,13 @@ static const struct jail_rule rules[] = {
 	{.call = SYS_lseek},
 	{.call = SYS_fdatasync},
 	{.call = SYS_ftruncate},
+	{.call = SYS_fstatfs},
+	{SYS_fallocate, WHEN_ARGUMENT(1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)},
 	{.call = SYS_close},
-	/* Throttles. */
+	/* Throttles, patience and the zone's clock. */
 	{.call = SYS_clock_nanosleep},
+	{.call = SYS_getrusage},
+	{.call = SYS_timerfd_settime},
 	/* The network. */
 	{.call = SYS_readv},
 	{.call = SYS_writev},

@@ -6,6 +6,9 @@
 #include <sys/ioctl.h>
 
 #include "lib/vmm_start.h"
+#include "vmm/devices/fs.h"
+
+#define FILE_REQUEST_WORK_BYTES (128 << 10)
 
 /* The zone chose both numbers. If the hypervisor refuses them, it loses only its own interrupt. */
 static void deliver_interrupt(void *context, uint32_t apic_id, uint32_t vector)
@@ -40,6 +43,7 @@ void machine_init(struct machine *machine, int zone_fd)
 {
 	machine->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 	machine->zone_fd = zone_fd;
+	machine->disks.shortage = &machine->shortage;
 	ioapic_init(&machine->ioapic);
 	machine->ioapic.deliver = deliver_interrupt;
 	machine->ioapic.route = route_interrupt;
@@ -56,8 +60,8 @@ void machine_init(struct machine *machine, int zone_fd)
 
 void machine_set_rates(struct machine *machine, const struct vmm_rates *rates)
 {
-	machine->disk_throttles.operations.per_second = rates->disk_operations;
-	machine->disk_throttles.bytes.per_second = rates->disk_bytes;
+	machine->disks.operations.per_second = rates->disk_operations;
+	machine->disks.bytes.per_second = rates->disk_bytes;
 	machine->console.throttle.per_second = rates->console_bytes;
 	machine->access_throttle.per_second = rates->device_accesses;
 }
@@ -74,15 +78,27 @@ uint32_t machine_plugged_slots(const struct machine *machine)
 int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
 		      struct error *error)
 {
-	if (block_init(&machine->image, image_fd, BLOCK_READ_ONLY, error) < 0 ||
-	    block_init(&machine->disk, disk_fd, disk_mode, error) < 0)
+	if (block_init(&machine->image, &machine->disks, image_fd, BLOCK_READ_ONLY, error) < 0 ||
+	    block_init(&machine->disk, &machine->disks, disk_fd, disk_mode, error) < 0)
 		return -1;
-	machine->image.throttles = machine->disk.throttles = &machine->disk_throttles;
 	pthread_mutex_init(&machine->image_lock, NULL);
 	pthread_mutex_init(&machine->disk_lock, NULL);
 	machine_plug(machine, SLOT_IMAGE, &machine->image.device, &machine->image_lock);
 	machine_plug(machine, SLOT_DISK, &machine->disk.device, &machine->disk_lock);
 	return 0;
+}
+
+uint64_t machine_measure_work(struct machine *machine)
+{
+	struct alcove_zone_info zone = {0};
+
+	for (int tree = 0; tree < VMM_TREES; tree++)
+		if (machine->slots[SLOT_HOST_FS + tree])
+			machine->file_requests +=
+				fs_count_answers((struct fs *)machine->slots[SLOT_HOST_FS + tree]);
+	(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_ZONE_INFO, &zone);
+	return machine->disks.work_bytes + machine->net.sent_bytes +
+	       machine->file_requests * FILE_REQUEST_WORK_BYTES + zone.faults * ALCOVE_PAGE_BYTES;
 }
 
 /* If the driver refuses, the store keeps coming here. */

@@ -18,8 +18,8 @@
  */
 struct machine {
 	/*
-	 * Guards the console, the network, vsock and the whole session. Recursive, because a dry
-	 * pool ends the run from a signal handler, wherever the zone's memory was touched.
+	 * Guards the console, the network, vsock and the whole session. Recursive, because a
+	 * SIGBUS ends the run from its handler, wherever the zone's memory was touched.
 	 */
 	pthread_mutex_t lock;
 	pthread_mutex_t image_lock;
@@ -36,8 +36,10 @@ struct machine {
 	struct console console;
 	struct net net;
 	struct vsock vsock;
-	struct block_throttles disk_throttles;
+	struct block_group disks;
+	struct shortage shortage;
 	struct throttle access_throttle;
+	uint64_t file_requests;
 };
 
 /* On zeroed memory. The caller then sets memory, and adds the disks. */
@@ -53,6 +55,12 @@ void machine_plug(struct machine *machine, enum layout_slot slot, struct virtio_
 
 /* A bit for each slot that has a device. */
 uint32_t machine_plugged_slots(const struct machine *machine);
+
+/*
+ * Grows with what the zone gets done: its disks' work, frames sent, requests to file servers and
+ * pages touched, all as bytes. Needs the machine's lock.
+ */
+uint64_t machine_measure_work(struct machine *machine);
 
 /* Performs the access behind a PORT or MMIO exit, with no lock held. A failure ends the zone. */
 int machine_serve(struct machine *machine, const struct alcove_exit *exit,

@@ -17,8 +17,10 @@
 #include "vmm/mounts.h"
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
+#include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"
 #include "vmm/session/orders.h"
+#include "vmm/session/wall_clock.h"
 #include "vmm/snapshot.h"
 #include "vmm/template.h"
 
@@ -45,10 +47,6 @@ static void fail_on_dry_pool(int signal_number)
 
 static void prepare_process(void)
 {
-	sigset_t none;
-
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
 	(void)signal(SIGPIPE, SIG_IGN);
 	(void)signal(SIGBUS, fail_on_dry_pool);
 	/* A second arena would take 64 MiB of address space, and read /proc to give it back. */
@@ -84,13 +82,16 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 		.vcpus = &vcpus,
 		.exit_fd = settings->flags & VMM_UNRECORDED ? -1 : VMM_FD_EXIT,
 		.deadline_ms = settings->timeout_ms ? now + settings->timeout_ms : 0,
-		.boot_deadline_ms = now + settings->boot_timeout_ms,
+		.is_log_durable = !(settings->flags & VMM_DISPOSABLE),
 		.is_template = settings->origin == VMM_BOOT_TEMPLATE,
 		.listener = VMM_FD_LISTENER,
 		.launch_answer = VMM_FD_ANSWER,
 	};
 	if (watch_setup() < 0)
 		return error_from_errno(error, "cannot make an epoll set");
+	if (ending_heed_signals(&session, error) < 0)
+		return -1;
+	ending_await_boot(&session, settings->boot_timeout_ms);
 	if (settings->has_spool && spool_open(&session.spool, VMM_FD_SPOOL, error) < 0)
 		return -1;
 	if (settings->has_listener)
@@ -98,6 +99,9 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 	orders_open(&session);
 	if (session.is_template)
 		return 0;
+	if (wall_clock_open(&session, error) < 0)
+		return -1;
+
 	struct process *first = process_start(&session, ALCOVE_ORDER_CREATE, VMM_FD_SPEC, error);
 
 	if (!first)

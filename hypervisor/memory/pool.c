@@ -29,10 +29,11 @@ struct chunk {
 static struct {
 	struct ranges ranges; /* fixed at boot, like chunks */
 	struct chunk *chunks;
+	uint64_t bytes;
 	struct lock lock; /* the rest, and every chunk */
 	struct chunk *whole, *partial;
 	struct chunk *oldest_retired, **retired_tail;
-	uint64_t owned_bytes;
+	uint64_t owned_bytes; /* also read without the lock */
 } pool;
 
 static void set_free_count(struct chunk *chunk, unsigned free_count)
@@ -60,6 +61,7 @@ void pool_init(const struct ranges *ranges)
 
 	memset(&pool, 0, sizeof(pool));
 	pool.ranges = *ranges;
+	pool.bytes = ranges_bytes(ranges);
 	pool.retired_tail = &pool.oldest_retired;
 	pool.chunks = heap_take(count * sizeof(struct chunk), PAGE_BYTES);
 
@@ -120,7 +122,7 @@ phys_t pool_alloc(unsigned owner, uint64_t bytes)
 		chunk->state[i] = FRAME_OWNED + owner;
 	}
 	set_free_count(chunk, chunk->free_count - count);
-	pool.owned_bytes += bytes;
+	shared_add(&pool.owned_bytes, bytes);
 	lock_release(&pool.lock);
 
 	phys_t frame = chunk->base + first * PAGE_BYTES;
@@ -146,7 +148,7 @@ void pool_retire(unsigned owner, phys_t frame, uint64_t bytes)
 		pool.retired_tail = &chunk->next_retired;
 	}
 	chunk->retired_epoch = tlb_new_epoch();
-	pool.owned_bytes -= bytes;
+	shared_add(&pool.owned_bytes, -bytes);
 	lock_release(&pool.lock);
 }
 
@@ -210,7 +212,7 @@ static void change_state(phys_t frame, unsigned from, unsigned to)
 	lock_take(&pool.lock);
 	INVARIANT(*state == from);
 	*state = to;
-	pool.owned_bytes += to == FRAME_SPARE ? -PAGE_BYTES : PAGE_BYTES;
+	shared_add(&pool.owned_bytes, to == FRAME_SPARE ? -PAGE_BYTES : PAGE_BYTES);
 	lock_release(&pool.lock);
 }
 
@@ -233,11 +235,17 @@ bool pool_is_dry(void)
 	return is_dry;
 }
 
+bool pool_is_low(void)
+{
+	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(pool.bytes);
+}
+
+uint64_t pool_overdraft_bytes(void)
+{
+	return min_u64(ALCOVE_RESERVE_BYTES(pool.bytes) / 8, LARGE_PAGE_BYTES);
+}
+
 uint64_t pool_free_bytes(void)
 {
-	lock_take(&pool.lock);
-	uint64_t owned_bytes = pool.owned_bytes;
-
-	lock_release(&pool.lock);
-	return ranges_bytes(&pool.ranges) - owned_bytes;
+	return pool.bytes - shared_load(&pool.owned_bytes);
 }

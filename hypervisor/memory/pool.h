@@ -32,6 +32,12 @@ void pool_adopt_spare(unsigned owner, phys_t frame);
 /* Whether no page at all is free, nor on its way. */
 bool pool_is_dry(void);
 
+/* Whether only the reserve is left. It takes no lock, so the answer may be a moment old. */
+bool pool_is_low(void);
+
+/* How much of the reserve a zone may take at a time. */
+uint64_t pool_overdraft_bytes(void);
+
 /* Retired frames and spares count as free. */
 uint64_t pool_free_bytes(void);
 

@@ -97,9 +97,10 @@ enum need {
 static struct extent fill_gap(struct zone *zone, gpa_t address, struct extent gap, enum need need)
 {
 	struct extent page = {0};
+	bool is_from_reserve = pool_is_low();
 
 	/* A teacher takes small pages, and starts each read-only, to show exactly what it uses. */
-	if (!zone->is_teacher && has_room_for_large_page(zone, address, gap) &&
+	if (!zone->is_teacher && !is_from_reserve && has_room_for_large_page(zone, address, gap) &&
 	    (need == NEED_LARGE_PAGE || is_growing_into(zone, address)))
 		page = map_page(zone, address, (struct extent){.bytes = LARGE_PAGE_BYTES});
 	if (!page.is_mapped)
@@ -108,7 +109,17 @@ static struct extent fill_gap(struct zone *zone, gpa_t address, struct extent ga
 			(struct extent){.bytes = PAGE_BYTES,
 					.is_read_only = zone->is_teacher && need == NEED_READ});
 	shared_add(&zone->faults, page.is_mapped);
+	if (!is_from_reserve)
+		shared_store(&zone->overdraft_bytes, 0);
+	else if (page.is_mapped)
+		shared_add(&zone->overdraft_bytes, page.bytes);
 	return page;
+}
+
+/* The page itself is never refused, since dom0 may be the one who touches it, under any lock. */
+bool ram_is_overdrawn(const struct zone *zone)
+{
+	return shared_load(&zone->overdraft_bytes) > pool_overdraft_bytes() && pool_is_low();
 }
 
 static struct extent fill_locked(struct zone *zone, gpa_t address, enum need need)

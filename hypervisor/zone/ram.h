@@ -11,6 +11,9 @@ bool ram_contains(const struct zone *zone, gpa_t address);
 /* Serves a fault on a page of the zone's RAM. False if memory is short. */
 bool ram_fill(struct zone *zone, gpa_t address, bool is_write);
 
+/* Whether the zone must wait for the pool to recover. */
+bool ram_is_overdrawn(const struct zone *zone);
+
 /* Fills a missing page of a copy, from the spare if that is not 0. False if it did not. */
 bool ram_prefill_locked(struct zone *copy, gpa_t address, bool is_read_only, phys_t spare);
 

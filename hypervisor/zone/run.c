@@ -5,6 +5,7 @@
 #include "zone/apic_timer.h"
 #include "zone/exit.h"
 #include "zone/ipi.h"
+#include "zone/ram.h"
 
 /*
  * A guest can exit again and again without finishing an instruction, and then no interrupt ever
@@ -61,6 +62,8 @@ static enum alcove_exit_reason reason_not_to_enter(struct vcpu *vcpu, uint64_t a
 		vcpu->activity = VCPU_ACTIVE;
 	if (vcpu->activity != VCPU_ACTIVE)
 		return ALCOVE_EXIT_IDLE;
+	if (ram_is_overdrawn(vcpu->zone))
+		return ALCOVE_EXIT_OVERDRAWN;
 
 	uint64_t deadline_tsc = apic_timer_deadline(vcpu);
 
@@ -111,7 +114,8 @@ static void run_claimed(struct vcpu *vcpu, struct alcove_vcpu_run *request)
 
 enum alcove_status run_vcpu(struct zone *zone, struct alcove_vcpu_run *request)
 {
-	if (request->reserved || (request->interrupts[0] & (BIT(VECTOR_FIRST_INTERRUPT) - 1)))
+	if ((request->flags & ~ALCOVE_RUN_FORGIVE) ||
+	    (request->interrupts[0] & (BIT(VECTOR_FIRST_INTERRUPT) - 1)))
 		return ALCOVE_ERR_INVALID;
 
 	enum alcove_status status = claim(zone, request->vcpu);
@@ -123,6 +127,9 @@ enum alcove_status run_vcpu(struct zone *zone, struct alcove_vcpu_run *request)
 
 	status = exit_finish(vcpu, &request->finish);
 	if (status == ALCOVE_OK) {
+		if (request->flags & ALCOVE_RUN_FORGIVE)
+			shared_store(&zone->overdraft_bytes, 0);
+		request->flags = 0;
 		apic_raise_all(&vcpu->apic, request->interrupts);
 		run_claimed(vcpu, request);
 	}

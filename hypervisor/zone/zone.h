@@ -23,7 +23,8 @@ struct zone {
 	unsigned users; /* hypercalls that are working on it, and its copies */
 	bool is_template;
 
-	uint32_t stop_reason; /* atomic: enum alcove_stop_reason */
+	uint32_t stop_reason;	  /* atomic: enum alcove_stop_reason */
+	uint64_t overdraft_bytes; /* atomic: taken from the pool's reserve, and not forgiven */
 
 	/* Templates only. Their page tables and vCPUs no longer change, and need no lock. */
 	uint64_t frozen_tsc;

@@ -67,19 +67,19 @@ struct alcove_line {
 
 /*
  * On a zone's descriptor, which can also be mapped (MAP_SHARED; the offset is guest-physical).
- * Touching a page fills it. Outside the zone's RAM, or with the pool dry, that raises SIGBUS, or
- * EFAULT in a system call. The pages cannot be pinned, so O_DIRECT and vmsplice do not work on
- * them.
+ * Touching a page fills it, and waits while the pool is dry. Outside the zone's RAM it raises
+ * SIGBUS, or EFAULT in a system call. The pages cannot be pinned, so O_DIRECT and vmsplice do not
+ * work on them.
  */
 #define ALCOVE_IOCTL_ZONE_INFO _IOR(ALCOVE_IOCTL_TYPE, 0x10, struct alcove_zone_info)
 /* Fills a range that is about to be written, with large pages where it can. */
 #define ALCOVE_IOCTL_POPULATE _IOW(ALCOVE_IOCTL_TYPE, 0x11, struct alcove_memory_range)
 #define ALCOVE_IOCTL_VCPU_START _IOW(ALCOVE_IOCTL_TYPE, 0x12, struct alcove_vcpu_start)
 /*
- * Runs a vCPU in the calling thread until ALCOVE_EXIT_PORT, _MMIO, _STOPPED or _NO_MEMORY. The
- * driver serves halts, timers and IPIs, so deadline_tsc, kick_mask and interrupts are unused. A
- * signal or ALCOVE_IOCTL_VCPU_RECALL gives ALCOVE_EXIT_HOST. Success consumes finish, and returns
- * it zeroed.
+ * Runs a vCPU in the calling thread until ALCOVE_EXIT_PORT, _MMIO, _STOPPED, _NO_MEMORY or
+ * _OVERDRAWN. The driver serves halts, timers and IPIs, so deadline_tsc, kick_mask and interrupts
+ * are unused. A signal or ALCOVE_IOCTL_VCPU_RECALL gives ALCOVE_EXIT_HOST. Success consumes finish,
+ * and returns it zeroed.
  */
 #define ALCOVE_IOCTL_VCPU_RUN _IOWR(ALCOVE_IOCTL_TYPE, 0x13, struct alcove_vcpu_run)
 /* From any thread. Wakes or interrupts the vCPU as needed. */

@@ -33,6 +33,13 @@
 #define ALCOVE_DEVICE_WINDOW_START 0xc0000000ULL
 #define ALCOVE_DEVICE_WINDOW_END 0x100000000ULL
 
+/*
+ * The last of the pool is a reserve, from which a zone gets only a little before it must wait
+ * (ALCOVE_EXIT_OVERDRAWN). So one that grows cannot take the few pages that the others need.
+ */
+#define ALCOVE_RESERVE_BYTES(pool_bytes)                                                           \
+	((pool_bytes) < 32ULL << 30 ? (pool_bytes) / 32 : 1ULL << 30)
+
 /* Far from KVM's numbers, which Linux also tries. */
 enum alcove_call {
 	ALCOVE_CALL_HOST_INFO = 0x41c00000,
@@ -251,6 +258,9 @@ enum alcove_exit_reason {
 	ALCOVE_EXIT_PORT = 4,
 	ALCOVE_EXIT_MMIO = 5,
 	ALCOVE_EXIT_STOPPED = 6,
+	/* The zone has had its share of the reserve. It goes on once the pool has more than that.
+	 */
+	ALCOVE_EXIT_OVERDRAWN = 7,
 };
 
 /* Describes ALCOVE_EXIT_PORT, _MMIO and _STOPPED. Every value but the reasons is the zone's. */
@@ -283,10 +293,12 @@ struct alcove_finish {
 	uint64_t value; /* all 64 bits of the register */
 };
 
+#define ALCOVE_RUN_FORGIVE 0x1 /* the zone gets another share of the reserve */
+
 struct alcove_vcpu_run {
-	uint64_t zone; /* in */
-	uint32_t vcpu; /* in */
-	uint32_t reserved;
+	uint64_t zone;	/* in */
+	uint32_t vcpu;	/* in */
+	uint32_t flags; /* in: ALCOVE_RUN_*; out: 0 */
 	/*
 	 * In the host's TSC; 0 is none. In: when dom0's timer will interrupt this CPU. Out: when
 	 * the vCPU's timer is due. The call returns rather than let the vCPU run with too late a

@@ -30,6 +30,8 @@
 #define ALCOVE_PROGRAM_TEXT_BYTES 168
 #define ALCOVE_QUESTION_BYTES 8184
 
+#define ALCOVE_UNFLUSHED_TEXT "cannot flush" /* starts the text of such a failure */
+
 #define ALCOVE_CODE_FAILED 125 /* Alcove itself */
 #define ALCOVE_CODE_CANNOT_RUN 126
 #define ALCOVE_CODE_NOT_FOUND 127
@@ -53,6 +55,9 @@ enum alcove_order {
 	ALCOVE_ORDER_RENEW = 8, /* nothing: the identity may be out of date, so ask for all of it */
 	/* Adjustment fields, for the container whose main process it names. Each gets an answer. */
 	ALCOVE_ORDER_ADJUST = 9,
+	ALCOVE_ORDER_END = 10,	 /* uint32_t, ALCOVE_END_*: kill every process */
+	ALCOVE_ORDER_TRIM = 11,	 /* nothing: free the file cache, for the balloon to report */
+	ALCOVE_ORDER_CLOCK = 12, /* int64_t: step the clock by so many ns, and report it */
 };
 
 enum alcove_report {
@@ -66,10 +71,13 @@ enum alcove_report {
 	ALCOVE_REPORT_QUESTION = 7, /* struct alcove_question; the next must wait for its answer */
 	ALCOVE_REPORT_PROGRAM = 8,  /* struct alcove_program */
 	ALCOVE_REPORT_ADJUSTED = 9, /* struct alcove_adjusted */
+	ALCOVE_REPORT_CLOCK = 10,   /* uint64_t: ns since 1970 */
 };
 
+#define ALCOVE_END_DISPOSABLE 0x1 /* the zone's own disk need not be flushed */
+
 struct alcove_wake {
-	uint64_t realtime_ns; /* dom0's clock */
+	uint64_t realtime_ns; /* dom0's clock; only the first order's is used */
 	uint8_t seed[32];
 };
 
@@ -92,6 +100,7 @@ struct alcove_failure {
 #define ALCOVE_ENDING_SIGNAL 0x1    /* code is 128 plus the signal */
 #define ALCOVE_ENDING_OOM 0x2	    /* the kernel killed for memory while the process ran */
 #define ALCOVE_ENDING_DISK_FULL 0x4 /* the zone's disk had no room left */
+#define ALCOVE_ENDING_UNFLUSHED 0x8 /* the zone's own disk could not be flushed */
 
 struct alcove_ending {
 	uint32_t code; /* 0 to 255 */

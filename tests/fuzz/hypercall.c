@@ -159,7 +159,7 @@ static void follow_success(uint64_t call, const union request *request)
 		use_grant(&request->grant);
 	if (call == ALCOVE_CALL_VCPU_RUN) {
 		REQUIRE(request->run.exit.reason >= ALCOVE_EXIT_HOST &&
-			request->run.exit.reason <= ALCOVE_EXIT_STOPPED);
+			request->run.exit.reason <= ALCOVE_EXIT_OVERDRAWN);
 		ownership_check_word(request->zone, fake.zone.loaded);
 	}
 }

@@ -34,6 +34,7 @@ static const uint32_t report_lengths[REPORT_TYPES] = {
 	[ALCOVE_REPORT_QUESTION] = sizeof(struct alcove_question),
 	[ALCOVE_REPORT_PROGRAM] = sizeof(struct alcove_program),
 	[ALCOVE_REPORT_ADJUSTED] = sizeof(struct alcove_adjusted),
+	[ALCOVE_REPORT_CLOCK] = sizeof(uint64_t),
 };
 
 static struct session session;
@@ -97,8 +98,7 @@ static void make_request(struct input *input)
 	request.process = input_u8(input);
 	request.flags = input_u8(input);
 	/* These have nothing to do with what init says, and take other descriptors. */
-	if (request.verb != VMM_DESTROY && request.verb != VMM_NETWORK &&
-	    request.verb != VMM_IDENTITY)
+	if (request.verb != VMM_NETWORK && request.verb != VMM_IDENTITY)
 		fake_agent_request(&session, request);
 }
 
@@ -148,10 +148,14 @@ static void check_record(struct vmm_exit record)
 	if (record.reason == VMM_REASON_PANIC || record.reason == VMM_REASON_BOOT_FAILED)
 		REQUIRE(record.code == ALCOVE_CODE_FAILED &&
 			session.has_started == (record.reason == VMM_REASON_PANIC));
+	else if (session.asked_reason)
+		REQUIRE(record.reason == session.asked_reason || reported_code() < 0);
 	else if (record.reason == VMM_REASON_DESTROYED)
 		REQUIRE(reported_code() < 0);
 	else
-		REQUIRE(record.code == reported_code() && record.reason != VMM_REASON_TIMEOUT &&
+		REQUIRE((record.code == reported_code() ||
+			 strstr(record.text, ALCOVE_UNFLUSHED_TEXT)) &&
+			record.reason != VMM_REASON_TIMEOUT &&
 			record.reason != VMM_REASON_HOST_MEMORY);
 }
 

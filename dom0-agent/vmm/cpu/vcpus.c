@@ -34,7 +34,10 @@ static int run_once(struct machine *machine, struct alcove_vcpu_run *run, struct
 	case ALCOVE_EXIT_MMIO:
 		return machine_serve(machine, &run->exit, &run->finish, error);
 	case ALCOVE_EXIT_NO_MEMORY:
-		return error_set(error, EFAULT, "the pool is dry");
+	case ALCOVE_EXIT_OVERDRAWN:
+		run->flags = shortage_await_memory(&machine->shortage,
+						   run->exit.reason == ALCOVE_EXIT_NO_MEMORY);
+		return 0;
 	case ALCOVE_EXIT_STOPPED:
 		return describe_stop(machine, &run->exit, error);
 	default:

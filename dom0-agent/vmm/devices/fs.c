@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/virtio_ids.h>
 #include <linux/virtio_ring.h>
+#include <stddef.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -64,6 +65,16 @@ static void take_server_output(void *owner, uint32_t events)
 	error_set(&error, EPROTO, "its file server ended%s%s", fs->last_words[0] ? ": " : "",
 		  fs->last_words);
 	fs->fail(&error);
+}
+
+uint16_t fs_count_answers(struct fs *fs)
+{
+	uint64_t index = fs->device.state.queues[1].used + offsetof(struct vring_used, idx);
+	uint16_t before = fs->answers_counted;
+
+	if (fs->device.kick_fds)
+		guest_memory_read(fs->device.memory, index, &fs->answers_counted, sizeof(before));
+	return fs->answers_counted - before;
 }
 
 static int pass_owner_on(struct vsock_connection *channel, const char *bytes, size_t length,

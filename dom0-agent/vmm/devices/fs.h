@@ -27,11 +27,15 @@ struct fs {
 	size_t owner_bytes; /* passed on so far */
 	int kick_fds[FS_QUEUES];
 	int call_fd;
+	uint16_t answers_counted;
 	char last_words[FS_LAST_WORDS_BYTES];
 };
 
 void fs_init(struct fs *fs, const char *tag);
 int fs_connect(struct fs *fs, int server_fd, int control_fd, struct error *error);
+
+/* How many requests the server has answered since the last call, on the zone's word. */
+uint16_t fs_count_answers(struct fs *fs);
 
 /* Passes what init sends to ALCOVE_INIT_OWNER_PORT on to the server's launcher. */
 void fs_await_owner(struct fs *fs, struct vsock *vsock);

@@ -40,8 +40,10 @@ static int send_frame(struct net *net, struct chain *chain, uint32_t *written, s
 	if (!buffers_skip(frame, sizeof(struct virtio_net_hdr_v1)) || !frame->bytes ||
 	    frame->bytes > ALCOVE_NET_MAX_FRAME_BYTES)
 		return CHAIN_USED;
-	if (writev(net->link, frame->parts, frame->count) >= 0)
+	if (writev(net->link, frame->parts, frame->count) >= 0) {
+		net->sent_bytes += frame->bytes;
 		return CHAIN_USED;
+	}
 	net->is_link_full = true;
 	return link_failed(net, error);
 }

@@ -15,6 +15,7 @@ struct net {
 	bool is_link_raw;			 /* see VMM_RAW_LINK */
 	bool is_link_full;
 	bool lacks_buffers;
+	uint64_t sent_bytes;
 };
 
 void net_init(struct net *net);

@@ -11,6 +11,7 @@
 
 #include "lib/memory.h"
 #include "lib/watch.h"
+#include "vmm/session/ending.h"
 #include "vmm/session/orders.h"
 
 #define LAG_BEGINS_BYTES (512 << 10)
@@ -204,9 +205,10 @@ static void kill_abandoned(struct process *process)
 	struct error ignored;
 
 	if (process->number == ALCOVE_MAIN_PROCESS)
-		session_end(process->session, VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, "");
-	(void)orders_send(process->session, ALCOVE_ORDER_SIGNAL, process->number, &signal_number,
-			  sizeof(signal_number), &ignored);
+		ending_begin(process->session, VMM_REASON_DESTROYED, VMM_URGENT);
+	else
+		(void)orders_send(process->session, ALCOVE_ORDER_SIGNAL, process->number,
+				  &signal_number, sizeof(signal_number), &ignored);
 }
 
 static void serve(void *owner, uint32_t events)

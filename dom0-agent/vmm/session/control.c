@@ -13,6 +13,7 @@
 #include "lib/scope.h"
 #include "lib/watch.h"
 #include "vmm/session/client.h"
+#include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"
 #include "vmm/session/orders.h"
 
@@ -33,7 +34,7 @@ static void accept_request(void *owner, uint32_t events);
 
 static enum vmm_state state_of(const struct session *session)
 {
-	if (session->paused_at_ms)
+	if (session->is_paused)
 		return VMM_STATE_PAUSED;
 	return session->has_started ? VMM_STATE_RUNNING : VMM_STATE_BOOTING;
 }
@@ -50,11 +51,16 @@ static void send_reply(const struct session *session, int fd, uint32_t process,
 		.state = state_of(session),
 		.process = process,
 		.resident_bytes = zone.resident_bytes,
-		.disk_read_bytes = machine->image.read_bytes + machine->disk.read_bytes,
-		.disk_written_bytes = machine->disk.written_bytes,
+		.disk_read_bytes = machine->disks.read_bytes,
+		.disk_written_bytes = machine->disks.written_bytes,
 		.usage = session->usage,
 	};
 
+	if (!process)
+		reply.waits =
+			(machine->shortage.memory_waiters ? VMM_WAITS_FOR_MEMORY : 0) |
+			(machine->shortage.disk_waiters || session->is_log_full ? VMM_WAITS_FOR_DISK
+										: 0);
 	if (error) {
 		reply.error = (uint32_t)error->code;
 		(void)snprintf(reply.text, sizeof(reply.text), "%.*s", VMM_TEXT_BYTES - 1,
@@ -136,9 +142,8 @@ void control_answer_adjustment(struct session *session, uint64_t number,
 
 static int refuse_paused(const struct session *session, struct error *error)
 {
-	return session->paused_at_ms
-		       ? error_set(error, EBUSY, "the zone is paused; unpause it first")
-		       : 0;
+	return session->is_paused ? error_set(error, EBUSY, "the zone is paused; unpause it first")
+				  : 0;
 }
 
 static int adjust(struct request *request, uint32_t process, int spec_fd, struct error *error)
@@ -224,6 +229,8 @@ static int perform(struct request *request, const struct vmm_request *message, i
 		return order_process(session, message, error);
 	case VMM_PAUSE:
 	case VMM_UNPAUSE:
+		if (session->machine->shortage.is_ending)
+			return error_set(error, EBUSY, "the zone is ending");
 		session_set_paused(session, message->verb == VMM_PAUSE);
 		return 0;
 	case VMM_ATTACH:
@@ -238,9 +245,16 @@ static int perform(struct request *request, const struct vmm_request *message, i
 		return net_connect(&session->machine->net, take_fd(&fds[0]), error);
 	case VMM_IDENTITY:
 		return issuer_connect(session, &fds[0], error);
-	case VMM_DESTROY:
-		answer(request, NULL);
-		session_end(session, VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, "");
+	case VMM_END:
+		if (message->reason && !vmm_reason_name(message->reason))
+			return error_set(error, EINVAL, "there is no reason %u", message->reason);
+		ending_begin(session, message->reason, message->flags);
+		return 0;
+	case VMM_TRIM:
+		if (state_of(session) != VMM_STATE_RUNNING)
+			return 0;
+		shortage_allow_trim(&session->machine->shortage);
+		return orders_send(session, ALCOVE_ORDER_TRIM, 0, NULL, 0, error);
 	default:
 		return error_set(error, ENOSYS,
 				 "this zone's VMM is older than the agent; restart the zone");

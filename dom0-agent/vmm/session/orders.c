@@ -11,6 +11,7 @@
 #include "vmm/session/control.h"
 #include "vmm/session/issuer.h"
 #include "vmm/session/process.h"
+#include "vmm/session/wall_clock.h"
 
 #define MAX_UNREAD_BYTES (4 * (size_t)ALCOVE_MAX_SPEC_BYTES)
 
@@ -21,6 +22,7 @@ struct report {
 	struct alcove_init_header header;
 	union {
 		uint32_t version;
+		uint64_t realtime_ns;
 		struct alcove_failure failure;
 		struct alcove_ending ending;
 		struct alcove_usage usage;
@@ -154,10 +156,13 @@ static enum vmm_reason reason_of(const struct alcove_ending *ending)
 
 static bool take_ended(struct session *session, struct process *process, struct report *report)
 {
-	(void)session;
 	if (report->ending.code > UINT8_MAX)
 		return false;
-	process_end(process, reason_of(&report->ending), report->ending.code, "");
+	if ((report->ending.flags & ALCOVE_ENDING_UNFLUSHED) && !session->machine->disk.is_doomed)
+		process_end(process, VMM_REASON_EXITED, ALCOVE_CODE_FAILED,
+			    ALCOVE_UNFLUSHED_TEXT " the zone's disk; see logs --console");
+	else
+		process_end(process, reason_of(&report->ending), report->ending.code, "");
 	return true;
 }
 
@@ -194,6 +199,12 @@ static bool take_adjusted(struct session *session, struct process *process, stru
 	return true;
 }
 
+static bool take_clock(struct session *session, struct process *process, struct report *report)
+{
+	(void)process;
+	return wall_clock_take_report(session, report->realtime_ns);
+}
+
 static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_READY] = {take_ready, sizeof(uint32_t), false},
 	[ALCOVE_REPORT_STARTED] = {take_started, 0, true},
@@ -204,6 +215,7 @@ static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_QUESTION] = {take_question, sizeof(struct alcove_question), false},
 	[ALCOVE_REPORT_PROGRAM] = {take_program, sizeof(struct alcove_program), false},
 	[ALCOVE_REPORT_ADJUSTED] = {take_adjusted, sizeof(struct alcove_adjusted), false},
+	[ALCOVE_REPORT_CLOCK] = {take_clock, sizeof(uint64_t), false},
 };
 
 /* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */

@@ -11,6 +11,7 @@
 #include "lib/scope.h"
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
+#include "vmm/session/ending.h"
 #include "vmm/session/orders.h"
 
 static bool must_hold_output(const struct process *process)
@@ -18,23 +19,19 @@ static bool must_hold_output(const struct process *process)
 	return !process->has_died && clients_are_lagging(process);
 }
 
-static void pass_on(struct process *process, enum stream_type stream, const char *bytes,
+/* Returns false if the bytes must wait for room in the log. */
+static bool pass_on(struct process *process, enum stream_type stream, const char *bytes,
 		    size_t length)
 {
-	struct session *session = process->session;
-	struct error error;
-
-	if (process->number == ALCOVE_MAIN_PROCESS && session->log &&
-	    zone_log_append(session->log, stream, bytes, length) < 0) {
-		error_from_errno(&error, "cannot write the log");
-		session->log = NULL;
-		session_fail(session, &error);
-	}
+	if (process->number == ALCOVE_MAIN_PROCESS &&
+	    !session_log(process->session, stream, bytes, length))
+		return false;
 	clients_send(process, stream, bytes, length);
 	vsock_consume(&process->streams[stream], length);
+	return true;
 }
 
-void process_release_output(struct process *process)
+static void release(struct process *process, bool skips_log)
 {
 	for (enum stream_type stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++) {
 		struct byte_queue *held = &process->held[stream];
@@ -43,10 +40,18 @@ void process_release_output(struct process *process)
 		while (held->length) {
 			size_t length = MIN(held->length, STREAM_MAX_PAYLOAD_BYTES);
 
-			pass_on(process, stream, byte_queue_front(held), length);
+			if (skips_log)
+				clients_send(process, stream, byte_queue_front(held), length);
+			else if (!pass_on(process, stream, byte_queue_front(held), length))
+				return;
 			byte_queue_drop(held, length);
 		}
 	}
+}
+
+void process_release_output(struct process *process)
+{
+	release(process, false);
 }
 
 static int receive_output(struct vsock_connection *connection, const char *bytes, size_t length,
@@ -56,10 +61,9 @@ static int receive_output(struct vsock_connection *connection, const char *bytes
 	enum stream_type stream = (enum stream_type)(connection - process->streams);
 
 	(void)error;
-	if (process->held[stream].length || must_hold_output(process))
+	if (process->held[stream].length || must_hold_output(process) ||
+	    !pass_on(process, stream, bytes, length))
 		byte_queue_append(&process->held[stream], bytes, length);
-	else
-		pass_on(process, stream, bytes, length);
 	return 0;
 }
 
@@ -135,10 +139,11 @@ static void dismiss(struct process *process, const struct vmm_exit *exit)
 
 void process_end(struct process *process, enum vmm_reason reason, uint32_t code, const char *text)
 {
-	if (process->number == ALCOVE_MAIN_PROCESS && process->session->has_timed_out)
-		session_end_timed_out(process->session);
-	if (process->number == ALCOVE_MAIN_PROCESS)
-		session_end(process->session, reason, code, text);
+	if (process->number == ALCOVE_MAIN_PROCESS) {
+		ending_conclude(process->session, reason, code, text);
+		return;
+	}
+
 	struct vmm_exit exit = process_make_exit(reason, code, text);
 
 	control_answer_start(process->session, process->number, &exit);
@@ -152,6 +157,11 @@ void processes_release_output(struct session *session)
 
 	LIST_FOREACH(process, &session->processes, link)
 		process_note_death(process);
+}
+
+void processes_release_unlogged(struct session *session)
+{
+	release(process_find(session, ALCOVE_MAIN_PROCESS), true);
 }
 
 void processes_announce_end(struct session *session, const struct vmm_exit *exit)

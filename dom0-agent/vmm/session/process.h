@@ -36,4 +36,7 @@ void process_end(struct process *process, enum vmm_reason reason, uint32_t code,
 void processes_release_output(struct session *session);
 void processes_announce_end(struct session *session, const struct vmm_exit *exit);
 
+/* Gives the clients the output for which the log has no room. */
+void processes_release_unlogged(struct session *session);
+
 #endif

@@ -2,28 +2,29 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <signal.h>
-#include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "lib/array.h"
 #include "lib/clock.h"
+#include "lib/watch.h"
 #include "vmm/session/control.h"
+#include "vmm/session/ending.h"
 #include "vmm/session/orders.h"
 #include "vmm/session/process.h"
+#include "vmm/session/wall_clock.h"
 
-#define TIMEOUT_GRACE_MS 2000
-
-static uint64_t boot_deadline(const struct session *session)
-{
-	return session->has_started || session->paused_at_ms ? 0 : session->boot_deadline_ms;
-}
+#define LOG_RETRY_MS 250
+/* With a second for the sync itself, a power cut loses five seconds of the log at most. */
+#define LOG_SYNC_MS 4000
 
 int session_timeout_ms(const struct session *session)
 {
-	uint64_t deadlines[] = {session->deadline_ms, boot_deadline(session),
-				session->usage_deadline_ms};
+	const struct patience *patience = &session->patience;
+	uint64_t deadlines[] = {session->deadline_ms, session->usage_deadline_ms,
+				session->log_retry_ms, session->log_sync_ms,
+				patience->limit_ms ? patience->last.time_ms + PATIENCE_STEP_MS : 0};
 	uint64_t first = UINT64_MAX;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(deadlines); i++)
@@ -41,18 +42,70 @@ static bool has_passed(uint64_t deadline_ms)
 	return deadline_ms && deadline_ms <= clock_monotonic_ms();
 }
 
-/* A zone that still answers gets a moment to pass on its last output and flush its disk. */
-static void time_out(struct session *session)
+static void take_nudge(void *owner, uint32_t events)
 {
-	uint32_t signal_number = SIGKILL;
-	struct error error;
+	struct session *session = owner;
 
-	if (session->has_timed_out || !session->has_started || session->paused_at_ms ||
-	    orders_send(session, ALCOVE_ORDER_SIGNAL, ALCOVE_MAIN_PROCESS, &signal_number,
-			sizeof(signal_number), &error) < 0)
-		session_end_timed_out(session);
-	session->has_timed_out = true;
-	session->deadline_ms = clock_monotonic_ms() + TIMEOUT_GRACE_MS;
+	(void)events;
+	watch_close(&session->nudge);
+	session->is_nudged = false;
+}
+
+/* For a vCPU's thread, which the main loop's sleep knows nothing of. */
+static void set_deadline(struct session *session, uint64_t *deadline_ms, uint64_t delay_ms)
+{
+	if (*deadline_ms)
+		return;
+	*deadline_ms = clock_monotonic_ms() + delay_ms;
+	if (!session->is_nudged && (session->nudge = eventfd(1, 0)) >= 0) {
+		session->is_nudged = true;
+		watch_set(session->nudge, EPOLLIN, take_nudge, session);
+	}
+}
+
+bool session_log(struct session *session, enum stream_type stream, const char *bytes, size_t length)
+{
+	if (!session->log)
+		return true;
+	if (session->is_log_full || zone_log_append(session->log, stream, bytes, length) < 0) {
+		session->is_log_full = true;
+		set_deadline(session, &session->log_retry_ms, LOG_RETRY_MS);
+	} else if (session->is_log_durable) {
+		set_deadline(session, &session->log_sync_ms, LOG_SYNC_MS);
+	}
+	return !session->is_log_full;
+}
+
+static void retry_log(struct session *session)
+{
+	session->is_log_full = false;
+	session->log_retry_ms = 0;
+	process_release_output(process_find(session, ALCOVE_MAIN_PROCESS));
+}
+
+static void *sync_log(void *argument)
+{
+	struct session *session = argument;
+
+	zone_log_sync(session->log);
+	session->is_log_syncing = false;
+	return NULL;
+}
+
+/* In a thread, so that a slow disk holds up neither the zone nor the agent. */
+static void begin_log_sync(struct session *session)
+{
+	pthread_t thread;
+
+	session->log_sync_ms = clock_monotonic_ms() + LOG_RETRY_MS;
+	if (atomic_exchange(&session->is_log_syncing, true))
+		return;
+	if (pthread_create(&thread, NULL, sync_log, session)) {
+		session->is_log_syncing = false;
+		return;
+	}
+	pthread_detach(thread);
+	session->log_sync_ms = 0;
 }
 
 void session_tick(struct session *session)
@@ -60,37 +113,42 @@ void session_tick(struct session *session)
 	struct error error;
 
 	if (has_passed(session->deadline_ms))
-		time_out(session);
-	if (has_passed(boot_deadline(session))) {
-		error_set(&error, ETIMEDOUT, "its init did not answer in time");
-		session_fail(session, &error);
-	}
+		ending_begin(session, VMM_REASON_TIMEOUT, 0);
+	if (has_passed(session->log_retry_ms))
+		retry_log(session);
+	if (has_passed(session->log_sync_ms))
+		begin_log_sync(session);
 	if (has_passed(session->usage_deadline_ms))
 		control_answer_usage(session);
+	ending_tick(session);
 	if (vsock_flush(&session->machine->vsock, &error) < 0)
 		session_fail(session, &error);
 }
 
 void session_set_paused(struct session *session, bool is_paused)
 {
-	if (is_paused == (session->paused_at_ms != 0))
+	if (is_paused == session->is_paused)
 		return;
-	if (is_paused) {
-		session->paused_at_ms = clock_monotonic_ms();
-	} else {
-		session->boot_deadline_ms += clock_monotonic_ms() - session->paused_at_ms;
-		session->paused_at_ms = 0;
-		if (session->is_init_ready)
-			orders_wake(session);
+	session->is_paused = is_paused;
+	if (!is_paused && session->is_init_ready) {
+		orders_wake(session);
+		wall_clock_compare(session);
 	}
 	vcpus_set_paused(session->vcpus, is_paused);
 }
 
 void session_end(struct session *session, enum vmm_reason reason, uint32_t code, const char *text)
 {
-	struct vmm_exit exit = process_make_exit(reason, code, text);
-
 	processes_release_output(session);
+
+	struct vmm_exit exit = process_make_exit(
+		reason, code,
+		session->is_log_full && !*text ? "the host had no room for the end of the log"
+					       : text);
+
+	if (session->is_log_full)
+		processes_release_unlogged(session);
+	session->is_log_full = false;
 	console_close(&session->machine->console, exit.text);
 	/* With no record, the agent reports the zone as destroyed, which is all that is left to
 	 * say. */
@@ -98,13 +156,10 @@ void session_end(struct session *session, enum vmm_reason reason, uint32_t code,
 		(void)!pwrite(session->exit_fd, &exit, sizeof(exit), 0);
 	processes_announce_end(session, &exit);
 	control_answer_launch(session, exit.text[0] ? exit.text : "the zone ended as it started");
-	_exit(0);
-}
-
-void session_end_timed_out(struct session *session)
-{
-	session_end(session, VMM_REASON_TIMEOUT, ALCOVE_CODE_KILLED,
-		    "the zone ran for as long as --timeout allows");
+	if ((session->log_sync_ms || session->is_log_syncing) && !session->machine->disk.is_doomed)
+		zone_log_sync(session->log);
+	/* With no record, this is all that the agent learns. */
+	_exit(session->exit_fd < 0 && exit.text[0]);
 }
 
 void session_fail(struct session *session, const struct error *error)
@@ -114,10 +169,6 @@ void session_fail(struct session *session, const struct error *error)
 	if (error->code == EFAULT)
 		session_end(session, VMM_REASON_HOST_MEMORY, ALCOVE_CODE_KILLED,
 			    "the host ran out of memory for zones; stop some, or overcommit less");
-	if (error->code == ENOSPC) {
-		error_wrap(&story, "the host's disk is full");
-		session_end(session, VMM_REASON_DISK_FULL, ALCOVE_CODE_FAILED, story.message);
-	}
 	error_wrap(&story, session->has_started ? "the zone crashed" : "the zone did not boot");
 	session_end(session, session->has_started ? VMM_REASON_PANIC : VMM_REASON_BOOT_FAILED,
 		    ALCOVE_CODE_FAILED, story.message);

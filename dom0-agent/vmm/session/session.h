@@ -8,18 +8,42 @@
 #include "lib/spool.h"
 #include "lib/vmm.h"
 #include "vmm/cpu/vcpus.h"
+#include "vmm/session/patience.h"
+
+struct wall_clock {
+	int timer;
+	uint64_t asked_ns; /* monotonic; 0 unless init owes an answer */
+	bool has_stepped;  /* with that question */
+	int64_t correction_ns;
+	unsigned int looks_left;
+};
 
 struct session {
 	struct machine *machine;
 	struct vcpus *vcpus;
 	struct zone_log_writer *log; /* or NULL */
 	int exit_fd;		     /* or -1 */
+	bool is_log_durable;
+	bool is_log_full; /* dom0 has no room for it, so output is held */
+	bool is_paused;
 	/* Monotonic times; 0 is none. */
 	uint64_t deadline_ms;
-	uint64_t boot_deadline_ms;
 	uint64_t usage_deadline_ms;
-	uint64_t paused_at_ms;
-	bool has_timed_out;
+	uint64_t log_retry_ms;
+	uint64_t log_sync_ms;
+	int nudge; /* an eventfd while is_nudged */
+	bool is_nudged;
+	atomic_bool is_log_syncing;
+
+	/* ending.c */
+	struct patience patience;
+	enum vmm_reason asked_reason;
+	bool is_urgent;
+	struct vmm_exit verdict; /* init's report; its reason is 0 until then */
+	int signals;
+
+	/* wall_clock.c */
+	struct wall_clock clock;
 
 	/* orders.c */
 	struct vsock_connection channel;
@@ -55,12 +79,18 @@ void session_tick(struct session *session);
 
 void session_set_paused(struct session *session, bool is_paused);
 
-/* Records the end, tells everyone who waits, and exits, which destroys the zone. */
+/* Returns false if dom0 has no room for it now. Held output is then offered again at a tick. */
+bool session_log(struct session *session, enum stream_type stream, const char *bytes,
+		 size_t length);
+
+/*
+ * Records the end, tells everyone who waits, and exits, which destroys the zone. A zone that can
+ * still run goes by way of ending.h.
+ */
 _Noreturn void session_end(struct session *session, enum vmm_reason reason, uint32_t code,
 			   const char *text);
-_Noreturn void session_end_timed_out(struct session *session);
 
-/* The same for a failure: EFAULT is a dry pool, ENOSPC is dom0's disk, and the rest the zone's. */
+/* The same for a failure: EFAULT is a dry pool, and the rest are the zone's. */
 _Noreturn void session_fail(struct session *session, const struct error *error);
 
 #endif

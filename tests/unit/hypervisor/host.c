@@ -198,7 +198,9 @@ struct alcove_vcpu_run host_run(uint64_t zone, unsigned vcpu)
 	for (unsigned calls = 0; calls < 1000; calls++) {
 		assert_int_equal(CALL(VCPU_RUN, &run), ALCOVE_OK);
 		run.kick_mask = kicks |= run.kick_mask;
-		if (run.exit.reason != ALCOVE_EXIT_HOST || !fake.zone.count)
+		if (run.exit.reason == ALCOVE_EXIT_OVERDRAWN)
+			run.flags = ALCOVE_RUN_FORGIVE;
+		else if (run.exit.reason != ALCOVE_EXIT_HOST || !fake.zone.count)
 			return run;
 	}
 	fail_msg("the zone makes no progress");

@@ -42,7 +42,8 @@ void host_script(struct fake_script *script, const struct fake_op *ops, size_t c
 	host_script(script, (struct fake_op[]){__VA_ARGS__},                                       \
 		    sizeof((struct fake_op[]){__VA_ARGS__}) / sizeof(struct fake_op))
 
-/* Runs the vCPU until fake.zone is played out, or until it needs more than the driver. */
+/* Runs the vCPU until fake.zone is played out, or until it needs more than the driver.
+ * An overdraft is forgiven. */
 struct alcove_vcpu_run host_run(uint64_t zone, unsigned vcpu);
 #define RUN(zone_handle, ...) (SCRIPT(&fake.zone, __VA_ARGS__), host_run(zone_handle, 0))
 void host_run_dom0(void);

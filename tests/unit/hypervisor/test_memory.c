@@ -63,6 +63,45 @@ static void a_dry_pool_stops_only_the_zone_that_asks(void **state)
 	touch_pages(other, 0, 8 * MIB);
 }
 
+static uint32_t load_unforgiven(uint64_t zone, uint64_t address, uint32_t flags)
+{
+	struct alcove_vcpu_run run = {.zone = zone, .flags = flags};
+
+	SCRIPT(&fake.zone, LOAD(address));
+	assert_int_equal(CALL(VCPU_RUN, &run), ALCOVE_OK);
+	assert_int_equal(run.flags, 0);
+	return run.exit.reason;
+}
+
+static void a_growing_zone_leaves_the_reserve_to_the_others(void **state)
+{
+	const uint64_t reserve = ALCOVE_RESERVE_BYTES(HOST_POOL_BYTES);
+	uint64_t hog = host_zone(HOST_POOL_BYTES, 1), other = host_zone(8 * MIB, 1);
+	uint64_t idle = host_zone(8 * MIB, 1), at = 0;
+
+	touch_pages(idle, 0, 3 * MIB / 2);
+	while (load_unforgiven(hog, at, 0) != ALCOVE_EXIT_OVERDRAWN)
+		at += PAGE_BYTES;
+
+	uint64_t left = host_info().pool_free_bytes;
+
+	assert_in_range(left, reserve / 4, reserve);
+	assert_int_equal(load_unforgiven(hog, at + PAGE_BYTES, 0), ALCOVE_EXIT_OVERDRAWN);
+	assert_int_equal(host_info().pool_free_bytes, left);
+	assert_int_equal(load_unforgiven(other, 0, 0), ALCOVE_EXIT_HOST);
+	assert_int_equal(load_unforgiven(hog, at + PAGE_BYTES, ALCOVE_RUN_FORGIVE),
+			 ALCOVE_EXIT_HOST);
+
+	/* What dom0 touches for a zone counts too. */
+	for (uint64_t page = 0; page <= reserve / 8; page += PAGE_BYTES)
+		host_grant(other, MIB + page, 0);
+	assert_int_equal(load_unforgiven(other, 0, 0), ALCOVE_EXIT_OVERDRAWN);
+	host_destroy(idle);
+	assert_int_equal(load_unforgiven(other, 0, 0), ALCOVE_EXIT_HOST);
+	assert_int_equal(CALL(VCPU_RUN, (&(struct alcove_vcpu_run){.zone = other, .flags = 2})),
+			 ALCOVE_ERR_INVALID);
+}
+
 static void destruction_is_in_steps_and_returns_everything(void **state)
 {
 	uint64_t heap_pages = heap_free_pages();
@@ -197,6 +236,7 @@ int main(void)
 		HOST_TEST(pages_come_on_first_touch_and_cleared),
 		HOST_TEST(only_a_growing_zone_gets_large_pages),
 		HOST_TEST(a_dry_pool_stops_only_the_zone_that_asks),
+		HOST_TEST(a_growing_zone_leaves_the_reserve_to_the_others),
 		HOST_TEST(destruction_is_in_steps_and_returns_everything),
 		HOST_TEST(dom0_reaches_a_frame_only_while_it_is_granted),
 		HOST_TEST(dom0_reaches_devices_but_not_the_hypervisor),

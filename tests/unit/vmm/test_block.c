@@ -2,13 +2,45 @@
 #include <fcntl.h>
 #include <linux/virtio_mmio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "fake_zone.h"
 
 #define SECTORS 64
 #define ENDS_ZONE (-1)
 
+#define HOST_DISK_BLOCKS 4096 /* of 512 bytes, so its reserve is 256, and a zone's share 16 */
+
 static struct fake_queue queue;
+static uint64_t free_blocks = HOST_DISK_BLOCKS;
+static unsigned int pauses;
+static int disk_after_pause = -1;
+
+int __wrap_fstatfs(int fd, struct statfs *disk);
+int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
+			   struct timespec *left);
+
+int __wrap_fstatfs(int fd, struct statfs *disk)
+{
+	(void)fd;
+	*disk = (struct statfs){
+		.f_frsize = 512, .f_blocks = HOST_DISK_BLOCKS, .f_bavail = free_blocks};
+	return 0;
+}
+
+/* Somebody makes room while the zone waits. */
+int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *time,
+			   struct timespec *left)
+{
+	(void)clock, (void)flags, (void)time, (void)left;
+	assert_int_equal(zone.machine.shortage.disk_waiters, 1);
+	pauses++;
+	free_blocks = HOST_DISK_BLOCKS;
+	if (disk_after_pause >= 0)
+		dup2(disk_after_pause, zone.machine.disk.fd);
+	return 0;
+}
 
 static void open_disk(enum layout_slot slot, enum block_mode mode)
 {
@@ -57,8 +89,8 @@ TEST(what_is_written_is_stored_and_read_back)
 	assert_memory_equal(stored, bytes, 1024);
 	assert_int_equal(request(VIRTIO_BLK_T_IN, 62, copy, 1024), 0);
 	assert_memory_equal(fake_at(copy), bytes, 1024);
-	assert_int_equal(zone.machine.disk.read_bytes, 1024);
-	assert_int_equal(zone.machine.disk.written_bytes, 1024);
+	assert_int_equal(zone.machine.disks.read_bytes, 1024);
+	assert_int_equal(zone.machine.disks.written_bytes, 1024);
 }
 
 TEST(a_zone_cannot_grow_its_disk)
@@ -68,7 +100,7 @@ TEST(a_zone_cannot_grow_its_disk)
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, UINT64_MAX, 0, 1024), VIRTIO_BLK_S_IOERR);
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, 1ULL << 55, 0, 512), VIRTIO_BLK_S_IOERR);
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, SECTORS, 0, 511), VIRTIO_BLK_S_IOERR);
-	assert_int_equal(request(VIRTIO_BLK_T_DISCARD, 0, 0, 16), VIRTIO_BLK_S_UNSUPP);
+	assert_int_equal(request(VIRTIO_BLK_T_WRITE_ZEROES, 0, 0, 16), VIRTIO_BLK_S_UNSUPP);
 	assert_int_equal(lseek(zone.machine.disk.fd, 0, SEEK_END), SECTORS * 512);
 }
 
@@ -81,7 +113,7 @@ TEST(the_image_is_read_only_and_a_disposable_disk_is_never_flushed)
 	assert_int_equal(request(VIRTIO_BLK_T_FLUSH, 0, 0, 0), VIRTIO_BLK_S_OK);
 }
 
-TEST(a_full_host_disk_and_a_dry_pool_end_the_zone_with_their_own_codes)
+TEST(memory_that_cannot_be_reached_ends_the_zone)
 {
 	uint64_t unfilled = 8 << 20;
 
@@ -89,9 +121,76 @@ TEST(a_full_host_disk_and_a_dry_pool_end_the_zone_with_their_own_codes)
 	mprotect(fake_at(unfilled), 4096, PROT_NONE);
 	assert_int_equal(request(VIRTIO_BLK_T_IN, 0, unfilled, 512), ENDS_ZONE);
 	assert_int_equal(zone.error.code, EFAULT);
-	zone.machine.disk.fd = open("/dev/full", O_WRONLY);
-	assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, 0, 512), ENDS_ZONE);
-	assert_int_equal(zone.error.code, ENOSPC);
+}
+
+TEST(a_write_waits_until_the_host_has_room_unless_its_disk_is_doomed)
+{
+	int full = open("/dev/full", O_WRONLY);
+	char stored[4] = "";
+
+	open_disk(SLOT_DISK, BLOCK_DURABLE);
+	disk_after_pause = dup(zone.machine.disk.fd);
+	dup2(full, zone.machine.disk.fd);
+	pauses = 0;
+	assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, fake_place((char[512]){"kept"}, 512), 512),
+			 0);
+	assert_int_equal(pauses, 1);
+	assert_int_equal(pread(disk_after_pause, stored, 4, 0), 4);
+	assert_memory_equal(stored, "kept", 4);
+	disk_after_pause = -1;
+	dup2(full, zone.machine.disk.fd);
+	zone.machine.disk.is_doomed = true;
+	assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, 0, 512), VIRTIO_BLK_S_IOERR);
+	assert_int_equal(pauses, 1);
+}
+
+/* Returns whether it had to wait. */
+static bool write_with_room(uint64_t blocks, uint64_t sector)
+{
+	free_blocks = blocks;
+	pauses = zone.machine.shortage.disk_credit_bytes = 0;
+	assert_int_equal(request(VIRTIO_BLK_T_OUT, sector, 0, 4096), VIRTIO_BLK_S_OK);
+	return pauses;
+}
+
+TEST(a_zone_gets_a_share_of_the_hosts_last_room_and_more_to_end)
+{
+	open_disk(SLOT_DISK, BLOCK_DURABLE);
+	assert_int_equal(ftruncate(zone.machine.disk.fd, 0), 0);
+	assert_int_equal(ftruncate(zone.machine.disk.fd, SECTORS * 512), 0);
+	assert_false(write_with_room(200, 0));
+	assert_false(write_with_room(200, 8));
+	assert_false(write_with_room(0, 0)); /* it needs no new room */
+	zone.machine.shortage.is_ending = true;
+	assert_false(write_with_room(200, 16));
+	zone.machine.shortage.is_ending = false;
+	assert_true(write_with_room(200, 24));
+	zone.machine.shortage.is_ending = true;
+	assert_true(write_with_room(32, 32));
+}
+
+static int discard(uint64_t sector, uint32_t count, uint32_t flags)
+{
+	struct virtio_blk_discard_write_zeroes range = {sector, count, flags};
+
+	return request(VIRTIO_BLK_T_DISCARD, 0, fake_place(&range, sizeof(range)), sizeof(range));
+}
+
+TEST(a_discard_gives_the_space_back_to_the_host)
+{
+	struct stat file;
+
+	open_disk(SLOT_DISK, BLOCK_DURABLE);
+	assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, 0, SECTORS * 512), VIRTIO_BLK_S_OK);
+	assert_int_equal(discard(8, SECTORS - 7, 0), VIRTIO_BLK_S_IOERR);
+	assert_int_equal(discard(UINT64_MAX, 2, 0), VIRTIO_BLK_S_IOERR);
+	assert_int_equal(discard(8, 8, 1), VIRTIO_BLK_S_UNSUPP);
+	assert_int_equal(discard(8, SECTORS - 8, 0), VIRTIO_BLK_S_OK);
+	assert_int_equal(fstat(zone.machine.disk.fd, &file), 0);
+	assert_int_equal(file.st_blocks, 8);
+	assert_int_equal(file.st_size, SECTORS * 512);
+	fake_queue_open(&queue, SLOT_IMAGE, 0);
+	assert_int_equal(discard(0, 8, 0), VIRTIO_BLK_S_IOERR);
 }
 
 TEST(a_request_with_no_status_ends_the_zone)
@@ -108,7 +207,10 @@ int main(void)
 		FAKE_TEST(what_is_written_is_stored_and_read_back),
 		FAKE_TEST(a_zone_cannot_grow_its_disk),
 		FAKE_TEST(the_image_is_read_only_and_a_disposable_disk_is_never_flushed),
-		FAKE_TEST(a_full_host_disk_and_a_dry_pool_end_the_zone_with_their_own_codes),
+		FAKE_TEST(memory_that_cannot_be_reached_ends_the_zone),
+		FAKE_TEST(a_write_waits_until_the_host_has_room_unless_its_disk_is_doomed),
+		FAKE_TEST(a_zone_gets_a_share_of_the_hosts_last_room_and_more_to_end),
+		FAKE_TEST(a_discard_gives_the_space_back_to_the_host),
 		FAKE_TEST(a_request_with_no_status_ends_the_zone),
 	};
 

@@ -7,13 +7,16 @@
 #include <sys/socket.h>
 
 #include "fake_zone.h"
+#include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/spawn.h"
 #include "lib/vmm_start.h"
 #include "lib/watch.h"
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
+#include "vmm/session/ending.h"
 #include "vmm/session/orders.h"
+#include "vmm/session/wall_clock.h"
 #include "vmm/snapshot.h"
 
 #define MAIN ALCOVE_MAIN_PROCESS
@@ -41,6 +44,16 @@ static char folder_path[32];
 static int folder;
 static int launch_answer;
 static jmp_buf exited;
+static atomic_int syncs;
+
+int __wrap_fdatasync(int fd);
+
+int __wrap_fdatasync(int fd)
+{
+	(void)fd;
+	syncs++;
+	return 0;
+}
 
 _Noreturn void __wrap__exit(int status);
 
@@ -84,6 +97,8 @@ static int teardown(void **state)
 	byte_queue_clear(&session.reports);
 	byte_queue_clear(&session.held_orders);
 	watch_close(&session.listener);
+	if (session.is_nudged)
+		watch_close(&session.nudge);
 	file_remove_directory(AT_FDCWD, folder_path, &zone.error);
 	return fake_zone_teardown(state);
 }
@@ -329,27 +344,104 @@ static void pass_deadline(void)
 	run_main_loop();
 }
 
+/* With one millisecond left, and a step gone by. */
+static void wear_patience_out(void)
+{
+	session.patience.left_ms = 1;
+	session.patience.last.time_ms -= PATIENCE_STEP_MS;
+	run_main_loop();
+}
+
 TEST(a_timeout_kills_the_workload_whatever_code_comes_back)
 {
 	boot();
 	pass_deadline();
-	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_SIGNAL, MAIN);
+	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_END, 0);
 	ASSERT_ENDS(report_ending(MAIN, 0, 0), VMM_REASON_TIMEOUT, 137);
+	assert_null(strstr(record.text, VMM_CUT_SHORT_TEXT));
 }
 
 TEST(a_timeout_needs_no_help_from_the_zone)
 {
 	boot();
 	pass_deadline();
-	ASSERT_ENDS(pass_deadline(), VMM_REASON_TIMEOUT, 137);
+	ASSERT_ENDS(wear_patience_out(), VMM_REASON_TIMEOUT, 137);
+	assert_contains(record.text, VMM_CUT_SHORT_TEXT);
+}
+
+TEST(a_flush_that_makes_progress_is_never_cut)
+{
+	boot();
+	ask((struct vmm_request){.verb = VMM_PAUSE}, -1, NULL);
+	assert_int_equal(ask((struct vmm_request){.verb = VMM_END}, -1, NULL), 0);
+	assert_int_equal(reply.state, VMM_STATE_RUNNING);
+	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_END, 0);
+	assert_int_equal(ask((struct vmm_request){.verb = VMM_PAUSE}, -1, NULL), -1);
+	for (int step = 0; step < 100; step++) {
+		zone.machine.disks.work_bytes += 1 << 20;
+		wear_patience_out();
+	}
+	ASSERT_ENDS(report_ending(MAIN, 137, ALCOVE_ENDING_SIGNAL), VMM_REASON_SIGNAL, 137);
+	assert_string_equal(record.text, "");
+}
+
+TEST(a_flush_that_fails_is_an_error_unless_the_disk_is_to_go)
+{
+	struct vmm_request removal = {
+		.verb = VMM_END, .flags = VMM_DISPOSABLE, .reason = VMM_REASON_DESTROYED};
+
+	boot();
+	ASSERT_ENDS(report_ending(MAIN, 0, ALCOVE_ENDING_UNFLUSHED), VMM_REASON_EXITED, 125);
+	assert_contains(record.text, "cannot flush");
+	teardown(NULL);
+	setup(NULL);
+	boot();
+	ask(removal, -1, NULL);
+	ASSERT_ENDS(report_ending(MAIN, 0, ALCOVE_ENDING_UNFLUSHED), VMM_REASON_DESTROYED, 137);
+	assert_string_equal(record.text, "");
 }
 
 TEST(a_silent_init_fails_the_boot)
 {
-	session.boot_deadline_ms = 1;
-	ASSERT_ENDS(run_main_loop(), VMM_REASON_BOOT_FAILED, 125);
+	ending_await_boot(&session, 60000);
+	zone.machine.disks.work_bytes += 1 << 20;
+	wear_patience_out();
+	ASSERT_ENDS(wear_patience_out(), VMM_REASON_BOOT_FAILED, 125);
 	assert_int_equal(vmm_receive(launch_answer, 0, &reply, &zone.error), -1);
 	assert_contains(zone.error.message, "did not answer in time");
+}
+
+/* Returns the step that is ordered for a zone whose clock is ahead by so much. */
+static int64_t step_for(int64_t ahead_ms, uint64_t trip_ms)
+{
+	const struct virtio_vsock_hdr *packet;
+	int64_t step_ns = 0;
+
+	wall_clock_compare(&session);
+	run_main_loop();
+	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_CLOCK, 0);
+	session.clock.asked_ns -= trip_ms * NS_PER_MS;
+	report(ALCOVE_REPORT_CLOCK, 0, &(uint64_t){clock_realtime_ns() + ahead_ms * NS_PER_MS}, 8);
+	run_main_loop();
+	if ((packet = fake_vsock_receive())) {
+		memcpy(&step_ns, assert_order(packet + 1, ALCOVE_ORDER_CLOCK, 0) - 8, 8);
+		report(ALCOVE_REPORT_CLOCK, 0, &(uint64_t){0}, 8);
+		run_main_loop();
+		assert_null(fake_vsock_receive());
+	}
+	return step_ns / (int64_t)NS_PER_MS;
+}
+
+TEST(a_clock_is_stepped_by_no_more_than_the_trip_proves)
+{
+	const int64_t hour_ms = 3600 * 1000, slack_ms = 60 * 1000;
+
+	boot();
+	assert_int_equal(step_for(0, 0), 0);
+	assert_int_equal(step_for(-4000, 5000), 0);
+	assert_in_range(step_for(-hour_ms, 0), hour_ms - slack_ms, hour_ms);
+	assert_in_range(-step_for(hour_ms, 0), hour_ms - slack_ms, hour_ms);
+	ASSERT_ENDS(report(ALCOVE_REPORT_CLOCK, 0, &(uint64_t){0}, 8), VMM_REASON_PANIC, 125);
 }
 
 TEST(rubbish_before_the_start_fails_the_boot)
@@ -380,7 +472,8 @@ TEST(rubbish_after_the_start_is_a_crash)
 	assert_rubbish(ALCOVE_REPORT_FAILED, MAIN, 0, sizeof(struct alcove_failure));
 }
 
-TEST(a_log_that_cannot_be_written_is_a_full_disk)
+/* The log's files are full until make_room(). */
+static void boot_with_a_full_log(void)
 {
 	static struct zone_log_writer log;
 	int full = open("/dev/full", O_RDWR);
@@ -388,8 +481,62 @@ TEST(a_log_that_cannot_be_written_is_a_full_disk)
 	zone_log_resume(&log, (int[]){full, full}, 1 << 20, &zone.error);
 	session.log = &log;
 	boot();
-	ASSERT_ENDS(send_packet(STDOUT_PORT, VIRTIO_VSOCK_OP_RW, "x", 1), VMM_REASON_DISK_FULL,
-		    125);
+	send_packet(STDOUT_PORT, VIRTIO_VSOCK_OP_RW, "last", 4);
+}
+
+static void make_room(void)
+{
+	dup2(fake_file(NULL, 0), session.log->end.fds[0]);
+	session.log_retry_ms = 1;
+	run_main_loop();
+}
+
+TEST(output_and_the_exit_wait_until_the_log_has_room)
+{
+	struct zone_log_record logged;
+
+	boot_with_a_full_log();
+	ask((struct vmm_request){.verb = VMM_STATUS}, -1, NULL);
+	assert_int_equal(reply.waits, VMM_WAITS_FOR_DISK);
+	report_ending(MAIN, 7, 0);
+	run_main_loop();
+	ASSERT_ENDS(make_room(), VMM_REASON_EXITED, 7);
+
+	struct zone_log_reader reader = {{session.log->end.fds[0], session.log->end.fds[1]}, 0, 0};
+
+	assert_int_equal(zone_log_read(&reader, &logged, frame.payload, &zone.error), 1);
+	assert_memory_equal(frame.payload, "last", logged.length);
+}
+
+TEST(only_an_urgent_end_gives_up_on_a_full_disk)
+{
+	boot_with_a_full_log();
+	int client = open_client(VMM_ATTACH, 0);
+
+	ask((struct vmm_request){.verb = VMM_END}, -1, NULL);
+	report_ending(MAIN, 7, 0);
+	ASSERT_ENDS(ask((struct vmm_request){.verb = VMM_END, .flags = VMM_URGENT}, -1, NULL),
+		    VMM_REASON_EXITED, 7);
+	assert_contains(record.text, "no room for the end of the log");
+	assert_int_equal(read_to_exit(client), 4);
+}
+
+TEST(a_durable_log_is_synced_within_seconds_and_at_the_end)
+{
+	session.is_log_durable = true;
+	boot_with_a_full_log();
+	make_room();
+	assert_in_range(session_timeout_ms(&session), 0, 4000);
+	syncs = 0;
+	session.log_sync_ms = 1;
+	run_main_loop();
+	while (session.is_log_syncing)
+		sched_yield();
+	assert_int_equal(syncs, 2);
+	assert_int_equal(session_timeout_ms(&session), -1);
+	send_packet(STDOUT_PORT, VIRTIO_VSOCK_OP_RW, "more", 4);
+	ASSERT_ENDS(report_ending(MAIN, 0, 0), VMM_REASON_EXITED, 0);
+	assert_int_equal(syncs, 4);
 }
 
 TEST(a_dry_pool_is_the_hosts_doing)
@@ -453,7 +600,12 @@ int main(void)
 		SESSION_TEST(a_silent_init_fails_the_boot),
 		SESSION_TEST(rubbish_before_the_start_fails_the_boot),
 		SESSION_TEST(rubbish_after_the_start_is_a_crash),
-		SESSION_TEST(a_log_that_cannot_be_written_is_a_full_disk),
+		SESSION_TEST(a_flush_that_makes_progress_is_never_cut),
+		SESSION_TEST(a_flush_that_fails_is_an_error_unless_the_disk_is_to_go),
+		SESSION_TEST(a_clock_is_stepped_by_no_more_than_the_trip_proves),
+		SESSION_TEST(output_and_the_exit_wait_until_the_log_has_room),
+		SESSION_TEST(only_an_urgent_end_gives_up_on_a_full_disk),
+		SESSION_TEST(a_durable_log_is_synced_within_seconds_and_at_the_end),
 		SESSION_TEST(a_dry_pool_is_the_hosts_doing),
 		SESSION_TEST(the_agent_believes_no_malformed_reply),
 		SESSION_TEST(a_template_hears_nothing_and_its_copy_is_woken_first),

@@ -1,0 +1,36 @@
+/*
+ * What a zone does while the host is short of memory or of disk: it waits, in the thread of the
+ * vCPU that wanted more, and so loses nothing. Each zone may go a little into the host's reserves,
+ * which lets a quiet one run on beside the one that grows; one that is ending may go further.
+ */
+#ifndef ALCOVE_VMM_SHORTAGE_H
+#define ALCOVE_VMM_SHORTAGE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct shortage {
+	atomic_bool is_ending;
+	/* Threads that wait. */
+	atomic_uint memory_waiters, disk_waiters;
+	atomic_int forgivable; /* overdrafts of memory */
+	bool waited_at_last_trim;
+	atomic_int_least64_t disk_credit_bytes; /* to be written before room is measured again */
+	atomic_uint_least64_t disk_overdraft_bytes;
+};
+
+/* After ALCOVE_EXIT_OVERDRAWN or _NO_MEMORY. Returns the flags with which to run the vCPU again. */
+uint32_t shortage_await_memory(struct shortage *shortage, bool is_pool_dry);
+
+/* The zone has been told to give back its cache, for which it needs a few pages. */
+void shortage_allow_trim(struct shortage *shortage);
+
+/* Whether the zone may write that part of the file now. */
+bool shortage_allows_write(struct shortage *shortage, int fd, off_t offset, size_t bytes);
+
+/* One pause between two tries. */
+void shortage_await_disk(struct shortage *shortage);
+
+#endif
