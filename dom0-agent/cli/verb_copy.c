@@ -9,6 +9,7 @@
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/tree.h"
+#include "lib/tree_format.h"
 
 /* Returns the path in "ZONE:PATH", or NULL for a local path, which may be written "./a:b". */
 static const char *path_in_zone(const char *operand)
@@ -18,7 +19,8 @@ static const char *path_in_zone(const char *operand)
 	return length && operand[length] == ':' && *operand != '.' ? operand + length + 1 : NULL;
 }
 
-static int request_copy(struct call *call, const char *operand, bool is_inward, struct error *error)
+static int request_copy(struct call *call, const char *operand, bool is_inward, uint32_t version,
+			struct error *error)
 {
 	const char *path = path_in_zone(operand);
 	scoped_memory char *zone = memory_printf("%.*s", (int)(path - 1 - operand), operand);
@@ -29,7 +31,14 @@ static int request_copy(struct call *call, const char *operand, bool is_inward, 
 	json_set_string(params, "zone", zone);
 	json_set_string(params, "path", path);
 	json_set_bool(params, "into_zone", is_inward);
-	return client_call(call, "copy", params, error);
+	if (version > TREE_OLDEST_VERSION)
+		json_set_integer(params, "tree_version", version);
+	if (!client_call(call, "copy", params, error))
+		return 0;
+	/* An older agent knows no such key. */
+	if (strstr(error->message, "'tree_version'"))
+		error->code = EPROTONOSUPPORT;
+	return -1;
 }
 
 /* A stopped zone was booted for the copy, and its disk is safe only once it is down again. */
@@ -59,23 +68,47 @@ static int check_ends(const char *source, const char *destination, struct error 
 	return 0;
 }
 
-static int copy(struct invocation *invocation, struct error *error)
+static int copy_in_version(const char *source, const char *destination, uint32_t version,
+			   struct tree_notes *notes, struct error *error)
 {
-	const char *source = invocation->operands[0], *destination = invocation->operands[1];
 	bool is_inward = path_in_zone(destination);
 	scoped_call struct call call = {0};
 	struct error ignored;
 
-	if (check_ends(source, destination, error) ||
-	    (!is_inward && confine_to_destination(destination, error)) ||
-	    request_copy(&call, is_inward ? destination : source, is_inward, error))
+	if (request_copy(&call, is_inward ? destination : source, is_inward, version, error))
 		return -1;
 
 	int stream_fd = call.reader.fds[0];
-	int result = is_inward ? tree_copy_in(stream_fd, source, error)
-			       : tree_copy_out(stream_fd, path_in_zone(source), destination, error);
+	int result = is_inward ? tree_copy_in(stream_fd, source, version, notes, error)
+			       : tree_copy_out(stream_fd, path_in_zone(source), destination, notes,
+					       error);
 
 	return finish_copy(&call, result ? &ignored : error) ? -1 : result;
+}
+
+static int copy(struct invocation *invocation, struct error *error)
+{
+	const char *source = invocation->operands[0], *destination = invocation->operands[1];
+	struct tree_notes notes = {0};
+
+	if (check_ends(source, destination, error) ||
+	    (path_in_zone(source) && confine_to_destination(destination, error)))
+		return -1;
+
+	int result = copy_in_version(source, destination, TREE_VERSION, &notes, error);
+
+	if (result && error->code == EPROTONOSUPPORT) {
+		notes.count = 0;
+		/* Going in, this side sees what is lost, and names it. */
+		if (path_in_zone(source))
+			tree_note(&notes,
+				  "an older Alcove runs this zone: until it is restarted, hard "
+				  "links and extended attributes are not kept");
+		result = copy_in_version(source, destination, TREE_OLDEST_VERSION, &notes, error);
+	}
+	if (!result)
+		tree_notes_print(&notes, "alcove: ", stderr);
+	return result;
 }
 
 const struct verb copy_verbs[] = {

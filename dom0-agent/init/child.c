@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <utmp.h>
 
@@ -20,8 +21,10 @@
 #include "lib/array.h"
 #include "lib/fd_passing.h"
 #include "lib/file.h"
+#include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/tree.h"
+#include "lib/tree_format.h"
 
 #define HELD_STATUS_FD 3
 
@@ -179,8 +182,7 @@ static int run_workload(struct child *child, struct error *error)
 		return ALCOVE_CODE_CANNOT_RUN;
 	}
 	command_set_environment(child->container, child->own, user.home);
-	if (privileges_drop(child->container, child->own, &user, error) < 0 ||
-	    (is_main(child) && spec_find(child->own, ALCOVE_SPEC_INIT) && reaper_start(error) < 0))
+	if (privileges_drop(child->container, child->own, &user, error) < 0)
 		return ALCOVE_CODE_FAILED;
 	if (spec_find(child->own, ALCOVE_SPEC_HOLD)) {
 		int code = command_check(child->own, error);
@@ -189,7 +191,9 @@ static int run_workload(struct child *child, struct error *error)
 			return code;
 		await_release(child);
 	}
-	if (privileges_seal(child->container, child->own, error) < 0)
+	/* The reaper is sealed too, or the workload could make its calls through that. */
+	if (privileges_seal(child->container, child->own, error) < 0 ||
+	    (is_main(child) && spec_find(child->own, ALCOVE_SPEC_INIT) && reaper_start(error) < 0))
 		return ALCOVE_CODE_FAILED;
 	return command_run(child->own, error);
 }
@@ -200,14 +204,24 @@ static void report_started(void)
 	close_range(STDERR_FILENO + 1, ~0U, 0);
 }
 
-static _Noreturn void run_copy(const char *source, const char *destination)
+static uint32_t choose_tree_version(const struct spec *spec)
 {
+	const char *spoken = spec_find(spec, ALCOVE_SPEC_TREE_VERSION);
+
+	return spoken ? MIN(strtoul(spoken, NULL, 10), TREE_VERSION) : TREE_OLDEST_VERSION;
+}
+
+static _Noreturn void run_copy(const char *source, const char *destination, uint32_t version)
+{
+	struct tree_notes *notes = memory_zeroed(sizeof(*notes));
 	struct error error;
 
 	report_started();
-	if ((source ? tree_send(stdout, source, &error)
-		    : tree_receive(stdin, destination, NULL, &error)) == 0)
+	if ((source ? tree_send(stdout, source, version, notes, &error)
+		    : tree_receive(stdin, destination, NULL, notes, &error)) == 0) {
+		tree_notes_print(notes, "", stderr);
 		_exit(EXIT_SUCCESS);
+	}
 	(void)fputs(error.message, stderr);
 	_exit(EXIT_FAILURE);
 }
@@ -230,7 +244,7 @@ static int run(struct child *child, struct error *error)
 		return run_workload(child, error);
 	if (connect_stdio(child, 0, error) < 0)
 		return ALCOVE_CODE_FAILED;
-	run_copy(source, destination);
+	run_copy(source, destination, choose_tree_version(child->own));
 }
 
 void child_run(struct child *child)

@@ -6,7 +6,8 @@
 
 /*
  * If the folder called name in parent is empty and source is a folder, replaces it with a copy of
- * that: owners, modes and times included. A crash leaves it empty or complete.
+ * that: owners, modes, times, extended attributes and hard links included. A crash leaves it empty
+ * or complete.
  */
 int seed_if_empty(int parent, const char *name, const char *source, struct error *error);
 

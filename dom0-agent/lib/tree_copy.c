@@ -13,6 +13,8 @@ struct copy {
 	size_t unread; /* bytes at the end of the frame */
 	bool has_ended;
 	struct vmm_exit exit; /* zero unless a valid one came */
+	/* The zone's error, or else its notes. */
+	char remarks[(TREE_NOTES_MAX_LINES + 1) * TREE_NOTE_BYTES];
 };
 
 static void receive_frame(struct copy *copy)
@@ -25,17 +27,13 @@ static void receive_frame(struct copy *copy)
 	} else if (header->type == STREAM_STDOUT) {
 		copy->unread = header->length;
 	} else if (header->type == STREAM_STDERR) {
-		size_t used = strlen(copy->exit.text);
+		size_t used = strlen(copy->remarks);
 
-		memcpy(copy->exit.text + used, copy->frame.payload,
-		       MIN(header->length, VMM_TEXT_BYTES - 1 - used));
+		memcpy(copy->remarks + used, copy->frame.payload,
+		       MIN(header->length, sizeof(copy->remarks) - 1 - used));
 	} else {
-		struct vmm_exit complaint = copy->exit;
-
 		copy->has_ended = true;
 		memcpy(&copy->exit, copy->frame.payload, sizeof(copy->exit));
-		if (!copy->exit.text[0])
-			memcpy(copy->exit.text, complaint.text, VMM_TEXT_BYTES);
 		if (header->type != STREAM_EXIT || header->length != sizeof(copy->exit) ||
 		    !vmm_exit_validate(&copy->exit))
 			copy->exit = (struct vmm_exit){0};
@@ -67,47 +65,56 @@ static ssize_t write_input(void *cookie, const char *bytes, size_t length)
 	return (ssize_t)length;
 }
 
-static int await_exit(struct copy *copy, struct error *error)
+static int await_exit(struct copy *copy, struct tree_notes *notes, struct error *error)
 {
 	while (!copy->has_ended)
 		receive_frame(copy);
 	if (!copy->exit.version)
 		return error_set(error, ESRCH, "the zone stopped during the copy");
-	if (copy->exit.code)
-		return error_set(error, EIO, "in the zone: %s",
-				 copy->exit.text[0] ? copy->exit.text : "the copy was killed");
-	return 0;
+	if (!copy->exit.code) {
+		tree_notes_take(notes, copy->remarks);
+		return 0;
+	}
+
+	const char *cause = copy->exit.text[0] ? copy->exit.text : copy->remarks;
+	bool never_began =
+		copy->exit.reason == VMM_REASON_EXITED && copy->exit.code == ALCOVE_CODE_FAILED;
+
+	return error_set(error, never_began ? EPROTONOSUPPORT : EIO, "in the zone: %s",
+			 *cause ? cause : "the copy was killed");
 }
 
-int tree_copy_out(int stream_fd, const char *source, const char *destination, struct error *error)
+int tree_copy_out(int stream_fd, const char *source, const char *destination,
+		  struct tree_notes *notes, struct error *error)
 {
 	struct copy copy = {.fd = stream_fd};
 	FILE *input = fopencookie(&copy, "r", (cookie_io_functions_t){.read = read_output});
 
 	if (!input)
 		return error_from_errno(error, "cannot read the stream");
-	int result = tree_receive(input, destination, source, error);
+	int result = tree_receive(input, destination, source, notes, error);
 
 	(void)fclose(input);
 	/* If the tree was cut short, the zone's side knows why. */
 	if (result < 0 && !copy.has_ended)
 		return -1;
-	return await_exit(&copy, error) < 0 ? -1 : result;
+	return await_exit(&copy, notes, error) < 0 ? -1 : result;
 }
 
-int tree_copy_in(int stream_fd, const char *source, struct error *error)
+int tree_copy_in(int stream_fd, const char *source, uint32_t version, struct tree_notes *notes,
+		 struct error *error)
 {
 	struct copy copy = {.fd = stream_fd};
 	FILE *output = fopencookie(&copy, "w", (cookie_io_functions_t){.write = write_input});
 
 	if (!output)
 		return error_from_errno(error, "cannot write to the stream");
-	int result = tree_send(output, source, error);
+	int result = tree_send(output, source, version, notes, error);
 	bool was_cut_off = ferror(output);
 
 	(void)fclose(output);
 	(void)stream_send(stream_fd, STREAM_STDIN, NULL, 0);
 	if (result < 0 && !was_cut_off)
 		return -1;
-	return await_exit(&copy, error) < 0 ? -1 : result;
+	return await_exit(&copy, notes, error) < 0 ? -1 : result;
 }

@@ -4,18 +4,33 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "lib/file.h"
+#include "lib/hard_links.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/tree.h"
+#include "lib/tree_attributes.h"
 #include "lib/tree_format.h"
+
+/* What a sender can make this process remember. */
+#define MAX_LINKED_PATH_BYTES (256U << 20)
+#define PATH_OVERHEAD_BYTES 40
 
 struct receiver {
 	FILE *input;
+	uint32_t version;
+	bool is_trusted;
+	struct tree_notes *notes;
 	struct error *error;
-	mode_t kept_bits;
+	int root; /* the folder that holds the tree, from which paths start */
+	/* Where this copy has put each file that has several names, so a link can name no other. */
+	char **linked_paths;
+	uint32_t linked_count;
+	size_t linked_path_bytes;
 	int depth;
 	char chunk[TREE_CHUNK_BYTES];
 };
@@ -23,6 +38,8 @@ struct receiver {
 struct named_entry {
 	struct tree_entry header;
 	char name[NAME_MAX + 1];
+	uint32_t link_number;
+	const char *path;
 };
 
 static int create_entry(struct receiver *receiver, int parent, const struct named_entry *entry);
@@ -52,12 +69,64 @@ static int get_entry(struct receiver *receiver, struct named_entry *entry)
 	if (strlen(entry->name) != length || strchr(entry->name, '/') ||
 	    !strcmp(entry->name, "..") || (receiver->depth && !strcmp(entry->name, ".")))
 		return malformed(receiver);
+	entry->link_number = 0;
+	if (receiver->version > TREE_OLDEST_VERSION &&
+	    get(receiver, &entry->link_number, sizeof(entry->link_number)) < 0)
+		return -1;
+	if (entry->link_number > (S_ISDIR(entry->header.mode) ? 0 : receiver->linked_count + 1))
+		return malformed(receiver);
 	return 1;
+}
+
+static int get_attributes(struct receiver *receiver, struct xattr_list *list)
+{
+	uint32_t length = 0;
+	size_t position = 0;
+	struct xattr each;
+
+	if (receiver->version > TREE_OLDEST_VERSION && get(receiver, &length, sizeof(length)) < 0)
+		return -1;
+	if (!length)
+		return 0;
+	if (length > TREE_MAX_XATTR_BYTES)
+		return malformed(receiver);
+	*list = (struct xattr_list){memory_resize(NULL, length), length};
+	if (get(receiver, list->bytes, length) < 0)
+		return -1;
+	while (xattr_list_next(list, &position, &each))
+		continue;
+	return position == length ? 0 : malformed(receiver);
 }
 
 static int cannot_write(struct receiver *receiver, const struct named_entry *entry)
 {
 	return error_from_errno(receiver->error, "cannot write %s", entry->name);
+}
+
+static int set_mode(struct receiver *receiver, int fd, const struct named_entry *entry)
+{
+	mode_t mode = entry->header.mode & ALLPERMS;
+
+	if (!receiver->is_trusted && (mode & (S_ISUID | S_ISGID))) {
+		tree_note(receiver->notes, "%.200s: set-id bits do not leave a zone", entry->path);
+		mode &= ~(mode_t)(S_ISUID | S_ISGID);
+	}
+	return fchmod(fd, mode) < 0 ? cannot_write(receiver, entry) : 0;
+}
+
+/* The attributes come before the mode, which may forbid writing them. */
+static int finish_entry(struct receiver *receiver, struct xattr_holder holder,
+			const struct named_entry *entry)
+{
+	scoped_xattr_list struct xattr_list list = {0};
+
+	if (get_attributes(receiver, &list) < 0)
+		return -1;
+	/* The destination itself stays as it is. */
+	if (!strcmp(entry->name, "."))
+		return 0;
+	tree_attributes_set(&list, holder, receiver->is_trusted, entry->path, receiver->notes);
+	return holder.name ? 0 : set_mode(receiver, holder.fd, entry);
 }
 
 static int set_time(int parent, const struct named_entry *entry)
@@ -67,10 +136,14 @@ static int set_time(int parent, const struct named_entry *entry)
 	return utimensat(parent, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
 }
 
+static int open_new(int parent, const struct named_entry *entry)
+{
+	return openat(parent, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
 static int create_file(struct receiver *receiver, int parent, const struct named_entry *entry)
 {
-	scoped_fd int fd =
-		openat(parent, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	scoped_fd int fd = open_new(parent, entry);
 
 	if (fd < 0)
 		return cannot_write(receiver, entry);
@@ -83,8 +156,55 @@ static int create_file(struct receiver *receiver, int parent, const struct named
 			return cannot_write(receiver, entry);
 		left -= step;
 	}
-	if (fchmod(fd, entry->header.mode & receiver->kept_bits) < 0)
+	return finish_entry(receiver, (struct xattr_holder){fd, NULL}, entry);
+}
+
+/* For a destination that has no hard links, or spans file systems. */
+static int duplicate(struct receiver *receiver, int original, int parent,
+		     const struct named_entry *entry)
+{
+	scoped_xattr_list struct xattr_list list = {0};
+	scoped_fd int fd = open_new(parent, entry);
+	ssize_t count = -1;
+
+	while (fd >= 0 && (count = sendfile(fd, original, NULL, INT_MAX)) > 0)
+		continue;
+	if (count < 0 || xattr_list_read(&list, (struct xattr_holder){original, NULL}) < 0)
 		return cannot_write(receiver, entry);
+	tree_attributes_set(&list, (struct xattr_holder){fd, NULL}, receiver->is_trusted,
+			    entry->path, receiver->notes);
+	return set_mode(receiver, fd, entry);
+}
+
+static int create_hard_link(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	const char *name;
+	scoped_fd int holder = hard_links_open_holder(
+		receiver->root, receiver->linked_paths[entry->link_number - 1], &name);
+
+	if (holder >= 0 && !linkat(holder, name, parent, entry->name, 0))
+		return 0;
+	if (holder < 0 || !S_ISREG(entry->header.mode))
+		return cannot_write(receiver, entry);
+	tree_note(receiver->notes, "%.200s: a hard link became a file of its own: %s", entry->path,
+		  strerror(errno));
+
+	scoped_fd int original =
+		openat(holder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+	return original < 0 ? cannot_write(receiver, entry)
+			    : duplicate(receiver, original, parent, entry);
+}
+
+static int remember_path(struct receiver *receiver, const char *path)
+{
+	receiver->linked_path_bytes += strlen(path) + PATH_OVERHEAD_BYTES;
+	if (receiver->linked_path_bytes > MAX_LINKED_PATH_BYTES)
+		return error_set(receiver->error, E2BIG, "too many files have hard links");
+	if (powerof2(receiver->linked_count))
+		receiver->linked_paths = memory_resize(
+			receiver->linked_paths, (2 * receiver->linked_count + 1) * sizeof(char *));
+	receiver->linked_paths[receiver->linked_count++] = memory_printf("%s", path);
 	return 0;
 }
 
@@ -96,7 +216,14 @@ static int create_link(struct receiver *receiver, int parent, const struct named
 	receiver->chunk[entry->header.size] = '\0';
 	if (symlinkat(receiver->chunk, parent, entry->name) < 0)
 		return cannot_write(receiver, entry);
-	return 0;
+	return finish_entry(receiver, (struct xattr_holder){parent, entry->name}, entry);
+}
+
+static int create_fifo(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	if (mkfifoat(parent, entry->name, entry->header.mode & ACCESSPERMS) < 0)
+		return cannot_write(receiver, entry);
+	return finish_entry(receiver, (struct xattr_holder){parent, entry->name}, entry);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
@@ -114,15 +241,15 @@ static int create_folder(struct receiver *receiver, int parent, const struct nam
 	if (fd < 0)
 		return cannot_write(receiver, entry);
 	receiver->depth++;
-	while ((result = get_entry(receiver, &child)) > 0)
+	while ((result = get_entry(receiver, &child)) > 0) {
+		scoped_memory char *path = memory_printf("%s/%s", entry->path, child.name);
+
+		child.path = path;
 		if (create_entry(receiver, fd, &child) < 0)
 			return -1;
+	}
 	receiver->depth--;
-	/* The destination itself keeps its mode. */
-	if (!result && strcmp(entry->name, ".") != 0 &&
-	    fchmod(fd, entry->header.mode & receiver->kept_bits) < 0)
-		return cannot_write(receiver, entry);
-	return result;
+	return result ? -1 : finish_entry(receiver, (struct xattr_holder){fd, NULL}, entry);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
@@ -137,12 +264,13 @@ static int create_contents(struct receiver *receiver, int parent, const struct n
 	/* Replacing, not overwriting, is what keeps a write from going through a link. */
 	if (unlinkat(parent, entry->name, 0) < 0 && errno != ENOENT)
 		return cannot_write(receiver, entry);
+	if (entry->link_number && entry->link_number <= receiver->linked_count)
+		return create_hard_link(receiver, parent, entry);
+	if (entry->link_number && remember_path(receiver, entry->path) < 0)
+		return -1;
 	if (S_ISREG(mode))
 		return create_file(receiver, parent, entry);
-	if (S_ISLNK(mode))
-		return create_link(receiver, parent, entry);
-	return mkfifoat(parent, entry->name, mode & ACCESSPERMS) ? cannot_write(receiver, entry)
-								 : 0;
+	return (S_ISLNK(mode) ? create_link : create_fifo)(receiver, parent, entry);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
@@ -189,21 +317,26 @@ static int open_parent(const char *destination, struct named_entry *root, struct
 }
 
 int tree_receive(FILE *input, const char *destination, const char *untrusted_source,
-		 struct error *error)
+		 struct tree_notes *notes, struct error *error)
 {
-	struct receiver receiver = {.input = input, .error = error, .kept_bits = ALLPERMS};
+	struct receiver receiver = {
+		.input = input, .is_trusted = !untrusted_source, .notes = notes, .error = error};
 	struct named_entry root;
-	uint32_t version;
 
-	if (get(&receiver, &version, sizeof(version)) < 0 || version != TREE_VERSION ||
+	if (get(&receiver, &receiver.version, sizeof(receiver.version)) < 0 ||
+	    receiver.version < TREE_OLDEST_VERSION || receiver.version > TREE_VERSION ||
 	    get_entry(&receiver, &root) <= 0)
 		return malformed(&receiver);
-	if (untrusted_source) {
-		receiver.kept_bits &= ~(mode_t)(S_ISUID | S_ISGID);
-		if (rename_root(&root, untrusted_source, error) < 0)
-			return -1;
-	}
+	if (untrusted_source && rename_root(&root, untrusted_source, error) < 0)
+		return -1;
 	scoped_fd int parent = open_parent(destination, &root, error);
 
-	return parent < 0 ? -1 : create_entry(&receiver, parent, &root);
+	receiver.root = parent;
+	root.path = root.name;
+	int result = parent < 0 ? -1 : create_entry(&receiver, parent, &root);
+
+	while (receiver.linked_count)
+		free(receiver.linked_paths[--receiver.linked_count]);
+	free(receiver.linked_paths);
+	return result;
 }

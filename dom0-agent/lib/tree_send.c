@@ -8,14 +8,20 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "lib/hard_links.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/tree.h"
 #include "lib/tree_format.h"
+#include "lib/xattr_list.h"
 
 struct sender {
 	FILE *output;
+	uint32_t version;
+	struct tree_notes *notes;
 	struct error *error;
+	struct hard_links links;
+	const char *place; /* the path of the entry, for people */
 	int depth;
 	char chunk[TREE_CHUNK_BYTES];
 };
@@ -44,13 +50,42 @@ static int put(struct sender *sender, const void *bytes, size_t length)
 	return 0;
 }
 
+/* Returns 1, or 0 if this is a further name of a file that has been sent. */
 static int put_header(struct sender *sender, const char *name, const struct stat *status,
 		      uint64_t size)
 {
 	struct tree_entry entry = {status->st_mode, (uint32_t)strlen(name), size,
 				   status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+	const struct linked_file *file = hard_links_meet(&sender->links, status, "");
+	bool is_further = file && file->meetings > 1;
+	uint32_t number = file ? file->number : 0;
 
-	return put(sender, &entry, sizeof(entry)) < 0 ? -1 : put(sender, name, entry.name_length);
+	if (put(sender, &entry, sizeof(entry)) < 0 || put(sender, name, entry.name_length) < 0)
+		return -1;
+	if (sender->version > TREE_OLDEST_VERSION)
+		return put(sender, &number, sizeof(number)) < 0 ? -1 : !is_further;
+	if (is_further)
+		tree_note(sender->notes, "%.200s: a hard link became a file of its own",
+			  sender->place);
+	return 1;
+}
+
+static int put_attributes(struct sender *sender, struct xattr_holder holder)
+{
+	scoped_xattr_list struct xattr_list list = {0};
+	bool has_room = sender->version > TREE_OLDEST_VERSION;
+
+	if (xattr_list_read(&list, holder) < 0)
+		tree_note(sender->notes, "%.200s: cannot read its attributes: %s", sender->place,
+			  strerror(errno));
+
+	uint32_t length = has_room && list.length <= TREE_MAX_XATTR_BYTES ? list.length : 0;
+
+	if (length != list.length)
+		tree_note(sender->notes, "%.200s: its attributes were left out", sender->place);
+	if (has_room && put(sender, &length, sizeof(length)) < 0)
+		return -1;
+	return length ? put(sender, list.bytes, length) : 0;
 }
 
 static int send_bytes(struct sender *sender, int fd, const char *path, uint64_t size)
@@ -80,21 +115,30 @@ static bool is_kernel_file_system(int fd)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
-static int send_children(struct sender *sender, int *fd, const char *path)
+static int send_children(struct sender *sender, int fd, const char *path)
 {
+	const char *place = sender->place;
+
 	if (sender->depth == TREE_MAX_DEPTH)
 		return error_set(sender->error, ELOOP, "%s is nested too deeply", path);
-	DIR *folder = fdopendir(*fd);
+	scoped_fd int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	DIR *folder = own < 0 ? NULL : fdopendir(own);
 	const struct dirent *child;
 	int result = 0;
 
 	if (!folder)
 		return error_from_errno(sender->error, "cannot list %s", path);
-	take_fd(fd);
+	take_fd(&own);
 	sender->depth++;
-	while (!result && (errno = 0, child = readdir(folder)))
-		if (strcmp(child->d_name, ".") != 0 && strcmp(child->d_name, "..") != 0)
-			result = send_entry(sender, dirfd(folder), child->d_name, child->d_name);
+	while (!result && (errno = 0, child = readdir(folder))) {
+		if (!strcmp(child->d_name, ".") || !strcmp(child->d_name, ".."))
+			continue;
+		scoped_memory char *inner = memory_printf("%s/%s", place, child->d_name);
+
+		sender->place = inner;
+		result = send_entry(sender, fd, child->d_name, child->d_name);
+		sender->place = place;
+	}
 	if (!result && errno)
 		result = error_from_errno(sender->error, "cannot list %s", path);
 	sender->depth--;
@@ -103,9 +147,21 @@ static int send_children(struct sender *sender, int *fd, const char *path)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
-static int send_opened(struct sender *sender, int parent, const char *path, const char *name)
+static int send_folder(struct sender *sender, int fd, const char *path)
 {
 	static const struct tree_entry end_of_folder;
+
+	if (is_kernel_file_system(fd))
+		tree_note(sender->notes, "%.200s: the kernel's own files were left out",
+			  sender->place);
+	else if (send_children(sender, fd, path) < 0)
+		return -1;
+	return put(sender, &end_of_folder, sizeof(end_of_folder));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
+static int send_opened(struct sender *sender, int parent, const char *path, const char *name)
+{
 	scoped_fd int fd = openat(parent, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	struct stat status;
 
@@ -114,14 +170,31 @@ static int send_opened(struct sender *sender, int parent, const char *path, cons
 	if (!sender->depth && is_kernel_file_system(fd))
 		return error_set(sender->error, EINVAL, "%s is not a stored file; use cat", path);
 	uint64_t size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+	int is_new = put_header(sender, name, &status, size);
 
-	if (put_header(sender, name, &status, size) < 0)
+	if (is_new <= 0)
+		return is_new;
+	if (S_ISDIR(status.st_mode) ? send_folder(sender, fd, path)
+				    : send_bytes(sender, fd, path, size))
 		return -1;
-	if (!S_ISDIR(status.st_mode))
-		return send_bytes(sender, fd, path, size);
-	if (!is_kernel_file_system(fd) && send_children(sender, &fd, path) < 0)
+	return put_attributes(sender, (struct xattr_holder){fd, NULL});
+}
+
+static int send_link_or_fifo(struct sender *sender, int parent, const char *path, const char *name,
+			     const struct stat *status)
+{
+	ssize_t length =
+		S_ISLNK(status->st_mode) ? readlinkat(parent, path, sender->chunk, PATH_MAX) : 0;
+
+	if (length < 0)
+		return error_from_errno(sender->error, "cannot read the link %s", path);
+	int is_new = put_header(sender, name, status, (uint64_t)length);
+
+	if (is_new <= 0)
+		return is_new;
+	if (put(sender, sender->chunk, (size_t)length) < 0)
 		return -1;
-	return put(sender, &end_of_folder, sizeof(end_of_folder));
+	return put_attributes(sender, (struct xattr_holder){parent, path});
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
@@ -133,29 +206,30 @@ static int send_entry(struct sender *sender, int parent, const char *path, const
 		return error_from_errno(sender->error, "cannot find %s", path);
 	if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
 		return send_opened(sender, parent, path, name);
-	if (S_ISFIFO(status.st_mode))
-		return put_header(sender, name, &status, 0);
-	if (!S_ISLNK(status.st_mode))
-		return sender->depth ? 0
-				     : error_set(sender->error, EINVAL,
-						 "%s is a socket or a device", path);
-	ssize_t length = readlinkat(parent, path, sender->chunk, PATH_MAX);
-
-	if (length < 0)
-		return error_from_errno(sender->error, "cannot read the link %s", path);
-	if (put_header(sender, name, &status, (uint64_t)length) < 0)
-		return -1;
-	return put(sender, sender->chunk, (size_t)length);
+	if (S_ISLNK(status.st_mode) || S_ISFIFO(status.st_mode))
+		return send_link_or_fifo(sender, parent, path, name, &status);
+	if (!sender->depth)
+		return error_set(sender->error, EINVAL, "%s is a socket or a device", path);
+	tree_note(sender->notes, "%.200s: a %s was left out", sender->place,
+		  S_ISSOCK(status.st_mode) ? "socket" : "device");
+	return 0;
 }
 
-int tree_send(FILE *output, const char *source, struct error *error)
+int tree_send(FILE *output, const char *source, uint32_t version, struct tree_notes *notes,
+	      struct error *error)
 {
-	struct sender sender = {.output = output, .error = error};
 	scoped_memory char *name = tree_root_name(source);
-	uint32_t version = TREE_VERSION;
+	struct sender sender = {.output = output,
+				.version = version,
+				.notes = notes,
+				.error = error,
+				.place = name};
+	int result = put(&sender, &version, sizeof(version));
 
-	if (put(&sender, &version, sizeof(version)) < 0 ||
-	    send_entry(&sender, AT_FDCWD, source, name) < 0)
-		return -1;
-	return fflush(output) ? error_from_errno(error, "cannot send the files") : 0;
+	if (!result)
+		result = send_entry(&sender, AT_FDCWD, source, name);
+	hard_links_free(&sender.links);
+	if (!result && fflush(output))
+		return error_from_errno(error, "cannot send the files");
+	return result;
 }

@@ -9,8 +9,11 @@
 #include <limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
 
 #include "fuzz.h"
+#include "lib/tree_format.h"
 
 #define SOURCE "wanted"
 
@@ -78,12 +81,40 @@ int __wrap_fchmod(int fd, mode_t mode)
 	return check_mode(mode);
 }
 
+/* The rest take the C library's place, since nothing else in the target calls them. */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+int linkat(int holder, const char *first, int parent, const char *name, int flags)
+{
+	REQUIRE(!flags);
+	check_name(holder, first);
+	check_name(parent, name);
+	/* Some destinations have no hard links. */
+	errno = EPERM;
+	return *name == 'x' ? -1 : 0;
+}
+
+int fsetxattr(int fd, const char *name, const void *value, size_t length, int flags)
+{
+	REQUIRE(fd >= 0 && !flags && value && length <= TREE_MAX_XATTR_BYTES);
+	REQUIRE(!strncmp(name, "user.", 5) || !strncmp(name, "system.posix_acl_", 17));
+	REQUIRE(strncmp(name, "user.overlay.", 13));
+	return 0;
+}
+
+int lsetxattr(const char *path, const char *name, const void *value, size_t length, int flags)
+{
+	REQUIRE(!strchr(path, '/'));
+	return fsetxattr(0, name, value, length, flags);
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
 FUZZ(input)
 {
 	FILE *stream = fmemopen((void *)input->bytes, input->length, "r");
+	struct tree_notes notes = {0};
 	struct error error;
 
-	if (tree_receive(stream, ".", "/some/" SOURCE, &error))
-		REQUIRE(error.code == EPROTO);
+	if (tree_receive(stream, ".", "/some/" SOURCE, &notes, &error))
+		REQUIRE(error.code == EPROTO || error.code == EPERM);
 	fclose(stream);
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "init/seed.h"
 #include "share/id_map.h"
@@ -84,6 +85,29 @@ static void only_an_empty_volume_is_seeded(void **state)
 	assert_int_equal(lstat("data/link", &file), -1);
 }
 
+static void a_seed_keeps_hard_links_and_attributes(void **state)
+{
+	struct stat first, second;
+	char value[8];
+
+	(void)state;
+	assert_false(mkdir("rich", 0700) || mkdir("rich/a", 0700) || mkdir("rich/b", 0700) ||
+		     mkdir("volume", 0700) || mknod("rich/a/one", S_IFREG | 0600, 0) ||
+		     link("rich/a/one", "rich/b/two") || link("rich/a/one", "elsewhere") ||
+		     setxattr("rich/a/one", "user.file", "f\0f", 3, 0) ||
+		     setxattr("rich/b", "user.folder", "", 0, 0) ||
+		     setxattr("rich", "user.root", "r", 1, 0));
+	assert_int_equal(seed_if_empty(AT_FDCWD, "volume", "rich", &error), 0);
+	assert_int_equal(stat("volume/a/one", &first), 0);
+	assert_int_equal(stat("volume/b/two", &second), 0);
+	assert_int_equal(first.st_ino, second.st_ino);
+	assert_int_equal(first.st_nlink, 2);
+	assert_int_equal(getxattr("volume/b/two", "user.file", value, sizeof(value)), 3);
+	assert_memory_equal(value, "f\0f", 3);
+	assert_int_equal(getxattr("volume/b", "user.folder", value, sizeof(value)), 0);
+	assert_int_equal(getxattr("volume", "user.root", value, sizeof(value)), 1);
+}
+
 static int enter_folder(void **state)
 {
 	(void)state;
@@ -108,6 +132,7 @@ int main(void)
 		cmocka_unit_test(a_swap_leaves_every_other_id_alone),
 		cmocka_unit_test(the_filter_refuses_set_id_bits_and_devices_only),
 		cmocka_unit_test(only_an_empty_volume_is_seeded),
+		cmocka_unit_test(a_seed_keeps_hard_links_and_attributes),
 	};
 
 	return cmocka_run_group_tests(tests, enter_folder, remove_folder);

@@ -1,14 +1,17 @@
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include "checks.h"
 #include "lib/tree.h"
 #include "lib/tree_format.h"
+#include "lib/xattr_list.h"
 
 #define TREE_TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 #define SHELL(script) assert_int_equal(system(script), 0)
 
 static struct error error;
+static struct tree_notes notes;
 static FILE *wire;
 
 static int setup(void **state)
@@ -16,6 +19,7 @@ static int setup(void **state)
 	char path[] = "/tmp/alcove-XXXXXX";
 
 	(void)state;
+	notes.count = 0;
 	wire = tmpfile();
 	return chdir(mkdtemp(path)) ||
 	       system("mkdir -p src/sub out outside && seq 50000 >src/big && : >src/sub/empty &&"
@@ -32,13 +36,15 @@ static int teardown(void **state)
 static int receive(const char *destination, const char *untrusted_source)
 {
 	rewind(wire);
-	return tree_receive(wire, destination, untrusted_source, &error);
+	return tree_receive(wire, destination, untrusted_source, &notes, &error);
 }
 
 static int copy(const char *source, const char *destination)
 {
 	rewind(wire);
-	return tree_send(wire, source, &error) < 0 ? -1 : receive(destination, NULL);
+	return tree_send(wire, source, TREE_VERSION, &notes, &error) < 0
+		       ? -1
+		       : receive(destination, NULL);
 }
 
 TEST(a_tree_arrives_with_its_types_modes_and_times)
@@ -67,23 +73,152 @@ TEST(paths_mean_what_they_mean_to_docker)
 
 TEST(an_untrusted_tree_chooses_neither_its_name_nor_set_id_bits)
 {
-	tree_send(wire, "src/big", &error);
+	tree_send(wire, "src/big", TREE_VERSION, &notes, &error);
 	assert_int_equal(receive("out", "/zone/asked"), 0);
 	SHELL("[ \"$(ls out)\" = asked -a \"$(stat -c %a out/asked)\" = 751 ]");
 }
 
-static void put_entry(mode_t mode, const char *name, const char *contents)
+static void assert_noted(const char *fragment)
 {
-	struct tree_entry entry = {mode, strlen(name), strlen(contents), 0, 0};
+	for (size_t i = 0; i < notes.count && i < TREE_NOTES_MAX_LINES; i++)
+		if (strstr(notes.lines[i], fragment))
+			return;
+	fail_msg("no note has \"%s\"", fragment);
+}
+
+TEST(hard_links_and_attributes_are_kept)
+{
+	char value[8];
+
+	SHELL("ln src/big src/sub/again && ln src/big outside/third && ln src/fifo src/pipe");
+	assert_false(setxattr("src/big", "user.a", "1\0002", 3, 0) ||
+		     setxattr("src/sub", "user.b", "", 0, 0) || chmod("src/big", 0444));
+	assert_int_equal(copy("src/.", "out"), 0);
+	SHELL("[ out/big -ef out/sub/again -a out/fifo -ef out/pipe -a $(stat -c %h out/big) = 2 ]");
+	assert_int_equal(getxattr("out/big", "user.a", value, sizeof(value)), 3);
+	assert_memory_equal(value, "1\0002", 3);
+	assert_int_equal(getxattr("out/sub", "user.b", value, sizeof(value)), 0);
+	assert_int_equal(notes.count, 0);
+}
+
+TEST(the_first_version_still_travels_and_says_what_it_loses)
+{
+	SHELL("ln src/big src/sub/again");
+	assert_int_equal(setxattr("src/sub", "user.b", "", 0, 0), 0);
+	assert_int_equal(tree_send(wire, "src", TREE_OLDEST_VERSION, &notes, &error), 0);
+	assert_int_equal(receive("out", NULL), 0);
+	SHELL("cmp out/src/big out/src/sub/again && [ ! out/src/big -ef out/src/sub/again ]");
+	assert_noted("a hard link became a file of its own");
+	assert_noted("src/sub: its attributes were left out");
+}
+
+TEST(what_stays_behind_is_named_or_counted)
+{
+	struct tree_notes passed_on = {0};
+	char name[32], *printed;
+	size_t length;
+
+	for (int i = 0; i < TREE_NOTES_MAX_LINES + 5; i++) {
+		(void)snprintf(name, sizeof(name), "src/sub/\n%d", i);
+		assert_int_equal(mknod(name, S_IFSOCK | 0600, 0), 0);
+	}
+	assert_int_equal(copy("src", "out"), 0);
+	assert_noted("src/sub/\\u000a");
+	assert_noted("a socket was left out");
+	FILE *stream = open_memstream(&printed, &length);
+
+	tree_notes_print(&notes, "", stream);
+	assert_int_equal(fclose(stream), 0);
+	assert_contains(printed, "\n5 more things");
+	tree_notes_take(&passed_on, printed);
+	assert_int_equal(passed_on.count, TREE_NOTES_MAX_LINES + 5);
+	free(printed);
+}
+
+static void put_number(uint32_t number)
+{
+	(void)fwrite(&number, sizeof(number), 1, wire);
+}
+
+static void put_header(mode_t mode, const char *name, size_t size)
+{
+	struct tree_entry entry = {mode, strlen(name), size, 0, 0};
 
 	(void)fwrite(&entry, sizeof(entry), 1, wire);
-	(void)fprintf(wire, "%s%s", name, contents);
+	(void)fputs(name, wire);
+}
+
+static void put_entry(mode_t mode, const char *name, const char *contents)
+{
+	put_header(mode, name, strlen(contents));
+	(void)fputs(contents, wire);
+}
+
+/* An empty entry of version 2. */
+static void put_numbered(mode_t mode, const char *name, uint32_t number)
+{
+	put_header(mode, name, 0);
+	put_number(number);
+}
+
+TEST(attributes_that_give_power_do_not_leave_a_zone)
+{
+	static const char *const names[] = {"security.capability", "security.selinux",
+					    "trusted.any",	   "user.overlay.redirect",
+					    "user.kept",	   "user."};
+	scoped_xattr_list struct xattr_list list = {0};
+	char kept[100];
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
+		xattr_list_add(&list, &(struct xattr){names[i], "v", 1});
+	put_number(TREE_VERSION);
+	put_numbered(S_IFREG | 04755, "f", 0);
+	put_number(list.length);
+	(void)fwrite(list.bytes, 1, list.length, wire);
+	assert_int_equal(receive("out", "f"), 0);
+	assert_int_equal(getxattr("out/f", "user.kept", kept, sizeof(kept)), 1);
+	assert_int_equal(getxattr("out/f", "trusted.any", kept, sizeof(kept)), -1);
+	assert_int_equal(getxattr("out/f", "user.overlay.redirect", kept, sizeof(kept)), -1);
+	assert_noted("f: the attribute security.capability does not leave");
+	assert_noted("f: cannot keep the attribute user.:");
+	assert_noted("f: set-id bits");
+	assert_int_equal(notes.count, 6);
+}
+
+static void begin_numbered_tree(void)
+{
+	rewind(wire);
+	put_number(TREE_VERSION);
+	put_numbered(S_IFDIR | 0755, "d", 0);
+}
+
+static int end_numbered_tree(void)
+{
+	put_header(0, "", 0);
+	put_number(0);
+	return receive("out", "d");
+}
+
+TEST(a_hard_link_names_only_a_file_of_the_same_copy)
+{
+	SHELL("echo secret >outside/x");
+	begin_numbered_tree();
+	put_numbered(S_IFREG | 0644, "early", 2);
+	assert_int_equal(end_numbered_tree(), -1);
+	begin_numbered_tree();
+	put_header(S_IFLNK, "way", strlen("../../outside/x"));
+	put_number(1);
+	(void)fputs("../../outside/x", wire);
+	put_number(0);
+	put_numbered(S_IFREG | 0777, "through", 1);
+	assert_int_equal(end_numbered_tree(), 0);
+	SHELL("[ -L out/d/through -a $(stat -c %h outside/x) = 1 -a ! -x outside/x ]");
 }
 
 static void begin_tree(void)
 {
 	rewind(wire);
-	(void)fwrite(&(uint32_t){TREE_VERSION}, sizeof(uint32_t), 1, wire);
+	put_number(TREE_OLDEST_VERSION);
 	put_entry(S_IFDIR | 0755, "d", "");
 }
 
@@ -136,6 +271,11 @@ int main(void)
 		TREE_TEST(a_tree_arrives_with_its_types_modes_and_times),
 		TREE_TEST(paths_mean_what_they_mean_to_docker),
 		TREE_TEST(an_untrusted_tree_chooses_neither_its_name_nor_set_id_bits),
+		TREE_TEST(hard_links_and_attributes_are_kept),
+		TREE_TEST(the_first_version_still_travels_and_says_what_it_loses),
+		TREE_TEST(what_stays_behind_is_named_or_counted),
+		TREE_TEST(attributes_that_give_power_do_not_leave_a_zone),
+		TREE_TEST(a_hard_link_names_only_a_file_of_the_same_copy),
 		TREE_TEST(nothing_is_written_outside_the_destination),
 		TREE_TEST(devices_endless_depth_and_truncation_are_refused),
 	};
