@@ -5,8 +5,11 @@
 #include <ctype.h>
 #include <limits.h>
 #include <string.h>
+#include <strings.h>
 
+#include "agent/docker_profile.h"
 #include "agent/egress.h"
+#include "agent/identity/issue.h"
 #include "agent/mounts.h"
 #include "agent/names.h"
 #include "agent/ports.h"
@@ -130,6 +133,7 @@ static const char *const isolation_levels[] = {"shared", "dedicated", NULL};
 static const char *const restart_policies[] = {"no", "always", "unless-stopped", "on-failure",
 					       NULL};
 static const char *const network_modes[] = {"gateway", "none", "engine", NULL};
+static const char *const seccomp_modes[] = {"builtin", "unconfined", NULL};
 static const char *const pull_policies[] = {"missing", "always", "never", NULL};
 
 static const struct field ulimit_fields[] = {
@@ -172,6 +176,9 @@ static const struct field fields[] = {
 	{"cap_add", FIELD_STRING, FIELD_LIST, .check = check_capability},
 	{"cap_drop", FIELD_STRING, FIELD_LIST, .check = check_capability},
 	{"privileged", .type = FIELD_BOOL},
+	{"seccomp", FIELD_STRING, .choices = seccomp_modes},
+	{"seccomp_profile", .type = FIELD_OBJECT},
+	{"no_new_privileges", .type = FIELD_BOOL},
 	{"pids_limit", FIELD_INTEGER, .min = -1, .max = MAX_PIDS},
 
 	{"cpus", FIELD_NUMBER, .min = 0.01, .max = ALCOVE_MAX_VCPUS},
@@ -187,6 +194,7 @@ static const struct field fields[] = {
 	{"policy", FIELD_OBJECT, .members = egress_policy_fields},
 	{"publish", FIELD_STRING, FIELD_LIST, .check = ports_check},
 	{"isolation", FIELD_STRING, .choices = isolation_levels},
+	{"audiences", FIELD_STRING, FIELD_LIST, .check = identity_settings_check_audience},
 
 	{"engine", FIELD_OBJECT, .members = engine_fields},
 	{"auto_remove", .type = FIELD_BOOL},
@@ -242,11 +250,31 @@ static int check_restart(const cJSON *config, struct error *error)
 	return 0;
 }
 
+static int check_seccomp(const cJSON *config, struct error *error)
+{
+	const cJSON *profile = json_get(config, "seccomp_profile");
+	__attribute__((cleanup(spec_free))) struct spec trial = {0};
+
+	if (profile && json_get(config, "seccomp"))
+		return error_set(error, EINVAL, "give either 'seccomp' or 'seccomp_profile'");
+	return profile ? docker_profile_add(profile, config_capabilities(config), &trial, error)
+		       : 0;
+}
+
+static int check_audiences(const cJSON *config, struct error *error)
+{
+	if (json_first(config, "audiences") &&
+	    issue_check_audiences(json_get(config, "audiences"), error))
+		return error_wrap(error, "audiences");
+	return 0;
+}
+
 int config_check(const cJSON *config, struct error *error)
 {
 	if (schema_check(config, fields, error) || check_ulimits(config, error) ||
 	    check_sizes(config, error) || egress_check_config(config, error) ||
-	    wishes_check_config(config, error) || mounts_check(config, error))
+	    wishes_check_config(config, error) || mounts_check(config, error) ||
+	    check_seccomp(config, error) || check_audiences(config, error))
 		return -1;
 	return check_restart(config, error);
 }
@@ -262,6 +290,32 @@ struct zone_size config_size(const cJSON *config)
 	size.vcpus = (uint32_t)size.cpus;
 	size.vcpus += size.vcpus < size.cpus;
 	return size;
+}
+
+/* The bits of the capabilities that are named one by one; all has those of "ALL". */
+static uint64_t named_capabilities(const cJSON *name, uint64_t *all)
+{
+	struct error ignored;
+	uint64_t named = 0;
+
+	for (*all = 0; name; name = name->next)
+		*(strcasecmp(name->valuestring, "ALL") != 0 ? &named : all) |=
+			names_capability(name->valuestring, &ignored);
+	return named;
+}
+
+/* As in Docker: "ALL" sets the starting point, and otherwise an addition beats a drop. */
+uint64_t config_capabilities(const cJSON *config)
+{
+	uint64_t all_added, all_dropped;
+	uint64_t added = named_capabilities(json_first(config, "cap_add"), &all_added);
+	uint64_t dropped = named_capabilities(json_first(config, "cap_drop"), &all_dropped);
+
+	if (json_is_true(config, "privileged"))
+		return UINT64_MAX;
+	if (all_added)
+		return all_added & ~dropped;
+	return (ALCOVE_DEFAULT_CAPABILITIES & ~all_dropped & ~dropped) | added;
 }
 
 const cJSON *config_engine(const cJSON *config)

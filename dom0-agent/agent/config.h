@@ -30,6 +30,9 @@ struct zone_size {
 
 struct zone_size config_size(const cJSON *config);
 
+/* The bounding set of the workload. */
+uint64_t config_capabilities(const cJSON *config);
+
 /* Turns "NAME:ADDRESS" or "NAME=ADDRESS" into a line for /etc/hosts, to be freed, or NULL. */
 char *config_hosts_line(const char *entry, struct error *error);
 

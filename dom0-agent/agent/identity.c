@@ -31,7 +31,9 @@ struct identity_link {
 };
 
 static pthread_mutex_t keys_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct keyring keyring;
+static struct keyring keyring; /* it has no keys while their file cannot be read */
+static struct identity_settings settings;
+static int keys_folder = -1;
 
 static void *serve(void *argument);
 
@@ -42,7 +44,15 @@ static int64_t now_seconds(void)
 
 bool identity_is_enabled(void)
 {
-	return keyring.settings.key_seconds;
+	return keys_folder >= 0;
+}
+
+static int open_keys(struct error *error)
+{
+	if (!keyring_open(&keyring, &settings, keys_folder, now_seconds(), error))
+		return 0;
+	keyring_close(&keyring);
+	return error_wrap(error, "cannot issue identities");
 }
 
 int identity_start(struct error *error)
@@ -50,12 +60,16 @@ int identity_start(struct error *error)
 	if (host.settings.identity.is_disabled)
 		return 0;
 
-	int folder = open(HOST_STATE_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (folder < 0)
+	settings = identity_settings_complete(&host.settings.identity);
+	keys_folder = open(HOST_STATE_FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (keys_folder < 0)
 		return error_from_errno(error, "cannot open " HOST_STATE_FOLDER);
-	if (keyring_open(&keyring, &host.settings.identity, folder, now_seconds(), error))
-		return error_wrap(error, "cannot issue identities");
+	if (!open_keys(error))
+		return 0;
+	if (error->code != KEYRING_UNREADABLE && error->code != ENOSPC)
+		return -1;
+	/* The zones that run still need an agent. Each use of the keys tries again. */
+	warnx("%s", error->message);
 	return 0;
 }
 
@@ -66,10 +80,10 @@ char *identity_spiffe_id(const struct zone *zone)
 	if (!identity_is_enabled())
 		return NULL;
 	if (json_get(engine, "pod"))
-		return memory_printf("spiffe://%s/ns/%s/pod/%s", keyring.settings.trust_domain,
+		return memory_printf("spiffe://%s/ns/%s/pod/%s", settings.trust_domain,
 				     json_string(engine, "namespace", ""),
 				     json_string(engine, "pod", ""));
-	return memory_printf("spiffe://%s/zone/%s", keyring.settings.trust_domain, zone->name);
+	return memory_printf("spiffe://%s/zone/%s", settings.trust_domain, zone->name);
 }
 
 struct keyring *identity_lock_keys(struct error *error)
@@ -80,6 +94,10 @@ struct keyring *identity_lock_keys(struct error *error)
 		return NULL;
 	}
 	pthread_mutex_lock(&keys_lock);
+	if (!keyring.published.count && open_keys(error)) {
+		pthread_mutex_unlock(&keys_lock);
+		return NULL;
+	}
 	if (keyring_review(&keyring, now_seconds(), error))
 		warnx("going on with the old signing keys: %s", error->message);
 	return &keyring;
@@ -102,11 +120,15 @@ static int issue(const struct identity_link *link, const struct alcove_question 
 		return -1;
 
 	struct digest policy_digest = digest_of(policy, strlen(policy));
-	struct bearer bearer = {id, zone->id, link->kernel.text,
-				json_string(zone->image, "digest", ""), policy_digest.text};
+	struct bearer bearer = {id,
+				zone->id,
+				link->kernel.text,
+				json_string(zone->image, "digest", ""),
+				policy_digest.text,
+				json_get(zone->config, "audiences")};
 	scoped_keyring struct keyring *ring = identity_lock_keys(error);
 
-	return issue_answer(ring, &bearer, question, now_seconds(), issuance, error);
+	return ring ? issue_answer(ring, &bearer, question, now_seconds(), issuance, error) : -1;
 }
 
 static bool send_fields(const struct identity_link *link, const struct spec *fields)

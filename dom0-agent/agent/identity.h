@@ -18,7 +18,9 @@ bool identity_is_enabled(void);
 /* Returns text to be freed, or NULL if identities are off. Needs no lock. */
 char *identity_spiffe_id(const struct zone *zone);
 
-/* Returns the keys, up to date and locked, for a scoped_keyring variable; or NULL if they are off.
+/*
+ * Returns the keys, up to date and locked, for a scoped_keyring variable; or NULL if they are off
+ * or cannot be read.
  */
 struct keyring *identity_lock_keys(struct error *error);
 void identity_unlock_keys(struct keyring **ring);

@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 #include <signal.h>
-#include <strings.h>
+#include <string.h>
 
 #include "agent/config.h"
+#include "agent/docker_profile.h"
 #include "agent/egress.h"
 #include "agent/mounts.h"
 #include "agent/names.h"
@@ -74,30 +75,6 @@ static void add_process(struct spec *spec, const cJSON *process, struct alcove_w
 		spec_add_format(spec, ALCOVE_SPEC_TERMINAL, "%u %u", window.rows, window.columns);
 }
 
-/* The bits of the capabilities that are named one by one; all has those of "ALL". */
-static uint64_t named_capabilities(const cJSON *name, uint64_t *all)
-{
-	struct error ignored;
-	uint64_t named = 0;
-
-	for (*all = 0; name; name = name->next)
-		*(strcasecmp(name->valuestring, "ALL") != 0 ? &named : all) |=
-			names_capability(name->valuestring, &ignored);
-	return named;
-}
-
-/* As in Docker: "ALL" sets the starting point, and otherwise an addition beats a drop. */
-static uint64_t capabilities(const cJSON *config)
-{
-	uint64_t all_added, all_dropped;
-	uint64_t added = named_capabilities(json_first(config, "cap_add"), &all_added);
-	uint64_t dropped = named_capabilities(json_first(config, "cap_drop"), &all_dropped);
-
-	if (all_added)
-		return all_added & ~dropped;
-	return (ALCOVE_DEFAULT_CAPABILITIES & ~all_dropped & ~dropped) | added;
-}
-
 static void add_hosts(struct spec *spec, const cJSON *config)
 {
 	struct error ignored;
@@ -124,7 +101,21 @@ static void add_limits(struct spec *spec, const cJSON *config)
 				sysctl->valuestring);
 	add_if_positive(spec, ALCOVE_SPEC_SHM_BYTES, json_integer(config, "shm_bytes", 0));
 	add_if_positive(spec, ALCOVE_SPEC_PIDS_LIMIT, json_integer(config, "pids_limit", 0));
-	spec_add_format(spec, ALCOVE_SPEC_CAPABILITIES, "%" PRIu64, capabilities(config));
+	spec_add_format(spec, ALCOVE_SPEC_CAPABILITIES, "%" PRIu64, config_capabilities(config));
+}
+
+static void add_confinement(struct spec *spec, const cJSON *config)
+{
+	const cJSON *profile = json_get(config, "seccomp_profile");
+	struct error ignored;
+
+	/* No kernel takes an empty program, so the start fails rather than go unfiltered. */
+	if (profile && docker_profile_add(profile, config_capabilities(config), spec, &ignored))
+		spec_add(spec, ALCOVE_SPEC_SECCOMP, "0 ");
+	add_flag(spec, ALCOVE_SPEC_UNCONFINED,
+		 !strcmp(json_string(config, "seccomp", ""), "unconfined"));
+	if (json_is_true(config, "no_new_privileges"))
+		spec_add(spec, ALCOVE_SPEC_NO_NEW_PRIVILEGES, "1");
 }
 
 void workload_main_spec(const cJSON *config, const cJSON *image, struct alcove_window window,
@@ -140,6 +131,7 @@ void workload_main_spec(const cJSON *config, const cJSON *image, struct alcove_w
 	add_process(spec, config, window);
 	add_hosts(spec, config);
 	add_limits(spec, config);
+	add_confinement(spec, config);
 	mounts_add_to_spec(config, true, spec);
 	add_flag(spec, ALCOVE_SPEC_READ_ONLY, json_is_true(config, "read_only"));
 	add_flag(spec, ALCOVE_SPEC_NO_NETWORK, !egress_has_gateway(config));

@@ -10,6 +10,9 @@
 /* Stores an option's value in the object, usually under the key. */
 typedef int option_parser(cJSON *object, const char *key, const char *value, struct error *error);
 
+/* True or false, in any of Go's spellings. */
+option_parser options_parse_flag;
+
 /* A table ends with an option that has no name. */
 struct cli_option {
 	const char *name;

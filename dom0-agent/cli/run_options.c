@@ -41,6 +41,8 @@
 	{"cap-drop", 0, "NAME", "cap_drop", value_list, "Drop a capability, or ALL", false}, \
 	{"privileged", 0, NULL, "privileged", NULL, \
 	 "Give every privilege, inside the zone's own kernel", false}, \
+	{"security-opt", 0, "OPTION", "seccomp", value_security, \
+	 "seccomp=unconfined, seccomp=FILE or no-new-privileges", false}, \
 	{"pids-limit", 0, "N", "pids_limit", value_integer, "Limit the processes", false}, \
 	{"restart", 0, "POLICY", "restart", value_restart, \
 	 "no, on-failure[:N], always or unless-stopped", false}, \
@@ -66,6 +68,8 @@
 	{"secret", 0, "NAME[=ENV_NAME]", "secrets", value_list, \
 	 "Let it use a secret, through a placeholder", false}, \
 	{"policy", 0, "FILE", "policy", value_json_file, "Read rules, grants and limits from JSON", false}, \
+	{"audience", 0, "NAME", "audiences", value_list, \
+	 "Address its identity token to this service", false}, \
 	{"publish", 'p', "[IP:]PORT:PORT", "publish", value_list, \
 	 "Publish a port, on loopback by default", false}, \
 	{"net", 0, "MODE", "network", value_string, NULL, false}

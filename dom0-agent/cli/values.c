@@ -234,3 +234,30 @@ int value_rate(cJSON *object, const char *key, const char *value, struct error *
 	return (strstr(name, "bytes") ? value_string : value_integer)(
 		json_ensure_object(object, key), name, rate, error);
 }
+
+static int parse_seccomp(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+	cJSON_DeleteItemFromObjectCaseSensitive(object, "seccomp_profile");
+	if (!strcmp(value, "unconfined") || !strcmp(value, "builtin"))
+		return value_string(object, key, value, error);
+	if (value_json_file(object, "seccomp_profile", value, error))
+		return error_wrap(error, "seccomp takes unconfined, builtin or a profile's file");
+	return 0;
+}
+
+/* Docker also takes a colon, its older spelling. */
+int value_security(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	const char *rest;
+	scoped_memory char *name = split(value, value[strcspn(value, "=:")], &rest);
+
+	if (!strcmp(name, "no-new-privileges"))
+		return options_parse_flag(object, "no_new_privileges", rest ?: "true", error);
+	if (!strcmp(name, "seccomp") && rest && *rest)
+		return parse_seccomp(object, key, rest, error);
+	return error_set(
+		error, EINVAL,
+		"'%.64s' is not seccomp=unconfined, seccomp=builtin, seccomp=FILE or no-new-privileges",
+		value);
+}

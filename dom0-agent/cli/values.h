@@ -29,4 +29,8 @@ void values_merge_env(struct invocation *invocation);
 /* NAME=RATE: a size for a name that ends in "bytes", and otherwise a count. */
 option_parser value_rate;
 
+/* Repeatable: Docker's --security-opt, into "seccomp", "seccomp_profile" and "no_new_privileges".
+ */
+option_parser value_security;
+
 #endif

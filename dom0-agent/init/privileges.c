@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "init/call_filter.h"
 #include "lib/hex.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
@@ -97,6 +98,28 @@ static int set_groups(const char *listed, const struct user *user)
 	return setgroups(count, groups);
 }
 
+static int load_program(unsigned long flags, const struct sock_fprog *program, struct error *error)
+{
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program) < 0)
+		return error_from_errno(error, "cannot load the seccomp filter");
+	return 0;
+}
+
+static int load_default_filter(const struct spec *container, uint64_t capabilities,
+			       struct error *error)
+{
+	struct sock_filter buffer[CALL_FILTER_MAX_LENGTH];
+
+	if (spec_find(container, ALCOVE_SPEC_UNCONFINED) ||
+	    spec_find(container, ALCOVE_SPEC_SECCOMP) ||
+	    spec_find(container, ALCOVE_SPEC_PRIVILEGED) || spec_find(container, ALCOVE_SPEC_ROOT))
+		return 0;
+
+	struct sock_fprog program = call_filter_build(capabilities, buffer);
+
+	return load_program(0, &program, error);
+}
+
 static int load_filter(const struct spec *container, struct error *error)
 {
 	char *digits = (char *)spec_find(container, ALCOVE_SPEC_SECCOMP);
@@ -110,9 +133,7 @@ static int load_filter(const struct spec *container, struct error *error)
 	struct sock_fprog program = {length / sizeof(struct sock_filter), memory_zeroed(length)};
 
 	hex_decode(digits, program.filter, length);
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) < 0)
-		return error_from_errno(error, "cannot load the seccomp filter");
-	return 0;
+	return load_program(flags, &program, error);
 }
 
 static bool forgoes_new_privileges(const struct spec *container, const struct spec *own)
@@ -128,7 +149,8 @@ int privileges_drop(const struct spec *container, const struct spec *own, const 
 	if (spec_apply_each(container, ALCOVE_SPEC_RLIMIT, set_limit, error) < 0 ||
 	    (own != container && spec_apply_each(own, ALCOVE_SPEC_RLIMIT, set_limit, error) < 0))
 		return -1;
-	if (!forgoes_new_privileges(container, own) && load_filter(container, error) < 0)
+	if (load_default_filter(container, sets.bounding, error) < 0 ||
+	    (!forgoes_new_privileges(container, own) && load_filter(container, error) < 0))
 		return -1;
 	if (bound_capabilities(sets.bounding) < 0 || prctl(PR_SET_KEEPCAPS, 1) < 0 ||
 	    set_groups(spec_find_inherited(own, container, ALCOVE_SPEC_GROUPS), user) < 0 ||

@@ -22,7 +22,8 @@ SHORT_LIVES = {"token_lifetime": "4s", "certificate_lifetime": "4s"}
 @pytest.fixture(scope="module")
 def zone(lab, build):
     lab.put(build / "zone-probe", "/tmp/zone-probe")
-    with zones.started(lab, "known", "--allow", "a.test", "-u", "nobody") as started:
+    with zones.started(lab, "known", "--allow", "a.test", "-u", "nobody",
+                       "--audience", "shop", "--audience", "bank") as started:
         lab.check("alcove", "cp", "/tmp/zone-probe", "known:/")
         yield started
 
@@ -33,7 +34,7 @@ def api(zone, tmp_path_factory):
         yield connected
 
 
-def verified(lab, token, audience="alcove"):
+def verified(lab, token, audience="shop"):
     keys = {key["kid"]: jwt.PyJWK(key) for key in ask(lab, "identity", "jwks")["keys"]}
     return jwt.decode(token, keys[jwt.get_unverified_header(token)["kid"]].key, ["ES256"],
                       audience=audience, issuer=ask(lab, "identity", "discovery")["issuer"],
@@ -61,6 +62,13 @@ def test_the_token_carries_what_was_measured_outside(lab, build, zone):
     policy = lab.check("alcove", "identity", "policy", zone.name).stdout
     assert claims["policy_digest"] == digest(policy) and "a.test" in json.loads(policy)["allow"]
     assert claims["jti"] in [record["serial"] for record in zone.audit("identity")]
+
+
+def test_a_token_is_for_its_zones_audiences_or_for_no_other_zones(lab, zone):
+    assert verified(lab, token_of(zone))["aud"] == ["shop", "bank"]
+    token = lab.sh(f"alcove run --rm busybox cat {FOLDER}/token")
+    claims = jwt.decode(token, options={"verify_signature": False})
+    assert claims["aud"] == [f"urn:alcove:zone:{claims['zone_id']}"]
 
 
 def test_openssl_completes_mutual_tls_with_the_svid(lab, internet, curl_image):
@@ -101,7 +109,7 @@ def test_the_workload_api_refuses_bad_calls(api, zone):
             (lambda: api.FetchJWTSVID(audience=["a\n"]), "INVALID_ARGUMENT"),
             (lambda: api.FetchJWTSVID(audience=["a"], spiffe_id=f"{ID}2"), "PERMISSION_DENIED"),
             (lambda: api.ValidateJWTSVID(audience="other", svid=token), "INVALID_ARGUMENT"),
-            (lambda: api.ValidateJWTSVID(audience="alcove", svid=f"A{token}"), "INVALID_ARGUMENT")]:
+            (lambda: api.ValidateJWTSVID(audience="shop", svid=f"A{token}"), "INVALID_ARGUMENT")]:
         with pytest.raises(grpc.RpcError) as refusal:
             call()
         assert refusal.value.code().name == code
@@ -132,9 +140,26 @@ def test_documents_are_renewed_under_a_new_agent_and_not_after_the_end(lab):
         for name in "token", "svid.pem", "token", "svid.pem":
             await_change(zone, name, zone.sh(f"cat {FOLDER}/{name}"))
         lab.check("alcove", "stop", zone.name)
-        lab.sh("alcove run --rm busybox sh -c 'old=$(cat $0); while [ $(cat $0) = $old ]; do "
+        lab.sh("alcove run --rm busybox sh -ec 'old=$(cat $0); while [ $(cat $0) = $old ]; do "
                f"usleep 100000; done' {FOLDER}/token")
         assert zone.audit("identity")[-1]["seq"] < zone.audit("stopped")[-1]["seq"]
+
+
+def test_unreadable_records_are_kept_and_end_no_zone(lab, zone):
+    keys = "/var/lib/alcove/identity-keys.json"
+    measured = f"/var/lib/alcove/zones/{zone.inspect()['id']}/measured.json"
+    published = lab.sh("alcove identity jwks")
+    lab.sh(f"alcove-lab-agent kill; for file in {keys} {measured}; do "
+           "cp -p $file /tmp/whole-${file##*/}; printf '{' >$file; done")
+    try:
+        lab.sh("alcove-lab-agent start")
+        assert zone.sh("echo alive") == "alive"
+        assert_refused(lab.run("alcove", "identity", "rotate"), 1, "identity-keys.json is damaged")
+        assert_refused(lab.run("alcove", "run", "--rm", "busybox", "true"), 125, "is damaged")
+        assert lab.sh(f"cat {keys} {measured}") == "{{"
+    finally:
+        lab.sh(f"for file in {keys} {measured}; do mv /tmp/whole-${{file##*/}} $file; done")
+    assert lab.sh("alcove identity jwks") == published
 
 
 def test_keys_can_hang_under_the_operators_ca(lab, tmp_path):
@@ -154,13 +179,13 @@ def test_keys_can_hang_under_the_operators_ca(lab, tmp_path):
 
 def test_no_private_key_of_the_host_is_shown_and_the_zone_cannot_change_its_files(lab, zone):
     shown = lab.sh("alcove identity jwks; alcove identity bundle; alcove identity bundle --json")
-    assert not re.search(r'PRIVATE|"d"', shown)
+    assert "BEGIN CERTIFICATE" in shown and not re.search(r'PRIVATE|"d"', shown)
     assert zone.sh(f"stat -c '%U %a' {FOLDER}/svid.key") == "nobody 600"
     assert b"Read-only" in zone.exec("rm", f"{FOLDER}/token", options=["-u", "0"]).stderr
 
 
 def test_identities_can_be_turned_off(lab):
     with settings(lab, identity={"enabled": False}):
-        assert lab.sh("alcove run --rm busybox sh -c 'env | grep SPIFFE; ls /run/alcove' "
-                      "2>/dev/null || true") == ""
+        assert lab.sh("alcove run --rm busybox sh -c "
+                      "'[ -e /run/alcove ] || echo ${SPIFFE_ENDPOINT_SOCKET-absent}'") == "absent"
         assert_refused(lab.run("alcove", "identity", "jwks"), 1, "turned off")

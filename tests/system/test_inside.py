@@ -1,4 +1,5 @@
 """What a workload finds inside its zone."""
+import json
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from alcove_lab import images
 from imaging.making import file, tar
 
 MIB = 1 << 20
+LINKED_KERNEL_ADDRESS = 0xffffffff81000000
 NFT = "/usr/sbin/nft"
 
 # Reads the zone's clock between two readings of dom0's, and prints how far outside them it lies.
@@ -177,6 +179,55 @@ def test_the_zones_own_kernel_is_closed_unless_privileged(plain, privileged):
                    "echo 60 >/proc/sys/vm/swappiness", "mkdir /sys/fs/cgroup/mine"):
         assert plain.exec("sh", "-c", script).code != 0, script
         privileged.sh(script)
+
+
+def status_field(zone, name, process="self"):
+    return zone.sh(f"grep {name}: /proc/{process}/status").split()[1]
+
+
+def test_a_default_filter_holds_the_main_process_and_execs(plain, privileged):
+    assert [status_field(plain, "Seccomp", process) for process in ("1", "self")] == ["2", "2"]
+    assert status_field(plain, "NoNewPrivs") == status_field(privileged, "Seccomp") == "0"
+    for command in ("unshare", "-U", "true"), ("dmesg",):
+        assert b"not permitted" in plain.exec(*command).stderr, command
+    assert plain.exec("zone-probe", "io_uring", "text").code == 1
+
+
+def test_the_filter_follows_capabilities_and_can_be_lifted(lab, probes):
+    run = ["alcove", "run", "--rm", "-m", "128m"]
+    lab.check(*run, "--cap-add", "sys_admin", probes, "unshare", "-m", "true")
+    assert lab.check(*run, "--security-opt", "seccomp=unconfined", probes,
+                     "unshare", "-U", "zone-probe", "io_uring", "text").text == "text"
+
+
+def test_a_profile_replaces_the_filter_and_holds_the_reaper_too(lab):
+    lab.write("/tmp/profile.json", json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [
+        {"names": ["mkdir", "mkdirat"], "action": "SCMP_ACT_ERRNO", "errnoRet": 31}]}).encode())
+    options = "--init --security-opt seccomp=/tmp/profile.json --security-opt no-new-privileges"
+    with zones.started(lab, "profiled", "-m", "128m", *options.split()) as zone:
+        assert b"Too many links" in zone.exec("mkdir", "/new").stderr
+        zone.sh("unshare -U true")
+        assert (status_field(zone, "NoNewPrivs"), status_field(zone, "Seccomp", "1")) == ("1", "2")
+
+
+def test_the_console_is_shown_as_text_and_the_workloads_output_as_it_is(lab, privileged):
+    assert privileged.sh(r"printf '\033[2J\233\n' | tee /dev/hvc0 | head -c4") == "\x1b[2J"
+    lab.wait_for(r"alcove logs --console privileged | grep -qF '\u001b[2J\u009b'")
+
+
+def test_each_boot_puts_the_kernel_somewhere_else(lab, plain, privileged):
+    def start_of_kernel(zone):
+        return int(zone.sh("grep -m1 ' _stext$' /proc/kallsyms").split()[0], 16)
+
+    assert start_of_kernel(plain) == 0
+    in_template = start_of_kernel(privileged)
+    assert in_template > LINKED_KERNEL_ADDRESS
+    # Two boots choose the same place about once in 500.
+    for _ in range(4):
+        with zones.started(lab, "moved", "--cold", "--privileged", "-m", "64m") as zone:
+            if start_of_kernel(zone) != in_template:
+                return
+    pytest.fail(f"the kernel is always at {in_template:#x}")
 
 
 def test_read_only_root_tmpfs_sysctl_and_pids_limit(tuned):

@@ -90,6 +90,8 @@ static const struct {
 	{OURS "allow", "allow", read_list, true},
 	{OURS "secrets", "secrets", read_list, true},
 	{OURS "policy", "policy", read_json, true},
+	/* Any workload can ask its Workload API for any audience. */
+	{OURS "audience", "audiences", read_list, false},
 	{OURS "memory", "memory_bytes", read_size, false},
 	{OURS "cpus", "cpus", read_count, false},
 };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/config.h"
+#include "agent/engine/seccomp_profile.h"
 #include "lib/pattern.h"
 
 /* clang-format off */
@@ -129,19 +130,11 @@ static const struct field device_fields[] = {
 	{0},
 };
 
-static const struct field argument_fields[] = {
-	{"index", FIELD_INTEGER, .is_required = true, .max = 5},
-	{"value", FIELD_NUMBER, .is_required = true, .max = 0x1p64},
-	{"valueTwo", FIELD_NUMBER, .max = 0x1p64},
-	{"op", FIELD_STRING, .is_required = true},
-	{0},
-};
-
 static const struct field syscall_fields[] = {
 	{"names", STRINGS, .is_required = true},
 	{"action", FIELD_STRING, .is_required = true},
 	{"errnoRet", FIELD_INTEGER, .max = UINT16_MAX},
-	{"args", FIELD_OBJECT, FIELD_LIST, .members = argument_fields},
+	{"args", FIELD_OBJECT, FIELD_LIST, .members = seccomp_profile_argument_fields},
 	{0},
 };
 

@@ -50,6 +50,14 @@ static const struct constant flags[] = {
 	{0},
 };
 
+const struct field seccomp_profile_argument_fields[] = {
+	{"index", FIELD_INTEGER, .is_required = true, .max = 5},
+	{"value", FIELD_NUMBER, .is_required = true, .max = 0x1p64},
+	{"valueTwo", FIELD_NUMBER, .max = 0x1p64},
+	{"op", FIELD_STRING, .is_required = true},
+	{0},
+};
+
 /* Engines give nearly every container the same profile, whose compiling takes longer than a start.
  */
 static struct {

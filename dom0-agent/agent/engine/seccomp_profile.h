@@ -1,9 +1,11 @@
-/* Compiles a bundle's seccomp profile, so that a zone's init need only load the program. */
+/* Compiles an OCI seccomp profile, so that a zone's init need only load the program. */
 #ifndef ALCOVE_AGENT_ENGINE_SECCOMP_PROFILE_H
 #define ALCOVE_AGENT_ENGINE_SECCOMP_PROFILE_H
 
-#include "lib/json.h"
+#include "agent/schema.h"
 #include "lib/spec.h"
+
+extern const struct field seccomp_profile_argument_fields[];
 
 int seccomp_profile_add(const cJSON *profile, struct spec *spec, struct error *error);
 

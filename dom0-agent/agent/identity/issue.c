@@ -89,17 +89,28 @@ static void add_certificate(const struct keyring *ring, const struct bearer *bea
 	add_record(issuance, "x509-svid", bearer, serial, expiry);
 }
 
+/* Unless the operator says otherwise, the token opens no door that another zone's opens. */
+static cJSON *choose_audiences(const struct keyring *ring, const struct bearer *bearer)
+{
+	if (bearer->audiences && bearer->audiences->child)
+		return cJSON_Duplicate(bearer->audiences, true);
+
+	scoped_memory char *own = memory_printf("urn:alcove:zone:%s", bearer->zone_id);
+	const char *audience = *ring->settings.audience ? ring->settings.audience : own;
+
+	return cJSON_CreateStringArray(&audience, 1);
+}
+
 static int renew(const struct keyring *ring, const struct bearer *bearer, bool is_all, int64_t now,
 		 struct issuance *issuance, struct error *error)
 {
-	scoped_json cJSON *audiences = cJSON_CreateArray();
+	scoped_json cJSON *audiences = choose_audiences(ring, bearer);
 
 	if (ring->published.expiry <= now)
 		return error_set(
 			error, EKEYEXPIRED,
 			"the host's CA expired at %s; renew identity.ca_file, or see the agent's log",
 			timestamp_format(ring->published.expiry * 1000).text);
-	json_append_string(audiences, ring->settings.audience);
 	add_token(ring, bearer, audiences, now, issuance);
 	add_renewal(&issuance->answer, ALCOVE_SPEC_TOKEN_RENEWAL, ring->settings.token_seconds);
 	spec_add(&issuance->answer, ALCOVE_SPEC_BUNDLE, ring->published.bundle);
@@ -109,15 +120,19 @@ static int renew(const struct keyring *ring, const struct bearer *bearer, bool i
 	return 0;
 }
 
-static int check_audiences(const cJSON *audiences, size_t bytes, struct error *error)
+int issue_check_audiences(const cJSON *audiences, struct error *error)
 {
+	size_t bytes = 0;
+
+	for (const cJSON *audience = audiences->child; audience; audience = audience->next) {
+		if (!*audience->valuestring)
+			return error_set(error, EINVAL, "an audience cannot be empty");
+		bytes += strlen(audience->valuestring) + 1;
+	}
 	if (!audiences->child || cJSON_GetArraySize(audiences) > ISSUE_MAX_AUDIENCES ||
 	    bytes > ISSUE_MAX_AUDIENCE_BYTES)
 		return error_set(error, EINVAL, "a token has 1 to %d audiences, of %d bytes in all",
 				 ISSUE_MAX_AUDIENCES, ISSUE_MAX_AUDIENCE_BYTES);
-	for (const cJSON *audience = audiences->child; audience; audience = audience->next)
-		if (!*audience->valuestring)
-			return error_set(error, EINVAL, "an audience cannot be empty");
 	return 0;
 }
 
@@ -182,7 +197,7 @@ int issue_answer(const struct keyring *ring, const struct bearer *bearer,
 		return renew(ring, bearer, question->kind == ALCOVE_ASK_RENEW_ALL, now, issuance,
 			     error);
 	case ALCOVE_ASK_TOKEN:
-		if (check_audiences(words, question->length, error))
+		if (issue_check_audiences(words, error))
 			return -1;
 		add_token(ring, bearer, words, now, issuance);
 		return 0;

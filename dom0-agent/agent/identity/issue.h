@@ -13,6 +13,7 @@ struct bearer {
 	const char *spiffe_id;
 	const char *zone_id;
 	const char *kernel_digest, *image_digest, *policy_digest;
+	const cJSON *audiences; /* for its token file; may be NULL or empty */
 };
 
 struct issuance {
@@ -27,6 +28,9 @@ struct issuance {
 int issue_answer(const struct keyring *ring, const struct bearer *bearer,
 		 const struct alcove_question *question, int64_t now, struct issuance *issuance,
 		 struct error *error);
+
+/* Takes an array of strings. */
+int issue_check_audiences(const cJSON *audiences, struct error *error);
 
 void issuance_release(struct issuance *issuance);
 

@@ -2,6 +2,7 @@
 #include "agent/identity/keys.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -35,7 +36,7 @@ static EVP_PKEY *parse_p256(const cJSON *entry, const char *member)
 
 static int refuse_damaged(struct error *error)
 {
-	return error_set(error, EINVAL,
+	return error_set(error, KEYRING_UNREADABLE,
 			 KEYRING_FILE
 			 " is damaged; restore it, or remove it to start with new keys");
 }
@@ -292,16 +293,20 @@ int keyring_rotate(struct keyring *ring, bool is_revoking, int64_t now, struct e
 static int load_state(struct keyring *ring, struct error *error)
 {
 	ring->state = json_read_file(ring->folder, KEYRING_FILE, MIB, error);
-	if (!ring->state && error->code == ENOENT) {
+	/* A link whose target is away must not be replaced by new keys. */
+	if (!ring->state && faccessat(ring->folder, KEYRING_FILE, F_OK, AT_SYMLINK_NOFOLLOW) &&
+	    errno == ENOENT) {
 		ring->state = cJSON_CreateObject();
 		json_set_integer(ring->state, "version", KEYRING_VERSION);
 		json_ensure_array(ring->state, "keys");
 		return 0;
 	}
 	if (!ring->state)
-		return error->code == EINVAL ? refuse_damaged(error) : -1;
+		return error->code == EINVAL
+			       ? refuse_damaged(error)
+			       : error_set(error, KEYRING_UNREADABLE, "%s", error->message);
 	if (json_integer(ring->state, "version", 0) > KEYRING_VERSION)
-		return error_set(error, EPROTONOSUPPORT, KEYRING_FILE " needs a newer agent");
+		return error_set(error, KEYRING_UNREADABLE, KEYRING_FILE " needs a newer agent");
 
 	const cJSON *keys = json_get(ring->state, "keys");
 	int count = cJSON_IsArray(keys) ? cJSON_GetArraySize(keys) : 0;

@@ -7,11 +7,15 @@
 #ifndef ALCOVE_AGENT_IDENTITY_KEYS_H
 #define ALCOVE_AGENT_IDENTITY_KEYS_H
 
+#include <errno.h>
+
 #include "agent/identity/upstream.h"
 #include "image/digest.h"
 
 #define KEYRING_FILE "identity-keys.json"
 #define KEYRING_MAX_KEYS 8
+/* The code of an error that is the file's, and not the settings'. The file is left as it is. */
+#define KEYRING_UNREADABLE EUCLEAN
 
 struct signing_key {
 	EVP_PKEY *token_key, *ca_key;

@@ -35,7 +35,7 @@ static int check_issuer(const char *text, struct error *error)
 			  "an https:// URL with no query", error);
 }
 
-static int check_audience(const char *text, struct error *error)
+int identity_settings_check_audience(const char *text, struct error *error)
 {
 	return check_text(text, IDENTITY_TEXT_BYTES, "^[ -~]+$", "printable ASCII", error);
 }
@@ -61,7 +61,7 @@ const struct field identity_settings_fields[] = {
 	{"enabled", .type = FIELD_BOOL},
 	{"trust_domain", FIELD_STRING, .check = check_trust_domain},
 	{"issuer", FIELD_STRING, .check = check_issuer},
-	{"audience", FIELD_STRING, .check = check_audience},
+	{"audience", FIELD_STRING, .check = identity_settings_check_audience},
 	{"ca_file", FIELD_STRING, .check = check_path},
 	{"ca_key_file", FIELD_STRING, .check = check_path},
 	{"token_lifetime", FIELD_STRING, .check = check_lifetime},
@@ -118,8 +118,6 @@ struct identity_settings identity_settings_complete(const struct identity_settin
 	(void)snprintf(all.trust_domain, sizeof(all.trust_domain), "%s", trust_domain);
 	if (!*all.issuer)
 		(void)snprintf(all.issuer, sizeof(all.issuer), "https://%s", trust_domain);
-	if (!*all.audience)
-		(void)snprintf(all.audience, sizeof(all.audience), "alcove");
 	all.token_seconds = all.token_seconds ?: 5 * 60;
 	all.certificate_seconds = all.certificate_seconds ?: HOUR;
 	all.key_seconds = all.key_seconds ?: 30 * DAY;
@@ -134,7 +132,7 @@ void identity_settings_describe(const struct identity_settings *settings, cJSON 
 	json_set_bool(object, "enabled", !all.is_disabled);
 	json_set_string(object, "trust_domain", all.trust_domain);
 	json_set_string(object, "issuer", all.issuer);
-	json_set_string(object, "audience", all.audience);
+	json_set_string(object, "audience", *all.audience ? all.audience : NULL);
 	json_set_string(object, "ca_file", *all.ca_file ? all.ca_file : NULL);
 	json_set_integer(object, "token_lifetime_seconds", all.token_seconds);
 	json_set_integer(object, "certificate_lifetime_seconds", all.certificate_seconds);

@@ -12,12 +12,14 @@ struct identity_settings {
 	bool is_disabled;
 	char trust_domain[IDENTITY_TEXT_BYTES];
 	char issuer[IDENTITY_TEXT_BYTES + sizeof("https://")];
-	char audience[IDENTITY_TEXT_BYTES];
+	char audience[IDENTITY_TEXT_BYTES]; /* stays empty if each zone has its own */
 	char ca_file[IDENTITY_PATH_BYTES], ca_key_file[IDENTITY_PATH_BYTES];
 	int64_t token_seconds, certificate_seconds, key_seconds;
 };
 
 extern const struct field identity_settings_fields[];
+
+int identity_settings_check_audience(const char *text, struct error *error);
 
 /* The object, which may be NULL, has passed those fields. */
 int identity_settings_read(const cJSON *object, struct identity_settings *settings,

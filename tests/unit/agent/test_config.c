@@ -36,6 +36,12 @@ static void bad_configs_name_the_cause(void **state)
 {
 	static const char *const cases[][2] = {
 		{"'tyt':true", "unknown key 'tyt'; did you mean 'tty'?"},
+		{"'seccomp':'off'", "not one of: builtin, unconfined"},
+		{"'seccomp_profile':{}", "seccomp: 'defaultAction' is missing"},
+		{"'seccomp':'builtin','seccomp_profile':{}", "give either"},
+		{"'audiences':['']", "audiences: '' must be printable ASCII"},
+		{"'audiences':['a','b','c','d','e','f','g','h','i','j','k','l','m','n','o','p','q']",
+		 "1 to 16 audiences"},
 		{"'image':'again'", "'image' is given twice"},
 		{"'tty':'yes'", "tty: must be true or false"},
 		{"'command':'ls'", "command: must be an array"},

@@ -10,7 +10,7 @@
 #define scoped_ring __attribute__((cleanup(keyring_close)))
 #define scoped_issuance __attribute__((cleanup(issuance_release)))
 
-static const struct bearer bearer = {"spiffe://alcove.internal/zone/a", "id", "k", "i", "p"};
+static const struct bearer bearer = {"spiffe://alcove.internal/zone/a", "id", "k", "i", "p", NULL};
 static struct error error;
 
 static int open_ring(struct keyring *ring, int64_t now)
@@ -33,7 +33,7 @@ static int validate(struct keyring *ring, const char *token, int64_t now)
 	struct alcove_question question = {.kind = ALCOVE_ASK_VALIDATE};
 	scoped_issuance struct issuance issuance = {0};
 
-	question.length = 1 + sprintf(question.words, "alcove%c%s", '\0', token);
+	question.length = 1 + sprintf(question.words, "urn:alcove:zone:id%c%s", '\0', token);
 	assert_int_equal(keyring_review(ring, now, &error), 0);
 	return issue_answer(ring, &bearer, &question, now, &issuance, &error);
 }
@@ -82,7 +82,48 @@ static void unreadable_keys_are_never_replaced(void **state)
 		assert_int_equal(file_replace(folder_fd, KEYRING_FILE, files[i][0], false, &error),
 				 0);
 		assert_refused(open_ring(&ring, START), &error, files[i][1]);
+		assert_int_equal(error.code, KEYRING_UNREADABLE);
+
+		scoped_memory char *kept = file_read_text(folder_fd, KEYRING_FILE, 100, &error);
+
+		assert_string_equal(kept, files[i][0]);
 	}
+}
+
+static void a_link_to_keys_that_are_away_is_not_replaced(void **state)
+{
+	scoped_ring struct keyring ring;
+	char target[16];
+
+	(void)state;
+	assert_int_equal(symlinkat("away", folder_fd, KEYRING_FILE), 0);
+	assert_refused(open_ring(&ring, START), &error, KEYRING_FILE);
+	assert_int_equal(readlinkat(folder_fd, KEYRING_FILE, target, sizeof(target)), 4);
+}
+
+static void assert_audiences(const struct keyring *ring, const char *own, const char *expected)
+{
+	static const struct alcove_question question = {.kind = ALCOVE_ASK_RENEW_TOKEN};
+	scoped_issuance struct issuance issuance = {0};
+	scoped_json cJSON *audiences = json_of(own);
+	struct bearer asker = bearer;
+
+	asker.audiences = audiences;
+	assert_int_equal(issue_answer(ring, &asker, &question, START, &issuance, &error), 0);
+	assert_json(json_get(issuance.records->child, "audience"), expected);
+}
+
+static void the_audience_is_the_zones_or_the_hosts_or_shared_with_nobody(void **state)
+{
+	static const struct identity_settings fleet = {.audience = "fleet"};
+	scoped_ring struct keyring plain, set;
+
+	(void)state;
+	assert_int_equal(open_ring(&plain, START), 0);
+	assert_int_equal(keyring_open(&set, &fleet, folder_fd, START, &error), 0);
+	assert_audiences(&plain, "[]", "['urn:alcove:zone:id']");
+	assert_audiences(&set, "[]", "['fleet']");
+	assert_audiences(&set, "['a','b']", "['a','b']");
 }
 
 static void a_secret_needs_its_key_and_no_new_key_hides_that(void **state)
@@ -108,6 +149,8 @@ int main(void)
 		folder_test(keys_turn_by_themselves_and_overlap),
 		folder_test(keys_outlast_a_restart_and_a_year_switched_off),
 		folder_test(unreadable_keys_are_never_replaced),
+		folder_test(a_link_to_keys_that_are_away_is_not_replaced),
+		folder_test(the_audience_is_the_zones_or_the_hosts_or_shared_with_nobody),
 		folder_test(a_secret_needs_its_key_and_no_new_key_hides_that),
 	};
 

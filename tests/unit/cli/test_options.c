@@ -169,6 +169,25 @@ static void verbs_are_found_or_suggested(void **state)
 	assert_string_equal(*words, "--json");
 }
 
+static void security_options_take_dockers_spellings(void **state)
+{
+	scoped_memory char *path = file_with("\xef\xbb\xbf{\"a\":1}\r\n", 12);
+	scoped_memory char *profile = memory_printf("seccomp=%s", path);
+
+	(void)state;
+	assert_config(WORDS("--security-opt", profile, "--security-opt=seccomp:unconfined"),
+		      "{'seccomp':'unconfined'}");
+	assert_config(WORDS("--security-opt=seccomp=builtin", "--security-opt", profile),
+		      "{'seccomp_profile':{'a':1}}");
+	assert_config(WORDS("--security-opt", "no-new-privileges"), "{'no_new_privileges':true}");
+	assert_config(WORDS("--security-opt=no-new-privileges:true"), "{'no_new_privileges':true}");
+	assert_config(WORDS("--security-opt=no-new-privileges=0"), "{'no_new_privileges':false}");
+	assert_bad(WORDS("--security-opt", "no-new-privileges=on"), "neither true nor false");
+	assert_bad(WORDS("--security-opt", "seccomp=unconfind"), "takes unconfined, builtin or");
+	assert_bad(WORDS("--security-opt", "seccomp"), "'seccomp' is not seccomp=unconfined");
+	assert_bad(WORDS("--security-opt", "apparmor=unconfined"), "'apparmor=unconfined' is not");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -177,6 +196,7 @@ int main(void)
 		cmocka_unit_test(the_command_keeps_its_own_options),
 		cmocka_unit_test(other_verbs_take_options_after_operands),
 		cmocka_unit_test(values_get_their_types),
+		cmocka_unit_test(security_options_take_dockers_spellings),
 		cmocka_unit_test(mistakes_name_the_option),
 		cmocka_unit_test(options_of_missing_features_are_refused),
 		cmocka_unit_test(a_bare_variable_is_the_callers_own),
