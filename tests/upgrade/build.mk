@@ -1,0 +1,18 @@
+# Earlier releases, for tests/system/test_upgrade.py. Each is an archive named after its commit.
+RELEASES := $(patsubst tests/upgrade/%.tar.xz,%,$(wildcard tests/upgrade/*.tar.xz))
+RELEASE_SOURCES := Makefile .ci/lint.mk include \
+	$(addprefix dom0-agent/,agent cli gateway image init lesson lib share vmm)
+
+# "make release-archive COMMIT=..."
+.PHONY: releases release-archive
+release-archive:
+	git archive -o tests/upgrade/$(COMMIT).tar $(COMMIT) $(RELEASE_SOURCES)
+	xz -9ef -T1 tests/upgrade/$(COMMIT).tar
+
+releases: $(RELEASES:%=$(BUILD)/releases/%/built)
+
+# By its own Makefile, unoptimised for speed, and without warnings that a later compiler may add.
+$(BUILD)/releases/%/built: tests/upgrade/%.tar.xz
+	$(call say,MAKE)rm -rf $(@D) && mkdir $(@D) && tar -xf $< -C $(@D)
+	@$(MAKE) -s -C $(@D) all BUILD=build CFLAGS=-O0 HARDENING= WARNINGS=-w FILES=include >/dev/null
+	@touch $@
