@@ -103,7 +103,7 @@ static void read_status(void *owner, uint32_t events)
 
 static bool is_known(enum alcove_spec_tag tag, bool is_container)
 {
-	return (tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_OOM_SCORE) ||
+	return (tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_TREE_VERSION) ||
 	       tag == ALCOVE_SPEC_RLIMIT || tag == ALCOVE_SPEC_TRUST ||
 	       (is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag < ALCOVE_SPEC_END);
 }
