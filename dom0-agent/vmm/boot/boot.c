@@ -6,7 +6,7 @@
 #include <asm/e820.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/random.h>
@@ -29,6 +29,10 @@
 #define LOADER_UNREGISTERED 0xff
 #define SEED_BYTES 32
 #define DEVICE_TREE_BYTES 8192
+#define SIZED_OPTIONS_BYTES 80
+/* Linux would have one for each 8 KiB and 16 KiB, and a start touches nearly every page of both. */
+#define RAM_BYTES_PER_DENTRY_BUCKET 32768
+#define RAM_BYTES_PER_INODE_BUCKET 65536
 
 static const char command_line[] =
 	/* Only errors, from the very first: each byte on the serial port costs two exits. */
@@ -64,7 +68,7 @@ struct boot_tables {
 	uint8_t seed[SEED_BYTES];
 	struct setup_header_link tree_link;
 	uint8_t tree[DEVICE_TREE_BYTES];
-	char command_line[sizeof(command_line)];
+	char command_line[sizeof(command_line) + SIZED_OPTIONS_BYTES];
 };
 
 static int populate(const struct boot *boot, uint64_t address, uint64_t bytes, struct error *error)
@@ -179,7 +183,10 @@ static int write_tables(const struct boot *boot, uint64_t initramfs, size_t init
 	/* Linux then moves its other regions itself. */
 	if (is_randomised)
 		tables->parameters.hdr.loadflags |= KASLR_FLAG;
-	memcpy(tables->command_line, command_line, sizeof(command_line));
+	(void)snprintf(tables->command_line, sizeof(tables->command_line),
+		       "%s dhash_entries=%" PRIu64 " ihash_entries=%" PRIu64, command_line,
+		       boot->memory->bytes / RAM_BYTES_PER_DENTRY_BUCKET,
+		       boot->memory->bytes / RAM_BYTES_PER_INODE_BUCKET);
 	return write_setup_data(boot, tables, error);
 }
 

@@ -99,6 +99,8 @@ TEST(ram_is_reported_around_the_device_window)
 	assert_int_equal(load(&good, 1), 0);
 	const struct boot_params *map = parameters();
 
+	assert_contains(fake_at(map->hdr.cmd_line_ptr),
+			" dhash_entries=163840 ihash_entries=81920");
 	assert_int_equal(map->e820_entries, 3);
 	assert_int_equal(map->e820_table[1].addr + map->e820_table[1].size, 3ULL << 30);
 	assert_int_equal(map->e820_table[2].addr, 4ULL << 30);
