@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "agent/metrics.h"
+#include "agent/metrics_access.h"
 #include "agent/reaper.h"
 #include "lib/clock.h"
 #include "lib/memory.h"
@@ -17,11 +18,15 @@
 #define MAX_CLIENTS 8
 #define PATIENCE_MS 5000
 #define MAX_REQUEST_BYTES 8192
+#define AUTHORIZATION "Authorization"
+#define MAX_AUTHORIZATION_BYTES 1100
 #define ACCEPT_RETRY_MS 100
 
 struct question {
-	char target[sizeof(PATH "?")]; /* its start */
-	bool is_complete;
+	char target[sizeof(PATH "?")];	       /* its start */
+	char field[sizeof(AUTHORIZATION "?")]; /* the start of the latest name */
+	char authorization[MAX_AUTHORIZATION_BYTES];
+	bool is_in_value, is_complete;
 };
 
 static int listener;
@@ -35,12 +40,40 @@ static bool await(int client, short events, uint64_t deadline_ms)
 					    (int)(deadline_ms - now_ms)) > 0;
 }
 
+static void append_what_fits(char *text, size_t capacity, const char *part, size_t length)
+{
+	size_t room = capacity - 1 - strlen(text);
+
+	strncat(text, part, length < room ? length : room);
+}
+
 static int hear_target(http_parser *parser, const char *part, size_t length)
 {
 	struct question *question = parser->data;
-	size_t room = sizeof(question->target) - 1 - strlen(question->target);
 
-	strncat(question->target, part, length < room ? length : room);
+	append_what_fits(question->target, sizeof(question->target), part, length);
+	return 0;
+}
+
+static int hear_name(http_parser *parser, const char *part, size_t length)
+{
+	struct question *question = parser->data;
+
+	if (question->is_in_value)
+		question->field[0] = '\0';
+	question->is_in_value = false;
+	append_what_fits(question->field, sizeof(question->field), part, length);
+	return 0;
+}
+
+static int hear_value(http_parser *parser, const char *part, size_t length)
+{
+	struct question *question = parser->data;
+
+	question->is_in_value = true;
+	if (!strcasecmp(question->field, AUTHORIZATION))
+		append_what_fits(question->authorization, sizeof(question->authorization), part,
+				 length);
 	return 0;
 }
 
@@ -53,6 +86,8 @@ static int hear_end_of_head(http_parser *parser)
 static enum http_status read_request(int client, http_parser *parser)
 {
 	static const http_parser_settings hooks = {.on_url = hear_target,
+						   .on_header_field = hear_name,
+						   .on_header_value = hear_value,
 						   .on_headers_complete = hear_end_of_head};
 	const struct question *question = parser->data;
 	uint64_t deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
@@ -72,16 +107,18 @@ static enum http_status read_request(int client, http_parser *parser)
 	}
 	if (strcmp(question->target, PATH) != 0 && strcmp(question->target, PATH "?") != 0)
 		return HTTP_STATUS_NOT_FOUND;
-	return parser->method == HTTP_GET || parser->method == HTTP_HEAD
+	if (parser->method != HTTP_GET && parser->method != HTTP_HEAD)
+		return HTTP_STATUS_METHOD_NOT_ALLOWED;
+	return metrics_access_admits_token(question->authorization) ||
+			       metrics_access_admits_peer(client)
 		       ? HTTP_STATUS_OK
-		       : HTTP_STATUS_METHOD_NOT_ALLOWED;
+		       : HTTP_STATUS_UNAUTHORIZED;
 }
 
 static void send_all(int client, const char *text)
 {
-	uint64_t deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
-
-	for (size_t left = strlen(text); left && await(client, POLLOUT, deadline_ms);) {
+	for (size_t left = strlen(text);
+	     left && await(client, POLLOUT, clock_monotonic_ms() + PATIENCE_MS);) {
 		ssize_t count = send(client, text, left, MSG_DONTWAIT | MSG_NOSIGNAL);
 
 		if (count < 0)
@@ -104,11 +141,16 @@ static void answer_client(int client)
 
 	if (!body && status == HTTP_STATUS_OK)
 		status = HTTP_STATUS_INTERNAL_SERVER_ERROR;
+	if (status == HTTP_STATUS_UNAUTHORIZED)
+		error_set(
+			&error, EACCES,
+			"the metrics are for root, the group alcove, and whoever has the token of the setting metrics.token_file");
 	if (!body)
 		body = memory_printf("%s\n", error.message);
 
 	scoped_memory char *answer =
 		memory_printf("HTTP/1.1 %d %s\r\nAllow: GET, HEAD\r\nConnection: close\r\n"
+			      "WWW-Authenticate: Bearer realm=\"alcove\"\r\n"
 			      "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
 			      "Content-Length: %zu\r\n\r\n%s",
 			      status, http_status_str(status), strlen(body),

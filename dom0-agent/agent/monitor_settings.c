@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "agent/ports.h"
 #include "lib/units.h"
@@ -27,6 +28,13 @@ static int check_listen(const char *text, struct error *error)
 	return ports_parse_endpoint(text, &address, error);
 }
 
+static int check_token_file(const char *path, struct error *error)
+{
+	if (*path != '/' || strlen(path) >= PATH_MAX)
+		return error_set(error, EINVAL, "'%.200s' must be an absolute path", path);
+	return 0;
+}
+
 const struct field audit_settings_fields[] = {
 	{"enabled", .type = FIELD_BOOL},
 	{"size", FIELD_STRING, .check = check_size},
@@ -37,6 +45,7 @@ const struct field audit_settings_fields[] = {
 const struct field metrics_settings_fields[] = {
 	{"enabled", .type = FIELD_BOOL},
 	{"listen", FIELD_STRING, .check = check_listen},
+	{"token_file", FIELD_STRING, .check = check_token_file},
 	{0},
 };
 
@@ -63,6 +72,8 @@ struct metrics_settings metrics_settings_read(const cJSON *file)
 	struct error ignored;
 
 	(void)snprintf(settings.listen, sizeof(settings.listen), "%s", listen);
+	(void)snprintf(settings.token_file, sizeof(settings.token_file), "%s",
+		       json_string(given, "token_file", ""));
 	ports_parse_endpoint(listen, &settings.address, &ignored);
 	return settings;
 }
@@ -78,4 +89,6 @@ void monitor_settings_describe(const struct audit_settings *audit,
 	json_set_integer(of_audit, "records_per_hour", (int64_t)audit->records_per_hour);
 	json_set_bool(of_metrics, "enabled", metrics->is_enabled);
 	json_set_string(of_metrics, "listen", metrics->listen);
+	if (*metrics->token_file)
+		json_set_string(of_metrics, "token_file", metrics->token_file);
 }

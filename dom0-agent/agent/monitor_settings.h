@@ -2,6 +2,8 @@
 #ifndef ALCOVE_AGENT_MONITOR_SETTINGS_H
 #define ALCOVE_AGENT_MONITOR_SETTINGS_H
 
+#include <limits.h>
+
 #include "agent/schema.h"
 #include "lib/prefix.h"
 
@@ -15,6 +17,7 @@ struct metrics_settings {
 	bool is_enabled;
 	char listen[sizeof(struct address_text)];
 	union endpoint address;
+	char token_file[PATH_MAX]; /* or empty */
 };
 
 extern const struct field audit_settings_fields[], metrics_settings_fields[];
