@@ -130,3 +130,22 @@ bool request_path_matches(const char *pattern, const char *path)
 	}
 	return true;
 }
+
+static void decode_fully(char *text)
+{
+	for (int i = 0; i < MAX_DECODINGS && decode_once(text); i++)
+		continue;
+}
+
+bool request_path_next_parameter(char **query, char **name, char **value)
+{
+	char *rest = strsep(query, "&;");
+
+	if (!rest)
+		return false;
+	*name = strsep(&rest, "=");
+	*value = rest ?: *name + strlen(*name);
+	decode_fully(*name);
+	decode_fully(*value);
+	return true;
+}

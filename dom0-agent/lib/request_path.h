@@ -14,4 +14,10 @@ bool request_path_normalise(char *path);
 /* A '*' at the pattern's end stands for anything, and elsewhere for a part of one segment. */
 bool request_path_matches(const char *pattern, const char *path);
 
+/*
+ * Cuts the next parameter off a query, and decodes both parts in place as the most lenient server
+ * would. False after the last.
+ */
+bool request_path_next_parameter(char **query, char **name, char **value);
+
 #endif

@@ -57,8 +57,9 @@ FUZZ_RULES := $(call product,lib,prefix request_path rule)
 
 $(eval $(call fuzz_target,packet,frame dns,20000,\
 	$(call product,gateway,stack/frame broker/dns_message) $(FUZZ_RULES),-lresolv))
-$(eval $(call fuzz_target,stream,tls http scrubber,10000,\
+$(eval $(call fuzz_target,stream,tls http scrubber query,10000,\
 	$(call product,gateway,broker/client_hello broker/greeting opener/framing opener/scrubber) \
+	$(call product,gateway,opener/credential) \
 	$(call product,lib,base64 byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
 $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress schema wishes) \
 	$(call product,gateway/broker,policy) $(call product,lib,json suggest units) $(FUZZ_RULES),\

@@ -23,4 +23,7 @@ char *credential_fill(const char *text, const struct grant *grant, struct scrubb
 /* Whether well-known services take a key from a header of this name. */
 bool credential_is_usual_header(const char *name);
 
+/* The same for a parameter of a query. Both are decoded; header is the secret's own. */
+bool credential_is_key_parameter(const char *name, const char *value, const char *header);
+
 #endif

@@ -158,6 +158,31 @@ static bool is_own_key(const char *text)
 	return *text;
 }
 
+static bool refuse_own_key(struct admission *admission, const struct grant *rival,
+			   const char *place)
+{
+	deny(admission, DENIAL_OWN_KEY, rival);
+	answer_refuse(&admission->exchange->answer, HTTP_STATUS_FORBIDDEN,
+		      "%s takes no key of the zone's own in %.64s; send the placeholder of "
+		      "the secret %s in %s",
+		      admission->destination->name, place, rival->name, rival->header);
+	return false;
+}
+
+static bool check_query(struct admission *admission)
+{
+	const char *mark = strchr(fields_get(admission->head, ":path"), '?');
+	scoped_memory char *query = mark ? memory_printf("%s", mark + 1) : NULL;
+
+	for (char *rest = query, *name, *value; request_path_next_parameter(&rest, &name, &value);)
+		GRANTS_FOREACH(grant)
+			if (policy_is_host_of(grant, admission->destination) &&
+			    credential_is_key_parameter(name, value, grant->header) &&
+			    is_own_key(value))
+				return refuse_own_key(admission, grant, "the query");
+	return true;
+}
+
 static bool check_own_keys(struct admission *admission)
 {
 	if (broker.settings.allows_own_keys)
@@ -165,17 +190,10 @@ static bool check_own_keys(struct admission *admission)
 	FIELDS_FOREACH(field, admission->head) {
 		const struct grant *rival = find_rival(admission->destination, field->name);
 
-		if (!rival || !is_own_key(field->value))
-			continue;
-		deny(admission, DENIAL_OWN_KEY, rival);
-		answer_refuse(&admission->exchange->answer, HTTP_STATUS_FORBIDDEN,
-			      "%s takes no key of the zone's own in %.64s; send the placeholder of "
-			      "the secret %s in %s",
-			      admission->destination->name, field->name, rival->name,
-			      rival->header);
-		return false;
+		if (rival && is_own_key(field->value))
+			return refuse_own_key(admission, rival, field->name);
 	}
-	return true;
+	return check_query(admission);
 }
 
 static bool check_grant(struct admission *admission, const struct grant *grant)

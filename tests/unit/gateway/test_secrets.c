@@ -119,6 +119,52 @@ static void a_placeholder_beside_another_key_is_noticed(void **state)
 	assert_int_equal(credential_match("Bearer own-1", STAND_IN), CREDENTIAL_OTHER);
 }
 
+static bool has_key(const char *text)
+{
+	scoped_memory char *query = memory_printf("%s", text);
+
+	for (char *rest = query, *name, *value; request_path_next_parameter(&rest, &name, &value);)
+		if (credential_is_key_parameter(name, value, "X-Vault-Token"))
+			return true;
+	return false;
+}
+
+static void a_key_in_a_query_is_told_from_a_search(void **state)
+{
+	static const char *const keys[] = {"api_key=x",
+					   "a=1&apiKey=x",
+					   "a=1;API-KEY=x",
+					   "%61ccess%5Ftoken=x",
+					   "%2561pikey=x",
+					   "api.key[0]=x",
+					   "private_token=x",
+					   "x-vault-token=x",
+					   "$key=AIzaSyAbCdEfGhIjKlMnOp",
+					   "token=+xoxb-1234567890-abc%20",
+					   "key=%30123456789abcdef"};
+	static const char *const others[] = {
+		"",
+		"&=&",
+		"key",
+		"key=colour",
+		"token=page2",
+		"key=user_profile_settings",
+		"key=photos/2024/a.png",
+		"q=api_key",
+		"api_key_id=7",
+		"monkey=0123456789abcdef",
+		"pageToken=0123456789abcdef",
+		"X-Amz-Signature=0123456789abcdef&sig=0123456789abcdef"};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+		if (!has_key(keys[i]))
+			fail_msg("missed %s", keys[i]);
+	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
+		if (has_key(others[i]))
+			fail_msg("refused %s", others[i]);
+}
+
 static void paths_have_one_meaning_or_none(void **state)
 {
 	static const char *const cases[][2] = {
@@ -148,6 +194,7 @@ int main(void)
 		cmocka_unit_test(an_echo_is_found_across_websocket_fragments),
 		cmocka_unit_test(a_grpc_message_keeps_its_length),
 		cmocka_unit_test(a_placeholder_beside_another_key_is_noticed),
+		cmocka_unit_test(a_key_in_a_query_is_told_from_a_search),
 		cmocka_unit_test(paths_have_one_meaning_or_none),
 	};
 
