@@ -13,12 +13,17 @@
 
 #define DEFAULT_HEADER "Authorization"
 
+static int refuse_no_hosts(struct error *error)
+{
+	return error_set(error, EINVAL, "say which hosts may see it, with --host");
+}
+
 static int bind_to_hosts(cJSON *about, const cJSON *given, struct error *error)
 {
 	struct grant grant = {0};
 
 	if (!given)
-		return error_set(error, EINVAL, "say which hosts may see it, with --host");
+		return refuse_no_hosts(error);
 	for (; given; given = given->next)
 		if (grant_add_host(&grant, given->valuestring, NULL, error))
 			return -1;
@@ -51,30 +56,12 @@ static int bind_to_image(cJSON *about, const struct request *request, struct err
 	return 0;
 }
 
-/* Decrypting proves that nobody has edited the bindings which the new value is to get. */
-static cJSON *recall_bindings(const char *name, struct error *error)
+static int begin_bindings(cJSON *about, const cJSON *hosts, struct error *error)
 {
-	char value[GRANT_VALUE_BYTES];
-	cJSON *about = secrets_decrypt(name, value, error);
-
-	explicit_bzero(value, sizeof(value));
-	if (!about && error->code == ESRCH)
-		bind_to_hosts(NULL, NULL, error);
-	return about;
-}
-
-static cJSON *begin_bindings(const char *name, const cJSON *hosts, struct error *error)
-{
-	cJSON *about = cJSON_CreateObject();
-
-	json_set_string(about, "name", name);
 	json_ensure_array(about, "hosts");
 	json_set_string(about, "header", DEFAULT_HEADER);
 	json_set_string(about, "image_digest", NULL);
-	if (!bind_to_hosts(about, hosts, error))
-		return about;
-	cJSON_Delete(about);
-	return NULL;
+	return bind_to_hosts(about, hosts, error);
 }
 
 /* A gateway that starts meanwhile reads the secret afresh. One failure does not spare the rest. */
@@ -87,13 +74,11 @@ static int update_holders(const char *name, struct error *error)
 	for (size_t i = 0; i < list.count; i++) {
 		struct zone *zone = list.items[i].zone;
 
-		if (!wishes_include(zone->config, name))
+		if (zone->config_state != CONFIG_GUESSED && !wishes_include(zone->config, name))
 			continue;
 		pthread_mutex_lock(&zone->lock);
 		if (!zone->is_removed && network_update(zone, &failure) && !result)
-			result = error_set(error, EIO,
-					   "it is changed, but zone %s lost its connections: %s",
-					   zone->name, failure.message);
+			result = error_set(error, EIO, "it is changed, but %s", failure.message);
 		pthread_mutex_unlock(&zone->lock);
 	}
 	return result;
@@ -104,12 +89,12 @@ static int set(struct request *request, struct error *error)
 	const cJSON *params = request->params;
 	const char *name = json_string(params, "name", "");
 	const char *value = json_string(params, "value", "");
-	scoped_json cJSON *about =
-		json_get(params, "hosts") ? begin_bindings(name, json_first(params, "hosts"), error)
-					  : recall_bindings(name, error);
+	bool is_anew = json_get(params, "hosts");
+	scoped_json cJSON *about = cJSON_CreateObject();
 
-	if (!about || grant_check_value(value, strlen(value), error) ||
-	    bind_to_image(about, request, error))
+	json_set_string(about, "name", name);
+	if ((is_anew && begin_bindings(about, json_first(params, "hosts"), error)) ||
+	    grant_check_value(value, strlen(value), error) || bind_to_image(about, request, error))
 		return -1;
 	if (json_get(params, "header"))
 		json_set_string(about, "header", json_string(params, "header", ""));
@@ -117,15 +102,18 @@ static int set(struct request *request, struct error *error)
 		json_set(about, "namespaces",
 			 cJSON_Duplicate(json_get(params, "namespaces"), true));
 	json_set_string(about, "updated", timestamp_format(timestamp_now()).text);
-	return secrets_store(about, value, error) ? -1 : update_holders(name, error);
+	if (!(is_anew ? secrets_store : secrets_amend)(about, value, error))
+		return update_holders(name, error);
+	return error->code == ESRCH ? refuse_no_hosts(error) : -1;
 }
 
 static int list(struct request *request, struct error *error)
 {
 	scoped_zone_list struct zone_list zones = registry_list();
-	cJSON *secrets = secrets_list();
+	cJSON *secrets = secrets_list(error);
 
-	(void)error;
+	if (!secrets)
+		return -1;
 	for (cJSON *about = secrets->child; about; about = about->next) {
 		cJSON *holders = json_ensure_array(about, "zones");
 
@@ -141,8 +129,13 @@ static int list(struct request *request, struct error *error)
 static int remove_secret(struct request *request, struct error *error)
 {
 	const char *name = json_string(request->params, "name", "");
+	struct error ignored;
 
-	return secrets_remove(name, error) ? -1 : update_holders(name, error);
+	if (!secrets_remove(name, error))
+		return update_holders(name, error);
+	/* Its file may be gone even so. */
+	update_holders(name, &ignored);
+	return -1;
 }
 
 /* clang-format off */

@@ -15,7 +15,7 @@
 #define SECRET_VERSION 1
 #define SUFFIX ".json"
 
-/* Held over a change. No other lock is taken under it. */
+/* Held over a change, from its read to its write. No other lock is taken under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int folder_fd = -1;
 static const char *key_file;
@@ -47,11 +47,12 @@ static int is_secret_file(const struct dirent *entry)
 	return suffix && !strcmp(suffix, SUFFIX);
 }
 
-static bool has_any(void)
+static bool may_have_any(void)
 {
-	scoped_json cJSON *list = secrets_list();
+	struct error ignored;
+	scoped_json cJSON *list = secrets_list(&ignored);
 
-	return list->child;
+	return !list || list->child;
 }
 
 /* A second key would hide that the first is lost, or only not mounted yet. */
@@ -61,7 +62,7 @@ static int load_or_make_key(struct cipher_key *key, struct error *error)
 		return 0;
 	if (error->code != ENOENT)
 		return -1;
-	if (has_any())
+	if (may_have_any())
 		return error_set(
 			error, EIO,
 			"%s is gone; put it back, or remove every secret to begin with a new key",
@@ -103,6 +104,10 @@ static cJSON *read_secret(const char *name, struct error *error)
 	scoped_memory char *file = memory_printf("%s" SUFFIX, name);
 	cJSON *stored = json_read_versioned(folder_fd, file, SECRET_VERSION, error);
 
+	/* An empty file is damaged, and not missing. */
+	if (!stored && error->code == ENOENT &&
+	    !faccessat(folder_fd, file, F_OK, AT_SYMLINK_NOFOLLOW))
+		error->code = EIO;
 	if (!stored && error->code == ENOENT)
 		refuse_missing(name, error);
 	if (!stored || !strcmp(json_string(json_get(stored, "about"), "name", ""), name))
@@ -142,34 +147,68 @@ cJSON *secrets_decrypt(const char *name, char value[GRANT_VALUE_BYTES], struct e
 	return NULL;
 }
 
+/* Decrypting proves that nobody has edited the bindings which the new value is to get. */
+static cJSON *recall(const char *name, struct error *error)
+{
+	char value[GRANT_VALUE_BYTES];
+	cJSON *about = secrets_decrypt(name, value, error);
+
+	explicit_bzero(value, sizeof(value));
+	return about;
+}
+
+int secrets_amend(const cJSON *changes, const char *value, struct error *error)
+{
+	pthread_mutex_lock(&lock);
+
+	scoped_json cJSON *about = recall(json_string(changes, "name", ""), error);
+
+	for (const cJSON *each = changes->child; about && each; each = each->next)
+		json_set(about, each->string, cJSON_Duplicate(each, true));
+
+	int result = about ? write_secret(about, value, error) : -1;
+
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
 int secrets_remove(const char *name, struct error *error)
 {
 	scoped_memory char *file = memory_printf("%s" SUFFIX, name);
+	int result = 0;
 
-	if (!unlinkat(folder_fd, file, 0) && !fsync(folder_fd))
-		return 0;
-	if (errno == ENOENT)
-		return refuse_missing(name, error);
-	return error_from_errno(error, "cannot remove the secret %s", name);
+	pthread_mutex_lock(&lock);
+	if (unlinkat(folder_fd, file, 0) || fsync(folder_fd))
+		result = errno == ENOENT
+				 ? refuse_missing(name, error)
+				 : error_from_errno(error, "cannot remove the secret %s", name);
+	pthread_mutex_unlock(&lock);
+	return result;
 }
 
 static void add_to_list(cJSON *list, const char *name)
 {
-	struct error error;
-	cJSON *about = secrets_describe(name, &error);
+	struct error error, ignored;
+	cJSON *about = recall(name, &error);
 
 	if (!about && error.code != ESRCH) {
-		about = cJSON_CreateObject();
+		about = secrets_describe(name, &ignored) ?: cJSON_CreateObject();
 		json_set_string(about, "name", name);
 		json_set_string(about, "error", error.message);
 	}
 	cJSON_AddItemToArray(list, about);
 }
 
-cJSON *secrets_list(void)
+cJSON *secrets_list(struct error *error)
 {
 	scoped_memory struct dirent **entries = NULL;
 	int count = scandirat(folder_fd, ".", &entries, is_secret_file, alphasort);
+
+	if (count < 0) {
+		error_from_errno(error, "cannot list the secrets");
+		return NULL;
+	}
+
 	cJSON *list = cJSON_CreateArray();
 
 	for (int i = 0; i < count; i++) {

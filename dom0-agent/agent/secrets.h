@@ -17,12 +17,18 @@ int secrets_check_name(const char *name, struct error *error);
 /* Replaces any secret of that name. */
 int secrets_store(const cJSON *about, const char *value, struct error *error);
 
+/*
+ * Gives a secret a new value, and the members of changes, which has its name. The code is ESRCH if
+ * there is no such secret.
+ */
+int secrets_amend(const cJSON *changes, const char *value, struct error *error);
+
 /* Returns what is said about it, or NULL. The code is ESRCH if there is no such secret. */
 cJSON *secrets_decrypt(const char *name, char value[GRANT_VALUE_BYTES], struct error *error);
 
 int secrets_remove(const char *name, struct error *error);
 
-/* By name. One whose file is damaged has only its "name" and an "error". */
-cJSON *secrets_list(void);
+/* By name, or NULL. One that cannot be used has an "error", and perhaps only its "name" besides. */
+cJSON *secrets_list(struct error *error);
 
 #endif

@@ -36,12 +36,12 @@ static int set(struct invocation *invocation, struct error *error)
 
 static char *join(const cJSON *item)
 {
-	char *text = memory_printf("%s", item ? cJSON_GetStringValue(item) : "-");
+	char *text = memory_printf("%s", cJSON_GetStringValue(item) ?: "-");
 
 	while (item && (item = item->next)) {
 		scoped_memory char *start = text;
 
-		text = memory_printf("%s,%s", start, cJSON_GetStringValue(item));
+		text = memory_printf("%s,%s", start, cJSON_GetStringValue(item) ?: "-");
 	}
 	return text;
 }
