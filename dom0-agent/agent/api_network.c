@@ -94,7 +94,7 @@ static int list_denials(struct request *request, struct error *error)
 	if (reference && !id && (error->code != ESRCH || !*reference))
 		return -1;
 
-	cJSON *denials = ledgers_list_denials(id ?: reference ?: "", json_integer(request->params, "since_ms", 0));
+	cJSON *denials = ledgers_list_denials(id ?: reference ?: "", json_integer(request->params, "since_ms", 0), json_ensure_array(request->result, "errors"));
 
 	if (!denials && !id)
 		return -1;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/authority_file.h"
 #include "agent/store.h"
 #include "agent/tripwire.h"
 #include "agent/wishes.h"
@@ -47,6 +48,18 @@ const struct field egress_policy_fields[] = {
 	{"secrets", FIELD_OBJECT, FIELD_LIST, .members = wishes_policy_fields},
 	{"allow_own_keys", .type = FIELD_BOOL},
 	{"on_denials", FIELD_OBJECT, .members = tripwire_policy_fields},
+	{0},
+};
+
+static const struct field stored_rule_fields[] = {
+	{"rule", FIELD_STRING, .is_required = true, .check = egress_check_rule},
+	{"expires_ms", FIELD_INTEGER, .is_required = true, .max = UNITS_MAX},
+	{0},
+};
+
+static const struct field stored_fields[] = {
+	{"version", FIELD_INTEGER, .max = RULES_VERSION},
+	{"rules", FIELD_OBJECT, FIELD_LIST, .members = stored_rule_fields},
 	{0},
 };
 
@@ -156,7 +169,8 @@ int egress_load_first(const cJSON *config, struct gateway_rules *rules, struct e
 
 int egress_load(const struct zone *zone, struct gateway_rules *rules, struct error *error)
 {
-	scoped_json cJSON *stored = store_read(zone, RULES_NAME, RULES_VERSION, error);
+	scoped_json cJSON *stored =
+		authority_file_read(zone, RULES_NAME, RULES_VERSION, stored_fields, error);
 
 	rules->version = GATEWAY_PROTOCOL_VERSION;
 	rules->count = 0;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "agent/authority_file.h"
 #include "agent/egress.h"
 #include "agent/ledgers.h"
 #include "agent/secrets.h"
@@ -95,7 +96,15 @@ static int add_placeholders(cJSON *placeholders, const cJSON *wish, struct error
 
 static cJSON *read_file(const struct zone *zone, struct error *error)
 {
-	return store_read(zone, FILE_NAME, FILE_VERSION, error);
+	static const struct field fields[] = {
+		{"version", FIELD_INTEGER, .max = FILE_VERSION},
+		{"placeholders", FIELD_STRING, FIELD_MAP, .is_required = true},
+		{"certificate", FIELD_STRING, .is_required = true},
+		{"key", FIELD_STRING, .is_required = true},
+		{0},
+	};
+
+	return authority_file_read(zone, FILE_NAME, FILE_VERSION, fields, error);
 }
 
 static cJSON *make_file(const struct zone *zone, struct error *error)
@@ -224,12 +233,16 @@ int grants_load(const struct zone *zone, struct gateway_grants *grants, struct g
 	return 0;
 }
 
-static const char *state_of(const struct zone *zone, const cJSON *wish, int64_t uses)
+/* NULL if a file cannot be read. */
+static const char *state_of(const struct zone *zone, const cJSON *wish, int64_t uses,
+			    struct error *error)
 {
-	struct error ignored;
+	scoped_json cJSON *stored = read_file(zone, error);
 
-	if (check_earned(zone, wish->string, &ignored))
-		return "revoked";
+	if (!stored && error->code != ENOENT)
+		return NULL;
+	if (check_earned(zone, wish->string, error))
+		return error->code == ESRCH || error->code == EACCES ? "revoked" : NULL;
 	if (expiry_ms(zone, wish) && expiry_ms(zone, wish) <= timestamp_now())
 		return "expired";
 	return budget(wish) && uses >= budget(wish) ? "spent" : "active";
@@ -245,10 +258,14 @@ cJSON *grants_describe(const struct zone *zone)
 		int64_t uses = (int64_t)ledgers_count_uses(ledger, wish->string);
 		int64_t expires_ms = expiry_ms(zone, wish);
 		cJSON *item = cJSON_CreateObject();
+		struct error error;
+		const char *state = state_of(zone, wish, uses, &error);
 
 		json_set_string(item, "name", wish->string);
 		json_set(item, "env", cJSON_Duplicate(json_get(wish, "env"), true));
-		json_set_string(item, "state", state_of(zone, wish, uses));
+		json_set_string(item, "state", state ?: "unreadable");
+		if (!state)
+			json_set_string(item, "error", error.message);
 		json_set_string(item, "expires",
 				expires_ms ? timestamp_format(expires_ms).text : NULL);
 		json_set(item, "requests",

@@ -13,6 +13,7 @@
 
 #define FOLDER HOST_STATE_FOLDER "/ledgers/"
 #define REMOVED_ZONES_KEPT 100
+#define FIRST_FORMAT_BYTES offsetof(struct ledger, cut)
 #define scoped_glob __attribute__((cleanup(globfree)))
 
 static char *path_of(const struct zone *zone)
@@ -29,7 +30,7 @@ static bool is_removed(const char *path)
 {
 	scoped_memory char *id = id_in(path);
 
-	return faccessat(host.zones_fd, id, F_OK, 0) < 0;
+	return faccessat(host.zones_fd, id, F_OK, 0) < 0 && errno == ENOENT;
 }
 
 /* Each new one pushes out the oldest. */
@@ -54,45 +55,82 @@ static void prune(void)
 		unlink(oldest);
 }
 
+/* One without a version was never used. Taking a damaged one for that would refill its budgets. */
+static int read_open_file(int fd, const char *path, struct ledger *ledger, struct error *error)
+{
+	ssize_t length = pread(fd, ledger, sizeof(*ledger), 0);
+
+	if (length < 0)
+		return error_from_errno(error, "cannot read %s", path);
+	if (ledger->version > LEDGER_VERSION)
+		return error_set(error, EPROTONOSUPPORT, "%s is damaged, or needs a newer agent",
+				 path);
+	if (ledger->version && length < (ssize_t)FIRST_FORMAT_BYTES)
+		return error_set(error, EIO, "%s is cut short", path);
+	return 0;
+}
+
 int ledgers_open(const struct zone *zone, struct error *error)
 {
 	scoped_memory char *path = path_of(zone);
-	uint64_t version = 0;
+	scoped_memory struct ledger *ledger = memory_zeroed(sizeof(*ledger));
 
 	mkdir(FOLDER, 0700);
 
 	scoped_fd int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-	/* With its blocks taken now, a full disk cannot fault the gateway's mapping. */
-	if (fd < 0 || (errno = posix_fallocate(fd, 0, sizeof(struct ledger))) ||
-	    pread(fd, &version, sizeof(version), 0) < 0)
+	if (fd < 0)
 		return error_from_errno(error, "cannot open %s", path);
-	if (version > LEDGER_VERSION)
-		return error_set(error, EPROTONOSUPPORT, "%s needs a newer agent", path);
-	if (!version) {
+	if (read_open_file(fd, path, ledger, error))
+		return -1;
+	if (!ledger->version)
 		prune();
-		if (pwrite(fd, &(uint64_t){LEDGER_VERSION}, sizeof(version), 0) < 0)
-			return error_from_errno(error, "cannot write %s", path);
-	}
+	/* With its blocks taken now, a full disk does not keep the gateway from writing to it. */
+	if ((errno = posix_fallocate(fd, 0, sizeof(*ledger))) ||
+	    (!ledger->version &&
+	     pwrite(fd, &(uint64_t){LEDGER_VERSION}, sizeof(ledger->version), 0) < 0))
+		return error_from_errno(error, "cannot write %s", path);
 	return take_fd(&fd);
 }
 
-/* All zero if there is none. To be freed. */
-static struct ledger *read_ledger(const char *path)
+/* To be freed. All zero if there is none, and NULL if it cannot be read. */
+static struct ledger *read_ledger(const char *path, struct error *error)
 {
 	struct ledger *ledger = memory_zeroed(sizeof(*ledger));
 	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-	if (read(fd, ledger, sizeof(*ledger)) < 0 || ledger->version != LEDGER_VERSION)
-		memset(ledger, 0, sizeof(*ledger));
-	return ledger;
+	if (fd < 0 && errno != ENOENT)
+		error_from_errno(error, "cannot open %s", path);
+	else if (fd < 0 || !read_open_file(fd, path, ledger, error))
+		return ledger;
+	free(ledger);
+	return NULL;
+}
+
+struct ledger *ledgers_load(const struct zone *zone, struct error *error)
+{
+	scoped_memory char *path = path_of(zone);
+
+	return read_ledger(path, error);
 }
 
 struct ledger *ledgers_read(const struct zone *zone)
 {
-	scoped_memory char *path = path_of(zone);
+	struct error ignored;
 
-	return read_ledger(path);
+	return ledgers_load(zone, &ignored) ?: memory_zeroed(sizeof(struct ledger));
+}
+
+uint64_t ledgers_take_cut_count(const struct zone *zone)
+{
+	scoped_memory char *path = path_of(zone);
+	scoped_memory struct ledger *ledger = ledgers_read(zone);
+	scoped_fd int fd = ledger->cut ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+
+	if (fd >= 0)
+		(void)!pwrite(fd, &(uint64_t){0}, sizeof(ledger->cut),
+			      offsetof(struct ledger, cut));
+	return ledger->cut;
 }
 
 uint64_t ledgers_count_uses(const struct ledger *ledger, const char *secret)
@@ -105,8 +143,13 @@ uint64_t ledgers_count_uses(const struct ledger *ledger, const char *secret)
 
 void ledgers_describe_counters(const struct zone *zone, cJSON *object)
 {
-	scoped_memory struct ledger *ledger = ledgers_read(zone);
+	struct error error;
+	scoped_memory struct ledger *ledger = ledgers_load(zone, &error);
 
+	if (!ledger) {
+		json_set_string(object, "error", error.message);
+		return;
+	}
 	json_set_integer(object, "connections", (int64_t)ledger->connections);
 	json_set_integer(object, "bytes_out", (int64_t)ledger->bytes_out);
 	json_set_integer(object, "bytes_in", (int64_t)ledger->bytes_in);
@@ -163,7 +206,7 @@ static int compare_times(const void *left, const void *right)
 		      json_string(*(cJSON *const *)right, "time", ""));
 }
 
-cJSON *ledgers_list_denials(const char *reference, int64_t since_ms)
+cJSON *ledgers_list_denials(const char *reference, int64_t since_ms, cJSON *problems)
 {
 	scoped_glob glob_t found = {0};
 	size_t count = 0;
@@ -181,9 +224,14 @@ cJSON *ledgers_list_denials(const char *reference, int64_t since_ms)
 		    strcmp(strchr(file, '.') + 1, reference) != 0)
 			continue;
 
-		scoped_memory struct ledger *ledger = read_ledger(path);
+		struct error error;
+		scoped_memory struct ledger *ledger = read_ledger(path, &error);
 
 		is_known = true;
+		if (!ledger) {
+			json_append_string(problems, error.message);
+			continue;
+		}
 		for (struct denial *each = ledger->denials; each < ledger->denials + LEDGER_DENIALS;
 		     each++)
 			if (is_sound(each) && each->time_ms >= since_ms)

@@ -2,20 +2,25 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/pidfd.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 
 #include "agent/audit.h"
 #include "agent/cgroup.h"
 #include "agent/egress.h"
+#include "agent/gateway_process.h"
 #include "agent/grants.h"
 #include "agent/host.h"
 #include "agent/ledgers.h"
+#include "agent/run.h"
 #include "agent/store.h"
+#include "agent/thread.h"
 #include "agent/tripwire.h"
 #include "agent/vigil.h"
+#include "lib/clock.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/spawn.h"
@@ -23,15 +28,22 @@
 
 #define SOCKET_NAME "gateway.sock"
 #define LINK_BUFFER_BYTES (512 << 10)
-#define RESTART_PAUSE_MS 500
-#define ANSWER_TIMEOUT_MS 10000
+#define FIRST_PAUSE_MS 500
+#define MAX_DOUBLINGS 5
+/* A gateway that lasted this long did not fail to start. */
+#define STEADY_MS 10000
+#define DRAIN_CHECK_MS 5000
 
 #define scoped_settings __attribute__((cleanup(forget_settings)))
 
-static void complain(const struct zone *zone, const struct error *error)
-{
-	warnx("zone %s has no network: %s", zone->name, error->message);
-}
+struct retry {
+	struct zone *zone;
+	uint64_t serial;
+	int run_pidfd;
+	unsigned int failures;
+};
+
+static void begin(struct zone *zone, const struct ports *ports, unsigned int failures);
 
 int network_connect(const struct zone *zone)
 {
@@ -43,14 +55,49 @@ int network_connect(const struct zone *zone)
 	return connect(fd, (struct sockaddr *)&address, sizeof(address)) ? -1 : take_fd(&fd);
 }
 
-static void begin_again(struct zone *zone)
+static void begin_again(struct zone *zone, unsigned int failures)
 {
 	scoped_ports struct ports ports = {0};
 	struct error error;
 
 	if (ports_open(zone->config, &ports, &error))
 		warnx("zone %s: %s", zone->name, error.message);
-	network_begin(zone, &ports);
+	begin(zone, &ports, failures);
+}
+
+/* The pause grows, since a zone that can crash its gateway must not keep the agent busy. */
+static void *pause_and_begin(void *argument)
+{
+	scoped_memory struct retry *retry = argument;
+	scoped_zone struct zone *zone = retry->zone;
+	scoped_fd int run_pidfd = retry->run_pidfd;
+
+	poll(&(struct pollfd){.fd = run_pidfd, .events = POLLIN}, 1,
+	     FIRST_PAUSE_MS << MIN(retry->failures, MAX_DOUBLINGS));
+	pthread_mutex_lock(&zone->lock);
+	if (run_goes_on(zone, retry->serial)) {
+		warnx("zone %s has no gateway; starting another", zone->name);
+		begin_again(zone, retry->failures + 1);
+	}
+	return NULL;
+}
+
+/* With no cause, its gateway has ended, which it also does a moment before the VMM. */
+static void try_again(struct zone *zone, unsigned int failures, const char *cause)
+{
+	struct retry *retry = memory_zeroed(sizeof(*retry));
+	struct error error;
+
+	if (cause)
+		warnx("zone %s has no network, and will be tried again: %s", zone->name, cause);
+	*retry = (struct retry){zone_reference(zone), zone->run.serial,
+				fcntl(zone->run.pidfd, F_DUPFD_CLOEXEC, 0), failures};
+	if (!thread_start(pause_and_begin, retry, &error))
+		return;
+	warnx("zone %s gets no other gateway: %s", zone->name, error.message);
+	zone->references--;
+	scope_close(&retry->run_pidfd);
+	free(retry);
 }
 
 /* The descriptor is a child's pidfd, or a connection to an adopted gateway. */
@@ -58,19 +105,13 @@ static void *replace_gateway(void *argument)
 {
 	scoped_memory struct vigil *vigil = argument;
 	scoped_zone struct zone *zone = vigil->zone;
+	bool was_steady = clock_monotonic_ms() - vigil->began_ms > STEADY_MS;
 	siginfo_t ending;
 
 	waitid(P_PIDFD, (id_t)vigil->fd, &ending, WEXITED);
 	close(vigil->fd);
-	if (!vigil_lock_and_check(vigil))
-		return NULL;
-	/* A zone that can crash its gateway must not keep the agent busy. */
-	pthread_mutex_unlock(&zone->lock);
-	poll(NULL, 0, RESTART_PAUSE_MS);
-	if (vigil_lock_and_check(vigil)) {
-		warnx("the gateway of zone %s ended; starting another", zone->name);
-		begin_again(zone);
-	}
+	if (vigil_lock_and_check(vigil))
+		try_again(zone, was_steady ? 0 : vigil->failures, NULL);
 	return NULL;
 }
 
@@ -103,7 +144,7 @@ static int write_settings(const struct zone *zone, const struct ports *ports,
 }
 
 static int start_gateway(struct zone *zone, int link, const struct ports *ports,
-			 struct error *error)
+			 unsigned int failures, struct error *error)
 {
 	scoped_settings struct gateway_settings *settings = memory_zeroed(sizeof(*settings));
 	scoped_fd int folder = store_open_folder(zone, error);
@@ -129,7 +170,7 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 	if (control < 0 || spawn_helper(&spawn, &pidfd, error) < 0)
 		return -1;
 	tripwire_arm(zone);
-	return vigil_keep(zone, pidfd, replace_gateway, error);
+	return vigil_keep_after(failures, zone, pidfd, replace_gateway, error);
 }
 
 /* The frame stays where it is, for the gateway to read. */
@@ -142,8 +183,8 @@ static void *start_at_first_frame(void *argument)
 	struct error error;
 
 	if (vigil_lock_and_check(vigil) && !is_closed &&
-	    start_gateway(zone, link, &(struct ports){0}, &error))
-		complain(zone, &error);
+	    start_gateway(zone, link, &(struct ports){0}, vigil->failures, &error))
+		try_again(zone, vigil->failures, error.message);
 	return NULL;
 }
 
@@ -168,7 +209,7 @@ static int lay_link(const struct zone *zone, struct error *error)
 	return answer < 0 ? -1 : take_fd(&ours);
 }
 
-void network_begin(struct zone *zone, const struct ports *ports)
+static void begin(struct zone *zone, const struct ports *ports, unsigned int failures)
 {
 	struct error error;
 
@@ -179,10 +220,15 @@ void network_begin(struct zone *zone, const struct ports *ports)
 
 	if (link < 0 && error.code == ESRCH)
 		return;
-	if (link < 0 ||
-	    (ports->count ? start_gateway(zone, link, ports, &error)
-			  : vigil_keep(zone, take_fd(&link), start_at_first_frame, &error)))
-		complain(zone, &error);
+	if (link < 0 || (ports->count ? start_gateway(zone, link, ports, failures, &error)
+				      : vigil_keep_after(failures, zone, take_fd(&link),
+							 start_at_first_frame, &error)))
+		try_again(zone, failures, error.message);
+}
+
+void network_begin(struct zone *zone, const struct ports *ports)
+{
+	begin(zone, ports, 0);
 }
 
 static int send_authority(const struct zone *zone, int gateway, struct error *error)
@@ -201,10 +247,14 @@ void network_adopt(struct zone *zone)
 {
 	scoped_fd int updater = network_connect(zone);
 	scoped_fd int watcher = network_connect(zone);
+	uint64_t serial = zone->run.serial;
 	struct error error;
 
 	if (watcher < 0) {
-		begin_again(zone);
+		if (egress_has_gateway(zone->config) && gateway_process_end(zone, &error))
+			warnx("%s", error.message);
+		if (run_goes_on(zone, serial))
+			begin_again(zone, 0);
 		return;
 	}
 	if (vigil_keep(zone, take_fd(&watcher), replace_gateway, &error) ||
@@ -213,45 +263,64 @@ void network_adopt(struct zone *zone)
 	tripwire_arm(zone);
 }
 
-static void kill_gateway(int connection)
+static bool await_confirmation(struct zone *zone, int gateway)
 {
-	struct ucred peer;
-
-	if (!getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) &&
-	    peer.pid > 0) {
-		scoped_fd int pidfd = pidfd_open(peer.pid, 0);
-
-		/* While the connection is open, that number is still the gateway's. */
-		if (poll(&(struct pollfd){.fd = connection}, 1, 0) == 0)
-			pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
-	}
-}
-
-/* A gateway that does not confirm is killed, since the next one starts with what is stored. */
-int network_update(struct zone *zone, struct error *error)
-{
-	scoped_fd int gateway = network_connect(zone);
-	scoped_fd int watcher = network_connect(zone);
 	char confirmation;
 
-	if (gateway < 0)
-		return 0;
-
-	int result = send_authority(zone, gateway, error);
-
 	pthread_mutex_unlock(&zone->lock);
-	if (result ||
-	    poll(&(struct pollfd){.fd = gateway, .events = POLLIN}, 1, ANSWER_TIMEOUT_MS) <= 0 ||
-	    recv(gateway, &confirmation, 1, 0) != 1)
-		kill_gateway(watcher);
+
+	bool is_confirmed =
+		gateway_process_await_answer(gateway) && recv(gateway, &confirmation, 1, 0) == 1;
+
 	pthread_mutex_lock(&zone->lock);
-	return result;
+	return is_confirmed;
 }
 
+/* A gateway that does not confirm is ended, since the next one starts with what is stored. */
+int network_update(struct zone *zone, struct error *error)
+{
+	if (!zone->run.is_active)
+		return 0;
+
+	uint64_t serial = zone->run.serial;
+	scoped_fd int gateway = network_connect(zone);
+	struct error failure;
+	bool is_unsent = gateway >= 0 && send_authority(zone, gateway, &failure);
+
+	if (gateway >= 0 && !is_unsent && await_confirmation(zone, gateway))
+		return 0;
+	if (zone->run.serial == serial && gateway_process_end(zone, error))
+		return -1;
+	if (is_unsent)
+		return error_set(error, EIO, "zone %s lost its connections: %s", zone->name,
+				 failure.message);
+	return 0;
+}
+
+static bool is_answering(const struct zone *zone)
+{
+	struct gateway_request request = {GATEWAY_PROTOCOL_VERSION, GATEWAY_HANG_UP, 0};
+	scoped_fd int gateway = network_connect(zone);
+
+	return send(gateway, &request, sizeof(request), MSG_NOSIGNAL) > 0 &&
+	       gateway_process_await_answer(gateway);
+}
+
+/* The gateway judges its peers' progress. One that is stuck goes with the zone's cgroup. */
 void network_await_drain(struct zone *zone)
 {
 	scoped_fd int gateway = network_connect(zone);
 
-	if (gateway >= 0)
-		poll(&(struct pollfd){.fd = gateway}, 1, GATEWAY_DRAIN_MS);
+	while (gateway >= 0 && poll(&(struct pollfd){.fd = gateway}, 1, DRAIN_CHECK_MS) <= 0)
+		if (!is_answering(zone) && poll(&(struct pollfd){.fd = gateway}, 1, 0) <= 0) {
+			warnx("the gateway of zone %s does not answer, so its connections are reset",
+			      zone->name);
+			break;
+		}
+
+	uint64_t cut = ledgers_take_cut_count(zone);
+
+	if (cut)
+		warnx("zone %s ended, and %" PRIu64 " of its connections had to be reset",
+		      zone->name, cut);
 }

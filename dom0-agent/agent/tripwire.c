@@ -4,9 +4,12 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "agent/audit.h"
+#include "agent/authority_file.h"
 #include "agent/control.h"
+#include "agent/gateway_process.h"
 #include "agent/ledgers.h"
 #include "agent/network.h"
 #include "agent/store.h"
@@ -32,21 +35,40 @@ static const cJSON *policy_of(const struct zone *zone)
 	return json_get(json_get(zone->config, "policy"), "on_denials");
 }
 
+static cJSON *read_mark(const struct zone *zone, struct error *error)
+{
+	static const struct field fields[] = {
+		{"version", FIELD_INTEGER, .max = FILE_VERSION},
+		{"denied", FIELD_INTEGER, .is_required = true, .max = UNITS_MAX},
+		{0},
+	};
+
+	return authority_file_read(zone, FILE_NAME, FILE_VERSION, fields, error);
+}
+
+/* Without its mark the wire counts from now, since old denials may have been answered already. */
 static int64_t count_answered(const struct zone *zone)
 {
-	struct error ignored;
-	scoped_json cJSON *stored = store_read(zone, FILE_NAME, FILE_VERSION, &ignored);
+	struct error error;
+	scoped_json cJSON *mark = read_mark(zone, &error);
+	scoped_memory struct ledger *ledger = ledgers_read(zone);
 
-	return json_integer(stored, "denied", 0);
+	if (mark || error.code == ENOENT)
+		return MIN(json_integer(mark, "denied", 0), (int64_t)ledger->denied);
+	warnx("zone %s: on_denials counts from now: %s", zone->name, error.message);
+	return (int64_t)ledger->denied;
 }
 
 static int mark_answered(const struct zone *zone, struct error *error)
 {
+	scoped_json cJSON *old = read_mark(zone, error);
 	scoped_memory struct ledger *ledger = ledgers_read(zone);
-	scoped_json cJSON *stored = cJSON_CreateObject();
+	scoped_json cJSON *mark = cJSON_CreateObject();
 
-	json_set_integer(stored, "denied", (int64_t)ledger->denied);
-	return store_write(zone, FILE_NAME, stored, FILE_VERSION, error);
+	if (!old && error->code != ENOENT)
+		return 0;
+	json_set_integer(mark, "denied", (int64_t)ledger->denied);
+	return store_write(zone, FILE_NAME, mark, FILE_VERSION, error);
 }
 
 static void announce(const struct zone *zone, const char *action)
@@ -66,7 +88,11 @@ static int act(struct zone *zone, struct error *error)
 {
 	const char *action = json_string(policy_of(zone), "action", "");
 	bool is_kill = !strcmp(action, "kill");
+	scoped_memory struct ledger *ledger = ledgers_load(zone, error);
 
+	/* The count that tripped it means nothing, so the zone loses its network and no more. */
+	if (!ledger)
+		return gateway_process_end(zone, error);
 	if (zone->is_switching && !is_kill)
 		return error_set(error, EBUSY, "it is being paused or resumed");
 	if (is_kill) {

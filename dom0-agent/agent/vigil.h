@@ -8,6 +8,8 @@ struct vigil {
 	struct zone *zone;
 	uint64_t serial;
 	int fd;
+	uint64_t began_ms;
+	unsigned int failures; /* in a row, of what it watches */
 };
 
 /*
@@ -15,6 +17,10 @@ struct vigil {
  * descriptor and drops its reference to the zone. Needs the zone's lock.
  */
 int vigil_keep(struct zone *zone, int fd, void *(*work)(void *vigil), struct error *error);
+
+/* The same, for another try. */
+int vigil_keep_after(unsigned int failures, struct zone *zone, int fd, void *(*work)(void *vigil),
+		     struct error *error);
 
 /* Takes the zone's lock, and says whether that run is still going. */
 bool vigil_lock_and_check(const struct vigil *vigil);

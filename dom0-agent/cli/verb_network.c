@@ -1,4 +1,5 @@
 /* The verbs for what a zone may reach. */
+#include <err.h>
 #include <stdio.h>
 
 #include "cli/client.h"
@@ -50,6 +51,8 @@ static int list_denials(struct invocation *invocation, struct error *error)
 
 	const cJSON *denial = json_first(call.result, "denials");
 
+	for (const cJSON *each = json_first(call.result, "errors"); each; each = each->next)
+		warnx("%s", each->valuestring);
 	if (!json_is_true(invocation->local, "json")) {
 		denials_print_table(denial);
 		return 0;

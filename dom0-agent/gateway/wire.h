@@ -16,11 +16,12 @@ enum wire_kind {
 	WIRE_SYN,
 	WIRE_STREAM, /* answers ACCEPT and INBOUND, with the zone's end as a descriptor, or none */
 	WIRE_MALFORMED,
+	WIRE_ZONE_ENDED, /* the last; the broker answers by shutting its side down */
 	/* From the broker. */
 	WIRE_ACCEPT,
 	WIRE_REFUSE,
 	WIRE_UNREACHABLE, /* for a datagram */
-	WIRE_INBOUND,	  /* connect to a port of the zone's */
+	WIRE_INBOUND,	  /* connect to a port of the zone's, from the remote address */
 };
 
 /* A conversation as the zone sees it, in the host's byte order. */

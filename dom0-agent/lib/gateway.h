@@ -1,6 +1,7 @@
 /*
  * How the agent starts and steers alcove-gateway, which is one zone's way out. It outlives the
- * agent, and exits when the VMM's end of the link closes. Killing it is always safe.
+ * agent, and once the VMM's end of the link closes, it delivers what the zone had sent and exits.
+ * Killing it is always safe: its connections are reset.
  */
 #ifndef ALCOVE_LIB_GATEWAY_H
 #define ALCOVE_LIB_GATEWAY_H
@@ -22,9 +23,6 @@
 #define GRANT_PLACEHOLDER_BYTES 128
 #define GRANT_VALUE_BYTES 4097
 #define GRANT_MIN_VALUE_LENGTH 8 /* a shorter one would be found in answers by chance */
-
-/* How long it may go on delivering what the zone had sent before it ended. */
-#define GATEWAY_DRAIN_MS 2000
 
 enum gateway_fd {
 	GATEWAY_FD_SETTINGS = 3,    /* a file that holds struct gateway_settings */
@@ -130,6 +128,7 @@ static inline const char *gateway_program(const struct gateway_settings *setting
 }
 
 enum gateway_verb {
+	GATEWAY_HANG_UP = 0,	       /* which shows that it still answers */
 	GATEWAY_REPLACE_AUTHORITY = 1, /* with a file that holds struct gateway_authority */
 	GATEWAY_AWAIT_DENIALS = 2,
 };

@@ -57,9 +57,10 @@ struct ledger {
 	uint64_t echoes;		       /* times that a secret was taken out of an answer */
 	struct denial denials[LEDGER_DENIALS]; /* a repeat is counted; the oldest gives way */
 	struct grant_uses grants[GATEWAY_MAX_GRANTS];
+	uint64_t cut; /* streams that were reset after the zone's end; the agent takes the count */
 };
 
-_Static_assert(sizeof(struct ledger) == 64 + LEDGER_DENIALS * 280 + GATEWAY_MAX_GRANTS * 72,
+_Static_assert(sizeof(struct ledger) == 72 + LEDGER_DENIALS * 280 + GATEWAY_MAX_GRANTS * 72,
 	       "a stored format");
 
 #endif

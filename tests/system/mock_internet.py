@@ -1,7 +1,11 @@
 """Servers for zones to talk to, inside the offline lab, behind an uplink with an MTU of 1300."""
 import contextlib
+import io
 import json
+import tarfile
 from pathlib import Path
+
+from alcove_lab import images
 
 SOURCE = Path(__file__).parent / "internet"
 FOLDER = "/var/tmp/internet"
@@ -21,6 +25,27 @@ class Internet:
     def requests(self):
         """Those that the API has had since the last look."""
         return [json.loads(line) for line in self.heard("api")]
+
+    def stall(self):
+        """The sinks read nothing until they are released."""
+        self.lab.sh(f"rm -f {FOLDER}/go {FOLDER}/sink.log")
+
+    def release(self):
+        """How many bytes a sink then got, and whether an "end" or a "reset" followed."""
+        self.lab.wait_for(f"touch {FOLDER}/go; test -s {FOLDER}/sink.log")
+        [outcome] = self.heard("sink")
+        self.stall()
+        return outcome
+
+
+def load_probe_image(lab, build):
+    """The name of an image of busybox and /probe."""
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as archive:
+        images.add_entry(archive, "probe", (build / "network-probe").read_bytes(), mode=0o755)
+    lab.check("alcove", "image", "load", "-t", "network-probe",
+              stdin=images.busybox_with(layer.getvalue()))
+    return "network-probe"
 
 
 @contextlib.contextmanager

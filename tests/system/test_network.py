@@ -175,6 +175,28 @@ def test_published_ports_reach_the_zone_on_loopback_only(lab, build):
     assert lab.sh("ss -Hltn sport 8080") == ""
 
 
+def test_the_zone_sees_a_clients_address_and_gains_no_way_to_it(lab, internet, build):
+    ask = ("import socket, sys; host, kind = sys.argv[1:]; "
+           "s = socket.socket(*socket.getaddrinfo(host, 7007, type=int(kind))[0][:2]); "
+           "s.settimeout(60); s.connect((host, 7007)); int(kind) == 2 and s.send(b'?'); "
+           "print(s.recv(64).decode())")
+    ports = [f"--publish={host}:7007:7/{protocol}"
+             for host in ("0.0.0.0", "[::]") for protocol in ("tcp", "udp")]
+    with zones.started(lab, "visited", *ports, image=mock_internet.load_probe_image(lab, build),
+                       command=["sh", "-c", "/probe whoami 7 & /probe udp-whoami 7"]) as zone:
+        def seen_as(host, *prefix):
+            [address] = {lab.check(*prefix, "python3", "-c", ask, host, kind).text for kind in "12"}
+            return address
+
+        lab.wait_for("[ $(alcove logs visited | grep -c ready) = 2 ]")
+        outside = ["nsenter", "--net=/run/netns/internet"]
+        assert seen_as("198.51.100.1", *outside) == ADDRESS
+        assert seen_as("127.0.0.1") == seen_as("::1") == "192.0.0.1"
+        assert 240 <= int(seen_as("fd00:5::1", *outside).split(".")[0]) < 248
+        assert b"Connection refused" in zone.exec("nc", ADDRESS, "7").stderr
+        assert b"Connection refused" in zone.exec("/probe", "udp", ADDRESS, "7", "hi").stderr
+
+
 def test_limits_on_connections_and_bytes_out(lab, internet):
     policy = zones.policy_option(lab, allow=["a.test:7", "a.test:7000"],
                                  limits={"connections": 1, "bytes_out": "100k"})

@@ -3,6 +3,7 @@ import base64
 import contextlib
 import json
 import re
+import socket
 import ssl
 import subprocess
 from pathlib import Path
@@ -133,8 +134,16 @@ def test_a_key_of_the_zones_own_is_refused_unless_the_policy_allows_it(lab, zone
     with zones.started(lab, "lenient", "--secret", "KEY",
                        *zones.policy_option(lab, allow_own_keys=True), image="curl") as lenient:
         assert status_of(lenient, own) == 200
+        assert status_of(lenient, "https://a.test/api/?api_key=mine") == 200
         assert lenient.sh("echo $KEY") != zone.placeholder
         assert lenient.sh("cat $SSL_CERT_FILE") != zone.trust
+
+
+def test_a_key_of_the_zones_own_in_a_query_is_refused_too(zone, internet):
+    for query in "q=1&key=AIzaSyMine0123456789abc", "%61ccess_token=mine":
+        assert status_of(zone, f"{AS_KEY} 'https://a.test/api/?{query}'") == 403
+    assert internet.requests() == []
+    assert status_of(zone, f'{AS_KEY} "https://a.test/api/?key=colour&api_key=$KEY"') == 200
 
 
 @pytest.mark.parametrize("fields", [
@@ -172,6 +181,31 @@ def test_http2_with_trailers(zone, internet):
     [trailers] = [each.headers for each in events if isinstance(each, h2.events.TrailersReceived)]
     assert trailers == [(b"x-seen", zone.placeholder.encode())]
     assert VALUE.encode() not in b"".join(getattr(event, "data", b"") for event in events)
+
+
+def test_an_http2_upload_arrives_whole_after_the_client_has_hung_up(zone, internet):
+    client, events = h2.connection.H2Connection(), []
+
+    def exchange_until(kind):
+        while not any(isinstance(event, kind) for event in events):
+            connection.sendall(client.data_to_send())
+            assert (data := connection.recv(65536))
+            events.extend(client.receive_data(data))
+
+    internet.stall()
+    client.initiate_connection()
+    with tls(zone, 8443, "h2") as connection:
+        exchange_until(h2.events.WindowUpdated)
+        client.send_headers(1, {":method": "POST", ":scheme": "https", ":authority": "a.test:8443",
+                                ":path": "/sink"}.items())
+        for last in [False] * 19 + [True]:
+            client.send_data(1, bytes(10000), end_stream=last)
+        client.ping(bytes(8))
+        exchange_until(h2.events.PingAckReceived)
+        connection.shutdown(socket.SHUT_WR)
+        zone.sh("until netstat -tn | grep -q ':8443 .*\\(FIN_WAIT2\\|TIME_WAIT\\)'; do "
+                "usleep 20000; done")
+        assert internet.release() == "200000 end"
 
 
 def test_each_server_sent_event_arrives_as_it_is_sent(lab, zone):
@@ -237,6 +271,15 @@ def test_a_secret_can_be_bound_to_an_image(lab, curl_image):
         lab.check("alcove", "run", "--rm", "--secret", "BOUND", curl_image, "true")
         assert_refused(lab.run("alcove", "run", "--rm", "--secret", "BOUND", "busybox", "true"),
                        125, "is only for the image")
+
+
+def test_a_removed_secret_is_not_brought_back_by_a_rotation_beside_it(lab):
+    assert lab.sh(f"""for round in $(seq 15); do
+        echo {VALUE} | alcove secret set RACED --host a.test >/dev/null
+        echo {VALUE} | alcove secret set RACED >/dev/null 2>&1 &
+        alcove secret rm RACED >/dev/null; wait
+        alcove secret ls -q | grep RACED || true
+    done; alcove secret rm -f RACED >/dev/null""") == ""
 
 
 def test_an_edited_binding_does_not_decrypt(lab):

@@ -11,6 +11,12 @@
 #define STAND_IN_BASE 0xc6120000U
 #define STAND_IN_COUNT 0x20000U
 
+/* 240.0.0.0/5 is reserved, and no rule opens it. */
+#define CLIENT_STAND_IN_BASE 0xf0000000U
+#define CLIENT_STAND_IN_COUNT 0x8000000U
+#define FNV_OFFSET 2166136261U
+#define FNV_PRIME 16777619U
+
 static struct binding {
 	struct destination destination;
 	uint32_t zone_address;
@@ -50,6 +56,20 @@ static bool is_routed(uint32_t address)
 	return address >> 24 != 0 && address >> 24 != IN_LOOPBACKNET &&
 	       address < INADDR_UNSPEC_GROUP && (address & ALCOVE_NET_MASK) != ALCOVE_NET_NETWORK &&
 	       !is_stand_in(address);
+}
+
+uint32_t bindings_show_client(const struct in6_addr *client)
+{
+	uint32_t ipv4 = IN6_IS_ADDR_V4MAPPED(client) ? address_to_ipv4(client) : 0;
+	uint32_t hash = FNV_OFFSET;
+
+	if (is_routed(ipv4))
+		return ipv4;
+	if (ipv4 >> 24 == IN_LOOPBACKNET || IN6_IS_ADDR_LOOPBACK(client))
+		return ALCOVE_NET_GATEWAY;
+	for (size_t i = 0; i < sizeof(client->s6_addr); i++)
+		hash = (hash ^ client->s6_addr[i]) * FNV_PRIME;
+	return CLIENT_STAND_IN_BASE + hash % CLIENT_STAND_IN_COUNT;
 }
 
 static struct binding *find_or_evict(const struct destination *destination, bool *is_known)

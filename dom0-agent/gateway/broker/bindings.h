@@ -24,4 +24,10 @@ enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const ch
 /* Whether any name that the zone was given this address for has its TLS opened. */
 bool bindings_any_opens_tls(struct tuple tuple);
 
+/*
+ * The address at which the zone sees a client of a published port: its own, the gateway's for one
+ * on dom0's loopback, and a stand-in for one that the zone could not answer, such as an IPv6 one.
+ */
+uint32_t bindings_show_client(const struct in6_addr *client);
+
 #endif

@@ -9,6 +9,7 @@
 #include "gateway/broker/budget.h"
 #include "gateway/broker/confine.h"
 #include "gateway/broker/datagrams.h"
+#include "gateway/broker/mappings.h"
 #include "gateway/broker/proxy.h"
 #include "gateway/broker/relay.h"
 #include "gateway/broker/resolver.h"
@@ -21,11 +22,20 @@
 #include "lib/watch.h"
 
 #define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
+#define DRAIN_LOOK_MS 1000
+#define DRAIN_IDLE_LOOKS 60
 
 struct broker broker;
 
 /* When the open connections were last held against the rules. */
 static int64_t reviewed_ms;
+
+/* The delivery of what a zone had sent before it ended. */
+static struct {
+	uint64_t next_look_ms; /* 0 while the zone runs */
+	uint64_t delivered;
+	unsigned int idle_looks;
+} drain;
 
 enum verdict broker_decide(const struct destination *destination)
 {
@@ -92,7 +102,7 @@ static void hear_agent(void *owner, uint32_t events)
 	if (length < 0 && errno == EAGAIN)
 		return;
 	if (length != sizeof(request) || request.version != GATEWAY_PROTOCOL_VERSION)
-		request.verb = 0;
+		request.verb = GATEWAY_HANG_UP;
 	if (request.verb == GATEWAY_AWAIT_DENIALS) {
 		watch_clear(client);
 		budget_set_alarm(take_fd(&client), request.denials);
@@ -117,19 +127,35 @@ static void accept_agent(void *unused, uint32_t events)
 		watch_set((int)client, EPOLLIN, hear_agent, (void *)client);
 }
 
-/* The zone has ended, perhaps straight after a write that it was told had succeeded. */
-static _Noreturn void drain(void)
+static void begin_drain(void)
 {
-	uint64_t deadline_ms = clock_monotonic_ms() + GATEWAY_DRAIN_MS;
-	struct watch_batch batch;
+	drain.next_look_ms = clock_monotonic_ms() + DRAIN_LOOK_MS;
+	for (uint32_t i = 0; i < broker.settings.published_count; i++)
+		watch_close(&(int){GATEWAY_FD_FIRST_PUBLISHED + (int)i});
+	streams_outlive_zone();
+	shutdown(broker.stack_fd, SHUT_WR);
+}
 
-	watch_clear(broker.stack_fd);
-	for (uint64_t now_ms;
-	     streams_have_more_to_send() && (now_ms = clock_monotonic_ms()) < deadline_ms;) {
-		watch_wait(&batch, MIN(streams_tick(), (int)(deadline_ms - now_ms)));
-		watch_dispatch(&batch);
+/* Counts looks and not time, so that a gateway that dom0 keeps waiting loses no patience. */
+static int drain_tick(void)
+{
+	if (!drain.next_look_ms)
+		return INT_MAX;
+
+	uint64_t now_ms = clock_monotonic_ms();
+
+	if (now_ms >= drain.next_look_ms) {
+		uint64_t delivered = streams_count_delivered();
+
+		drain.idle_looks = delivered == drain.delivered ? drain.idle_looks + 1 : 0;
+		drain.delivered = delivered;
+		drain.next_look_ms = now_ms + DRAIN_LOOK_MS;
 	}
-	_exit(EXIT_SUCCESS);
+	if (drain.idle_looks == DRAIN_IDLE_LOOKS)
+		streams_cut_all();
+	if (!streams_are_left())
+		_exit(EXIT_SUCCESS);
+	return (int)(drain.next_look_ms - now_ms);
 }
 
 static void hear_stack(void *unused, uint32_t events)
@@ -141,7 +167,7 @@ static void hear_stack(void *unused, uint32_t events)
 	int received = wire_receive(broker.stack_fd, &message);
 
 	if (received < 0)
-		drain();
+		_exit(EXIT_FAILURE);
 	if (!received)
 		return;
 
@@ -150,6 +176,8 @@ static void hear_stack(void *unused, uint32_t events)
 
 	if (message.header.kind == WIRE_SYN && message.length <= WIRE_MAX_SYN_BYTES)
 		streams_dial(&message);
+	else if (message.header.kind == WIRE_ZONE_ENDED && !drain.next_look_ms)
+		begin_drain();
 	else if (message.header.kind == WIRE_STREAM)
 		streams_attach(tuple, take_fd(&message.fd));
 	else if (message.header.kind == WIRE_DATAGRAM && is_query)
@@ -168,9 +196,28 @@ static void take_turn(void)
 
 	if (until_next_expiry_ms() <= 0)
 		review();
+	timeout_ms = MIN(timeout_ms, mappings_tick());
+	timeout_ms = MIN(timeout_ms, drain_tick());
 	timeout_ms = MAX(MIN(timeout_ms, until_next_expiry_ms()), 0);
 	watch_wait(&batch, timeout_ms < INT_MAX ? (int)timeout_ms : -1);
 	watch_dispatch(&batch);
+}
+
+static void guard_files(void)
+{
+	struct spool_file *spool = broker.spool.file;
+
+	mappings_guard((struct mapping){GATEWAY_FD_LEDGER,
+					broker.ledger,
+					sizeof(*broker.ledger),
+					{{0, sizeof(*broker.ledger)}}});
+	if (spool)
+		mappings_guard((struct mapping){
+			GATEWAY_FD_SPOOL,
+			spool,
+			sizeof(*spool),
+			{{offsetof(struct spool_file, places), sizeof(spool->places)},
+			 {offsetof(struct spool_file, added), sizeof(spool->added)}}});
 }
 
 static int read_files(struct error *error)
@@ -185,8 +232,10 @@ static int read_files(struct error *error)
 	if (broker.ledger == MAP_FAILED)
 		return error_from_errno(error, "cannot map the ledger");
 	close(GATEWAY_FD_SETTINGS);
-	close(GATEWAY_FD_LEDGER);
-	return spool_open(&broker.spool, GATEWAY_FD_SPOOL, error);
+	if (spool_open(&broker.spool, GATEWAY_FD_SPOOL, error))
+		return -1;
+	guard_files();
+	return 0;
 }
 
 static int prepare_opener(struct error *error)

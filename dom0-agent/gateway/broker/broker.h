@@ -13,7 +13,8 @@ extern struct broker {
 	int stack_fd;
 } broker;
 
-/* Returns only if it cannot start. Exits when the stack does. */
+/* Returns only if it cannot start. Exits if the stack dies, or once an ended zone's bytes are
+ * delivered. */
 int broker_run(int stack_fd, struct error *error);
 
 /* policy_decide(), with the rules and the time of now. */

@@ -17,7 +17,6 @@
 #define IDLE_MS 60000
 #define FIRST_CLIENT_PORT 1024
 
-/* A client of a published port appears to the zone as one of the gateway's ports. */
 struct conversation {
 	TAILQ_ENTRY(conversation) link; /* the longest idle comes first */
 	struct tuple tuple;
@@ -134,20 +133,28 @@ void datagrams_send(const struct wire_message *message)
 		budget_deny(&conversation->destination, DENIAL_LIMIT);
 }
 
+/* The gateway's low ports are its own services. */
+static bool is_free(struct tuple tuple)
+{
+	return tuple.remote_port >=
+		       (tuple.remote_address == ALCOVE_NET_GATEWAY ? FIRST_CLIENT_PORT : 1) &&
+	       !find(tuple);
+}
+
 static struct conversation *find_or_add_client(struct conversation wanted)
 {
-	static uint16_t last_port;
 	struct conversation *conversation;
 
 	TAILQ_FOREACH(conversation, &conversations, link)
 		if (conversation->fd == wanted.fd &&
 		    !memcmp(&conversation->remote.v6, &wanted.remote.v6, sizeof(wanted.remote.v6)))
 			return conversation;
-	/* There are more ports than connections are allowed. */
-	do
-		wanted.tuple.remote_port = ++last_port;
-	while (last_port < FIRST_CLIENT_PORT || find(wanted.tuple));
 	wanted.destination.address = endpoint_address(&wanted.remote.any);
+	wanted.tuple.remote_address = bindings_show_client(&wanted.destination.address);
+	/* Both families have the port in the same place. There are more ports than connections. */
+	wanted.tuple.remote_port = ntohs(wanted.remote.v4.sin_port);
+	while (!is_free(wanted.tuple))
+		wanted.tuple.remote_port++;
 	return add(wanted);
 }
 
@@ -167,8 +174,7 @@ void datagrams_publish(int socket, uint16_t zone_port)
 {
 	struct conversation *pattern = memory_zeroed(sizeof(*pattern));
 
-	pattern->tuple =
-		(struct tuple){.remote_address = ALCOVE_NET_GATEWAY, .zone_port = zone_port};
+	pattern->tuple.zone_port = zone_port;
 	pattern->destination = (struct destination){.protocol = PROTOCOL_UDP, .port = zone_port};
 	pattern->fd = socket;
 	pattern->is_inbound = true;

@@ -43,7 +43,7 @@ static bool flush(struct relay_end *from, int to)
 		byte_queue_drop(&from->pending, (size_t)sent);
 		from->cleared -= (size_t)sent;
 	}
-	if (from->has_ended && !from->cleared && !from->is_shut) {
+	if (from->has_ended && !from->cleared && !from->is_cut && !from->is_shut) {
 		from->is_shut = true;
 		shutdown(to, SHUT_WR);
 	}

@@ -13,6 +13,7 @@ struct relay_end {
 	bool has_hung_up;
 	bool is_bulky;		   /* its last read was large */
 	bool has_ended;		   /* all that it sent has been read */
+	bool is_cut;		   /* but it may have meant to send more */
 	bool is_shut;		   /* and passed on, with the end */
 	struct byte_queue pending; /* read from this end, and not yet written to the other */
 	size_t cleared;		   /* how much of that may be */

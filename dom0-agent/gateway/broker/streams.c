@@ -11,6 +11,7 @@
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
+#include "gateway/broker/delivery.h"
 #include "gateway/broker/proxy.h"
 #include "gateway/broker/record.h"
 #include "gateway/broker/relay.h"
@@ -38,6 +39,7 @@ struct stream {
 	enum verdict verdict;
 	bool had_tls_to_open; /* under that name, when it was judged */
 	bool is_recorded;
+	bool is_reset_by_zone;
 	struct opened *opened; /* which then carries it, and not the relay */
 	struct relay_end zone, remote;
 	struct greeting greeting;
@@ -51,14 +53,22 @@ struct published {
 };
 
 static TAILQ_HEAD(, stream) streams = TAILQ_HEAD_INITIALIZER(streams);
-static bool any_wants_turn;
+static bool any_wants_turn, has_zone_ended;
 static uint64_t first_due_ms = UINT64_MAX;
+
+static void reset_at_close(int fd, bool is_reset)
+{
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = is_reset},
+		   sizeof(struct linger));
+}
 
 static void close_end(struct relay_end *end, bool is_reset)
 {
-	if (is_reset && end->fd >= 0)
-		setsockopt(end->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-			   sizeof(struct linger));
+	if (end->fd >= 0)
+		reset_at_close(end->fd, is_reset);
+	/* Unread input would turn the close into a reset. */
+	if (!is_reset && !end->has_ended)
+		recv(end->fd, NULL, INT_MAX, MSG_TRUNC);
 	watch_close(&end->fd);
 	byte_queue_clear(&end->pending);
 }
@@ -74,6 +84,7 @@ static void record_once(struct stream *stream)
 static void end_stream(struct stream *stream, bool is_reset)
 {
 	record_once(stream);
+	broker.ledger->cut += has_zone_ended && is_reset && stream->phase == OPEN;
 	if (stream->opened)
 		opener.close(stream->opened);
 	if (stream->phase < AWAITING_STACK)
@@ -87,12 +98,26 @@ static void end_stream(struct stream *stream, bool is_reset)
 	free(stream);
 }
 
+/* A closed socket goes on sending, but only until its peer says something more. */
+static bool is_finished(const struct stream *stream)
+{
+	if (!stream->zone.is_shut || !(stream->remote.is_shut || has_zone_ended))
+		return false;
+
+	struct delivery delivery = delivery_of(stream->remote.fd);
+
+	return !delivery.has_unsent && (stream->remote.has_ended || !delivery.has_unacknowledged);
+}
+
 static void pump(struct stream *stream)
 {
 	enum relay_result in = RELAY_IDLE, out = RELAY_IDLE;
 
 	if (!stream->opened) {
 		in = relay_in(&stream->remote, stream->zone.fd, &stream->greeting);
+		/* A write that fails takes the socket's error, and a read then finds only an end.
+		 */
+		stream->zone.is_cut = in >= RELAY_BROKEN;
 		out = relay_out(&stream->zone, stream->remote.fd, &stream->greeting);
 	}
 	if (out == RELAY_TO_OPEN)
@@ -108,9 +133,11 @@ static void pump(struct stream *stream)
 		budget_deny(&stream->destination, DENIAL_LIMIT);
 	stream->wants_turn = in != RELAY_IDLE || out != RELAY_IDLE;
 	any_wants_turn |= stream->wants_turn;
-	if (in >= RELAY_BROKEN || out >= RELAY_BROKEN)
+	/* An ended zone does not wait for a reader that could only get a part. */
+	if (in >= RELAY_BROKEN || out >= RELAY_BROKEN ||
+	    (has_zone_ended && stream->is_reset_by_zone && !stream->zone.is_shut))
 		end_stream(stream, true);
-	else if (stream->zone.is_shut && stream->remote.is_shut)
+	else if (is_finished(stream))
 		end_stream(stream, false);
 }
 
@@ -122,8 +149,11 @@ static void note_events(struct relay_end *end, uint32_t events)
 
 static void serve_zone_end(void *owner, uint32_t events)
 {
-	note_events(&((struct stream *)owner)->zone, events);
-	pump(owner);
+	struct stream *stream = owner;
+
+	note_events(&stream->zone, events);
+	stream->is_reset_by_zone |= events & EPOLLERR;
+	pump(stream);
 }
 
 /* 1 once the far end has answered, 0 until then, -1 if it never will. */
@@ -170,6 +200,9 @@ static void watch_end(struct stream *stream, struct relay_end *end, int fd, watc
 {
 	end->fd = fd;
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	/* From the start, so that the peer of a gateway that is killed sees no clean end. */
+	if (end == &stream->remote)
+		reset_at_close(fd, true);
 	watch_set(fd, EDGES, serve, stream);
 }
 
@@ -321,18 +354,22 @@ static void accept_inbound(void *owner, uint32_t events)
 {
 	static uint32_t serial;
 	const struct published *published = owner;
-	struct tuple tuple = {.zone_port = published->zone_port, .sequence = ++serial};
 	union endpoint client = {0};
 	scoped_fd int fd = accept4(published->listener, &client.any, &(socklen_t){sizeof(client)},
 				   SOCK_NONBLOCK);
 	struct destination source = {.protocol = PROTOCOL_TCP,
 				     .address = endpoint_address(&client.any),
 				     .port = published->zone_port};
+	struct tuple tuple = {.remote_address = bindings_show_client(&source.address),
+			      .zone_port = published->zone_port,
+			      .sequence = ++serial};
 	struct stream *stream = fd < 0 ? NULL : add_stream(tuple, &source, VERDICT_BY_ADDRESS);
 
 	(void)events;
-	if (!stream)
+	if (!stream) {
+		reset_at_close(fd, true);
 		return;
+	}
 	stream->is_inbound = stream->is_recorded = true;
 	stream->greeting.phase = GREETING_OPEN;
 	stream->phase = AWAITING_STACK;
@@ -374,14 +411,39 @@ void streams_review(void)
 	}
 }
 
-bool streams_have_more_to_send(void)
+void streams_outlive_zone(void)
+{
+	has_zone_ended = true;
+	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
+		next = TAILQ_NEXT(stream, link);
+		if (stream->phase == OPEN)
+			pump(stream);
+		else
+			end_stream(stream, true);
+	}
+}
+
+bool streams_are_left(void)
+{
+	return !TAILQ_EMPTY(&streams);
+}
+
+uint64_t streams_count_delivered(void)
 {
 	const struct stream *stream;
+	uint64_t bytes = 0;
 
 	TAILQ_FOREACH(stream, &streams, link)
-		if (stream->phase == OPEN && !stream->zone.is_shut)
-			return true;
-	return false;
+		bytes += delivery_of(stream->remote.fd).acknowledged_bytes;
+	return bytes;
+}
+
+void streams_cut_all(void)
+{
+	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
+		next = TAILQ_NEXT(stream, link);
+		end_stream(stream, true);
+	}
 }
 
 /* Returns the milliseconds until the next is due, or INT_MAX. */

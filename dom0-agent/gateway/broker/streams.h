@@ -15,7 +15,13 @@ void streams_publish(int listener, uint16_t zone_port);
 /* Resets those that the rules no longer allow. */
 void streams_review(void);
 
-bool streams_have_more_to_send(void);
+/* From now on each ends as soon as its peer has all that the zone sent. */
+void streams_outlive_zone(void);
+bool streams_are_left(void);
+
+/* What the peers of those that are left have acknowledged. */
+uint64_t streams_count_delivered(void);
+void streams_cut_all(void);
 
 /* As resolver_tick(). */
 int streams_tick(void);

@@ -377,6 +377,14 @@ static bool transmit(nghttp2_session *peer, struct lane *lane)
 	       (!length && (nghttp2_session_want_read(peer) || nghttp2_session_want_write(peer)));
 }
 
+static bool has_more_to_upload(const struct http2 *http)
+{
+	for (const struct pair *pair = first_pair(http); pair; pair = next_pair(pair))
+		if (pair->upload.length)
+			return true;
+	return http->peers[REMOTE] && nghttp2_session_want_write(http->peers[REMOTE]);
+}
+
 static void step(void *state)
 {
 	struct http2 *http = state;
@@ -391,7 +399,9 @@ static void step(void *state)
 		advance(http, pair);
 	if (http->peers[REMOTE] && !transmit(http->peers[REMOTE], remote))
 		lose_server(http);
-	zone->is_closing = !transmit(http->peers[ZONE], zone) || !has_zone;
+	/* What the zone sent before it hung up may still wait for the server's window. */
+	zone->is_closing = !transmit(http->peers[ZONE], zone) ||
+			   (!has_zone && !(lane_is_drained(zone) && has_more_to_upload(http)));
 }
 
 /* Neither pushes nor CONNECT are offered, so a websocket takes an HTTP/1.1 connection. */

@@ -202,6 +202,13 @@ static bool transmit(struct opened *opened)
 	return tls_end_send(&opened->zone, SIZE_MAX) || has_moved;
 }
 
+/* A handshake that failed is not, so that its alert reaches the zone. */
+static bool is_zone_cut(const struct opened *opened)
+{
+	return (opened->zone.is_deaf || opened->session.zone.is_cut) &&
+	       (opened->zone.is_ready || !opened->zone.has_failed);
+}
+
 /* After the end the zone is still read, since a reset could cost it the last answer. */
 static void speak_http(struct opened *opened)
 {
@@ -218,7 +225,11 @@ static void speak_http(struct opened *opened)
 	if (session->zone.is_closing) {
 		session->remote.is_closing = true;
 		byte_queue_clear(&session->zone.in);
+		byte_queue_clear(&session->remote.in);
 	}
+	/* The server must not take it for the end that the zone meant. */
+	if (is_zone_cut(opened))
+		session->remote.is_closing = opened->remote.has_said_goodbye;
 }
 
 /* Only if the silence is the server's own. A zone could hold it up in the middle of a secret. */
@@ -275,8 +286,7 @@ static enum relay_result pump(struct opened *opened, uint64_t *due_ms)
 	*due_ms = opened->due_ms;
 	opened->zone.socket->is_shut = opened->remote.is_shut;
 	opened->remote.socket->is_shut = opened->zone.is_shut && opened->session.zone.has_ended;
-	if (opened->halt < RELAY_BROKEN && (opened->zone.is_deaf || opened->session.zone.is_cut) &&
-	    !opened->zone.has_failed)
+	if (opened->halt < RELAY_BROKEN && is_zone_cut(opened))
 		return RELAY_BROKEN;
 	return opened->halt;
 }

@@ -20,6 +20,7 @@ static struct frame classify_tcp(struct frame frame, const uint8_t *segment, siz
 	frame.tuple.zone_port = ntohs(tcp.source);
 	frame.tuple.remote_port = ntohs(tcp.dest);
 	frame.tuple.sequence = ntohl(tcp.seq);
+	frame.is_fin = tcp.fin;
 	if (!tcp.syn || tcp.ack)
 		frame.kind = FRAME_FOR_SLIRP;
 	else if (frame_length <= WIRE_MAX_SYN_BYTES && tcp.dest)

@@ -16,6 +16,7 @@ enum frame_kind {
 struct frame {
 	enum frame_kind kind;
 	struct tuple tuple;
+	bool is_fin;
 	const uint8_t *payload; /* a datagram's */
 	size_t payload_length;
 };

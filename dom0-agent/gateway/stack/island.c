@@ -14,6 +14,7 @@
 #include "lib/scope.h"
 
 #define LOOPBACK_INDEX 1
+#define SETTINGS "/proc/sys/net/ipv4/"
 #define STREAM (SOCK_STREAM | SOCK_NONBLOCK)
 
 static const struct jail_rule rules[] = {
@@ -37,6 +38,17 @@ static const struct jail_rule rules[] = {
 	{.call = SYS_recvmsg},
 	{.call = SYS_sendto},
 	{.call = SYS_sendmsg},
+};
+
+static const struct {
+	const char *path, *value;
+} settings[] = {
+	{SETTINGS "ip_unprivileged_port_start", "0"},
+	/* Or a zone that connects fast would use up the ports. */
+	{SETTINGS "tcp_max_tw_buckets", "0"},
+	/* A socket queues little until it is widened, and then twice what a zone's own does. */
+	{SETTINGS "tcp_notsent_lowat", "1048576"},
+	{SETTINGS "tcp_wmem", "4096 10485760 10485760"},
 };
 
 static struct listener {
@@ -91,11 +103,9 @@ int island_enter(uid_t uid, struct error *error)
 
 	if (unshare(CLONE_NEWNET) < 0 || raise_loopback() < 0 || make_all_addresses_local() < 0)
 		return error_from_errno(error, "cannot make the stack's network namespace");
-	/* Without the second, a zone that connects fast would use up the ports. */
-	if (file_write_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0",
-			    error) ||
-	    file_write_text(AT_FDCWD, "/proc/sys/net/ipv4/tcp_max_tw_buckets", "0", error))
-		return -1;
+	for (size_t i = 0; i < ARRAY_LENGTH(settings); i++)
+		if (file_write_text(AT_FDCWD, settings[i].path, settings[i].value, error))
+			return -1;
 	return jail_enter(&jail, error);
 }
 
@@ -122,13 +132,17 @@ int island_listen(uint32_t address, uint16_t port)
 	return listener.fd;
 }
 
-int island_connect(uint32_t address, uint16_t port)
+int island_connect(uint32_t source, uint32_t address, uint16_t port)
 {
-	struct in6_addr where = address_from_ipv4(address);
-	union endpoint endpoint = endpoint_make(&where, port);
+	struct in6_addr from = address_from_ipv4(source), to = address_from_ipv4(address);
+	union endpoint own = endpoint_make(&from, 0), peer = endpoint_make(&to, port);
 	scoped_fd int fd = socket(AF_INET, STREAM, 0);
 
-	if (connect(fd, &endpoint.any, sizeof(endpoint)) && errno != EINPROGRESS)
+	/* The zone may dial this very address and port, which then needs a listener. */
+	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+	    setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int)) ||
+	    bind(fd, &own.any, sizeof(own)) ||
+	    (connect(fd, &peer.any, sizeof(peer)) && errno != EINPROGRESS))
 		return -1;
 	return take_fd(&fd);
 }

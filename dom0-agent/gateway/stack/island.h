@@ -16,6 +16,6 @@ int island_enter(uid_t uid, struct error *error);
 /* These sockets never block, or are -1. The island keeps the last listener, for the next call. */
 int island_listen(uint32_t address, uint16_t port);
 void island_stop_listening(void);
-int island_connect(uint32_t address, uint16_t port);
+int island_connect(uint32_t source, uint32_t address, uint16_t port);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "gateway/stack/frame.h"
 #include "gateway/stack/island.h"
+#include "gateway/stack/outlets.h"
 #include "lib/array.h"
 #include "lib/clock.h"
 #include "lib/memory.h"
@@ -32,6 +33,13 @@ static int link_socket, broker;
 static Slirp *slirp;
 static struct pollfd *polled;
 static size_t polled_count, polled_capacity;
+/* The SYN that libslirp is being given, if any. */
+static const struct tuple *opening;
+/*
+ * After a FIN, libslirp gets a turn without frames to write out what it holds. The next frame could
+ * make it forget the connection.
+ */
+static bool has_passed_fin;
 
 /* Blocking here holds senders back when the zone is slow. The VMM never waits for us. */
 static ssize_t send_frame(const void *frame, size_t length, void *unused)
@@ -62,10 +70,16 @@ static int64_t read_clock(void *unused)
 	return (int64_t)clock_read_ns(CLOCK_MONOTONIC);
 }
 
-static void ignore_fd(int fd, void *unused)
+static void add_outlet(int fd, void *unused)
 {
-	(void)fd;
 	(void)unused;
+	outlets_add(fd, opening);
+}
+
+static void remove_outlet(int fd, void *unused)
+{
+	(void)unused;
+	outlets_remove(fd);
 }
 
 static void ignore_wake_up(void *unused)
@@ -104,23 +118,50 @@ static int get_poll(int index, void *unused)
 	return events;
 }
 
+static _Noreturn void outlive_zone(void)
+{
+	char order;
+
+	wire_send(broker, WIRE_ZONE_ENDED, (struct tuple){0}, NULL, 0);
+	while (recv(broker, &order, sizeof(order), 0) > 0)
+		continue;
+	outlets_outlive_zone(broker);
+	_exit(EXIT_SUCCESS);
+}
+
+static void pass_to_slirp(const struct frame *frame, const uint8_t *bytes, size_t length)
+{
+	has_passed_fin = frame->is_fin;
+	if (frame->is_fin)
+		outlets_widen(frame->tuple);
+	slirp_input(slirp, bytes, (int)length);
+}
+
+static bool announces_end(const struct frame *frame)
+{
+	return frame->kind == FRAME_DATAGRAM && frame->tuple.remote_address == ALCOVE_NET_GATEWAY &&
+	       frame->tuple.remote_port == ALCOVE_NET_ENDING_PORT;
+}
+
 static void take_frames(void)
 {
 	static uint8_t bytes[ALCOVE_NET_MAX_FRAME_BYTES + 1];
 
-	for (int turn = 0; turn < FRAMES_PER_TURN; turn++) {
+	for (int turn = 0; turn < FRAMES_PER_TURN && !has_passed_fin; turn++) {
 		ssize_t length = recv(link_socket, bytes, sizeof(bytes), MSG_DONTWAIT);
 
 		/* A reset comes ahead of the last frames, which are still wanted. */
 		if (length < 0 && (errno == EAGAIN || errno == ECONNRESET))
 			return;
 		if (length <= 0)
-			_exit(EXIT_SUCCESS);
+			outlive_zone();
 
 		struct frame frame = frame_classify(bytes, (size_t)length);
 
 		if (frame.kind == FRAME_FOR_SLIRP)
-			slirp_input(slirp, bytes, (int)length);
+			pass_to_slirp(&frame, bytes, (size_t)length);
+		else if (announces_end(&frame))
+			outlets_widen_all();
 		else if (frame.kind == FRAME_SYN)
 			wire_send(broker, WIRE_SYN, frame.tuple, bytes, (size_t)length);
 		else if (frame.kind == FRAME_DATAGRAM)
@@ -137,7 +178,9 @@ static void accept_syn(const struct wire_message *message)
 	struct tuple tuple = message->header.tuple;
 	int listener = island_listen(tuple.remote_address, tuple.remote_port);
 
+	opening = &tuple;
 	slirp_input(slirp, message->payload, (int)message->length);
+	opening = NULL;
 
 	scoped_fd int stream = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
 
@@ -160,7 +203,8 @@ static void connect_to_zone(struct tuple tuple)
 	slirp_add_hostfwd(slirp, false, (struct in_addr){htonl(INBOUND_ADDRESS)}, tuple.zone_port,
 			  (struct in_addr){htonl(ALCOVE_NET_ZONE)}, tuple.zone_port);
 
-	scoped_fd int stream = island_connect(INBOUND_ADDRESS, tuple.zone_port);
+	scoped_fd int stream =
+		island_connect(tuple.remote_address, INBOUND_ADDRESS, tuple.zone_port);
 
 	wire_send_stream(broker, tuple, stream);
 }
@@ -195,7 +239,7 @@ static void take_order(void)
 
 static void take_turn(void)
 {
-	uint32_t timeout_ms = UINT32_MAX;
+	uint32_t timeout_ms = has_passed_fin ? 0 : UINT32_MAX;
 
 	polled_count = 0;
 	add_poll(link_socket, SLIRP_POLL_IN, NULL);
@@ -205,7 +249,9 @@ static void take_turn(void)
 	/* An idle zone should cost nothing. */
 	int ready = poll(polled, polled_count, timeout_ms < SLIRP_IDLE_MS ? (int)timeout_ms : -1);
 
-	if (polled[POLL_LINK].revents)
+	if (has_passed_fin)
+		has_passed_fin = false;
+	else if (polled[POLL_LINK].revents)
 		take_frames();
 	if (polled[POLL_BROKER].revents)
 		take_order();
@@ -220,8 +266,8 @@ int stack_run(int link_fd, int broker_fd, uid_t uid, struct error *error)
 		.send_packet = send_frame,
 		.guest_error = count_malformed,
 		.clock_get_ns = read_clock,
-		.register_poll_fd = ignore_fd,
-		.unregister_poll_fd = ignore_fd,
+		.register_poll_fd = add_outlet,
+		.unregister_poll_fd = remove_outlet,
 		.notify = ignore_wake_up,
 	};
 	const SlirpConfig config = {

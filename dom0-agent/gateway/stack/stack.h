@@ -6,7 +6,7 @@
 
 #include "lib/error.h"
 
-/* Returns only if it cannot start. Exits when the link or the broker closes. */
+/* Returns only if it cannot start. Exits when the broker does. */
 int stack_run(int link_fd, int broker_fd, uid_t uid, struct error *error);
 
 #endif

@@ -7,6 +7,7 @@ import socketserver
 import ssl
 import threading
 
+import sink
 from notes import note
 from web import Web
 
@@ -53,6 +54,16 @@ class Digest(socketserver.StreamRequestHandler):
         self.wfile.write(f"{digest}\n".encode() + (TEN_MB if len(data) >= len(TEN_MB) else b""))
 
 
+class Sink(socketserver.BaseRequestHandler):
+    def handle(self):
+        sink.drain(self.request)
+
+
+class ChattySink(socketserver.BaseRequestHandler):
+    def handle(self):
+        sink.drain(self.request, is_chatty=True)
+
+
 class Proxy(socketserver.StreamRequestHandler):
     """Every tunnel leads to the echo service."""
     def handle(self):
@@ -84,6 +95,7 @@ def main():
     web = functools.partial(Web, directory="site")
     for server in (secure(443, web, "http/1.1"), secure(8443, web, "h2"), Tcp(("::", 80), web),
                    Tcp(("::", 7), Echo), Tcp(("::", 7000), Digest),
+                   Tcp(("::", 7002), Sink), Tcp(("::", 7003), ChattySink),
                    Tcp(("::", 3128), Proxy), socketserver.UDPServer((HERE, 53), Dns),
                    socketserver.UDPServer((HERE, 7), EchoDatagram)):
         threading.Thread(target=server.serve_forever, args=[None], daemon=True).start()

@@ -1,9 +1,11 @@
 """The mock web server: static files, and an API that shows what it was sent."""
 import base64
+import contextlib
 import hashlib
 import http.server
 import json
 import os
+import socket
 import ssl
 import subprocess
 import time
@@ -12,9 +14,11 @@ import h2.config
 import h2.connection
 import h2.events
 
+import sink
 from notes import note
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+TCP_CLOSE = 7
 
 
 def describe(method, path, headers, body):
@@ -35,8 +39,13 @@ def serve_http2(connection):
                 requests.setdefault(event.stream_id, [{}, b""])[0].update(event.headers)
             elif isinstance(event, h2.events.DataReceived):
                 requests[event.stream_id][1] += event.data
+                if requests[event.stream_id][0][":path"] == "/sink":
+                    sink.await_go()
+                peer.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
             elif isinstance(event, h2.events.StreamEnded):
                 head, body = requests.pop(event.stream_id)
+                if head[":path"] == "/sink":
+                    return note("sink", f"{len(body)} end")
                 peer.send_headers(event.stream_id, [(":status", "200")])
                 peer.send_data(event.stream_id,
                                describe(head[":method"], head[":path"], head.items(), body))
@@ -59,6 +68,8 @@ class Web(http.server.SimpleHTTPRequestHandler):
         note("web", f"{self.headers['Host']} {self.path}")
 
     def do_GET(self):
+        if self.path == "/sink":
+            return self.drain()
         route = getattr(self, "route_" + self.path.split("/")[1], None)
         if not route:
             return super().do_GET()
@@ -66,6 +77,16 @@ class Web(http.server.SimpleHTTPRequestHandler):
         route(describe(self.command, self.path, self.headers.items(), self.body))
 
     do_POST = do_DELETE = do_GET
+
+    def drain(self):
+        """Python would take a reset for the end of TLS, so this asks the socket how it ended."""
+        sink.await_go()
+        self.close_connection, count = True, 0
+        with contextlib.suppress(OSError):
+            while data := self.rfile.read1(65536):
+                count += len(data)
+        state = self.request.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0]
+        note("sink", f"{count} {'reset' if state == TCP_CLOSE else 'end'}")
 
     def read_body(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
