@@ -144,7 +144,7 @@ int rule_parse(const char *text, struct rule *rule, struct error *error)
 	if (!(strstr(copy, "://") ? parse_request_rule : parse_host_rule)(copy, rule, &at, error))
 		return 0;
 	memset(rule, 0, sizeof(*rule));
-	return error_wrap(error, "rule '%.300s', column %td", text, at - copy + 1);
+	return error_wrap(error, "rule '%.150s', column %td", text, at - copy + 1);
 }
 
 struct rule_text rule_format(const struct rule *rule)
