@@ -24,6 +24,14 @@ static int check_version(const char *text, struct error *error)
 	return 0;
 }
 
+/* An unknown name is passed over as a newer kernel's, which one spelt like this cannot be. */
+static int check_call(const char *name, struct error *error)
+{
+	if (name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")])
+		return error_set(error, EINVAL, "'%.64s' is not a name like mkdir", name);
+	return 0;
+}
+
 static const struct field condition_fields[] = {
 	{"arches", STRINGS},
 	{"caps", STRINGS, .check = check_capability},
@@ -33,8 +41,8 @@ static const struct field condition_fields[] = {
 
 /* Podman's profiles also give each error number by name. */
 static const struct field rule_fields[] = {
-	{"name", .type = FIELD_STRING},
-	{"names", STRINGS},
+	{"name", FIELD_STRING, .check = check_call},
+	{"names", STRINGS, .check = check_call},
 	{"action", FIELD_STRING, .is_required = true},
 	{"errnoRet", FIELD_INTEGER, .max = UINT16_MAX},
 	{"errno", .type = FIELD_STRING},

@@ -207,6 +207,7 @@ static void a_slip_in_a_profile_is_named(void **state)
 		{"{'defaultAction':'SCMP_ACT_ALLOW','syscall':[]}", "did you mean 'syscalls'?"},
 		{REFUSING(""), "either 'name' or 'names'"},
 		{REFUSING(",'names':'mkdir'"), "names: must be an array"},
+		{REFUSING(",'names':['Mkdir ']"), "'Mkdir ' is not a name like mkdir"},
 		{REFUSING(",'names':['mkdri']"), "'mkdri' is not a known system call"},
 		{REFUSING(",'name':'bpf','includes':{'caps':['CAP_ADMIN']}"), "CAP_ADMIN"},
 		{REFUSING(",'name':'bpf','args':[{'index':6,'value':0,'op':''}]"), "from 0 to 5"},
