@@ -35,7 +35,7 @@ def test_every_verb_has_help_with_an_example(shell):
     ("ps --jsn", "did you mean --json?"), ("run -it busybox", "not a TTY"),
     ("run --detach-keys alt-x busybox", "--detach-keys"),
     ("run busybox", "is alcove-agent running"),
-    ("run -v /data busybox", "is not VOLUME:/PATH"), ("run -v a:/b:z busybox", "'z' is not one"),
+    ("run -v data busybox", "is not VOLUME:/PATH"), ("run -v a:/b:z busybox", "'z' is not one"),
     ("create --mount s busybox", "--mount is not supported")])
 def test_refusals_exit_125_and_name_the_cause(shell, arguments, cause):
     result = shell(f"alcove {arguments}")

@@ -216,7 +216,7 @@ REFUSALS = {
     "a long path": (lambda: with_entries(file("n/" * 2048 + "n")), "longer than 4095"),
     "deep folders": (lambda: with_entries(symlink("a", "n/" * 2000), file("a/" + "n/" * 99 + "f")),
                      "limit of 2048"),
-    "escapes in a name": (lambda: with_entries(file("../\x1b[2J\n")), r"\\x1b\[2J\\x0a"),
+    "escapes in a name": (lambda: with_entries(file("../\x1b[2J\n")), r"\\u001b\[2J\\u000a"),
     "a huge owner": (lambda: with_entries(file("a", uid=1 << 32)), "owner"),
     "a bomb in one file": (lambda: with_bomb(header("f", 100 * 100 << 20)), "bomb"),
     "a bomb in many files": (lambda: with_bomb(b"", header("f", 100 << 20)), "bomb"),

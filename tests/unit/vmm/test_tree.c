@@ -1,10 +1,14 @@
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
 #include "checks.h"
+#include "lib/stream.h"
 #include "lib/tree.h"
 #include "lib/tree_format.h"
+#include "lib/vmm.h"
 #include "lib/xattr_list.h"
 
 #define TREE_TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
@@ -133,6 +137,25 @@ TEST(what_stays_behind_is_named_or_counted)
 	tree_notes_take(&passed_on, printed);
 	assert_int_equal(passed_on.count, TREE_NOTES_MAX_LINES + 5);
 	free(printed);
+}
+
+static int failure_of_copy_that_exits(uint32_t code)
+{
+	struct vmm_exit ending = {VMM_PROTOCOL_VERSION, VMM_REASON_EXITED, code, .text = "why"};
+	int ends[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	assert_int_equal(stream_send(ends[1], STREAM_EXIT, &ending, sizeof(ending)), 0);
+	close(ends[1]);
+	assert_int_equal(tree_copy_in(ends[0], "src", TREE_VERSION, &notes, &error), -1);
+	close(ends[0]);
+	return error.code;
+}
+
+TEST(an_init_that_knows_no_versions_is_told_from_a_failed_copy)
+{
+	assert_int_equal(failure_of_copy_that_exits(ALCOVE_CODE_FAILED), EPROTONOSUPPORT);
+	assert_int_equal(failure_of_copy_that_exits(EXIT_FAILURE), EIO);
 }
 
 static void put_number(uint32_t number)
@@ -274,6 +297,7 @@ int main(void)
 		TREE_TEST(hard_links_and_attributes_are_kept),
 		TREE_TEST(the_first_version_still_travels_and_says_what_it_loses),
 		TREE_TEST(what_stays_behind_is_named_or_counted),
+		TREE_TEST(an_init_that_knows_no_versions_is_told_from_a_failed_copy),
 		TREE_TEST(attributes_that_give_power_do_not_leave_a_zone),
 		TREE_TEST(a_hard_link_names_only_a_file_of_the_same_copy),
 		TREE_TEST(nothing_is_written_outside_the_destination),
