@@ -9,6 +9,8 @@
 #define MIN_RANDOM_LENGTH 20
 /* Random text changes at about 45 in 100 of its characters, and camel case at under 20. */
 #define MIN_CHANGES_PERCENT 24
+/* A long name seldom has more than one number in it. */
+#define MIN_DIGIT_CHANGES 3
 
 /* These count at the end of a part of a name, as in PGPASSWORD. The others must be a whole part. */
 static const char secret_endings[] = "password passwords passwd passphrase secret token key "
@@ -151,14 +153,20 @@ size_t credential_prefix_length(struct span word)
 bool credential_looks_random(struct span word)
 {
 	const unsigned char *text = (const unsigned char *)word.text;
-	size_t changes = 0;
+	size_t digit_changes = 0, case_changes = 0;
+	bool has_signs = false;
 
-	for (size_t i = 1; i < word.length; i++)
-		changes += isalnum(text[i - 1]) && isalnum(text[i]) &&
-			   (!isdigit(text[i - 1]) != !isdigit(text[i]) ||
-			    (islower(text[i - 1]) && isupper(text[i])));
-	return word.length >= MIN_RANDOM_LENGTH &&
-	       changes * 100 >= word.length * MIN_CHANGES_PERCENT;
+	if (word.length < MIN_RANDOM_LENGTH)
+		return false;
+	for (size_t i = 1; i < word.length; i++) {
+		bool is_within_run = isalnum(text[i - 1]) && isalnum(text[i]);
+
+		has_signs |= !is_within_run;
+		digit_changes += is_within_run && !isdigit(text[i - 1]) != !isdigit(text[i]);
+		case_changes += islower(text[i - 1]) && isupper(text[i]);
+	}
+	return (!has_signs && digit_changes >= MIN_DIGIT_CHANGES) ||
+	       (digit_changes + case_changes) * 100 >= word.length * MIN_CHANGES_PERCENT;
 }
 
 int credential_find_program(struct span name)

@@ -177,7 +177,7 @@ static void scan_assignment(struct scan *scan, struct span name)
 	bool is_quoted = sign > end;
 
 	sign += strspn(sign, " ");
-	if (!is_one_of(*sign, "=:"))
+	if (!is_one_of(*sign, "=:") || !strncmp(sign, "::", 2))
 		return;
 
 	const char *value = sign + 1 + strspn(sign + 1, " ");
