@@ -12,4 +12,4 @@ def install(host, build, commit):
     for source in *(built / "bin").iterdir(), built / "template-lesson":
         folder = "/usr/bin" if source.name == "alcove" else "/usr/lib/alcove"
         host.put(source, f"{folder}/{source.name}.old")
-        host.sh(f"mv {folder}/{source.name}.old {folder}/{source.name}")
+        host.sh(f"cd {folder}; chmod +x {source.name}.old; mv {source.name}.old {source.name}")
