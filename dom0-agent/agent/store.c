@@ -120,9 +120,14 @@ static int remove_folder(const char *name, struct error *error)
 /* The folder goes last, since it is what leads the next agent to the volumes. */
 static int sweep(const char *id, const char *name, enum store_removal removal, struct error *error)
 {
-	if (removal == STORE_WITH_VOLUMES && volumes_remove_anonymous(id, error))
-		return -1;
-	return remove_folder(name, error);
+	/* Both get over some failures, which must not replace what the caller has to report. */
+	struct error failure;
+
+	if ((removal == STORE_KEEP_VOLUMES || !volumes_remove_anonymous(id, &failure)) &&
+	    !remove_folder(name, &failure))
+		return 0;
+	*error = failure;
+	return -1;
 }
 
 static int sync_folders(struct error *error)

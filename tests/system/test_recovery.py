@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 import zones
-from agent_checks import ask, assert_refused, leaving_nothing, read_until, running
+from agent_checks import ask, assert_refused, await_status, leaving_nothing, read_until, running
 from alcove_lab import images
 
 ZONES = "/var/lib/alcove/zones"
@@ -126,6 +126,9 @@ def test_damaged_zones_run_on_and_are_listed_with_what_is_wrong(lab):
             lab.check("alcove", "start", "cut-status")
             assert_refused(lab.run("alcove", "start", "unknown-key"), 1, "unknown key 'novel'")
             assert_refused(lab.run("alcove", "allow", "cut-record", "a.test"), 1, "is damaged")
+            # Their VMMs cannot be asked to flush.
+            forced = lab.run("alcove", "rm", "-f", ids["bad-folder"], ids["no-folder"])
+            assert (forced.code, forced.stderr.count(b"alcove: zone damaged-")) == (1, 2)
         finally:
             lab.check("alcove", "rm", "-f", *ids.values())
 
@@ -174,7 +177,11 @@ def test_a_reboot_keeps_zones_and_honours_their_restart_policies(new_lab):
     zones.Zone(lab, "always").sh("echo kept >/note")
     zones.Zone(lab, "rested").await_idle()
     lab.check("alcove", "stop", "always", "rested")
+    disk = f"{ZONES}/{zones.Zone(lab, 'always').inspect()['id']}/disk"
+    lab.check("mv", disk, f"{disk}.away")
     lab.reboot()
+    await_status(zones.Zone(lab, "always"), reason="boot-failed", restarting=True)
+    lab.check("mv", f"{disk}.away", disk)
     lab.wait_for("alcove exec always true && alcove exec unless true")
     states = {zone["name"]: (zone["state"], zone["exit_code"])
               for zone in ask(lab, "ps", "-a", "--json")}
