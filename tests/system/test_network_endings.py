@@ -108,16 +108,16 @@ def test_a_reader_that_never_reads_gets_a_reset_in_the_end(lab, internet, probe_
 
 def upload(size, then):
     return ["sh", "-c", f"""
-        {{ printf 'POST /sink HTTP/1.1\\r\\nHost: a.test\\r\\nContent-Length: 2000000\\r\\n\\r\\n'
+        {{ printf 'POST /sink HTTP/1.1\\r\\nHost: a.test\\r\\nContent-Length: 800000\\r\\n\\r\\n'
            head -c {size} /dev/zero; echo sent >&2; {then}; }} |
         openssl s_client -quiet -no_ign_eof -nocommands -connect a.test:443"""]
 
 
 def test_all_arrives_through_opened_tls_at_a_limited_rate(lab, internet, curl_image):
     policy = zones.policy_option(lab, allow=["POST https://a.test/sink"],
-                                 limits={"bandwidth": "400k"})
-    with zones.started(lab, "uploader", *policy, image=curl_image, command=upload(2000000, ":")):
-        assert internet.release() == "2000000 end"
+                                 limits={"bandwidth": "120k"})
+    with zones.started(lab, "uploader", *policy, image=curl_image, command=upload(800000, ":")):
+        assert internet.release() == "800000 end"
 
 
 def test_opened_tls_ends_with_a_reset_if_the_zone_is_lost(lab, internet, curl_image):
