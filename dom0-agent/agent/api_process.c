@@ -10,6 +10,7 @@
 #include "agent/store.h"
 #include "agent/workload.h"
 #include "lib/scope.h"
+#include "lib/tree_format.h"
 #include "lib/zone_log.h"
 
 static int call_with_stream(struct request *request, struct zone *zone,
@@ -108,6 +109,7 @@ static int begin_copy(struct request *request, struct zone *zone, struct error *
 {
 	const char *path = json_string(request->params, "path", "");
 	bool is_inward = json_is_true(request->params, "into_zone");
+	int version = (int)json_integer(request->params, "tree_version", 1);
 	struct vmm_request order = {.verb = VMM_EXEC,
 				    .flags = is_inward ? VMM_STDIN | VMM_STDIN_ONCE : 0};
 	scoped_spec struct spec spec = {0};
@@ -117,6 +119,8 @@ static int begin_copy(struct request *request, struct zone *zone, struct error *
 	spec_add(&spec, ALCOVE_SPEC_CWD, "/");
 	if (is_inward)
 		spec_add(&spec, ALCOVE_SPEC_STDIN, "");
+	if (version > 1)
+		spec_add_format(&spec, ALCOVE_SPEC_TREE_VERSION, "%d", version);
 	return call_with_stream(request, zone, &order, &spec, error);
 }
 
@@ -199,6 +203,7 @@ static const struct field copy_params[] = {
 	ZONE_PARAM,
 	{"path", FIELD_STRING, .is_required = true},
 	{"into_zone", .type = FIELD_BOOL},
+	{"tree_version", FIELD_INTEGER, .min = 1, .max = TREE_VERSION},
 	{0},
 };
 

@@ -8,6 +8,7 @@
 #include "agent/audit/commands.h"
 #include "agent/events.h"
 #include "agent/grants.h"
+#include "agent/identity.h"
 #include "agent/images.h"
 #include "agent/mounts.h"
 #include "agent/registry.h"
@@ -53,6 +54,9 @@ static int check_for_host(const cJSON *config, struct error *error)
 
 	if (config_check(config, error) || host_read_info(&info, error))
 		return -1;
+	if (json_first(config, "audiences") && !identity_is_enabled())
+		return error_set(error, ENOTSUP,
+				 "an audience needs identities, which are turned off");
 	return admission_check_size(config_size(config), &info, error);
 }
 

@@ -5,6 +5,7 @@
 #include "cli/values.h"
 #include "lib/api.h"
 #include "lib/array.h"
+#include "lib/guarded_stream.h"
 #include "lib/scope.h"
 #include "oci/log.h"
 #include "oci/record.h"
@@ -109,6 +110,7 @@ int main(int argc, char **argv)
 	struct error error;
 
 	(void)argc;
+	guarded_stream_replace_standard();
 	json_abort_without_memory();
 
 	int code = options_parse(argv + 1, global_options, true, &global, &error)

@@ -23,8 +23,8 @@ static const char features_text[] =
 	"\"linux\":{\"namespaces\":[\"cgroup\",\"ipc\",\"mount\",\"network\",\"pid\",\"uts\"],"
 	"\"cgroup\":{\"v1\":false,\"v2\":true,\"systemd\":true,\"systemdUser\":false},"
 	"\"seccomp\":{\"enabled\":true},\"apparmor\":{\"enabled\":false},\"selinux\":{\"enabled\":false}},"
-	"\"potentiallyUnsafeConfigAnnotations\":[\"io.alcove.allow\",\"io.alcove.cpus\","
-	"\"io.alcove.memory\",\"io.alcove.network\",\"io.alcove.policy\","
+	"\"potentiallyUnsafeConfigAnnotations\":[\"io.alcove.allow\",\"io.alcove.audience\","
+	"\"io.alcove.cpus\",\"io.alcove.memory\",\"io.alcove.network\",\"io.alcove.policy\","
 	"\"io.alcove.secrets\"]}";
 
 /* Takes over the value. */

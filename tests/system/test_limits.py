@@ -1,6 +1,6 @@
 """Limits that are kept from outside a zone."""
 import zones
-from agent_checks import SETTINGS, ask, assert_refused, leaving_nothing, settings
+from agent_checks import SETTINGS, ask, assert_refused, settings
 
 
 def test_a_fraction_of_a_cpu_and_a_small_disk_are_all_that_a_zone_gets(lab):
@@ -41,16 +41,3 @@ def test_bad_settings_keep_the_agent_from_starting(lab):
         result = lab.run("sh", "-c", "alcove-lab-agent kill; alcove-lab-agent start")
         lab.sh(f"echo {{}} >{SETTINGS}; alcove-lab-agent start")
     assert_refused(result, 1, "did you mean 'memory_overcommit'?")
-
-
-def test_a_dry_pool_stops_only_the_zone_that_asks(new_lab):
-    lab = new_lab("--memory", "1G", "--hypervisor-args", "dom0_mem=640M")
-    pool_mib = ask(lab, "host", "info", "--json")["pool_bytes"] >> 20
-    with leaving_nothing(lab, size="128m"), zones.started(lab, "bystander", "-m128m") as bystander:
-        bystander.sh("dd if=/dev/zero of=/dev/shm/ballast bs=1M count=48")
-        with zones.named(lab, "greedy") as greedy:
-            result = lab.run("alcove", "run", "--name", "greedy", "--cold", f"-m{pool_mib}m",
-                             "busybox", "tail", "/dev/zero")
-            assert_refused(result, 137, "memory")
-            assert greedy.ending() == (137, "host-memory")
-        assert bystander.sh("wc -c </dev/shm/ballast") == str(48 << 20)

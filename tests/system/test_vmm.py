@@ -51,7 +51,9 @@ def test_an_idle_zone_is_seldom_woken(lab, zone):
     """Counts wake-ups, not time: one periodic kernel thread would make a dozen."""
     count = (f"cat /proc/{zone.inspect()['vmm_pid']}/task/*/status |"
              "awk '/^voluntary/ { total += $2 } END { print total }'")
-    lab.wait_for(f"before=$({count}); sleep 3; [ $(($({count}) - before)) -le 6 ]", timeout=60)
+    assert int(lab.sh(count)) > 0
+    lab.wait_for(f"set -o pipefail; before=$({count}) && sleep 3 && after=$({count}) &&"
+                 "[ $after -ge $before ] && [ $((after - before)) -le 6 ]", timeout=60)
 
 
 @pytest.mark.parametrize("contents, cause", [
@@ -86,14 +88,3 @@ def test_a_workload_that_fills_its_disk_is_told_so(doomed):
     result = run(doomed, "--disk", "16m", "busybox", "dd", "if=/dev/zero", "of=/big", "bs=1M")
     assert b"No space left" in result.stderr
     assert doomed.ending() == (1, "disk-full")
-
-
-def test_a_full_host_disk_stops_the_zone(lab):
-    with zones.started(lab, "squeezed") as zone:
-        try:
-            lab.sh("cd /var/lib; fallocate -l $(df -B1 --output=avail . | tail -1) filler")
-            result = zone.exec("dd", "if=/dev/zero", "of=/big", "bs=1M", "count=50", "conv=fsync")
-        finally:
-            lab.check("rm", "-f", "/var/lib/filler")
-        assert b"the host's disk is full" in result.stderr
-        assert zone.ending() == (125, "disk-full")

@@ -1,6 +1,6 @@
 AGENT_UNDER_TEST := $(filter-out %/main.c,$(AGENT_SOURCES))
 
-$(foreach name,config workload status host zones request mounts audit mask identity,$(eval $(call unit_test,agent-$(name),\
+$(foreach name,config workload status host zones request mounts audit mask identity pressure,$(eval $(call unit_test,agent-$(name),\
 	tests/unit/agent/test_$(name).c $(AGENT_UNDER_TEST),$(AGENT_LIBRARIES))))
 $(eval $(call unit_test,agent-share,tests/unit/agent/test_share.c dom0-agent/init/seed.c \
 	dom0-agent/share/id_map.c dom0-agent/share/mode_filter.c,-lcjson -lseccomp))
