@@ -148,8 +148,9 @@ static void check_record(struct vmm_exit record)
 	if (record.reason == VMM_REASON_PANIC || record.reason == VMM_REASON_BOOT_FAILED)
 		REQUIRE(record.code == ALCOVE_CODE_FAILED &&
 			session.has_started == (record.reason == VMM_REASON_PANIC));
-	else if (session.asked_reason)
-		REQUIRE(record.reason == session.asked_reason || reported_code() < 0);
+	else if (session.asked_reason ||
+		 (zone.machine.shortage.is_ending && !session.is_init_ready))
+		REQUIRE(record.code == ALCOVE_CODE_KILLED);
 	else if (record.reason == VMM_REASON_DESTROYED)
 		REQUIRE(reported_code() < 0);
 	else

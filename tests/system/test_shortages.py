@@ -95,8 +95,8 @@ def test_a_zone_that_fills_the_hosts_disk_waits_while_its_neighbours_run_on(lab)
             lab.sh("rm /var/lib/filler")
             assert writing.wait(timeout=120) == 0
         assert hog.sh("wc -c </big") == str(80 * MIB)
-        assert lab.sh("alcove start neighbour >/dev/null; alcove exec neighbour tail -1 /small") == \
-            "100000"
+        lab.check("alcove", "start", "neighbour")
+        assert neighbour.sh("tail -1 /small") == "100000"
 
 
 def test_a_disk_filled_through_a_host_directory_costs_nobody_a_byte(lab):
@@ -121,8 +121,8 @@ def test_a_disk_filled_through_a_host_directory_costs_nobody_a_byte(lab):
             assert neighbour.ending() == (0, "exited")
             expected = lab.sh("seq 100000")
             assert lab.check("alcove", "logs", "neighbour").text == expected
-            assert lab.sh("alcove cp neighbour:/kept /var/lib/shared; cat /var/lib/shared/kept") == \
-                expected
+            lab.check("alcove", "cp", "neighbour:/kept", "/var/lib/shared")
+            assert lab.sh("cat /var/lib/shared/kept") == expected
     finally:
         lab.sh("rm -r /var/lib/shared")
 

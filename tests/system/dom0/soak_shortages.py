@@ -93,8 +93,8 @@ def check_stream(seed, length):
 def start_and_end(name, ending, chance):
     """Returns what the workload said."""
     while True:
-        with subprocess.Popen(["alcove", "start", "-a", name], stdout=subprocess.PIPE,
-                              stderr=subprocess.PIPE, stdin=subprocess.DEVNULL, bufsize=0) as client:
+        with subprocess.Popen(["alcove", "start", "-a", name], bufsize=0, stdout=subprocess.PIPE,
+                              stderr=subprocess.PIPE, stdin=subprocess.DEVNULL) as client:
             said = client.stdout.readline()
             if said and ending not in ("exit", "timeout"):
                 time.sleep(chance.uniform(0, 0.3))
@@ -209,8 +209,9 @@ def fill_disk_as_root(chance, size):
 def cause_shortages():
     chance = random.Random(sys.argv[2])
     size = f"-m{json.loads(alcove('host', 'info', '--json').stdout)['pool_bytes'] >> 20}m"
+    fills = [fill_pool, fill_pool_with_cache, fill_disk, fill_disk_as_root]
     while not is_over.is_set():
-        for fill in chance.sample([fill_pool, fill_pool_with_cache, fill_disk, fill_disk_as_root], 4):
+        for fill in chance.sample(fills, len(fills)):
             if is_over.wait(chance.uniform(5, 25)):
                 break
             try:

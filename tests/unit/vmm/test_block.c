@@ -148,7 +148,8 @@ TEST(a_write_waits_until_the_host_has_room_unless_its_disk_is_doomed)
 static bool write_with_room(uint64_t blocks, uint64_t sector)
 {
 	free_blocks = blocks;
-	pauses = zone.machine.shortage.disk_credit_bytes = 0;
+	pauses = 0;
+	zone.machine.shortage.disk_credit_bytes = 0;
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, sector, 0, 4096), VIRTIO_BLK_S_OK);
 	return pauses;
 }
