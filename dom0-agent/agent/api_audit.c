@@ -100,6 +100,9 @@ static int read_log(struct request *request, struct error *error)
 	json_set_bool(request->result, "recording", audit_is_enabled());
 	if (request_reply(request))
 		return 0;
+	/* The reader may be a person with a pager. */
+	setsockopt(export.socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0},
+		   sizeof(struct timeval));
 	return send_records(&export, &snapshot, error) && error->code != EPIPE ? -1 : 0;
 }
 

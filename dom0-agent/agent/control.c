@@ -7,6 +7,7 @@
 
 #include "agent/cgroup.h"
 #include "agent/events.h"
+#include "agent/helpers.h"
 #include "agent/names.h"
 #include "agent/run.h"
 #include "agent/store.h"
@@ -61,8 +62,9 @@ int control_call(struct zone *zone, const struct vmm_request *request, int strea
 
 	if (answer >= 0) {
 		pthread_mutex_unlock(&zone->lock);
-		result = vmm_receive(answer, awaits_init ? INIT_TIMEOUT_MS : CONTROL_VMM_TIMEOUT_MS,
-				     reply, error);
+		if (!awaits_init)
+			helpers_await_answer(answer);
+		result = vmm_receive(answer, awaits_init ? INIT_TIMEOUT_MS : 0, reply, error);
 		pthread_mutex_lock(&zone->lock);
 	}
 	/* To a client, ESRCH would mean that there is no such zone. */

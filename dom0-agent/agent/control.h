@@ -7,8 +7,6 @@
 
 #include "agent/zone.h"
 
-#define CONTROL_VMM_TIMEOUT_MS 10000
-
 /* These fail with EBUSY, and say what to do about it. */
 int control_require_live(const struct zone *zone, struct error *error);
 int control_require_running(const struct zone *zone, struct error *error);

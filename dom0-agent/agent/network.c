@@ -11,8 +11,8 @@
 #include "agent/audit.h"
 #include "agent/cgroup.h"
 #include "agent/egress.h"
-#include "agent/gateway_process.h"
 #include "agent/grants.h"
+#include "agent/helpers.h"
 #include "agent/host.h"
 #include "agent/ledgers.h"
 #include "agent/run.h"
@@ -251,7 +251,7 @@ void network_adopt(struct zone *zone)
 	struct error error;
 
 	if (watcher < 0) {
-		if (egress_has_gateway(zone->config) && gateway_process_end(zone, &error))
+		if (egress_has_gateway(zone->config) && helpers_end_gateway(zone, &error))
 			warnx("%s", error.message);
 		if (run_goes_on(zone, serial))
 			begin_again(zone, 0);
@@ -270,7 +270,7 @@ static bool await_confirmation(struct zone *zone, int gateway)
 	pthread_mutex_unlock(&zone->lock);
 
 	bool is_confirmed =
-		gateway_process_await_answer(gateway) && recv(gateway, &confirmation, 1, 0) == 1;
+		helpers_await_answer(gateway) && recv(gateway, &confirmation, 1, 0) == 1;
 
 	pthread_mutex_lock(&zone->lock);
 	return is_confirmed;
@@ -289,7 +289,7 @@ int network_update(struct zone *zone, struct error *error)
 
 	if (gateway >= 0 && !is_unsent && await_confirmation(zone, gateway))
 		return 0;
-	if (zone->run.serial == serial && gateway_process_end(zone, error))
+	if (zone->run.serial == serial && helpers_end_gateway(zone, error))
 		return -1;
 	if (is_unsent)
 		return error_set(error, EIO, "zone %s lost its connections: %s", zone->name,
@@ -303,7 +303,7 @@ static bool is_answering(const struct zone *zone)
 	scoped_fd int gateway = network_connect(zone);
 
 	return send(gateway, &request, sizeof(request), MSG_NOSIGNAL) > 0 &&
-	       gateway_process_await_answer(gateway);
+	       helpers_await_answer(gateway);
 }
 
 /* The gateway judges its peers' progress. One that is stuck goes with the zone's cgroup. */

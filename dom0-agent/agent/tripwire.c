@@ -9,7 +9,7 @@
 #include "agent/audit.h"
 #include "agent/authority_file.h"
 #include "agent/control.h"
-#include "agent/gateway_process.h"
+#include "agent/helpers.h"
 #include "agent/ledgers.h"
 #include "agent/network.h"
 #include "agent/store.h"
@@ -92,7 +92,7 @@ static int act(struct zone *zone, struct error *error)
 
 	/* The count that tripped it means nothing, so the zone loses its network and no more. */
 	if (!ledger)
-		return gateway_process_end(zone, error);
+		return helpers_end_gateway(zone, error);
 	if (zone->is_switching && !is_kill)
 		return error_set(error, EBUSY, "it is being paused or resumed");
 	if (is_kill) {

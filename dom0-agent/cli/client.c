@@ -1,6 +1,5 @@
 #include "cli/client.h"
 
-#include <poll.h>
 #include <stdio.h>
 
 #include "cli/credentials.h"
@@ -26,11 +25,6 @@ int client_send(struct call *call, const char *method, const cJSON *params, int 
 static void give_credentials(const struct call *call, const char *registry)
 {
 	struct error error;
-	sigset_t mask;
-
-	/* A credential helper may keep the user waiting. */
-	sigprocmask(SIG_SETMASK, call->waiting_mask, &mask);
-
 	scoped_json cJSON *credentials = call->credentials
 						 ? cJSON_Duplicate(call->credentials, true)
 						 : credentials_find(registry, &error);
@@ -40,17 +34,7 @@ static void give_credentials(const struct call *call, const char *registry)
 		verb_complain(&error);
 		credentials = cJSON_CreateObject();
 	}
-	sigprocmask(SIG_SETMASK, &mask, NULL);
 	api_write(call->reader.socket, credentials, NULL, 0);
-}
-
-static cJSON *await_line(struct call *call, struct error *error)
-{
-	struct pollfd wanted = {.fd = call->reader.socket, .events = POLLIN};
-
-	if (call->waiting_mask && !call->reader.length)
-		ppoll(&wanted, 1, NULL, call->waiting_mask);
-	return api_read(&call->reader, SIZE_MAX, -1, error);
 }
 
 static cJSON *await_reply(struct call *call, struct error *error)
@@ -58,7 +42,7 @@ static cJSON *await_reply(struct call *call, struct error *error)
 	scoped_progress struct progress progress = {.output = guarded_stream_bare_stderr()};
 	cJSON *line;
 
-	while ((line = await_line(call, error))) {
+	while ((line = api_read(&call->reader, SIZE_MAX, -1, error))) {
 		const char *registry = json_string(line, "credentials_for", NULL);
 
 		if (registry)

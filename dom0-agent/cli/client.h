@@ -2,8 +2,6 @@
 #ifndef ALCOVE_CLI_CLIENT_H
 #define ALCOVE_CLI_CLIENT_H
 
-#include <signal.h>
-
 #include "lib/api.h"
 
 #define scoped_call __attribute__((cleanup(client_close)))
@@ -11,11 +9,10 @@
 /* One request and its replies. Starts zeroed. */
 struct call {
 	bool is_open;
-	struct api_reader reader;     /* has the descriptors that came with a reply */
-	cJSON *result;		      /* of the latest reply */
-	const cJSON *credentials;     /* to give a registry instead of the saved ones, or NULL */
-	const sigset_t *waiting_mask; /* the signal mask until the reply is there, or NULL */
-	int exit_code; /* with an error: that of the run that failed to start, or 0 */
+	struct api_reader reader; /* has the descriptors that came with a reply */
+	cJSON *result;		  /* of the latest reply */
+	const cJSON *credentials; /* to give a registry instead of the saved ones, or NULL */
+	int exit_code;		  /* with an error: that of the run that failed to start, or 0 */
 };
 
 /* Connects and sends the request, with fd unless that is -1. params may be NULL. */

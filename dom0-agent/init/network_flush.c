@@ -10,11 +10,12 @@
 #include <sys/param.h>
 
 #include "init/network.h"
-#include "lib/clock.h"
 #include "lib/prefix.h"
 #include "lib/scope.h"
 
 #define PATIENCE_MS 5000
+/* A gateway gives up on a stalled peer by itself, and sooner. */
+#define GATEWAY_PATIENCE_MS 90000
 #define LONGEST_PAUSE_MS 50
 #define SENDING_STATES                                                                             \
 	(1 << TCP_ESTABLISHED | 1 << TCP_CLOSE_WAIT | 1 << TCP_FIN_WAIT1 | 1 << TCP_CLOSING |      \
@@ -128,15 +129,16 @@ void network_flush(void)
 		return;
 
 	struct backlog backlog = visit_senders(count);
-	uint64_t least = backlog.bytes, progress_ms = clock_monotonic_ms();
+	uint64_t least = backlog.bytes;
+	/* The sum of the pauses, since the clock also runs while dom0 holds the zone up. */
+	int stalled_ms = 0;
 
 	if (backlog.is_for_gateway)
 		tell_gateway();
 	for (int pause_ms = 1; backlog.bytes; pause_ms = MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
-		if (backlog.bytes < least) {
-			least = backlog.bytes;
-			progress_ms = clock_monotonic_ms();
-		} else if (clock_monotonic_ms() - progress_ms > PATIENCE_MS) {
+		stalled_ms = backlog.bytes < least ? 0 : stalled_ms + pause_ms;
+		least = MIN(least, backlog.bytes);
+		if (stalled_ms > (backlog.is_for_gateway ? GATEWAY_PATIENCE_MS : PATIENCE_MS)) {
 			visit_senders(reset);
 			return;
 		}

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +11,18 @@
 #include "lib/scope.h"
 
 #define UTF8_MARK "\xef\xbb\xbf"
+
+bool (*file_make_room)(void);
+
+/* After a call that failed: whether the disk was full, and some room has been made. */
+static bool may_retry(void)
+{
+	int failure = errno;
+	bool has_room = failure == ENOSPC && file_make_room && file_make_room();
+
+	errno = failure;
+	return has_room;
+}
 
 char *file_read_fd(int fd, size_t max_bytes, size_t *length, struct error *error)
 {
@@ -74,9 +87,12 @@ int file_write_fd(int fd, const void *data, size_t length)
 		ssize_t count =
 			TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, length - done));
 
-		if (count < 0 && !file_may_retry())
+		if (count >= 0)
+			done += (size_t)count;
+		else if (errno == EAGAIN) /* another process may have made it non-blocking */
+			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+		else if (!may_retry())
 			return -1;
-		done += count < 0 ? 0 : (size_t)count;
 	}
 	return 0;
 }
@@ -88,17 +104,6 @@ int file_write_text(int dir, const char *path, const char *text, struct error *e
 	if (fd < 0 || file_write_fd(fd, text, strlen(text)))
 		return error_from_errno(error, "cannot write '%s' to %s", text, path);
 	return 0;
-}
-
-bool (*file_make_room)(void);
-
-bool file_may_retry(void)
-{
-	int failure = errno;
-	bool has_room = failure == ENOSPC && file_make_room && file_make_room();
-
-	errno = failure;
-	return has_room;
 }
 
 static int replace_by(int dir, const char *name, const char *draft, const char *text,
@@ -115,7 +120,7 @@ int file_replace(int dir, const char *name, const char *text, bool is_durable, s
 	scoped_memory char *draft = memory_printf("%s.new", name);
 
 	while (replace_by(dir, name, draft, text, is_durable)) {
-		if (file_may_retry())
+		if (may_retry())
 			continue;
 		error_from_errno(error, "cannot write %s", name);
 		unlinkat(dir, draft, 0);

@@ -34,9 +34,6 @@ int file_replace(int dir, const char *name, const char *text, bool is_durable, s
 /* If set, it is called when a write finds the disk full, and says whether to try again. */
 extern bool (*file_make_room)(void);
 
-/* After a call that failed: whether the disk was full, and some room has been made. */
-bool file_may_retry(void);
-
 /* Makes it, for its owner alone, if it is not there. */
 int file_open_folder(const char *path, struct error *error);
 

@@ -1,11 +1,11 @@
 #include "lib/guarded_stream.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/printable.h"
 #include "lib/scope.h"
@@ -18,22 +18,6 @@ struct guard {
 };
 
 static FILE *bare_stderr;
-
-/* Another process may have made the descriptor non-blocking. */
-static int write_all(int fd, const char *bytes, size_t length)
-{
-	for (size_t done = 0; done < length;) {
-		ssize_t count = TEMP_FAILURE_RETRY(write(fd, bytes + done, length - done));
-
-		if (count >= 0)
-			done += (size_t)count;
-		else if (errno == EAGAIN)
-			poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-		else
-			return -1;
-	}
-	return 0;
-}
 
 /* As printable_next(). A carriage return by itself would let text hide what came before it. */
 static size_t next_piece(const char *bytes, size_t length, char *escape)
@@ -61,7 +45,7 @@ static ssize_t write_guarded(void *cookie, const char *bytes, size_t length)
 	}
 	memcpy(guard->held, next, left);
 	guard->held_bytes = left;
-	return write_all(guard->fd, shown, (size_t)(end - shown)) ? 0 : (ssize_t)length;
+	return file_write_fd(guard->fd, shown, (size_t)(end - shown)) ? 0 : (ssize_t)length;
 }
 
 static int close_guarded(void *cookie)

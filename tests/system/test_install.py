@@ -111,6 +111,17 @@ def upgrade_under_a_zone(host, build, debs, scratch):
     assert host.sh("alcove run --rm busybox echo hello") == "hello"
 
 
+def reboot_under_a_zone(host):
+    script = "cat /note; trap 'echo stopped >/note; exit 0' TERM; echo up; sleep 1000000 & wait"
+    host.sh(f'alcove run -d --name kept --restart unless-stopped busybox sh -c "{script}"')
+    host.wait_for("alcove logs kept | grep up")
+    host.sh("systemctl restart alcove-agent")
+    host.sh("alcove exec kept test ! -e /note")
+    host.reboot()
+    host.wait_for("alcove logs kept | grep -x stopped")
+    host.sh("alcove rm -f kept")
+
+
 def back_up_and_restore(host):
     for command in ("alcove ps -q | xargs -r alcove stop", "systemctl stop alcove-agent",
                     "tar -cSf alcove.tar --numeric-owner -C / etc/alcove var/lib/alcove",
@@ -218,4 +229,5 @@ def test_the_image_boots_and_runs_a_zone(build, image, firmware):
         host.sh("mkdir /srv/shared; echo shared >/srv/shared/note")
         assert host.sh("alcove run --rm -v /srv/shared:/in busybox cat /in/note") == "shared"
         run_a_bundle_in_a_scope(host)
+        reboot_under_a_zone(host)
         host.power_off()

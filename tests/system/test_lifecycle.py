@@ -92,7 +92,7 @@ def test_a_signal_overtakes_input_that_an_exec_does_not_read(lab, talker):
 
 def test_an_exec_ends_with_the_reader_of_its_output(lab, talker):
     assert lab.sh("alcove exec talker yes | head -n1 || echo $?") == "y\n141"
-    lab.wait_for("! alcove exec talker pidof yes")
+    lab.wait_for("alcove exec talker sh -c '! pidof yes'")
 
 
 def test_a_paused_zone_stands_still(lab, talker):

@@ -75,7 +75,8 @@ def test_a_pod_is_one_zone_whose_containers_come_and_go(alcove_oci):
         assert client.sh("cat /shared/..data/key") == "two"
 
         lab.check("kill", "-KILL", server.read("pid"))
-        lab.wait_for(f"! {' '.join(alcove_oci.command)} exec {client.id} wget -qO- 127.0.0.1")
+        lab.wait_for(f"{' '.join(alcove_oci.command)} exec {client.id} wget -qO- 127.0.0.1 2>&1 |"
+                     "grep 'Connection refused'")
         server.must("delete")
         sandbox.must("kill", "KILL")
         client.await_stop()

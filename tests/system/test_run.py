@@ -90,7 +90,7 @@ def test_a_zone_is_removed_though_its_client_was_killed(lab):
             read_until(client, b"up\n")
         lab.wait_for("! pgrep -x alcove")
         zone.exec("touch", "/done")
-        lab.wait_for("! alcove inspect orphan")
+        lab.wait_for("alcove inspect orphan 2>&1 | grep 'no such zone'")
 
 
 @pytest.mark.parametrize("rounds", [1, pytest.param(50, marks=pytest.mark.slow)])

@@ -1,4 +1,4 @@
-#include "agent/gateway_process.h"
+#include "agent/helpers.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -36,7 +36,7 @@ static bool is_kept_waiting(pid_t pid)
 	return status && (strstr(status, "\nState:\tR") || strstr(status, "\nState:\tD"));
 }
 
-bool gateway_process_await_answer(int connection)
+bool helpers_await_answer(int connection)
 {
 	struct ucred peer = {0};
 
@@ -89,7 +89,7 @@ static int kill_all(const struct zone *zone, int *victims, size_t *count, struct
 	return 0;
 }
 
-int gateway_process_end(struct zone *zone, struct error *error)
+int helpers_end_gateway(struct zone *zone, struct error *error)
 {
 	int victims[MAX_PROCESSES];
 	size_t count = 0;
