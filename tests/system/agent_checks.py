@@ -21,7 +21,9 @@ alcove host info --json | grep pool_free_bytes
 agent=$(cat /run/alcove-lab-agent.pid)
 # Its threads let go of their last descriptors just after they have answered.
 until grep -q '^Threads:\\s3$' /proc/$agent/status; do sleep 0.05; done
-ls /proc/$agent/fd | wc -l
+# One of those three opens the audit log's files every few seconds, to sync them.
+until open=$(ls -l /proc/$agent/fd) && ! grep -q /audit/ <<<"$open"; do sleep 0.05; done
+wc -l <<<"$open"
 """
 
 
