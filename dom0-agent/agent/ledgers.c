@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "agent/host.h"
+#include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 #include "lib/timestamp.h"
@@ -74,10 +75,8 @@ int ledgers_open(const struct zone *zone, struct error *error)
 {
 	scoped_memory char *path = path_of(zone);
 	scoped_memory struct ledger *ledger = memory_zeroed(sizeof(*ledger));
-
-	mkdir(FOLDER, 0700);
-
-	scoped_fd int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	scoped_fd int folder = file_open_folder(FOLDER, error);
+	scoped_fd int fd = folder < 0 ? -1 : file_create(AT_FDCWD, path, O_RDWR);
 
 	if (fd < 0)
 		return error_from_errno(error, "cannot open %s", path);
@@ -86,7 +85,7 @@ int ledgers_open(const struct zone *zone, struct error *error)
 	if (!ledger->version)
 		prune();
 	/* With its blocks taken now, a full disk does not keep the gateway from writing to it. */
-	if ((errno = posix_fallocate(fd, 0, sizeof(*ledger))) ||
+	if (file_allocate(fd, sizeof(*ledger)) ||
 	    (!ledger->version &&
 	     pwrite(fd, &(uint64_t){LEDGER_VERSION}, sizeof(ledger->version), 0) < 0))
 		return error_from_errno(error, "cannot write %s", path);

@@ -97,6 +97,23 @@ int file_write_fd(int fd, const void *data, size_t length)
 	return 0;
 }
 
+int file_allocate(int fd, size_t bytes)
+{
+	while ((errno = posix_fallocate(fd, 0, (off_t)bytes)))
+		if (!may_retry())
+			return -1;
+	return 0;
+}
+
+int file_create(int dir, const char *path, int flags)
+{
+	int fd;
+
+	while ((fd = openat(dir, path, flags | O_CREAT | O_CLOEXEC, 0600)) < 0 && may_retry())
+		continue;
+	return fd;
+}
+
 int file_write_text(int dir, const char *path, const char *text, struct error *error)
 {
 	scoped_fd int fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
@@ -131,9 +148,12 @@ int file_replace(int dir, const char *name, const char *text, bool is_durable, s
 
 int file_open_folder(const char *path, struct error *error)
 {
-	int fd = mkdir(path, 0700) && errno != EEXIST
-			 ? -1
-			 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int failed;
+
+	while ((failed = mkdir(path, 0700) && errno != EEXIST) && may_retry())
+		continue;
+
+	int fd = failed ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	return fd < 0 ? error_from_errno(error, "cannot make %s", path) : fd;
 }

@@ -22,6 +22,12 @@ char *file_read_text_fd(int fd, const char *path, size_t max_bytes, struct error
 /* Writes all of it, or returns -1 with errno set. */
 int file_write_fd(int fd, const void *data, size_t length);
 
+/* Takes the blocks of a file's first bytes now, or returns -1 with errno set. */
+int file_allocate(int fd, size_t bytes);
+
+/* Opens it, making it for its owner alone if it is not there. Returns -1 with errno set. */
+int file_create(int dir, const char *path, int flags);
+
 /* Writes to a file that exists, such as a cgroup's. */
 int file_write_text(int dir, const char *path, const char *text, struct error *error);
 
@@ -31,7 +37,7 @@ int file_write_text(int dir, const char *path, const char *text, struct error *e
  */
 int file_replace(int dir, const char *name, const char *text, bool is_durable, struct error *error);
 
-/* If set, it is called when a write finds the disk full, and says whether to try again. */
+/* If set, it is called when a function here finds the disk full, and says whether to try again. */
 extern bool (*file_make_room)(void);
 
 /* Makes it, for its owner alone, if it is not there. */

@@ -123,6 +123,16 @@ def test_a_shutdown_stops_and_flushes_zones_and_keeps_their_policies(lab):
         lab.sh(f"alcove rm -f {' '.join(options)}; rm -r /tmp/told")
 
 
+@pytest.mark.slow
+def test_a_power_cut_keeps_all_but_the_last_seconds_of_the_log(new_lab):
+    lab = new_lab()
+    lab.sh("alcove run -d --name chatty busybox sh -c 'for n in $(seq 999); do echo $n; sleep 1;"
+           " done'")
+    lab.wait_for("alcove logs chatty | grep -x 15")
+    lab.reboot("--hard")
+    assert lab.sh("alcove logs chatty").split()[:10] == [str(n) for n in range(1, 11)]
+
+
 def test_a_zones_clock_follows_dom0s_across_a_step(lab):
     within_a_second = ("before=$(date +%s); zone=$(alcove exec timely date +%s);"
                        "[ $zone -ge $((before - 1)) ] && [ $zone -le $(($(date +%s) + 1)) ]")

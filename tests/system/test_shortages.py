@@ -110,7 +110,9 @@ def test_a_disk_filled_through_a_host_directory_costs_nobody_a_byte(lab):
                                                 "cat /dev/zero >/mnt/rest").stderr
             neighbour.sh("touch /dev/shm/go")
             await_waiting(lab, "neighbour", "disk")
-            # The agent still keeps its records, and a removal needs no room.
+            # The agent still keeps its records, a gateway's too, and a removal needs no room.
+            assert b"bad address" in doomed.exec("nc", "a.test", "80").stderr
+            assert "a.test" in lab.check("alcove", "denials", "doomed").text
             lab.check("alcove", "pause", "hog")
             state = lab.sh(f"jq .state /var/lib/alcove/zones/{hog.inspect()['id']}/status.json")
             assert int(state) == hog.inspect()["state_code"]

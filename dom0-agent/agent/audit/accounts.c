@@ -8,6 +8,7 @@
 
 #include "agent/audit/intake.h"
 #include "lib/clock.h"
+#include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/scope.h"
 
@@ -158,7 +159,7 @@ static int prepare_spool(int fd, struct error *error)
 		return version == SPOOL_VERSION
 			       ? 0
 			       : error_set(error, EPROTO, "its audit spool is of another release");
-	if ((errno = posix_fallocate(fd, 0, sizeof(struct spool_file))) ||
+	if (file_allocate(fd, sizeof(struct spool_file)) ||
 	    pwrite(fd, &(uint64_t){SPOOL_VERSION}, sizeof(version), 0) < 0)
 		return error_from_errno(error, "cannot make its audit spool");
 	return 0;
