@@ -126,11 +126,13 @@ def test_a_shutdown_stops_and_flushes_zones_and_keeps_their_policies(lab):
 @pytest.mark.slow
 def test_a_power_cut_keeps_all_but_the_last_seconds_of_the_log(new_lab):
     lab = new_lab()
+    # Or dom0 might write the log out of its own accord.
+    lab.sh("sysctl vm.dirty_writeback_centisecs=0; alcove host info; sync")
     lab.sh("alcove run -d --name chatty busybox sh -c 'for n in $(seq 999); do echo $n; sleep 1;"
            " done'")
-    lab.wait_for("alcove logs chatty | grep -x 15")
+    lab.wait_for("alcove logs chatty | grep -x 12")
     lab.reboot("--hard")
-    assert lab.sh("alcove logs chatty").split()[:10] == [str(n) for n in range(1, 11)]
+    assert lab.sh("alcove logs chatty").split()[:5] == list("12345")
 
 
 def test_a_zones_clock_follows_dom0s_across_a_step(lab):
