@@ -14,6 +14,8 @@
 #include "lib/scope.h"
 
 #define UPLINK "eth0"
+#define ARP_TRIES "net.ipv4.neigh." UPLINK ".mcast_solicit="
+#define ARP_RETRIES "net.ipv4.neigh." UPLINK ".mcast_resolicit="
 
 static struct sockaddr ipv4(uint32_t value)
 {
@@ -40,6 +42,9 @@ static int raise_uplink(struct error *error)
 
 	/* It would look for routers. A kernel without IPv6 has no such setting. */
 	(void)system_set_sysctl("net.ipv6.conf." UPLINK ".disable_ipv6=1", error);
+	/* Linux gives up after three seconds, in which a crowded dom0 may not start a gateway. */
+	(void)system_set_sysctl(ARP_TRIES "120", error);
+	(void)system_set_sysctl(ARP_RETRIES "120", error);
 	if (configure(SIOCSIFADDR,
 		      &(struct ifreq){.ifr_name = UPLINK, .ifr_addr = ipv4(ALCOVE_NET_ZONE)}) ||
 	    configure(SIOCSIFNETMASK,
@@ -108,6 +113,8 @@ int network_take_over(const struct spec *spec, struct error *error)
 	size_t position = 0;
 
 	(void)system_set_sysctl("net.ipv6.conf." UPLINK ".disable_ipv6=0", error);
+	(void)system_set_sysctl(ARP_TRIES "3", error);
+	(void)system_set_sysctl(ARP_RETRIES "0", error);
 	/* The engine has made sure of the addresses, and a wait would delay the first bind. */
 	(void)system_set_sysctl("net.ipv6.conf." UPLINK ".accept_dad=0", error);
 	if (configure(SIOCSIFADDR,

@@ -4,7 +4,7 @@ import contextlib
 import pytest
 
 import zones
-from agent_checks import ask, assert_refused
+from agent_checks import ask, assert_refused, read_until, running
 from mock_internet import ADDRESS
 
 RULE = f"{ADDRESS}:7"
@@ -141,3 +141,17 @@ def test_damaged_secrets_and_grants_are_named_and_left_alone(lab):
         lab.sh(f": > {secret}; alcove secret rm FRAIL; ! test -e {secret}")
     finally:
         lab.run("alcove", "secret", "rm", "-f", "FRAIL")
+
+
+def test_a_first_connection_waits_for_a_gateway_that_is_slow_to_come(lab, internet):
+    script = f"echo up; read go; (sleep 6; echo waited) & echo hi | nc {ADDRESS} 7; wait"
+    with zones.started(lab, "early", "--allow", RULE), \
+            running(lab, "alcove", "exec", "-i", "early", "sh", "-c", script) as client:
+        read_until(client, b"up\n")
+        lab.check("alcove-lab-agent", "kill")
+        try:
+            client.stdin.write(b"go\n")
+            read_until(client, b"waited\n")
+        finally:
+            lab.check("alcove-lab-agent", "start")
+        assert read_until(client, b"\n") == b"hi\n"
