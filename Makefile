@@ -37,8 +37,8 @@ unit-$(1): $(BUILD)/unit/$(1)
 	timeout 300 $$<
 endef
 
-include dom0-agent/lib/build.mk
-include $(filter-out dom0-agent/lib/build.mk,$(wildcard */build.mk */*/build.mk tests/unit/*/build.mk))
+include dom0-agent/base/build.mk
+include $(filter-out dom0-agent/base/build.mk,$(wildcard */build.mk */*/build.mk tests/unit/*/build.mk))
 -include $(shell find $(BUILD)/obj $(BUILD)/sanitized $(BUILD)/hypervisor -name '*.d' 2>/dev/null)
 include .ci/lint.mk
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "lib/units.h"
+#include "base/units.h"
 
 /* Guards what follows. No other lock is taken under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "agent/mounts.h"
-#include "image/digest.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/digest.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define STEM_LENGTH 48
 

@@ -5,7 +5,7 @@
 #ifndef ALCOVE_AGENT_ANONYMOUS_H
 #define ALCOVE_AGENT_ANONYMOUS_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 #define ANONYMOUS_NAME_LENGTH 64
 

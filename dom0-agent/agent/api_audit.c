@@ -8,9 +8,9 @@
 #include "agent/audit/verify.h"
 #include "agent/metrics.h"
 #include "agent/registry.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define BATCH_BYTES (64 * KIB)
 

@@ -10,14 +10,14 @@
 #include "agent/engine/trees.h"
 #include "agent/engine/uplink.h"
 #include "agent/grants.h"
-#include "agent/names.h"
 #include "agent/registry.h"
 #include "agent/request.h"
 #include "agent/run.h"
 #include "agent/workload.h"
-#include "lib/pattern.h"
-#include "lib/scope.h"
-#include "lib/share.h"
+#include "base/pattern.h"
+#include "base/scope.h"
+#include "policy/names.h"
+#include "protocol/share.h"
 
 static uint32_t container_param(const struct request *request)
 {

@@ -7,7 +7,7 @@
 #include "agent/request.h"
 #include "agent/run.h"
 #include "agent/workload.h"
-#include "lib/scope.h"
+#include "base/scope.h"
 
 static struct zone *create_zone(struct request *request, bool is_to_start, struct error *error)
 {

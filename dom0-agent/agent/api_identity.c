@@ -5,9 +5,9 @@
 #include "agent/identity/measure.h"
 #include "agent/registry.h"
 #include "agent/request.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 /* As "OpenID Connect Discovery 1.0" has it, for an issuer that logs nobody in. */
 static cJSON *describe_provider(const char *issuer)

@@ -3,12 +3,12 @@
 #include <signal.h>
 
 #include "agent/control.h"
-#include "agent/names.h"
 #include "agent/request.h"
 #include "agent/run.h"
 #include "agent/shutdown.h"
 #include "agent/workload.h"
-#include "lib/units.h"
+#include "base/units.h"
+#include "policy/names.h"
 
 static int stop(struct request *request, struct zone *zone, struct error *error)
 {

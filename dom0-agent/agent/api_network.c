@@ -8,10 +8,10 @@
 #include "agent/network.h"
 #include "agent/registry.h"
 #include "agent/request.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+#include "base/units.h"
 
 static int change_rules(struct request *request, struct zone *zone, bool is_allowed,
 			struct error *error)

@@ -4,14 +4,14 @@
 #include <signal.h>
 
 #include "agent/control.h"
-#include "agent/names.h"
 #include "agent/request.h"
 #include "agent/run.h"
 #include "agent/store.h"
 #include "agent/workload.h"
-#include "lib/scope.h"
-#include "lib/tree_format.h"
-#include "lib/zone_log.h"
+#include "base/scope.h"
+#include "policy/names.h"
+#include "protocol/tree/format.h"
+#include "protocol/zone_log.h"
 
 static int call_with_stream(struct request *request, struct zone *zone,
 			    const struct vmm_request *order, const struct spec *spec,

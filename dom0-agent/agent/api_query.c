@@ -7,9 +7,9 @@
 #include "agent/request.h"
 #include "agent/store.h"
 #include "agent/templates.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define USAGE_TIMEOUT_MS 2000
 

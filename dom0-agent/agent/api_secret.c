@@ -7,9 +7,9 @@
 #include "agent/request.h"
 #include "agent/secrets.h"
 #include "agent/wishes.h"
-#include "lib/pattern.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/pattern.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 #define DEFAULT_HEADER "Authorization"
 

@@ -1,7 +1,7 @@
 /* The methods for volumes. */
 #include "agent/request.h"
 #include "agent/volumes.h"
-#include "lib/blank_disk.h"
+#include "protocol/blank_disk.h"
 
 static int create(struct request *request, struct error *error)
 {

@@ -6,8 +6,8 @@
 
 #include "agent/audit/accounts.h"
 #include "agent/thread.h"
-#include "lib/api.h"
-#include "lib/scope.h"
+#include "base/scope.h"
+#include "protocol/api.h"
 
 #define TICK_MS 1000
 /* As seldom as ext4 commits by itself, since a sync holds up the starts that run beside it. */

@@ -5,8 +5,8 @@
 #ifndef ALCOVE_AGENT_AUTHORITY_FILE_H
 #define ALCOVE_AGENT_AUTHORITY_FILE_H
 
-#include "agent/schema.h"
 #include "agent/zone.h"
+#include "base/schema.h"
 
 /* As store_read(), and checked against the fields. */
 cJSON *authority_file_read(const struct zone *zone, const char *name, int version,

@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 
 #include "agent/isolation/cpu_list.h"
-#include "lib/cgroup_tree.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/cgroup_tree.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define CONTROLLERS "+cpu +memory +pids"
 #define CPU_PERIOD_US 100000

@@ -8,11 +8,11 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "lib/file.h"
-#include "lib/hex.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/hex.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define NONCE_BYTES 12
 #define TAG_BYTES 16

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define scoped_cipher_key __attribute__((cleanup(cipher_forget_key)))
 

@@ -11,14 +11,14 @@
 #include "agent/egress.h"
 #include "agent/identity/issue.h"
 #include "agent/mounts.h"
-#include "agent/names.h"
 #include "agent/ports.h"
 #include "agent/rates.h"
 #include "agent/wishes.h"
-#include "lib/blank_disk.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "policy/names.h"
+#include "protocol/blank_disk.h"
 
 #define DEFAULT_MEMORY_BYTES (512 * MIB)
 #define MIN_MEMORY_BYTES (6 * MIB) /* Docker's; a zone needs more than that to boot */

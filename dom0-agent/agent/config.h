@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_CONFIG_H
 #define ALCOVE_AGENT_CONFIG_H
 
-#include "agent/schema.h"
+#include "base/schema.h"
 
 #define CONFIG_MAX_NAME_LENGTH 128
 #define CONFIG_MAX_STOP_SECONDS 1000000

@@ -8,15 +8,15 @@
 #include "agent/cgroup.h"
 #include "agent/events.h"
 #include "agent/helpers.h"
-#include "agent/names.h"
 #include "agent/run.h"
 #include "agent/store.h"
 #include "agent/workload.h"
-#include "lib/clock.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "policy/names.h"
 
 #define DEFAULT_GRACE_SECONDS 10
 #define SHUTDOWN_GRACE_SECONDS 90 /* for a zone that asks for no limit; systemd's default */

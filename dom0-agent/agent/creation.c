@@ -15,10 +15,10 @@
 #include "agent/run.h"
 #include "agent/store.h"
 #include "agent/workload.h"
-#include "lib/hex.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/hex.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 #define DEFAULT_NAME_ID_LENGTH 8
 

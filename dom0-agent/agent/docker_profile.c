@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "agent/engine/seccomp_profile.h"
-#include "agent/names.h"
-#include "agent/schema.h"
-#include "lib/pattern.h"
+#include "base/pattern.h"
+#include "base/schema.h"
+#include "policy/names.h"
 
 #define ZONE_KERNEL_VERSION "6.12"
 #define STRINGS FIELD_STRING, .shape = FIELD_LIST

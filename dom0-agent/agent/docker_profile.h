@@ -2,8 +2,8 @@
 #ifndef ALCOVE_AGENT_DOCKER_PROFILE_H
 #define ALCOVE_AGENT_DOCKER_PROFILE_H
 
-#include "lib/json.h"
-#include "lib/spec.h"
+#include "base/json.h"
+#include "protocol/spec.h"
 
 /* Checks the profile, and adds its program for a container with those capabilities. */
 int docker_profile_add(const cJSON *profile, uint64_t capabilities, struct spec *spec,

@@ -6,9 +6,9 @@
 #include "agent/store.h"
 #include "agent/tripwire.h"
 #include "agent/wishes.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
-#include "lib/units.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+#include "base/units.h"
 
 /* Once this file exists it has all the rules, and the config's no longer count. */
 #define RULES_NAME "rules.json"

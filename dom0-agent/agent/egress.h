@@ -2,9 +2,9 @@
 #ifndef ALCOVE_AGENT_EGRESS_H
 #define ALCOVE_AGENT_EGRESS_H
 
-#include "agent/schema.h"
 #include "agent/zone.h"
-#include "lib/gateway.h"
+#include "base/schema.h"
+#include "protocol/gateway.h"
 
 /* For the config's table, and then for what no one member shows. */
 extern const struct field egress_policy_fields[];

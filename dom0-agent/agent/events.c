@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 
 #include "agent/audit.h"
-#include "lib/api.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+#include "protocol/api.h"
 
 /* Some thousands of events. */
 #define BACKLOG_BYTES (2 << 20)

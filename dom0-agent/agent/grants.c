@@ -12,11 +12,11 @@
 #include "agent/store.h"
 #include "agent/wishes.h"
 #include "agent/zone_ca.h"
-#include "lib/hex.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
-#include "lib/units.h"
+#include "base/hex.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+#include "base/units.h"
 
 /* The zone's CA and placeholders. Only a zone whose TLS is opened has this file. */
 #define FILE_NAME "grants.json"

@@ -3,8 +3,8 @@
 #define ALCOVE_AGENT_GRANTS_H
 
 #include "agent/zone.h"
-#include "lib/gateway.h"
-#include "lib/spec.h"
+#include "protocol/gateway.h"
+#include "protocol/spec.h"
 
 /* All of these need the zone's lock. This one refuses a new zone that does not earn all it asks
  * for. */

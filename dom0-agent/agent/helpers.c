@@ -8,10 +8,10 @@
 #include <sys/socket.h>
 
 #include "agent/cgroup.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define PROGRAM "alcove-gateway"
 #define LOOK_MS 1000

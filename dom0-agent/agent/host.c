@@ -7,11 +7,11 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "lib/api.h"
-#include "lib/array.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/api.h"
 
 struct host host;
 

@@ -13,10 +13,10 @@
 #include "agent/reaper.h"
 #include "agent/run.h"
 #include "agent/store.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 /* The agent's time is not under a zone's CPU limit, so after a burst the zone's questions wait. */
 #define QUESTION_INTERVAL_MS 20

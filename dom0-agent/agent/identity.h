@@ -1,13 +1,13 @@
 /*
- * Issues each running zone its identity, over the link from its VMM (lib/vmm.h). Which zone asks is
- * known from the link alone. The keys' lock is taken under a zone's, and none under it.
+ * Issues each running zone its identity, over the link from its VMM (protocol/vmm.h). Which zone
+ * asks is known from the link alone. The keys' lock is taken under a zone's, and none under it.
  */
 #ifndef ALCOVE_AGENT_IDENTITY_H
 #define ALCOVE_AGENT_IDENTITY_H
 
 #include "agent/identity/keys.h"
 #include "agent/zone.h"
-#include "image/digest.h"
+#include "base/digest.h"
 
 #define scoped_keyring __attribute__((cleanup(identity_unlock_keys)))
 

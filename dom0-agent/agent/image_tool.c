@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 
 #include "agent/host.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define TOOL_NAME "alcove-image"
 #define EXIT_NO_SUCH_IMAGE 3

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "agent/host.h"
-#include "lib/memory.h"
+#include "base/memory.h"
 
 /* "run-v1 ID SLOT", with the first half of the id. */
 #define RUN_PREFIX "run-v1 "

@@ -18,8 +18,8 @@
 #include "agent/store.h"
 #include "agent/templates.h"
 #include "agent/workload.h"
-#include "lib/scope.h"
-#include "lib/spawn.h"
+#include "base/scope.h"
+#include "base/spawn.h"
 
 /* An errand has neither the zone's size nor its kernel: files must come out even if those fail. */
 static struct zone_size size_of(const struct zone *zone, bool is_errand)

@@ -4,7 +4,7 @@
 
 #include "agent/engine/bundle.h"
 #include "agent/zone.h"
-#include "image/digest.h"
+#include "base/digest.h"
 
 struct launch {
 	bool is_errand;	 /* see struct run */

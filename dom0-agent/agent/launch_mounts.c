@@ -13,10 +13,10 @@
 #include "agent/host.h"
 #include "agent/mounts.h"
 #include "agent/volumes.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/share.h"
-#include "lib/spawn.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/spawn.h"
+#include "protocol/share.h"
 
 #define SOCKET_NAME "share.sock"
 
@@ -82,7 +82,7 @@ static int run_launcher(const cJSON *words, const int *fds, struct error *error)
 	return status ? error_set(error, EIO, "%s failed", path) : 0;
 }
 
-/* requests is for a keeper, or -1. */
+/* requests is for a mounter, or -1. */
 static int start_file_server(const cJSON *words, enum vmm_tree tree, int requests,
 			     struct vmm_launch *launch, struct error *error)
 {

@@ -2,8 +2,8 @@
 #ifndef ALCOVE_AGENT_LAUNCH_MOUNTS_H
 #define ALCOVE_AGENT_LAUNCH_MOUNTS_H
 
-#include "lib/json.h"
-#include "lib/vmm.h"
+#include "base/json.h"
+#include "protocol/vmm.h"
 
 /*
  * Opens the volumes, and starts the file server in the launch's cgroup, with which it ends. Needs

@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 
 #include "agent/host.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 #define FOLDER HOST_STATE_FOLDER "/ledgers/"
 #define REMOVED_ZONES_KEPT 100

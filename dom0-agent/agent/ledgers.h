@@ -6,7 +6,7 @@
 #define ALCOVE_AGENT_LEDGERS_H
 
 #include "agent/zone.h"
-#include "lib/ledger.h"
+#include "protocol/ledger.h"
 
 /* Makes it if the zone has none. */
 int ledgers_open(const struct zone *zone, struct error *error);

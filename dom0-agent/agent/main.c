@@ -17,8 +17,8 @@
 #include "agent/server.h"
 #include "agent/shortage.h"
 #include "agent/templates.h"
-#include "lib/api.h"
-#include "lib/scope.h"
+#include "base/scope.h"
+#include "protocol/api.h"
 
 static const char usage[] =
 	"Usage: alcove-agent [--check-settings FILE]\n"

@@ -11,10 +11,10 @@
 #include "agent/ledgers.h"
 #include "agent/registry.h"
 #include "agent/wishes.h"
-#include "lib/api.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/api.h"
 
 #define COUNTER_SUFFIX "_total"
 #define US_PER_SECOND 1e6

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_METRICS_H
 #define ALCOVE_AGENT_METRICS_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* To be freed, or NULL. Asks no zone or helper, and takes no zone's lock. */
 char *metrics_render(struct error *error);

@@ -13,10 +13,10 @@
 #include <string.h>
 
 #include "agent/host.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define ACCESS_GROUP "alcove"
 #define ENTRY_BYTES MIB

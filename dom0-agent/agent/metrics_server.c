@@ -9,9 +9,9 @@
 #include "agent/metrics.h"
 #include "agent/metrics_access.h"
 #include "agent/reaper.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define PATH "/metrics"
 /* Any user of dom0 can connect, so a client gets little and not for long. */

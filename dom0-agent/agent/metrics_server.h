@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_METRICS_SERVER_H
 #define ALCOVE_AGENT_METRICS_SERVER_H
 
-#include "lib/prefix.h"
+#include "policy/prefix.h"
 
 /* Needs the reaper, and has no thread while nobody asks. */
 int metrics_server_start(const union endpoint *address, struct error *error);

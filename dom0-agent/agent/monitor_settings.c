@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "agent/ports.h"
-#include "lib/units.h"
+#include "base/units.h"
 
 #define DEFAULT_SIZE "1g"
 #define DEFAULT_RECORDS_PER_HOUR 2000

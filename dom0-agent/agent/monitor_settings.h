@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "agent/schema.h"
-#include "lib/prefix.h"
+#include "base/schema.h"
+#include "policy/prefix.h"
 
 struct audit_settings {
 	bool is_enabled;

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 
 #include "agent/config.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/share.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/share.h"
 
 const struct field mounts_fields[] = {
 	{"volume", FIELD_STRING, .check = config_check_name},

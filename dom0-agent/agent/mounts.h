@@ -6,8 +6,8 @@
 #ifndef ALCOVE_AGENT_MOUNTS_H
 #define ALCOVE_AGENT_MOUNTS_H
 
-#include "agent/schema.h"
-#include "lib/spec.h"
+#include "base/schema.h"
+#include "protocol/spec.h"
 
 #define MOUNTS_MAX_SHARES 64
 
@@ -27,7 +27,8 @@ int mounts_resolve(cJSON *config, struct error *error);
 /* Adds the mounts, and each tmpfs if asked, so that a path comes before those beneath it. */
 void mounts_add_to_spec(const cJSON *config, bool with_tmpfs, struct spec *spec);
 
-/* Returns the arguments of alcove-share (lib/share.h), which are none without a host directory. */
+/* Returns the arguments of alcove-share (protocol/share.h), which are none without a host
+ * directory. */
 cJSON *mounts_share_words(const cJSON *config);
 
 #endif

@@ -20,11 +20,11 @@
 #include "agent/thread.h"
 #include "agent/tripwire.h"
 #include "agent/vigil.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/spawn.h"
-#include "lib/vmm.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/spawn.h"
+#include "protocol/vmm.h"
 
 #define SOCKET_NAME "gateway.sock"
 #define LINK_BUFFER_BYTES (512 << 10)

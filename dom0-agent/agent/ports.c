@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 /* Cuts the text at the last such character, and returns what followed it, or NULL. */
 static char *cut_last(char *text, char separator)

@@ -2,8 +2,8 @@
 #ifndef ALCOVE_AGENT_PORTS_H
 #define ALCOVE_AGENT_PORTS_H
 
-#include "lib/gateway.h"
-#include "lib/json.h"
+#include "base/json.h"
+#include "protocol/gateway.h"
 
 #define scoped_ports __attribute__((cleanup(ports_close)))
 

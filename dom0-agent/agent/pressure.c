@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 /* Less than this is the zone's kernel and init, or mere noise. */
 #define NOTABLE_BYTES (16 * MIB)

@@ -1,6 +1,6 @@
 #include "agent/rates.h"
 
-#include "lib/units.h"
+#include "base/units.h"
 
 /* Above what an honest workload asks of one vCPU, and below what a fast disk gives a host. */
 const struct vmm_rates rates_default = {.disk_operations = 50000,

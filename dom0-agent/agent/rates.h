@@ -2,8 +2,8 @@
 #ifndef ALCOVE_AGENT_RATES_H
 #define ALCOVE_AGENT_RATES_H
 
-#include "agent/schema.h"
-#include "lib/vmm.h"
+#include "base/schema.h"
+#include "protocol/vmm.h"
 
 extern const struct field rates_fields[];
 extern const struct vmm_rates rates_default;

@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 
 #include "agent/thread.h"
-#include "lib/memory.h"
+#include "base/memory.h"
 
 struct watch {
 	int pidfd;

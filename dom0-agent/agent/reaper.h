@@ -3,7 +3,7 @@
 #ifndef ALCOVE_AGENT_REAPER_H
 #define ALCOVE_AGENT_REAPER_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 int reaper_start(struct error *error);
 

@@ -17,10 +17,10 @@
 #include "agent/salvage.h"
 #include "agent/store.h"
 #include "agent/vmm_finder.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 #define ZONES_FOLDER HOST_STATE_FOLDER "/zones"
 #define VMM_STATUS_TIMEOUT_MS 1000

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_RECOVERY_H
 #define ALCOVE_AGENT_RECOVERY_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /*
  * Loads the stored zones and holds them against the hypervisor's list: adopts the runs that go on,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "base/memory.h"
 
 struct entry {
 	const char *key;

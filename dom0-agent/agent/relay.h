@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_RELAY_H
 #define ALCOVE_AGENT_RELAY_H
 
-#include "lib/api.h"
+#include "protocol/api.h"
 
 /* Copies bytes both ways without looking at them, until the stream ends or the client leaves. */
 void relay_run(const struct api_reader *client, int stream_fd);

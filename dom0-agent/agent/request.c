@@ -6,8 +6,8 @@
 #include "agent/audit/commands.h"
 #include "agent/registry.h"
 #include "agent/relay.h"
-#include "lib/array.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/scope.h"
 
 #define REQUEST_TIMEOUT_SECONDS 10
 

@@ -4,7 +4,7 @@
 
 #include "agent/audit/record.h"
 #include "agent/zone.h"
-#include "lib/api.h"
+#include "protocol/api.h"
 
 struct request {
 	struct api_reader reader;

@@ -19,9 +19,9 @@
 #include "agent/registry.h"
 #include "agent/thread.h"
 #include "agent/vigil.h"
-#include "lib/clock.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/clock.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 #define EXIT_HOST_RESTARTED 255 /* as in Docker */
 #define FAILING_VMM_TIMEOUT_MS 10000

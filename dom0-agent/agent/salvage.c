@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 /* Some members are valid only beside another, which may come later. */
 #define PASSES 2

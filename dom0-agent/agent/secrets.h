@@ -6,8 +6,8 @@
 #ifndef ALCOVE_AGENT_SECRETS_H
 #define ALCOVE_AGENT_SECRETS_H
 
-#include "lib/gateway.h"
-#include "lib/json.h"
+#include "base/json.h"
+#include "protocol/gateway.h"
 
 /* Comes first. The key's file is made with the first secret; its path must stay valid. */
 int secrets_start(const char *folder, const char *key_path, struct error *error);

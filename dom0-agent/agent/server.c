@@ -11,9 +11,9 @@
 #include "agent/audit/commands.h"
 #include "agent/request.h"
 #include "agent/thread.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define ACCESS_GROUP "alcove"
 #define MAX_CLIENTS 4096

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_SERVER_H
 #define ALCOVE_AGENT_SERVER_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* Returns the listening socket. Clients queue up on it until server_run(). */
 int server_listen(struct error *error);

@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "agent/rates.h"
-#include "agent/schema.h"
 #include "agent/site.h"
-#include "lib/blank_disk.h"
-#include "lib/registry_name.h"
-#include "lib/units.h"
+#include "base/schema.h"
+#include "base/units.h"
+#include "policy/registry_name.h"
+#include "protocol/blank_disk.h"
 
 #define SETTINGS_VERSION 1
 

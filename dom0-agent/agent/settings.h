@@ -7,9 +7,9 @@
 
 #include "agent/identity/settings.h"
 #include "agent/monitor_settings.h"
-#include "lib/gateway.h"
-#include "lib/json.h"
-#include "lib/vmm.h"
+#include "base/json.h"
+#include "protocol/gateway.h"
+#include "protocol/vmm.h"
 
 #define SETTINGS_PATH "/etc/alcove/config.json"
 

@@ -12,12 +12,12 @@
 #include "agent/registry.h"
 #include "agent/store.h"
 #include "agent/thread.h"
-#include "lib/clock.h"
-#include "lib/disk_room.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/clock.h"
+#include "base/disk_room.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define POLL_MS 250
 #define POLLS_PER_CALM_CENSUS 20

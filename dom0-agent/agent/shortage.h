@@ -7,7 +7,7 @@
 #ifndef ALCOVE_AGENT_SHORTAGE_H
 #define ALCOVE_AGENT_SHORTAGE_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* Before any record is written. */
 void shortage_start(void);

@@ -9,8 +9,8 @@
 #include "agent/registry.h"
 #include "agent/run.h"
 #include "agent/thread.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 struct stopping {
 	struct zone *zone;

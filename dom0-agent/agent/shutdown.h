@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_SHUTDOWN_H
 #define ALCOVE_AGENT_SHUTDOWN_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /*
  * Refuses all later starts, and stops every zone at once. Those with a restart policy start again

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "lib/array.h"
-#include "lib/clock.h"
-#include "lib/timestamp.h"
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/timestamp.h"
 
 /* Docker's: the wait doubles while runs are short. */
 #define FIRST_BACKOFF_MS 100

@@ -5,7 +5,7 @@
 #include <libvirt/libvirt.h>
 
 #include "agent/host.h"
-#include "lib/vmm.h"
+#include "protocol/vmm.h"
 
 enum zone_state {
 	ZONE_CREATED = VIR_DOMAIN_NOSTATE,

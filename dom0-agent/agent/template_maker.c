@@ -14,10 +14,10 @@
 #include "agent/identity/measure.h"
 #include "agent/templates.h"
 #include "agent/workload.h"
-#include "lib/blank_disk.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "protocol/blank_disk.h"
 
 /* Shaped like a zone's id, so that the next agent sweeps it up if this one is killed. */
 #define CGROUP_NAME "0000000000000000000000000000000000000000000000000000000000000000"

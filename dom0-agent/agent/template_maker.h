@@ -3,7 +3,7 @@
 #define ALCOVE_AGENT_TEMPLATE_MAKER_H
 
 #include "agent/config.h"
-#include "lib/vmm.h"
+#include "protocol/vmm.h"
 
 /* One at a time. Waits for two VMMs in turn, which run nothing but Alcove's own code. */
 int template_make(struct zone_size size, struct vmm_template *template, struct error *error);

@@ -9,10 +9,10 @@
 #include "agent/host.h"
 #include "agent/template_maker.h"
 #include "agent/thread.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 static const char *const ingredients[] = {"zone-kernel", "alcove-init", "alcove-vmm"};
 

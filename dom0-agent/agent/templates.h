@@ -6,7 +6,7 @@
 #define ALCOVE_AGENT_TEMPLATES_H
 
 #include "agent/config.h"
-#include "lib/vmm.h"
+#include "protocol/vmm.h"
 
 #define TEMPLATES_MAX 6
 

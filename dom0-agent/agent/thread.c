@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "lib/units.h"
+#include "base/units.h"
 
 /* Enough for cJSON's deepest recursion. */
 #define STACK_BYTES (512 * KIB)

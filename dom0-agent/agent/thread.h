@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_THREAD_H
 #define ALCOVE_AGENT_THREAD_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 int thread_start(void *(*work)(void *argument), void *argument, struct error *error);
 

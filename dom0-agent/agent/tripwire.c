@@ -14,8 +14,8 @@
 #include "agent/network.h"
 #include "agent/store.h"
 #include "agent/vigil.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 /* The ledger's count of denials when the wire was last tripped. */
 #define FILE_NAME "tripwire.json"

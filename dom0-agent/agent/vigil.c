@@ -5,8 +5,8 @@
 
 #include "agent/reaper.h"
 #include "agent/run.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
+#include "base/clock.h"
+#include "base/memory.h"
 
 int vigil_keep_after(unsigned int failures, struct zone *zone, int fd, void *(*work)(void *vigil),
 		     struct error *error)

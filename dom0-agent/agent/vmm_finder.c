@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/pidfd.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
-#include "lib/vmm.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "protocol/vmm.h"
 
 static bool has_uid(pid_t pid, uid_t uid)
 {

@@ -9,10 +9,10 @@
 
 #include "agent/anonymous.h"
 #include "agent/registry.h"
-#include "lib/blank_disk.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/blank_disk.h"
 
 /* The number is the version of the layout. */
 #define FOLDER HOST_STATE_FOLDER "/volumes-v1"

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_VOLUMES_H
 #define ALCOVE_AGENT_VOLUMES_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* With bytes 0 it has the default size, and one that exists is no error. */
 int volumes_create(const char *name, uint64_t bytes, struct error *error);

@@ -4,10 +4,10 @@
 
 #include "agent/egress.h"
 #include "agent/secrets.h"
-#include "lib/gateway.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "protocol/gateway.h"
 
 #define MAX_LIFETIME_DAYS 36500
 #define MS_PER_DAY 86400000ULL

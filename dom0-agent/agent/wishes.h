@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_WISHES_H
 #define ALCOVE_AGENT_WISHES_H
 
-#include "agent/schema.h"
+#include "base/schema.h"
 
 /* For the tables of a policy and of a config, and then for what no one member shows. */
 extern const struct field wishes_policy_fields[];

@@ -8,8 +8,8 @@
 #include "agent/docker_profile.h"
 #include "agent/egress.h"
 #include "agent/mounts.h"
-#include "agent/names.h"
-#include "lib/scope.h"
+#include "base/scope.h"
+#include "policy/names.h"
 
 static void append_strings(cJSON *array, const cJSON *item)
 {

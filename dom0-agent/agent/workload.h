@@ -5,8 +5,8 @@
 #ifndef ALCOVE_AGENT_WORKLOAD_H
 #define ALCOVE_AGENT_WORKLOAD_H
 
-#include "lib/json.h"
-#include "lib/spec.h"
+#include "base/json.h"
+#include "protocol/spec.h"
 
 #define scoped_spec __attribute__((cleanup(spec_free)))
 

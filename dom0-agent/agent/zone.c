@@ -6,9 +6,9 @@
 
 #include "agent/identity.h"
 #include "agent/workload.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 struct zone_waiter {
 	int event_fd;

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "lib/array.h"
+#include "base/array.h"
 
 /* It must last as long as its zone might. */
 #define LIFETIME_DAYS (20 * 365)

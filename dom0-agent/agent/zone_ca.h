@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_ZONE_CA_H
 #define ALCOVE_AGENT_ZONE_CA_H
 
-#include "lib/gateway.h"
+#include "protocol/gateway.h"
 
 int zone_ca_make(const char *zone_id, struct gateway_ca *ca, struct error *error);
 

@@ -1,1 +1,3 @@
-$(eval $(call program,alcove,$(wildcard dom0-agent/cli/*.c),-lcjson -pthread))
+CLI_SOURCES := $(wildcard dom0-agent/cli/*.c dom0-agent/cli/*/*.c)
+
+$(eval $(call program,alcove,$(CLI_SOURCES),-lcjson -pthread))

@@ -2,12 +2,12 @@
 
 #include <stdio.h>
 
+#include "base/guarded_stream.h"
+#include "base/scope.h"
 #include "cli/credentials.h"
 #include "cli/progress.h"
 #include "cli/verb.h"
-#include "lib/api_call.h"
-#include "lib/guarded_stream.h"
-#include "lib/scope.h"
+#include "protocol/api_call.h"
 
 int client_send(struct call *call, const char *method, const cJSON *params, int fd,
 		struct error *error)

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_CLI_CLIENT_H
 #define ALCOVE_CLI_CLIENT_H
 
-#include "lib/api.h"
+#include "protocol/api.h"
 
 #define scoped_call __attribute__((cleanup(client_close)))
 

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_CLI_CONFINE_H
 #define ALCOVE_CLI_CONFINE_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /*
  * For good, lets this process write only beneath the destination, or beside it if it is no folder,

@@ -5,11 +5,11 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 #include "cli/docker_credentials.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
 
 #define FILE_NAME "credentials.json"
 #define FILE_VERSION 1

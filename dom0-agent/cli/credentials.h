@@ -5,7 +5,7 @@
 #ifndef ALCOVE_CLI_CREDENTIALS_H
 #define ALCOVE_CLI_CREDENTIALS_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* Returns an object with "username" and "password", with "identity_token", or empty. */
 cJSON *credentials_find(const char *registry, struct error *error);

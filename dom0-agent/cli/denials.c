@@ -2,13 +2,13 @@
 
 #include <string.h>
 
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+#include "base/units.h"
 #include "cli/client.h"
 #include "cli/table.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
-#include "lib/units.h"
 
 #define MAX_MENTIONS 5
 

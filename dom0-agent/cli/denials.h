@@ -2,7 +2,7 @@
 #ifndef ALCOVE_CLI_DENIALS_H
 #define ALCOVE_CLI_DENIALS_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 void denials_print_table(const cJSON *first);
 

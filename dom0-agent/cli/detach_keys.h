@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define DETACH_KEYS_DEFAULT "ctrl-p,ctrl-q"
 #define DETACH_KEYS_MAX 16

@@ -6,12 +6,12 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "lib/base64.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/registry_name.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/base64.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "policy/registry_name.h"
 
 /* Under which Docker files its own registry. */
 #define DEFAULT_REGISTRY_KEY "https://index.docker.io/v1/"

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_CLI_DOCKER_CREDENTIALS_H
 #define ALCOVE_CLI_DOCKER_CREDENTIALS_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* Answers as credentials_find does. */
 cJSON *docker_credentials_find(const cJSON *config, const char *registry, struct error *error);

@@ -5,10 +5,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define OK "ok"
 #define WARNING "warning"

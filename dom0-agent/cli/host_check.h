@@ -2,8 +2,8 @@
 #ifndef ALCOVE_CLI_HOST_CHECK_H
 #define ALCOVE_CLI_HOST_CHECK_H
 
+#include "base/json.h"
 #include "cli/host_facts.h"
-#include "lib/json.h"
 
 /* Whether it could boot the hypervisor. */
 cJSON *host_check_plain(const struct host_facts *facts);

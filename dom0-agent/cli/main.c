@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/guarded_stream.h"
 #include "cli/help.h"
-#include "lib/guarded_stream.h"
 
 static const struct cli_option no_options[] = {{0}};
 

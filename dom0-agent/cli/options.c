@@ -4,9 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/suggest.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/suggest.h"
 
 struct parser {
 	char **next_word;

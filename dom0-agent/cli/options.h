@@ -5,7 +5,7 @@
 #ifndef ALCOVE_CLI_OPTIONS_H
 #define ALCOVE_CLI_OPTIONS_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* Stores an option's value in the object, usually under the key. */
 typedef int option_parser(cJSON *object, const char *key, const char *value, struct error *error);

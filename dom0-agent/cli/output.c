@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "lib/file.h"
+#include "base/file.h"
 
 int output_write(enum stream_type stream, const char *bytes, size_t length, struct error *error)
 {

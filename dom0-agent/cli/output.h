@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "lib/error.h"
-#include "lib/stream.h"
+#include "base/error.h"
+#include "protocol/stream.h"
 
 /* Writes all of it, even if another process has made the descriptor non-blocking. */
 int output_write(enum stream_type stream, const char *bytes, size_t length, struct error *error);

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/printable.h"
-#include "lib/units.h"
+#include "base/printable.h"
+#include "base/units.h"
 
 #define SHORT_DIGEST_LENGTH 12
 #define MAX_STEP_BYTES 64

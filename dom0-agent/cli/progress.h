@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "lib/json.h"
+#include "base/json.h"
 
 #define scoped_progress __attribute__((cleanup(progress_release)))
 

@@ -7,16 +7,16 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 #include "cli/client.h"
 #include "cli/denials.h"
 #include "cli/detach_keys.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
-#include "lib/vmm.h"
+#include "protocol/vmm.h"
 
 /* As in Docker. A process with PID 1 ignores every signal that it has no handler for. */
 #define INTERRUPTS_TO_GIVE_UP 3

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_CLI_SESSION_H
 #define ALCOVE_CLI_SESSION_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 struct session_request {
 	const char *method; /* one that answers with a stream */

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "lib/memory.h"
-#include "lib/printable.h"
+#include "base/memory.h"
+#include "base/printable.h"
 
 #define GAP 3
 #define MAX_CELL_BYTES 512

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "cli/values.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 /* As in Docker, a host directory that is missing is made; here with the caller's own rights. */
 static void make_folders(char *path)

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define MAX_ENV_FILE_BYTES MIB
 #define BLANKS " \t"

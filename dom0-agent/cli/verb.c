@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/suggest.h"
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/suggest.h"
 
 const struct verb *const verb_tables[] = {
 	run_verbs,     lifecycle_verbs, list_verbs,  logs_verbs,   copy_verbs,

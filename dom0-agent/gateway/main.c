@@ -1,4 +1,5 @@
-/* alcove-gateway: becomes the broker, with the stack as its child. lib/gateway.h has the contract.
+/* alcove-gateway: becomes the broker, with the stack as its child. protocol/gateway.h has the
+ * contract.
  */
 #include <err.h>
 #include <errno.h>

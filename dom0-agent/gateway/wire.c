@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-#include "lib/fd_passing.h"
+#include "base/fd_passing.h"
 
 bool wire_send(int socket, enum wire_kind kind, struct tuple tuple, const void *payload,
 	       size_t length)

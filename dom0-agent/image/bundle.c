@@ -7,13 +7,13 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/limits.h"
 #include "image/path.h"
 #include "image/scan.h"
 #include "image/worker.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 static int read_table(struct bundle *bundle, int table, struct error *error)
 {

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 #include "image/reference.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
 
 #define CATALOG_NAME "index.json"
 #define CATALOG_VERSION 1

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/limits.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define TAR_MAGIC "ustar"
 #define TAR_MAGIC_OFFSET 257

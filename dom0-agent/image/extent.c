@@ -2,10 +2,10 @@
 
 #include <sys/param.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/limits.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define CHUNK_BYTES (256 * KIB)
 

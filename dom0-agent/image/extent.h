@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "image/digest.h"
+#include "base/digest.h"
 
 struct extent {
 	int fd;

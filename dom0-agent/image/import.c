@@ -3,12 +3,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/catalog.h"
 #include "image/flatten/disk.h"
 #include "image/flatten/flatten.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 struct import import_begin(const struct store *store)
 {

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_IMAGE_LIMITS_H
 #define ALCOVE_IMAGE_LIMITS_H
 
-#include "lib/units.h"
+#include "base/units.h"
 
 #define MAX_DOCUMENT_BYTES (4 * MIB) /* an index, a manifest or a config */
 #define MAX_MANIFESTS 256	     /* in one index, and read in search of one image */

@@ -5,12 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scope.h"
+#include "base/units.h"
 #include "image/flatten/flatten.h"
 #include "image/scan.h"
 #include "image/verbs.h"
 #include "image/worker.h"
-#include "lib/scope.h"
-#include "lib/units.h"
 
 #define EXIT_NO_SUCH_IMAGE 3
 

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/limits.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define ZONE_PLATFORM "linux/amd64"
 

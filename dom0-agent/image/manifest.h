@@ -2,8 +2,8 @@
 #ifndef ALCOVE_IMAGE_MANIFEST_H
 #define ALCOVE_IMAGE_MANIFEST_H
 
-#include "image/digest.h"
-#include "lib/json.h"
+#include "base/digest.h"
+#include "base/json.h"
 
 #define MEDIA_OCI_INDEX "application/vnd.oci.image.index.v1+json"
 #define MEDIA_OCI_MANIFEST "application/vnd.oci.image.manifest.v1+json"

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/pattern.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/pattern.h"
+#include "base/scope.h"
 
 #define OFFICIAL_PREFIX "library/"
 

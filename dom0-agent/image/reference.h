@@ -2,8 +2,8 @@
 #ifndef ALCOVE_IMAGE_REFERENCE_H
 #define ALCOVE_IMAGE_REFERENCE_H
 
-#include "image/digest.h"
-#include "lib/registry_name.h"
+#include "base/digest.h"
+#include "policy/registry_name.h"
 
 #define REFERENCE_MAX_NAME 255
 #define REFERENCE_MAX_TAG 128

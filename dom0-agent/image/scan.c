@@ -4,14 +4,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/limits.h"
 #include "image/path.h"
 #include "image/store.h"
 #include "image/unpacker.h"
 #include "image/worker.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define READ_BYTES (64 * KIB)
 

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define SCAN_JOB "scan"
 #define MEMBER_NAME_BYTES 256

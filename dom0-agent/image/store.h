@@ -10,8 +10,8 @@
 #ifndef ALCOVE_IMAGE_STORE_H
 #define ALCOVE_IMAGE_STORE_H
 
-#include "image/digest.h"
-#include "lib/json.h"
+#include "base/digest.h"
+#include "base/json.h"
 
 #define STORE_BLOBS "blobs"
 #define STORE_DISKS "disks"

@@ -1,11 +1,11 @@
 /* The verbs that need only the catalog: ls, resolve, rm and prune. */
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/catalog.h"
 #include "image/limits.h"
 #include "image/verbs.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 cJSON *verb_list(const struct arguments *arguments, struct error *error)
 {

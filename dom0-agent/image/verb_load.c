@@ -1,13 +1,13 @@
 /* load: the images of an OCI layout or a docker-archive, in a folder or a tar file. */
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/docker_archive.h"
 #include "image/import.h"
 #include "image/limits.h"
 #include "image/reference.h"
 #include "image/verbs.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 struct load {
 	struct bundle *bundle;

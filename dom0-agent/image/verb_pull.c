@@ -1,14 +1,14 @@
 /* The verbs that talk to a registry: pull and login. */
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/import.h"
 #include "image/limits.h"
 #include "image/reference.h"
 #include "image/registry/dialogue.h"
 #include "image/registry/download.h"
 #include "image/verbs.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define MANIFEST_TYPES                                                                             \
 	MEDIA_OCI_INDEX ", " MEDIA_OCI_MANIFEST ", " MEDIA_DOCKER_INDEX ", " MEDIA_DOCKER_MANIFEST

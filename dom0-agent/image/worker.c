@@ -10,11 +10,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/array.h"
+#include "base/file.h"
+#include "base/jail.h"
+#include "base/scope.h"
 #include "image/limits.h"
-#include "lib/array.h"
-#include "lib/file.h"
-#include "lib/jail.h"
-#include "lib/scope.h"
 
 /* Plus the process id, so that no two workers share a uid. The zones' range starts above. */
 #define FIRST_UID 0x6f000000

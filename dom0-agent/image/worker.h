@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define WORKER_OPTION "--worker"
 

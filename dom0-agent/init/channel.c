@@ -8,8 +8,8 @@
 /* After <sys/socket.h>, which it needs. */
 #include <linux/vm_sockets.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 /* The default of two seconds would expire during a pause, or on a crowded host. */
 #define CONNECT_TIMEOUT_SECONDS (365L * 24 * 3600)

@@ -5,7 +5,7 @@
 #include <alcove/init.h>
 #include <stddef.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* Returns a blocking socket. */
 int channel_connect(uint32_t port, struct error *error);

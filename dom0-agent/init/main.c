@@ -7,21 +7,21 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "init/adjust.h"
-#include "init/cgroup.h"
+#include "base/clock.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "init/channel.h"
-#include "init/grpc.h"
-#include "init/identity.h"
-#include "init/noticeboard.h"
+#include "init/container/adjust.h"
+#include "init/container/cgroup.h"
+#include "init/identity/grpc.h"
+#include "init/identity/identity.h"
+#include "init/identity/questions.h"
+#include "init/identity/workload_api.h"
 #include "init/process.h"
 #include "init/programs.h"
-#include "init/questions.h"
-#include "init/storage.h"
+#include "init/storage/noticeboard.h"
+#include "init/storage/storage.h"
 #include "init/system.h"
-#include "init/workload_api.h"
-#include "lib/clock.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
 
 static int child_signals = -1;
 

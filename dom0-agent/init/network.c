@@ -7,11 +7,11 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "base/hex.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "init/system.h"
-#include "lib/hex.h"
-#include "lib/memory.h"
-#include "lib/prefix.h"
-#include "lib/scope.h"
+#include "policy/prefix.h"
 
 #define UPLINK "eth0"
 #define ARP_TRIES "net.ipv4.neigh." UPLINK ".mcast_solicit="

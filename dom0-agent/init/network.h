@@ -2,7 +2,7 @@
 #ifndef ALCOVE_INIT_NETWORK_H
 #define ALCOVE_INIT_NETWORK_H
 
-#include "lib/spec.h"
+#include "protocol/spec.h"
 
 /* Sends no frame, so that a zone that uses no network never has a gateway started for it. */
 int network_prepare(struct error *error);

@@ -9,9 +9,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/scope.h"
 #include "init/network.h"
-#include "lib/prefix.h"
-#include "lib/scope.h"
+#include "policy/prefix.h"
 
 #define PATIENCE_MS 5000
 /* A gateway gives up on a stalled peer by itself, and sooner. */

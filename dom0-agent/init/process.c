@@ -8,20 +8,20 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "init/cgroup.h"
+#include "base/clock.h"
+#include "base/fd_passing.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "init/channel.h"
-#include "init/child.h"
+#include "init/container/cgroup.h"
+#include "init/container/child.h"
+#include "init/container/reaper.h"
 #include "init/network.h"
 #include "init/programs.h"
-#include "init/reaper.h"
-#include "init/storage.h"
+#include "init/storage/storage.h"
+#include "init/storage/volumes.h"
 #include "init/streams.h"
-#include "init/volumes.h"
-#include "lib/clock.h"
-#include "lib/fd_passing.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
 
 /* How long what an exec left behind may go on writing to its pipes; containerd allows the same. */
 #define LINGER_MS 2000

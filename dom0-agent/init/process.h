@@ -2,7 +2,7 @@
 #ifndef ALCOVE_INIT_PROCESS_H
 #define ALCOVE_INIT_PROCESS_H
 
-#include "init/container.h"
+#include "init/container/container.h"
 
 /* With the container's own spec, this is its main process. Reports a failure itself. */
 void process_start(struct container *container, uint32_t number, const struct spec *spec);

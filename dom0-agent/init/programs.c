@@ -18,10 +18,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/array.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "init/channel.h"
-#include "lib/array.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
 
 #define EVENT_OFFSET(member)                                                                       \
 	(NLMSG_LENGTH(sizeof(struct cn_msg)) + offsetof(struct proc_event, member))

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_INIT_PROGRAMS_H
 #define ALCOVE_INIT_PROGRAMS_H
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* Starts watchers that hear nothing yet, and so can be called in a template. */
 int programs_prepare(struct error *error);

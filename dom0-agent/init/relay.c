@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "lib/watch.h"
+#include "base/watch.h"
 
 #define CHUNK_BYTES 65536
 /* A terminal holds more than FIONREAD admits, but less than this. */

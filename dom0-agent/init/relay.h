@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "lib/byte_queue.h"
+#include "base/byte_queue.h"
 
 /* Starts zeroed, which counts as finished. */
 struct relay {

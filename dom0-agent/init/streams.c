@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include "base/scope.h"
+#include "base/watch.h"
 #include "init/channel.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
 
 static void start_relay(struct streams *streams, int stream, int local)
 {

@@ -2,9 +2,9 @@
 #ifndef ALCOVE_INIT_STREAMS_H
 #define ALCOVE_INIT_STREAMS_H
 
+#include "base/error.h"
 #include "init/relay.h"
-#include "lib/error.h"
-#include "lib/spec.h"
+#include "protocol/spec.h"
 
 #define STREAM_COUNT 3
 

@@ -10,14 +10,14 @@
 #include <sys/resource.h>
 #include <sys/timex.h>
 
-#include "init/device_filter.h"
-#include "init/mounts.h"
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "init/container/device_filter.h"
 #include "init/network.h"
-#include "lib/array.h"
-#include "lib/clock.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "init/storage/mounts.h"
 
 #define OPEN_FILES 1048576
 

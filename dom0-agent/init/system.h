@@ -4,7 +4,7 @@
 
 #include <alcove/init.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define SYSTEM_CGROUPS "/cgroup"
 

@@ -5,9 +5,9 @@
 #include <libgen.h>
 #include <string.h>
 
-#include "lib/api_call.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/api_call.h"
 
 static const char *relative_path;
 

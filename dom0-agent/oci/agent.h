@@ -2,7 +2,7 @@
 #ifndef ALCOVE_OCI_AGENT_H
 #define ALCOVE_OCI_AGENT_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 #define scoped_answer __attribute__((cleanup(agent_release_answer)))
 

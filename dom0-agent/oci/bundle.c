@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "lib/api.h"
-#include "lib/memory.h"
-#include "lib/oci_mount.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/api.h"
+#include "protocol/oci_mount.h"
 
 static int resolve(cJSON *object, const char *key, const char *folder, struct stat *file,
 		   struct error *error)

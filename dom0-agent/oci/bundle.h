@@ -2,7 +2,7 @@
 #ifndef ALCOVE_OCI_BUNDLE_H
 #define ALCOVE_OCI_BUNDLE_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* folder is absolute. The root and the source of each bind come out as real paths. */
 cJSON *bundle_read(const char *folder, struct error *error);

@@ -4,13 +4,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "lib/cgroup_tree.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/resources.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/cgroup_tree.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 #include "oci/systemd.h"
+#include "protocol/resources.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define DEFAULT_PARENT "/alcove-oci/"

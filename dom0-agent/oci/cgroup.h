@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "lib/json.h"
+#include "base/json.h"
 
 #define CGROUP_ZONE_CHILD "zone"
 

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "lib/fd_passing.h"
-#include "lib/scope.h"
+#include "base/fd_passing.h"
+#include "base/scope.h"
 
 #define MASTER_NAME "/dev/ptmx"
 

@@ -4,7 +4,7 @@
 
 #include <alcove/init.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* Sends the master to the socket, and returns the other end. */
 int console_open(const char *socket_path, struct alcove_window window, struct error *error);

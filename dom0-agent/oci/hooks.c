@@ -3,13 +3,13 @@
 #include <poll.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/scope.h"
-#include "lib/stream.h"
-#include "lib/vmm.h"
+#include "base/clock.h"
+#include "base/scope.h"
 #include "oci/agent.h"
 #include "oci/program.h"
 #include "oci/record.h"
+#include "protocol/stream.h"
+#include "protocol/vmm.h"
 
 static int await_exit(int stream, int seconds, struct error *error)
 {

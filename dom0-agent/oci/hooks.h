@@ -2,7 +2,7 @@
 #ifndef ALCOVE_OCI_HOOKS_H
 #define ALCOVE_OCI_HOOKS_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* Runs those of one kind, such as "prestart", until one fails. json is the record's. */
 int hooks_run(const cJSON *json, const char *kind, struct error *error);

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "lib/json.h"
-#include "lib/memory.h"
-#include "lib/printable.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/printable.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 static const char *log_path;
 static bool is_log_json;

@@ -2,14 +2,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
+#include "base/guarded_stream.h"
+#include "base/scope.h"
 #include "cli/values.h"
-#include "lib/api.h"
-#include "lib/array.h"
-#include "lib/guarded_stream.h"
-#include "lib/scope.h"
 #include "oci/log.h"
 #include "oci/record.h"
 #include "oci/verb.h"
+#include "protocol/api.h"
 
 #define DEFAULT_ROOT "/run/alcove-oci"
 #define EXIT_EXEC_FAILED 255 /* as in runc, to tell it from the command's own */

@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "lib/memory.h"
-#include "lib/oci_mount.h"
-#include "lib/place.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/place.h"
+#include "base/scope.h"
+#include "protocol/oci_mount.h"
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 

@@ -6,7 +6,7 @@
 #ifndef ALCOVE_OCI_MIRROR_H
 #define ALCOVE_OCI_MIRROR_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* Needs a mount namespace of its own. Nothing may be loaded from the root afterwards. */
 int mirror_enter(const cJSON *bundle, struct error *error);

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "oci/bundle.h"
 #include "oci/record.h"
 

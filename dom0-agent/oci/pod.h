@@ -5,7 +5,7 @@
 #ifndef ALCOVE_OCI_POD_H
 #define ALCOVE_OCI_POD_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* If it joins a zone, adds the "zone" and "joins" of container.create to params. */
 int pod_find(const cJSON *bundle, cJSON *params, struct error *error);

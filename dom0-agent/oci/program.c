@@ -7,9 +7,9 @@
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/spawn.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/spawn.h"
 
 #define QUOTED_BYTES 512
 

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_OCI_PROGRAM_H
 #define ALCOVE_OCI_PROGRAM_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /*
  * command is shaped like a hook: "path", and maybe "args", "env" and "timeout". A failure's message

@@ -9,11 +9,11 @@
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/place.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/place.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define RECORD_NAME "state.json"
 #define RECORD_VERSION 1

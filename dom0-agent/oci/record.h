@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "lib/json.h"
+#include "base/json.h"
 
 #define OCI_VERSION "1.0.2"
 

@@ -7,12 +7,12 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "cli/output.h"
 #include "cli/terminal.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/vmm.h"
 #include "oci/agent.h"
+#include "protocol/vmm.h"
 
 static struct relay relay;
 static pthread_mutex_t send_lock = PTHREAD_MUTEX_INITIALIZER;

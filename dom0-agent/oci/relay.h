@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "lib/json.h"
+#include "base/json.h"
 
 struct relay {
 	int stream;

@@ -14,11 +14,11 @@
 #include <sys/wait.h>
 #include <utmp.h>
 
+#include "base/fd_passing.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "cli/terminal.h"
-#include "lib/fd_passing.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 #include "oci/bundle.h"
 #include "oci/cgroup.h"
 #include "oci/console.h"

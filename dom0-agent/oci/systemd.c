@@ -4,13 +4,13 @@
 #include <poll.h>
 #include <string.h>
 
-#include "lib/clock.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/resources.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 #include "oci/program.h"
+#include "protocol/resources.h"
 
 #define BUSCTL "/usr/bin/busctl"
 #define MANAGER                                                                                    \

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* wanted is "SLICE:PREFIX:NAME", or empty. Sets "unit" and "slice", and returns the cgroup's path.
  */

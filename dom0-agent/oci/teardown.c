@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/pidfd.h>
 
-#include "lib/scope.h"
+#include "base/scope.h"
 #include "oci/agent.h"
 #include "oci/cgroup.h"
 #include "oci/hooks.h"

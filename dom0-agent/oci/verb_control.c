@@ -4,16 +4,16 @@
 #include <string.h>
 #include <sys/pidfd.h>
 
-#include "agent/names.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 #include "cli/values.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
 #include "oci/agent.h"
 #include "oci/cgroup.h"
 #include "oci/teardown.h"
 #include "oci/verb.h"
+#include "policy/names.h"
 
 /* For the zone to pass on the last output and report the end, before it is no longer asked. */
 #define KILL_PATIENCE_MS 10000

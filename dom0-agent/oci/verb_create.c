@@ -3,10 +3,10 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 #include "cli/values.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
 #include "oci/bundle.h"
 #include "oci/cgroup.h"
 #include "oci/hooks.h"

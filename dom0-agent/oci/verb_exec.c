@@ -4,12 +4,12 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/scope.h"
 #include "cli/values.h"
-#include "lib/api.h"
-#include "lib/scope.h"
 #include "oci/record.h"
 #include "oci/stand_in.h"
 #include "oci/verb.h"
+#include "protocol/api.h"
 
 static void append_all(cJSON *object, const char *key, const cJSON *item)
 {

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scope.h"
+#include "base/units.h"
 #include "cli/table.h"
 #include "cli/values.h"
-#include "lib/scope.h"
-#include "lib/units.h"
 #include "oci/agent.h"
 #include "oci/cgroup.h"
 #include "oci/teardown.h"

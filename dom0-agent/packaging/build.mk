@@ -1,5 +1,5 @@
 PACKAGING := dom0-agent/packaging
-ALCOVE_VERSION := $(shell sed -n 's/^.define ALCOVE_VERSION "\(.*\)"/\1/p' dom0-agent/lib/api.h)
+ALCOVE_VERSION := $(shell sed -n 's/^.define ALCOVE_VERSION "\(.*\)"/\1/p' dom0-agent/protocol/api.h)
 ABI_VERSION := $(shell sed -n 's/^.define ALCOVE_ABI_VERSION //p' include/alcove/hypercall.h)
 
 # GRUB and DKMS look only in /boot, /etc and /usr/src, so their files ignore PREFIX.
@@ -19,7 +19,7 @@ HYPERVISOR_FILES := $(BUILD)/alcove.elf $(MANUAL)/alcove-boot.8
 ARTEFACTS += $(filter $(MANUAL)/%,$(AGENT_FILES) $(HYPERVISOR_FILES))
 
 $(MANUAL)/verbs-to-manual: $(call objects,obj,$(PACKAGING)/manual/verbs_to_manual.c \
-		$(filter-out %/main.c,$(wildcard dom0-agent/cli/*.c))) $(LIB)
+		$(filter-out %/main.c,$(wildcard dom0-agent/cli/*.c dom0-agent/cli/*/*.c))) $(LIB)
 	$(call say,LD)$(CC) $(CFLAGS) $(LDFLAGS) $^ -lcjson -pthread -o $@
 
 $(MANUAL)/alcove.1: $(MANUAL)/verbs-to-manual

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "lib/scope.h"
-#include "lib/share.h"
+#include "base/scope.h"
+#include "protocol/share.h"
 #include "share/id_map.h"
 
 /* A zone may have written to any of these paths, so a link in one is not followed. */

@@ -5,12 +5,13 @@
 #include <alcove/init.h>
 #include <sys/stat.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* The tree covers this folder, in the caller's own mount namespace. Any that exists would do. */
 #define EXPORT_ROOT "/run/alcove"
 
-/* words are the program's arguments (lib/share.h). Moves the caller to a new mount namespace. */
+/* words are the program's arguments (protocol/share.h). Moves the caller to a new mount namespace.
+ */
 int export_build(char **words, const struct alcove_owner *workload, struct error *error);
 
 /* Its steps. The first two return descriptors; workload is needed only for SHARE_IDMAP. */

@@ -9,9 +9,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 static void add_range(char *text, uint32_t from, uint32_t to, uint32_t count)
 {

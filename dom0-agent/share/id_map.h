@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define ID_MAP_BYTES 256
 

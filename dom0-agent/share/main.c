@@ -1,4 +1,4 @@
-/* alcove-share: confines virtiofsd for one zone. lib/share.h says how the agent starts it. */
+/* alcove-share: confines virtiofsd for one zone. protocol/share.h says how the agent starts it. */
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -6,14 +6,14 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/share.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/share.h"
 #include "share/export.h"
 #include "share/id_map.h"
-#include "share/keeper.h"
 #include "share/mode_filter.h"
+#include "share/mounter.h"
 
 #define VIRTIOFSD "/usr/lib/qemu/virtiofsd"
 
@@ -74,10 +74,10 @@ static int serve(char **words, struct error *error)
 	close(SHARE_FD_CGROUP);
 	close_range(SHARE_FD_REQUESTS + is_kept, ~0U, 0);
 	umask(0);
-	if (is_kept ? keeper_start(error)
+	if (is_kept ? mounter_start(error)
 		    : receive_owner(&workload, error) || export_build(words, &workload, error))
 		return -1;
-	return become_server(is_kept ? KEEPER_TREE : EXPORT_ROOT,
+	return become_server(is_kept ? MOUNTER_TREE : EXPORT_ROOT,
 			     is_kept && !strcmp(words[1], ALCOVE_ROOTS_TAG), error);
 }
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "lib/array.h"
+#include "base/array.h"
 
 #define REFUSE SCMP_ACT_ERRNO(EPERM)
 #define NUMBER_OF_FCHMODAT2 452 /* newer than Debian 12's headers */

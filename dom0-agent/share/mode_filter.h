@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* From here on, asking for a set-id bit or a device node fails with EPERM, in children too. */
 int mode_filter_install(bool allows_set_id, struct error *error);

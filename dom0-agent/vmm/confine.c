@@ -8,8 +8,8 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "lib/array.h"
-#include "lib/jail.h"
+#include "base/array.h"
+#include "base/jail.h"
 
 #define WHEN_ARGUMENT(index, wanted) .argument = (index), .mask = UINT32_MAX, .value = (wanted)
 #define NEW_NAMESPACES                                                                             \

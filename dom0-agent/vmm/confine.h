@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 int confine_vmm(uid_t uid, struct error *error);
 

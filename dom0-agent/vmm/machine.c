@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
-#include "lib/vmm_start.h"
+#include "protocol/vmm_start.h"
 #include "vmm/devices/fs.h"
 
 #define FILE_REQUEST_WORK_BYTES (128 << 10)

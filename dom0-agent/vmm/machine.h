@@ -4,7 +4,7 @@
 
 #include <alcove/hypercall.h>
 
-#include "lib/vmm.h"
+#include "protocol/vmm.h"
 #include "vmm/cpu/fetch.h"
 #include "vmm/devices/balloon.h"
 #include "vmm/devices/block.h"

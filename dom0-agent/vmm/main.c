@@ -1,4 +1,4 @@
-/* alcove-vmm: one run of one zone. The agent starts it through vmm_launch() in lib/vmm.h. */
+/* alcove-vmm: one run of one zone. The agent starts it through vmm_launch() in protocol/vmm.h. */
 #include <alcove/driver.h>
 #include <errno.h>
 #include <malloc.h>
@@ -9,9 +9,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/vmm_start.h"
-#include "lib/watch.h"
+#include "base/clock.h"
+#include "base/watch.h"
+#include "protocol/vmm_start.h"
 #include "vmm/boot/boot.h"
 #include "vmm/confine.h"
 #include "vmm/mounts.h"

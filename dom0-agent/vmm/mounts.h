@@ -2,7 +2,7 @@
 #ifndef ALCOVE_VMM_MOUNTS_H
 #define ALCOVE_VMM_MOUNTS_H
 
-#include "lib/vmm_start.h"
+#include "protocol/vmm_start.h"
 #include "vmm/machine.h"
 
 /* Before the boot. fail ends the zone, should its file server end. */

@@ -3,8 +3,8 @@
 #include <alcove/hypercall.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/disk_room.h"
+#include "base/clock.h"
+#include "base/disk_room.h"
 
 #define PAUSE_NS (50 * NS_PER_MS)
 #define OVERDRAFTS_PER_TRIM 4

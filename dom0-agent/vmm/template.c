@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/watch.h"
+#include "base/watch.h"
 #include "vmm/session/control.h"
 #include "vmm/snapshot.h"
 

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "lib/clock.h"
+#include "base/clock.h"
 
 #define BURST_NS NS_PER_SECOND
 

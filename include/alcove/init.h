@@ -153,7 +153,8 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_USER = 4,	  /* USER[:GROUP], names or numbers; default root */
 	ALCOVE_SPEC_TERMINAL = 5, /* "ROWS COLUMNS" */
 	ALCOVE_SPEC_STDIN = 6,	  /* flag: without it, input is /dev/null */
-	/* For an exec, in place of ARG: send or receive a file tree (dom0-agent/lib/tree.h). */
+	/* For an exec, in place of ARG: send or receive a file tree
+	 * (dom0-agent/protocol/tree/tree.h). */
 	ALCOVE_SPEC_COPY_OUT = 7, /* a path */
 	ALCOVE_SPEC_COPY_IN = 8,  /* a path; needs STDIN */
 	/* For the processes of bundles. An exec inherits those that it lacks, but for EXACT_ENV. */

@@ -17,7 +17,7 @@ UNUSED = re.compile(r"\./(var/(cache|lib)/|usr/share/(?!git-core)|usr/lib/(pytho
                     r"|.*/(perl|gconv/|lto1|lib\w+san[._])|.*lto-dump)")
 HERE = Path(__file__).parent
 SOURCES = [HERE / "programs/micro.c", HERE / "programs/traffic.c", HERE / "programs/measure.h"]
-HEADERS = [HERE.parents[1] / "dom0-agent/lib" / name for name in ("array.h", "clock.h")]
+HEADERS = [HERE.parents[1] / "dom0-agent/base" / name for name in ("array.h", "clock.h")]
 
 
 class Work(NamedTuple):
@@ -102,13 +102,13 @@ def layer(build: Path) -> bytes:
     files = {**{f"bench/{path.name}": path
                 for path in [*(HERE / "guest").iterdir(), *(build / "bench").iterdir()]},
              **{f"bench/source/{path.name}": path for path in SOURCES},
-             **{f"bench/source/lib/{path.name}": path for path in HEADERS}}
+             **{f"bench/source/base/{path.name}": path for path in HEADERS}}
     debian, result = io.BytesIO(images.only_layer(images.debian_with(*PACKAGES))), io.BytesIO()
     with tarfile.open(fileobj=debian) as whole, tarfile.open(fileobj=result, mode="w") as pruned:
         for entry in whole:
             if not UNUSED.match(entry.name) and not UNUSED.match(entry.linkname):
                 pruned.addfile(entry, whole.extractfile(entry) if entry.isfile() else None)
-        for name in "bench", "bench/source", "bench/source/lib", "host", "work":
+        for name in "bench", "bench/source", "bench/source/base", "host", "work":
             images.add_entry(pruned, name, type=tarfile.DIRTYPE, mode=0o755)
         for name, path in files.items():
             images.add_entry(pruned, name, path.read_bytes(), mode=0o755)

@@ -43,7 +43,7 @@ $(eval $(call fuzz_target,boot,acpi multiboot bzimage microcode,5000,\
 	$(filter-out %/physical.c,$(FUZZ_HYPERVISOR)) tests/fuzz/boot_memory.c,\
 	-lcmocka $(call wrap,device_read)))
 
-FUZZ_VMM := $(filter-out %/main.c %/confine.c,$(VMM_SOURCES)) $(call product,lib,byte_queue) \
+FUZZ_VMM := $(filter-out %/main.c %/confine.c,$(VMM_SOURCES)) $(call product,base,byte_queue) \
 	tests/unit/vmm/fake_zone.c tests/fuzz/small_zone.c
 FUZZ_VMM_FLAGS := -lcmocka -lfdt $(call wrap,ioctl)
 
@@ -53,23 +53,23 @@ $(eval $(call fuzz_target,init,init,2000,$(FUZZ_VMM) tests/fuzz/fake_agent.c,\
 	$(FUZZ_VMM_FLAGS) $(call wrap,_exit)))
 $(eval $(call fuzz_target,kernel,kernel,5000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
 
-FUZZ_RULES := $(call product,lib,prefix request_path rule)
+FUZZ_RULES := $(call product,policy,prefix request_path rule)
 
 $(eval $(call fuzz_target,packet,frame dns,20000,\
 	$(call product,gateway,stack/frame broker/dns_message) $(FUZZ_RULES),-lresolv))
 $(eval $(call fuzz_target,stream,tls http scrubber query,10000,\
 	$(call product,gateway,broker/client_hello broker/greeting opener/framing opener/scrubber) \
 	$(call product,gateway,opener/credential) \
-	$(call product,lib,base64 byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
-$(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress schema wishes) \
-	$(call product,gateway/broker,policy) $(call product,lib,json suggest units) $(FUZZ_RULES),\
+	$(call product,base,base64 byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
+$(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress wishes) \
+	$(call product,gateway/broker,policy) $(call product,base,json schema suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(filter-out %/main.c,$(AGENT_SOURCES))))
 
 $(eval $(call fuzz_target,mask,mask,10000,$(call product,agent/audit,credential mask),-lcjson))
 
 $(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,path unpacker) \
 	$(call product,image/flatten,changeset disk inodes layer_reader tree) \
-	$(call product,lib,tree_receive) tests/fuzz/disk_check.c tests/fuzz/layer_plan.c,\
+	$(call product,protocol/tree,receive) tests/fuzz/disk_check.c tests/fuzz/layer_plan.c,\
 	$(IMAGE_LIBRARIES) $(call wrap,openat mkdirat mkfifoat unlinkat symlinkat utimensat fchmod),\
 	$(filter-out %/main.c,$(IMAGE_SOURCES))))
 

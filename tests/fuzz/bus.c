@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "fuzz.h"
-#include "lib/vmm_start.h"
+#include "protocol/vmm_start.h"
 #include "small_zone.h"
 #include "vmm/cpu/page_walk.h"
 

@@ -8,9 +8,9 @@
 #include <sqfs/inode.h>
 #include <sys/stat.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/flatten/disk.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 struct reading {
 	const struct layer_plan *plan;

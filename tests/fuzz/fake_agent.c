@@ -5,12 +5,12 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/fd_passing.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "fake_zone.h"
 #include "fuzz.h"
-#include "lib/fd_passing.h"
-#include "lib/scope.h"
-#include "lib/stream.h"
-#include "lib/watch.h"
+#include "protocol/stream.h"
 #include "vmm/session/control.h"
 #include "vmm/session/issuer.h"
 

@@ -5,10 +5,10 @@
 #include <ctype.h>
 #include <sys/param.h>
 
+#include "base/scope.h"
 #include "fuzz.h"
 #include "gateway/broker/client_hello.h"
 #include "gateway/broker/greeting.h"
-#include "lib/scope.h"
 
 #define ALLOWED "a.test"
 

@@ -5,9 +5,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/path.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define MAX_FILE_BYTES (200 << 10) /* more than three of the disk's blocks */
 

@@ -9,13 +9,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/scope.h"
 #include "disk_check.h"
 #include "fuzz.h"
 #include "image/flatten/changeset.h"
 #include "image/flatten/inodes.h"
 #include "image/limits.h"
 #include "layer_plan.h"
-#include "lib/scope.h"
 
 #define MOST_LAYERS 6
 

@@ -1,8 +1,8 @@
 /* The input is the words of a command, one a line. */
 #include "agent/audit/mask.h"
 
+#include "base/scope.h"
 #include "fuzz.h"
-#include "lib/scope.h"
 
 #define PLANTED "two words"
 

@@ -1,10 +1,10 @@
 /* The input is a line with a request's path, and a line with a rule's pattern. */
 #include <ctype.h>
 
+#include "base/scope.h"
 #include "fuzz.h"
-#include "lib/request_path.h"
-#include "lib/rule.h"
-#include "lib/scope.h"
+#include "policy/request_path.h"
+#include "policy/rule.h"
 
 static bool decode_escapes(char *text)
 {

@@ -2,8 +2,8 @@
 #include "agent/config.h"
 #include "agent/egress.h"
 #include "agent/wishes.h"
+#include "base/scope.h"
 #include "fuzz.h"
-#include "lib/scope.h"
 
 /* The gateway gets each rule once, and no other. */
 static void check_rules(const cJSON *config, const cJSON *policy)

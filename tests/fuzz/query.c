@@ -1,9 +1,9 @@
 /* The input is a line with a request's query. */
+#include "base/memory.h"
+#include "base/scope.h"
 #include "fuzz.h"
 #include "gateway/opener/credential.h"
-#include "lib/memory.h"
-#include "lib/request_path.h"
-#include "lib/scope.h"
+#include "policy/request_path.h"
 
 static bool has_key(char *query)
 {

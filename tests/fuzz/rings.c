@@ -6,8 +6,8 @@
 #include <linux/virtio_mmio.h>
 #include <sys/socket.h>
 
+#include "base/watch.h"
 #include "fuzz.h"
-#include "lib/watch.h"
 #include "small_zone.h"
 
 #define MAX_STEPS 64

@@ -1,7 +1,7 @@
 /* The input is a line that may be a rule or a range, a line with a name, then an IPv4 address. */
+#include "base/scope.h"
 #include "fuzz.h"
 #include "gateway/broker/policy.h"
-#include "lib/scope.h"
 
 #define NOW_MS 1000
 

@@ -3,9 +3,9 @@
 #include <openssl/ssl.h>
 #include <sys/param.h>
 
+#include "base/scope.h"
 #include "fuzz.h"
 #include "gateway/broker/client_hello.h"
-#include "lib/scope.h"
 
 #define RECORD_HEADER_BYTES 5
 #define SERVER_NAME_HEADER_BYTES 5

@@ -2,7 +2,7 @@
  * The input is a file tree from a zone, for "alcove cp". The file system is faked, so that a
  * finding harms nothing: each call is only checked for a way out of the destination.
  */
-#include "lib/tree.h"
+#include "protocol/tree/tree.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "lib/tree_format.h"
+#include "protocol/tree/format.h"
 
 #define SOURCE "wanted"
 

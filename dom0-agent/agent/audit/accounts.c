@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 
 #include "agent/audit/intake.h"
-#include "lib/clock.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define ROUND_MS 60000
 #define BELLS_AT_ONCE 256

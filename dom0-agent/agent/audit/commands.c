@@ -8,11 +8,11 @@
 #include "agent/audit/log.h"
 #include "agent/audit/mask.h"
 #include "agent/audit/redact.h"
-#include "lib/array.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/array.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 /* A list of exceptions, so that a new method is recorded unless someone decides otherwise. */
 static const char *const unrecorded_methods[] = {

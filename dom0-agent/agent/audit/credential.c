@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "lib/array.h"
+#include "base/array.h"
 
 #define MIN_TOKEN_TAIL 10
 #define MIN_RANDOM_LENGTH 20

@@ -5,11 +5,11 @@
 #include <sys/param.h>
 
 #include "agent/audit/mask.h"
-#include "lib/clock.h"
-#include "lib/ledger.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "protocol/ledger.h"
 
 #define DROPPED SPOOL_PLACES /* the index of that count */
 #define FNV_BASIS 0xcbf29ce484222325ULL

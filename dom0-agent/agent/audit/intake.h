@@ -7,7 +7,7 @@
 
 #include "agent/audit/allowance.h"
 #include "agent/audit/log.h"
-#include "lib/spool.h"
+#include "protocol/spool.h"
 
 /* What is not taken waits in the spool, which goes on counting. */
 enum intake_scope {

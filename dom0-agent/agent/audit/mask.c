@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "agent/audit/credential.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define BLANKS " \t\r\n"
 #define QUOTES "'\""

@@ -5,7 +5,7 @@
 #ifndef ALCOVE_AGENT_AUDIT_MASK_H
 #define ALCOVE_AGENT_AUDIT_MASK_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 #define MASK "***"
 

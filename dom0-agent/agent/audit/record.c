@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/hex.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/hex.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 #define LINE_START "{\"version\":1,\"seq\":"
 #define MAX_TEXT_BYTES 4096

@@ -3,7 +3,7 @@
 #define ALCOVE_AGENT_AUDIT_RECORD_H
 
 #include "agent/zone.h"
-#include "image/digest.h"
+#include "base/digest.h"
 
 #define RECORD_VERSION 1
 

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "agent/audit/mask.h"
-#include "lib/hex.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/hex.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define DIGEST_NAME "hmac-sha256:"
 #define KEY_PURPOSE "alcove audit digest v1"

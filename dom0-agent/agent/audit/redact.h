@@ -4,7 +4,7 @@
 
 #include <openssl/types.h>
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /*
  * Returns a copy without the values of secrets and variables, and with credentials masked. For each

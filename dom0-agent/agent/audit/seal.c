@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/hex.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/hex.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define ALGORITHM "ED25519"
 #define SIGNATURE_BYTES 64

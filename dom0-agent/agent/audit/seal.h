@@ -8,7 +8,7 @@
 #include <openssl/evp.h>
 
 #include "agent/audit/record.h"
-#include "lib/timestamp.h"
+#include "base/timestamp.h"
 
 #define scoped_seal_key __attribute__((cleanup(seal_release_key)))
 

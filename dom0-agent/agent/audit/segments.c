@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 struct segment_name segment_name(uint64_t first)
 {

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "lib/line_reader.h"
+#include "base/line_reader.h"
 
 #define scoped_segments __attribute__((cleanup(segments_release)))
 

@@ -6,11 +6,11 @@
 
 #include "agent/config.h"
 #include "agent/engine/bundle_mounts.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/resources.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "protocol/resources.h"
 
 #define OURS "io.alcove."
 #define CRI "io.kubernetes.cri."

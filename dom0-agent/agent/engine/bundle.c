@@ -11,9 +11,9 @@
 #include "agent/engine/bundle_mounts.h"
 #include "agent/engine/seccomp_profile.h"
 #include "agent/workload.h"
-#include "lib/array.h"
-#include "lib/resources.h"
-#include "lib/units.h"
+#include "base/array.h"
+#include "base/units.h"
+#include "protocol/resources.h"
 
 static const struct {
 	const char *type;

@@ -3,7 +3,7 @@
 #define ALCOVE_AGENT_ENGINE_BUNDLE_H
 
 #include "agent/zone.h"
-#include "lib/spec.h"
+#include "protocol/spec.h"
 
 /* A container that an engine asks for. */
 struct bundle {

@@ -5,7 +5,7 @@
 
 #include "agent/config.h"
 #include "agent/engine/seccomp_profile.h"
-#include "lib/pattern.h"
+#include "base/pattern.h"
 
 /* clang-format off */
 #define ID_RANGE FIELD_INTEGER, .max = UINT32_MAX - 1

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_ENGINE_BUNDLE_CHECK_H
 #define ALCOVE_AGENT_ENGINE_BUNDLE_CHECK_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 int bundle_check(const cJSON *bundle, struct error *error);
 

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "agent/egress.h"
-#include "image/digest.h"
-#include "lib/memory.h"
-#include "lib/oci_mount.h"
-#include "lib/scope.h"
-#include "lib/share.h"
+#include "base/digest.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/oci_mount.h"
+#include "protocol/share.h"
 
 #define RESOLVER_PATH "/etc/resolv.conf"
 

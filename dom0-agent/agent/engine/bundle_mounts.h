@@ -3,7 +3,7 @@
 #define ALCOVE_AGENT_ENGINE_BUNDLE_MOUNTS_H
 
 #include "agent/engine/trees.h"
-#include "lib/spec.h"
+#include "protocol/spec.h"
 
 /* Whether the host must serve more than its root. */
 bool bundle_mounts_need_host(const cJSON *bundle);

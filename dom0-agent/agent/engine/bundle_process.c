@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "agent/engine/bundle.h"
-#include "agent/names.h"
 #include "agent/workload.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "policy/names.h"
 
 #define RLIMIT_PREFIX "RLIMIT_"
 

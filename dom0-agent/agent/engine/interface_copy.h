@@ -3,7 +3,7 @@
 #define ALCOVE_AGENT_ENGINE_INTERFACE_COPY_H
 
 #include "agent/engine/rtnetlink.h"
-#include "lib/spec.h"
+#include "protocol/spec.h"
 
 struct interface {
 	uint32_t index; /* 0 if the namespace has only loopback */

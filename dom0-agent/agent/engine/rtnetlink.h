@@ -5,7 +5,7 @@
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define RTNETLINK_BUFFER_BYTES 8192
 

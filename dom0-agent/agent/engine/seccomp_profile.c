@@ -5,12 +5,12 @@
 #include <seccomp.h>
 #include <string.h>
 
-#include "lib/array.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/spawn.h"
-#include "lib/units.h"
+#include "base/array.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/spawn.h"
+#include "base/units.h"
 
 #define CACHED_PROFILES 8
 #define ARGUMENTS 6

@@ -2,8 +2,8 @@
 #ifndef ALCOVE_AGENT_ENGINE_SECCOMP_PROFILE_H
 #define ALCOVE_AGENT_ENGINE_SECCOMP_PROFILE_H
 
-#include "agent/schema.h"
-#include "lib/spec.h"
+#include "base/schema.h"
+#include "protocol/spec.h"
 
 extern const struct field seccomp_profile_argument_fields[];
 

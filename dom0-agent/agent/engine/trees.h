@@ -10,10 +10,10 @@ struct claimant {
 	int mount_namespace; /* in which its paths hold */
 };
 
-/* The tree's tag in the zone, which also names its keeper's socket in the zone's folder. */
+/* The tree's tag in the zone, which also names its mounter's socket in the zone's folder. */
 const char *trees_tag(enum vmm_tree tree);
 
-/* mode is made of the flags in lib/share.h. Returns the entry's name in the tree, or 0. */
+/* mode is made of the flags in protocol/share.h. Returns the entry's name in the tree, or 0. */
 uint32_t trees_add(const struct claimant *claimant, enum vmm_tree tree, const char *source,
 		   uint32_t mode, struct error *error);
 

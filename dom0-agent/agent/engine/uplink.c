@@ -12,7 +12,7 @@
 #include <sys/ioctl.h>
 
 #include "agent/engine/interface_copy.h"
-#include "lib/scope.h"
+#include "base/scope.h"
 
 #define TAP_NAME "alcove0"
 #define INGRESS_HANDLE TC_H_MAKE(TC_H_INGRESS, 0)

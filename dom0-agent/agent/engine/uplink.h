@@ -5,7 +5,7 @@
 #ifndef ALCOVE_AGENT_ENGINE_UPLINK_H
 #define ALCOVE_AGENT_ENGINE_UPLINK_H
 
-#include "lib/spec.h"
+#include "protocol/spec.h"
 
 /* tap is -1 if there is no interface. Otherwise spec gets what the zone's init is to set up. */
 int uplink_take_over(int network_namespace, int *tap, struct spec *spec, struct error *error);

@@ -7,9 +7,9 @@
 #include <sys/param.h>
 
 #include "agent/identity/jwt.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 
 /* For a peer whose clock is a little behind. */
 #define MAX_BACKDATING_SECONDS 10

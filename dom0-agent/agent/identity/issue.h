@@ -3,7 +3,7 @@
 #define ALCOVE_AGENT_IDENTITY_ISSUE_H
 
 #include "agent/identity/keys.h"
-#include "lib/spec.h"
+#include "protocol/spec.h"
 
 #define ISSUE_MAX_AUDIENCES 16
 #define ISSUE_MAX_AUDIENCE_BYTES 2048 /* in all */

@@ -5,9 +5,9 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "lib/base64.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/base64.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define SIGNATURE_LETTERS 86 /* of two numbers of P256_BYTES */
 #define MAX_DER_SIGNATURE_BYTES 72

@@ -3,7 +3,7 @@
 #define ALCOVE_AGENT_IDENTITY_JWT_H
 
 #include "agent/identity/x509.h"
-#include "lib/json.h"
+#include "base/json.h"
 
 /* Returns the unpadded base64url of the bytes, to be freed. */
 char *jwt_encode(const void *bytes, size_t length);

@@ -7,10 +7,10 @@
 #include <sys/param.h>
 
 #include "agent/identity/jwt.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define KEYRING_VERSION 1
 #define CLOCK_SKEW_SECONDS 60

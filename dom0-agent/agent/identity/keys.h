@@ -10,7 +10,7 @@
 #include <errno.h>
 
 #include "agent/identity/upstream.h"
-#include "image/digest.h"
+#include "base/digest.h"
 
 #define KEYRING_FILE "identity-keys.json"
 #define KEYRING_MAX_KEYS 8

@@ -8,11 +8,11 @@
 
 #include "agent/egress.h"
 #include "agent/store.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/spawn.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/spawn.h"
+#include "base/units.h"
 
 #define RECORD_NAME "measured.json"
 #define RECORD_VERSION 1

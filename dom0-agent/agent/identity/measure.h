@@ -3,7 +3,7 @@
 #define ALCOVE_AGENT_IDENTITY_MEASURE_H
 
 #include "agent/zone.h"
-#include "image/digest.h"
+#include "base/digest.h"
 
 /*
  * Leaves in *kernel_fd the very bytes that were measured, to be booted: the supplied kernel if it

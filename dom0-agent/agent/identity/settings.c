@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "lib/pattern.h"
-#include "lib/units.h"
+#include "base/pattern.h"
+#include "base/units.h"
 
 #define HOUR 3600
 #define DAY (24 * HOUR)

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_IDENTITY_SETTINGS_H
 #define ALCOVE_AGENT_IDENTITY_SETTINGS_H
 
-#include "agent/schema.h"
+#include "base/schema.h"
 
 #define IDENTITY_TEXT_BYTES 256
 #define IDENTITY_PATH_BYTES 1024

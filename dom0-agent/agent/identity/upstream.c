@@ -4,9 +4,9 @@
 #include <openssl/x509v3.h>
 #include <sys/param.h>
 
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 /* Zones are sent the certificates, in one message. */
 #define MAX_FILE_BYTES (32 << 10)

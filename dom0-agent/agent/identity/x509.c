@@ -11,8 +11,8 @@
 #include <openssl/x509v3.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define SERIAL_BITS 127
 

@@ -5,7 +5,7 @@
 #include <openssl/x509.h>
 #include <stdbool.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 #define P256_BYTES 32
 #define P256_POINT_BYTES (1 + 2 * P256_BYTES) /* uncompressed */

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 
 #include "agent/isolation/cpu_list.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define GROUP_PREFIX "alcove-"
 

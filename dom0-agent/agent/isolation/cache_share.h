@@ -8,7 +8,7 @@
 #include <sched.h>
 #include <stdbool.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* root is resctrl's folder. */
 bool cache_share_is_possible(int root);

@@ -5,10 +5,10 @@
 
 #include "agent/cgroup.h"
 #include "agent/isolation/cpu_list.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define ALL_CGROUPS CGROUP_FOLDER "/.."
 

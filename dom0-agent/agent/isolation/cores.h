@@ -8,7 +8,7 @@
 #include <sched.h>
 #include <stdint.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* From the top of those that are free, and never the first CPU's core. cpus is /sys's folder. */
 int cores_choose(int cpus, const cpu_set_t *free_cpus, uint32_t threads, cpu_set_t *chosen,

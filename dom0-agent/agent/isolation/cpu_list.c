@@ -1,9 +1,9 @@
 #include "agent/isolation/cpu_list.h"
 
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 cpu_set_t cpu_list_read(int dir, const char *path)
 {

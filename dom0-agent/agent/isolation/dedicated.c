@@ -9,7 +9,7 @@
 #include "agent/host.h"
 #include "agent/isolation/cache_share.h"
 #include "agent/isolation/cores.h"
-#include "lib/scope.h"
+#include "base/scope.h"
 
 #define RESCTRL "/sys/fs/resctrl"
 

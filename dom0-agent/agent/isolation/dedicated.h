@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_ISOLATION_DEDICATED_H
 #define ALCOVE_AGENT_ISOLATION_DEDICATED_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 bool dedicated_is_wanted(const cJSON *config);
 

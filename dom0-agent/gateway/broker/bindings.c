@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/scope.h"
 #include "gateway/broker/broker.h"
-#include "lib/scope.h"
 
 #define MAX_BINDINGS 2048
 

@@ -6,6 +6,11 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/fd_passing.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+#include "base/watch.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/confine.h"
 #include "gateway/broker/datagrams.h"
@@ -15,11 +20,6 @@
 #include "gateway/broker/resolver.h"
 #include "gateway/broker/streams.h"
 #include "gateway/opener/opener.h"
-#include "lib/clock.h"
-#include "lib/fd_passing.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
-#include "lib/watch.h"
 
 #define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
 #define DRAIN_LOOK_MS 1000

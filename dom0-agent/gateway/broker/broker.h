@@ -4,7 +4,7 @@
 
 #include "gateway/broker/policy.h"
 #include "gateway/wire.h"
-#include "lib/spool.h"
+#include "protocol/spool.h"
 
 extern struct broker {
 	struct gateway_settings settings;

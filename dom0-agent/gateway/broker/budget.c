@@ -3,11 +3,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/timestamp.h"
+#include "base/watch.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/record.h"
-#include "lib/clock.h"
-#include "lib/timestamp.h"
-#include "lib/watch.h"
 
 #define BURSTS_PER_SECOND 10
 

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_GATEWAY_BROKER_CLIENT_HELLO_H
 #define ALCOVE_GATEWAY_BROKER_CLIENT_HELLO_H
 
-#include "lib/rule.h"
+#include "policy/rule.h"
 
 #define TLS_HANDSHAKE_RECORD 22
 

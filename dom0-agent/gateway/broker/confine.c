@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "lib/array.h"
-#include "lib/jail.h"
+#include "base/array.h"
+#include "base/jail.h"
 
 /* No Unix sockets: in dom0's network namespace they could reach its abstract ones. */
 static const struct jail_rule jail_rules[] = {

@@ -5,14 +5,14 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/record.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
 
 #define IDLE_MS 60000
 #define FIRST_CLIENT_PORT 1024

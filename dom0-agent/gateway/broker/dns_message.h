@@ -2,7 +2,7 @@
 #ifndef ALCOVE_GATEWAY_BROKER_DNS_MESSAGE_H
 #define ALCOVE_GATEWAY_BROKER_DNS_MESSAGE_H
 
-#include "lib/rule.h"
+#include "policy/rule.h"
 
 #define DNS_PORT 53
 #define DNS_MAX_ANSWERS 8

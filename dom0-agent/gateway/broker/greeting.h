@@ -8,8 +8,8 @@
 #include <http_parser.h>
 #include <sys/types.h>
 
-#include "lib/byte_queue.h"
-#include "lib/rule.h"
+#include "base/byte_queue.h"
+#include "policy/rule.h"
 
 #define GREETING_MAX_HELD_BYTES (96 << 10)
 #define GREETING_MALFORMED (-1)

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
+#include "base/clock.h"
 
 #define RETRY_MS 1000
 

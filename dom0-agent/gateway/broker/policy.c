@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "lib/array.h"
-#include "lib/request_path.h"
+#include "base/array.h"
+#include "policy/request_path.h"
 
 #define HTTP_PORT 80
 

@@ -2,8 +2,8 @@
 #ifndef ALCOVE_GATEWAY_BROKER_POLICY_H
 #define ALCOVE_GATEWAY_BROKER_POLICY_H
 
-#include "lib/gateway.h"
-#include "lib/ledger.h"
+#include "protocol/gateway.h"
+#include "protocol/ledger.h"
 
 struct destination {
 	enum protocol protocol;	    /* DNS asks whether the name may be looked up, or lead there */

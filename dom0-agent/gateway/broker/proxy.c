@@ -4,10 +4,10 @@
 #include <netdb.h>
 #include <string.h>
 
+#include "base/base64.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "gateway/broker/broker.h"
-#include "lib/base64.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define MAX_ANSWER_BYTES 8192
 

@@ -2,8 +2,8 @@
 #ifndef ALCOVE_GATEWAY_BROKER_RELAY_H
 #define ALCOVE_GATEWAY_BROKER_RELAY_H
 
+#include "base/error.h"
 #include "gateway/broker/greeting.h"
-#include "lib/error.h"
 
 #define RELAY_READ_BYTES (128 << 10)
 

@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/record.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
 
 #define MAX_LOOKUPS 128
 #define UPSTREAM_TIMEOUT_MS 2000

@@ -8,6 +8,10 @@
 #include <sys/param.h>
 #include <sys/queue.h>
 
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
@@ -16,10 +20,6 @@
 #include "gateway/broker/record.h"
 #include "gateway/broker/relay.h"
 #include "gateway/opener/opener.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
 
 #define EDGES (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
 

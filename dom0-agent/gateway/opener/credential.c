@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "lib/array.h"
-#include "lib/base64.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/base64.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define BASIC "Basic "
 #define SMALL_LETTERS "abcdefghijklmnopqrstuvwxyz"

@@ -3,7 +3,7 @@
 #define ALCOVE_GATEWAY_OPENER_CREDENTIAL_H
 
 #include "gateway/opener/scrubber.h"
-#include "lib/gateway.h"
+#include "protocol/gateway.h"
 
 enum credential_match {
 	CREDENTIAL_OTHER,

@@ -4,15 +4,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/record.h"
 #include "gateway/opener/credential.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/request_path.h"
-#include "lib/scope.h"
-#include "lib/timestamp.h"
+#include "policy/request_path.h"
 
 #define GRANTS_FOREACH(grant)                                                                      \
 	for (const struct grant *(grant) = broker.settings.grants.each;                            \

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 /* What HTTP/2 reckons a field to cost beside its text. */
 #define FIELD_OVERHEAD_BYTES 32

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "gateway/opener/exchange.h"
 #include "gateway/opener/http1_message.h"
-#include "lib/memory.h"
 
 struct http1 {
 	struct lane *zone, *remote;

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "gateway/broker/broker.h"
 #include "gateway/opener/exchange.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define MAX_STREAMS 100
 /* More, since a stream that the zone has closed can linger at the server. */

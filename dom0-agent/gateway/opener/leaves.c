@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 #define DAY_SECONDS (24 * 60 * 60)
 #define LIFE_DAYS 30

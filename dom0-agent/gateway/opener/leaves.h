@@ -4,7 +4,7 @@
 
 #include <openssl/ssl.h>
 
-#include "lib/gateway.h"
+#include "protocol/gateway.h"
 
 int leaves_setup(const struct gateway_ca *ca, struct error *error);
 

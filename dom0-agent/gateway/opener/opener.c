@@ -4,14 +4,14 @@
 #include <openssl/x509v3.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/memory.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/opener/exchange.h"
 #include "gateway/opener/leaves.h"
 #include "gateway/opener/roots.h"
 #include "gateway/opener/tls_end.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
 
 #define ROUNDS_PER_TURN 8
 

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "lib/memory.h"
+#include "base/memory.h"
 
 static struct root {
 	unsigned char *der;

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/base64.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "gateway/broker/broker.h"
-#include "lib/base64.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define HASH_FACTOR 0x9e3779b97f4a7c15ULL
 #define WORD_PUNCTUATION "-_.~+/=%"

@@ -12,7 +12,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/byte_queue.h"
+#include "base/byte_queue.h"
 
 /* Starts zeroed, and then changes nothing. */
 struct scrubber {

@@ -4,8 +4,8 @@
 
 #include <sys/queue.h>
 
+#include "base/byte_queue.h"
 #include "gateway/broker/policy.h"
-#include "lib/byte_queue.h"
 
 #define LANE_BYTES (64 << 10)
 

@@ -7,11 +7,11 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "lib/array.h"
-#include "lib/file.h"
-#include "lib/jail.h"
-#include "lib/prefix.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/file.h"
+#include "base/jail.h"
+#include "base/scope.h"
+#include "policy/prefix.h"
 
 #define LOOPBACK_INDEX 1
 #define SETTINGS "/proc/sys/net/ipv4/"

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* Moves the process there, and into its jail. */
 int island_enter(uid_t uid, struct error *error);

@@ -5,9 +5,9 @@
 #include <poll.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/prefix.h"
-#include "lib/scope.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "policy/prefix.h"
 
 /* By descriptor. Two that share their ports are both widened, which does no harm. */
 static struct outlet {

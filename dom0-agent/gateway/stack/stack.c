@@ -5,13 +5,13 @@
 #include <poll.h>
 #include <slirp/libslirp.h>
 
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "gateway/stack/frame.h"
 #include "gateway/stack/island.h"
 #include "gateway/stack/outlets.h"
-#include "lib/array.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 /* Where libslirp listens for connections to published ports, each at the zone's own number. */
 #define INBOUND_ADDRESS 0x7f000002

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 /* Returns only if it cannot start. Exits when the broker does. */
 int stack_run(int link_fd, int broker_fd, uid_t uid, struct error *error);

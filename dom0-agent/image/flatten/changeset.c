@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/path.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define WHITEOUT_PREFIX ".wh."
 #define AUFS_PREFIX ".wh..wh."

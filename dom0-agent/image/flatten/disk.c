@@ -13,9 +13,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "image/limits.h"
 #include "image/store.h"
-#include "lib/memory.h"
 
 #define STORED_UNCOMPRESSED (1U << 24)
 #define DEVICE_BLOCK_BYTES 4096

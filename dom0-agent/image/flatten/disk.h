@@ -11,8 +11,8 @@
 #include <sqfs/super.h>
 #include <stdbool.h>
 
+#include "base/units.h"
 #include "image/flatten/xattrs.h"
-#include "lib/units.h"
 
 /* A zone decompresses a whole block to read one page of it. */
 #define DISK_BLOCK_BYTES (64 * KIB)

@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "base/file.h"
+#include "base/scope.h"
+#include "base/units.h"
 #include "image/worker.h"
-#include "lib/file.h"
-#include "lib/scope.h"
-#include "lib/units.h"
 
 #define PIPE_BYTES MIB
 

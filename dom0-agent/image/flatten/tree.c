@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/limits.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 static const struct attributes implied_folder = {.mode = S_IFDIR | 0755};
 

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 struct attributes {
 	uint32_t uid;

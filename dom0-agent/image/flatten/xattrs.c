@@ -7,9 +7,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/xattr_list.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/xattr_list.h"
 
 #define NO_INDEX UINT32_MAX
 #define OVERLAY_PREFIX "trusted.overlay."

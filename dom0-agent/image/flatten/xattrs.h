@@ -8,7 +8,7 @@
 #include <archive_entry.h>
 #include <sqfs/predef.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 
 struct xattr_set;
 

@@ -2,13 +2,13 @@
 
 #include <string.h>
 
+#include "base/base64.h"
+#include "base/memory.h"
+#include "base/pattern.h"
+#include "base/scope.h"
+#include "base/units.h"
 #include "image/registry/challenge.h"
 #include "image/registry/http.h"
-#include "lib/base64.h"
-#include "lib/memory.h"
-#include "lib/pattern.h"
-#include "lib/scope.h"
-#include "lib/units.h"
 
 /* Returns NULL if there is no password. */
 static char *make_basic(const cJSON *credentials)

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_IMAGE_REGISTRY_CHALLENGE_H
 #define ALCOVE_IMAGE_REGISTRY_CHALLENGE_H
 
-#include "lib/json.h"
+#include "base/json.h"
 
 /* Returns {scheme: {parameter: value}}, with the keys in lower case. */
 cJSON *challenge_parse(const char *header);

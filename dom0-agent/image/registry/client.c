@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/registry/auth.h"
 #include "image/registry/dialogue.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 /* In a row that got no further. More than one, since a token may expire on its way. */
 #define MAX_RENEWALS 3

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "lib/api.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "protocol/api.h"
 
 /* A credential helper may be asking a person for a passphrase. */
 #define ANSWER_TIMEOUT_MS 120000

@@ -3,11 +3,11 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/registry/dialogue.h"
 #include "image/registry/exchange.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define PARALLEL_DOWNLOADS 4
 #define REPORT_INTERVAL_MS 100

@@ -4,11 +4,11 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/store.h"
-#include "lib/api.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "protocol/api.h"
 
 #define HTTP_PARTIAL_CONTENT 206
 #define CONNECT_TIMEOUT_SECONDS 15L

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "image/registry/exchange.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define HTTP_REQUEST_TIMEOUT 408
 #define HTTP_RANGE_NOT_SATISFIABLE 416

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "lib/pattern.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/pattern.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 #define OCTET "\\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 #define LOOPBACK_PATTERN "^(localhost|127" OCTET OCTET OCTET "|\\[::1\\])(:[0-9]+)?$"

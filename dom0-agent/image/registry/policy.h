@@ -2,8 +2,8 @@
 #ifndef ALCOVE_IMAGE_REGISTRY_POLICY_H
 #define ALCOVE_IMAGE_REGISTRY_POLICY_H
 
-#include "lib/json.h"
-#include "lib/registry_name.h"
+#include "base/json.h"
+#include "policy/registry_name.h"
 
 struct policy {
 	cJSON *settings;

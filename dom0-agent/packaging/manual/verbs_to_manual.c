@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "cli/verb.h"
-#include "lib/api.h"
+#include "protocol/api.h"
 
 static void put_roff(const char *text)
 {

@@ -4,7 +4,7 @@
 
 #include <alcove/hypercall.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "vmm/guest_memory.h"
 
 struct boot {

@@ -5,9 +5,9 @@
 #include <sys/param.h>
 #include <sys/random.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/units.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
 
 /* A distribution's kernel has about 1 MiB. */
 #define MAX_TABLE_BYTES (16 * MIB)

@@ -4,7 +4,7 @@
 
 #include <elf.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "vmm/guest_memory.h"
 
 /* The boot tables lie below the first, and the boot page tables end at the second. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "lib/array.h"
+#include "base/array.h"
 
 #define PREFIX_OPERAND_SIZE 0x66
 #define REX_W 0x8

@@ -5,7 +5,7 @@
 #ifndef ALCOVE_VMM_CONSOLE_H
 #define ALCOVE_VMM_CONSOLE_H
 
-#include "lib/zone_log.h"
+#include "protocol/zone_log.h"
 #include "vmm/devices/virtio.h"
 #include "vmm/throttle.h"
 

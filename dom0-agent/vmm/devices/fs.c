@@ -9,7 +9,7 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
-#include "lib/watch.h"
+#include "base/watch.h"
 #include "vmm/devices/vhost_user.h"
 
 #define QUEUE_SIZE 256

@@ -1,5 +1,5 @@
 /*
- * A virtio-fs device, for one tree of dom0's files. The file server (lib/share.h) works on the
+ * A virtio-fs device, for one tree of dom0's files. The file server (protocol/share.h) works on the
  * queues itself, and the driver carries doorbells and interrupts, so this only connects them.
  * Needs the machine's lock.
  */

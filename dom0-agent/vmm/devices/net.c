@@ -7,7 +7,7 @@
 #include <linux/virtio_ids.h>
 #include <sys/uio.h>
 
-#include "lib/watch.h"
+#include "base/watch.h"
 
 #define QUEUE_TO_ZONE 0
 #define QUEUE_FROM_ZONE 1

@@ -3,7 +3,7 @@
 #include <linux/vhost_types.h>
 #include <string.h>
 
-#include "lib/fd_passing.h"
+#include "base/fd_passing.h"
 
 #define PROTOCOL_VERSION 1
 

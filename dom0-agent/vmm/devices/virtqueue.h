@@ -4,7 +4,7 @@
 
 #include <sys/uio.h>
 
-#include "lib/error.h"
+#include "base/error.h"
 #include "vmm/guest_memory.h"
 
 #define VIRTQUEUE_MAX_SIZE 256

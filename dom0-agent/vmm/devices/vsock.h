@@ -8,7 +8,7 @@
 #include <linux/virtio_vsock.h>
 #include <sys/queue.h>
 
-#include "lib/byte_queue.h"
+#include "base/byte_queue.h"
 #include "vmm/devices/virtio.h"
 
 #define VSOCK_GUEST_CID 3

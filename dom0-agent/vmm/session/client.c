@@ -9,8 +9,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "lib/memory.h"
-#include "lib/watch.h"
+#include "base/memory.h"
+#include "base/watch.h"
 #include "vmm/session/ending.h"
 #include "vmm/session/orders.h"
 

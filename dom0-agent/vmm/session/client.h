@@ -1,5 +1,5 @@
 /*
- * The clients of a process, each at the end of a stream (lib/stream.h).
+ * The clients of a process, each at the end of a stream (protocol/stream.h).
  *
  * A stream's socket has a buffer of several MiB, of which only the start is used while the process
  * lives. The rest takes what is still on its way when it dies, so the VMM never waits for a client.

@@ -7,11 +7,11 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "lib/clock.h"
-#include "lib/fd_passing.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
+#include "base/clock.h"
+#include "base/fd_passing.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "vmm/session/client.h"
 #include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"

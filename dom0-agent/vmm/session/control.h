@@ -1,4 +1,4 @@
-/* The agent's requests (lib/vmm.h): one on each connection, and one reply. */
+/* The agent's requests (protocol/vmm.h): one on each connection, and one reply. */
 #ifndef ALCOVE_VMM_CONTROL_H
 #define ALCOVE_VMM_CONTROL_H
 

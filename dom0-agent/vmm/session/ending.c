@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
-#include "lib/clock.h"
-#include "lib/units.h"
-#include "lib/watch.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "base/watch.h"
 #include "vmm/session/orders.h"
 #include "vmm/session/process.h"
 

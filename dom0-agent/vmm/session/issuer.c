@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-#include "lib/memory.h"
-#include "lib/scope.h"
-#include "lib/watch.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/watch.h"
 #include "vmm/session/orders.h"
 
 #define scoped_answer __attribute__((cleanup(spec_free)))

@@ -1,4 +1,5 @@
-/* Carries init's questions over the identity link (lib/vmm.h), and the answers back, unread. */
+/* Carries init's questions over the identity link (protocol/vmm.h), and the answers back, unread.
+ */
 #ifndef ALCOVE_VMM_ISSUER_H
 #define ALCOVE_VMM_ISSUER_H
 

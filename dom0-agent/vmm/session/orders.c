@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "lib/array.h"
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "vmm/session/control.h"
 #include "vmm/session/issuer.h"
 #include "vmm/session/process.h"

@@ -6,9 +6,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "lib/clock.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
 #include "vmm/session/ending.h"

@@ -6,9 +6,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "lib/array.h"
-#include "lib/clock.h"
-#include "lib/watch.h"
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/watch.h"
 #include "vmm/session/control.h"
 #include "vmm/session/ending.h"
 #include "vmm/session/orders.h"

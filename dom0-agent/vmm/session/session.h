@@ -5,8 +5,8 @@
 #ifndef ALCOVE_VMM_SESSION_H
 #define ALCOVE_VMM_SESSION_H
 
-#include "lib/spool.h"
-#include "lib/vmm.h"
+#include "protocol/spool.h"
+#include "protocol/vmm.h"
 #include "vmm/cpu/vcpus.h"
 #include "vmm/session/patience.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/timerfd.h>
 
-#include "lib/clock.h"
-#include "lib/watch.h"
+#include "base/clock.h"
+#include "base/watch.h"
 #include "vmm/session/orders.h"
 
 #define TOLERANCE_NS ((int64_t)(100 * NS_PER_MS))

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "lib/clock.h"
+#include "base/clock.h"
 
 static inline uint64_t measure_now_ns(void)
 {

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "lib/array.h"
+#include "base/array.h"
 #include "measure.h"
 
 #define DURATION_NS (NS_PER_SECOND / 2)

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/array.h"
+#include "base/array.h"
 #include "measure.h"
 
 #define BULK_MIB 2

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/array.h"
+#include "base/array.h"
 #include "probe.h"
 
 static void probe_random(const char *unused)

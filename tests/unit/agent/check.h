@@ -11,11 +11,11 @@
 
 #include <cmocka.h>
 
-#include "lib/array.h"
-#include "lib/file.h"
-#include "lib/json.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "base/array.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/scope.h"
 
 /* JSON with single quotes, which reads better in C. */
 static inline cJSON *json_of(const char *text)

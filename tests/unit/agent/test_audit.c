@@ -7,7 +7,7 @@
 
 #include "agent/audit/intake.h"
 #include "agent/audit/verify.h"
-#include "lib/units.h"
+#include "base/units.h"
 
 #define FIRST_SEGMENT "audit/0000000000000001.jsonl"
 

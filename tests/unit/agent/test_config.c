@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "agent/config.h"
-#include "agent/names.h"
+#include "policy/names.h"
 
 static struct error error;
 

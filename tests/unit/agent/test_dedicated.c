@@ -8,11 +8,11 @@
 #include "agent/isolation/cache_share.h"
 #include "agent/isolation/cores.h"
 #include "agent/isolation/cpu_list.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/place.h"
+#include "base/scope.h"
 #include "check.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/place.h"
-#include "lib/scope.h"
 
 static struct error failure;
 static int root;

@@ -3,7 +3,7 @@
 
 #include "agent/admission.h"
 #include "agent/label.h"
-#include "lib/units.h"
+#include "base/units.h"
 
 #define ID "0123456789abcdef0123456789abcdefffffffffffffffffffffffffffffffff"
 

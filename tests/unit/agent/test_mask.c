@@ -4,7 +4,7 @@
 #include "agent/audit/mask.h"
 #include "agent/audit/redact.h"
 #include "agent/audit/seal.h"
-#include "lib/units.h"
+#include "base/units.h"
 
 #define HEX "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b"
 #define RANDOM "q8Zr2LmX0vTb7KpW4nYc1HdJ"

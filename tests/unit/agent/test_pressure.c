@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "agent/pressure.h"
+#include "base/units.h"
 #include "check.h"
-#include "lib/units.h"
 
 #define POOL_BYTES (3200 * MIB)
 #define LOW_BYTES (90 * MIB)

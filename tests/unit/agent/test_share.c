@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
-#include "init/seed.h"
+#include "init/storage/seed.h"
 #include "share/id_map.h"
 #include "share/mode_filter.h"
 

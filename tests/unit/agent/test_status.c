@@ -2,7 +2,7 @@
 #include "check.h"
 
 #include "agent/status.h"
-#include "lib/clock.h"
+#include "base/clock.h"
 
 /* Plays one run, and returns whether another is to follow. */
 static bool play(struct zone_status *status, const char *config_text, uint32_t code, int length_ms)

@@ -6,8 +6,8 @@
 #include <alcove/hypercall.h>
 #include <cmocka.h>
 
+#include "base/units.h"
 #include "cli/host_check.h"
-#include "lib/units.h"
 
 #define FLAGS "flags\t\t: lm nx xsave constant_tsc nonstop_tsc"
 

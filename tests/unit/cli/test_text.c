@@ -1,10 +1,10 @@
 /* What the CLI makes of keys, and how it lays text out. */
 #include "../agent/check.h"
 
+#include "base/guarded_stream.h"
+#include "base/printable.h"
 #include "cli/detach_keys.h"
 #include "cli/table.h"
-#include "lib/guarded_stream.h"
-#include "lib/printable.h"
 
 static struct error error;
 

@@ -1,8 +1,8 @@
 /* Sizes, durations and times. */
 #include "../agent/check.h"
 
-#include "lib/timestamp.h"
-#include "lib/units.h"
+#include "base/timestamp.h"
+#include "base/units.h"
 
 struct spelling {
 	const char *text;

@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 
 #include "agent/docker_profile.h"
-#include "init/call_filter.h"
-#include "lib/hex.h"
+#include "base/hex.h"
+#include "init/container/call_filter.h"
 
 #define ALLOWED 0
 #define CAP(name) (1ULL << CAP_##name)

@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
+#include "base/scope.h"
 #include "gateway/broker/client_hello.h"
 #include "gateway/broker/dns_message.h"
 #include "gateway/broker/greeting.h"
 #include "gateway/stack/frame.h"
-#include "lib/array.h"
-#include "lib/scope.h"
 
 #define BYTES(text) (const uint8_t *)(text), sizeof(text) - 1
 

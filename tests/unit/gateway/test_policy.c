@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "gateway/broker/policy.h"
-#include "lib/array.h"
 
 #define PUBLIC "93.184.215.14"
 #define NOW_MS 1000

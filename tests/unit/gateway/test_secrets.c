@@ -7,13 +7,13 @@
 #include <cmocka.h>
 #include <string.h>
 
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "gateway/broker/broker.h"
 #include "gateway/opener/credential.h"
 #include "gateway/opener/framing.h"
-#include "lib/array.h"
-#include "lib/memory.h"
-#include "lib/request_path.h"
-#include "lib/scope.h"
+#include "policy/request_path.h"
 
 #define VALUE "sk/real+value1"
 #define STAND_IN "placeholder"

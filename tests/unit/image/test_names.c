@@ -1,11 +1,11 @@
 /* The small parsers: references, paths, challenges, hosts and base64. */
 #include "../agent/check.h"
 
+#include "base/base64.h"
 #include "image/path.h"
 #include "image/reference.h"
 #include "image/registry/challenge.h"
 #include "image/registry/policy.h"
-#include "lib/base64.h"
 
 #define EMPTY_DIGEST "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 

@@ -2,8 +2,8 @@
 #include <signal.h>
 
 #include "../vmm/checks.h"
+#include "base/watch.h"
 #include "init/relay.h"
-#include "lib/watch.h"
 
 #define RELAY_TEST(name) cmocka_unit_test_setup(name, setup)
 

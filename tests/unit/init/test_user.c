@@ -1,5 +1,5 @@
 #include "../vmm/checks.h"
-#include "init/user.h"
+#include "init/container/user.h"
 
 static char passwd[] = "root:x:0:0:root:/root:/bin/sh\n"
 		       "app:x:1000:1001::/home/app:/bin/sh\n"

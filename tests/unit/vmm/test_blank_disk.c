@@ -2,11 +2,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "checks.h"
-#include "lib/blank_disk.h"
-#include "lib/file.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
+#include "protocol/blank_disk.h"
 
 static struct error error;
 

@@ -11,11 +11,11 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include "base/array.h"
+#include "base/scope.h"
 #include "checks.h"
 #include "gateway/broker/confine.h"
 #include "gateway/stack/island.h"
-#include "lib/array.h"
-#include "lib/scope.h"
 #include "vmm/confine.h"
 
 #define UID 1234567

@@ -1,7 +1,7 @@
 #include <linux/serial_reg.h>
 
 #include "fake_zone.h"
-#include "lib/vmm_start.h"
+#include "protocol/vmm_start.h"
 
 static struct zone_log_writer writer;
 

@@ -1,8 +1,8 @@
 /* From a faulting instruction to a device: memory checks, the page walk and the decoder. */
 #include <linux/virtio_mmio.h>
 
+#include "base/array.h"
 #include "fake_zone.h"
-#include "lib/array.h"
 #include "vmm/cpu/decode.h"
 #include "vmm/cpu/page_walk.h"
 

@@ -7,12 +7,12 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/array.h"
+#include "base/file.h"
+#include "base/jail.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "checks.h"
-#include "lib/array.h"
-#include "lib/file.h"
-#include "lib/jail.h"
-#include "lib/memory.h"
-#include "lib/scope.h"
 
 #define UID 1234567
 

@@ -1,6 +1,6 @@
 /* How long a zone is waited for, on made-up clocks; and how it waits for memory. */
+#include "base/units.h"
 #include "fake_zone.h"
-#include "lib/units.h"
 #include "vmm/session/patience.h"
 
 #define LIMIT_MS 10000

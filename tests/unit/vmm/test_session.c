@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/spawn.h"
+#include "base/watch.h"
 #include "fake_zone.h"
-#include "lib/clock.h"
-#include "lib/file.h"
-#include "lib/spawn.h"
-#include "lib/vmm_start.h"
-#include "lib/watch.h"
+#include "protocol/vmm_start.h"
 #include "vmm/session/client.h"
 #include "vmm/session/control.h"
 #include "vmm/session/ending.h"

@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "base/xattr_list.h"
 #include "checks.h"
-#include "lib/stream.h"
-#include "lib/tree.h"
-#include "lib/tree_format.h"
-#include "lib/vmm.h"
-#include "lib/xattr_list.h"
+#include "protocol/stream.h"
+#include "protocol/tree/format.h"
+#include "protocol/tree/tree.h"
+#include "protocol/vmm.h"
 
 #define TREE_TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 #define SHELL(script) assert_int_equal(system(script), 0)

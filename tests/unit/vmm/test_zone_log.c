@@ -1,7 +1,7 @@
 #include <sys/mman.h>
 
 #include "checks.h"
-#include "lib/zone_log.h"
+#include "protocol/zone_log.h"
 
 #define LIMIT_BYTES (256 << 10)
 #define RECORD_BYTES 1000

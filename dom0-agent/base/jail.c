@@ -1,0 +1,132 @@
+#include "base/jail.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/array.h"
+
+static const struct jail_rule basic_rules[] = {
+	{.call = SYS_brk},
+	{.call = SYS_mmap, .argument = 2, .mask = PROT_EXEC, .value = 0},
+	{.call = SYS_mprotect, .argument = 2, .mask = PROT_EXEC, .value = 0},
+	{.call = SYS_mremap},
+	{.call = SYS_munmap},
+	{.call = SYS_madvise, .argument = 2, .mask = UINT32_MAX, .value = MADV_DONTNEED},
+	{.call = SYS_futex},
+	{.call = SYS_getrandom},
+	{.call = SYS_clock_gettime},
+	{.call = SYS_restart_syscall},
+	{.call = SYS_rt_sigprocmask},
+	{.call = SYS_rt_sigreturn},
+	{.call = SYS_getpid},
+	{.call = SYS_gettid},
+	{.call = SYS_tgkill},
+	{.call = SYS_exit},
+	{.call = SYS_exit_group},
+};
+
+/* The current folder is the new root. A file that is not there stays missing. */
+static int show_file(const char *path, unsigned long flags)
+{
+	if (access(path, F_OK) < 0)
+		return 0;
+	if (mkdir("etc", 0) < 0 || chmod("etc", 0555) < 0 || mknod(path + 1, S_IFREG, 0) < 0 ||
+	    mount(path, path + 1, NULL, MS_BIND, NULL) < 0)
+		return -1;
+	return mount(NULL, path + 1, NULL, MS_REMOUNT | MS_BIND | flags, NULL);
+}
+
+/* Any folder would do as the mount point; this one is sure to exist. */
+static int enter_empty_root(const char *visible_file)
+{
+	unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+	    mount("jail", "/proc", "tmpfs", visible_file ? 0 : flags, "mode=0555") < 0 ||
+	    chdir("/proc") < 0)
+		return -1;
+	if (visible_file && (show_file(visible_file, flags) < 0 ||
+			     mount(NULL, ".", NULL, MS_REMOUNT | flags, NULL) < 0))
+		return -1;
+	if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
+		return -1;
+	return chdir("/");
+}
+
+static int drop_privileges(uid_t uid)
+{
+	struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+
+	for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
+		continue;
+	if (errno != EINVAL)
+		return -1;
+	if (setgroups(0, NULL) < 0 || setresgid(uid, uid, uid) < 0 || setresuid(uid, uid, uid) < 0)
+		return -1;
+	if (syscall(SYS_capset, &header, none) < 0)
+		return -1;
+	return prctl(PR_SET_DUMPABLE, 0);
+}
+
+/* Returns 0 or a negative errno value, like libseccomp. */
+static int add_rules(scmp_filter_ctx filter, const struct jail_rule *rules, size_t count)
+{
+	int result = 0;
+
+	for (const struct jail_rule *rule = rules; !result && rule < rules + count; rule++) {
+		uint32_t action = rule->refusal ? SCMP_ACT_ERRNO(rule->refusal) : SCMP_ACT_ALLOW;
+		struct scmp_arg_cmp test = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask,
+					    rule->value};
+
+		result = seccomp_rule_add_array(filter, action, rule->call, !!rule->mask, &test);
+	}
+	return result;
+}
+
+/* libseccomp also sets no_new_privs. */
+static int load_filter(const struct jail *jail)
+{
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+
+	if (!filter)
+		return -ENOMEM;
+	int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+
+	if (!result)
+		result = add_rules(filter, basic_rules, ARRAY_LENGTH(basic_rules));
+	if (!result)
+		result = add_rules(filter, jail->rules, jail->rule_count);
+	if (!result)
+		result = seccomp_load(filter);
+	seccomp_release(filter);
+	return result;
+}
+
+int jail_enter(const struct jail *jail, struct error *error)
+{
+	if (jail->uid == 0 || jail->uid == (uid_t)-1)
+		return error_set(error, EINVAL, "a jail needs a uid of its own");
+	if (unshare(CLONE_NEWNS | (jail->keeps_network ? 0 : CLONE_NEWNET)) < 0)
+		return error_from_errno(error, "cannot make the jail's namespaces");
+	if (enter_empty_root(jail->visible_file) < 0)
+		return error_from_errno(error, "cannot enter the jail's empty root");
+	if (drop_privileges(jail->uid) < 0)
+		return error_from_errno(error, "cannot drop privileges");
+	int result = load_filter(jail);
+
+	if (result < 0)
+		return error_set(error, -result, "cannot load the system call filter: %s",
+				 strerror(-result));
+	return 0;
+}

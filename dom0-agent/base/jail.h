@@ -1,0 +1,38 @@
+/* Confinement for processes that handle what a zone or an image supplies. */
+#ifndef ALCOVE_BASE_JAIL_H
+#define ALCOVE_BASE_JAIL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Allows a system call. With a mask, only if (the argument & mask) == value. */
+struct jail_rule {
+	int call; /* SYS_* */
+	unsigned int argument;
+	uint64_t mask;
+	uint64_t value;
+	int refusal; /* if not 0, the call fails with this errno instead */
+};
+
+struct jail {
+	uid_t uid; /* also the gid; not 0 */
+	const struct jail_rule *rules;
+	size_t rule_count;
+	bool keeps_network;	  /* stays in the network namespace that it is in */
+	const char *visible_file; /* one file in /etc that it can still read, or NULL */
+};
+
+/*
+ * Gives the calling process, which must be root and have one thread, its own uid, empty mount and
+ * network namespaces, no capabilities and no way to gain any. Open descriptors stay.
+ *
+ * Any system call outside the rules then kills the process. Those that malloc, abort and exit need
+ * are always allowed; mappings are never executable. After a failure, the caller must exit.
+ */
+int jail_enter(const struct jail *jail, struct error *error);
+
+#endif

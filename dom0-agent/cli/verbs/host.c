@@ -1,0 +1,158 @@
+/* The verbs about the host itself. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "cli/client.h"
+#include "cli/host_check.h"
+#include "cli/table.h"
+#include "cli/verb.h"
+
+static void add_count(struct table *table, const char *heading, const cJSON *info, const char *key)
+{
+	table_add(table, "%s", heading);
+	table_add(table, "%" PRId64, json_integer(info, key, 0));
+}
+
+static void add_size(struct table *table, const char *heading, const cJSON *info, const char *key)
+{
+	table_add(table, "%s", heading);
+	table_add(table, "%s", units_format_size((uint64_t)json_integer(info, key, 0)).text);
+}
+
+static void print_info(const cJSON *info)
+{
+	struct table table = {.columns = 2};
+
+	table_add(&table, "Back end");
+	table_add(&table, "%s", json_string(info, "backend", ""));
+	add_count(&table, "ABI version", info, "abi_version");
+	table_add(&table, "IOMMU");
+	table_add(&table, "%s", json_is_true(info, "iommu") ? "yes" : "no");
+	add_count(&table, "CPUs", info, "cpus");
+	add_count(&table, "Zones", info, "zones");
+	add_count(&table, "Templates", info, "templates");
+	add_size(&table, "Memory for zones", info, "pool_bytes");
+	add_size(&table, "  free", info, "pool_free_bytes");
+	add_size(&table, "  promised", info, "committed_bytes");
+	table_finish(&table, stdout);
+}
+
+static int host_info(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	if (client_call(&call, "host.info", NULL, error))
+		return -1;
+	if (json_is_true(invocation->local, "json"))
+		verb_print_json(call.result);
+	else
+		print_info(call.result);
+	return 0;
+}
+
+static void print_findings(const cJSON *findings)
+{
+	static const char *const keys[] = {"check", "result", "message", NULL};
+	struct table table =
+		table_with_headings((const char *[]){"CHECK", "RESULT", "MESSAGE", NULL});
+
+	for (const cJSON *finding = findings->child; finding; finding = finding->next)
+		for (const char *const *key = keys; *key; key++)
+			table_add(&table, "%s", json_string(finding, *key, ""));
+	table_finish(&table, stdout);
+}
+
+static int host_check(struct invocation *invocation, struct error *error)
+{
+	struct host_facts facts = host_facts_gather();
+	scoped_call struct call call = {0};
+	cJSON *findings = facts.runs_on_alcove ? host_check_abi(&facts) : host_check_plain(&facts);
+	int code = EXIT_SUCCESS;
+
+	if (!findings && !client_call(&call, "host.info", NULL, error))
+		findings = host_check_running(&facts, call.result);
+	free(facts.cpuinfo);
+	if (!findings)
+		return -1;
+	if (json_is_true(invocation->local, "json"))
+		verb_print_json(findings);
+	else
+		print_findings(findings);
+	for (const cJSON *finding = findings->child; finding; finding = finding->next)
+		if (!strcmp(json_string(finding, "result", ""), "failure"))
+			code = EXIT_FAILURE;
+	cJSON_Delete(findings);
+	return code;
+}
+
+static int host_log(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	if (client_call(&call, "host.log", invocation->params, error))
+		return -1;
+	(void)fputs(json_string(call.result, "text", ""), stdout);
+	return 0;
+}
+
+static int host_stop(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	return client_call(&call, "host.stop", invocation->params, error);
+}
+
+/* The CLI's own version is worth having on a machine with no agent, so that is no failure. */
+static int version(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	printf("alcove %s (API %d)\n", ALCOVE_VERSION, API_VERSION);
+	if (client_call(&call, "version", invocation->params, error))
+		verb_complain(error);
+	else
+		printf("alcove-agent %s (API %" PRId64 ")\n",
+		       json_string(call.result, "version", ""),
+		       json_integer(call.result, "api_version", 0));
+	return 0;
+}
+
+static const struct cli_option info_options[] = {JSON_OPTION, {0}};
+
+const struct verb host_verbs[] = {
+	{
+		.name = "host info",
+		.summary = "Show the hypervisor's back end, zones and memory",
+		.examples = "alcove host info --json | jq .pool_free_bytes\n",
+		.options = info_options,
+		.run = host_info,
+	},
+	{
+		.name = "host check",
+		.summary = "Say whether this host can boot Alcove, or how well Alcove protects it",
+		.examples = "alcove host check\n",
+		.options = info_options,
+		.run = host_check,
+	},
+	{
+		.name = "host log",
+		.summary = "Print the hypervisor's log",
+		.examples = "alcove host log | tail\n",
+		.run = host_log,
+	},
+	{
+		.name = "host stop",
+		.summary = "Stop every zone for a shutdown, keeping its restart policy",
+		.examples = "alcove host stop && poweroff -f\n",
+		.run = host_stop,
+	},
+	{
+		.name = "version",
+		.summary = "Print the versions of this program and of the agent",
+		.examples = "alcove version\n",
+		.run = version,
+	},
+	{0},
+};

@@ -1,0 +1,157 @@
+/* alcove logs. The agent opens the files, and the reading is done here. */
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/inotify.h>
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "cli/client.h"
+#include "cli/output.h"
+#include "cli/values.h"
+#include "cli/verb.h"
+#include "protocol/zone_log.h"
+
+/* For a user who may not watch root's files. */
+#define POLL_INTERVAL_MS 100
+
+struct view {
+	uint64_t skipped_lines; /* still to pass over */
+	bool is_console;
+};
+
+static char bytes[STREAM_MAX_PAYLOAD_BYTES];
+
+/* Steps over up to *count lines, and returns the number of bytes in them. */
+static size_t pass_lines(size_t length, uint64_t *count)
+{
+	size_t passed = 0;
+
+	while (*count && passed < length) {
+		const char *end = memchr(bytes + passed, '\n', length - passed);
+
+		passed = end ? (size_t)(end - bytes) + 1 : length;
+		*count -= end != NULL;
+	}
+	return passed;
+}
+
+/* Finds how many lines come before the last tail of them. With none wanted, moves the reader. */
+static int seek_tail(struct zone_log_reader *reader, uint64_t tail, uint64_t *skipped_lines,
+		     struct error *error)
+{
+	struct zone_log_reader scout = *reader;
+	struct zone_log_record record;
+	uint64_t uncounted = UINT64_MAX;
+	bool ends_mid_line = false;
+	int result;
+
+	while ((result = zone_log_read(&scout, &record, bytes, error)) > 0) {
+		pass_lines(record.length, &uncounted);
+		ends_mid_line = bytes[record.length - 1] != '\n';
+	}
+
+	uint64_t lines = UINT64_MAX - uncounted + ends_mid_line;
+
+	if (tail)
+		*skipped_lines = lines > tail ? lines - tail : 0;
+	else
+		*reader = scout;
+	return result;
+}
+
+/* The console is not the workload's own stream, so it takes the guarded way. */
+static int print_text(const char *text, size_t length, struct error *error)
+{
+	if (fwrite(text, 1, length, stdout) != length || fflush(stdout))
+		return error_from_errno(error, "cannot write the log");
+	return 0;
+}
+
+static int print_records(struct zone_log_reader *reader, struct view *view, struct error *error)
+{
+	struct zone_log_record record;
+	int result;
+
+	while ((result = zone_log_read(reader, &record, bytes, error)) > 0) {
+		size_t skipped = pass_lines(record.length, &view->skipped_lines);
+		size_t length = record.length - skipped;
+
+		if (view->is_console ? print_text(bytes + skipped, length, error)
+				     : output_write(record.stream, bytes + skipped, length, error))
+			return -1;
+	}
+	return result;
+}
+
+static int watch_files(const int fds[2])
+{
+	scoped_fd int changes = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+
+	for (int i = 0; i < 2; i++) {
+		scoped_memory char *path = memory_printf("/proc/self/fd/%d", fds[i]);
+
+		if (inotify_add_watch(changes, path, IN_MODIFY) < 0)
+			return -1;
+	}
+	return take_fd(&changes);
+}
+
+static int follow(struct zone_log_reader *reader, int pidfd, struct view *view, struct error *error)
+{
+	scoped_fd int changes = watch_files(reader->fds);
+	struct pollfd wanted[] = {{.fd = pidfd, .events = POLLIN},
+				  {.fd = changes, .events = POLLIN}};
+
+	while (!wanted[0].revents) {
+		if (print_records(reader, view, error))
+			return -1;
+		poll(wanted, 2, changes < 0 ? POLL_INTERVAL_MS : -1);
+		if (wanted[1].revents && read(changes, bytes, sizeof(bytes)) < 0)
+			return error_from_errno(error, "cannot watch the log");
+	}
+	return 0;
+}
+
+static int logs(struct invocation *invocation, struct error *error)
+{
+	int64_t tail = json_integer(invocation->local, "tail", -1);
+	scoped_call struct call call = {0};
+	struct view view = {.is_console = json_is_true(invocation->params, "console")};
+
+	json_set_string(invocation->params, "zone", invocation->operands[0]);
+	if (client_call(&call, "logs", invocation->params, error))
+		return -1;
+
+	struct zone_log_reader reader = {.fds = {call.reader.fds[0], call.reader.fds[1]}};
+	int pidfd = call.reader.fds[2];
+
+	if (tail >= 0 && seek_tail(&reader, (uint64_t)tail, &view.skipped_lines, error))
+		return -1;
+	if (pidfd >= 0 && json_is_true(invocation->local, "follow") &&
+	    follow(&reader, pidfd, &view, error))
+		return -1;
+	return print_records(&reader, &view, error);
+}
+
+static const struct cli_option logs_options[] = {
+	{"follow", 'f', NULL, "follow", NULL, "Keep printing until the zone ends", true},
+	{"tail", 'n', "N", "tail", value_tail, "Start with the last N lines", true},
+	{"console", 0, NULL, "console", NULL, "Print the kernel's messages instead", false},
+	{0},
+};
+
+const struct verb logs_verbs[] = {
+	{
+		.name = "logs",
+		.operands = "ZONE",
+		.summary = "Print what a zone's main process has written",
+		.examples = "alcove logs -f --tail 20 web\n"
+			    "alcove logs --console crashed-zone\n",
+		.options = logs_options,
+		.min_operands = 1,
+		.max_operands = 1,
+		.run = logs,
+	},
+	{0},
+};

@@ -1,0 +1,260 @@
+#include "init/container/child.h"
+
+#include <fcntl.h>
+#include <pty.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <utmp.h>
+
+#include "base/array.h"
+#include "base/fd_passing.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "init/container/command.h"
+#include "init/container/privileges.h"
+#include "init/container/reaper.h"
+#include "init/container/trust.h"
+#include "init/identity/identity.h"
+#include "init/storage/bundle_root.h"
+#include "init/storage/mounts.h"
+#include "init/storage/rootfs.h"
+#include "protocol/tree/format.h"
+#include "protocol/tree/tree.h"
+
+#define HELD_STATUS_FD 3
+
+static bool is_main(const struct child *child)
+{
+	return child->own == child->container;
+}
+
+static const char *inherited(const struct child *child, enum alcove_spec_tag tag)
+{
+	return spec_find_inherited(child->own, child->container, tag);
+}
+
+static void forget_init(void)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	(void)signal(SIGPIPE, SIG_DFL);
+	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+	setsid();
+}
+
+static int enter_container(const struct child *child, struct error *error)
+{
+	const char *score = inherited(child, ALCOVE_SPEC_OOM_SCORE);
+
+	/* While init's /proc is in sight: the container may have none. */
+	if (score && file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", score, error) < 0)
+		return -1;
+	if (is_main(child) && spec_find(child->own, ALCOVE_SPEC_ROOT))
+		return bundle_root_build(child->container, error);
+	if (is_main(child))
+		return rootfs_build(child->container, error);
+	if (setns(child->main_pidfd, CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) <
+	    0)
+		return error_from_errno(error, "cannot enter the container");
+	return 0;
+}
+
+/* A container whose /dev has no room for it does without. */
+static void show_as_console(int slave)
+{
+	struct error ignored;
+	char name[32];
+
+	if (!ttyname_r(slave, name, sizeof(name)))
+		mounts_bind(AT_FDCWD, name, "/dev/console", 0, &ignored);
+}
+
+static int open_terminal(const struct child *child, const struct alcove_window *window, uid_t owner)
+{
+	struct winsize size = {.ws_row = window->rows, .ws_col = window->columns};
+	int master;
+	int slave;
+
+	if (openpty(&master, &slave, NULL, NULL, &size) < 0 ||
+	    fchown(slave, owner, (gid_t)-1) < 0 ||
+	    fd_passing_send(child->status, "", 1, &master, 1) < 0)
+		return -1;
+	close(master);
+	if (is_main(child))
+		show_as_console(slave);
+	return login_tty(slave);
+}
+
+/* The user must own the pipes to open them again as /dev/stdout and the like. */
+static int connect_pipes(const struct child *child, uid_t owner)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		bool is_pipe = fd != STDIN_FILENO || spec_find(child->own, ALCOVE_SPEC_STDIN);
+
+		if (dup2(child->stdio[fd], fd) < 0 ||
+		    (owner && is_pipe && fchown(fd, owner, (gid_t)-1) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+/* False if the spec asks for no terminal. */
+static bool find_terminal_size(const struct spec *spec, struct alcove_window *window)
+{
+	const char *size = spec_find(spec, ALCOVE_SPEC_TERMINAL);
+	char *rest;
+
+	if (!size)
+		return false;
+	window->rows = (uint16_t)strtoul(size, &rest, 10);
+	window->columns = (uint16_t)strtoul(rest, NULL, 10);
+	return true;
+}
+
+static int connect_stdio(const struct child *child, uid_t owner, struct error *error)
+{
+	struct alcove_window window;
+
+	if (find_terminal_size(child->own, &window) ? open_terminal(child, &window, owner)
+						    : connect_pipes(child, owner))
+		return error_from_errno(error, "cannot set up the standard streams");
+	return 0;
+}
+
+static int find_user(const struct child *child, struct user *user, struct error *error)
+{
+	FILE *passwd = fopen("/etc/passwd", "re");
+	FILE *group = fopen("/etc/group", "re");
+	int result =
+		user_resolve(user, inherited(child, ALCOVE_SPEC_USER) ?: "", passwd, group, error);
+
+	if (passwd)
+		(void)fclose(passwd);
+	if (group)
+		(void)fclose(group);
+	return result;
+}
+
+static void end_by_signal(int signal_number)
+{
+	_exit(128 + signal_number);
+}
+
+/* A process 1 with no handlers would sit out the signals that end any other. */
+static void await_release(struct child *child)
+{
+	static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+	char go;
+
+	/* Init's other descriptors would keep the streams of other processes from ending. */
+	if (child->status != HELD_STATUS_FD)
+		child->status = dup3(child->status, HELD_STATUS_FD, O_CLOEXEC);
+	close_range(HELD_STATUS_FD + 1, ~0U, 0);
+	for (size_t i = 0; i < ARRAY_LENGTH(fatal); i++)
+		(void)signal(fatal[i], end_by_signal);
+	if (fcntl(child->status, F_SETFL, 0) < 0 || write(child->status, "", 1) != 1 ||
+	    read(child->status, &go, 1) != 1)
+		_exit(ALCOVE_CODE_FAILED);
+}
+
+/* Returns only on failure, with the exit code. */
+static int run_workload(struct child *child, struct error *error)
+{
+	const char *folder = inherited(child, ALCOVE_SPEC_CWD) ?: "/";
+	const char *mask = inherited(child, ALCOVE_SPEC_UMASK);
+	struct user user;
+
+	if (find_user(child, &user, error) < 0 || connect_stdio(child, user.uid, error) < 0 ||
+	    trust_publish(child->container, is_main(child), error) < 0 ||
+	    (is_main(child) && identity_hand_over(user.uid, user.gid, error) < 0))
+		return ALCOVE_CODE_FAILED;
+	if (mask)
+		umask((mode_t)strtoul(mask, NULL, 10));
+	if (chdir(folder) < 0) {
+		error_from_errno(error, "cannot enter the working directory %s", folder);
+		return ALCOVE_CODE_CANNOT_RUN;
+	}
+	command_set_environment(child->container, child->own, user.home);
+	if (privileges_drop(child->container, child->own, &user, error) < 0)
+		return ALCOVE_CODE_FAILED;
+	if (spec_find(child->own, ALCOVE_SPEC_HOLD)) {
+		int code = command_check(child->own, error);
+
+		if (code)
+			return code;
+		await_release(child);
+	}
+	/* The reaper is sealed too, or the workload could make its calls through that. */
+	if (privileges_seal(child->container, child->own, error) < 0 ||
+	    (is_main(child) && spec_find(child->own, ALCOVE_SPEC_INIT) && reaper_start(error) < 0))
+		return ALCOVE_CODE_FAILED;
+	return command_run(child->own, error);
+}
+
+/* For the jobs that init's own code does: with no exec, nothing else would close its files. */
+static void report_started(void)
+{
+	close_range(STDERR_FILENO + 1, ~0U, 0);
+}
+
+static uint32_t choose_tree_version(const struct spec *spec)
+{
+	const char *spoken = spec_find(spec, ALCOVE_SPEC_TREE_VERSION);
+
+	return spoken ? MIN(strtoul(spoken, NULL, 10), TREE_VERSION) : TREE_OLDEST_VERSION;
+}
+
+static _Noreturn void run_copy(const char *source, const char *destination, uint32_t version)
+{
+	struct tree_notes *notes = memory_zeroed(sizeof(*notes));
+	struct error error;
+
+	report_started();
+	if ((source ? tree_send(stdout, source, version, notes, &error)
+		    : tree_receive(stdin, destination, NULL, notes, &error)) == 0) {
+		tree_notes_print(notes, "", stderr);
+		_exit(EXIT_SUCCESS);
+	}
+	(void)fputs(error.message, stderr);
+	_exit(EXIT_FAILURE);
+}
+
+/* Returns only on failure, with the exit code. */
+static int run(struct child *child, struct error *error)
+{
+	const char *source = spec_find(child->own, ALCOVE_SPEC_COPY_OUT);
+	const char *destination = spec_find(child->own, ALCOVE_SPEC_COPY_IN);
+
+	if (enter_container(child, error) < 0)
+		return ALCOVE_CODE_FAILED;
+	umask(S_IWGRP | S_IWOTH);
+	if (spec_find(child->own, ALCOVE_SPEC_IDLE)) {
+		report_started();
+		for (;;)
+			pause();
+	}
+	if (!source && !destination)
+		return run_workload(child, error);
+	if (connect_stdio(child, 0, error) < 0)
+		return ALCOVE_CODE_FAILED;
+	run_copy(source, destination, choose_tree_version(child->own));
+}
+
+void child_run(struct child *child)
+{
+	struct alcove_failure failure = {0};
+	struct error error;
+
+	forget_init();
+	failure.code = (uint32_t)run(child, &error);
+	memcpy(failure.text, error.message, strnlen(error.message, sizeof(failure.text) - 1));
+	(void)!write(child->status, &failure, sizeof(failure));
+	_exit((int)failure.code);
+}

@@ -1,0 +1,22 @@
+/* A new process, from the fork until it runs the workload. */
+#ifndef ALCOVE_INIT_CONTAINER_CHILD_H
+#define ALCOVE_INIT_CONTAINER_CHILD_H
+
+#include "protocol/spec.h"
+
+struct child {
+	const struct spec *container;
+	const struct spec *own; /* the container's, for its main process */
+	int main_pidfd;		/* for an exec: whose namespaces to join */
+	int stdio[3];		/* unused with a terminal */
+	/*
+	 * A packet socket. It carries a terminal's master (with one byte), then a struct
+	 * alcove_failure if the command cannot start, and closes when it has. A process that is
+	 * held sends a lone byte, and waits for one.
+	 */
+	int status;
+};
+
+_Noreturn void child_run(struct child *child);
+
+#endif

@@ -1,0 +1,162 @@
+#include "init/identity/identity.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/timerfd.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/watch.h"
+#include "init/identity/questions.h"
+#include "init/storage/noticeboard.h"
+
+#define KEY_PATH IDENTITY_FOLDER "/svid.key"
+#define RETRY_MS 10000
+
+/* In the order of writing: whoever sees a new certificate finds its key and its root. */
+static struct {
+	enum alcove_spec_tag tag;
+	mode_t mode;
+	const char *path;
+	char *value;
+} parts[] = {
+	{.tag = ALCOVE_SPEC_SPIFFE_ID},
+	{.tag = ALCOVE_SPEC_JWT_BUNDLE},
+	{ALCOVE_SPEC_BUNDLE, 0644, .path = IDENTITY_FOLDER "/bundle.pem"},
+	{ALCOVE_SPEC_SVID_KEY, 0600, .path = KEY_PATH},
+	{ALCOVE_SPEC_SVID, 0644, .path = IDENTITY_FOLDER "/svid.pem"},
+	{ALCOVE_SPEC_TOKEN, 0644, .path = IDENTITY_FOLDER "/token"},
+};
+
+static void (*announce_renewal)(void);
+static int timer = -1;
+/* Monotonic times. */
+static uint64_t token_due_ms, svid_due_ms;
+static bool is_asking;
+static bool is_answer_outdated;
+
+const char *identity_field(enum alcove_spec_tag tag)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
+		if (parts[i].tag == tag)
+			return parts[i].value;
+	return NULL;
+}
+
+bool identity_is_present(void)
+{
+	return identity_field(ALCOVE_SPEC_SPIFFE_ID);
+}
+
+static void wake_at(uint64_t time_ms)
+{
+	struct itimerspec time = {.it_value = {time_ms / 1000, time_ms % 1000 * NS_PER_MS}};
+
+	timerfd_settime(timer, TFD_TIMER_ABSTIME, &time, NULL);
+}
+
+static void note_renewal(const struct spec *fields, enum alcove_spec_tag tag, uint64_t *due_ms)
+{
+	const char *delay_ms = spec_find(fields, tag);
+
+	if (delay_ms)
+		*due_ms = clock_monotonic_ms() + strtoull(delay_ms, NULL, 10);
+}
+
+int identity_install(const struct spec *fields, struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
+		const char *value = spec_find(fields, parts[i].tag);
+
+		if (!value || (parts[i].value && !strcmp(parts[i].value, value)))
+			continue;
+		if (parts[i].path &&
+		    noticeboard_post(parts[i].path, value, strlen(value), parts[i].mode, error) < 0)
+			return -1;
+		free(parts[i].value);
+		parts[i].value = memory_printf("%s", value);
+	}
+	note_renewal(fields, ALCOVE_SPEC_TOKEN_RENEWAL, &token_due_ms);
+	note_renewal(fields, ALCOVE_SPEC_SVID_RENEWAL, &svid_due_ms);
+	wake_at(MIN(token_due_ms, svid_due_ms));
+	return 0;
+}
+
+static void take_renewal(void *owner, const struct spec *answer)
+{
+	struct error error;
+
+	(void)owner;
+	is_asking = false;
+	if (!spec_find(answer, ALCOVE_SPEC_TOKEN)) {
+		wake_at(clock_monotonic_ms() + RETRY_MS);
+	} else if (identity_install(answer, &error) < 0) {
+		warnx("%s", error.message);
+		wake_at(clock_monotonic_ms() + RETRY_MS);
+	} else {
+		announce_renewal();
+	}
+	if (is_answer_outdated)
+		identity_renew();
+}
+
+static void ask(void)
+{
+	bool is_svid_due = svid_due_ms <= clock_monotonic_ms();
+
+	is_asking = true;
+	is_answer_outdated = false;
+	questions_ask(is_svid_due ? ALCOVE_ASK_RENEW_ALL : ALCOVE_ASK_RENEW_TOKEN, "", 0,
+		      take_renewal, NULL);
+}
+
+void identity_renew(void)
+{
+	if (!identity_is_present())
+		return;
+	svid_due_ms = 0;
+	if (is_asking)
+		is_answer_outdated = true;
+	else
+		ask();
+}
+
+static void ring(void *owner, uint32_t events)
+{
+	uint64_t count;
+
+	(void)owner;
+	(void)events;
+	if (read(timer, &count, sizeof(count)) > 0 && !is_asking)
+		ask();
+}
+
+int identity_prepare(void (*renewed)(void), struct error *error)
+{
+	announce_renewal = renewed;
+	timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	if (timer < 0 || mkdirat(noticeboard_folder(), IDENTITY_FOLDER, 0755) < 0)
+		return error_from_errno(error, "cannot prepare for an identity");
+	watch_set(timer, EPOLLIN, ring, NULL);
+	return 0;
+}
+
+int identity_hand_over(uid_t uid, gid_t gid, struct error *error)
+{
+	if (identity_is_present() && uid &&
+	    fchownat(noticeboard_folder(), KEY_PATH, uid, gid, 0) < 0)
+		return error_from_errno(error, "cannot give the identity's key to user %u", uid);
+	return 0;
+}
+
+int identity_share(struct error *error)
+{
+	if (identity_is_present() && fchmodat(noticeboard_folder(), KEY_PATH, 0644, 0) < 0)
+		return error_from_errno(error, "cannot share the identity's key");
+	return 0;
+}

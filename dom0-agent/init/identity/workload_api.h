@@ -1,0 +1,17 @@
+/* The SPIFFE Workload API. It is served inside the zone, so that nothing in dom0 parses gRPC. */
+#ifndef ALCOVE_INIT_IDENTITY_WORKLOAD_API_H
+#define ALCOVE_INIT_IDENTITY_WORKLOAD_API_H
+
+#include "init/identity/identity.h"
+#include "init/storage/noticeboard.h"
+
+#define WORKLOAD_API_SOCKET IDENTITY_FOLDER "/api.sock"
+#define WORKLOAD_API_ADDRESS "unix://" NOTICEBOARD_IN_CONTAINER "/" WORKLOAD_API_SOCKET
+
+/* Listens. It needs no identity yet, and so can be called in a template. */
+int workload_api_prepare(struct error *error);
+
+/* For a zone that turns out to have no identity. */
+void workload_api_withdraw(void);
+
+#endif

@@ -1,0 +1,92 @@
+#include "init/storage/storage.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+#include "base/scope.h"
+#include "init/storage/mounts.h"
+
+#define IMAGE "/image"
+#define DISK "/disk"
+/* The disk's layout; the number is its version. */
+#define UPPER DISK "/upper-1"
+#define WORK DISK "/work-1"
+/* ext4 refuses writes a little before the last block goes. */
+#define NEARLY_FULL_BLOCKS 256
+#define QUIET_US 1000
+#define MAX_STATISTICS_BYTES 16384
+
+/* The root of an overlay shows the upper folder's owner and mode. */
+static int make_upper(struct error *error)
+{
+	struct stat image;
+
+	if (mkdir(UPPER, 0755) < 0 && errno == EEXIST)
+		return 0;
+	if (stat(IMAGE, &image) < 0 || chown(UPPER, image.st_uid, image.st_gid) < 0 ||
+	    chmod(UPPER, image.st_mode & ALLPERMS) < 0)
+		return error_from_errno(error, "cannot prepare the zone's disk");
+	return 0;
+}
+
+/* SquashFS fills a whole block for each fault. Reading around it as well doubles a start's work. */
+int storage_prepare(struct error *error)
+{
+	scoped_fd int image = open("/dev/vda", O_RDONLY | O_CLOEXEC);
+
+	if (image < 0 || ioctl(image, BLKRASET, 0) < 0)
+		return error_from_errno(error, "cannot set up the image's device");
+	return 0;
+}
+
+int storage_mount(struct error *error)
+{
+	static const char overlay_options[] =
+		"lowerdir=" IMAGE ",upperdir=" UPPER ",workdir=" WORK ",redirect_dir=on";
+
+	if (mounts_add_from("/dev/vda", "squashfs", IMAGE, MS_RDONLY, NULL, error) < 0)
+		return error_wrap(error, "the image is damaged; load it again");
+	if (mounts_add_from("/dev/vdb", "ext4", DISK, 0, STORAGE_EXT4_OPTIONS, error) < 0)
+		return error_wrap(error, "the zone's disk is damaged");
+	if (make_upper(error) < 0 || mounts_make_folder(WORK, error) < 0)
+		return -1;
+	return mounts_add("overlay", STORAGE_ROOT, 0, overlay_options, error);
+}
+
+/* ext4 discards freed blocks from a work queue, after the commit, and no call waits for that. */
+void storage_await_discards(void)
+{
+	scoped_memory char *before = NULL;
+
+	for (struct error ignored;; usleep(QUIET_US)) {
+		scoped_memory char *earlier = before;
+
+		before =
+			file_read_text(AT_FDCWD, "/proc/diskstats", MAX_STATISTICS_BYTES, &ignored);
+		if (!before || (earlier && !strcmp(earlier, before)))
+			return;
+	}
+}
+
+bool storage_flush(void)
+{
+	scoped_fd int fd = open(DISK, O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0 || syncfs(fd) < 0)
+		return false;
+	storage_await_discards();
+	return true;
+}
+
+bool storage_is_full(void)
+{
+	struct statfs status;
+
+	return statfs(DISK, &status) == 0 &&
+	       (status.f_bavail < NEARLY_FULL_BLOCKS || !status.f_ffree);
+}

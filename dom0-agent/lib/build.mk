@@ -1,9 +1,0 @@
-# An archive, so that each program links only the parts that it uses.
-LIB := $(BUILD)/obj/libalcove.a
-LIB_SOURCES := $(wildcard dom0-agent/lib/*.c)
-
-$(LIB): $(call objects,obj,$(LIB_SOURCES))
-	$(call say,AR)rm -f $@ && ar rcs $@ $^
-
-$(BUILD)/sanitized/libalcove.a: $(call objects,sanitized,$(LIB_SOURCES))
-	$(call say,AR)rm -f $@ && ar rcs $@ $^

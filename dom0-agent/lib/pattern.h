@@ -1,9 +1,0 @@
-#ifndef ALCOVE_LIB_PATTERN_H
-#define ALCOVE_LIB_PATTERN_H
-
-#include <stdbool.h>
-
-/* The pattern is an extended regular expression from the source, never from outside. */
-bool pattern_matches(const char *pattern, const char *text);
-
-#endif

@@ -1,0 +1,152 @@
+/*
+ * How the agent starts and steers alcove-gateway, which is one zone's way out. It outlives the
+ * agent, and once the VMM's end of the link closes, it delivers what the zone had sent and exits.
+ * Killing it is always safe: its connections are reset.
+ */
+#ifndef ALCOVE_PROTOCOL_GATEWAY_H
+#define ALCOVE_PROTOCOL_GATEWAY_H
+
+#include <sys/types.h>
+
+#include "policy/rule.h"
+
+#define GATEWAY_PROTOCOL_VERSION 1
+#define GATEWAY_MAX_RULES 256
+#define GATEWAY_MAX_INTERNAL_RANGES 64
+#define GATEWAY_MAX_PUBLISHED 64
+#define GATEWAY_MAX_GRANTS 16
+#define GATEWAY_PEM_BYTES 2048
+
+#define GRANT_MAX_HOSTS 8
+#define GRANT_NAME_BYTES 64
+#define GRANT_HEADER_BYTES 64
+#define GRANT_PLACEHOLDER_BYTES 128
+#define GRANT_VALUE_BYTES 4097
+#define GRANT_MIN_VALUE_LENGTH 8 /* a shorter one would be found in answers by chance */
+
+enum gateway_fd {
+	GATEWAY_FD_SETTINGS = 3,    /* a file that holds struct gateway_settings */
+	GATEWAY_FD_LINK,	    /* one Ethernet frame a message, to and from the VMM */
+	GATEWAY_FD_CONTROL,	    /* listens; a client sends one struct gateway_request */
+	GATEWAY_FD_LEDGER,	    /* see ledger.h */
+	GATEWAY_FD_SPOOL,	    /* see spool.h */
+	GATEWAY_FD_FIRST_PUBLISHED, /* bound sockets, in the order of the settings */
+};
+
+struct gateway_rules {
+	uint32_t version;
+	uint32_t count;
+	struct rule each[GATEWAY_MAX_RULES];
+};
+
+/*
+ * A secret that the zone may use. Until it expires it also allows HTTPS to its hosts, with no rule.
+ * Its uses are counted in the ledger under its name, so neither a new value nor a new gateway
+ * refills its budget.
+ */
+struct grant {
+	char name[GRANT_NAME_BYTES];
+	/* Random, of letters, digits, '-' and '_', and the same for the zone's whole life. */
+	char placeholder[GRANT_PLACEHOLDER_BYTES];
+	char header[GRANT_HEADER_BYTES]; /* in any case */
+	char value[GRANT_VALUE_BYTES];
+	int64_t expires_ms; /* since 1970; 0 for never */
+	uint64_t requests;  /* the budget; 0 for none */
+	uint32_t host_count;
+	struct rule hosts[GRANT_MAX_HOSTS];
+	bool is_scoped[GRANT_MAX_HOSTS]; /* then only rules allow that host */
+};
+
+struct gateway_grants {
+	uint32_t count;
+	struct grant each[GATEWAY_MAX_GRANTS];
+};
+
+/*
+ * Takes HOST[:PORT] or *.DOMAIN[:PORT]; the port is 443 unless given. first_rules, which may be
+ * NULL, are those that the zone was created with: a method-and-path rule among them scopes the host
+ * for good, so that revoking such a rule never widens access.
+ */
+int grant_add_host(struct grant *grant, const char *text, const struct gateway_rules *first_rules,
+		   struct error *error);
+int grant_check_value(const char *value, size_t length, struct error *error);
+int grant_check_header(const char *name, struct error *error);
+
+/* All that changes while a gateway runs. A change holds from the next request on any connection. */
+struct gateway_authority {
+	struct gateway_rules rules;
+	struct gateway_grants grants;
+};
+
+/*
+ * In PEM, or both empty. The certificate needs a subject key identifier, and critical extensions
+ * that say CA:TRUE and keyCertSign. A gateway that starts without one allows nothing by a grant or
+ * by a method-and-path rule.
+ */
+struct gateway_ca {
+	char certificate[GATEWAY_PEM_BYTES];
+	char key[GATEWAY_PEM_BYTES];
+};
+
+/* 0 is no limit. */
+struct gateway_limits {
+	uint64_t connections;
+	uint64_t bytes_per_second; /* both ways together */
+	uint64_t bytes_out;	   /* in the zone's whole life */
+};
+
+/* The operator's part, which is the same for all zones. */
+struct gateway_site {
+	uint32_t internal_count;
+	struct prefix internal[GATEWAY_MAX_INTERNAL_RANGES];
+	uint16_t proxy_port; /* 0: no proxy */
+	char proxy_host[HOST_NAME_BYTES];
+	char proxy_credentials[256]; /* "USER:PASSWORD", or empty */
+};
+
+struct gateway_port {
+	uint16_t zone_port;
+	bool is_udp;
+};
+
+struct gateway_settings {
+	uid_t broker_uid, stack_uid;
+	struct gateway_limits limits;
+	struct gateway_site site;
+	uint32_t published_count;
+	struct gateway_port published[GATEWAY_MAX_PUBLISHED];
+	bool allows_own_keys; /* the zone may send keys of its own to hosts that have a secret */
+	struct gateway_ca ca;
+	struct gateway_rules rules;
+	struct gateway_grants grants;
+};
+
+/* Which program to start. Only the one loads OpenSSL, which the other zones are spared. */
+static inline const char *gateway_program(const struct gateway_settings *settings)
+{
+	return settings->ca.certificate[0] ? "alcove-gateway-tls" : "alcove-gateway";
+}
+
+enum gateway_verb {
+	GATEWAY_HANG_UP = 0,	       /* which shows that it still answers */
+	GATEWAY_REPLACE_AUTHORITY = 1, /* with a file that holds struct gateway_authority */
+	GATEWAY_AWAIT_DENIALS = 2,
+};
+
+struct gateway_request {
+	uint32_t version;
+	uint32_t verb; /* enum gateway_verb */
+	uint64_t denials;
+};
+
+/* A byte comes back once it holds, and the connections that it no longer allows have ended. */
+int gateway_send_authority(int connection, const struct gateway_authority *authority,
+			   struct error *error);
+
+/*
+ * A byte comes back once the ledger's "denied" is at least count, which may be at once. A later
+ * call closes the connection of an earlier one that still waits.
+ */
+int gateway_await_denials(int connection, uint64_t count, struct error *error);
+
+#endif

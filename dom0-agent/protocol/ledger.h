@@ -1,0 +1,66 @@
+/*
+ * What a zone's gateway has carried and refused: a file of fixed size, which the gateway keeps
+ * mapped. A denial is in it before the zone hears of it.
+ */
+#ifndef ALCOVE_PROTOCOL_LEDGER_H
+#define ALCOVE_PROTOCOL_LEDGER_H
+
+#include "protocol/gateway.h"
+
+#define LEDGER_VERSION 1
+#define LEDGER_DENIALS 128
+
+enum protocol {
+	PROTOCOL_DNS = 1,
+	PROTOCOL_TCP = 2,
+	PROTOCOL_UDP = 3,
+};
+
+enum denial_reason {
+	DENIAL_NO_RULE = 1,
+	DENIAL_CLOSED_ADDRESS = 2, /* an allowed name leads into a closed range */
+	DENIAL_WRONG_NAME = 3,	   /* the SNI or Host is not a name that leads there */
+	DENIAL_LIMIT = 4,
+	DENIAL_REQUEST = 5,	/* no rule has the request's method and path */
+	DENIAL_OWN_KEY = 6,	/* the zone sent a key of its own to a host that has a secret */
+	DENIAL_GRANT_ENDED = 7, /* the secret has expired, or its budget is spent */
+	DENIAL_CERTIFICATE = 8, /* the server did not prove its name */
+};
+
+struct denial {
+	int64_t time_ms; /* of the latest */
+	uint64_t count;	 /* 0: an empty place */
+	uint16_t port;
+	uint8_t protocol; /* enum protocol */
+	uint8_t reason;	  /* enum denial_reason */
+	char host[HOST_NAME_BYTES];
+	uint8_t padding[6];
+};
+
+/* The words of docs/network.md, or NULL for a number that is none of these. */
+const char *ledger_protocol_name(unsigned int protocol);
+const char *ledger_reason_name(unsigned int reason);
+
+struct grant_uses {
+	char name[GRANT_NAME_BYTES]; /* empty: a free place */
+	uint64_t count;
+};
+
+/* Fields are added at the end. Those that a shorter file lacks are 0. */
+struct ledger {
+	uint64_t version;
+	uint64_t connections;
+	uint64_t bytes_out, bytes_in;
+	uint64_t malformed;		       /* frames, queries and greetings that were dropped */
+	uint64_t denied;		       /* every denial, repeats included */
+	uint64_t requests;		       /* HTTP requests that were opened and sent on */
+	uint64_t echoes;		       /* times that a secret was taken out of an answer */
+	struct denial denials[LEDGER_DENIALS]; /* a repeat is counted; the oldest gives way */
+	struct grant_uses grants[GATEWAY_MAX_GRANTS];
+	uint64_t cut; /* streams that were reset after the zone's end; the agent takes the count */
+};
+
+_Static_assert(sizeof(struct ledger) == 72 + LEDGER_DENIALS * 280 + GATEWAY_MAX_GRANTS * 72,
+	       "a stored format");
+
+#endif

@@ -1,0 +1,342 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/hard_links.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/tree/attributes.h"
+#include "protocol/tree/format.h"
+#include "protocol/tree/tree.h"
+
+/* What a sender can make this process remember. */
+#define MAX_LINKED_PATH_BYTES (256U << 20)
+#define PATH_OVERHEAD_BYTES 40
+
+struct receiver {
+	FILE *input;
+	uint32_t version;
+	bool is_trusted;
+	struct tree_notes *notes;
+	struct error *error;
+	int root; /* the folder that holds the tree, from which paths start */
+	/* Where this copy has put each file that has several names, so a link can name no other. */
+	char **linked_paths;
+	uint32_t linked_count;
+	size_t linked_path_bytes;
+	int depth;
+	char chunk[TREE_CHUNK_BYTES];
+};
+
+struct named_entry {
+	struct tree_entry header;
+	char name[NAME_MAX + 1];
+	uint32_t link_number;
+	const char *path;
+};
+
+static int create_entry(struct receiver *receiver, int parent, const struct named_entry *entry);
+
+static int malformed(struct receiver *receiver)
+{
+	return error_set(receiver->error, EPROTO, "the files arrived malformed or cut short");
+}
+
+static int get(struct receiver *receiver, void *bytes, size_t length)
+{
+	return fread(bytes, 1, length, receiver->input) == length ? 0 : malformed(receiver);
+}
+
+/* Returns 1 with an entry whose name is one component, or 0 at the end of a folder. */
+static int get_entry(struct receiver *receiver, struct named_entry *entry)
+{
+	if (get(receiver, &entry->header, sizeof(entry->header)) < 0)
+		return -1;
+	size_t length = entry->header.name_length;
+
+	if (!entry->header.mode)
+		return 0;
+	if (!length || length > NAME_MAX || get(receiver, entry->name, length) < 0)
+		return malformed(receiver);
+	entry->name[length] = '\0';
+	if (strlen(entry->name) != length || strchr(entry->name, '/') ||
+	    !strcmp(entry->name, "..") || (receiver->depth && !strcmp(entry->name, ".")))
+		return malformed(receiver);
+	entry->link_number = 0;
+	if (receiver->version > TREE_OLDEST_VERSION &&
+	    get(receiver, &entry->link_number, sizeof(entry->link_number)) < 0)
+		return -1;
+	if (entry->link_number > (S_ISDIR(entry->header.mode) ? 0 : receiver->linked_count + 1))
+		return malformed(receiver);
+	return 1;
+}
+
+static int get_attributes(struct receiver *receiver, struct xattr_list *list)
+{
+	uint32_t length = 0;
+	size_t position = 0;
+	struct xattr each;
+
+	if (receiver->version > TREE_OLDEST_VERSION && get(receiver, &length, sizeof(length)) < 0)
+		return -1;
+	if (!length)
+		return 0;
+	if (length > TREE_MAX_XATTR_BYTES)
+		return malformed(receiver);
+	*list = (struct xattr_list){memory_resize(NULL, length), length};
+	if (get(receiver, list->bytes, length) < 0)
+		return -1;
+	while (xattr_list_next(list, &position, &each))
+		continue;
+	return position == length ? 0 : malformed(receiver);
+}
+
+static int cannot_write(struct receiver *receiver, const struct named_entry *entry)
+{
+	return error_from_errno(receiver->error, "cannot write %s", entry->name);
+}
+
+static int set_mode(struct receiver *receiver, int fd, const struct named_entry *entry)
+{
+	mode_t mode = entry->header.mode & ALLPERMS;
+
+	if (!receiver->is_trusted && (mode & (S_ISUID | S_ISGID))) {
+		tree_note(receiver->notes, "%.200s: set-id bits do not leave a zone", entry->path);
+		mode &= ~(mode_t)(S_ISUID | S_ISGID);
+	}
+	return fchmod(fd, mode) < 0 ? cannot_write(receiver, entry) : 0;
+}
+
+/* The attributes come before the mode, which may forbid writing them. */
+static int finish_entry(struct receiver *receiver, struct xattr_holder holder,
+			const struct named_entry *entry)
+{
+	scoped_xattr_list struct xattr_list list = {0};
+
+	if (get_attributes(receiver, &list) < 0)
+		return -1;
+	/* The destination itself stays as it is. */
+	if (!strcmp(entry->name, "."))
+		return 0;
+	tree_attributes_set(&list, holder, receiver->is_trusted, entry->path, receiver->notes);
+	return holder.name ? 0 : set_mode(receiver, holder.fd, entry);
+}
+
+static int set_time(int parent, const struct named_entry *entry)
+{
+	struct timespec time = {entry->header.modified_seconds, entry->header.modified_ns};
+
+	return utimensat(parent, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
+}
+
+static int open_new(int parent, const struct named_entry *entry)
+{
+	return openat(parent, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+static int create_file(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	scoped_fd int fd = open_new(parent, entry);
+
+	if (fd < 0)
+		return cannot_write(receiver, entry);
+	for (uint64_t left = entry->header.size; left;) {
+		size_t step = left < TREE_CHUNK_BYTES ? left : TREE_CHUNK_BYTES;
+
+		if (get(receiver, receiver->chunk, step) < 0)
+			return -1;
+		if (file_write_fd(fd, receiver->chunk, step) < 0)
+			return cannot_write(receiver, entry);
+		left -= step;
+	}
+	return finish_entry(receiver, (struct xattr_holder){fd, NULL}, entry);
+}
+
+/* For a destination that has no hard links, or spans file systems. */
+static int duplicate(struct receiver *receiver, int original, int parent,
+		     const struct named_entry *entry)
+{
+	scoped_xattr_list struct xattr_list list = {0};
+	scoped_fd int fd = open_new(parent, entry);
+	ssize_t count = -1;
+
+	while (fd >= 0 && (count = sendfile(fd, original, NULL, INT_MAX)) > 0)
+		continue;
+	if (count < 0 || xattr_list_read(&list, (struct xattr_holder){original, NULL}) < 0)
+		return cannot_write(receiver, entry);
+	tree_attributes_set(&list, (struct xattr_holder){fd, NULL}, receiver->is_trusted,
+			    entry->path, receiver->notes);
+	return set_mode(receiver, fd, entry);
+}
+
+static int create_hard_link(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	const char *name;
+	scoped_fd int holder = hard_links_open_holder(
+		receiver->root, receiver->linked_paths[entry->link_number - 1], &name);
+
+	if (holder >= 0 && !linkat(holder, name, parent, entry->name, 0))
+		return 0;
+	if (holder < 0 || !S_ISREG(entry->header.mode))
+		return cannot_write(receiver, entry);
+	tree_note(receiver->notes, "%.200s: a hard link became a file of its own: %s", entry->path,
+		  strerror(errno));
+
+	scoped_fd int original =
+		openat(holder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+	return original < 0 ? cannot_write(receiver, entry)
+			    : duplicate(receiver, original, parent, entry);
+}
+
+static int remember_path(struct receiver *receiver, const char *path)
+{
+	receiver->linked_path_bytes += strlen(path) + PATH_OVERHEAD_BYTES;
+	if (receiver->linked_path_bytes > MAX_LINKED_PATH_BYTES)
+		return error_set(receiver->error, E2BIG, "too many files have hard links");
+	if (powerof2(receiver->linked_count))
+		receiver->linked_paths = memory_resize(
+			receiver->linked_paths, (2 * receiver->linked_count + 1) * sizeof(char *));
+	receiver->linked_paths[receiver->linked_count++] = memory_printf("%s", path);
+	return 0;
+}
+
+static int create_link(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	if (entry->header.size >= PATH_MAX ||
+	    get(receiver, receiver->chunk, entry->header.size) < 0)
+		return malformed(receiver);
+	receiver->chunk[entry->header.size] = '\0';
+	if (symlinkat(receiver->chunk, parent, entry->name) < 0)
+		return cannot_write(receiver, entry);
+	return finish_entry(receiver, (struct xattr_holder){parent, entry->name}, entry);
+}
+
+static int create_fifo(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	if (mkfifoat(parent, entry->name, entry->header.mode & ACCESSPERMS) < 0)
+		return cannot_write(receiver, entry);
+	return finish_entry(receiver, (struct xattr_holder){parent, entry->name}, entry);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
+static int create_folder(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	struct named_entry child;
+	int result;
+
+	if (receiver->depth == TREE_MAX_DEPTH)
+		return malformed(receiver);
+	if (mkdirat(parent, entry->name, 0700) < 0 && errno != EEXIST)
+		return cannot_write(receiver, entry);
+	scoped_fd int fd = openat(parent, entry->name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd < 0)
+		return cannot_write(receiver, entry);
+	receiver->depth++;
+	while ((result = get_entry(receiver, &child)) > 0) {
+		scoped_memory char *path = memory_printf("%s/%s", entry->path, child.name);
+
+		child.path = path;
+		if (create_entry(receiver, fd, &child) < 0)
+			return -1;
+	}
+	receiver->depth--;
+	return result ? -1 : finish_entry(receiver, (struct xattr_holder){fd, NULL}, entry);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
+static int create_contents(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	mode_t mode = entry->header.mode;
+
+	if (S_ISDIR(mode))
+		return create_folder(receiver, parent, entry);
+	if (!S_ISREG(mode) && !S_ISLNK(mode) && !S_ISFIFO(mode))
+		return malformed(receiver);
+	/* Replacing, not overwriting, is what keeps a write from going through a link. */
+	if (unlinkat(parent, entry->name, 0) < 0 && errno != ENOENT)
+		return cannot_write(receiver, entry);
+	if (entry->link_number && entry->link_number <= receiver->linked_count)
+		return create_hard_link(receiver, parent, entry);
+	if (entry->link_number && remember_path(receiver, entry->path) < 0)
+		return -1;
+	if (S_ISREG(mode))
+		return create_file(receiver, parent, entry);
+	return (S_ISLNK(mode) ? create_link : create_fifo)(receiver, parent, entry);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
+static int create_entry(struct receiver *receiver, int parent, const struct named_entry *entry)
+{
+	if (create_contents(receiver, parent, entry) < 0)
+		return -1;
+	if (strcmp(entry->name, ".") != 0 && set_time(parent, entry) < 0)
+		return cannot_write(receiver, entry);
+	return 0;
+}
+
+static int rename_root(struct named_entry *root, const char *path, struct error *error)
+{
+	scoped_memory char *name = tree_root_name(path);
+
+	if (strlen(name) > NAME_MAX)
+		return error_set(error, ENAMETOOLONG, "the name %s is too long", name);
+	memcpy(root->name, name, strlen(name) + 1);
+	return 0;
+}
+
+/* Opens the folder that will hold the root, renaming the root if it is to be the destination. */
+static int open_parent(const char *destination, struct named_entry *root, struct error *error)
+{
+	int fd = open(destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd >= 0)
+		return fd;
+	if (!*destination || (errno != ENOENT && errno != ENOTDIR))
+		return error_from_errno(error, "cannot open %s", destination);
+	if (errno == ENOTDIR && S_ISDIR(root->header.mode))
+		return error_set(error, ENOTDIR, "cannot copy a directory to the file %s",
+				 destination);
+	if (destination[strlen(destination) - 1] == '/' && !S_ISDIR(root->header.mode))
+		return error_set(error, ENOENT, "the directory %s does not exist", destination);
+	if (rename_root(root, destination, error) < 0)
+		return -1;
+	scoped_memory char *path = memory_printf("%s", destination);
+	const char *parent = dirname(path);
+
+	fd = strcmp(root->name, ".") ? open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	return fd < 0 ? error_from_errno(error, "cannot open %s", parent) : fd;
+}
+
+int tree_receive(FILE *input, const char *destination, const char *untrusted_source,
+		 struct tree_notes *notes, struct error *error)
+{
+	struct receiver receiver = {
+		.input = input, .is_trusted = !untrusted_source, .notes = notes, .error = error};
+	struct named_entry root;
+
+	if (get(&receiver, &receiver.version, sizeof(receiver.version)) < 0 ||
+	    receiver.version < TREE_OLDEST_VERSION || receiver.version > TREE_VERSION ||
+	    get_entry(&receiver, &root) <= 0)
+		return malformed(&receiver);
+	if (untrusted_source && rename_root(&root, untrusted_source, error) < 0)
+		return -1;
+	scoped_fd int parent = open_parent(destination, &root, error);
+
+	receiver.root = parent;
+	root.path = root.name;
+	int result = parent < 0 ? -1 : create_entry(&receiver, parent, &root);
+
+	while (receiver.linked_count)
+		free(receiver.linked_paths[--receiver.linked_count]);
+	free(receiver.linked_paths);
+	return result;
+}

@@ -1,0 +1,220 @@
+/* Gathers a VMM's descriptors, and starts it. */
+#include <alcove/driver.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/spawn.h"
+#include "protocol/vmm.h"
+#include "protocol/vmm_start.h"
+#include "protocol/zone_log.h"
+
+#define DEFAULT_BOOT_TIMEOUT_MS 60000
+
+/* Indexed by enum vmm_fd. All are ours to close. */
+struct descriptors {
+	int fds[VMM_FD_COUNT];
+	int answer;
+};
+
+int vmm_spec_file(const struct spec *spec, struct error *error)
+{
+	if (spec->too_large)
+		return error_set(error, E2BIG, "the command and its environment exceed %u MiB",
+				 ALCOVE_MAX_SPEC_BYTES >> 20);
+	return spawn_memory_file(spec->bytes, spec->length, error);
+}
+
+static int create_zone(const struct vmm_launch *launch, struct error *error)
+{
+	struct alcove_zone_create request = {
+		.memory_bytes = launch->memory_bytes & ~(ALCOVE_PAGE_BYTES - 1),
+		.vcpus = launch->vcpus,
+		.ports = {{VMM_SERIAL_PORT, VMM_SERIAL_PORT_COUNT}},
+	};
+
+	(void)snprintf((char *)request.label, sizeof(request.label), "%s", launch->label);
+	int fd = ioctl(launch->device_fd, ALCOVE_IOCTL_ZONE_CREATE, &request);
+
+	if (fd < 0)
+		return error_from_errno(error,
+					"cannot create a zone of %" PRIu64 " MiB and %u CPUs",
+					launch->memory_bytes >> 20, launch->vcpus);
+	return fd;
+}
+
+static int copy_zone(const struct vmm_launch *launch, struct error *error)
+{
+	struct alcove_zone_copy request = {
+		.source = (uint64_t)launch->template->zone_fd,
+		.flags = launch->origin == VMM_COPY_TO_TEACH ? ALCOVE_COPY_TEACH : 0,
+	};
+
+	(void)snprintf((char *)request.label, sizeof(request.label), "%s", launch->label);
+	int fd = ioctl(launch->device_fd, ALCOVE_IOCTL_ZONE_COPY, &request);
+
+	return fd < 0 ? error_from_errno(error, "cannot copy the zone's template") : fd;
+}
+
+static int open_helper(const struct vmm_launch *launch, const char *name, struct error *error)
+{
+	scoped_memory char *path = memory_printf("%s/%s", launch->helpers, name);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? error_from_errno(error, "cannot open %s", path) : fd;
+}
+
+static int duplicate(int fd, struct error *error)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	return copy < 0 ? error_from_errno(error, "cannot duplicate a descriptor") : copy;
+}
+
+/* The record's space is taken now, so that it can still be written when the disk is full. */
+static int open_records(int folder_fd, int *fds, struct error *error)
+{
+	static const struct vmm_exit none;
+
+	fds[VMM_FD_EXIT] = openat(folder_fd, VMM_EXIT_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	if (fds[VMM_FD_EXIT] < 0 || file_write_fd(fds[VMM_FD_EXIT], &none, sizeof(none)) < 0)
+		return error_from_errno(error, "cannot make the zone's exit record");
+	if (zone_log_open(folder_fd, ZONE_LOG_OUTPUT, true, &fds[VMM_FD_OUTPUT_LOG], error) < 0)
+		return -1;
+	return zone_log_open(folder_fd, ZONE_LOG_CONSOLE, true, &fds[VMM_FD_CONSOLE_LOG], error);
+}
+
+static bool keep(struct descriptors *all, enum vmm_fd place, int fd)
+{
+	all->fds[place] = fd;
+	return fd >= 0;
+}
+
+static bool keep_optional(struct descriptors *all, enum vmm_fd place, int fd, struct error *error)
+{
+	return fd < 0 || keep(all, place, duplicate(fd, error));
+}
+
+static bool gather_for_boot(const struct vmm_launch *launch, struct descriptors *all,
+			    struct error *error)
+{
+	int kernel = launch->kernel_fd < 0 ? open_helper(launch, "zone-kernel", error)
+					   : duplicate(launch->kernel_fd, error);
+
+	return keep(all, VMM_FD_KERNEL, kernel) &&
+	       keep(all, VMM_FD_INIT, open_helper(launch, "alcove-init", error)) &&
+	       keep(all, VMM_FD_ZONE, create_zone(launch, error));
+}
+
+static bool gather_machine(const struct vmm_launch *launch, struct descriptors *all,
+			   struct error *error)
+{
+	struct vmm_template *template = launch->template;
+
+	if (!keep(all, VMM_FD_IMAGE, duplicate(launch->image_fd, error)) ||
+	    !keep(all, VMM_FD_DISK, duplicate(launch->disk_fd, error)))
+		return false;
+	if (launch->origin == VMM_BOOT)
+		return gather_for_boot(launch, all, error);
+	if (launch->origin != VMM_BOOT_TEMPLATE)
+		return keep(all, VMM_FD_SNAPSHOT, duplicate(template->state_fd, error)) &&
+		       keep(all, VMM_FD_ZONE, copy_zone(launch, error));
+	return gather_for_boot(launch, all, error) &&
+	       (template->zone_fd = duplicate(all->fds[VMM_FD_ZONE], error)) >= 0 &&
+	       (template->state_fd = spawn_memory_file(NULL, 0, error)) >= 0 &&
+	       keep(all, VMM_FD_SNAPSHOT, duplicate(template->state_fd, error));
+}
+
+static bool gather_mounts(const struct vmm_mounts *mounts, struct descriptors *all,
+			  struct error *error)
+{
+	for (uint32_t i = 0; i < mounts->volume_count; i++)
+		if (!keep(all, VMM_FD_VOLUMES + i, duplicate(mounts->volume_fds[i], error)))
+			return false;
+	for (int tree = 0; tree < VMM_TREES; tree++) {
+		const struct vmm_file_server *server = &mounts->servers[tree];
+		enum vmm_fd place = VMM_FD_FILE_SERVERS + 2 * tree;
+
+		if (server->is_present &&
+		    (!keep(all, place, duplicate(server->server_fd, error)) ||
+		     !keep(all, place + 1, duplicate(server->control_fd, error))))
+			return false;
+	}
+	return true;
+}
+
+static int gather(const struct vmm_launch *launch, struct descriptors *all, struct error *error)
+{
+	struct vmm_settings settings = {
+		.version = VMM_PROTOCOL_VERSION,
+		.uid = launch->uid,
+		.flags = launch->flags,
+		.origin = launch->origin,
+		.has_listener = launch->folder_fd >= 0,
+		.has_stream = launch->stream_fd >= 0,
+		.has_file_server = {launch->mounts.servers[VMM_TREE_HOST].is_present,
+				    launch->mounts.servers[VMM_TREE_ROOTS].is_present},
+		.has_identity = launch->identity_fd >= 0,
+		.has_spool = launch->spool_fd >= 0,
+		.volume_count = launch->mounts.volume_count,
+		.read_only_volumes = launch->mounts.read_only_volumes,
+		.rates = launch->rates,
+		.log_bytes = launch->log_bytes,
+		.timeout_ms = launch->timeout_ms,
+		.boot_timeout_ms = launch->boot_timeout_ms ?: DEFAULT_BOOT_TIMEOUT_MS,
+	};
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_from_errno(error, "cannot make a socket pair");
+	all->answer = pair[0];
+	all->fds[VMM_FD_ANSWER] = pair[1];
+	if (!keep(all, VMM_FD_SETTINGS, spawn_memory_file(&settings, sizeof(settings), error)) ||
+	    !keep(all, VMM_FD_SPEC, vmm_spec_file(launch->spec, error)) ||
+	    !gather_mounts(&launch->mounts, all, error) || !gather_machine(launch, all, error))
+		return -1;
+	if (settings.has_listener &&
+	    !keep(all, VMM_FD_LISTENER, spawn_listen(launch->folder_fd, VMM_SOCKET_NAME, error)))
+		return -1;
+	if (!keep_optional(all, VMM_FD_STREAM, launch->stream_fd, error) ||
+	    !keep_optional(all, VMM_FD_IDENTITY, launch->identity_fd, error) ||
+	    !keep_optional(all, VMM_FD_SPOOL, launch->spool_fd, error))
+		return -1;
+	if (launch->flags & VMM_UNRECORDED)
+		return 0;
+	return open_records(launch->folder_fd, all->fds, error);
+}
+
+static int spawn(const struct vmm_launch *launch, struct descriptors *all,
+		 struct vmm_process *process, struct error *error)
+{
+	struct spawn vmm = {launch->helpers, "alcove-vmm", launch->cgroup_fd,
+			    all->fds,	     VMM_FD_COUNT, VMM_FD_LISTENER};
+
+	process->pid = spawn_helper(&vmm, &process->pidfd, error);
+	if (process->pid < 0)
+		return -1;
+	process->answer = take_fd(&all->answer);
+	return 0;
+}
+
+int vmm_launch(const struct vmm_launch *launch, struct vmm_process *process, struct error *error)
+{
+	struct descriptors all = {.answer = -1};
+
+	for (int i = 0; i < VMM_FD_COUNT; i++)
+		all.fds[i] = -1;
+	int result = gather(launch, &all, error) < 0 ? -1 : spawn(launch, &all, process, error);
+
+	for (int i = 0; i < VMM_FD_COUNT; i++)
+		scope_close(&all.fds[i]);
+	scope_close(&all.answer);
+	return result;
+}
