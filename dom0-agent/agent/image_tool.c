@@ -1,18 +1,14 @@
 #include "agent/image_tool.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "agent/host.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/spawn.h"
 #include "base/units.h"
 
 #define TOOL_NAME "alcove-image"
@@ -37,36 +33,19 @@ static char **make_arguments(const cJSON *words)
 	return arguments;
 }
 
-static pid_t spawn(const cJSON *words, const int fds[TOOL_FD_COUNT], struct error *error)
+static int run(const cJSON *words, const int fds[TOOL_FD_COUNT], int client_fd, struct error *error)
 {
 	scoped_memory char *path = memory_printf("%s/" TOOL_NAME, host.helpers);
 	scoped_memory char **arguments = make_arguments(words);
-	posix_spawn_file_actions_t actions;
-	pid_t pid;
+	struct spawn spawn = {.path = path,
+			      .arguments = arguments,
+			      .environment = environ,
+			      .fds = fds,
+			      .fd_count = TOOL_FD_COUNT};
+	int status = spawn_run(&spawn, client_fd, -1, error);
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-	for (int i = 0; i < TOOL_FD_COUNT; i++)
-		if (fds[i] >= 0)
-			posix_spawn_file_actions_adddup2(&actions, fds[i], i);
-
-	int failure = posix_spawn(&pid, path, &actions, NULL, arguments, environ);
-
-	posix_spawn_file_actions_destroy(&actions);
-	if (failure)
-		return error_set(error, EIO, "cannot run %s: %s", path, strerror(failure));
-	return pid;
-}
-
-static int await_status(pid_t pid, int client_fd)
-{
-	scoped_fd int pidfd = pidfd_open(pid, 0);
-	struct pollfd wanted[] = {{.fd = pidfd, .events = POLLIN}, {.fd = client_fd}};
-	int status = -1;
-
-	if (pidfd >= 0 && TEMP_FAILURE_RETRY(poll(wanted, 2, -1)) > 0 && !wanted[0].revents)
-		kill(pid, SIGKILL);
-	(void)TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	if (status < 0)
+		error->code = EIO;
 	return status;
 }
 
@@ -100,14 +79,14 @@ cJSON *image_tool_run(const cJSON *words, int input_fd, int client_fd, struct er
 {
 	scoped_fd int output = memfd_create("output", MFD_CLOEXEC);
 	scoped_fd int complaints = memfd_create("complaints", MFD_CLOEXEC);
-	pid_t pid = output < 0 || complaints < 0
-			    ? error_from_errno(error, "cannot make a memory file")
-			    : spawn(words, (int[]){-1, output, complaints, input_fd}, error);
+	int status =
+		output < 0 || complaints < 0
+			? error_from_errno(error, "cannot make a memory file")
+			: run(words, (int[]){-1, output, complaints, input_fd}, client_fd, error);
 
-	if (pid < 0)
+	if (status < 0)
 		return NULL;
 
-	int status = await_status(pid, client_fd);
 	scoped_memory char *text = read_back(status ? complaints : output, error);
 	cJSON *value = text && !status ? json_parse(text, error) : NULL;
 

@@ -1,12 +1,10 @@
 #include "agent/launch_mounts.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
 #include "agent/config.h"
 #include "agent/engine/trees.h"
@@ -53,32 +51,28 @@ static int connect_in_advance(int folder_fd, int client, struct error *error)
 	return take_fd(&listener);
 }
 
-/* fds are indexed by enum share_fd. The agent's own are all above those numbers. */
+/* fds are indexed by enum share_fd. */
 static int run_launcher(const cJSON *words, const int *fds, struct error *error)
 {
 	scoped_memory char *path = memory_printf("%s/" SHARE_PROGRAM, host.helpers);
 	scoped_memory char **arguments =
 		memory_zeroed(((size_t)cJSON_GetArraySize(words) + 2) * sizeof(char *));
-	posix_spawn_file_actions_t actions;
+	struct spawn spawn = {.path = path,
+			      .arguments = arguments,
+			      .fds = fds,
+			      .fd_count = SHARE_FD_REQUESTS + 1};
 	size_t count = 0;
-	int status = -1;
-	pid_t pid;
 
 	arguments[count++] = SHARE_PROGRAM;
 	for (const cJSON *word = words->child; word; word = word->next)
 		arguments[count++] = word->valuestring;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
-	posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
-	for (int i = SHARE_FD_CONTROL; i <= SHARE_FD_REQUESTS && fds[i] >= 0; i++)
-		posix_spawn_file_actions_adddup2(&actions, fds[i], i);
 
-	int failure = posix_spawn(&pid, path, &actions, NULL, arguments, (char *[]){NULL});
+	int status = spawn_run(&spawn, -1, -1, error);
 
-	posix_spawn_file_actions_destroy(&actions);
-	if (failure)
-		return error_set(error, EIO, "cannot run %s: %s", path, strerror(failure));
-	(void)TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	if (status < 0) {
+		error->code = EIO;
+		return -1;
+	}
 	return status ? error_set(error, EIO, "%s failed", path) : 0;
 }
 
@@ -96,7 +90,9 @@ static int start_file_server(const cJSON *words, enum vmm_tree tree, int request
 
 	scoped_fd int control = pair[1];
 	scoped_fd int listener = connect_in_advance(launch->folder_fd, server->server_fd, error);
-	int fds[] = {[SHARE_FD_CONTROL] = control,
+	int fds[] = {-1,
+		     -1,
+		     [SHARE_FD_CONTROL] = control,
 		     [SHARE_FD_LISTENER] = listener,
 		     [SHARE_FD_CGROUP] = launch->cgroup_fd,
 		     [SHARE_FD_REQUESTS] = requests};

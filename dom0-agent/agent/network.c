@@ -154,20 +154,26 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 	scoped_fd int control = ledger < 0 ? -1 : spawn_listen(folder, SOCKET_NAME, error);
 	scoped_fd int spool = control < 0 ? -1 : audit_open_spool(zone, AUDIT_GATEWAY);
 	int fds[GATEWAY_FD_FIRST_PUBLISHED + GATEWAY_MAX_PUBLISHED] = {
-		[GATEWAY_FD_SETTINGS] = file,	[GATEWAY_FD_LINK] = link,
-		[GATEWAY_FD_CONTROL] = control, [GATEWAY_FD_LEDGER] = ledger,
+		-1,
+		-1,
+		-1,
+		[GATEWAY_FD_SETTINGS] = file,
+		[GATEWAY_FD_LINK] = link,
+		[GATEWAY_FD_CONTROL] = control,
+		[GATEWAY_FD_LEDGER] = ledger,
 		[GATEWAY_FD_SPOOL] = spool,
 	};
-	struct spawn spawn = {host.helpers,
-			      gateway_program(settings),
-			      cgroup,
-			      fds,
-			      GATEWAY_FD_FIRST_PUBLISHED + (int)ports->count,
-			      GATEWAY_FD_CONTROL};
+	scoped_memory char *path = memory_printf("%s/%s", host.helpers, gateway_program(settings));
+	struct spawn spawn = {.path = path,
+			      .fds = fds,
+			      .fd_count = GATEWAY_FD_FIRST_PUBLISHED + (int)ports->count,
+			      .cgroup_fd = cgroup,
+			      .listener = GATEWAY_FD_CONTROL,
+			      .is_daemon = true};
 	int pidfd;
 
 	memcpy(&fds[GATEWAY_FD_FIRST_PUBLISHED], ports->fds, sizeof(ports->fds));
-	if (control < 0 || spawn_helper(&spawn, &pidfd, error) < 0)
+	if (control < 0 || spawn_start(&spawn, &pidfd, error) < 0)
 		return -1;
 	tripwire_arm(zone);
 	return vigil_keep_after(failures, zone, pidfd, replace_gateway, error);

@@ -2,12 +2,17 @@
 
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -15,56 +20,123 @@
 
 #define LISTEN_BACKLOG 512
 
-/*
- * In the child of what may be a threaded process, so only system calls. The helper gets none of the
- * agent's standard streams: it would keep them open, and could write to them.
- */
-static _Noreturn void become_helper(const struct spawn *spawn, int program)
+/* In the child, which has none of its parent's other threads: only system calls from here on. */
+static int arrange_descriptors(int *fds, int count)
 {
-	int *fds = spawn->fds, count = spawn->fd_count;
-
-	fds[STDIN_FILENO] = fds[STDOUT_FILENO] = fds[STDERR_FILENO] =
-		open("/dev/null", O_RDWR | O_CLOEXEC);
-	program = fcntl(program, F_DUPFD_CLOEXEC, count);
-	for (int i = 0; i < count; i++)
-		if (fds[i] >= 0 && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count)) < 0)
-			_exit(EXIT_FAILURE);
+	/* By way of higher numbers, so that none is overwritten before it has been copied. */
+	for (int i = 0; i < count; i++) {
+		if (fds[i] < 0 && i > STDERR_FILENO)
+			continue;
+		if (fds[i] < 0)
+			fds[i] = open("/dev/null", O_RDWR | O_CLOEXEC);
+		if (fds[i] < 0 || (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count)) < 0)
+			return -1;
+	}
 	for (int i = 0; i < count; i++)
 		if (fds[i] < 0)
 			close(i);
 		else
 			dup2(fds[i], i);
 	close_range((unsigned int)count, ~0U, CLOSE_RANGE_CLOEXEC);
-	/* A socket's peer is whoever last called this, which is how the helper is found again. */
-	if (spawn->listener)
-		listen(spawn->listener, LISTEN_BACKLOG);
-	setsid();
-	fexecve(program, (char *[]){(char *)spawn->name, NULL}, (char *[]){NULL});
+	return 0;
+}
+
+static _Noreturn void become(const struct spawn *spawn, int *fds, int count, volatile int *failure)
+{
+	char *const name[] = {basename(spawn->path), NULL};
+	sigset_t none;
+
+	sigemptyset(&none);
+	if (spawn->is_daemon)
+		setsid();
+	else
+		sigprocmask(SIG_SETMASK, &none, NULL);
+	if (!arrange_descriptors(fds, count)) {
+		/* A socket's peer is whoever last called this: so a helper is found again. */
+		if (spawn->listener)
+			listen(spawn->listener, LISTEN_BACKLOG);
+		(strchr(spawn->path, '/') ? execve : execvpe)(spawn->path, spawn->arguments ?: name,
+							      spawn->environment ?: &name[1]);
+	}
+	*failure = errno;
 	_exit(EXIT_FAILURE);
 }
 
 /* Starting inside the cgroup avoids a migration, which waits for every CPU. */
-pid_t spawn_helper(const struct spawn *spawn, int *pidfd, struct error *error)
+static pid_t start_in_cgroup(const struct spawn *spawn, int *fds, int count, int *pidfd)
 {
-	scoped_memory char *path = memory_printf("%s/%s", spawn->folder, spawn->name);
-	scoped_fd int program = open(path, O_RDONLY | O_CLOEXEC);
 	struct clone_args arguments = {
-		.flags = CLONE_PIDFD | CLONE_CLEAR_SIGHAND,
+		.flags = CLONE_INTO_CGROUP | CLONE_CLEAR_SIGHAND | (pidfd ? CLONE_PIDFD : 0),
 		.pidfd = (uintptr_t)pidfd,
 		.exit_signal = SIGCHLD,
+		.cgroup = (uint64_t)spawn->cgroup_fd,
 	};
 
-	if (program < 0)
-		return error_from_errno(error, "cannot open %s", path);
-	if (spawn->cgroup_fd >= 0) {
-		arguments.flags |= CLONE_INTO_CGROUP;
-		arguments.cgroup = (uint64_t)spawn->cgroup_fd;
-	}
+	if (access(spawn->path, X_OK))
+		return -1;
+
 	pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
 
-	if (pid == 0)
-		become_helper(spawn, program);
-	return pid < 0 ? error_from_errno(error, "cannot start %s", spawn->name) : pid;
+	if (!pid)
+		become(spawn, fds, count, &(int){0});
+	return pid;
+}
+
+/*
+ * Not clone3, which the filters of container engines refuse. The child borrows our memory until
+ * its exec, which spares a copy of the page tables and lets it tell us why it failed.
+ */
+static pid_t start_here(const struct spawn *spawn, int *fds, int count, int *pidfd)
+{
+	volatile int failure = 0;
+	pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+
+	if (!pid)
+		become(spawn, fds, count, &failure); /* NOLINT(clang-analyzer-unix.Vfork) */
+	if (pid > 0 && !failure && pidfd && (*pidfd = pidfd_open(pid, 0)) < 0)
+		failure = errno;
+	if (!failure)
+		return pid;
+	kill(pid, SIGKILL);
+	(void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+	errno = failure;
+	return -1;
+}
+
+pid_t spawn_start(const struct spawn *spawn, int *pidfd, struct error *error)
+{
+	int count = MAX(spawn->fd_count, STDERR_FILENO + 1);
+	scoped_memory int *fds = memory_zeroed((size_t)count * sizeof(int));
+
+	for (int i = 0; i < count; i++)
+		fds[i] = i < spawn->fd_count ? spawn->fds[i] : -1;
+
+	pid_t pid = (spawn->cgroup_fd > 0 ? start_in_cgroup : start_here)(spawn, fds, count, pidfd);
+
+	return pid < 0 ? error_from_errno(error, "cannot run %s", spawn->path) : pid;
+}
+
+int spawn_run(const struct spawn *spawn, int client_fd, int timeout_ms, struct error *error)
+{
+	scoped_fd int pidfd = -1;
+	bool is_watched = client_fd >= 0 || timeout_ms >= 0;
+	pid_t pid = spawn_start(spawn, is_watched ? &pidfd : NULL, error);
+	struct pollfd wanted[] = {{.fd = pidfd, .events = POLLIN}, {.fd = client_fd}};
+	int status;
+
+	if (pid < 0)
+		return -1;
+
+	long ready = is_watched ? TEMP_FAILURE_RETRY(poll(wanted, 2, timeout_ms)) : -1;
+
+	if (ready >= 0 && !wanted[0].revents)
+		kill(pid, SIGKILL);
+	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+		return error_from_errno(error, "cannot wait for %s", spawn->path);
+	if (!ready)
+		return error_set(error, ETIMEDOUT, "it ran past its timeout of %d s",
+				 timeout_ms / 1000);
+	return status;
 }
 
 struct sockaddr_un spawn_socket_address(int folder_fd, const char *name)
@@ -92,7 +164,7 @@ int spawn_memory_file(const void *bytes, size_t length, struct error *error)
 {
 	scoped_fd int fd = memfd_create("alcove", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	if (fd < 0 || file_write_fd(fd, bytes, length) < 0)
+	if (fd < 0 || file_write_fd(fd, bytes, length) < 0 || lseek(fd, 0, SEEK_SET))
 		return error_from_errno(error, "cannot make a memory file");
 	return take_fd(&fd);
 }

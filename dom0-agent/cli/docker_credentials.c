@@ -1,15 +1,12 @@
 #include "cli/docker_credentials.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "base/base64.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/spawn.h"
 #include "base/units.h"
 #include "policy/registry_name.h"
 
@@ -70,27 +67,23 @@ static cJSON *read_entry(const cJSON *entry, struct error *error)
 /* Returns what it printed, to be freed. Helpers print their failures there too. */
 static char *run_helper(char *program, const char *server, int *status, struct error *error)
 {
-	scoped_fd int input = memfd_create("server", MFD_CLOEXEC);
-	scoped_fd int output = memfd_create("credentials", MFD_CLOEXEC);
-	posix_spawn_file_actions_t actions;
+	scoped_fd int input = spawn_memory_file(server, strlen(server), error);
+	scoped_fd int output = spawn_memory_file(NULL, 0, error);
+	struct spawn spawn = {.path = program,
+			      .arguments = (char *[]){program, "get", NULL},
+			      .environment = environ,
+			      .fds = (int[]){input, output, STDERR_FILENO},
+			      .fd_count = 3};
 	size_t length;
-	pid_t pid;
 
-	if (output < 0 || pwrite(input, server, strlen(server), 0) < 0) {
-		error_from_errno(error, "cannot make a memory file");
+	if (input < 0 || output < 0)
+		return NULL;
+	*status = spawn_run(&spawn, -1, -1, error);
+	if (*status < 0) {
+		error_set(error, error->code, "cannot run %s, which Docker's config.json names: %s",
+			  program, strerror(error->code));
 		return NULL;
 	}
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	errno = posix_spawnp(&pid, program, &actions, NULL, (char *[]){program, "get", NULL},
-			     environ);
-	if (errno || TEMP_FAILURE_RETRY(waitpid(pid, status, 0)) < 0) {
-		error_from_errno(error, "cannot run %s, which Docker's config.json names", program);
-		posix_spawn_file_actions_destroy(&actions);
-		return NULL;
-	}
-	posix_spawn_file_actions_destroy(&actions);
 	lseek(output, 0, SEEK_SET);
 	return file_read_fd(output, MIB, &length, error);
 }

@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,6 +12,7 @@
 #include "base/file.h"
 #include "base/jail.h"
 #include "base/scope.h"
+#include "base/spawn.h"
 #include "image/limits.h"
 
 /* Plus the process id, so that no two workers share a uid. The zones' range starts above. */
@@ -42,32 +41,20 @@ static const struct jail_rule rules[] = {
 	{.call = SYS_getegid},
 };
 
-static int spawn(pid_t *pid, const char *job, const int fds[WORKER_FD_COUNT])
-{
-	char *const arguments[] = {program_invocation_short_name, WORKER_OPTION, (char *)job, NULL};
-	posix_spawn_file_actions_t actions;
-	int count = 0;
-
-	posix_spawn_file_actions_init(&actions);
-	for (; count < WORKER_FD_COUNT && fds[count] >= 0; count++)
-		posix_spawn_file_actions_adddup2(&actions, fds[count], count);
-	posix_spawn_file_actions_addclosefrom_np(&actions, count);
-
-	int failure =
-		posix_spawn(pid, "/proc/self/exe", &actions, NULL, arguments, (char *[]){NULL});
-
-	posix_spawn_file_actions_destroy(&actions);
-	errno = failure;
-	return failure ? -1 : 0;
-}
-
 int worker_start(struct worker *worker, const char *job, int input, int output, int table,
 		 struct error *error)
 {
-	scoped_fd int complaints = memfd_create("complaints", MFD_CLOEXEC);
+	scoped_fd int complaints = spawn_memory_file(NULL, 0, error);
+	struct spawn spawn = {
+		.path = "/proc/self/exe",
+		.arguments =
+			(char *[]){program_invocation_short_name, WORKER_OPTION, (char *)job, NULL},
+		.fds = (int[]){input, output, complaints, table},
+		.fd_count = WORKER_FD_COUNT,
+	};
 
-	if (complaints < 0 || spawn(&worker->pid, job, (int[]){input, output, complaints, table}))
-		return error_from_errno(error, "cannot start a jailed process");
+	if (complaints < 0 || (worker->pid = spawn_start(&spawn, NULL, error)) < 0)
+		return error_wrap(error, "cannot start a jailed process");
 	worker->complaints = take_fd(&complaints);
 	return 0;
 }

@@ -3,16 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/spawn.h"
 
 #define MKE2FS "/sbin/mke2fs"
 #define BLOCK_BYTES 4096
@@ -39,21 +38,15 @@ static char *const mke2fs_arguments[] = {"mke2fs",
 
 static int run_mke2fs(int fd, struct error *error)
 {
-	posix_spawn_file_actions_t actions;
-	pid_t pid;
-	int status;
+	struct spawn spawn = {.path = MKE2FS,
+			      .arguments = mke2fs_arguments,
+			      .fds = (int[]){fd, STDOUT_FILENO, STDERR_FILENO},
+			      .fd_count = 3};
+	int status = spawn_run(&spawn, -1, -1, error);
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, fd, STDIN_FILENO);
-	errno = posix_spawn(&pid, MKE2FS, &actions, NULL, mke2fs_arguments, (char *[]){NULL});
-	int failure = errno;
-
-	posix_spawn_file_actions_destroy(&actions);
-	if (failure)
-		return error_set(error, failure, "cannot run " MKE2FS ": %s; install e2fsprogs",
-				 strerror(failure));
-	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
-		return error_from_errno(error, "cannot wait for mke2fs");
+	if (status < 0)
+		return error_set(error, error->code, "cannot run " MKE2FS ": %s; install e2fsprogs",
+				 strerror(error->code));
 	if (status)
 		return error_set(error, EIO, "mke2fs failed; the agent's log has its message");
 	return 0;

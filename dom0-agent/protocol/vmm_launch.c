@@ -195,10 +195,15 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 static int spawn(const struct vmm_launch *launch, struct descriptors *all,
 		 struct vmm_process *process, struct error *error)
 {
-	struct spawn vmm = {launch->helpers, "alcove-vmm", launch->cgroup_fd,
-			    all->fds,	     VMM_FD_COUNT, VMM_FD_LISTENER};
+	scoped_memory char *path = memory_printf("%s/alcove-vmm", launch->helpers);
+	struct spawn vmm = {.path = path,
+			    .fds = all->fds,
+			    .fd_count = VMM_FD_COUNT,
+			    .cgroup_fd = launch->cgroup_fd,
+			    .listener = VMM_FD_LISTENER,
+			    .is_daemon = true};
 
-	process->pid = spawn_helper(&vmm, &process->pidfd, error);
+	process->pid = spawn_start(&vmm, &process->pidfd, error);
 	if (process->pid < 0)
 		return -1;
 	process->answer = take_fd(&all->answer);
