@@ -74,7 +74,7 @@ static int freeze_and_teach(struct vmm_launch launch, struct error *error)
 	spec_add(&spec, ALCOVE_SPEC_ARG, "sh");
 	spec_add(&spec, ALCOVE_SPEC_DISPOSABLE, "");
 	spec_add(&spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");
-	launch.origin = VMM_COPY_TO_TEACH;
+	launch.origin = VMM_COPY_TO_WARM_UP;
 
 	scoped_fd int link = identity_is_enabled() ? open_blank_identity(error) : -1;
 

@@ -1,13 +1,80 @@
-/* alcove: the command line, a thin client of the agent. */
+/*
+ * alcove: the command line, a thin client of the agent. This finds the verb and prints --help. Bash
+ * completion reads those texts too, so their layout is a contract.
+ */
 #include <alcove/init.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/guarded_stream.h"
-#include "cli/help.h"
+#include "cli/table.h"
+#include "cli/verb.h"
+
+#define OVERVIEW_EXAMPLES                                                                          \
+	"alcove run --rm busybox uname -a\n"                                                       \
+	"alcove run -d --name web -m 256m busybox httpd -f\n"                                      \
+	"alcove exec -it web sh\n"
+
+static void print_examples(FILE *stream, const char *lines)
+{
+	(void)fputs("\nExamples:\n", stream);
+	for (const char *end; (end = strchr(lines, '\n')); lines = end + 1)
+		(void)fprintf(stream, "  %.*s\n", (int)(end - lines), lines);
+}
+
+/* Lists the verbs of a group such as "image", or all of them for NULL. */
+static void print_verbs(FILE *stream, const char *group)
+{
+	struct table table = {.columns = 2};
+
+	(void)fputs(
+		"Usage: alcove VERB [OPTIONS] [OPERANDS]\n\n"
+		"Runs each container in a zone: a small virtual machine with its own kernel.\n\n"
+		"Verbs:\n",
+		stream);
+	for (const struct verb *const *verbs = verb_tables; *verbs; verbs++) {
+		for (const struct verb *verb = *verbs; verb->name; verb++) {
+			if (group && strncmp(verb->name, group, strlen(group)) != 0)
+				continue;
+			table_add(&table, "  %s", verb->name);
+			table_add(&table, "%s", verb->summary);
+		}
+	}
+	table_finish(&table, stream);
+	if (!group)
+		print_examples(stream, OVERVIEW_EXAMPLES);
+	(void)fputs("\n'alcove VERB --help' has the options of a verb.\n", stream);
+}
+
+static void print_options(const struct cli_option *option)
+{
+	struct table table = {.columns = 2};
+
+	puts("\nOptions:");
+	for (; option->name; option++) {
+		char letter[] = {'-', option->letter, ',', '\0'};
+
+		if (!option->key || !option->help)
+			continue;
+		table_add(&table, "  %3s --%s %s", option->letter ? letter : "", option->name,
+			  option->value_name ? option->value_name : "");
+		table_add(&table, "%s", option->help);
+	}
+	table_finish(&table, stdout);
+}
+
+static void print_verb(const struct verb *verb)
+{
+	printf("Usage: alcove %s%s%s%s\n\n%s.\n", verb->name, verb->options ? " [OPTIONS]" : "",
+	       verb->operands ? " " : "", verb->operands ? verb->operands : "", verb->summary);
+	if (verb->options)
+		print_options(verb->options);
+	print_examples(stdout, verb->examples);
+}
 
 static const struct cli_option no_options[] = {{0}};
 
@@ -48,7 +115,7 @@ static int run_verb(const struct verb *verb, char **words)
 		return ALCOVE_CODE_FAILED;
 	}
 	if (invocation.wants_help) {
-		help_print_verb(verb);
+		print_verb(verb);
 		return EXIT_SUCCESS;
 	}
 
@@ -68,7 +135,7 @@ static int dispatch(char **words)
 	words += wants_help;
 	if (!*words || (verb_is_group(*words) && (!words[1] || is_help(words[1])))) {
 		wants_help = wants_help || (*words && words[1]);
-		help_print_verbs(wants_help ? stdout : stderr, *words);
+		print_verbs(wants_help ? stdout : stderr, *words);
 		return wants_help ? EXIT_SUCCESS : ALCOVE_CODE_FAILED;
 	}
 

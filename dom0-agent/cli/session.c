@@ -14,7 +14,6 @@
 #include "cli/client.h"
 #include "cli/denials.h"
 #include "cli/detach_keys.h"
-#include "cli/output.h"
 #include "cli/terminal.h"
 #include "protocol/vmm.h"
 

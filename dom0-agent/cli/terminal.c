@@ -1,8 +1,12 @@
 #include "cli/terminal.h"
 
+#include <errno.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 static struct termios saved;
 static bool is_raw;
@@ -34,4 +38,23 @@ void terminal_restore(void)
 	if (is_raw)
 		tcsetattr(STDIN_FILENO, TCSANOW, &saved);
 	is_raw = false;
+}
+
+int output_write(enum stream_type stream, const char *bytes, size_t length, struct error *error)
+{
+	int fd = stream == STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO;
+
+	if (file_write_fd(fd, bytes, length))
+		return error_from_errno(error, "cannot write the workload's output");
+	return 0;
+}
+
+ssize_t input_read(char *bytes, size_t length)
+{
+	ssize_t count;
+
+	while ((count = TEMP_FAILURE_RETRY(read(STDIN_FILENO, bytes, length))) < 0 &&
+	       errno == EAGAIN)
+		poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
+	return count;
 }

@@ -1,12 +1,12 @@
 GATEWAY_SOURCES := $(wildcard $(addprefix dom0-agent/gateway/,*.c broker/*.c stack/*.c))
 GATEWAY_LIBRARIES := -lslirp -lglib-2.0 -lcares -lhttp_parser -lseccomp
-OPENER_SOURCES := $(wildcard dom0-agent/gateway/opener/*.c)
-OPENER_LIBRARIES := -lssl -lcrypto -lnghttp2
+INTERCEPTOR_SOURCES := $(wildcard dom0-agent/gateway/interceptor/*.c)
+INTERCEPTOR_LIBRARIES := -lssl -lcrypto -lnghttp2
 GLIB_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags glib-2.0))
 
 $(BUILD)/obj/dom0-agent/gateway/stack/stack.o: PART_FLAGS = $(GLIB_FLAGS)
 $(BUILD)/lint/dom0-agent/gateway/stack/stack.tidy: TIDY_FLAGS = $(HOST_CPPFLAGS) $(GLIB_FLAGS)
 
 $(eval $(call program,alcove-gateway,$(GATEWAY_SOURCES),$(GATEWAY_LIBRARIES)))
-$(eval $(call program,alcove-gateway-tls,$(GATEWAY_SOURCES) $(OPENER_SOURCES),\
-	$(GATEWAY_LIBRARIES) $(OPENER_LIBRARIES)))
+$(eval $(call program,alcove-gateway-tls,$(GATEWAY_SOURCES) $(INTERCEPTOR_SOURCES),\
+	$(GATEWAY_LIBRARIES) $(INTERCEPTOR_LIBRARIES)))

@@ -1,15 +1,214 @@
-/* alcove-gateway: becomes the broker, with the stack as its child. protocol/gateway.h has the
- * contract.
+/*
+ * alcove-gateway (protocol/gateway.h has the contract). It forks the stack, which sees the zone's
+ * frames and has no network, and becomes the broker, which has dom0's network, holds the policy and
+ * never sees a frame. This is the broker's loop. It exits if the stack dies, or once an ended
+ * zone's bytes are delivered.
  */
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/fd_passing.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+#include "base/watch.h"
 #include "gateway/broker/broker.h"
+#include "gateway/broker/budget.h"
+#include "gateway/broker/confine.h"
+#include "gateway/broker/datagrams.h"
+#include "gateway/broker/mappings.h"
+#include "gateway/broker/proxy.h"
+#include "gateway/broker/relay.h"
+#include "gateway/broker/resolver.h"
+#include "gateway/broker/streams.h"
+#include "gateway/interceptor/interceptor.h"
 #include "gateway/stack/stack.h"
+
+#define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
+#define DRAIN_LOOK_MS 1000
+#define DRAIN_IDLE_LOOKS 60
+
+/* When the open connections were last held against the rules. */
+static int64_t reviewed_ms;
+
+/* The delivery of what a zone had sent before it ended. */
+static struct {
+	uint64_t next_look_ms; /* 0 while the zone runs */
+	uint64_t delivered;
+	unsigned int idle_looks;
+} drain;
+
+static void review(void)
+{
+	reviewed_ms = timestamp_now();
+	streams_review();
+	datagrams_review();
+}
+
+static int64_t until_next_expiry_ms(void)
+{
+	const struct gateway_rules *rules = &broker.settings.rules;
+	const struct gateway_grants *grants = &broker.settings.grants;
+	int64_t next_ms = INT64_MAX;
+
+	for (uint32_t i = 0; i < rules->count; i++)
+		if (rules->each[i].expires_ms > reviewed_ms)
+			next_ms = MIN(next_ms, rules->each[i].expires_ms);
+	for (uint32_t i = 0; i < grants->count; i++)
+		if (grants->each[i].expires_ms > reviewed_ms)
+			next_ms = MIN(next_ms, grants->each[i].expires_ms);
+	return next_ms == INT64_MAX ? INT_MAX : next_ms - timestamp_now();
+}
+
+static void hear_agent(void *owner, uint32_t events)
+{
+	struct gateway_request request = {0};
+	scoped_fd int file = -1;
+	int client = (int)(intptr_t)owner;
+	ssize_t length = fd_passing_receive(client, &request, sizeof(request), &file, 1);
+
+	(void)events;
+	if (length < 0 && errno == EAGAIN)
+		return;
+	if (length != sizeof(request) || request.version != GATEWAY_PROTOCOL_VERSION)
+		request.verb = GATEWAY_HANG_UP;
+	if (request.verb == GATEWAY_AWAIT_DENIALS) {
+		watch_clear(client);
+		budget_set_alarm(take_fd(&client), request.denials);
+	} else if (request.verb == GATEWAY_REPLACE_AUTHORITY) {
+		/* Half of it must not hold. The next gateway starts with all of it. */
+		if (!broker_read_authority(file, 0))
+			_exit(EXIT_FAILURE);
+		review();
+		send(client, "", 1, MSG_NOSIGNAL);
+	}
+	watch_close(&client);
+}
+
+/* The agent also connects and says nothing, to hear when the gateway ends. */
+static void accept_agent(void *unused, uint32_t events)
+{
+	intptr_t client = accept4(GATEWAY_FD_CONTROL, NULL, NULL, SOCK_NONBLOCK);
+
+	(void)unused;
+	(void)events;
+	if (client >= 0)
+		watch_set((int)client, EPOLLIN, hear_agent, (void *)client);
+}
+
+static void begin_drain(void)
+{
+	drain.next_look_ms = clock_monotonic_ms() + DRAIN_LOOK_MS;
+	for (uint32_t i = 0; i < broker.settings.published_count; i++)
+		watch_close(&(int){GATEWAY_FD_FIRST_PUBLISHED + (int)i});
+	streams_outlive_zone();
+	shutdown(broker.stack_fd, SHUT_WR);
+}
+
+/* Counts looks and not time, so that a gateway that dom0 keeps waiting loses no patience. */
+static int drain_tick(void)
+{
+	if (!drain.next_look_ms)
+		return INT_MAX;
+
+	uint64_t now_ms = clock_monotonic_ms();
+
+	if (now_ms >= drain.next_look_ms) {
+		uint64_t delivered = streams_count_delivered();
+
+		drain.idle_looks = delivered == drain.delivered ? drain.idle_looks + 1 : 0;
+		drain.delivered = delivered;
+		drain.next_look_ms = now_ms + DRAIN_LOOK_MS;
+	}
+	if (drain.idle_looks == DRAIN_IDLE_LOOKS)
+		streams_cut_all();
+	if (!streams_are_left())
+		_exit(EXIT_SUCCESS);
+	return (int)(drain.next_look_ms - now_ms);
+}
+
+static void hear_stack(void *unused, uint32_t events)
+{
+	static struct wire_message message;
+
+	(void)unused;
+	(void)events;
+	int received = wire_receive(broker.stack_fd, &message);
+
+	if (received < 0)
+		_exit(EXIT_FAILURE);
+	if (!received)
+		return;
+
+	struct tuple tuple = message.header.tuple;
+	bool is_query = tuple.remote_address == ALCOVE_NET_GATEWAY && tuple.remote_port == DNS_PORT;
+
+	if (message.header.kind == WIRE_SYN && message.length <= WIRE_MAX_SYN_BYTES)
+		streams_dial(&message);
+	else if (message.header.kind == WIRE_ZONE_ENDED && !drain.next_look_ms)
+		begin_drain();
+	else if (message.header.kind == WIRE_STREAM)
+		streams_attach(tuple, take_fd(&message.fd));
+	else if (message.header.kind == WIRE_DATAGRAM && is_query)
+		resolver_ask(&message);
+	else if (message.header.kind == WIRE_DATAGRAM)
+		datagrams_send(&message);
+	else
+		broker.ledger->malformed++;
+	scope_close(&message.fd);
+}
+
+static void take_turn(void)
+{
+	struct watch_batch batch;
+	int64_t timeout_ms = MIN(MIN(resolver_tick(), datagrams_tick()), streams_tick());
+
+	if (until_next_expiry_ms() <= 0)
+		review();
+	timeout_ms = MIN(timeout_ms, mappings_tick());
+	timeout_ms = MIN(timeout_ms, drain_tick());
+	timeout_ms = MAX(MIN(timeout_ms, until_next_expiry_ms()), 0);
+	watch_wait(&batch, timeout_ms < INT_MAX ? (int)timeout_ms : -1);
+	watch_dispatch(&batch);
+}
+
+static int prepare_interceptor(struct error *error)
+{
+	if (!broker.settings.ca.certificate[0])
+		return 0;
+	if (!&interceptor)
+		return error_set(error, EINVAL, "a zone with a CA needs alcove-gateway-tls");
+	return interceptor.setup(&broker.settings.ca, TRUST_STORE, error);
+}
+
+/* Returns only if it cannot start. */
+static int run_broker(int stack_fd, struct error *error)
+{
+	const struct gateway_settings *settings = &broker.settings;
+
+	broker.stack_fd = stack_fd;
+	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
+		return error_from_errno(error, "cannot watch the stack");
+	if (broker_load(error) || resolver_open(error) || proxy_locate(error) ||
+	    relay_setup(error) || prepare_interceptor(error))
+		return -1;
+	if (confine_broker(settings->broker_uid, error))
+		return -1;
+	watch_set(stack_fd, EPOLLIN, hear_stack, NULL);
+	watch_set(GATEWAY_FD_CONTROL, EPOLLIN, accept_agent, NULL);
+	for (uint32_t i = 0; i < settings->published_count; i++)
+		(settings->published[i].is_udp ? datagrams_publish : streams_publish)(
+			GATEWAY_FD_FIRST_PUBLISHED + (int)i, settings->published[i].zone_port);
+	for (;;)
+		take_turn();
+}
 
 static int serve(struct error *error)
 {
@@ -36,7 +235,7 @@ static int serve(struct error *error)
 	}
 	close(pair[1]);
 	close(GATEWAY_FD_LINK);
-	return broker_run(pair[0], error);
+	return run_broker(pair[0], error);
 }
 
 int main(void)

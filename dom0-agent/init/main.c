@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -11,17 +13,45 @@
 #include "base/scope.h"
 #include "base/watch.h"
 #include "init/channel.h"
-#include "init/container/adjust.h"
 #include "init/container/cgroup.h"
 #include "init/identity/grpc.h"
 #include "init/identity/identity.h"
 #include "init/identity/questions.h"
 #include "init/identity/workload_api.h"
+#include "init/network.h"
 #include "init/process.h"
 #include "init/programs.h"
-#include "init/storage/noticeboard.h"
+#include "init/storage/run_folder.h"
 #include "init/storage/storage.h"
 #include "init/system.h"
+#include "protocol/spec.h"
+
+static int apply(const struct container *container, const struct spec *spec, struct error *error)
+{
+	const char *signal_number = spec_find(spec, ALCOVE_SPEC_SIGNAL_ALL);
+
+	if (cgroup_write_files(container->cgroup, spec, error) < 0 ||
+	    (spec_find(spec, ALCOVE_SPEC_NETLINK) && network_take_over(spec, error) < 0))
+		return -1;
+	if (signal_number)
+		cgroup_signal(container->cgroup, (int)strtol(signal_number, NULL, 10));
+	return spec_find(spec, ALCOVE_SPEC_RELEASE) ? process_release(container->number, error) : 0;
+}
+
+/* Reports the outcome itself. */
+static void adjust_container(uint32_t number, const struct spec *spec)
+{
+	struct alcove_adjusted outcome = {0};
+	struct error error;
+	const struct container *container = container_find(number, &error);
+
+	if (!container || apply(container, spec, &error) < 0)
+		memcpy(outcome.failure, error.message,
+		       strnlen(error.message, sizeof(outcome.failure) - 1));
+	else if (!spec->length)
+		outcome.usage = cgroup_usage(container->cgroup);
+	channel_report(ALCOVE_REPORT_ADJUSTED, 0, &outcome, sizeof(outcome));
+}
 
 static int child_signals = -1;
 
@@ -196,7 +226,7 @@ int main(void)
 		errx(EXIT_FAILURE, "this runs only as the first process of a zone");
 	if (prepare_process(&error) < 0 || programs_prepare(&error) < 0 ||
 	    system_prepare(&error) < 0 || storage_prepare(&error) < 0 ||
-	    noticeboard_prepare(&error) < 0 || identity_prepare(grpc_refresh_streams, &error) < 0 ||
+	    run_folder_prepare(&error) < 0 || identity_prepare(grpc_refresh_streams, &error) < 0 ||
 	    workload_api_prepare(&error) < 0 || containers_prepare(&error) < 0 ||
 	    announce(&error) < 0)
 		give_up(&error);

@@ -16,7 +16,6 @@
 #include "init/channel.h"
 #include "init/container/cgroup.h"
 #include "init/container/child.h"
-#include "init/container/reaper.h"
 #include "init/network.h"
 #include "init/programs.h"
 #include "init/storage/storage.h"
@@ -254,7 +253,7 @@ void processes_reap(void)
 
 static struct alcove_ending describe_ending(const struct process *process)
 {
-	struct alcove_ending ending = {.code = (uint32_t)reaper_exit_code(process->wait_status)};
+	struct alcove_ending ending = {.code = (uint32_t)child_exit_code(process->wait_status)};
 
 	if (WIFSIGNALED(process->wait_status))
 		ending.flags |= ALCOVE_ENDING_SIGNAL;

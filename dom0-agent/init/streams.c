@@ -7,14 +7,14 @@
 #include "base/watch.h"
 #include "init/channel.h"
 
-static void start_relay(struct streams *streams, int stream, int local)
+static void start_pump(struct streams *streams, int stream, int local)
 {
 	int remote = take_fd(&streams->sockets[stream]);
 
 	if (stream == STDIN_FILENO)
-		relay_start(&streams->relays[stream], remote, local);
+		pump_start(&streams->pumps[stream], remote, local);
 	else
-		relay_start(&streams->relays[stream], local, remote);
+		pump_start(&streams->pumps[stream], local, remote);
 }
 
 /* Returns the child's end. */
@@ -27,7 +27,7 @@ static int open_pipe(struct streams *streams, int stream)
 		return open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
-	start_relay(streams, stream, ends[is_input]);
+	start_pump(streams, stream, ends[is_input]);
 	return ends[!is_input];
 }
 
@@ -56,7 +56,7 @@ void streams_use_terminal(struct streams *streams, int master)
 	streams->slave = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
 	for (int stream = 0; stream < STREAM_COUNT; stream++)
 		if (streams->sockets[stream] >= 0)
-			start_relay(streams, stream, fcntl(master, F_DUPFD_CLOEXEC, 0));
+			start_pump(streams, stream, fcntl(master, F_DUPFD_CLOEXEC, 0));
 }
 
 void streams_resize(const struct streams *streams, const struct alcove_window *window)
@@ -68,20 +68,19 @@ void streams_resize(const struct streams *streams, const struct alcove_window *w
 
 void streams_drain(struct streams *streams)
 {
-	relay_drain(&streams->relays[STDOUT_FILENO]);
-	relay_drain(&streams->relays[STDERR_FILENO]);
+	pump_drain(&streams->pumps[STDOUT_FILENO]);
+	pump_drain(&streams->pumps[STDERR_FILENO]);
 }
 
 bool streams_have_output(const struct streams *streams)
 {
-	return streams->relays[STDOUT_FILENO].is_running ||
-	       streams->relays[STDERR_FILENO].is_running;
+	return streams->pumps[STDOUT_FILENO].is_running || streams->pumps[STDERR_FILENO].is_running;
 }
 
 void streams_close(struct streams *streams)
 {
 	for (int stream = 0; stream < STREAM_COUNT; stream++) {
-		relay_stop(&streams->relays[stream]);
+		pump_stop(&streams->pumps[stream]);
 		watch_close(&streams->sockets[stream]);
 	}
 	watch_close(&streams->master);

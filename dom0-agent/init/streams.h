@@ -3,14 +3,14 @@
 #define ALCOVE_INIT_STREAMS_H
 
 #include "base/error.h"
-#include "init/relay.h"
+#include "init/pump.h"
 #include "protocol/spec.h"
 
 #define STREAM_COUNT 3
 
 struct streams {
-	struct relay relays[STREAM_COUNT];
-	int sockets[STREAM_COUNT]; /* until their relays start */
+	struct pump pumps[STREAM_COUNT];
+	int sockets[STREAM_COUNT]; /* until their pumps start */
 	int master;		   /* of the terminal, or -1 */
 	int slave;		   /* held, so that a process may close its own and live on */
 };

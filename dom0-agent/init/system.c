@@ -17,7 +17,7 @@
 #include "base/scope.h"
 #include "init/container/device_filter.h"
 #include "init/network.h"
-#include "init/storage/mounts.h"
+#include "init/storage/mounting.h"
 
 #define OPEN_FILES 1048576
 
@@ -57,9 +57,9 @@ static int raise_limits(struct error *error)
 
 int system_prepare(struct error *error)
 {
-	if (mounts_add("devtmpfs", "/dev", 0, NULL, error) < 0 ||
-	    mounts_add("proc", "/proc", 0, NULL, error) < 0 ||
-	    mounts_add("cgroup2", SYSTEM_CGROUPS, 0, "nsdelegate", error) < 0 ||
+	if (mounting_add("devtmpfs", "/dev", 0, NULL, error) < 0 ||
+	    mounting_add("proc", "/proc", 0, NULL, error) < 0 ||
+	    mounting_add("cgroup2", SYSTEM_CGROUPS, 0, "nsdelegate", error) < 0 ||
 	    file_write_text(AT_FDCWD, SYSTEM_CGROUPS "/cgroup.subtree_control",
 			    "+cpu +memory +pids", error) < 0)
 		return -1;

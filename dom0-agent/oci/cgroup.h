@@ -1,6 +1,6 @@
 /*
  * The engine's cgroup for a container. It holds the stand-ins, and a first container's has the zone
- * in a child, so that the CPU that it shows and limits is the workload's. json is the record's.
+ * in a child, so that the CPU that it shows and limits is the workload's. json is the container's.
  */
 #ifndef ALCOVE_OCI_CGROUP_H
 #define ALCOVE_OCI_CGROUP_H
@@ -11,7 +11,7 @@
 
 #define CGROUP_ZONE_CHILD "zone"
 
-/* Sets the record's "cgroup", and makes that unless systemd is to; then it also sets "unit". */
+/* Sets the container's "cgroup", and makes that unless systemd is to; then it also sets "unit". */
 int cgroup_prepare(cJSON *json, const char *wanted, bool uses_systemd, struct error *error);
 
 /* -1 if it is not there yet. */

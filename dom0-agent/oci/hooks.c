@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "oci/agent.h"
+#include "oci/container.h"
 #include "oci/program.h"
-#include "oci/record.h"
 #include "protocol/stream.h"
 #include "protocol/vmm.h"
 
@@ -34,7 +34,7 @@ static int await_exit(int stream, int seconds, struct error *error)
 
 static int run_inside(const cJSON *json, const cJSON *hook, const char *state, struct error *error)
 {
-	scoped_json cJSON *params = record_target(json);
+	scoped_json cJSON *params = container_target(json);
 	cJSON *settings = cJSON_Duplicate(json_get(json, "settings"), true);
 	cJSON *arguments = cJSON_CreateArray();
 	const cJSON *name = json_first(hook, "args");
@@ -64,7 +64,7 @@ int hooks_run(const cJSON *json, const char *kind, struct error *error)
 
 	for (const cJSON *hook = json_first(json_get(json, "hooks"), kind); hook;
 	     hook = hook->next, position++) {
-		scoped_json cJSON *state = record_describe(json);
+		scoped_json cJSON *state = container_describe(json);
 		scoped_memory char *text = cJSON_PrintUnformatted(state);
 
 		if (strcmp(kind, "startContainer") ? program_run(hook, text, error)

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 
-/* Runs those of one kind, such as "prestart", until one fails. json is the record's. */
+/* Runs those of one kind, such as "prestart", until one fails. json is the container's. */
 int hooks_run(const cJSON *json, const char *kind, struct error *error);
 
 #endif

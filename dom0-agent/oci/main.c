@@ -6,8 +6,8 @@
 #include "base/guarded_stream.h"
 #include "base/scope.h"
 #include "cli/values.h"
+#include "oci/container.h"
 #include "oci/log.h"
-#include "oci/record.h"
 #include "oci/verb.h"
 #include "protocol/api.h"
 
@@ -95,7 +95,7 @@ static int run(const struct invocation *global, struct error *error)
 	const char *format = json_string(global->params, "log_format", "text");
 
 	log_open(json_string(global->params, "log", NULL), !strcmp(format, "json"));
-	records_use_root(json_string(global->params, "root", DEFAULT_ROOT));
+	containers_use_root(json_string(global->params, "root", DEFAULT_ROOT));
 	if (strcmp(format, "json") != 0 && strcmp(format, "text") != 0)
 		return error_set(error, EINVAL, "invalid log-format: %.40s", format);
 	if (json_is_true(global->params, "version"))

@@ -2,8 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <poll.h>
+#include <pthread.h>
+#include <pty.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -11,6 +15,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <utmp.h>
 
@@ -19,17 +24,168 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/terminal.h"
+#include "oci/agent.h"
 #include "oci/bundle.h"
 #include "oci/cgroup.h"
-#include "oci/console.h"
+#include "oci/container.h"
 #include "oci/mirror.h"
-#include "oci/record.h"
-#include "oci/relay.h"
+#include "protocol/vmm.h"
 
 #define LINK_FD 3
 #define MAX_TARGET_BYTES 256
 /* At -1000 it could not be the OOM kill that tells an engine of the workload's. */
 #define MIN_OOM_SCORE (-999)
+#define MASTER_NAME "/dev/ptmx"
+
+struct real_process {
+	int stream;
+	const cJSON *target; /* the "zone" and "process" */
+	bool has_input;
+	bool has_terminal;
+	int memory_limit; /* memory.max of the engine's cgroup, to tell it of an OOM kill; or -1 */
+};
+
+static struct real_process real;
+static pthread_mutex_t send_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int send_frame(enum stream_type type, const void *payload, size_t length)
+{
+	pthread_mutex_lock(&send_lock);
+
+	int result = stream_send(real.stream, type, payload, length);
+
+	pthread_mutex_unlock(&send_lock);
+	return result;
+}
+
+static void *pump_input(void *unused)
+{
+	static char bytes[STREAM_MAX_PAYLOAD_BYTES];
+
+	for (ssize_t count; (count = input_read(bytes, sizeof(bytes))) > 0;)
+		if (send_frame(STREAM_STDIN, bytes, (size_t)count))
+			return unused;
+	send_frame(STREAM_STDIN, NULL, 0);
+	return unused;
+}
+
+/* Through the agent, because a frame would queue behind input that the process has not read. */
+static void forward_signal(uint32_t signal)
+{
+	scoped_json cJSON *params = cJSON_Duplicate(real.target, true);
+	scoped_memory char *number = memory_printf("%u", signal);
+	struct error error;
+
+	json_set_string(params, "signal", number);
+	if (agent_call("signal", params, -1, NULL, &error) && error.code == ECONNREFUSED)
+		send_frame(STREAM_SIGNAL, &signal, sizeof(signal));
+}
+
+static void forward_window(void)
+{
+	struct alcove_window window;
+
+	if (terminal_read_window(&window) && window.rows)
+		send_frame(STREAM_RESIZE, &window, sizeof(window));
+}
+
+static void *pump_signals(void *unused)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	for (int signal; !sigwait(&all, &signal);) {
+		if (signal == SIGWINCH && real.has_terminal)
+			forward_window();
+		else
+			forward_signal((uint32_t)signal);
+	}
+	return unused;
+}
+
+static struct vmm_exit pump_output(void)
+{
+	static struct stream_frame frame;
+	struct vmm_exit exit;
+	struct error error;
+
+	while (stream_receive(real.stream, &frame) > 0 && frame.header.type != STREAM_EXIT)
+		if (output_write(frame.header.type, frame.payload, frame.header.length, &error) &&
+		    error.code == EPIPE)
+			forward_signal(SIGPIPE);
+	memcpy(&exit, frame.payload, sizeof(exit));
+	if (frame.header.type == STREAM_EXIT && frame.header.length == sizeof(exit) &&
+	    vmm_exit_validate(&exit))
+		return exit;
+	return (struct vmm_exit){.reason = VMM_REASON_DESTROYED,
+				 .code = ALCOVE_CODE_KILLED,
+				 .text = "the zone's VMM was killed"};
+}
+
+/* The zone chose the number, and one that stops a process must not stop this one. */
+static void die_of(int signal_number)
+{
+	sigset_t only;
+
+	if (signal_number >= SIGSTOP && signal_number <= SIGTTOU)
+		return;
+	prctl(PR_SET_DUMPABLE, 0);
+	(void)signal(signal_number, SIG_DFL);
+	sigemptyset(&only);
+	sigaddset(&only, signal_number);
+	pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+	tgkill(getpid(), gettid(), signal_number);
+}
+
+/* The stand-in's life: its streams, signals and end are the real one's. Needs every signal blocked.
+ */
+static _Noreturn void stand_in_for(const struct real_process *wanted)
+{
+	pthread_t thread;
+
+	real = *wanted;
+	if (real.has_terminal)
+		forward_window();
+	if (pthread_create(&thread, NULL, pump_signals, NULL) ||
+	    (real.has_input && pthread_create(&thread, NULL, pump_input, NULL))) {
+		dprintf(STDERR_FILENO, "alcove-oci: cannot start a thread\n");
+		_exit(ALCOVE_CODE_FAILED);
+	}
+
+	struct vmm_exit exit = pump_output();
+
+	if (exit.text[0])
+		dprintf(STDERR_FILENO, "alcove-oci: %s\n", exit.text);
+	/* Engines learn of an OOM kill from the cgroup's own count, so it must see a real one. */
+	if (exit.reason == VMM_REASON_OOM && real.memory_limit >= 0)
+		(void)!write(real.memory_limit, "0", 1);
+	if (exit.reason != VMM_REASON_EXITED && exit.code > 128)
+		die_of((int)exit.code - 128);
+	_exit((int)exit.code);
+}
+
+/*
+ * Makes the terminal that an engine gets, which is raw since the real one is in the zone. Sends the
+ * master to the socket, and returns the other end.
+ */
+static int console_open(const char *socket_path, struct alcove_window window, struct error *error)
+{
+	struct winsize size = {.ws_row = window.rows, .ws_col = window.columns};
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	scoped_fd int engine = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), master = -1,
+		      slave = -1;
+	struct termios raw;
+
+	if (openpty(&master, &slave, NULL, NULL, &size) || tcgetattr(slave, &raw))
+		return error_from_errno(error, "cannot make a terminal");
+	cfmakeraw(&raw);
+	memcpy(address.sun_path, socket_path, strnlen(socket_path, sizeof(address.sun_path) - 1));
+	if (tcsetattr(slave, TCSANOW, &raw) ||
+	    connect(engine, (struct sockaddr *)&address, sizeof(address)) ||
+	    fd_passing_send(engine, MASTER_NAME, strlen(MASTER_NAME), &master, 1) < 0)
+		return error_from_errno(error, "cannot send the terminal to %s", socket_path);
+	return take_fd(&slave);
+}
 
 static int enter_namespaces(const struct stand_in_plan *plan, struct error *error)
 {
@@ -60,7 +216,7 @@ static _Noreturn void become(const struct stand_in_plan *plan, const struct stan
 	prctl(PR_SET_NAME, "alcove-stand-in");
 	if (terminal < 0 ? setsid() < 0 : login_tty(terminal))
 		_exit(ALCOVE_CODE_FAILED);
-	/* Among the rest is the lock on the record. */
+	/* Among the rest is the lock on the container. */
 	dup2(link, LINK_FD);
 	close_range(LINK_FD + 1, ~0U, 0);
 	if (!plan->bundle || !enter_namespaces(plan, &error))
@@ -69,8 +225,8 @@ static _Noreturn void become(const struct stand_in_plan *plan, const struct stan
 	    fd_passing_receive(LINK_FD, text, sizeof(text) - 1, fds, 2) <= 0)
 		_exit(ALCOVE_CODE_FAILED);
 	close(LINK_FD);
-	relay_run(&(struct relay){fds[0], cJSON_Parse(text), stand_in->has_input,
-				  json_is_true(plan->settings, "terminal"), fds[1]});
+	stand_in_for(&(struct real_process){fds[0], cJSON_Parse(text), stand_in->has_input,
+					    json_is_true(plan->settings, "terminal"), fds[1]});
 }
 
 /* Starting inside the cgroup avoids a migration, which waits for every CPU. */
@@ -156,7 +312,7 @@ void stand_in_describe(const struct stand_in *stand_in, cJSON *params)
 int stand_in_connect(const struct stand_in *stand_in, const struct answer *answer, int memory_limit,
 		     struct error *error)
 {
-	scoped_json cJSON *target = record_target(answer->result);
+	scoped_json cJSON *target = container_target(answer->result);
 	scoped_memory char *text = cJSON_PrintUnformatted(target);
 
 	if (fd_passing_send(stand_in->link, text, strlen(text),

@@ -22,7 +22,7 @@ struct stand_in {
 #define STAND_IN_NONE ((struct stand_in){.link = -1})
 
 struct stand_in_plan {
-	const cJSON *json;     /* the container's record */
+	const cJSON *json;     /* what is kept of the container */
 	const cJSON *bundle;   /* NULL for an exec */
 	const cJSON *settings; /* the bundle's process, or the exec's */
 	const char *console_socket;
@@ -35,7 +35,7 @@ int stand_in_make(const struct stand_in_plan *plan, struct stand_in *stand_in, s
 /* Adds what container.create and container.exec must know of its streams. */
 void stand_in_describe(const struct stand_in *stand_in, cJSON *params);
 
-/* answer is that of either method. memory_limit is as in struct relay. */
+/* answer is that of either method. memory_limit is the engine's memory.max, or -1. */
 int stand_in_connect(const struct stand_in *stand_in, const struct answer *answer, int memory_limit,
 		     struct error *error);
 

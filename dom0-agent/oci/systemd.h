@@ -1,5 +1,5 @@
 /* For --systemd-cgroup: the container's cgroup is a scope, which systemd makes. json is the
- * record's. */
+ * container's. */
 #ifndef ALCOVE_OCI_SYSTEMD_H
 #define ALCOVE_OCI_SYSTEMD_H
 

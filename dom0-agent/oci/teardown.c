@@ -14,7 +14,7 @@
 
 bool teardown_await(const cJSON *json, int timeout_ms)
 {
-	scoped_fd int pidfd = record_open_stand_in(json);
+	scoped_fd int pidfd = container_open_stand_in(json);
 
 	return pidfd < 0 ||
 	       poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, timeout_ms) > 0;
@@ -22,7 +22,7 @@ bool teardown_await(const cJSON *json, int timeout_ms)
 
 void teardown_kill(const cJSON *json)
 {
-	scoped_fd int pidfd = record_open_stand_in(json);
+	scoped_fd int pidfd = container_open_stand_in(json);
 
 	if (pidfd >= 0 && !pidfd_send_signal(pidfd, SIGKILL, NULL, 0))
 		teardown_await(json, KILL_TIMEOUT_MS);
@@ -36,17 +36,17 @@ static void leave_zone(const cJSON *json)
 	struct error ignored;
 
 	json_set_string(params, "zone", json_string(json, "zone", ""));
-	if (record_is_first(json))
+	if (container_is_first(json))
 		json_set_bool(params, "force", true);
 	else
 		json_set_string(params, "id", json_string(json, "id", ""));
-	agent_call(record_is_first(json) ? "remove" : "container.release", params, -1, NULL,
+	agent_call(container_is_first(json) ? "remove" : "container.release", params, -1, NULL,
 		   &ignored);
 }
 
-int teardown_run(const struct record *record, struct error *error)
+int teardown_run(const struct container *container, struct error *error)
 {
-	const cJSON *json = record->json;
+	const cJSON *json = container->json;
 
 	teardown_kill(json);
 	if (json_get(json, "zone"))
@@ -55,5 +55,5 @@ int teardown_run(const struct record *record, struct error *error)
 		return -1;
 	if (hooks_run(json, "poststop", error))
 		log_message("warning", error->message);
-	return record_remove(record, error);
+	return container_remove(container, error);
 }

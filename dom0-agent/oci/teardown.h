@@ -2,7 +2,7 @@
 #ifndef ALCOVE_OCI_TEARDOWN_H
 #define ALCOVE_OCI_TEARDOWN_H
 
-#include "oci/record.h"
+#include "oci/container.h"
 
 /* Returns whether the stand-in has ended, after waiting at most that long. */
 bool teardown_await(const cJSON *json, int timeout_ms);
@@ -11,6 +11,6 @@ bool teardown_await(const cJSON *json, int timeout_ms);
 void teardown_kill(const cJSON *json);
 
 /* Kills it, frees all that it has, runs its poststop hooks, and forgets it. */
-int teardown_run(const struct record *record, struct error *error);
+int teardown_run(const struct container *container, struct error *error);
 
 #endif

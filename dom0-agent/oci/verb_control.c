@@ -20,19 +20,19 @@
 
 static int refuse_stopped(const cJSON *json, struct error *error)
 {
-	return record_is(json, "stopped") ? error_set(error, EBUSY, "container not running") : 0;
+	return container_is(json, "stopped") ? error_set(error, EBUSY, "container not running") : 0;
 }
 
 static int send_signal(const cJSON *json, int signal_number, bool is_for_all, struct error *error)
 {
-	scoped_json cJSON *params = record_target(json);
+	scoped_json cJSON *params = container_target(json);
 	scoped_memory char *number = memory_printf("%d", signal_number);
 
 	json_set_string(params, "signal", number);
 	if (!agent_call(is_for_all ? "container.signal" : "signal", params, -1, NULL, error))
 		return 0;
 
-	scoped_fd int pidfd = record_open_stand_in(json);
+	scoped_fd int pidfd = container_open_stand_in(json);
 
 	/* The stand-in has a way of its own, for when the agent is down. */
 	if (error->code == ECONNREFUSED && signal_number != SIGSTOP &&
@@ -46,53 +46,53 @@ static int kill_container(const struct invocation *invocation, struct error *err
 {
 	int signal_number = names_signal(invocation->operands[1] ?: "TERM", error);
 	bool is_for_all = json_is_true(invocation->params, "all");
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 
-	if (signal_number < 0 || record_read(invocation->operands[0], &record, error))
+	if (signal_number < 0 || container_read(invocation->operands[0], &container, error))
 		return -1;
-	if (refuse_stopped(record.json, error))
+	if (refuse_stopped(container.json, error))
 		return is_for_all ? 0 : -1;
 	if (signal_number != SIGKILL)
-		return send_signal(record.json, signal_number, is_for_all, error);
-	if (send_signal(record.json, SIGKILL, false, error) ||
-	    !teardown_await(record.json, KILL_PATIENCE_MS))
-		teardown_kill(record.json);
+		return send_signal(container.json, signal_number, is_for_all, error);
+	if (send_signal(container.json, SIGKILL, false, error) ||
+	    !teardown_await(container.json, KILL_PATIENCE_MS))
+		teardown_kill(container.json);
 	return 0;
 }
 
 static int delete (const struct invocation *invocation, struct error *error)
 {
 	bool is_forced = json_is_true(invocation->params, "force");
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 
-	if (record_lock(invocation->operands[0], &record, error))
+	if (container_lock(invocation->operands[0], &container, error))
 		return is_forced && error->code == ESRCH ? 0 : -1;
 
-	const char *status = record_status(record.json);
+	const char *status = container_status(container.json);
 
 	if (!is_forced && (!strcmp(status, "running") || !strcmp(status, "paused")))
 		return error_set(error, EBUSY, "cannot delete container %s that is not stopped: %s",
 				 invocation->operands[0], status);
-	return teardown_run(&record, error);
+	return teardown_run(&container, error);
 }
 
 static int set_frozen(const char *id, bool is_frozen, struct error *error)
 {
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 
-	if (record_lock(id, &record, error))
+	if (container_lock(id, &container, error))
 		return -1;
-	if (!record_is(record.json, is_frozen ? "running" : "paused"))
+	if (!container_is(container.json, is_frozen ? "running" : "paused"))
 		return error_set(error, EBUSY, "container not %s",
 				 is_frozen ? "running" : "paused");
 
-	scoped_json cJSON *params = record_target(record.json);
+	scoped_json cJSON *params = container_target(container.json);
 
 	json_set_bool(params, "frozen", is_frozen);
-	json_set_string(record.json, "phase", is_frozen ? "paused" : "running");
+	json_set_string(container.json, "phase", is_frozen ? "paused" : "running");
 	return agent_call("container.freeze", params, -1, NULL, error)
 		       ? -1
-		       : record_save(&record, error);
+		       : container_save(&container, error);
 }
 
 static int pause_container(const struct invocation *invocation, struct error *error)
@@ -144,18 +144,18 @@ static int value_resources(cJSON *object, const char *key, const char *value, st
 static int update(const struct invocation *invocation, struct error *error)
 {
 	const cJSON *resources = json_get(invocation->params, "resources");
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 
-	if (record_lock(invocation->operands[0], &record, error) ||
-	    refuse_stopped(record.json, error))
+	if (container_lock(invocation->operands[0], &container, error) ||
+	    refuse_stopped(container.json, error))
 		return -1;
 
-	scoped_json cJSON *params = record_target(record.json);
+	scoped_json cJSON *params = container_target(container.json);
 
 	json_set(params, "resources", cJSON_Duplicate(resources, true) ?: cJSON_CreateObject());
 	return agent_call("container.update", params, -1, NULL, error)
 		       ? -1
-		       : cgroup_limit(record.json, resources, error);
+		       : cgroup_limit(container.json, resources, error);
 }
 
 static const struct cli_option kill_options[] = {

@@ -1,21 +1,90 @@
-/* The verbs that make containers and start them. */
+/*
+ * The verbs that make containers and start them. An engine puts a container into a pod by naming
+ * the namespaces of another's process, which here is a stand-in. Such a container joins the other's
+ * zone.
+ */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/array.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/timestamp.h"
 #include "cli/values.h"
 #include "oci/bundle.h"
 #include "oci/cgroup.h"
+#include "oci/container.h"
 #include "oci/hooks.h"
 #include "oci/log.h"
-#include "oci/pod.h"
 #include "oci/stand_in.h"
 #include "oci/systemd.h"
 #include "oci/teardown.h"
 #include "oci/verb.h"
+
+static char *namespace_of(const cJSON *container, const char *name)
+{
+	return memory_printf("/proc/%d/ns/%s", (int)json_integer(container, "pid", 0), name);
+}
+
+static const cJSON *find_owner(const cJSON *container, const char *path, const char *name)
+{
+	for (; container; container = container->next) {
+		scoped_memory char *own = namespace_of(container, name);
+
+		if (!strcmp(own, path) && json_get(container, "zone") &&
+		    !container_is(container, "stopped"))
+			break;
+	}
+	return container;
+}
+
+static bool has_network_of(const cJSON *container, const char *path)
+{
+	scoped_memory char *own = namespace_of(container, "net");
+	struct stat one, other;
+
+	return !stat(own, &one) && !stat(path ?: "/proc/self/ns/net", &other) &&
+	       one.st_ino == other.st_ino;
+}
+
+/* If it joins a zone, adds the "zone" and "joins" of container.create to params. */
+static int pod_find(const cJSON *bundle, cJSON *params, struct error *error)
+{
+	static const struct {
+		const char *type, *name;
+	} shareable[] = {{"network", "net"}, {"pid", "pid"}, {"ipc", "ipc"}, {"uts", "uts"}};
+	scoped_json cJSON *containers = NULL;
+	const cJSON *sibling = NULL;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(shareable); i++) {
+		const char *path = bundle_namespace_path(bundle, shareable[i].type);
+
+		if (!path || strncmp(path, "/proc/", strlen("/proc/")) != 0)
+			continue;
+		containers = containers ?: containers_list();
+
+		const cJSON *owner = find_owner(containers->child, path, shareable[i].name);
+
+		if (!owner)
+			continue;
+		if (sibling &&
+		    !cJSON_Compare(json_get(sibling, "zone"), json_get(owner, "zone"), true))
+			return error_set(error, ENOTSUP,
+					 "a container cannot share namespaces with two zones");
+		sibling = owner;
+		json_set_string(params, "zone", json_string(owner, "zone", ""));
+		json_set_integer(json_ensure_object(params, "joins"), shareable[i].type,
+				 json_integer(owner, "process", 0));
+	}
+	if (sibling && !has_network_of(sibling, bundle_namespace_path(bundle, "network")))
+		return error_set(
+			error, ENOTSUP,
+			"containers that share any namespace are in one zone, so they must share the network too");
+	return 0;
+}
 
 static void keep(cJSON *json, const char *key, const cJSON *value)
 {
@@ -24,20 +93,20 @@ static void keep(cJSON *json, const char *key, const cJSON *value)
 }
 
 static int prepare_host(const struct stand_in_plan *plan, const cJSON *options,
-			struct record *record, struct stand_in *stand_in, struct error *error)
+			struct container *container, struct stand_in *stand_in, struct error *error)
 {
 	const cJSON *system = json_get(plan->bundle, "linux");
 	bool uses_systemd = json_is_true(options, "systemd_cgroup");
 
-	if (cgroup_prepare(record->json, json_string(system, "cgroupsPath", ""), uses_systemd,
+	if (cgroup_prepare(container->json, json_string(system, "cgroupsPath", ""), uses_systemd,
 			   error) ||
 	    stand_in_make(plan, stand_in, error))
 		return -1;
-	record_set_stand_in(record->json, stand_in->pid);
-	if (record_save(record, error) ||
-	    (uses_systemd && systemd_start_scope(record->json, stand_in->pid, error)))
+	container_set_stand_in(container->json, stand_in->pid);
+	if (container_save(container, error) ||
+	    (uses_systemd && systemd_start_scope(container->json, stand_in->pid, error)))
 		return -1;
-	return cgroup_limit(record->json, json_get(system, "resources"), error);
+	return cgroup_limit(container->json, json_get(system, "resources"), error);
 }
 
 static int create_in_zone(cJSON *json, const cJSON *bundle, const struct stand_in *stand_in,
@@ -62,7 +131,7 @@ static int create_in_zone(cJSON *json, const cJSON *bundle, const struct stand_i
 	return stand_in_connect(stand_in, &answer, memory_limit, error);
 }
 
-static int build(const cJSON *options, bool is_detached, struct record *record,
+static int build(const cJSON *options, bool is_detached, struct container *container,
 		 struct stand_in *stand_in, struct error *error)
 {
 	const char *given = json_string(options, "bundle", ".");
@@ -72,7 +141,7 @@ static int build(const cJSON *options, bool is_detached, struct record *record,
 		return error_from_errno(error, "cannot open the bundle %s", given);
 
 	scoped_json cJSON *bundle = bundle_read(folder, error), *params = cJSON_CreateObject();
-	cJSON *json = record->json;
+	cJSON *json = container->json;
 	struct stand_in_plan plan = {json, bundle, json_get(bundle, "process"),
 				     json_string(options, "console_socket", NULL), is_detached};
 
@@ -84,32 +153,32 @@ static int build(const cJSON *options, bool is_detached, struct record *record,
 	keep(json, "annotations", json_get(bundle, "annotations"));
 	keep(json, "settings", plan.settings);
 	if (pod_find(bundle, params, error) ||
-	    prepare_host(&plan, options, record, stand_in, error) ||
+	    prepare_host(&plan, options, container, stand_in, error) ||
 	    create_in_zone(json, bundle, stand_in, params, error) ||
 	    hooks_run(json, "prestart", error) || hooks_run(json, "createRuntime", error))
 		return -1;
 	json_set_string(json, "phase", "created");
-	return record_save(record, error)
+	return container_save(container, error)
 		       ? -1
 		       : stand_in_write_pid(stand_in, json_string(options, "pid_file", NULL),
 					    error);
 }
 
-static int give_up(const struct record *record, const struct stand_in *stand_in)
+static int give_up(const struct container *container, const struct stand_in *stand_in)
 {
 	struct error error;
 
-	if (teardown_run(record, &error))
+	if (teardown_run(container, &error))
 		log_message("warning", error.message);
 	if (stand_in->pid > 0)
 		waitpid(stand_in->pid, NULL, WNOHANG);
 	return -1;
 }
 
-static int release(struct record *record, struct error *error)
+static int release(struct container *container, struct error *error)
 {
-	cJSON *json = record->json;
-	scoped_json cJSON *params = record_target(json);
+	cJSON *json = container->json;
+	scoped_json cJSON *params = container_target(json);
 	scoped_memory char *path =
 		memory_printf("/proc/%d/ns/net", (int)json_integer(json, "pid", 0));
 	scoped_fd int network = open(path, O_RDONLY | O_CLOEXEC);
@@ -117,7 +186,7 @@ static int release(struct record *record, struct error *error)
 	if (!hooks_run(json, "startContainer", error) &&
 	    !agent_call("container.start", params, network, NULL, error)) {
 		json_set_string(json, "phase", "running");
-		if (!record_save(record, error) && !hooks_run(json, "poststart", error))
+		if (!container_save(container, error) && !hooks_run(json, "poststart", error))
 			return 0;
 	}
 	teardown_kill(json);
@@ -126,27 +195,27 @@ static int release(struct record *record, struct error *error)
 
 static int create(const struct invocation *invocation, struct error *error)
 {
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 	scoped_stand_in struct stand_in stand_in = STAND_IN_NONE;
 
-	if (record_create(invocation->operands[0], &record, error))
+	if (container_create(invocation->operands[0], &container, error))
 		return -1;
-	return build(invocation->params, true, &record, &stand_in, error)
-		       ? give_up(&record, &stand_in)
+	return build(invocation->params, true, &container, &stand_in, error)
+		       ? give_up(&container, &stand_in)
 		       : 0;
 }
 
 static int start(const struct invocation *invocation, struct error *error)
 {
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 
-	if (record_lock(invocation->operands[0], &record, error))
+	if (container_lock(invocation->operands[0], &container, error))
 		return -1;
 
-	const char *status = record_status(record.json);
+	const char *status = container_status(container.json);
 
 	if (!strcmp(status, "created"))
-		return release(&record, error);
+		return release(&container, error);
 	if (!strcmp(status, "stopped"))
 		return error_set(error, EBUSY, "cannot start a container that has stopped");
 	if (!strcmp(status, "running"))
@@ -158,27 +227,27 @@ static int run(const struct invocation *invocation, struct error *error)
 {
 	const char *id = invocation->operands[0];
 	bool is_detached = json_is_true(invocation->params, "detach");
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 	scoped_stand_in struct stand_in stand_in = STAND_IN_NONE;
 
-	if (record_create(id, &record, error))
+	if (container_create(id, &container, error))
 		return -1;
-	if (build(invocation->params, is_detached, &record, &stand_in, error) ||
-	    release(&record, error))
-		return give_up(&record, &stand_in);
+	if (build(invocation->params, is_detached, &container, &stand_in, error) ||
+	    release(&container, error))
+		return give_up(&container, &stand_in);
 	if (is_detached)
 		return 0;
 
-	bool has_terminal = json_is_true(json_get(record.json, "settings"), "terminal");
+	bool has_terminal = json_is_true(json_get(container.json, "settings"), "terminal");
 
-	record_close(&record);
+	container_close(&container);
 
 	int code = stand_in_await(&stand_in, has_terminal);
 
 	/* Another verb may have deleted it meanwhile, and the id may be in use again. */
-	if (!json_is_true(invocation->params, "keep") && !record_lock(id, &record, error) &&
-	    json_integer(record.json, "pid", 0) == stand_in.pid)
-		give_up(&record, &STAND_IN_NONE);
+	if (!json_is_true(invocation->params, "keep") && !container_lock(id, &container, error) &&
+	    json_integer(container.json, "pid", 0) == stand_in.pid)
+		give_up(&container, &STAND_IN_NONE);
 	return code;
 }
 

@@ -6,7 +6,7 @@
 
 #include "base/scope.h"
 #include "cli/values.h"
-#include "oci/record.h"
+#include "oci/container.h"
 #include "oci/stand_in.h"
 #include "oci/verb.h"
 #include "protocol/api.h"
@@ -80,9 +80,9 @@ static cJSON *derive_settings(const struct invocation *invocation, const cJSON *
 
 static int check_status(const cJSON *json, struct error *error)
 {
-	if (record_is(json, "paused"))
+	if (container_is(json, "paused"))
 		return error_set(error, EBUSY, "cannot exec in a paused container");
-	if (!record_is(json, "created") && !record_is(json, "running"))
+	if (!container_is(json, "created") && !container_is(json, "running"))
 		return error_set(error, EBUSY, "cannot exec in a stopped container");
 	return 0;
 }
@@ -90,7 +90,7 @@ static int check_status(const cJSON *json, struct error *error)
 static int launch(const struct stand_in_plan *plan, const char *pid_file, struct stand_in *stand_in,
 		  struct error *error)
 {
-	scoped_json cJSON *params = record_target(plan->json);
+	scoped_json cJSON *params = container_target(plan->json);
 	scoped_answer struct answer answer = ANSWER_NONE;
 
 	if (stand_in_make(plan, stand_in, error))
@@ -107,17 +107,17 @@ static int exec(const struct invocation *invocation, struct error *error)
 {
 	const cJSON *options = invocation->params;
 	const char *file = json_string(options, "process", NULL);
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 	scoped_stand_in struct stand_in stand_in = STAND_IN_NONE;
 
-	if (record_read(invocation->operands[0], &record, error) ||
-	    check_status(record.json, error))
+	if (container_read(invocation->operands[0], &container, error) ||
+	    check_status(container.json, error))
 		return -1;
 
 	scoped_json cJSON *settings =
 		file ? json_read_file(AT_FDCWD, file, API_MAX_REQUEST_BYTES / 2, error)
-		     : derive_settings(invocation, record.json);
-	struct stand_in_plan plan = {record.json, NULL, settings,
+		     : derive_settings(invocation, container.json);
+	struct stand_in_plan plan = {container.json, NULL, settings,
 				     json_string(options, "console_socket", NULL),
 				     json_is_true(options, "detach")};
 

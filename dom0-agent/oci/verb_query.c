@@ -46,11 +46,11 @@ static int value_format(cJSON *object, const char *key, const char *value, struc
 
 static int state(const struct invocation *invocation, struct error *error)
 {
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 
-	return record_read(invocation->operands[0], &record, error)
+	return container_read(invocation->operands[0], &container, error)
 		       ? -1
-		       : print(record_describe(record.json), false);
+		       : print(container_describe(container.json), false);
 }
 
 static void print_table(const cJSON *state)
@@ -70,15 +70,15 @@ static void print_table(const cJSON *state)
 
 static int list(const struct invocation *invocation, struct error *error)
 {
-	scoped_json cJSON *records = records_list(), *states = cJSON_CreateArray();
+	scoped_json cJSON *containers = containers_list(), *states = cJSON_CreateArray();
 	bool is_quiet = json_is_true(invocation->params, "quiet");
 
 	(void)error;
-	for (const cJSON *json = records->child; json; json = json->next) {
+	for (const cJSON *json = containers->child; json; json = json->next) {
 		if (is_quiet)
 			puts(json_string(json, "id", ""));
 		else
-			cJSON_AddItemToArray(states, record_describe(json));
+			cJSON_AddItemToArray(states, container_describe(json));
 	}
 	if (is_quiet)
 		return 0;
@@ -90,12 +90,12 @@ static int list(const struct invocation *invocation, struct error *error)
 
 static int ps(const struct invocation *invocation, struct error *error)
 {
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 
-	if (record_read(invocation->operands[0], &record, error))
+	if (container_read(invocation->operands[0], &container, error))
 		return -1;
 
-	scoped_json cJSON *pids = cgroup_list_processes(record.json);
+	scoped_json cJSON *pids = cgroup_list_processes(container.json);
 
 	if (json_is_true(invocation->params, "json"))
 		return print(cJSON_Duplicate(pids, true), true);
@@ -130,20 +130,20 @@ static int print_stats(const cJSON *json, const cJSON *usage)
 
 static int events(const struct invocation *invocation, struct error *error)
 {
-	scoped_record struct record record = RECORD_NONE;
+	scoped_container struct container container = CONTAINER_NONE;
 	uint64_t interval_ms;
 	int64_t oom_kills = -1;
 
 	if (units_parse_duration(json_string(invocation->params, "interval", "5s"), &interval_ms,
 				 error) ||
-	    record_read(invocation->operands[0], &record, error))
+	    container_read(invocation->operands[0], &container, error))
 		return -1;
 	if (!interval_ms || interval_ms > INT32_MAX)
 		return error_set(error, EINVAL, "the interval must be from 1ms to 24d");
-	if (record_is(record.json, "stopped"))
+	if (container_is(container.json, "stopped"))
 		return error_set(error, EBUSY, "container not running");
 
-	scoped_json cJSON *params = record_target(record.json);
+	scoped_json cJSON *params = container_target(container.json);
 
 	do {
 		scoped_answer struct answer answer = ANSWER_NONE;
@@ -153,14 +153,15 @@ static int events(const struct invocation *invocation, struct error *error)
 				return -1;
 			continue;
 		}
-		if (print_stats(record.json, answer.result) ||
+		if (print_stats(container.json, answer.result) ||
 		    json_is_true(invocation->params, "stats"))
 			return 0;
 		if (oom_kills >= 0 && json_integer(answer.result, "oom_kills", 0) > oom_kills)
-			print(begin_event(record.json, "oom"), true);
+			print(begin_event(container.json, "oom"), true);
 		oom_kills = json_integer(answer.result, "oom_kills", 0);
-	} while (!teardown_await(record.json, (int)interval_ms));
-	return cgroup_has_oom_kill(record.json) ? print(begin_event(record.json, "oom"), true) : 0;
+	} while (!teardown_await(container.json, (int)interval_ms));
+	return cgroup_has_oom_kill(container.json) ? print(begin_event(container.json, "oom"), true)
+						   : 0;
 }
 
 static int features(const struct invocation *invocation, struct error *error)

@@ -94,8 +94,8 @@ struct vmm_template {
 
 enum vmm_origin {
 	VMM_BOOT,
-	VMM_COPY,	   /* of the template, whose size and kernel it has */
-	VMM_COPY_TO_TEACH, /* see ALCOVE_COPY_TEACH */
+	VMM_COPY,	     /* of the template, whose size and kernel it has */
+	VMM_COPY_TO_WARM_UP, /* see ALCOVE_COPY_TEACH */
 	/*
 	 * Boots, and fills in the template, for the caller to close. The VMM runs nothing: it
 	 * answers when init waits for orders, and exits. The caller then freezes the zone.

@@ -13,7 +13,7 @@
 #include "protocol/vmm.h"
 #include "protocol/vmm_start.h"
 
-/* Room for all the output that can be on its way when a process dies; see vmm/client.h. */
+/* Room for all the output that can be on its way when a process dies (vmm/session/client.h). */
 #define STREAM_BUFFER_BYTES (4 << 20)
 #define MAX_ERRNO 4095
 

@@ -54,7 +54,7 @@ static int copy_zone(const struct vmm_launch *launch, struct error *error)
 {
 	struct alcove_zone_copy request = {
 		.source = (uint64_t)launch->template->zone_fd,
-		.flags = launch->origin == VMM_COPY_TO_TEACH ? ALCOVE_COPY_TEACH : 0,
+		.flags = launch->origin == VMM_COPY_TO_WARM_UP ? ALCOVE_COPY_TEACH : 0,
 	};
 
 	(void)snprintf((char *)request.label, sizeof(request.label), "%s", launch->label);

@@ -19,9 +19,9 @@
 #include "vmm/session/control.h"
 #include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"
-#include "vmm/session/orders.h"
+#include "vmm/session/loop.h"
+#include "vmm/session/reports.h"
 #include "vmm/session/wall_clock.h"
-#include "vmm/snapshot.h"
 #include "vmm/template.h"
 
 #define CONSOLE_LOG_BYTES (512 << 10)
@@ -34,7 +34,7 @@ static _Noreturn void fail(const struct error *error)
 {
 	/* NOLINTBEGIN(bugprone-signal-handler): see fail_on_dry_pool() */
 	pthread_mutex_lock(&machine.lock);
-	session_fail(&session, error);
+	ending_fail(&session, error);
 	/* NOLINTEND(bugprone-signal-handler) */
 }
 
@@ -96,7 +96,7 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 		return -1;
 	if (settings->has_listener)
 		control_open(&session);
-	orders_open(&session);
+	reports_open(&session);
 	if (session.is_template)
 		return 0;
 	if (wall_clock_open(&session, error) < 0)
@@ -140,7 +140,7 @@ static int boot_zone(struct error *error)
 
 static int resume_copy(struct error *error)
 {
-	if (snapshot_restore(&session, VMM_FD_SNAPSHOT, error) < 0)
+	if (template_restore(&session, VMM_FD_SNAPSHOT, error) < 0)
 		return -1;
 	close(VMM_FD_SNAPSHOT);
 	console_note(&machine.console, "started as a copy of a template");
@@ -150,7 +150,7 @@ static int resume_copy(struct error *error)
 static int start_zone(const struct vmm_settings *settings, struct error *error)
 {
 	enum block_mode mode = settings->flags & VMM_DISPOSABLE ? BLOCK_DISPOSABLE : BLOCK_DURABLE;
-	bool is_copy = settings->origin == VMM_COPY || settings->origin == VMM_COPY_TO_TEACH;
+	bool is_copy = settings->origin == VMM_COPY || settings->origin == VMM_COPY_TO_WARM_UP;
 
 	close(VMM_FD_SETTINGS);
 	close(VMM_FD_SPEC);
@@ -170,8 +170,8 @@ static _Noreturn void serve(void)
 	for (;;) {
 		pthread_mutex_lock(&machine.lock);
 		watch_dispatch(&batch);
-		session_tick(&session);
-		int timeout_ms = session_timeout_ms(&session);
+		loop_tick(&session);
+		int timeout_ms = loop_timeout_ms(&session);
 
 		pthread_mutex_unlock(&machine.lock);
 		watch_wait(&batch, timeout_ms);

@@ -99,15 +99,16 @@ static struct extent fill_gap(struct zone *zone, gpa_t address, struct extent ga
 	struct extent page = {0};
 	bool is_from_reserve = pool_is_low();
 
-	/* A teacher takes small pages, and starts each read-only, to show exactly what it uses. */
-	if (!zone->is_teacher && !is_from_reserve && has_room_for_large_page(zone, address, gap) &&
+	/* A warm-up copy takes small pages, and starts each read-only, to show exactly what it
+	 * uses. */
+	if (!zone->is_warm_up && !is_from_reserve && has_room_for_large_page(zone, address, gap) &&
 	    (need == NEED_LARGE_PAGE || is_growing_into(zone, address)))
 		page = map_page(zone, address, (struct extent){.bytes = LARGE_PAGE_BYTES});
 	if (!page.is_mapped)
 		page = map_page(
 			zone, address,
 			(struct extent){.bytes = PAGE_BYTES,
-					.is_read_only = zone->is_teacher && need == NEED_READ});
+					.is_read_only = zone->is_warm_up && need == NEED_READ});
 	shared_add(&zone->faults, page.is_mapped);
 	if (!is_from_reserve)
 		shared_store(&zone->overdraft_bytes, 0);

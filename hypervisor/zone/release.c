@@ -53,7 +53,7 @@ static bool release_pages_and_tables(struct zone *zone)
 {
 	uint64_t at = align_down(zone->released_up_to.value, LARGE_PAGE_BYTES);
 	bool is_finished = visit_some(zone, &zone->released_up_to, ram_end(zone).value,
-				      zone->is_teacher ? learn_and_release_page : release_page);
+				      zone->is_warm_up ? learn_and_release_page : release_page);
 
 	while (at < align_down(zone->released_up_to.value, LARGE_PAGE_BYTES)) {
 		uint64_t gap_bytes = page_table_lookup(&zone->nested, at).bytes;
@@ -68,7 +68,7 @@ bool release_all(struct zone *zone)
 {
 	lock_take(&zone->memory_lock);
 	bool is_finished = !working_set_drop_spares(zone) &&
-			   (!zone->source || zone->is_teacher || working_set_hand_back(zone)) &&
+			   (!zone->source || zone->is_warm_up || working_set_hand_back(zone)) &&
 			   release_pages_and_tables(zone);
 
 	lock_release(&zone->memory_lock);

@@ -73,9 +73,9 @@ bool working_set_hand_back(struct zone *copy)
 	return take_step(copy, &copy->handed_back, hand_back_page);
 }
 
-void working_set_learn(struct zone *teacher, gpa_t address, bool is_read_only)
+void working_set_learn(struct zone *warm_up, gpa_t address, bool is_read_only)
 {
-	struct working_set *set = &teacher->source->working_set;
+	struct working_set *set = &warm_up->source->working_set;
 
 	lock_take(&set->lock);
 	unsigned block = set->count / PAGES_PER_BLOCK;

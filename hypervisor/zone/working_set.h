@@ -13,7 +13,7 @@
 #define WORKING_SET_BLOCKS 16 /* of 256 pages */
 
 struct working_set {
-	bool has_teacher; /* atomic */
+	bool has_warm_up; /* atomic */
 	struct lock lock; /* the rest */
 	unsigned count;
 	struct working_page *blocks[WORKING_SET_BLOCKS];
@@ -25,8 +25,8 @@ struct zone;
 bool working_set_prefill(struct zone *copy);
 bool working_set_hand_back(struct zone *copy);
 
-/* Adds a page that the teacher touched, if there is room. */
-void working_set_learn(struct zone *teacher, gpa_t address, bool is_read_only);
+/* Adds a page that the warm-up copy touched, if there is room. */
+void working_set_learn(struct zone *warm_up, gpa_t address, bool is_read_only);
 
 /* True if the template had any. */
 bool working_set_drop_spares(struct zone *template);

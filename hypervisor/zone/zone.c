@@ -98,8 +98,8 @@ enum alcove_status zone_copy(struct alcove_zone_copy *request)
 		zone_put(template);
 		return ALCOVE_ERR_NO_MEMORY;
 	}
-	zone->is_teacher = request->flags & ALCOVE_COPY_TEACH;
-	if (zone->is_teacher && shared_swap(&template->working_set.has_teacher, true)) {
+	zone->is_warm_up = request->flags & ALCOVE_COPY_TEACH;
+	if (zone->is_warm_up && shared_swap(&template->working_set.has_warm_up, true)) {
 		free_zone(zone);
 		return ALCOVE_ERR_STATE;
 	}

@@ -17,7 +17,7 @@ struct zone {
 	struct alcove_port_range ports[ALCOVE_MAX_PORT_RANGES];
 	uint8_t label[ALCOVE_LABEL_BYTES];
 	struct zone *source; /* the template, if this is a copy */
-	bool is_teacher;
+	bool is_warm_up;
 
 	/* The zone table's lock. */
 	unsigned users; /* hypercalls that are working on it, and its copies */

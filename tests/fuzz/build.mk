@@ -58,8 +58,8 @@ FUZZ_RULES := $(call product,policy,prefix request_path rule)
 $(eval $(call fuzz_target,packet,frame dns,20000,\
 	$(call product,gateway,stack/frame broker/dns_message) $(FUZZ_RULES),-lresolv))
 $(eval $(call fuzz_target,stream,tls http scrubber query,10000,\
-	$(call product,gateway,broker/client_hello broker/greeting opener/framing opener/scrubber) \
-	$(call product,gateway,opener/credential) \
+	$(call product,gateway,broker/client_hello broker/greeting interceptor/framing interceptor/scrubber) \
+	$(call product,gateway,interceptor/credential) \
 	$(call product,base,base64 byte_queue) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
 $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egress wishes) \
 	$(call product,gateway/broker,policy) $(call product,base,json schema suggest units) $(FUZZ_RULES),\

@@ -4,7 +4,7 @@
 #include "fuzz.h"
 #include "protocol/vmm_start.h"
 #include "small_zone.h"
-#include "vmm/cpu/page_walk.h"
+#include "vmm/cpu/fetch.h"
 
 #define MAX_STEPS 256
 #define ADDRESS_BITS 0x000ffffffffff000ULL
@@ -40,7 +40,7 @@ static void check_walk(const struct alcove_exit *exit)
 {
 	uint8_t bytes[DECODE_MAX_BYTES];
 	size_t count =
-		page_walk_read(&zone.machine.memory, exit->cr3, exit->rip, bytes, sizeof(bytes));
+		fetch_linear(&zone.machine.memory, exit->cr3, exit->rip, bytes, sizeof(bytes));
 
 	for (size_t i = 0; i < count; i++)
 		REQUIRE(bytes[i] == byte_at(exit->cr3, exit->rip + i));

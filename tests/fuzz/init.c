@@ -5,7 +5,9 @@
 #include "fake_agent.h"
 #include "fake_zone.h"
 #include "fuzz.h"
+#include "vmm/session/ending.h"
 #include "vmm/session/orders.h"
+#include "vmm/session/reports.h"
 
 #define MAX_STEPS 48
 #define PORTS 32
@@ -60,7 +62,7 @@ static void send_packet(uint32_t port, uint16_t operation, const void *bytes, ui
 	if (port == ALCOVE_INIT_CONTROL_PORT && operation == VIRTIO_VSOCK_OP_RW && length)
 		byte_queue_append(&said, bytes, length);
 	if (fake_vsock_send(header, bytes) < 0)
-		session_fail(&session, &zone.error);
+		ending_fail(&session, &zone.error);
 	REQUIRE(session.reports.length < sizeof(struct report));
 }
 
@@ -163,13 +165,13 @@ static void check_record(struct vmm_exit record)
 static _Noreturn void run_session(struct input *input)
 {
 	fake_agent_open(&session);
-	orders_open(&session);
+	reports_open(&session);
 	/* The first process is the main one, however it is asked for. */
 	fake_agent_request(&session, (struct vmm_request){.verb = VMM_EXEC});
 	send_packet(ALCOVE_INIT_CONTROL_PORT, VIRTIO_VSOCK_OP_REQUEST, NULL, 0);
 	for (int steps = 0; steps < MAX_STEPS && input->length; steps++)
 		take_step(input);
-	session_end(&session, VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, "");
+	ending_fail(&session, &(struct error){.code = EFAULT});
 }
 
 FUZZ(input)

@@ -6,7 +6,7 @@
 #include "fake_zone.h"
 #include "fuzz.h"
 #include "vmm/boot/boot.h"
-#include "vmm/cpu/page_walk.h"
+#include "vmm/cpu/fetch.h"
 
 #define INIT "#init"
 
@@ -79,7 +79,7 @@ static void check_loaded(const struct input *file, const struct alcove_vcpu_star
 		holds_entry |= start->rip - segment.p_paddr < segment.p_filesz;
 	}
 	REQUIRE(holds_entry && start->rip == header.e_entry);
-	REQUIRE(page_walk_read(&zone.machine.memory, start->cr3, start->rip, &first_byte, 1) == 1);
+	REQUIRE(fetch_linear(&zone.machine.memory, start->cr3, start->rip, &first_byte, 1) == 1);
 	REQUIRE(initramfs + parameters->hdr.ramdisk_size <= FAKE_RAM_BYTES);
 	REQUIRE(memmem(fake_at(initramfs), parameters->hdr.ramdisk_size, INIT, strlen(INIT)));
 }

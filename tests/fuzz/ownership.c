@@ -87,7 +87,7 @@ uint64_t ownership_digest(void)
 		if (!zone)
 			continue;
 		digest = digest * 31 + zone->resident_bytes + zone->stop_reason;
-		digest = digest * 31 + 2 * zone->users + zone->working_set.has_teacher;
+		digest = digest * 31 + 2 * zone->users + zone->working_set.has_warm_up;
 		for (unsigned int id = 0; id < zone->vcpu_count; id++) {
 			const struct vcpu *vcpu = zone->vcpus[id];
 

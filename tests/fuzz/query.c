@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "fuzz.h"
-#include "gateway/opener/credential.h"
+#include "gateway/interceptor/credential.h"
 #include "policy/request_path.h"
 
 static bool has_key(char *query)

@@ -8,7 +8,7 @@
 #include "base/scope.h"
 #include "fuzz.h"
 #include "gateway/broker/broker.h"
-#include "gateway/opener/framing.h"
+#include "gateway/interceptor/framing.h"
 
 #define STAND_IN "\1\2" /* no secret has these, so it cannot complete one */
 #define scoped_queue __attribute__((cleanup(byte_queue_clear)))

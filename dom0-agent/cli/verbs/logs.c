@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/client.h"
-#include "cli/output.h"
+#include "cli/terminal.h"
 #include "cli/values.h"
 #include "cli/verb.h"
 #include "protocol/zone_log.h"

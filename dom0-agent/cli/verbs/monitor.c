@@ -6,8 +6,8 @@
 #include "base/scope.h"
 #include "base/units.h"
 #include "cli/client.h"
-#include "cli/output.h"
 #include "cli/table.h"
+#include "cli/terminal.h"
 #include "cli/verb.h"
 
 #define FIRST_INTERVAL_MS 500

@@ -1,67 +1,18 @@
 #include "gateway/broker/broker.h"
 
-#include <fcntl.h>
-#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 
-#include "base/clock.h"
-#include "base/fd_passing.h"
 #include "base/scope.h"
 #include "base/timestamp.h"
-#include "base/watch.h"
-#include "gateway/broker/budget.h"
-#include "gateway/broker/confine.h"
-#include "gateway/broker/datagrams.h"
 #include "gateway/broker/mappings.h"
-#include "gateway/broker/proxy.h"
-#include "gateway/broker/relay.h"
-#include "gateway/broker/resolver.h"
-#include "gateway/broker/streams.h"
-#include "gateway/opener/opener.h"
-
-#define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
-#define DRAIN_LOOK_MS 1000
-#define DRAIN_IDLE_LOOKS 60
 
 struct broker broker;
-
-/* When the open connections were last held against the rules. */
-static int64_t reviewed_ms;
-
-/* The delivery of what a zone had sent before it ended. */
-static struct {
-	uint64_t next_look_ms; /* 0 while the zone runs */
-	uint64_t delivered;
-	unsigned int idle_looks;
-} drain;
 
 enum verdict broker_decide(const struct destination *destination)
 {
 	return policy_decide(&broker.settings, destination, timestamp_now());
-}
-
-static void review(void)
-{
-	reviewed_ms = timestamp_now();
-	streams_review();
-	datagrams_review();
-}
-
-static int64_t until_next_expiry_ms(void)
-{
-	const struct gateway_rules *rules = &broker.settings.rules;
-	const struct gateway_grants *grants = &broker.settings.grants;
-	int64_t next_ms = INT64_MAX;
-
-	for (uint32_t i = 0; i < rules->count; i++)
-		if (rules->each[i].expires_ms > reviewed_ms)
-			next_ms = MIN(next_ms, rules->each[i].expires_ms);
-	for (uint32_t i = 0; i < grants->count; i++)
-		if (grants->each[i].expires_ms > reviewed_ms)
-			next_ms = MIN(next_ms, grants->each[i].expires_ms);
-	return next_ms == INT64_MAX ? INT_MAX : next_ms - timestamp_now();
 }
 
 /* Only as far as each list goes, which leaves the pages of the rest untouched. */
@@ -77,7 +28,7 @@ static bool read_list(int file, size_t offset, void *list, size_t head_bytes, co
 	return pread(file, list, bytes, (off_t)offset) == (ssize_t)bytes;
 }
 
-static bool read_authority(int file, size_t offset)
+bool broker_read_authority(int file, size_t offset)
 {
 	struct gateway_rules *rules = &broker.settings.rules;
 	struct gateway_grants *grants = &broker.settings.grants;
@@ -89,118 +40,6 @@ static bool read_authority(int file, size_t offset)
 	       read_list(file, offset + sizeof(*rules), grants,
 			 offsetof(struct gateway_grants, each), &grants->count,
 			 sizeof(struct grant), GATEWAY_MAX_GRANTS);
-}
-
-static void hear_agent(void *owner, uint32_t events)
-{
-	struct gateway_request request = {0};
-	scoped_fd int file = -1;
-	int client = (int)(intptr_t)owner;
-	ssize_t length = fd_passing_receive(client, &request, sizeof(request), &file, 1);
-
-	(void)events;
-	if (length < 0 && errno == EAGAIN)
-		return;
-	if (length != sizeof(request) || request.version != GATEWAY_PROTOCOL_VERSION)
-		request.verb = GATEWAY_HANG_UP;
-	if (request.verb == GATEWAY_AWAIT_DENIALS) {
-		watch_clear(client);
-		budget_set_alarm(take_fd(&client), request.denials);
-	} else if (request.verb == GATEWAY_REPLACE_AUTHORITY) {
-		/* Half of it must not hold. The next gateway starts with all of it. */
-		if (!read_authority(file, 0))
-			_exit(EXIT_FAILURE);
-		review();
-		send(client, "", 1, MSG_NOSIGNAL);
-	}
-	watch_close(&client);
-}
-
-/* The agent also connects and says nothing, to hear when the gateway ends. */
-static void accept_agent(void *unused, uint32_t events)
-{
-	intptr_t client = accept4(GATEWAY_FD_CONTROL, NULL, NULL, SOCK_NONBLOCK);
-
-	(void)unused;
-	(void)events;
-	if (client >= 0)
-		watch_set((int)client, EPOLLIN, hear_agent, (void *)client);
-}
-
-static void begin_drain(void)
-{
-	drain.next_look_ms = clock_monotonic_ms() + DRAIN_LOOK_MS;
-	for (uint32_t i = 0; i < broker.settings.published_count; i++)
-		watch_close(&(int){GATEWAY_FD_FIRST_PUBLISHED + (int)i});
-	streams_outlive_zone();
-	shutdown(broker.stack_fd, SHUT_WR);
-}
-
-/* Counts looks and not time, so that a gateway that dom0 keeps waiting loses no patience. */
-static int drain_tick(void)
-{
-	if (!drain.next_look_ms)
-		return INT_MAX;
-
-	uint64_t now_ms = clock_monotonic_ms();
-
-	if (now_ms >= drain.next_look_ms) {
-		uint64_t delivered = streams_count_delivered();
-
-		drain.idle_looks = delivered == drain.delivered ? drain.idle_looks + 1 : 0;
-		drain.delivered = delivered;
-		drain.next_look_ms = now_ms + DRAIN_LOOK_MS;
-	}
-	if (drain.idle_looks == DRAIN_IDLE_LOOKS)
-		streams_cut_all();
-	if (!streams_are_left())
-		_exit(EXIT_SUCCESS);
-	return (int)(drain.next_look_ms - now_ms);
-}
-
-static void hear_stack(void *unused, uint32_t events)
-{
-	static struct wire_message message;
-
-	(void)unused;
-	(void)events;
-	int received = wire_receive(broker.stack_fd, &message);
-
-	if (received < 0)
-		_exit(EXIT_FAILURE);
-	if (!received)
-		return;
-
-	struct tuple tuple = message.header.tuple;
-	bool is_query = tuple.remote_address == ALCOVE_NET_GATEWAY && tuple.remote_port == DNS_PORT;
-
-	if (message.header.kind == WIRE_SYN && message.length <= WIRE_MAX_SYN_BYTES)
-		streams_dial(&message);
-	else if (message.header.kind == WIRE_ZONE_ENDED && !drain.next_look_ms)
-		begin_drain();
-	else if (message.header.kind == WIRE_STREAM)
-		streams_attach(tuple, take_fd(&message.fd));
-	else if (message.header.kind == WIRE_DATAGRAM && is_query)
-		resolver_ask(&message);
-	else if (message.header.kind == WIRE_DATAGRAM)
-		datagrams_send(&message);
-	else
-		broker.ledger->malformed++;
-	scope_close(&message.fd);
-}
-
-static void take_turn(void)
-{
-	struct watch_batch batch;
-	int64_t timeout_ms = MIN(MIN(resolver_tick(), datagrams_tick()), streams_tick());
-
-	if (until_next_expiry_ms() <= 0)
-		review();
-	timeout_ms = MIN(timeout_ms, mappings_tick());
-	timeout_ms = MIN(timeout_ms, drain_tick());
-	timeout_ms = MAX(MIN(timeout_ms, until_next_expiry_ms()), 0);
-	watch_wait(&batch, timeout_ms < INT_MAX ? (int)timeout_ms : -1);
-	watch_dispatch(&batch);
 }
 
 static void guard_files(void)
@@ -220,12 +59,12 @@ static void guard_files(void)
 			 {offsetof(struct spool_file, added), sizeof(spool->added)}}});
 }
 
-static int read_files(struct error *error)
+int broker_load(struct error *error)
 {
 	size_t fixed_bytes = offsetof(struct gateway_settings, rules);
 
 	if (pread(GATEWAY_FD_SETTINGS, &broker.settings, fixed_bytes, 0) != (ssize_t)fixed_bytes ||
-	    !read_authority(GATEWAY_FD_SETTINGS, fixed_bytes))
+	    !broker_read_authority(GATEWAY_FD_SETTINGS, fixed_bytes))
 		return error_set(error, EPROTO, "the agent is of another release; restart it");
 	broker.ledger = mmap(NULL, sizeof(*broker.ledger), PROT_READ | PROT_WRITE, MAP_SHARED,
 			     GATEWAY_FD_LEDGER, 0);
@@ -238,32 +77,38 @@ static int read_files(struct error *error)
 	return 0;
 }
 
-static int prepare_opener(struct error *error)
+void broker_name_host(const struct destination *destination, char host[HOST_NAME_BYTES])
 {
-	if (!broker.settings.ca.certificate[0])
-		return 0;
-	if (!&opener)
-		return error_set(error, EINVAL, "a zone with a CA needs alcove-gateway-tls");
-	return opener.setup(&broker.settings.ca, TRUST_STORE, error);
+	(void)snprintf(host, HOST_NAME_BYTES, "%s",
+		       destination->name[0] ? destination->name
+					    : address_format(&destination->address).text);
 }
 
-int broker_run(int stack_fd, struct error *error)
+static void report(enum spool_kind kind, const struct destination *destination, uint8_t reason,
+		   const char *request, const char *secret)
 {
-	const struct gateway_settings *settings = &broker.settings;
+	struct spool_event event = {
+		.protocol = destination->protocol, .reason = reason, .port = destination->port};
 
-	broker.stack_fd = stack_fd;
-	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
-		return error_from_errno(error, "cannot watch the stack");
-	if (read_files(error) || resolver_open(error) || proxy_locate(error) ||
-	    relay_setup(error) || prepare_opener(error))
-		return -1;
-	if (confine_broker(settings->broker_uid, error))
-		return -1;
-	watch_set(stack_fd, EPOLLIN, hear_stack, NULL);
-	watch_set(GATEWAY_FD_CONTROL, EPOLLIN, accept_agent, NULL);
-	for (uint32_t i = 0; i < settings->published_count; i++)
-		(settings->published[i].is_udp ? datagrams_publish : streams_publish)(
-			GATEWAY_FD_FIRST_PUBLISHED + (int)i, settings->published[i].zone_port);
-	for (;;)
-		take_turn();
+	broker_name_host(destination, event.host);
+	(void)snprintf(event.secret, sizeof(event.secret), "%s", secret ?: "");
+	(void)snprintf(event.text, sizeof(event.text), "%s", request ?: "");
+	spool_add(&broker.spool, kind, &event);
+}
+
+void broker_report_allowed(const struct destination *destination, const char *request)
+{
+	report(SPOOL_ALLOWED, destination, 0, request, NULL);
+}
+
+void broker_report_denied(const struct destination *destination, enum denial_reason reason,
+			  const char *request, const char *secret)
+{
+	report(SPOOL_DENIED, destination, reason, request, secret);
+}
+
+void broker_report_secret(const struct destination *destination, const char *request,
+			  const char *secret)
+{
+	report(SPOOL_SECRET, destination, 0, request, secret);
 }

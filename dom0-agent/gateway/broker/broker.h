@@ -1,4 +1,7 @@
-/* The process that has dom0's network and holds the policy. It never sees a frame. */
+/*
+ * What all parts of the broker share: the settings and authority that the agent gave it, and the
+ * files through which it answers for the zone, the ledger and the audit log's spool.
+ */
 #ifndef ALCOVE_GATEWAY_BROKER_BROKER_H
 #define ALCOVE_GATEWAY_BROKER_BROKER_H
 
@@ -13,11 +16,25 @@ extern struct broker {
 	int stack_fd;
 } broker;
 
-/* Returns only if it cannot start. Exits if the stack dies, or once an ended zone's bytes are
- * delivered. */
-int broker_run(int stack_fd, struct error *error);
+/* Reads the settings, and maps the ledger and the spool. */
+int broker_load(struct error *error);
+
+/* Takes a struct gateway_authority from there. After a failure, half of it may be in force. */
+bool broker_read_authority(int file, size_t offset);
 
 /* policy_decide(), with the rules and the time of now. */
 enum verdict broker_decide(const struct destination *destination);
+
+/* These report to the audit log. The request is "METHOD /path", or NULL. */
+void broker_report_allowed(const struct destination *destination, const char *request);
+
+/* The secret is a name, or NULL. */
+void broker_report_denied(const struct destination *destination, enum denial_reason reason,
+			  const char *request, const char *secret);
+void broker_report_secret(const struct destination *destination, const char *request,
+			  const char *secret);
+
+/* The destination's name, or else its address. */
+void broker_name_host(const struct destination *destination, char host[HOST_NAME_BYTES]);
 
 #endif

@@ -7,7 +7,6 @@
 #include "base/timestamp.h"
 #include "base/watch.h"
 #include "gateway/broker/broker.h"
-#include "gateway/broker/record.h"
 
 #define BURSTS_PER_SECOND 10
 
@@ -45,8 +44,8 @@ void budget_deny_request(const struct destination *destination, enum denial_reas
 		.port = destination->port, .protocol = destination->protocol, .reason = reason};
 	struct denial *place = broker.ledger->denials;
 
-	record_denied(destination, reason, request, secret);
-	record_name_host(destination, denial.host);
+	broker_report_denied(destination, reason, request, secret);
+	broker_name_host(destination, denial.host);
 	for (struct denial *each = place; each < broker.ledger->denials + LEDGER_DENIALS; each++) {
 		if (!memcmp(&each->port, &denial.port,
 			    sizeof(denial) - offsetof(struct denial, port))) {

@@ -7,7 +7,7 @@
 /* Records a denial, under the destination's name if it has one. */
 void budget_deny(const struct destination *destination, enum denial_reason reason);
 void budget_deny_verdict(const struct destination *destination, enum verdict verdict);
-/* The last two are for record_denied(). */
+/* The last two are for broker_report_denied(). */
 void budget_deny_request(const struct destination *destination, enum denial_reason reason,
 			 const char *request, const char *secret);
 

@@ -12,7 +12,6 @@
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
-#include "gateway/broker/record.h"
 
 #define IDLE_MS 60000
 #define FIRST_CLIENT_PORT 1024
@@ -100,7 +99,7 @@ static struct conversation *begin(struct tuple tuple)
 		budget_deny_verdict(&wanted.destination, verdict);
 		return NULL;
 	}
-	record_allowed(&wanted.destination, NULL);
+	broker_report_allowed(&wanted.destination, NULL);
 	wanted.remote = endpoint_make(&wanted.destination.address, tuple.remote_port);
 
 	scoped_fd int fd = wanted.fd =

@@ -106,7 +106,7 @@ static enum relay_result clear_outgoing(struct relay_end *zone, struct greeting 
 					zone->pending.length - zone->cleared);
 
 		if (passed == GREETING_TO_OPEN)
-			return RELAY_TO_OPEN;
+			return RELAY_TO_INTERCEPT;
 		if (passed < 0)
 			return passed == GREETING_WRONG_NAME ? RELAY_WRONG_NAME : RELAY_MALFORMED;
 		if (!passed)

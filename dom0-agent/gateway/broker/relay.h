@@ -20,10 +20,10 @@ struct relay_end {
 };
 
 enum relay_result {
-	RELAY_IDLE,	 /* until the next edge */
-	RELAY_BUSY,	 /* it had its turn, and there is more */
-	RELAY_THROTTLED, /* until the budget allows more */
-	RELAY_TO_OPEN,	 /* it holds a ClientHello, which is for the opener */
+	RELAY_IDLE,	    /* until the next edge */
+	RELAY_BUSY,	    /* it had its turn, and there is more */
+	RELAY_THROTTLED,    /* until the budget allows more */
+	RELAY_TO_INTERCEPT, /* it holds a ClientHello, which is for the interceptor */
 	RELAY_BROKEN,
 	RELAY_MALFORMED,
 	RELAY_WRONG_NAME,

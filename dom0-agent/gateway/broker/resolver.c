@@ -12,7 +12,6 @@
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
-#include "gateway/broker/record.h"
 
 #define MAX_LOOKUPS 128
 #define UPSTREAM_TIMEOUT_MS 2000
@@ -110,14 +109,14 @@ static void look_up(struct lookup *lookup)
 {
 	/* Behind a proxy the name is the proxy's to resolve. */
 	if (broker.settings.site.proxy_port) {
-		record_allowed(&lookup->destination, NULL);
+		broker_report_allowed(&lookup->destination, NULL);
 		reply(lookup, DNS_FOUND, &(uint32_t){bindings_add(&lookup->destination)}, 1);
 	} else if (lookup_count == MAX_LOOKUPS || !budget_count_out(strlen(lookup->query.name))) {
 		budget_deny(&lookup->destination, DENIAL_LIMIT);
 		reply(lookup, DNS_SERVER_FAILURE, NULL, 0);
 	} else {
 		lookup_count++;
-		record_allowed(&lookup->destination, NULL);
+		broker_report_allowed(&lookup->destination, NULL);
 		ares_getaddrinfo(channel, lookup->query.name, NULL,
 				 &(struct ares_addrinfo_hints){.ai_family = AF_UNSPEC}, finish,
 				 memcpy(memory_zeroed(sizeof(*lookup)), lookup, sizeof(*lookup)));

@@ -17,9 +17,8 @@
 #include "gateway/broker/budget.h"
 #include "gateway/broker/delivery.h"
 #include "gateway/broker/proxy.h"
-#include "gateway/broker/record.h"
 #include "gateway/broker/relay.h"
-#include "gateway/opener/opener.h"
+#include "gateway/interceptor/interceptor.h"
 
 #define EDGES (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
 
@@ -40,7 +39,7 @@ struct stream {
 	bool had_tls_to_open; /* under that name, when it was judged */
 	bool is_recorded;
 	bool is_reset_by_zone;
-	struct opened *opened; /* which then carries it, and not the relay */
+	struct interception *interception; /* which then carries it, and not the relay */
 	struct relay_end zone, remote;
 	struct greeting greeting;
 	size_t syn_length;
@@ -77,7 +76,7 @@ static void close_end(struct relay_end *end, bool is_reset)
 static void record_once(struct stream *stream)
 {
 	if (!stream->is_recorded)
-		record_allowed(&stream->destination, NULL);
+		broker_report_allowed(&stream->destination, NULL);
 	stream->is_recorded = true;
 }
 
@@ -85,8 +84,8 @@ static void end_stream(struct stream *stream, bool is_reset)
 {
 	record_once(stream);
 	broker.ledger->cut += has_zone_ended && is_reset && stream->phase == OPEN;
-	if (stream->opened)
-		opener.close(stream->opened);
+	if (stream->interception)
+		interceptor.close(stream->interception);
 	if (stream->phase < AWAITING_STACK)
 		wire_send(broker.stack_fd, WIRE_REFUSE, stream->tuple, stream->syn,
 			  stream->syn_length);
@@ -113,17 +112,18 @@ static void pump(struct stream *stream)
 {
 	enum relay_result in = RELAY_IDLE, out = RELAY_IDLE;
 
-	if (!stream->opened) {
+	if (!stream->interception) {
 		in = relay_in(&stream->remote, stream->zone.fd, &stream->greeting);
 		/* A write that fails takes the socket's error, and a read then finds only an end.
 		 */
 		stream->zone.is_cut = in >= RELAY_BROKEN;
 		out = relay_out(&stream->zone, stream->remote.fd, &stream->greeting);
 	}
-	if (out == RELAY_TO_OPEN)
-		stream->opened = opener.open(&stream->destination, &stream->zone, &stream->remote);
-	if (stream->opened)
-		out = opener.pump(stream->opened, &stream->due_ms);
+	if (out == RELAY_TO_INTERCEPT)
+		stream->interception =
+			interceptor.open(&stream->destination, &stream->zone, &stream->remote);
+	if (stream->interception)
+		out = interceptor.pump(stream->interception, &stream->due_ms);
 	if (stream->due_ms)
 		first_due_ms = MIN(first_due_ms, stream->due_ms);
 	if (stream->greeting.phase == GREETING_OPEN)
@@ -396,8 +396,8 @@ static bool is_still_allowed(const struct stream *stream)
 
 	if (verdict < stream->verdict)
 		return false;
-	if (stream->opened)
-		return opener.is_still_allowed(stream->opened);
+	if (stream->interception)
+		return interceptor.is_still_allowed(stream->interception);
 	return stream->had_tls_to_open ||
 	       !policy_opens_tls(&broker.settings, &stream->destination, verdict);
 }

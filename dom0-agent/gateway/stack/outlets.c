@@ -63,7 +63,7 @@ void outlets_remove(int fd)
 		reset_at_close(fd, false);
 }
 
-/* The island's bound on a send buffer then takes over. */
+/* The namespace's bound on a send buffer then takes over. */
 static void widen(int fd)
 {
 	setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){INT_MAX}, sizeof(int));

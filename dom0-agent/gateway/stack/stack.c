@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "gateway/stack/frame.h"
-#include "gateway/stack/island.h"
+#include "gateway/stack/namespace.h"
 #include "gateway/stack/outlets.h"
 
 /* Where libslirp listens for connections to published ports, each at the zone's own number. */
@@ -176,7 +176,7 @@ static void take_frames(void)
 static void accept_syn(const struct wire_message *message)
 {
 	struct tuple tuple = message->header.tuple;
-	int listener = island_listen(tuple.remote_address, tuple.remote_port);
+	int listener = namespace_listen(tuple.remote_address, tuple.remote_port);
 
 	opening = &tuple;
 	slirp_input(slirp, message->payload, (int)message->length);
@@ -186,14 +186,14 @@ static void accept_syn(const struct wire_message *message)
 
 	/* A connection that comes late must not be taken for the next one. */
 	if (stream < 0)
-		island_stop_listening();
+		namespace_stop_listening();
 	wire_send_stream(broker, tuple, stream);
 }
 
 /* Finding no listener, libslirp resets it. */
 static void refuse_syn(const struct wire_message *message)
 {
-	island_stop_listening();
+	namespace_stop_listening();
 	slirp_input(slirp, message->payload, (int)message->length);
 }
 
@@ -204,7 +204,7 @@ static void connect_to_zone(struct tuple tuple)
 			  (struct in_addr){htonl(ALCOVE_NET_ZONE)}, tuple.zone_port);
 
 	scoped_fd int stream =
-		island_connect(tuple.remote_address, INBOUND_ADDRESS, tuple.zone_port);
+		namespace_connect(tuple.remote_address, INBOUND_ADDRESS, tuple.zone_port);
 
 	wire_send_stream(broker, tuple, stream);
 }
@@ -291,7 +291,7 @@ int stack_run(int link_fd, int broker_fd, uid_t uid, struct error *error)
 	slirp = slirp_new(&config, &callbacks, NULL);
 	if (!slirp)
 		return error_set(error, EINVAL, "libslirp refused its settings");
-	if (island_enter(uid, error))
+	if (namespace_enter(uid, error))
 		return -1;
 	for (;;)
 		take_turn();

@@ -1,5 +1,6 @@
 #include "image/registry/auth.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/base64.h"
@@ -7,8 +8,55 @@
 #include "base/pattern.h"
 #include "base/scope.h"
 #include "base/units.h"
-#include "image/registry/challenge.h"
 #include "image/registry/http.h"
+
+#define SPACES " \t"
+
+static char *take_key(const char **text)
+{
+	size_t length = strcspn(*text, SPACES ",=");
+	char *key = memory_zeroed(length + 1);
+
+	for (size_t i = 0; i < length; i++)
+		key[i] = (char)tolower((unsigned char)*(*text)++);
+	return key;
+}
+
+static char *take_value(const char **text)
+{
+	const char *at = *text + strspn(*text, SPACES);
+	char *value = memory_zeroed(strlen(at) + 1), *end = value;
+	bool is_quoted = *at == '"';
+
+	for (at += is_quoted; *at && !strchr(is_quoted ? "\"" : SPACES ",", *at); at++) {
+		at += is_quoted && *at == '\\' && at[1];
+		*end++ = *at;
+	}
+	*text = at + (is_quoted && *at);
+	return value;
+}
+
+cJSON *auth_parse_challenge(const char *header)
+{
+	cJSON *schemes = cJSON_CreateObject(), *parameters = NULL;
+
+	while (*(header += strspn(header, SPACES ","))) {
+		scoped_memory char *key = take_key(&header);
+
+		header += strspn(header, SPACES);
+		if (*header != '=') {
+			parameters = json_ensure_object(schemes, key);
+			continue;
+		}
+		header++;
+
+		scoped_memory char *value = take_value(&header);
+
+		if (parameters)
+			json_set_string(parameters, key, value);
+	}
+	return schemes;
+}
 
 /* Returns NULL if there is no password. */
 static char *make_basic(const cJSON *credentials)
@@ -89,7 +137,7 @@ static char *fetch_token(const struct policy *policy, const cJSON *bearer, const
 char *auth_answer(const struct policy *policy, const char *challenge, const cJSON *credentials,
 		  const char *repository, struct error *error)
 {
-	scoped_json cJSON *schemes = challenge_parse(challenge);
+	scoped_json cJSON *schemes = auth_parse_challenge(challenge);
 
 	if (json_get(schemes, "bearer"))
 		return fetch_token(policy, json_get(schemes, "bearer"), credentials, repository,

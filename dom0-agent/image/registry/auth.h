@@ -2,6 +2,7 @@
 #ifndef ALCOVE_IMAGE_REGISTRY_AUTH_H
 #define ALCOVE_IMAGE_REGISTRY_AUTH_H
 
+#include "base/json.h"
 #include "image/registry/policy.h"
 
 /*
@@ -10,5 +11,8 @@
  */
 char *auth_answer(const struct policy *policy, const char *challenge, const cJSON *credentials,
 		  const char *repository, struct error *error);
+
+/* Returns {scheme: {parameter: value}}, with the keys in lower case. */
+cJSON *auth_parse_challenge(const char *header);
 
 #endif

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "init/container/device_filter.h"
-#include "init/storage/mounts.h"
+#include "init/storage/mounting.h"
 #include "init/system.h"
 
 #define MAX_FILE_BYTES 16384
@@ -67,7 +67,8 @@ static int open_folder(const char *path, struct error *error)
 int cgroup_create(uint32_t number, struct error *error)
 {
 	scoped_memory char *path = memory_printf(SYSTEM_CGROUPS "/%u", number);
-	scoped_fd int cgroup = mounts_make_folder(path, error) < 0 ? -1 : open_folder(path, error);
+	scoped_fd int cgroup =
+		mounting_make_folder(path, error) < 0 ? -1 : open_folder(path, error);
 
 	if (cgroup < 0 || limit_memory(cgroup, error) < 0 ||
 	    device_filter_attach(cgroup, error) < 0)

@@ -8,6 +8,8 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <utmp.h>
 
 #include "base/array.h"
@@ -17,16 +19,59 @@
 #include "base/scope.h"
 #include "init/container/command.h"
 #include "init/container/privileges.h"
-#include "init/container/reaper.h"
 #include "init/container/trust.h"
 #include "init/identity/identity.h"
 #include "init/storage/bundle_root.h"
-#include "init/storage/mounts.h"
+#include "init/storage/mounting.h"
 #include "init/storage/rootfs.h"
 #include "protocol/tree/format.h"
 #include "protocol/tree/tree.h"
 
 #define HELD_STATUS_FD 3
+
+int child_exit_code(int status)
+{
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static _Noreturn void supervise(pid_t child, const sigset_t *all)
+{
+	close_range(STDERR_FILENO + 1, ~0U, 0);
+	for (;;) {
+		int signal_number = sigwaitinfo(all, NULL);
+		int status;
+
+		if (signal_number > 0 && signal_number != SIGCHLD)
+			kill(child, signal_number);
+		for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+			if (pid == child)
+				_exit(child_exit_code(status));
+	}
+}
+
+/*
+ * For --init: forks, and returns in the child. The parent stays as PID 1, passes signals on, reaps
+ * orphans, and exits with the child's code.
+ */
+static int start_reaper(struct error *error)
+{
+	sigset_t all;
+	sigset_t before;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &before);
+	pid_t child = fork();
+
+	if (child < 0)
+		return error_from_errno(error, "cannot start the command under --init");
+	if (child)
+		supervise(child, &all);
+	/* In its own foreground group, the command gets a terminal's signals once, not twice. */
+	setpgid(0, 0);
+	(void)tcsetpgrp(STDIN_FILENO, getpid());
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return 0;
+}
 
 static bool is_main(const struct child *child)
 {
@@ -73,7 +118,7 @@ static void show_as_console(int slave)
 	char name[32];
 
 	if (!ttyname_r(slave, name, sizeof(name)))
-		mounts_bind(AT_FDCWD, name, "/dev/console", 0, &ignored);
+		mounting_bind(AT_FDCWD, name, "/dev/console", 0, &ignored);
 }
 
 static int open_terminal(const struct child *child, const struct alcove_window *window, uid_t owner)
@@ -193,7 +238,7 @@ static int run_workload(struct child *child, struct error *error)
 	}
 	/* The reaper is sealed too, or the workload could make its calls through that. */
 	if (privileges_seal(child->container, child->own, error) < 0 ||
-	    (is_main(child) && spec_find(child->own, ALCOVE_SPEC_INIT) && reaper_start(error) < 0))
+	    (is_main(child) && spec_find(child->own, ALCOVE_SPEC_INIT) && start_reaper(error) < 0))
 		return ALCOVE_CODE_FAILED;
 	return command_run(child->own, error);
 }

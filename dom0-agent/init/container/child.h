@@ -19,4 +19,7 @@ struct child {
 
 _Noreturn void child_run(struct child *child);
 
+/* A wait status as a shell would give it. */
+int child_exit_code(int status);
+
 #endif

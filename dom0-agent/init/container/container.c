@@ -12,7 +12,7 @@
 #include "init/container/cgroup.h"
 #include "init/identity/identity.h"
 #include "init/network.h"
-#include "init/storage/noticeboard.h"
+#include "init/storage/run_folder.h"
 #include "init/storage/stage.h"
 #include "init/storage/storage.h"
 #include "init/storage/volumes.h"
@@ -53,7 +53,7 @@ static int prepare_later(struct container *container, struct error *error)
 	container->cgroup = cgroup_create(container->number, error);
 	if (container->cgroup < 0 || identity_share(error) < 0)
 		return -1;
-	return noticeboard_renew_mount(error);
+	return run_folder_renew_mount(error);
 }
 
 struct container *container_create(uint32_t number, struct spec spec, struct error *error)

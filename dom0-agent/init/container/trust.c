@@ -13,7 +13,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "init/storage/noticeboard.h"
+#include "init/storage/run_folder.h"
 
 #define CA_NAME "zone-ca.pem"
 #define BUNDLE_NAME "ca-certificates.crt"
@@ -75,7 +75,7 @@ int trust_publish(const struct spec *container, bool is_first, struct error *err
 
 	if (!ca)
 		return 0;
-	if (is_first && noticeboard_post(CA_NAME, ca, strlen(ca), 0644, error) < 0)
+	if (is_first && run_folder_write(CA_NAME, ca, strlen(ca), 0644, error) < 0)
 		return -1;
 	for (size_t i = 0; i < ARRAY_LENGTH(system_bundles); i++)
 		if (add_file(&bundle, system_bundles[i]))
@@ -83,7 +83,7 @@ int trust_publish(const struct spec *container, bool is_first, struct error *err
 	add_named_files(&bundle, container);
 	byte_queue_append(&bundle, ca, strlen(ca));
 	scoped_memory char *name = bundle_name(container);
-	int result = noticeboard_post(name, byte_queue_front(&bundle), bundle.length, 0644, error);
+	int result = run_folder_write(name, byte_queue_front(&bundle), bundle.length, 0644, error);
 
 	/* An exec can make do with the last bundle. */
 	return is_first ? result : 0;
@@ -95,10 +95,10 @@ void trust_set_variables(const struct spec *container)
 	/* This one adds to Node's built-in roots, and Node parses all of it at each start. */
 	bool has_node_roots = getenv("NODE_EXTRA_CA_CERTS");
 	scoped_memory char *name = bundle_name(container);
-	scoped_memory char *path = memory_printf(NOTICEBOARD_IN_CONTAINER "/%s", name);
+	scoped_memory char *path = memory_printf(RUN_FOLDER_IN_CONTAINER "/%s", name);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
 		setenv(names[i], path, true);
 	if (!has_node_roots)
-		setenv("NODE_EXTRA_CA_CERTS", NOTICEBOARD_IN_CONTAINER "/" CA_NAME, true);
+		setenv("NODE_EXTRA_CA_CERTS", RUN_FOLDER_IN_CONTAINER "/" CA_NAME, true);
 }

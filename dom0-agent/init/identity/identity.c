@@ -13,7 +13,7 @@
 #include "base/scope.h"
 #include "base/watch.h"
 #include "init/identity/questions.h"
-#include "init/storage/noticeboard.h"
+#include "init/storage/run_folder.h"
 
 #define KEY_PATH IDENTITY_FOLDER "/svid.key"
 #define RETRY_MS 10000
@@ -76,7 +76,7 @@ int identity_install(const struct spec *fields, struct error *error)
 		if (!value || (parts[i].value && !strcmp(parts[i].value, value)))
 			continue;
 		if (parts[i].path &&
-		    noticeboard_post(parts[i].path, value, strlen(value), parts[i].mode, error) < 0)
+		    run_folder_write(parts[i].path, value, strlen(value), parts[i].mode, error) < 0)
 			return -1;
 		free(parts[i].value);
 		parts[i].value = memory_printf("%s", value);
@@ -140,7 +140,7 @@ int identity_prepare(void (*renewed)(void), struct error *error)
 {
 	announce_renewal = renewed;
 	timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
-	if (timer < 0 || mkdirat(noticeboard_folder(), IDENTITY_FOLDER, 0755) < 0)
+	if (timer < 0 || mkdirat(run_folder_fd(), IDENTITY_FOLDER, 0755) < 0)
 		return error_from_errno(error, "cannot prepare for an identity");
 	watch_set(timer, EPOLLIN, ring, NULL);
 	return 0;
@@ -148,15 +148,14 @@ int identity_prepare(void (*renewed)(void), struct error *error)
 
 int identity_hand_over(uid_t uid, gid_t gid, struct error *error)
 {
-	if (identity_is_present() && uid &&
-	    fchownat(noticeboard_folder(), KEY_PATH, uid, gid, 0) < 0)
+	if (identity_is_present() && uid && fchownat(run_folder_fd(), KEY_PATH, uid, gid, 0) < 0)
 		return error_from_errno(error, "cannot give the identity's key to user %u", uid);
 	return 0;
 }
 
 int identity_share(struct error *error)
 {
-	if (identity_is_present() && fchmodat(noticeboard_folder(), KEY_PATH, 0644, 0) < 0)
+	if (identity_is_present() && fchmodat(run_folder_fd(), KEY_PATH, 0644, 0) < 0)
 		return error_from_errno(error, "cannot share the identity's key");
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* The zone's own identity: keeps its files on the noticeboard, and renews them in time. */
+/* The zone's own identity: keeps its files in the run folder, and renews them in time. */
 #ifndef ALCOVE_INIT_IDENTITY_IDENTITY_H
 #define ALCOVE_INIT_IDENTITY_IDENTITY_H
 
@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "protocol/spec.h"
 
-#define IDENTITY_FOLDER "identity" /* on the noticeboard */
+#define IDENTITY_FOLDER "identity" /* in the run folder */
 
 /* Makes the empty folder, and so can be called in a template. renewed() follows each renewal. */
 int identity_prepare(void (*renewed)(void), struct error *error);

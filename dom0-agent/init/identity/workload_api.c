@@ -237,8 +237,7 @@ int workload_api_prepare(struct error *error)
 	};
 	static const struct grpc_service service = {methods, "workload.spiffe.io",
 						    questions_forget};
-	struct sockaddr_un address =
-		spawn_socket_address(noticeboard_folder(), WORKLOAD_API_SOCKET);
+	struct sockaddr_un address = spawn_socket_address(run_folder_fd(), WORKLOAD_API_SOCKET);
 	scoped_fd int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
@@ -250,5 +249,5 @@ int workload_api_prepare(struct error *error)
 
 void workload_api_withdraw(void)
 {
-	unlinkat(noticeboard_folder(), WORKLOAD_API_SOCKET, 0);
+	unlinkat(run_folder_fd(), WORKLOAD_API_SOCKET, 0);
 }

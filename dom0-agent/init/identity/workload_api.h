@@ -3,10 +3,10 @@
 #define ALCOVE_INIT_IDENTITY_WORKLOAD_API_H
 
 #include "init/identity/identity.h"
-#include "init/storage/noticeboard.h"
+#include "init/storage/run_folder.h"
 
 #define WORKLOAD_API_SOCKET IDENTITY_FOLDER "/api.sock"
-#define WORKLOAD_API_ADDRESS "unix://" NOTICEBOARD_IN_CONTAINER "/" WORKLOAD_API_SOCKET
+#define WORKLOAD_API_ADDRESS "unix://" RUN_FOLDER_IN_CONTAINER "/" WORKLOAD_API_SOCKET
 
 /* Listens. It needs no identity yet, and so can be called in a template. */
 int workload_api_prepare(struct error *error);

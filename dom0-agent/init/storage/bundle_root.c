@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "init/storage/devices.h"
-#include "init/storage/mounts.h"
+#include "init/storage/mounting.h"
 #include "init/storage/rootfs.h"
 #include "init/storage/seed.h"
 #include "init/storage/stage.h"
@@ -42,7 +42,7 @@ static int mount_memory(const struct stage_mount *wanted, unsigned long flags, c
 
 	scoped_memory char *options = memory_printf("mode=%o,%s", folder.st_mode & ALLPERMS, data);
 
-	if (covered < 0 && mounts_make_place(wanted->path, true, error) < 0)
+	if (covered < 0 && mounting_make_place(wanted->path, true, error) < 0)
 		return -1;
 	if (mount(wanted->source, wanted->path, "tmpfs", flags & ~MS_RDONLY, options) < 0)
 		return error_from_errno(error, "cannot mount tmpfs on %s", wanted->path);
@@ -61,13 +61,13 @@ static int add_mount(int stage, const char *field, struct error *error)
 	scoped_mount struct stage_mount wanted = stage_parse_mount(field);
 	scoped_memory char *staged = stage_source_of(&wanted);
 	unsigned long flags = 0;
-	scoped_memory char *data = mounts_parse_options(wanted.options, &flags);
+	scoped_memory char *data = mounting_parse_options(wanted.options, &flags);
 
 	if (staged)
-		return mounts_bind(stage, staged, wanted.path, bind_attributes(flags), error);
+		return mounting_bind(stage, staged, wanted.path, bind_attributes(flags), error);
 	if (is_in_memory(&wanted))
 		return mount_memory(&wanted, flags, data, error);
-	if (mounts_make_place(wanted.path, true, error) < 0)
+	if (mounting_make_place(wanted.path, true, error) < 0)
 		return -1;
 	if (mount(wanted.source, wanted.path, wanted.type, flags, data) < 0)
 		return error_from_errno(error, "cannot mount %s on %s", wanted.type, wanted.path);
@@ -79,9 +79,9 @@ static int finish_mount(const char *field, struct error *error)
 	scoped_mount struct stage_mount wanted = stage_parse_mount(field);
 	unsigned long flags = 0;
 
-	free(mounts_parse_options(wanted.options, &flags));
+	free(mounting_parse_options(wanted.options, &flags));
 	if (is_in_memory(&wanted) && (flags & MS_RDONLY))
-		return mounts_make_read_only(wanted.path, error);
+		return mounting_make_read_only(wanted.path, error);
 	return 0;
 }
 
@@ -95,7 +95,7 @@ static int add_device(const char *field, struct error *error)
 
 	const char *path = rest + 1;
 
-	if (mounts_make_place(path, false, error) < 0)
+	if (mounting_make_place(path, false, error) < 0)
 		return -1;
 	if (unlink(path) < 0 ||
 	    mknod(path, S_IFCHR | numbers[2], makedev(numbers[0], numbers[1])) < 0 ||
@@ -108,7 +108,7 @@ static int add_device(const char *field, struct error *error)
 static int protect(const char *path, struct error *error)
 {
 	if (mount(path, path, NULL, MS_BIND | MS_REC, NULL) == 0)
-		return mounts_make_read_only(path, error);
+		return mounting_make_read_only(path, error);
 	return errno == ENOENT ? 0 : error_from_errno(error, "cannot make %s read-only", path);
 }
 
@@ -136,8 +136,8 @@ static int enter(const struct spec *spec, int stage, struct error *error)
 	scoped_memory char *root = stage_root_of(spec);
 	size_t position = 0;
 
-	if (mounts_bind(stage, root, STORAGE_ROOT, 0, error) < 0 ||
-	    mounts_enter_root(STORAGE_ROOT, error) < 0)
+	if (mounting_bind(stage, root, STORAGE_ROOT, 0, error) < 0 ||
+	    mounting_enter_root(STORAGE_ROOT, error) < 0)
 		return -1;
 	for (const char *field; (field = spec_next_of(spec, &position, ALCOVE_SPEC_MOUNT));)
 		if (add_mount(stage, field, error) < 0)
@@ -148,17 +148,17 @@ static int enter(const struct spec *spec, int stage, struct error *error)
 
 int bundle_root_build(const struct spec *spec, struct error *error)
 {
-	scoped_fd int stage = open(MOUNTS_STAGE, O_PATH | O_CLOEXEC);
+	scoped_fd int stage = open(MOUNTING_STAGE, O_PATH | O_CLOEXEC);
 
 	if (set_names(spec, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_SYSCTL, system_set_sysctl, error) < 0 ||
 	    enter(spec, stage, error) < 0 || devices_populate(error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_DEVICE, add_device, error) < 0 ||
-	    rootfs_attach_noticeboard(spec, error) < 0 ||
-	    mounts_make_place(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", true, error) < 0 ||
+	    rootfs_attach_run_folder(spec, error) < 0 ||
+	    mounting_make_place(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", true, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_MOUNT, finish_mount, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_READ_ONLY_PATH, protect, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_MASKED_PATH, mask, error) < 0)
 		return -1;
-	return spec_find(spec, ALCOVE_SPEC_READ_ONLY) ? mounts_make_read_only("/", error) : 0;
+	return spec_find(spec, ALCOVE_SPEC_READ_ONLY) ? mounting_make_read_only("/", error) : 0;
 }

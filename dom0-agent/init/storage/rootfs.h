@@ -8,7 +8,7 @@
 /* Enters the root, and sets up its mounts, names and sysctls. */
 int rootfs_build(const struct spec *spec, struct error *error);
 
-/* Does nothing if there is nothing on it. */
-int rootfs_attach_noticeboard(const struct spec *spec, struct error *error);
+/* Does nothing if there is nothing in it. */
+int rootfs_attach_run_folder(const struct spec *spec, struct error *error);
 
 #endif

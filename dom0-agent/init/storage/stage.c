@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "init/storage/mounts.h"
+#include "init/storage/mounting.h"
 
 #define RESOLVER "resolv.conf"
 
@@ -55,10 +55,10 @@ char *stage_root_of(const struct spec *spec)
 static int mount_once(const char *source, const char *type, const char *name, unsigned long flags,
 		      const char *options, struct error *error)
 {
-	scoped_memory char *path = memory_printf(MOUNTS_STAGE "/%s", name);
+	scoped_memory char *path = memory_printf(MOUNTING_STAGE "/%s", name);
 
 	if (access(path, F_OK) == 0 ||
-	    mounts_add_from(source, type, path, flags, options, error) == 0)
+	    mounting_add_from(source, type, path, flags, options, error) == 0)
 		return 0;
 	rmdir(path);
 	return -1;
@@ -73,7 +73,7 @@ static void begin_use(const struct spec *spec, const char *staged)
 	struct use *use = memory_zeroed(sizeof(*use));
 
 	use->owner = spec->bytes;
-	use->path = memory_printf(MOUNTS_STAGE "/%s", staged);
+	use->path = memory_printf(MOUNTING_STAGE "/%s", staged);
 	LIST_INSERT_HEAD(&uses, use, link);
 	scope_close(&(int){open(use->path, O_PATH | O_DIRECTORY | O_CLOEXEC)});
 }
@@ -81,7 +81,7 @@ static void begin_use(const struct spec *spec, const char *staged)
 static int write_resolver(struct error *error)
 {
 	static const char text[] = "nameserver " ALCOVE_NET_GATEWAY_TEXT "\n";
-	scoped_fd int fd = open(MOUNTS_STAGE "/" RESOLVER, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+	scoped_fd int fd = open(MOUNTING_STAGE "/" RESOLVER, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
 
 	if (fd < 0 || file_write_fd(fd, text, strlen(text)) < 0)
 		return error_from_errno(error, "cannot write " RESOLVER);
@@ -93,7 +93,7 @@ static int add_source(const struct spec *spec, const char *field, struct error *
 	scoped_mount struct stage_mount mount = stage_parse_mount(field);
 	scoped_memory char *staged = stage_source_of(&mount);
 	unsigned long flags = 0;
-	scoped_memory char *data = mounts_parse_options(mount.options, &flags);
+	scoped_memory char *data = mounting_parse_options(mount.options, &flags);
 
 	if (!strcmp(mount.type, "resolver"))
 		return write_resolver(error);

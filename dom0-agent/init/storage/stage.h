@@ -15,7 +15,7 @@ struct stage_mount {
 struct stage_mount stage_parse_mount(const char *field);
 void stage_free_mount(struct stage_mount *mount);
 
-/* Beneath MOUNTS_STAGE, and to be freed. NULL for a mount that is made from nothing. */
+/* Beneath MOUNTING_STAGE, and to be freed. NULL for a mount that is made from nothing. */
 char *stage_source_of(const struct stage_mount *mount);
 char *stage_root_of(const struct spec *spec);
 

@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/scope.h"
-#include "init/storage/mounts.h"
+#include "init/storage/mounting.h"
 
 #define IMAGE "/image"
 #define DISK "/disk"
@@ -49,13 +49,13 @@ int storage_mount(struct error *error)
 	static const char overlay_options[] =
 		"lowerdir=" IMAGE ",upperdir=" UPPER ",workdir=" WORK ",redirect_dir=on";
 
-	if (mounts_add_from("/dev/vda", "squashfs", IMAGE, MS_RDONLY, NULL, error) < 0)
+	if (mounting_add_from("/dev/vda", "squashfs", IMAGE, MS_RDONLY, NULL, error) < 0)
 		return error_wrap(error, "the image is damaged; load it again");
-	if (mounts_add_from("/dev/vdb", "ext4", DISK, 0, STORAGE_EXT4_OPTIONS, error) < 0)
+	if (mounting_add_from("/dev/vdb", "ext4", DISK, 0, STORAGE_EXT4_OPTIONS, error) < 0)
 		return error_wrap(error, "the zone's disk is damaged");
-	if (make_upper(error) < 0 || mounts_make_folder(WORK, error) < 0)
+	if (make_upper(error) < 0 || mounting_make_folder(WORK, error) < 0)
 		return -1;
-	return mounts_add("overlay", STORAGE_ROOT, 0, overlay_options, error);
+	return mounting_add("overlay", STORAGE_ROOT, 0, overlay_options, error);
 }
 
 /* ext4 discards freed blocks from a work queue, after the commit, and no call waits for that. */

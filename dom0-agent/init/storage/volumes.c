@@ -12,12 +12,12 @@
 #include "base/scope.h"
 #include "init/channel.h"
 #include "init/container/user.h"
-#include "init/storage/mounts.h"
+#include "init/storage/mounting.h"
 #include "init/storage/seed.h"
 #include "init/storage/storage.h"
 
 /* Volume n is mounted on its number in here, and the host's tree on SHARES. */
-#define STAGE MOUNTS_STAGE
+#define STAGE MOUNTING_STAGE
 #define SHARES "host"
 /* What the container sees of a volume, which keeps lost+found out; the number is its version. */
 #define DATA "data-1"
@@ -52,8 +52,8 @@ static int mount_volume(struct entry entry, struct error *error)
 	scoped_memory char *folder = memory_printf(STAGE "/%u", entry.number);
 	scoped_memory char *data = memory_printf("%s/" DATA, folder);
 
-	if (mounts_add_from(device, "ext4", folder, entry.is_read_only ? MS_RDONLY : 0,
-			    STORAGE_EXT4_OPTIONS, error) < 0)
+	if (mounting_add_from(device, "ext4", folder, entry.is_read_only ? MS_RDONLY : 0,
+			      STORAGE_EXT4_OPTIONS, error) < 0)
 		return error_wrap(
 			error,
 			error->code == EROFS
@@ -62,13 +62,13 @@ static int mount_volume(struct entry entry, struct error *error)
 			entry.path);
 	if (entry.is_read_only && access(data, F_OK) < 0)
 		/* Nothing was ever written to it. */
-		return mounts_add("tmpfs", folder, 0, "mode=755", error) < 0
+		return mounting_add("tmpfs", folder, 0, "mode=755", error) < 0
 			       ? -1
-			       : mounts_make_folder(data, error);
+			       : mounting_make_folder(data, error);
 	if (entry.is_read_only || writable_count == ALCOVE_MAX_VOLUMES)
 		return 0;
 	writable_fds[writable_count++] = open(folder, O_DIRECTORY | O_CLOEXEC);
-	return mounts_make_folder(data, error);
+	return mounting_make_folder(data, error);
 }
 
 static FILE *open_in_image(const char *path)
@@ -107,8 +107,8 @@ static int mount_shares(const struct spec *spec, struct error *error)
 		return -1;
 	if (file_write_fd(channel, &owner, sizeof(owner)) < 0)
 		return error_from_errno(error, "cannot reach the file server");
-	return mounts_add_from(ALCOVE_SHARE_TAG, "virtiofs", STAGE "/" SHARES, MS_NOSUID | MS_NODEV,
-			       NULL, error);
+	return mounting_add_from(ALCOVE_SHARE_TAG, "virtiofs", STAGE "/" SHARES,
+				 MS_NOSUID | MS_NODEV, NULL, error);
 }
 
 int volumes_mount(const struct spec *spec, struct error *error)
@@ -129,8 +129,8 @@ void volumes_keep_in_reach(const struct spec *spec)
 
 static int bind_to_place(const char *staged, struct entry entry, struct error *error)
 {
-	return mounts_bind(stage_fd, staged, entry.path, entry.is_read_only ? MOUNT_ATTR_RDONLY : 0,
-			   error);
+	return mounting_bind(stage_fd, staged, entry.path,
+			     entry.is_read_only ? MOUNT_ATTR_RDONLY : 0, error);
 }
 
 /* Before anything is mounted, which could hide the image's folders. */
@@ -171,7 +171,7 @@ int volumes_attach(const struct spec *spec, struct error *error)
 
 	for (const char *value; !result && (value = spec_next(spec, &position, &tag));) {
 		if (tag == ALCOVE_SPEC_TMPFS)
-			result = mounts_add_tmpfs(value, error);
+			result = mounting_add_tmpfs(value, error);
 		else if (tag == ALCOVE_SPEC_VOLUME)
 			result = attach_volume(parse_entry(value), error);
 		else if (tag == ALCOVE_SPEC_SHARE)

@@ -6,14 +6,16 @@
 #include <asm/e820.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stddef.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "vmm/boot/device_tree.h"
-#include "vmm/boot/initramfs.h"
 #include "vmm/boot/kaslr.h"
 
 #define TABLES_ADDRESS 0x10000
@@ -33,6 +35,38 @@
 /* Linux would have one for each 8 KiB and 16 KiB, and a start touches nearly every page of both. */
 #define RAM_BYTES_PER_DENTRY_BUCKET 32768
 #define RAM_BYTES_PER_INODE_BUCKET 65536
+
+#define HEADER_BYTES 110
+#define ALIGNMENT 4
+#define INIT_NAME "init"
+#define TRAILER_NAME "TRAILER!!!"
+
+static size_t entry_bytes(const char *name)
+{
+	return roundup(HEADER_BYTES + strlen(name) + 1, ALIGNMENT);
+}
+
+static void write_entry(char *entry, const char *name, unsigned int mode, size_t size)
+{
+	/* Inode, mode, uid, gid, links, time, size, four device numbers, name size, checksum. */
+	(void)snprintf(entry, entry_bytes(name), "070701%08x%08x%016x%08x%08x%08x%032x%08x%08x%s",
+		       1, mode, 0, 1, 0, (unsigned int)size, 0, (unsigned int)strlen(name) + 1, 0,
+		       name);
+}
+
+static size_t initramfs_bytes(size_t init_bytes)
+{
+	return entry_bytes(INIT_NAME) + roundup(init_bytes, ALIGNMENT) + entry_bytes(TRAILER_NAME);
+}
+
+/* Writes the archive around the file, into zeroed memory. Returns the file's offset in it. */
+static size_t initramfs_frame(char *archive, size_t init_bytes)
+{
+	write_entry(archive, INIT_NAME, S_IFREG | S_IRWXU, init_bytes);
+	write_entry(archive + initramfs_bytes(init_bytes) - entry_bytes(TRAILER_NAME), TRAILER_NAME,
+		    0, 0);
+	return entry_bytes(INIT_NAME);
+}
 
 static const char command_line[] =
 	/* Only errors, from the very first: each byte on the serial port costs two exits. */

@@ -33,4 +33,11 @@ bool fetch_is_lasting(uint64_t rip);
 bool fetch_move(struct fetch *fetch, const struct guest_memory *memory,
 		const struct alcove_exit *exit, struct decoded_move *move);
 
+/*
+ * Reads through the zone's own four-level page tables. Returns how many bytes it read: it stops at
+ * the first page that does not lead to RAM.
+ */
+size_t fetch_linear(const struct guest_memory *memory, uint64_t cr3, uint64_t linear, void *to,
+		    size_t length);
+
 #endif

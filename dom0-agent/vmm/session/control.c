@@ -1,10 +1,7 @@
 #include "vmm/session/control.h"
 
-#include <alcove/driver.h>
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
@@ -32,65 +29,16 @@ struct request {
 
 static void accept_request(void *owner, uint32_t events);
 
-static enum vmm_state state_of(const struct session *session)
-{
-	if (session->is_paused)
-		return VMM_STATE_PAUSED;
-	return session->has_started ? VMM_STATE_RUNNING : VMM_STATE_BOOTING;
-}
-
-static void send_reply(const struct session *session, int fd, uint32_t process,
-		       const struct error *error)
-{
-	const struct machine *machine = session->machine;
-	struct alcove_zone_info zone = {0};
-
-	(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_ZONE_INFO, &zone);
-	struct vmm_reply reply = {
-		.version = VMM_PROTOCOL_VERSION,
-		.state = state_of(session),
-		.process = process,
-		.resident_bytes = zone.resident_bytes,
-		.disk_read_bytes = machine->disks.read_bytes,
-		.disk_written_bytes = machine->disks.written_bytes,
-		.usage = session->usage,
-	};
-
-	if (!process)
-		reply.waits =
-			(machine->shortage.memory_waiters ? VMM_WAITS_FOR_MEMORY : 0) |
-			(machine->shortage.disk_waiters || session->is_log_full ? VMM_WAITS_FOR_DISK
-										: 0);
-	if (error) {
-		reply.error = (uint32_t)error->code;
-		(void)snprintf(reply.text, sizeof(reply.text), "%.*s", VMM_TEXT_BYTES - 1,
-			       error->message);
-	}
-	(void)send(fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
 static void answer(struct request *request, const struct error *error)
 {
 	struct session *session = request->session;
 
-	send_reply(session, request->fd, request->started_process, error);
+	session_reply(session, request->fd, request->started_process, error);
 	watch_close(&request->fd);
 	LIST_REMOVE(request, link);
 	free(request);
 	if (session->request_count-- == MAX_REQUESTS)
 		control_open(session);
-}
-
-void control_answer_launch(struct session *session, const char *failure)
-{
-	struct error error;
-
-	if (session->launch_answer < 0)
-		return;
-	if (failure)
-		error_set(&error, ECANCELED, "%s", failure);
-	send_reply(session, session->launch_answer, ALCOVE_MAIN_PROCESS, failure ? &error : NULL);
-	watch_close(&session->launch_answer);
 }
 
 void control_answer_usage(struct session *session)
@@ -161,7 +109,7 @@ static int ask_usage(struct request *request, struct error *error)
 {
 	struct session *session = request->session;
 
-	if (state_of(session) != VMM_STATE_RUNNING)
+	if (session_state(session) != VMM_STATE_RUNNING)
 		return 0;
 	if (!session->usage_deadline_ms) {
 		if (orders_send(session, ALCOVE_ORDER_USAGE, 0, NULL, 0, error) < 0)
@@ -251,7 +199,7 @@ static int perform(struct request *request, const struct vmm_request *message, i
 		ending_begin(session, message->reason, message->flags);
 		return 0;
 	case VMM_TRIM:
-		if (state_of(session) != VMM_STATE_RUNNING)
+		if (session_state(session) != VMM_STATE_RUNNING)
 			return 0;
 		shortage_allow_trim(&session->machine->shortage);
 		return orders_send(session, ALCOVE_ORDER_TRIM, 0, NULL, 0, error);

@@ -6,9 +6,6 @@
 
 void control_open(struct session *session);
 
-/* failure is NULL if the command has started. Only the first call counts. */
-void control_answer_launch(struct session *session, const char *failure);
-
 /* Answers all who wait for usage, with what is known. */
 void control_answer_usage(struct session *session);
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -47,6 +48,46 @@ void ending_await_boot(struct session *session, uint64_t limit_ms)
 		limit_ms, UINT64_MAX, (struct patience_sample){.time_ms = clock_monotonic_ms()});
 }
 
+/* Records the end, tells everyone who waits, and exits, which destroys the zone. */
+static _Noreturn void record_and_exit(struct session *session, enum vmm_reason reason,
+				      uint32_t code, const char *text)
+{
+	processes_release_output(session);
+
+	struct vmm_exit exit = process_make_exit(
+		reason, code,
+		session->is_log_full && !*text ? "the host had no room for the end of the log"
+					       : text);
+
+	if (session->is_log_full)
+		processes_release_unlogged(session);
+	session->is_log_full = false;
+	console_close(&session->machine->console, exit.text);
+	/* With no record, the agent reports the zone as destroyed, which is all that is left to
+	 * say. */
+	if (session->exit_fd >= 0)
+		(void)!pwrite(session->exit_fd, &exit, sizeof(exit), 0);
+	processes_announce_end(session, &exit);
+	session_answer_launch(session, exit.text[0] ? exit.text : "the zone ended as it started");
+	if ((session->log_sync_ms || session->is_log_syncing) && !session->machine->disk.is_doomed)
+		zone_log_sync(session->log);
+	/* With no record, this is all that the agent learns. */
+	_exit(session->exit_fd < 0 && exit.text[0]);
+}
+
+void ending_fail(struct session *session, const struct error *error)
+{
+	struct error story = *error;
+
+	if (error->code == EFAULT)
+		record_and_exit(
+			session, VMM_REASON_HOST_MEMORY, ALCOVE_CODE_KILLED,
+			"the host ran out of memory for zones; stop some, or overcommit less");
+	error_wrap(&story, session->has_started ? "the zone crashed" : "the zone did not boot");
+	record_and_exit(session, session->has_started ? VMM_REASON_PANIC : VMM_REASON_BOOT_FAILED,
+			ALCOVE_CODE_FAILED, story.message);
+}
+
 static const char *story_of(enum vmm_reason reason)
 {
 	if (reason == VMM_REASON_TIMEOUT)
@@ -64,7 +105,7 @@ static _Noreturn void end_as_asked(struct session *session, enum vmm_reason othe
 	struct error text;
 
 	error_set(&text, 0, "%s%s%s", story, *story && *trouble ? "; " : "", trouble);
-	session_end(session, reason, ALCOVE_CODE_KILLED, text.message);
+	record_and_exit(session, reason, ALCOVE_CODE_KILLED, text.message);
 }
 
 void ending_begin(struct session *session, enum vmm_reason reason, uint32_t flags)
@@ -90,7 +131,7 @@ void ending_begin(struct session *session, enum vmm_reason reason, uint32_t flag
 	(void)orders_send(session, ALCOVE_ORDER_END, 0, &order, sizeof(order), &error);
 	/* First, so that a paused workload gets next to no time. */
 	if (vsock_flush(&machine->vsock, &error) < 0)
-		session_fail(session, &error);
+		ending_fail(session, &error);
 	session_set_paused(session, false);
 	session->patience =
 		patience_begin(PATIENCE_MS + ram_bytes / GIB * PATIENCE_MS_PER_GIB,
@@ -105,7 +146,7 @@ static void end_if_logged(struct session *session)
 		return;
 	if (session->asked_reason)
 		end_as_asked(session, 0, verdict->code == ALCOVE_CODE_FAILED ? verdict->text : "");
-	session_end(session, verdict->reason, verdict->code, verdict->text);
+	record_and_exit(session, verdict->reason, verdict->code, verdict->text);
 }
 
 void ending_conclude(struct session *session, enum vmm_reason reason, uint32_t code,
@@ -127,7 +168,7 @@ static _Noreturn void give_up(struct session *session)
 
 	if (!shortage->is_ending) {
 		error_set(&error, ETIMEDOUT, "its init did not answer in time");
-		session_fail(session, &error);
+		ending_fail(session, &error);
 	}
 	error_set(&error, 0, VMM_CUT_SHORT_TEXT ", since %s",
 		  shortage->disk_waiters     ? "the host's disk is full"

@@ -18,6 +18,9 @@ void ending_begin(struct session *session, enum vmm_reason reason, uint32_t flag
 void ending_conclude(struct session *session, enum vmm_reason reason, uint32_t code,
 		     const char *text);
 
+/* Ends a zone that cannot go on, at once. EFAULT is a dry pool, and the rest are the zone's. */
+_Noreturn void ending_fail(struct session *session, const struct error *error);
+
 /* For each turn of the main loop. It also gives up on a boot that makes no progress. */
 void ending_tick(struct session *session);
 

@@ -1,43 +1,12 @@
 #include "vmm/session/orders.h"
 
 #include <errno.h>
-#include <string.h>
-#include <sys/random.h>
 
-#include "base/array.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "vmm/session/control.h"
-#include "vmm/session/issuer.h"
-#include "vmm/session/process.h"
-#include "vmm/session/wall_clock.h"
 
 #define MAX_UNREAD_BYTES (4 * (size_t)ALCOVE_MAX_SPEC_BYTES)
-
-_Static_assert(sizeof((struct spool_event){0}.text) == ALCOVE_PROGRAM_TEXT_BYTES,
-	       "see take_program()");
-
-struct report {
-	struct alcove_init_header header;
-	union {
-		uint32_t version;
-		uint64_t realtime_ns;
-		struct alcove_failure failure;
-		struct alcove_ending ending;
-		struct alcove_usage usage;
-		struct alcove_question question;
-		struct alcove_program program;
-		struct alcove_adjusted adjusted;
-	};
-};
-
-struct report_kind {
-	/* Returns false if the report makes no sense. */
-	bool (*take)(struct session *session, struct process *process, struct report *report);
-	size_t length;
-	bool names_process;
-};
 
 int orders_send(struct session *session, enum alcove_order order, uint32_t process,
 		const void *payload, size_t length, struct error *error)
@@ -85,10 +54,7 @@ void orders_wake(struct session *session)
 	struct alcove_wake wake = {.realtime_ns = clock_realtime_ns()};
 	struct error error;
 
-	if (getrandom(wake.seed, sizeof(wake.seed), 0) != sizeof(wake.seed)) {
-		error_from_errno(&error, "cannot get a random seed");
-		session_fail(session, &error);
-	}
+	arc4random_buf(wake.seed, sizeof(wake.seed));
 	(void)orders_send(session, ALCOVE_ORDER_WAKE, 0, &wake, sizeof(wake), &error);
 }
 
@@ -99,176 +65,4 @@ void orders_begin(struct session *session)
 	orders_wake(session);
 	vsock_send(&session->channel, held->storage, held->length);
 	byte_queue_clear(held);
-}
-
-static bool take_ready(struct session *session, struct process *process, struct report *report)
-{
-	(void)process;
-	if (report->version != ALCOVE_INIT_VERSION)
-		return false;
-	session->is_init_ready = true;
-	if (!session->is_template)
-		orders_begin(session);
-	return true;
-}
-
-static bool take_started(struct session *session, struct process *process, struct report *report)
-{
-	(void)report;
-	if (process->number == ALCOVE_MAIN_PROCESS) {
-		session->has_started = true;
-		control_answer_launch(session, NULL);
-	}
-	control_answer_start(session, process->number, NULL);
-	return true;
-}
-
-static bool take_failed(struct session *session, struct process *process, struct report *report)
-{
-	struct alcove_failure *failure = &report->failure;
-
-	(void)session;
-	if (failure->code < ALCOVE_CODE_FAILED || failure->code > ALCOVE_CODE_NOT_FOUND)
-		return false;
-	failure->text[sizeof(failure->text) - 1] = '\0';
-	process_end(process, VMM_REASON_EXITED, failure->code, failure->text);
-	return true;
-}
-
-static bool take_died(struct session *session, struct process *process, struct report *report)
-{
-	(void)session;
-	(void)report;
-	process_note_death(process);
-	return true;
-}
-
-static enum vmm_reason reason_of(const struct alcove_ending *ending)
-{
-	if (ending->code == ALCOVE_CODE_KILLED && (ending->flags & ALCOVE_ENDING_OOM))
-		return VMM_REASON_OOM;
-	if (ending->flags & ALCOVE_ENDING_SIGNAL)
-		return VMM_REASON_SIGNAL;
-	if (ending->code && (ending->flags & ALCOVE_ENDING_DISK_FULL))
-		return VMM_REASON_DISK_FULL;
-	return VMM_REASON_EXITED;
-}
-
-static bool take_ended(struct session *session, struct process *process, struct report *report)
-{
-	if (report->ending.code > UINT8_MAX)
-		return false;
-	if ((report->ending.flags & ALCOVE_ENDING_UNFLUSHED) && !session->machine->disk.is_doomed)
-		process_end(process, VMM_REASON_EXITED, ALCOVE_CODE_FAILED,
-			    ALCOVE_UNFLUSHED_TEXT " the zone's disk; see logs --console");
-	else
-		process_end(process, reason_of(&report->ending), report->ending.code, "");
-	return true;
-}
-
-static bool take_usage(struct session *session, struct process *process, struct report *report)
-{
-	(void)process;
-	session->usage = report->usage;
-	control_answer_usage(session);
-	return true;
-}
-
-static bool take_question(struct session *session, struct process *process, struct report *report)
-{
-	(void)process;
-	return issuer_ask(session, &report->question);
-}
-
-static bool take_program(struct session *session, struct process *process, struct report *report)
-{
-	struct spool_event event = {.uid = report->program.uid};
-
-	(void)process;
-	memcpy(event.text, report->program.text, strnlen(report->program.text, sizeof(event.text)));
-	spool_add(&session->spool, SPOOL_PROCESS, &event);
-	return true;
-}
-
-static bool take_adjusted(struct session *session, struct process *process, struct report *report)
-{
-	(void)process;
-	if (session->adjustments_answered == session->adjustments_sent)
-		return false;
-	control_answer_adjustment(session, ++session->adjustments_answered, &report->adjusted);
-	return true;
-}
-
-static bool take_clock(struct session *session, struct process *process, struct report *report)
-{
-	(void)process;
-	return wall_clock_take_report(session, report->realtime_ns);
-}
-
-static const struct report_kind kinds[] = {
-	[ALCOVE_REPORT_READY] = {take_ready, sizeof(uint32_t), false},
-	[ALCOVE_REPORT_STARTED] = {take_started, 0, true},
-	[ALCOVE_REPORT_FAILED] = {take_failed, sizeof(struct alcove_failure), true},
-	[ALCOVE_REPORT_DIED] = {take_died, 0, true},
-	[ALCOVE_REPORT_ENDED] = {take_ended, sizeof(struct alcove_ending), true},
-	[ALCOVE_REPORT_USAGE] = {take_usage, sizeof(struct alcove_usage), false},
-	[ALCOVE_REPORT_QUESTION] = {take_question, sizeof(struct alcove_question), false},
-	[ALCOVE_REPORT_PROGRAM] = {take_program, sizeof(struct alcove_program), false},
-	[ALCOVE_REPORT_ADJUSTED] = {take_adjusted, sizeof(struct alcove_adjusted), false},
-	[ALCOVE_REPORT_CLOCK] = {take_clock, sizeof(uint64_t), false},
-};
-
-/* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */
-static int take_report(struct session *session)
-{
-	struct byte_queue *queue = &session->reports;
-	struct report report;
-	const struct alcove_init_header *header = &report.header;
-
-	if (queue->length < sizeof(*header))
-		return 0;
-	memcpy(&report.header, byte_queue_front(queue), sizeof(*header));
-	const struct report_kind *kind =
-		&kinds[header->type < ARRAY_LENGTH(kinds) ? header->type : 0];
-	struct process *process = process_find(session, header->process);
-
-	if (!kind->take || header->length != kind->length || kind->names_process != !!process ||
-	    session->is_init_ready == (header->type == ALCOVE_REPORT_READY))
-		return -1;
-	if (queue->length < sizeof(*header) + header->length)
-		return 0;
-	memcpy(&report.question, byte_queue_front(queue) + sizeof(*header), header->length);
-	byte_queue_drop(queue, sizeof(*header) + header->length);
-	return kind->take(session, process, &report) ? 1 : -1;
-}
-
-static int receive_reports(struct vsock_connection *channel, const char *bytes, size_t length,
-			   struct error *error)
-{
-	struct session *session = channel->owner;
-	int result;
-
-	byte_queue_append(&session->reports, bytes, length);
-	vsock_consume(channel, length);
-	while ((result = take_report(session)) > 0)
-		continue;
-	return result < 0 ? error_set(error, EPROTO, "its init sent a malformed report") : 0;
-}
-
-static void check_channel(struct vsock_connection *channel)
-{
-	struct error error;
-
-	if (channel->phase != VSOCK_CLOSED)
-		return;
-	error_set(&error, EPROTO, "its init hung up");
-	session_fail(channel->owner, &error);
-}
-
-void orders_open(struct session *session)
-{
-	static const struct vsock_handler handler = {receive_reports, check_channel};
-
-	vsock_await(&session->machine->vsock, &session->channel, ALCOVE_INIT_CONTROL_PORT, &handler,
-		    session);
 }

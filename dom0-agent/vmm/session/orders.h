@@ -1,10 +1,8 @@
-/* The channel to init: orders out, and reports in, which may be lies or rubbish. */
+/* Orders to init. They are held until it is ready, and never block. */
 #ifndef ALCOVE_VMM_ORDERS_H
 #define ALCOVE_VMM_ORDERS_H
 
 #include "vmm/session/session.h"
-
-void orders_open(struct session *session);
 
 /* Fails with EAGAIN if init has long stopped reading. */
 int orders_send(struct session *session, enum alcove_order order, uint32_t process,

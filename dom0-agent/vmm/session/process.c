@@ -10,8 +10,6 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "vmm/session/client.h"
-#include "vmm/session/control.h"
-#include "vmm/session/ending.h"
 #include "vmm/session/orders.h"
 
 static bool must_hold_output(const struct process *process)
@@ -137,18 +135,10 @@ static void dismiss(struct process *process, const struct vmm_exit *exit)
 	free(process);
 }
 
-void process_end(struct process *process, enum vmm_reason reason, uint32_t code, const char *text)
+void process_end(struct process *process, const struct vmm_exit *exit)
 {
-	if (process->number == ALCOVE_MAIN_PROCESS) {
-		ending_conclude(process->session, reason, code, text);
-		return;
-	}
-
-	struct vmm_exit exit = process_make_exit(reason, code, text);
-
-	control_answer_start(process->session, process->number, &exit);
 	process_note_death(process);
-	dismiss(process, &exit);
+	dismiss(process, exit);
 }
 
 void processes_release_output(struct session *session)

@@ -29,8 +29,8 @@ void process_note_death(struct process *process);
 
 struct vmm_exit process_make_exit(enum vmm_reason reason, uint32_t code, const char *text);
 
-/* Tells its clients and frees it. For the main process, this ends the session. */
-void process_end(struct process *process, enum vmm_reason reason, uint32_t code, const char *text);
+/* Tells its clients and frees it. Not for the main process, whose end is the session's. */
+void process_end(struct process *process, const struct vmm_exit *exit);
 
 /* The two halves of the session's end, between which the exit record is written. */
 void processes_release_output(struct session *session);

@@ -1,6 +1,8 @@
 /*
- * One run of a zone, as the world outside sees it: its processes, their clients, and its end.
- * Everything in this folder needs the machine's lock.
+ * One run of a zone, as the world outside sees it: its processes, their clients, and its end. This
+ * is the state that the folder shares. Above it come the orders to init, then processes and the
+ * ending, then the two sources of events (control.h and reports.h), and the loop. Everything in
+ * this folder needs the machine's lock.
  */
 #ifndef ALCOVE_VMM_SESSION_H
 #define ALCOVE_VMM_SESSION_H
@@ -9,6 +11,8 @@
 #include "protocol/vmm.h"
 #include "vmm/cpu/vcpus.h"
 #include "vmm/session/patience.h"
+
+#define LOG_RETRY_MS 250
 
 struct wall_clock {
 	int timer;
@@ -45,7 +49,7 @@ struct session {
 	/* wall_clock.c */
 	struct wall_clock clock;
 
-	/* orders.c */
+	/* orders.c and reports.c */
 	struct vsock_connection channel;
 	struct byte_queue reports;
 	struct byte_queue held_orders; /* until init is ready */
@@ -73,24 +77,19 @@ struct session {
 	unsigned int request_count;
 };
 
-/* How long the main loop may sleep, or -1; and what it does each time that it wakes. */
-int session_timeout_ms(const struct session *session);
-void session_tick(struct session *session);
-
 void session_set_paused(struct session *session, bool is_paused);
+
+enum vmm_state session_state(const struct session *session);
+
+/* Sends a struct vmm_reply. error may be NULL. */
+void session_reply(const struct session *session, int fd, uint32_t process,
+		   const struct error *error);
+
+/* failure is NULL if the command has started. Only the first call counts. */
+void session_answer_launch(struct session *session, const char *failure);
 
 /* Returns false if dom0 has no room for it now. Held output is then offered again at a tick. */
 bool session_log(struct session *session, enum stream_type stream, const char *bytes,
 		 size_t length);
-
-/*
- * Records the end, tells everyone who waits, and exits, which destroys the zone. A zone that can
- * still run goes by way of ending.h.
- */
-_Noreturn void session_end(struct session *session, enum vmm_reason reason, uint32_t code,
-			   const char *text);
-
-/* The same for a failure: EFAULT is a dry pool, and the rest are the zone's. */
-_Noreturn void session_fail(struct session *session, const struct error *error);
 
 #endif

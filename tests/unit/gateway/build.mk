@@ -5,4 +5,4 @@ $(foreach name,policy parsers,$(eval $(call unit_test,gateway-$(name),\
 	tests/unit/gateway/test_$(name).c $(GATEWAY_PARSERS),-lhttp_parser)))
 
 $(eval $(call unit_test,gateway-secrets,tests/unit/gateway/test_secrets.c \
-	$(addprefix dom0-agent/gateway/opener/,credential.c framing.c scrubber.c)))
+	$(addprefix dom0-agent/gateway/interceptor/,credential.c framing.c scrubber.c)))

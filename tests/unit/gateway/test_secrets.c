@@ -11,8 +11,8 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "gateway/broker/broker.h"
-#include "gateway/opener/credential.h"
-#include "gateway/opener/framing.h"
+#include "gateway/interceptor/credential.h"
+#include "gateway/interceptor/framing.h"
 #include "policy/request_path.h"
 
 #define VALUE "sk/real+value1"

@@ -104,14 +104,14 @@ static void *be_a_cpu(void *cpu)
 
 static void make_template(void)
 {
-	struct alcove_zone_copy teacher = {.flags = ALCOVE_COPY_TEACH};
+	struct alcove_zone_copy warm_up = {.flags = ALCOVE_COPY_TEACH};
 
-	teacher.source = template = host_zone(ZONE_BYTES, 1);
+	warm_up.source = template = host_zone(ZONE_BYTES, 1);
 	RUN(template, STORE(0, 1), STORE(PAGE_BYTES, 2), STORE(2 * PAGE_BYTES, 3));
 	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_FREEZE, template), ALCOVE_OK);
-	assert_int_equal(CALL(ZONE_COPY, &teacher), ALCOVE_OK);
-	RUN(teacher.zone, LOAD(0), LOAD(PAGE_BYTES), STORE(2 * PAGE_BYTES, 4));
-	host_destroy(teacher.zone);
+	assert_int_equal(CALL(ZONE_COPY, &warm_up), ALCOVE_OK);
+	RUN(warm_up.zone, LOAD(0), LOAD(PAGE_BYTES), STORE(2 * PAGE_BYTES, 4));
+	host_destroy(warm_up.zone);
 }
 
 static void cpus_share_zones_templates_and_the_pool(void **state)

@@ -56,7 +56,7 @@ static void create(struct modelled_zone *zone)
 	struct alcove_zone_copy copy = {.source = source->handle};
 
 	if (source->is_template) {
-		copy.flags = source->real->working_set.has_teacher ? 0 : ALCOVE_COPY_TEACH;
+		copy.flags = source->real->working_set.has_warm_up ? 0 : ALCOVE_COPY_TEACH;
 		if (!succeeds(CALL(ZONE_COPY, &copy)))
 			return;
 		follow(zone, copy.zone);

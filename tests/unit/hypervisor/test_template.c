@@ -59,7 +59,7 @@ static uint64_t counter(enum alcove_counter which)
 }
 
 /* Leaves a spare of CODE. */
-static phys_t teach_and_warm_up(void)
+static phys_t warm_up_twice(void)
 {
 	uint64_t zone = copy_with(ALCOVE_COPY_TEACH);
 
@@ -116,9 +116,9 @@ static void a_template_can_only_be_copied(void **state)
 	assert_int_equal(CALL(ZONE_COPY, &(struct alcove_zone_copy){.source = zone}),
 			 ALCOVE_ERR_STATE);
 
-	struct alcove_zone_copy second_teacher = {.source = template, .flags = ALCOVE_COPY_TEACH};
+	struct alcove_zone_copy second_warm_up = {.source = template, .flags = ALCOVE_COPY_TEACH};
 
-	assert_int_equal(CALL(ZONE_COPY, &second_teacher), ALCOVE_ERR_STATE);
+	assert_int_equal(CALL(ZONE_COPY, &second_warm_up), ALCOVE_ERR_STATE);
 }
 
 static void freezing_revokes_the_grants(void **state)
@@ -136,7 +136,7 @@ static void freezing_revokes_the_grants(void **state)
 static void the_working_set_is_filled_ahead_and_its_unwritten_pages_pass_on(void **state)
 {
 	uint64_t free_bytes = host_info().pool_free_bytes;
-	phys_t code = teach_and_warm_up();
+	phys_t code = warm_up_twice();
 
 	assert_int_equal(host_info().pool_free_bytes, free_bytes);
 	assert_int_equal(fake.pages_flushed, 1);
@@ -150,7 +150,7 @@ static void the_working_set_is_filled_ahead_and_its_unwritten_pages_pass_on(void
 	RUN(zone, STORE(DATA, 2), STORE(FRESH, 2));
 	assert_int_equal(counter(ALCOVE_COUNT_EXITS_MEMORY), faults);
 
-	/* What a later copy touches teaches nothing. */
+	/* What a later copy touches adds nothing. */
 	load(zone, 0x3000);
 	host_destroy(zone);
 	assert_int_equal(host_zone_info(copy_with(0)).resident_bytes, 3 * PAGE_BYTES);
@@ -158,7 +158,7 @@ static void the_working_set_is_filled_ahead_and_its_unwritten_pages_pass_on(void
 
 static void a_page_that_anyone_could_write_never_passes_on(void **state)
 {
-	for (teach_and_warm_up(); fake.pages_flushed <= 3; host_destroy(copy_with(0))) {
+	for (warm_up_twice(); fake.pages_flushed <= 3; host_destroy(copy_with(0))) {
 		uint64_t zone = copy_with(0);
 
 		if (fake.pages_flushed == 1)
@@ -179,7 +179,7 @@ static void a_page_that_anyone_could_write_never_passes_on(void **state)
 
 static void spares_give_way_when_the_pool_is_dry(void **state)
 {
-	phys_t spare = teach_and_warm_up();
+	phys_t spare = warm_up_twice();
 	uint64_t zone = host_zone(HOST_POOL_BYTES, 1);
 	struct alcove_zone_grant grant = {.zone = zone};
 

@@ -4,7 +4,7 @@
 #include "base/base64.h"
 #include "image/path.h"
 #include "image/reference.h"
-#include "image/registry/challenge.h"
+#include "image/registry/auth.h"
 #include "image/registry/policy.h"
 
 #define EMPTY_DIGEST "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
@@ -99,7 +99,7 @@ static void challenges(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-		scoped_json cJSON *schemes = challenge_parse(cases[i][0]);
+		scoped_json cJSON *schemes = auth_parse_challenge(cases[i][0]);
 
 		assert_json(schemes, cases[i][1]);
 	}

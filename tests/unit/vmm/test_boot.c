@@ -6,7 +6,6 @@
 #include "fake_zone.h"
 #include "vmm/boot/boot.h"
 #include "vmm/cpu/fetch.h"
-#include "vmm/cpu/page_walk.h"
 
 #define LOAD_ADDRESS 0x1000000
 
@@ -76,7 +75,7 @@ TEST(the_first_instruction_is_mapped_and_init_lies_beyond_the_kernel)
 	char code[6];
 
 	assert_int_equal(load(&good, 1), 0);
-	assert_int_equal(page_walk_read(&zone.machine.memory, start.cr3, start.rip, code, 6), 6);
+	assert_int_equal(fetch_linear(&zone.machine.memory, start.cr3, start.rip, code, 6), 6);
 	assert_string_equal(code, "entry");
 	assert_int_equal(start.gdt_limit, 31);
 	assert_contains(fake_at(parameters()->hdr.cmd_line_ptr), "console=hvc0");

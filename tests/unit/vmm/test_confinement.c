@@ -15,7 +15,7 @@
 #include "base/scope.h"
 #include "checks.h"
 #include "gateway/broker/confine.h"
-#include "gateway/stack/island.h"
+#include "gateway/stack/namespace.h"
 #include "vmm/confine.h"
 
 #define UID 1234567
@@ -91,7 +91,7 @@ static bool achieves(confinement *confine, long (*action)(void))
 
 TEST(no_jail_lets_a_file_a_process_or_a_socket_be_reached)
 {
-	static confinement *const jails[] = {confine_vmm, confine_broker, island_enter};
+	static confinement *const jails[] = {confine_vmm, confine_broker, namespace_enter};
 	static long (*const actions[])(void) = {open_file, trace_neighbour, signal_neighbour,
 						dial_named, dial_abstract};
 

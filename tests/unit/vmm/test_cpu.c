@@ -4,7 +4,7 @@
 #include "base/array.h"
 #include "fake_zone.h"
 #include "vmm/cpu/decode.h"
-#include "vmm/cpu/page_walk.h"
+#include "vmm/cpu/fetch.h"
 
 #define CODE(text) (const uint8_t *)(text), sizeof(text) - 1
 #define OLD 0x1122334455667788ULL
@@ -44,19 +44,19 @@ TEST(the_walk_follows_pages_and_stops_where_they_end)
 	*entry(0x13000, 0) = 0x21001 | no_execute;
 	memcpy(fake_at(0x21ffe), "ab", 2);
 	memcpy(fake_at(0x20000), "cd", 2);
-	assert_int_equal(page_walk_read(memory, cr3, linear, bytes, 4), 2);
+	assert_int_equal(fetch_linear(memory, cr3, linear, bytes, 4), 2);
 	*entry(0x13000, 1) = FAKE_RAM_BYTES | 1;
-	assert_int_equal(page_walk_read(memory, cr3, linear, bytes, 4), 2);
+	assert_int_equal(fetch_linear(memory, cr3, linear, bytes, 4), 2);
 	*entry(0x13000, 1) = 0x20001;
-	assert_int_equal(page_walk_read(memory, cr3, linear, bytes, 4), 4);
+	assert_int_equal(fetch_linear(memory, cr3, linear, bytes, 4), 4);
 	assert_memory_equal(bytes, "abcd", 4);
 
 	/* A large page, whose PAT bit is no part of its address. */
 	*entry(0x12000, 0) = 0x200081 | 0x1000;
 	memcpy(fake_at(0x200ffe), "wxyz", 4);
-	assert_int_equal(page_walk_read(memory, cr3, linear, bytes, 4), 4);
+	assert_int_equal(fetch_linear(memory, cr3, linear, bytes, 4), 4);
 	assert_memory_equal(bytes, "wxyz", 4);
-	assert_int_equal(page_walk_read(memory, FAKE_RAM_BYTES, linear, bytes, 4), 0);
+	assert_int_equal(fetch_linear(memory, FAKE_RAM_BYTES, linear, bytes, 4), 0);
 }
 
 static const struct {
