@@ -171,7 +171,7 @@ static _Noreturn void run_session(struct input *input)
 	send_packet(ALCOVE_INIT_CONTROL_PORT, VIRTIO_VSOCK_OP_REQUEST, NULL, 0);
 	for (int steps = 0; steps < MAX_STEPS && input->length; steps++)
 		take_step(input);
-	ending_fail(&session, &(struct error){.code = EFAULT});
+	ending_fail(&session, &(struct error){.message = "the input has run out"});
 }
 
 FUZZ(input)
