@@ -2,14 +2,55 @@
 
 #include <poll.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/json.h"
+#include "base/memory.h"
 #include "base/scope.h"
+#include "base/spawn.h"
 #include "oci/agent.h"
 #include "oci/container.h"
-#include "oci/program.h"
 #include "protocol/stream.h"
 #include "protocol/vmm.h"
+
+#define QUOTED_BYTES 512
+
+static char **list_strings(const cJSON *array, const char *fallback)
+{
+	char **strings = memory_zeroed(((size_t)cJSON_GetArraySize(array) + 2) * sizeof(char *)),
+	     **next = strings;
+
+	*next = (char *)fallback;
+	for (const cJSON *item = array ? array->child : NULL; item; item = item->next)
+		*next++ = item->valuestring;
+	return strings;
+}
+
+/* A failure's message has what the program wrote. */
+static int run_on_host(const cJSON *hook, const char *input, struct error *error)
+{
+	const char *path = json_string(hook, "path", "");
+	scoped_memory char **arguments = list_strings(json_get(hook, "args"), path);
+	scoped_memory char **variables = list_strings(json_get(hook, "env"), NULL);
+	scoped_fd int given = spawn_memory_file(input, strlen(input), error),
+		      output = spawn_memory_file(NULL, 0, error);
+	struct spawn spawn = {.path = path,
+			      .arguments = arguments,
+			      .environment = *variables ? variables : environ,
+			      .fds = (int[]){given, output, output},
+			      .fd_count = 3};
+	int timeout_ms = (int)json_integer(hook, "timeout", -1) * 1000;
+	int status = given < 0 || output < 0 ? -1 : spawn_run(&spawn, -1, timeout_ms, error);
+	char said[QUOTED_BYTES] = "";
+
+	if (status <= 0)
+		return status;
+	(void)!pread(output, said, sizeof(said) - 1, 0);
+	return error_set(error, EIO, "%s %d, output: %s",
+			 WIFEXITED(status) ? "exit status" : "signal",
+			 WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), said);
+}
 
 static int await_exit(int stream, int seconds, struct error *error)
 {
@@ -67,7 +108,7 @@ int hooks_run(const cJSON *json, const char *kind, struct error *error)
 		scoped_json cJSON *state = container_describe(json);
 		scoped_memory char *text = cJSON_PrintUnformatted(state);
 
-		if (strcmp(kind, "startContainer") ? program_run(hook, text, error)
+		if (strcmp(kind, "startContainer") ? run_on_host(hook, text, error)
 						   : run_inside(json, hook, text, error))
 			return error_wrap(error, "error running %s hook #%d", kind, position);
 	}

@@ -1,20 +1,20 @@
 #include "oci/systemd.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <systemd/sd-bus.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/units.h"
-#include "oci/program.h"
 #include "protocol/resources.h"
 
-#define BUSCTL "/usr/bin/busctl"
-#define MANAGER                                                                                    \
-	"org.freedesktop.systemd1 /org/freedesktop/systemd1 org.freedesktop.systemd1.Manager"
+#define LIBRARY "libsystemd.so.0"
+#define SD(function) ((typeof(&(function)))dlsym(library, #function))
 #define SLICE_SUFFIX ".slice"
 #define START_TIMEOUT_MS 30000
 #define US_PER_SECOND 1000000ULL
@@ -62,18 +62,35 @@ char *systemd_name_scope(cJSON *json, const char *wanted, struct error *error)
 	return memory_printf("%s/%s", above, unit);
 }
 
-/* Takes over the words, which are those of a call as busctl takes it. */
-static int call_manager(char *words, struct error *error)
+/*
+ * The arguments are as sd_bus_message_append() takes them. The library is loaded only now: it
+ * brings six more with it, and an engine runs this program several times for each container.
+ */
+static int call_manager(struct error *error, const char *method, const char *types, ...)
 {
-	scoped_memory char *own = words,
-			   *line = memory_printf("busctl -- call " MANAGER " %s", own);
-	scoped_json cJSON *command = cJSON_CreateObject();
-	char *rest = line;
+	void *library = dlopen(LIBRARY, RTLD_LAZY);
+	sd_bus_error failure = SD_BUS_ERROR_NULL;
+	sd_bus *bus = NULL;
+	va_list arguments;
 
-	json_set_string(command, "path", BUSCTL);
-	for (const char *word; (word = strsep(&rest, " "));)
-		json_append_string(json_ensure_array(command, "args"), word);
-	return program_run(command, "", error) ? error_wrap(error, "systemd") : 0;
+	if (!library)
+		return error_set(error, ENOENT, "systemd: %s", dlerror());
+
+	int result = SD(sd_bus_open_system)(&bus);
+
+	va_start(arguments, types);
+	if (result >= 0)
+		result = SD(sd_bus_call_methodv)(bus, "org.freedesktop.systemd1",
+						 "/org/freedesktop/systemd1",
+						 "org.freedesktop.systemd1.Manager", method,
+						 &failure, NULL, types, arguments);
+	va_end(arguments);
+	if (result < 0)
+		error_set(error, EIO, "systemd: %s: %s", method,
+			  failure.message ?: strerror(-result));
+	SD(sd_bus_error_free)(&failure);
+	SD(sd_bus_close_unref)(bus);
+	return result < 0 ? -1 : 0;
 }
 
 static bool is_in_scope(const cJSON *json, pid_t pid)
@@ -90,12 +107,10 @@ int systemd_start_scope(const cJSON *json, pid_t pid, struct error *error)
 	const char *unit = json_string(json, "unit", "");
 	uint64_t deadline_ms = clock_monotonic_ms() + START_TIMEOUT_MS;
 
-	if (call_manager(
-		    memory_printf(
-			    "StartTransientUnit ssa(sv)a(sa(sv)) %s fail 5 PIDs au 1 %d Slice s %s Delegate b true "
-			    "DefaultDependencies b false CollectMode s inactive-or-failed 0",
-			    unit, pid, json_string(json, "slice", "")),
-		    error))
+	if (call_manager(error, "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", 5, "PIDs",
+			 "au", 1, pid, "Slice", "s", json_string(json, "slice", ""), "Delegate",
+			 "b", true, "DefaultDependencies", "b", false, "CollectMode", "s",
+			 "inactive-or-failed", 0))
 		return -1;
 	/* The call only queues a job. */
 	while (!is_in_scope(json, pid)) {
@@ -108,10 +123,8 @@ int systemd_start_scope(const cJSON *json, pid_t pid, struct error *error)
 
 static int set_number(const cJSON *json, const char *property, uint64_t value, struct error *error)
 {
-	return call_manager(memory_printf("SetUnitProperties sba(sv) %s true 1 %s t %llu",
-					  json_string(json, "unit", ""), property,
-					  (unsigned long long)value),
-			    error);
+	return call_manager(error, "SetUnitProperties", "sba(sv)", json_string(json, "unit", ""),
+			    true, 1, property, "t", value);
 }
 
 int systemd_note_limits(const cJSON *json, const cJSON *files, struct error *error)
