@@ -47,9 +47,12 @@ PYTHON := /usr/bin/python3
 PYTEST := $(PYTHON) -m pytest tests/system --build=$(BUILD) $(PYTEST_FLAGS)
 PARALLEL := --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all unit setup demo test test-full bench clean
+.PHONY: all unit check setup demo test test-full bench clean
 all: $(PROGRAMS) $(ARTEFACTS)
 unit: $(UNIT_TESTS)
+
+check:
+	@$(MAKE) $(PARALLEL) lint unit FILES="$$(.ci/changed-files $(SOURCE_FOLDERS) | xargs)"
 
 setup:
 	@tests/lab/install-packages

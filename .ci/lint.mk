@@ -1,8 +1,9 @@
 # "make lint" checks everything; FILES="..." narrows it to those files and folders.
 HYPERVISOR_LINE_LIMIT := 10000
 
-FILES := .ci dom0-agent guest-kernel-config hypervisor include tests
-LINTED := $(shell find $(FILES) -type f -not -path '*/.*_cache/*' -not -name '*.pyc')
+SOURCE_FOLDERS := .ci dom0-agent guest-kernel-config hypervisor include tests
+FILES := $(SOURCE_FOLDERS)
+LINTED := $(shell find /dev/null $(FILES) -type f -not -path '*/.*_cache/*' -not -name '*.pyc')
 LINTED_C := $(filter %.c %.h,$(LINTED))
 LINTED_PYTHON := $(filter %.py,$(LINTED))
 LINTED_SHELL = $(shell grep -lE '^#!/bin/(sh|bash|busybox sh)$$' /dev/null $(LINTED))
@@ -20,7 +21,7 @@ $(BUILD)/lint/%.tidy: %.c .clang-tidy
 	@touch $@
 -include $(wildcard $(TIDIED:%.c=$(BUILD)/lint/%.tidy.d))
 
-LINTERS := $(addprefix lint-,format shell python size tidy driver)
+LINTERS := $(addprefix lint-,format shell python size layers tidy driver)
 .PHONY: lint $(LINTERS)
 lint: $(LINTERS)
 
@@ -42,3 +43,6 @@ lint-python:
 lint-size:
 	@.ci/hypervisor-size $(HYPERVISOR_LINE_LIMIT) include/alcove/hypercall.h \
 		$$(find hypervisor -name '*.[chS]')
+
+lint-layers:
+	@$(PYTHON) .ci/layers.py dom0-agent
