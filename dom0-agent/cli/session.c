@@ -236,22 +236,16 @@ static int start_pumps(const struct session_request *request, const cJSON *resul
 		       : 0;
 }
 
-static int take_exit(const struct stream_frame *frame, struct vmm_exit *exit, struct error *error)
-{
-	memcpy(exit, frame->payload, sizeof(*exit));
-	if (frame->header.type != STREAM_EXIT || frame->header.length != sizeof(*exit) ||
-	    !vmm_exit_validate(exit))
-		return error_set(error, EPROTO, "the zone's VMM sent a malformed frame");
-	return 0;
-}
-
 static int pump_output(struct vmm_exit *exit, struct error *error)
 {
 	static struct stream_frame frame;
 
 	while (stream_receive(session.stream_fd, &frame) > 0) {
 		if (frame.header.type != STREAM_STDOUT && frame.header.type != STREAM_STDERR)
-			return take_exit(&frame, exit, error);
+			return vmm_exit_from_frame(&frame, exit)
+				       ? 0
+				       : error_set(error, EPROTO,
+						   "the zone's VMM sent a malformed frame");
 		if (output_write(frame.header.type, frame.payload, frame.header.length, error))
 			return -1;
 	}

@@ -69,15 +69,17 @@ static int64_t until_next_expiry_ms(void)
 
 static void hear_agent(void *owner, uint32_t events)
 {
-	struct gateway_request request = {0};
+	char bytes[MESSAGE_MAX_BYTES];
+	struct gateway_request request;
 	scoped_fd int file = -1;
 	int client = (int)(intptr_t)owner;
-	ssize_t length = fd_passing_receive(client, &request, sizeof(request), &file, 1);
+	ssize_t length = fd_passing_receive(client, bytes, sizeof(bytes), &file, 1);
 
 	(void)events;
 	if (length < 0 && errno == EAGAIN)
 		return;
-	if (length != sizeof(request) || request.version != GATEWAY_PROTOCOL_VERSION)
+	if (!message_take(&request, sizeof(request), GATEWAY_REQUEST_FIRST_BYTES, bytes, length) ||
+	    request.version != GATEWAY_PROTOCOL_VERSION)
 		request.verb = GATEWAY_HANG_UP;
 	if (request.verb == GATEWAY_AWAIT_DENIALS) {
 		watch_clear(client);

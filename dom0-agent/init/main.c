@@ -24,6 +24,7 @@
 #include "init/storage/run_folder.h"
 #include "init/storage/storage.h"
 #include "init/system.h"
+#include "protocol/message.h"
 #include "protocol/spec.h"
 
 static int apply(const struct container *container, const struct spec *spec, struct error *error)
@@ -119,13 +120,21 @@ static void obey(void *owner, uint32_t events)
 	struct alcove_init_header order;
 	scoped_memory void *payload = channel_receive(&order);
 	struct spec spec = {.bytes = payload, .length = order.length};
+	union {
+		struct alcove_wake wake;
+		struct alcove_window window;
+		int signal_number;
+		uint32_t flags;
+		int64_t step_ns;
+	} fixed;
 	struct error error;
 
 	(void)owner;
 	(void)events;
+	message_take(&fixed, sizeof(fixed), 0, payload, order.length);
 	switch (order.type) {
 	case ALCOVE_ORDER_WAKE:
-		if (system_wake(payload, &error) < 0)
+		if (system_wake(&fixed.wake, &error) < 0)
 			give_up(&error);
 		/* Nothing was renewed during a pause. */
 		identity_renew();
@@ -141,22 +150,22 @@ static void obey(void *owner, uint32_t events)
 		adjust_container(order.process, &spec);
 		break;
 	case ALCOVE_ORDER_SIGNAL:
-		process_signal(order.process, *(const int *)payload);
+		process_signal(order.process, fixed.signal_number);
 		break;
 	case ALCOVE_ORDER_RESIZE:
-		process_resize(order.process, payload);
+		process_resize(order.process, &fixed.window);
 		break;
 	case ALCOVE_ORDER_USAGE:
 		report_usage();
 		break;
 	case ALCOVE_ORDER_END:
-		processes_kill(*(const uint32_t *)payload & ALCOVE_END_DISPOSABLE);
+		processes_kill(fixed.flags & ALCOVE_END_DISPOSABLE);
 		break;
 	case ALCOVE_ORDER_TRIM:
 		system_trim();
 		break;
 	case ALCOVE_ORDER_CLOCK:
-		report_clock(*(const int64_t *)payload);
+		report_clock(fixed.step_ns);
 		break;
 	case ALCOVE_ORDER_IDENTITY:
 		if (identity_is_present())

@@ -69,7 +69,8 @@ static int await_exit(int stream, int seconds, struct error *error)
 		if (stream_receive(stream, &frame) <= 0)
 			return error_set(error, EIO, "the zone has ended");
 	} while (frame.header.type != STREAM_EXIT);
-	memcpy(&exit, frame.payload, sizeof(exit));
+	if (!vmm_exit_from_frame(&frame, &exit))
+		return error_set(error, EPROTO, "the zone's VMM sent a malformed frame");
 	return exit.code ? error_set(error, EIO, "exit status %u", exit.code) : 0;
 }
 

@@ -113,9 +113,7 @@ static struct vmm_exit pump_output(void)
 		if (output_write(frame.header.type, frame.payload, frame.header.length, &error) &&
 		    error.code == EPIPE)
 			forward_signal(SIGPIPE);
-	memcpy(&exit, frame.payload, sizeof(exit));
-	if (frame.header.type == STREAM_EXIT && frame.header.length == sizeof(exit) &&
-	    vmm_exit_validate(&exit))
+	if (vmm_exit_from_frame(&frame, &exit))
 		return exit;
 	return (struct vmm_exit){.reason = VMM_REASON_DESTROYED,
 				 .code = ALCOVE_CODE_KILLED,

@@ -2,6 +2,9 @@
  * How the agent starts and steers alcove-gateway, which is one zone's way out. It outlives the
  * agent, and once the VMM's end of the link closes, it delivers what the zone had sent and exits.
  * Killing it is always safe: its connections are reset.
+ *
+ * message.h says how a request may grow. The settings and the authority grow after their grants,
+ * where an older gateway does not look; nothing before that may change its size.
  */
 #ifndef ALCOVE_PROTOCOL_GATEWAY_H
 #define ALCOVE_PROTOCOL_GATEWAY_H
@@ -9,6 +12,7 @@
 #include <sys/types.h>
 
 #include "policy/rule.h"
+#include "protocol/message.h"
 
 #define GATEWAY_PROTOCOL_VERSION 1
 #define GATEWAY_MAX_RULES 256
@@ -138,6 +142,8 @@ struct gateway_request {
 	uint32_t verb; /* enum gateway_verb */
 	uint64_t denials;
 };
+
+#define GATEWAY_REQUEST_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct gateway_request, denials)
 
 /* A byte comes back once it holds, and the connections that it no longer allows have ended. */
 int gateway_send_authority(int connection, const struct gateway_authority *authority,

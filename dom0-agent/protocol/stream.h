@@ -17,7 +17,7 @@ enum stream_type {
 	STREAM_STDIN = 0,  /* to the VMM; an empty one is the end of input */
 	STREAM_STDOUT = 1, /* from the VMM; also all of a terminal's output */
 	STREAM_STDERR = 2,
-	STREAM_EXIT = 3, /* from the VMM, last: struct vmm_exit, to pass to vmm_exit_validate() */
+	STREAM_EXIT = 3, /* from the VMM, last: see vmm_exit_from_frame() */
 	/* To the VMM. These queue behind unread input; the requests of the same name do not. */
 	STREAM_SIGNAL = 4, /* uint32_t */
 	STREAM_RESIZE = 5, /* struct alcove_window */

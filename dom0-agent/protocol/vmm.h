@@ -13,7 +13,8 @@
  * sends a struct alcove_question, and the agent answers with identity fields (<alcove/init.h>). The
  * link given to a launch starts with an answer to ALCOVE_ASK_RENEW_ALL, for which the zone waits.
  *
- * Every reply and record is of fixed size and is validated here, because a VMM may be subverted.
+ * Every reply and record is validated here, because a VMM may be subverted. message.h says how they
+ * may grow.
  */
 #ifndef ALCOVE_PROTOCOL_VMM_H
 #define ALCOVE_PROTOCOL_VMM_H
@@ -24,7 +25,9 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "protocol/message.h"
 #include "protocol/spec.h"
+#include "protocol/stream.h"
 
 #define VMM_PROTOCOL_VERSION 1
 #define VMM_TEXT_BYTES 256
@@ -55,6 +58,8 @@ struct vmm_exit {
 	uint64_t realtime_ns;
 	char text[VMM_TEXT_BYTES]; /* printable ASCII for the user; empty after an ordinary exit */
 };
+
+#define VMM_EXIT_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct vmm_exit, text)
 
 /* The process reads input (its spec has ALCOVE_SPEC_STDIN), and this client may supply it. */
 #define VMM_STDIN 0x1
@@ -198,6 +203,8 @@ struct vmm_request {
 	struct alcove_window window;
 };
 
+#define VMM_REQUEST_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct vmm_request, window)
+
 enum vmm_state {
 	VMM_STATE_BOOTING = 1,
 	VMM_STATE_RUNNING = 2,
@@ -222,6 +229,8 @@ struct vmm_reply {
 	char text[VMM_TEXT_BYTES];
 };
 
+#define VMM_REPLY_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct vmm_reply, text)
+
 /*
  * Connects and sends one request, never blocking. stream_fd may be -1 and spec NULL. Returns a
  * descriptor that becomes readable with the reply. Fails with ESRCH if no VMM runs.
@@ -242,6 +251,8 @@ int vmm_stream_pair(int pair[2], struct error *error);
 /* Makes an identity link, whose ends are alike. */
 int vmm_identity_pair(int pair[2], struct error *error);
 
+#define VMM_QUESTION_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct alcove_question, words)
+
 /*
  * Reads from an identity link, never blocking. Fails with EINVAL if the words are malformed, and
  * otherwise because the link is of no further use.
@@ -250,6 +261,9 @@ int vmm_receive_question(int link, struct alcove_question *question, struct erro
 
 /* Returns false if there is no valid record: the VMM still runs, or it was killed. */
 bool vmm_read_exit(int folder_fd, struct vmm_exit *exit);
+
+/* Returns false unless the frame is a valid STREAM_EXIT. */
+bool vmm_exit_from_frame(const struct stream_frame *frame, struct vmm_exit *exit);
 
 /* Checks the ranges, and makes the text printable. */
 bool vmm_exit_validate(struct vmm_exit *exit);

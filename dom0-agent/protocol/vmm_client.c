@@ -49,11 +49,23 @@ bool vmm_exit_validate(struct vmm_exit *exit)
 	       exit->code <= UINT8_MAX;
 }
 
+static bool take_exit(const void *bytes, ssize_t length, struct vmm_exit *exit)
+{
+	return message_take(exit, sizeof(*exit), VMM_EXIT_FIRST_BYTES, bytes, length) &&
+	       vmm_exit_validate(exit);
+}
+
+bool vmm_exit_from_frame(const struct stream_frame *frame, struct vmm_exit *exit)
+{
+	return frame->header.type == STREAM_EXIT &&
+	       take_exit(frame->payload, frame->header.length, exit);
+}
+
 bool vmm_read_exit(int folder_fd, struct vmm_exit *exit)
 {
 	scoped_fd int fd = openat(folder_fd, VMM_EXIT_NAME, O_RDONLY | O_CLOEXEC);
 
-	return fd >= 0 && read(fd, exit, sizeof(*exit)) == sizeof(*exit) && vmm_exit_validate(exit);
+	return fd >= 0 && take_exit(exit, read(fd, exit, sizeof(*exit)), exit);
 }
 
 static int fail_to_reach(struct error *error)
@@ -120,15 +132,15 @@ int vmm_receive(int answer, int timeout_ms, struct vmm_reply *reply, struct erro
 
 	if (TEMP_FAILURE_RETRY(poll(&wanted, 1, timeout_ms)) == 0)
 		return error_set(error, ETIMEDOUT, "the zone's VMM does not answer");
-	ssize_t got = recv(answer, reply, sizeof(*reply), MSG_DONTWAIT | MSG_TRUNC);
+	ssize_t got = recv(answer, reply, sizeof(*reply), MSG_DONTWAIT);
 
 	if (got == 0)
 		errno = ECONNRESET;
 	if (got <= 0)
 		return fail_to_reach(error);
-	if (got != sizeof(*reply) || reply->version != VMM_PROTOCOL_VERSION ||
-	    reply->error > MAX_ERRNO || reply->state < VMM_STATE_BOOTING ||
-	    reply->state > VMM_STATE_PAUSED)
+	if (!message_take(reply, sizeof(*reply), VMM_REPLY_FIRST_BYTES, reply, got) ||
+	    reply->version != VMM_PROTOCOL_VERSION || reply->error > MAX_ERRNO ||
+	    reply->state < VMM_STATE_BOOTING || reply->state > VMM_STATE_PAUSED)
 		return error_set(error, EPROTO, "the zone's VMM sent a malformed reply");
 	make_printable(reply->text);
 	return reply->error ? error_set(error, (int)reply->error, "%s", reply->text) : 0;
@@ -143,9 +155,9 @@ int vmm_identity_pair(int pair[2], struct error *error)
 
 int vmm_receive_question(int link, struct alcove_question *question, struct error *error)
 {
-	ssize_t got = recv(link, question, sizeof(*question), MSG_DONTWAIT | MSG_TRUNC);
+	ssize_t got = recv(link, question, sizeof(*question), MSG_DONTWAIT);
 
-	if (got != sizeof(*question))
+	if (!message_take(question, sizeof(*question), VMM_QUESTION_FIRST_BYTES, question, got))
 		return error_set(error, EPROTO, "the zone's VMM has left, or sent no question");
 	if (question->length > sizeof(question->words) ||
 	    (question->length && question->words[question->length - 1]))

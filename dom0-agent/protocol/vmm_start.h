@@ -55,6 +55,8 @@ struct vmm_settings {
 	struct vmm_rates rates;
 };
 
+#define VMM_SETTINGS_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct vmm_settings, rates.device_accesses)
+
 /* Returns a memory file that holds the spec, which is how specs reach a VMM. */
 int vmm_spec_file(const struct spec *spec, struct error *error);
 

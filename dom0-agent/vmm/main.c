@@ -182,8 +182,10 @@ int main(void)
 {
 	struct vmm_settings settings;
 	struct error error;
+	ssize_t length = pread(VMM_FD_SETTINGS, &settings, sizeof(settings), 0);
 
-	if (pread(VMM_FD_SETTINGS, &settings, sizeof(settings), 0) != sizeof(settings) ||
+	if (!message_take(&settings, sizeof(settings), VMM_SETTINGS_FIRST_BYTES, &settings,
+			  length) ||
 	    settings.version != VMM_PROTOCOL_VERSION) {
 		(void)fputs("alcove-vmm: only an alcove-agent of the same version can start this\n",
 			    stderr);

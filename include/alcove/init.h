@@ -5,7 +5,8 @@
  * Init connects to ALCOVE_INIT_CONTROL_PORT and reports READY, having seen nothing of its workload.
  * The VMM then sends orders. Each order and report is a struct alcove_init_header and its payload.
  * Every standard stream of a process is a connection of its own, which init makes, so that each has
- * its own flow control and end of file.
+ * its own flow control and end of file. A payload may grow at its end: a longer one is read as far
+ * as it is known, and a shorter one is padded with zeros.
  */
 #ifndef ALCOVE_INIT_H
 #define ALCOVE_INIT_H

@@ -63,7 +63,7 @@ static void send_packet(uint32_t port, uint16_t operation, const void *bytes, ui
 		byte_queue_append(&said, bytes, length);
 	if (fake_vsock_send(header, bytes) < 0)
 		ending_fail(&session, &zone.error);
-	REQUIRE(session.reports.length < sizeof(struct report));
+	REQUIRE(session.reports.length < sizeof(struct alcove_init_header) + MESSAGE_MAX_BYTES);
 }
 
 /* In two packets, as a stream may cut it. */

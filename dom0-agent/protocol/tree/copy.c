@@ -33,9 +33,7 @@ static void receive_frame(struct copy *copy)
 		       MIN(header->length, sizeof(copy->remarks) - 1 - used));
 	} else {
 		copy->has_ended = true;
-		memcpy(&copy->exit, copy->frame.payload, sizeof(copy->exit));
-		if (header->type != STREAM_EXIT || header->length != sizeof(copy->exit) ||
-		    !vmm_exit_validate(&copy->exit))
+		if (!vmm_exit_from_frame(&copy->frame, &copy->exit))
 			copy->exit = (struct vmm_exit){0};
 	}
 }

@@ -142,15 +142,15 @@ static void end_input(struct client *client)
 static bool take_frame(struct client *client, const struct stream_header *header, const char *bytes)
 {
 	struct process *process = client->process;
-	bool is_signal = header->type == STREAM_SIGNAL && header->length == sizeof(uint32_t);
-	bool is_resize =
-		header->type == STREAM_RESIZE && header->length == sizeof(struct alcove_window);
+	uint32_t word; /* a signal, or a struct alcove_window */
 	struct error error;
 
-	if (is_signal || is_resize)
-		return orders_send(process->session,
-				   is_signal ? ALCOVE_ORDER_SIGNAL : ALCOVE_ORDER_RESIZE,
-				   process->number, bytes, header->length, &error) == 0;
+	if (header->type == STREAM_SIGNAL || header->type == STREAM_RESIZE)
+		return message_take(&word, sizeof(word), sizeof(word), bytes, header->length) &&
+		       orders_send(process->session,
+				   header->type == STREAM_SIGNAL ? ALCOVE_ORDER_SIGNAL
+								 : ALCOVE_ORDER_RESIZE,
+				   process->number, &word, sizeof(word), &error) == 0;
 	if (header->type != STREAM_STDIN)
 		return false;
 	if (!header->length)

@@ -212,16 +212,19 @@ static int perform(struct request *request, const struct vmm_request *message, i
 static void serve_request(void *owner, uint32_t events)
 {
 	struct request *request = owner;
+	char bytes[MESSAGE_MAX_BYTES];
 	struct vmm_request message;
 	struct error error;
 	int fds[2];
-	ssize_t got = fd_passing_receive(request->fd, &message, sizeof(message), fds, 2);
+	ssize_t got = fd_passing_receive(request->fd, bytes, sizeof(bytes), fds, 2);
 
 	(void)events;
 	/* One that waits for init comes here again, and is dropped, only if the agent gives up. */
 	if (got < 0 && errno == EAGAIN)
 		return;
-	int result = got == sizeof(message) && message.version == VMM_PROTOCOL_VERSION
+	bool is_whole =
+		message_take(&message, sizeof(message), VMM_REQUEST_FIRST_BYTES, bytes, got);
+	int result = is_whole && message.version == VMM_PROTOCOL_VERSION
 			     ? perform(request, &message, fds, &error)
 			     : error_set(&error, EPROTO, "the VMM cannot read that request");
 

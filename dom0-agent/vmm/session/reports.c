@@ -14,28 +14,25 @@
 _Static_assert(sizeof((struct spool_event){0}.text) == ALCOVE_PROGRAM_TEXT_BYTES,
 	       "see take_program()");
 
-struct report {
-	struct alcove_init_header header;
-	union {
-		uint32_t version;
-		uint64_t realtime_ns;
-		struct alcove_failure failure;
-		struct alcove_ending ending;
-		struct alcove_usage usage;
-		struct alcove_question question;
-		struct alcove_program program;
-		struct alcove_adjusted adjusted;
-	};
+union report {
+	uint32_t version;
+	uint64_t realtime_ns;
+	struct alcove_failure failure;
+	struct alcove_ending ending;
+	struct alcove_usage usage;
+	struct alcove_question question;
+	struct alcove_program program;
+	struct alcove_adjusted adjusted;
 };
 
 struct report_kind {
 	/* Returns false if the report makes no sense. */
-	bool (*take)(struct session *session, struct process *process, struct report *report);
-	size_t length;
+	bool (*take)(struct session *session, struct process *process, union report *report);
+	size_t first_bytes;
 	bool names_process;
 };
 
-static bool take_ready(struct session *session, struct process *process, struct report *report)
+static bool take_ready(struct session *session, struct process *process, union report *report)
 {
 	(void)process;
 	if (report->version != ALCOVE_INIT_VERSION)
@@ -46,7 +43,7 @@ static bool take_ready(struct session *session, struct process *process, struct 
 	return true;
 }
 
-static bool take_started(struct session *session, struct process *process, struct report *report)
+static bool take_started(struct session *session, struct process *process, union report *report)
 {
 	(void)report;
 	if (process->number == ALCOVE_MAIN_PROCESS) {
@@ -71,7 +68,7 @@ static void end_process(struct process *process, enum vmm_reason reason, uint32_
 	process_end(process, &exit);
 }
 
-static bool take_failed(struct session *session, struct process *process, struct report *report)
+static bool take_failed(struct session *session, struct process *process, union report *report)
 {
 	struct alcove_failure *failure = &report->failure;
 
@@ -83,7 +80,7 @@ static bool take_failed(struct session *session, struct process *process, struct
 	return true;
 }
 
-static bool take_died(struct session *session, struct process *process, struct report *report)
+static bool take_died(struct session *session, struct process *process, union report *report)
 {
 	(void)session;
 	(void)report;
@@ -102,7 +99,7 @@ static enum vmm_reason reason_of(const struct alcove_ending *ending)
 	return VMM_REASON_EXITED;
 }
 
-static bool take_ended(struct session *session, struct process *process, struct report *report)
+static bool take_ended(struct session *session, struct process *process, union report *report)
 {
 	if (report->ending.code > UINT8_MAX)
 		return false;
@@ -114,7 +111,7 @@ static bool take_ended(struct session *session, struct process *process, struct 
 	return true;
 }
 
-static bool take_usage(struct session *session, struct process *process, struct report *report)
+static bool take_usage(struct session *session, struct process *process, union report *report)
 {
 	(void)process;
 	session->usage = report->usage;
@@ -122,13 +119,13 @@ static bool take_usage(struct session *session, struct process *process, struct 
 	return true;
 }
 
-static bool take_question(struct session *session, struct process *process, struct report *report)
+static bool take_question(struct session *session, struct process *process, union report *report)
 {
 	(void)process;
 	return issuer_ask(session, &report->question);
 }
 
-static bool take_program(struct session *session, struct process *process, struct report *report)
+static bool take_program(struct session *session, struct process *process, union report *report)
 {
 	struct spool_event event = {.uid = report->program.uid};
 
@@ -138,7 +135,7 @@ static bool take_program(struct session *session, struct process *process, struc
 	return true;
 }
 
-static bool take_adjusted(struct session *session, struct process *process, struct report *report)
+static bool take_adjusted(struct session *session, struct process *process, union report *report)
 {
 	(void)process;
 	if (session->adjustments_answered == session->adjustments_sent)
@@ -147,46 +144,50 @@ static bool take_adjusted(struct session *session, struct process *process, stru
 	return true;
 }
 
-static bool take_clock(struct session *session, struct process *process, struct report *report)
+static bool take_clock(struct session *session, struct process *process, union report *report)
 {
 	(void)process;
 	return wall_clock_take_report(session, report->realtime_ns);
 }
 
+#define THROUGH(member) MESSAGE_BYTES_THROUGH(union report, member)
+
 static const struct report_kind kinds[] = {
-	[ALCOVE_REPORT_READY] = {take_ready, sizeof(uint32_t), false},
+	[ALCOVE_REPORT_READY] = {take_ready, THROUGH(version), false},
 	[ALCOVE_REPORT_STARTED] = {take_started, 0, true},
-	[ALCOVE_REPORT_FAILED] = {take_failed, sizeof(struct alcove_failure), true},
+	[ALCOVE_REPORT_FAILED] = {take_failed, THROUGH(failure.text), true},
 	[ALCOVE_REPORT_DIED] = {take_died, 0, true},
-	[ALCOVE_REPORT_ENDED] = {take_ended, sizeof(struct alcove_ending), true},
-	[ALCOVE_REPORT_USAGE] = {take_usage, sizeof(struct alcove_usage), false},
-	[ALCOVE_REPORT_QUESTION] = {take_question, sizeof(struct alcove_question), false},
-	[ALCOVE_REPORT_PROGRAM] = {take_program, sizeof(struct alcove_program), false},
-	[ALCOVE_REPORT_ADJUSTED] = {take_adjusted, sizeof(struct alcove_adjusted), false},
-	[ALCOVE_REPORT_CLOCK] = {take_clock, sizeof(uint64_t), false},
+	[ALCOVE_REPORT_ENDED] = {take_ended, THROUGH(ending.flags), true},
+	[ALCOVE_REPORT_USAGE] = {take_usage, THROUGH(usage.oom_kills), false},
+	[ALCOVE_REPORT_QUESTION] = {take_question, THROUGH(question.words), false},
+	[ALCOVE_REPORT_PROGRAM] = {take_program, THROUGH(program.text), false},
+	[ALCOVE_REPORT_ADJUSTED] = {take_adjusted, THROUGH(adjusted.failure), false},
+	[ALCOVE_REPORT_CLOCK] = {take_clock, THROUGH(realtime_ns), false},
 };
 
 /* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */
 static int take_report(struct session *session)
 {
 	struct byte_queue *queue = &session->reports;
-	struct report report;
-	const struct alcove_init_header *header = &report.header;
+	struct alcove_init_header header;
+	union report report;
 
-	if (queue->length < sizeof(*header))
+	if (queue->length < sizeof(header))
 		return 0;
-	memcpy(&report.header, byte_queue_front(queue), sizeof(*header));
+	memcpy(&header, byte_queue_front(queue), sizeof(header));
 	const struct report_kind *kind =
-		&kinds[header->type < ARRAY_LENGTH(kinds) ? header->type : 0];
-	struct process *process = process_find(session, header->process);
+		&kinds[header.type < ARRAY_LENGTH(kinds) ? header.type : 0];
+	struct process *process = process_find(session, header.process);
 
-	if (!kind->take || header->length != kind->length || kind->names_process != !!process ||
-	    session->is_init_ready == (header->type == ALCOVE_REPORT_READY))
+	if (!kind->take || header.length > MESSAGE_MAX_BYTES || kind->names_process != !!process ||
+	    session->is_init_ready == (header.type == ALCOVE_REPORT_READY))
 		return -1;
-	if (queue->length < sizeof(*header) + header->length)
+	if (queue->length < sizeof(header) + header.length)
 		return 0;
-	memcpy(&report.question, byte_queue_front(queue) + sizeof(*header), header->length);
-	byte_queue_drop(queue, sizeof(*header) + header->length);
+	if (!message_take(&report, sizeof(report), kind->first_bytes,
+			  byte_queue_front(queue) + sizeof(header), header.length))
+		return -1;
+	byte_queue_drop(queue, sizeof(header) + header.length);
 	return kind->take(session, process, &report) ? 1 : -1;
 }
 

@@ -8,7 +8,7 @@ $(foreach name,cpu virtio console vsock boot patience,$(eval $(call unit_test,vm
 	$(VMM_TESTS)/test_$(name).c $(VMM_UNDER_TEST),$(VMM_TEST_LIBRARIES))))
 $(eval $(call unit_test,vmm-block,$(VMM_TESTS)/test_block.c $(VMM_UNDER_TEST),\
 	$(VMM_TEST_LIBRARIES) -Xlinker --wrap=fstatfs -Xlinker --wrap=clock_nanosleep))
-$(foreach name,session ending,$(eval $(call unit_test,vmm-$(name),\
+$(foreach name,session ending messages,$(eval $(call unit_test,vmm-$(name),\
 	$(VMM_TESTS)/test_$(name).c $(VMM_TESTS)/fake_init.c $(VMM_UNDER_TEST),\
 	$(VMM_TEST_LIBRARIES) -Xlinker --wrap=_exit -Xlinker --wrap=fdatasync)))
 $(foreach name,zone_log tree jail blank_disk,$(eval $(call unit_test,vmm-$(name),\

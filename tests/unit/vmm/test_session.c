@@ -201,7 +201,7 @@ TEST(rubbish_after_the_start_is_a_crash)
 	assert_rubbish(0, 0, 0, 0);
 	assert_rubbish(UINT32_MAX, 0, 0, 0);
 	assert_rubbish(ALCOVE_REPORT_READY, 0, ALCOVE_INIT_VERSION, 4);
-	assert_rubbish(ALCOVE_REPORT_ENDED, MAIN, 0, 9);
+	assert_rubbish(ALCOVE_REPORT_ENDED, MAIN, 0, 7);
 	assert_rubbish(ALCOVE_REPORT_ENDED, MAIN + 1, 0, 8);
 	assert_rubbish(ALCOVE_REPORT_ENDED, MAIN, 256, 8);
 	assert_rubbish(ALCOVE_REPORT_FAILED, MAIN, 0, sizeof(struct alcove_failure));

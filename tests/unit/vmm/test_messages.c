@@ -1,0 +1,160 @@
+/* Messages from a later release are read as far as they are known. Ours keep their first sizes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "base/scope.h"
+#include "base/spawn.h"
+#include "fake_init.h"
+#include "protocol/gateway.h"
+#include "protocol/vmm_start.h"
+
+#define GROWTH 24
+
+static char grown[MESSAGE_MAX_BYTES];
+
+/* Fills grown with the message, and then with members that nobody here knows. */
+static size_t grow(const void *message, size_t length)
+{
+	memset(grown, '+', sizeof(grown));
+	memcpy(grown, message, length);
+	return length + GROWTH;
+}
+
+TEST(a_message_is_cut_or_padded_but_never_below_its_first_size)
+{
+	char message[4] = "????";
+
+	assert_true(message_take(message, 4, 2, "abcdef", 6));
+	assert_memory_equal(message, "abcd", 4);
+	assert_true(message_take(message, 4, 2, message, 2));
+	assert_memory_equal(message, "ab\0\0", 4);
+	assert_false(message_take(message, 4, 2, "a", 1));
+	assert_memory_equal(message, "\0\0\0\0", 4);
+	assert_false(message_take(message, 4, 0, "", -1));
+}
+
+/* Before one of these grows, see what protocol/message.h asks of its sender. */
+TEST(what_is_sent_has_the_size_that_released_helpers_insist_on)
+{
+	const size_t sizes[][3] = {
+		{24, VMM_REQUEST_FIRST_BYTES, sizeof(struct vmm_request)},
+		{336, VMM_REPLY_FIRST_BYTES, sizeof(struct vmm_reply)},
+		{280, VMM_EXIT_FIRST_BYTES, sizeof(struct vmm_exit)},
+		{104, VMM_SETTINGS_FIRST_BYTES, sizeof(struct vmm_settings)},
+		{8192, VMM_QUESTION_FIRST_BYTES, sizeof(struct alcove_question)},
+		{16, GATEWAY_REQUEST_FIRST_BYTES, sizeof(struct gateway_request)},
+	};
+
+	for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++) {
+		assert_int_equal(sizes[i][1], sizes[i][0]);
+		assert_int_equal(sizes[i][2], sizes[i][0]);
+	}
+}
+
+static int send_grown_request(size_t length)
+{
+	struct sockaddr_un address = spawn_socket_address(folder, VMM_SOCKET_NAME);
+	scoped_fd int vmm = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+
+	assert_int_equal(connect(vmm, (struct sockaddr *)&address, sizeof(address)), 0);
+	send(vmm, grown, length, 0);
+	run_main_loop();
+	return vmm_receive(vmm, 0, &reply, &zone.error);
+}
+
+TEST(a_vmm_obeys_a_longer_request)
+{
+	struct vmm_request pause = {.version = VMM_PROTOCOL_VERSION, .verb = VMM_PAUSE};
+	size_t length = grow(&pause, sizeof(pause));
+
+	boot();
+	assert_int_equal(send_grown_request(VMM_REQUEST_FIRST_BYTES - 1), -1);
+	assert_int_equal(reply.state, VMM_STATE_RUNNING);
+	assert_int_equal(send_grown_request(length), 0);
+	assert_int_equal(reply.state, VMM_STATE_PAUSED);
+}
+
+TEST(a_vmm_passes_on_a_longer_signal_frame)
+{
+	boot();
+	scoped_fd int client = open_client(VMM_ATTACH, 0);
+
+	stream_send(client, STREAM_SIGNAL, grown, grow(&(uint32_t){SIGHUP}, 4));
+	run_main_loop();
+
+	const struct virtio_vsock_hdr *packet = fake_vsock_receive();
+
+	assert_non_null(packet);
+	assert_memory_equal(assert_order(packet + 1, ALCOVE_ORDER_SIGNAL, MAIN) - 4,
+			    &(uint32_t){SIGHUP}, 4);
+}
+
+TEST(a_vmm_takes_a_longer_report)
+{
+	boot();
+	report(ALCOVE_REPORT_USAGE, 0, grown,
+	       grow(&(struct alcove_usage){.pids = 3}, sizeof(session.usage)));
+	assert_int_equal(session.usage.pids, 3);
+	ASSERT_ENDS(report(ALCOVE_REPORT_ENDED, MAIN, grown,
+			   grow(&(struct alcove_ending){.code = 7}, 8)),
+		    VMM_REASON_EXITED, 7);
+}
+
+TEST(a_vmm_does_not_wait_for_an_endless_report)
+{
+	struct alcove_init_header header = {ALCOVE_REPORT_USAGE, 0, MESSAGE_MAX_BYTES + 1};
+
+	boot();
+	ASSERT_ENDS(
+		send_packet(ALCOVE_INIT_CONTROL_PORT, VIRTIO_VSOCK_OP_RW, &header, sizeof(header)),
+		VMM_REASON_PANIC, 125);
+}
+
+TEST(the_agent_takes_a_longer_reply_and_question)
+{
+	struct vmm_reply paused = {.version = VMM_PROTOCOL_VERSION, .state = VMM_STATE_PAUSED};
+	struct alcove_question question = {.kind = ALCOVE_ASK_TOKEN};
+
+	send(session.launch_answer, grown, grow(&paused, sizeof(paused)), 0);
+	assert_int_equal(vmm_receive(launch_answer, 0, &reply, &zone.error), 0);
+	assert_int_equal(reply.state, VMM_STATE_PAUSED);
+	send(session.launch_answer, grown, VMM_REPLY_FIRST_BYTES - 1, 0);
+	assert_int_equal(vmm_receive(launch_answer, 0, &reply, &zone.error), -1);
+	send(session.launch_answer, grown, grow(&question, sizeof(question)), 0);
+	question.kind = 0;
+	assert_int_equal(vmm_receive_question(launch_answer, &question, &zone.error), 0);
+	assert_int_equal(question.kind, ALCOVE_ASK_TOKEN);
+}
+
+TEST(a_longer_exit_is_read_from_its_file_and_its_frame)
+{
+	struct vmm_exit exit = process_make_exit(VMM_REASON_OOM, 137, "");
+
+	frame.header = (struct stream_header){STREAM_EXIT, grow(&exit, sizeof(exit))};
+	memcpy(frame.payload, grown, frame.header.length);
+	assert_true(vmm_exit_from_frame(&frame, &record));
+	assert_int_equal(record.code, 137);
+	assert_true(pwrite(session.exit_fd, grown, frame.header.length, 0) > 0);
+	assert_true(vmm_read_exit(folder, &record));
+	assert_int_equal(record.reason, VMM_REASON_OOM);
+	frame.header.length = VMM_EXIT_FIRST_BYTES - 1;
+	assert_false(vmm_exit_from_frame(&frame, &record));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		SESSION_TEST(a_message_is_cut_or_padded_but_never_below_its_first_size),
+		SESSION_TEST(what_is_sent_has_the_size_that_released_helpers_insist_on),
+		SESSION_TEST(a_vmm_obeys_a_longer_request),
+		SESSION_TEST(a_vmm_passes_on_a_longer_signal_frame),
+		SESSION_TEST(a_vmm_takes_a_longer_report),
+		SESSION_TEST(a_vmm_does_not_wait_for_an_endless_report),
+		SESSION_TEST(the_agent_takes_a_longer_reply_and_question),
+		SESSION_TEST(a_longer_exit_is_read_from_its_file_and_its_frame),
+	};
+
+	return watch_setup() < 0 || cmocka_run_group_tests(tests, NULL, NULL);
+}
