@@ -26,4 +26,9 @@ static inline uint64_t clock_monotonic_ms(void)
 	return clock_read_ns(CLOCK_MONOTONIC) / NS_PER_MS;
 }
 
+static inline struct timespec clock_timespec(uint64_t ns)
+{
+	return (struct timespec){(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
+}
+
 #endif

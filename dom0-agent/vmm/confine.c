@@ -31,7 +31,7 @@ static const struct jail_rule rules[] = {
 	/* Disks, logs and specs. */
 	{.call = SYS_pread64},
 	{.call = SYS_pwrite64},
-	{.call = SYS_preadv},
+	{.call = SYS_preadv2},
 	{.call = SYS_pwritev},
 	{.call = SYS_lseek},
 	{.call = SYS_fdatasync},

@@ -3,6 +3,7 @@
 #include <alcove/driver.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/virtio_ids.h>
 #include <sys/ioctl.h>
 
 #include "protocol/vmm_start.h"
@@ -86,6 +87,13 @@ int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum b
 	machine_plug(machine, SLOT_IMAGE, &machine->image.device, &machine->image_lock);
 	machine_plug(machine, SLOT_DISK, &machine->disk.device, &machine->disk_lock);
 	return 0;
+}
+
+void machine_quiesce(struct machine *machine)
+{
+	for (int slot = 0; slot < SLOT_COUNT; slot++)
+		if (machine->slots[slot] && machine->slots[slot]->kind->id == VIRTIO_ID_BLOCK)
+			block_quiesce((struct block *)machine->slots[slot]);
 }
 
 uint64_t machine_measure_work(struct machine *machine)

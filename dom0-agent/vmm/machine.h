@@ -56,6 +56,9 @@ void machine_plug(struct machine *machine, enum layout_slot slot, struct virtio_
 /* A bit for each slot that has a device. */
 uint32_t machine_plugged_slots(const struct machine *machine);
 
+/* With every vCPU parked and no lock held: waits until the disks have answered all requests. */
+void machine_quiesce(struct machine *machine);
+
 /*
  * Grows with what the zone gets done: its disks' work, frames sent, requests to file servers and
  * pages touched, all as bytes. Needs the machine's lock.

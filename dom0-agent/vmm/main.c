@@ -194,7 +194,7 @@ int main(void)
 	prepare_process();
 	machine_init(&machine, VMM_FD_ZONE);
 	machine_set_rates(&machine, &settings.rates);
-	machine.net.fail = fail;
+	machine.net.fail = machine.disks.fail = fail;
 	if (open_session(&settings, &error) < 0 || confine_vmm(settings.uid, &error) < 0 ||
 	    open_logs(&settings, &error) < 0 || map_zone(&error) < 0 ||
 	    start_zone(&settings, &error) < 0)

@@ -1,7 +1,8 @@
 /*
  * What a zone does while the host is short of memory or of disk: it waits, in the thread of the
- * vCPU that wanted more, and so loses nothing. Each zone may go a little into the host's reserves,
- * which lets a quiet one run on beside the one that grows; one that is ending may go further.
+ * vCPU or the disk that wanted more, and so loses nothing. Each zone may go a little into the
+ * host's reserves, which lets a quiet one run on beside the one that grows; one that is ending may
+ * go further.
  */
 #ifndef ALCOVE_VMM_SHORTAGE_H
 #define ALCOVE_VMM_SHORTAGE_H

@@ -103,6 +103,7 @@ void template_become(struct session *session, int snapshot_fd)
 		continue;
 	await_first_reports(session);
 	vcpus_park(session->vcpus);
+	machine_quiesce(session->machine);
 	pthread_mutex_lock(&session->machine->lock);
 	if (template_save(session, snapshot_fd, &error) < 0)
 		ending_fail(session, &error);

@@ -20,15 +20,19 @@ void throttle_charge(struct throttle *throttle, uint64_t amount)
 		continue;
 }
 
-void throttle_wait(const struct throttle *throttle)
+bool throttle_is_exceeded(const struct throttle *throttle)
 {
 	uint64_t paid_ns = throttle->paid_until_ns;
 
-	if (!paid_ns || paid_ns <= clock_read_ns(CLOCK_MONOTONIC) + BURST_NS)
+	return paid_ns && paid_ns > clock_read_ns(CLOCK_MONOTONIC) + BURST_NS;
+}
+
+void throttle_wait(const struct throttle *throttle)
+{
+	if (!throttle_is_exceeded(throttle))
 		return;
 
-	uint64_t due_ns = paid_ns - BURST_NS;
-	struct timespec due = {(time_t)(due_ns / NS_PER_SECOND), (long)(due_ns % NS_PER_SECOND)};
+	struct timespec due = clock_timespec(throttle->paid_until_ns - BURST_NS);
 
 	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL))
 		continue;

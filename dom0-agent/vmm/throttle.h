@@ -1,8 +1,9 @@
-/* Holds a zone to a rate, by making the vCPU that exceeds it wait. A second's worth is free. */
+/* Holds a zone to a rate, by making the thread that exceeds it wait. A second's worth is free. */
 #ifndef ALCOVE_VMM_THROTTLE_H
 #define ALCOVE_VMM_THROTTLE_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct throttle {
@@ -11,6 +12,7 @@ struct throttle {
 };
 
 void throttle_charge(struct throttle *throttle, uint64_t amount);
+bool throttle_is_exceeded(const struct throttle *throttle);
 
 /* Sleeps off what was charged beyond the rate, so not under a lock that the session needs. */
 void throttle_wait(const struct throttle *throttle);

@@ -148,8 +148,11 @@ static void end_zone(const struct error *error)
 
 static void write_register(uint32_t offset, uint32_t value)
 {
+	pthread_mutex_lock(device->lock);
 	if (virtio_write(device, offset, value, &zone.error) < 0)
 		end_zone(&zone.error);
+	pthread_mutex_unlock(device->lock);
+	machine_quiesce(&zone.machine);
 }
 
 static void deliver_frame(struct input frame)
@@ -219,7 +222,7 @@ static void connect_far_ends(void)
 	vsock_await(&zone.machine.vsock, &connection, 1, &handler, NULL);
 	vsock_send(&connection, "some bytes for the zone", 23);
 	REQUIRE(!socketpair(AF_UNIX, SOCK_SEQPACKET, 0, cable));
-	zone.machine.net.fail = end_zone;
+	zone.machine.net.fail = zone.machine.disks.fail = end_zone;
 	REQUIRE(!net_connect(&zone.machine.net, cable[1], &zone.error));
 }
 

@@ -21,6 +21,7 @@ void small_zone_close(void)
 {
 	char found[DISK_BYTES + 1];
 
+	machine_quiesce(&zone.machine);
 	REQUIRE(pread(zone.machine.image.fd, found, sizeof(found), 0) == DISK_BYTES);
 	REQUIRE(!memcmp(found, image, DISK_BYTES));
 	REQUIRE(lseek(zone.machine.disk.fd, 0, SEEK_END) == DISK_BYTES);

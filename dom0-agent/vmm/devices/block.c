@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/virtio_ids.h>
+#include <sys/param.h>
 #include <unistd.h>
+
+#include "base/clock.h"
 
 #define SECTOR_BYTES 512
 #define QUEUE_SIZE 256
@@ -14,16 +17,40 @@
 #define PAGE_SECTORS 8
 /* What a request counts as, beside its bytes. */
 #define REQUEST_WORK_BYTES (8 << 10)
+#define MAX_RISKED_BYTES (1 << 20)
+#define THREAD_STACK_BYTES (128 << 10)
+#define THREAD_LINGER_NS (20 * NS_PER_MS)
 
 static bool is_within(const struct block *block, uint64_t sector, uint64_t count)
 {
 	return sector <= block->sectors && count <= block->sectors - sector;
 }
 
+/*
+ * ext4 cannot say whether a write would wait, and some file systems cannot say it of a read. As few
+ * do, a run's first ones take their chance, and a start needs no thread.
+ */
+static bool may_risk(struct block *block, size_t bytes)
+{
+	return (block->risked_bytes += bytes) <= MAX_RISKED_BYTES;
+}
+
+static ssize_t read_some(struct block *block, struct buffers data, off_t offset)
+{
+	ssize_t done = preadv2(block->fd, data.parts, data.count, offset,
+			       block->is_handed_over ? 0 : RWF_NOWAIT);
+
+	if (done < 0 && errno == EOPNOTSUPP && may_risk(block, data.bytes))
+		return preadv2(block->fd, data.parts, data.count, offset, 0);
+	return done;
+}
+
 static ssize_t write_when_there_is_room(struct block *block, struct buffers data, off_t offset)
 {
 	struct shortage *shortage = block->group->shortage;
 
+	if (!block->is_handed_over && !may_risk(block, data.bytes))
+		return 0;
 	for (;; shortage_await_disk(shortage)) {
 		if (shortage_allows_write(shortage, block->fd, offset, data.bytes)) {
 			ssize_t done = pwritev(block->fd, data.parts, data.count, offset);
@@ -31,30 +58,34 @@ static ssize_t write_when_there_is_room(struct block *block, struct buffers data
 			if (done >= 0 || (errno != ENOSPC && errno != EDQUOT))
 				return done;
 		}
-		if (block->is_doomed)
+		if (block->is_doomed || !block->is_handed_over)
 			return 0;
 	}
 }
 
-/* Each of the following returns a request's status, or -1 for what the zone cannot survive. */
+/*
+ * Each of the following returns a request's status, -1 for what the zone cannot survive, or on a
+ * vCPU's thread VIRTIO_NOT_NOW. The disk's thread then does the whole request again.
+ */
 static int transfer(struct block *block, bool is_write, uint64_t sector, struct buffers data,
 		    struct error *error)
 {
-	if (data.bytes % SECTOR_BYTES || !is_within(block, sector, data.bytes / SECTOR_BYTES))
+	size_t bytes = data.bytes;
+
+	if (bytes % SECTOR_BYTES || !is_within(block, sector, bytes / SECTOR_BYTES))
 		return VIRTIO_BLK_S_IOERR;
 	for (off_t offset = (off_t)(sector * SECTOR_BYTES); data.bytes;) {
-		ssize_t done = is_write ? write_when_there_is_room(block, data, offset)
-					: preadv(block->fd, data.parts, data.count, offset);
+		ssize_t done =
+			(is_write ? write_when_there_is_room : read_some)(block, data, offset);
 
 		if (done < 0 && errno == EFAULT)
 			return error_from_errno(error, "cannot reach the zone's memory");
 		if (done <= 0)
-			return VIRTIO_BLK_S_IOERR;
-		*(is_write ? &block->group->written_bytes : &block->group->read_bytes) +=
-			(uint64_t)done;
+			return block->is_handed_over ? VIRTIO_BLK_S_IOERR : VIRTIO_NOT_NOW;
 		buffers_skip(&data, (size_t)done);
 		offset += done;
 	}
+	*(is_write ? &block->group->written_bytes : &block->group->read_bytes) += bytes;
 	return VIRTIO_BLK_S_OK;
 }
 
@@ -69,10 +100,21 @@ static int discard(const struct block *block, struct buffers data)
 		return VIRTIO_BLK_S_IOERR;
 	if (range.flags)
 		return VIRTIO_BLK_S_UNSUPP;
+	if (!block->is_handed_over)
+		return VIRTIO_NOT_NOW;
 	(void)fallocate(block->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 			(off_t)(range.sector * SECTOR_BYTES),
 			(off_t)range.num_sectors * SECTOR_BYTES);
 	return VIRTIO_BLK_S_OK;
+}
+
+static int flush(const struct block *block)
+{
+	if (block->mode != BLOCK_DURABLE || block->is_doomed)
+		return VIRTIO_BLK_S_OK;
+	if (!block->is_handed_over)
+		return VIRTIO_NOT_NOW;
+	return fdatasync(block->fd) < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK;
 }
 
 static int dispatch(struct block *block, const struct virtio_blk_outhdr *request,
@@ -89,12 +131,22 @@ static int dispatch(struct block *block, const struct virtio_blk_outhdr *request
 	case VIRTIO_BLK_T_DISCARD:
 		return is_writable ? discard(block, chain->readable) : VIRTIO_BLK_S_IOERR;
 	case VIRTIO_BLK_T_FLUSH:
-		return block->mode == BLOCK_DURABLE && !block->is_doomed && fdatasync(block->fd) < 0
-			       ? VIRTIO_BLK_S_IOERR
-			       : VIRTIO_BLK_S_OK;
+		return flush(block);
 	default:
 		return VIRTIO_BLK_S_UNSUPP;
 	}
+}
+
+/* A deferred request is read from the ring again, and the zone may have made it larger since. */
+static void charge(struct block *block, size_t bytes)
+{
+	struct block_group *group = block->group;
+	size_t unpaid = bytes - (block->is_deferred ? MIN(bytes, block->charged_bytes) : 0);
+
+	group->work_bytes += unpaid + (block->is_deferred ? 0 : REQUEST_WORK_BYTES);
+	throttle_charge(&group->operations, !block->is_deferred);
+	throttle_charge(&group->bytes, unpaid);
+	block->charged_bytes = bytes;
 }
 
 static int perform(struct block *block, const struct virtio_blk_outhdr *request,
@@ -105,12 +157,15 @@ static int perform(struct block *block, const struct virtio_blk_outhdr *request,
 
 	if (bytes > MAX_REQUEST_BYTES)
 		return VIRTIO_BLK_S_IOERR;
-	group->work_bytes += bytes + REQUEST_WORK_BYTES;
+	charge(block, bytes);
+	if (!block->is_handed_over &&
+	    (throttle_is_exceeded(&group->operations) || throttle_is_exceeded(&group->bytes)))
+		return VIRTIO_NOT_NOW;
 	group->serving++;
-	throttle_charge(&group->operations, 1);
-	throttle_charge(&group->bytes, bytes);
-	throttle_wait(&group->operations);
-	throttle_wait(&group->bytes);
+	if (block->is_handed_over) {
+		throttle_wait(&group->operations);
+		throttle_wait(&group->bytes);
+	}
 
 	int status = dispatch(block, request, chain, error);
 
@@ -120,24 +175,111 @@ static int perform(struct block *block, const struct virtio_blk_outhdr *request,
 
 static ssize_t serve(struct virtio_device *device, struct chain *chain, struct error *error)
 {
+	struct block *block = (struct block *)device;
 	struct virtio_blk_outhdr request;
 	uint8_t *status = buffers_take_last(&chain->writable);
 
 	if (!status || !buffers_read(&chain->readable, &request, sizeof(request)))
 		return error_set(error, EPROTO, "a disk request lacks its header or its status");
-	int result = perform((struct block *)device, &request, chain, error);
+	int result = perform(block, &request, chain, error);
 
+	block->is_deferred = result == VIRTIO_NOT_NOW;
 	if (result < 0)
-		return -1;
+		return result;
 	*status = (uint8_t)result;
 	if (result == VIRTIO_BLK_S_OK && request.type == VIRTIO_BLK_T_IN)
 		return (ssize_t)chain->writable.bytes + 1;
 	return 1;
 }
 
+/* Lets go of the device's lock for each request, so that no doorbell waits for the disk. */
+static int empty_ring(struct block *block, struct error *error)
+{
+	struct virtio_device *device = &block->device;
+	struct virtqueue *ring = &device->state.queues[0];
+	struct chain chain;
+	int found;
+
+	while ((found = virtqueue_pop(ring, device->memory, &chain, error)) > 0) {
+		pthread_mutex_unlock(device->lock);
+		ssize_t written = serve(device, &chain, error);
+
+		pthread_mutex_lock(device->lock);
+		if (written < 0) {
+			found = -1;
+			break;
+		}
+		/* The zone may have reset the device meanwhile. */
+		if (ring->is_ready) {
+			virtqueue_push(ring, device->memory, &chain, (uint32_t)written);
+			virtio_interrupt(device, 0);
+		}
+	}
+	block->is_handed_over = block->is_deferred = false;
+	return found;
+}
+
+static void *run_thread(void *argument)
+{
+	struct block *block = argument;
+	struct error error;
+
+	pthread_mutex_lock(block->device.lock);
+	while (block->is_handed_over) {
+		if (empty_ring(block, &error) < 0)
+			block->group->fail(&error);
+
+		struct timespec due =
+			clock_timespec(clock_read_ns(CLOCK_MONOTONIC) + THREAD_LINGER_NS);
+
+		if (!block->is_quiescing)
+			pthread_cond_clockwait(&block->changed, block->device.lock, CLOCK_MONOTONIC,
+					       &due);
+	}
+	block->has_thread = false;
+	pthread_cond_broadcast(&block->changed);
+	pthread_mutex_unlock(block->device.lock);
+	return NULL;
+}
+
+static bool start_thread(struct block *block)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	block->has_thread = !pthread_create(&thread, &attributes, run_thread, block);
+	pthread_attr_destroy(&attributes);
+	return block->has_thread;
+}
+
 static int notify(struct virtio_device *device, unsigned int queue, struct error *error)
 {
-	return virtio_serve(device, queue, serve, error);
+	struct block *block = (struct block *)device;
+
+	if (block->is_handed_over)
+		return 0;
+	if (virtio_serve(device, queue, serve, error) < 0)
+		return -1;
+	if (!block->is_deferred)
+		return 0;
+	block->is_handed_over = true;
+	pthread_cond_broadcast(&block->changed);
+	/* If dom0 has no thread to give, the vCPU waits after all. */
+	return block->has_thread || start_thread(block) ? 0 : empty_ring(block, error);
+}
+
+void block_quiesce(struct block *block)
+{
+	pthread_mutex_lock(block->device.lock);
+	block->is_quiescing = true;
+	pthread_cond_broadcast(&block->changed);
+	while (block->has_thread)
+		pthread_cond_wait(&block->changed, block->device.lock);
+	block->is_quiescing = false;
+	pthread_mutex_unlock(block->device.lock);
 }
 
 int block_init(struct block *block, struct block_group *group, int fd, enum block_mode mode,

@@ -1,6 +1,9 @@
 /*
- * A virtio disk backed by a file. Requests are served in the thread that rings the doorbell, which
- * saves two context switches each and charges the work to the vCPU that asked.
+ * A virtio disk backed by a file. A request that dom0 can answer from its cache is served in the
+ * thread that rings the doorbell, which saves two context switches. At the first that would wait
+ * (for the disk, for room, or for the zone's rates) the ring passes to the disk's own thread, and
+ * comes back once that has emptied it. So requests complete in order, and a flush follows all that
+ * came before it. The thread ends when it has had no work for a moment: an idle zone has none.
  */
 #ifndef ALCOVE_VMM_BLOCK_H
 #define ALCOVE_VMM_BLOCK_H
@@ -26,8 +29,9 @@ struct block_group {
 	struct throttle operations, bytes;
 	struct shortage *shortage;
 	atomic_uint_least64_t read_bytes, written_bytes;
-	atomic_uint_least64_t work_bytes; /* those, and something for each request */
-	atomic_uint serving;		  /* requests that are in dom0's hands */
+	atomic_uint_least64_t work_bytes;	 /* those, and something for each request */
+	atomic_uint serving;			 /* requests that are in dom0's hands */
+	void (*fail)(const struct error *error); /* ends the zone, from a disk's thread */
 };
 
 struct block {
@@ -38,10 +42,24 @@ struct block {
 	enum block_mode mode;
 	uint64_t sectors;      /* of the file */
 	atomic_bool is_doomed; /* about to be removed, so a write fails rather than waits */
+
+	/* Only for whichever thread has the ring. */
+	bool is_deferred;      /* the next request would wait */
+	size_t charged_bytes;  /* for that one */
+	uint64_t risked_bytes; /* see may_risk() */
+
+	/* Under the device's lock. */
+	bool is_handed_over; /* the ring is the disk thread's */
+	bool has_thread;
+	bool is_quiescing;
+	pthread_cond_t changed;
 };
 
 /* A write waits for as long as dom0 has no room for it. */
 int block_init(struct block *block, struct block_group *group, int fd, enum block_mode mode,
 	       struct error *error);
+
+/* With no lock held, and no vCPU running: returns once every request has been answered. */
+void block_quiesce(struct block *block);
 
 #endif

@@ -171,6 +171,10 @@ int virtio_serve(struct virtio_device *device, unsigned int queue,
 			break;
 		ssize_t written = found < 0 ? -1 : serve(device, &chain, error);
 
+		if (written == VIRTIO_NOT_NOW) {
+			ring->next_available--;
+			break;
+		}
 		if (written < 0)
 			return -1;
 		virtqueue_push(ring, device->memory, &chain, (uint32_t)written);

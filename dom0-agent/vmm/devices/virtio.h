@@ -6,6 +6,7 @@
 #include "vmm/devices/virtqueue.h"
 
 #define VIRTIO_MAX_QUEUES 3
+#define VIRTIO_NOT_NOW (-2)
 
 struct virtio_device;
 
@@ -61,6 +62,7 @@ void virtio_interrupt(struct virtio_device *device, unsigned int queue);
 /*
  * Passes a queue's chains to serve, which returns the bytes that it wrote or -1, and then
  * interrupts. It takes one ring's worth at most: a driver that adds more also notifies again.
+ * VIRTIO_NOT_NOW from serve leaves that chain and the rest in the queue.
  */
 int virtio_serve(struct virtio_device *device, unsigned int queue,
 		 ssize_t (*serve)(struct virtio_device *, struct chain *, struct error *),

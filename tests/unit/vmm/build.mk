@@ -8,6 +8,9 @@ $(foreach name,cpu virtio console vsock boot patience,$(eval $(call unit_test,vm
 	$(VMM_TESTS)/test_$(name).c $(VMM_UNDER_TEST),$(VMM_TEST_LIBRARIES))))
 $(eval $(call unit_test,vmm-block,$(VMM_TESTS)/test_block.c $(VMM_UNDER_TEST),\
 	$(VMM_TEST_LIBRARIES) -Xlinker --wrap=fstatfs -Xlinker --wrap=clock_nanosleep))
+$(eval $(call unit_test,vmm-slow_disk,$(VMM_TESTS)/test_slow_disk.c $(VMM_UNDER_TEST),\
+	$(VMM_TEST_LIBRARIES) $(patsubst %,-Xlinker --wrap=%,\
+	preadv2 pwritev fdatasync fallocate clock_nanosleep pthread_create)))
 $(foreach name,session ending messages,$(eval $(call unit_test,vmm-$(name),\
 	$(VMM_TESTS)/test_$(name).c $(VMM_TESTS)/fake_init.c $(VMM_UNDER_TEST),\
 	$(VMM_TEST_LIBRARIES) -Xlinker --wrap=_exit -Xlinker --wrap=fdatasync)))

@@ -38,12 +38,18 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 	return request == ALCOVE_IOCTL_POPULATE && zone.is_pool_dry ? -1 : 0;
 }
 
+static void note_disk_failure(const struct error *error)
+{
+	zone.disk_failure = *error;
+}
+
 int fake_zone_setup(void **state)
 {
 	(void)state;
 	memset(&zone, 0, sizeof(zone));
 	zone.next_free = FIRST_FREE;
 	machine_init(&zone.machine, ZONE_FD);
+	zone.machine.disks.fail = note_disk_failure;
 	zone.machine.memory =
 		(struct guest_memory){mmap(NULL, FAKE_RAM_BYTES, PROT_READ | PROT_WRITE,
 					   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
@@ -59,6 +65,7 @@ int fake_zone_teardown(void **state)
 	struct vsock *vsock = &zone.machine.vsock;
 
 	(void)state;
+	machine_quiesce(&zone.machine);
 	while (!LIST_EMPTY(&vsock->connections))
 		vsock_close(vsock, LIST_FIRST(&vsock->connections));
 	byte_queue_clear(&vsock->resets);

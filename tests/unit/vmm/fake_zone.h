@@ -15,6 +15,7 @@
 struct fake_zone {
 	struct machine machine;
 	struct error error;
+	struct error disk_failure; /* from a disk's thread */
 	uint64_t next_free;
 	unsigned int interrupts;
 	struct alcove_vcpu_interrupt last_interrupt;

@@ -66,6 +66,7 @@ static int request(uint32_t type, uint64_t sector, uint64_t data, uint32_t lengt
 	fake_queue_offer(&queue, parts, 5);
 	if (fake_queue_notify(&queue) < 0)
 		return ENDS_ZONE;
+	machine_quiesce(&zone.machine);
 	uint8_t result = *(uint8_t *)fake_at(status);
 
 	assert_int_equal(fake_queue_take(&queue)->len, flags && !result ? length + 1 : 1);
