@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hex.h"
+
 #define PREFIX_LENGTH (sizeof(DIGEST_PREFIX) - 1)
 
 int digest_parse(const char *text, struct digest *digest, struct error *error)
@@ -67,10 +69,7 @@ struct digest hasher_finish(struct hasher *hasher)
 
 	if (!EVP_DigestFinal_ex(hasher->context, bytes, NULL))
 		abort();
-	for (size_t i = 0; i < sizeof(bytes); i++) {
-		digest.text[PREFIX_LENGTH + 2 * i] = DIGEST_HEX_DIGITS[bytes[i] >> 4];
-		digest.text[PREFIX_LENGTH + 2 * i + 1] = DIGEST_HEX_DIGITS[bytes[i] & 0xf];
-	}
+	hex_encode(bytes, sizeof(bytes), digest.text + PREFIX_LENGTH);
 	return digest;
 }
 

@@ -81,6 +81,21 @@ char *file_read_text(int dir, const char *path, size_t max_bytes, struct error *
 	return NULL;
 }
 
+int file_read_exactly(int fd, void *data, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, (char *)data + done, length - done));
+
+		/* A reset only says that the peer left some of our output unread. */
+		if (got == 0 || (got < 0 && errno == ECONNRESET))
+			return 0;
+		if (got < 0)
+			return -1;
+		done += (size_t)got;
+	}
+	return 1;
+}
+
 int file_write_fd(int fd, const void *data, size_t length)
 {
 	for (size_t done = 0; done < length;) {

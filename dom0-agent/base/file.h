@@ -19,6 +19,9 @@ char *file_read_text(int dir, const char *path, size_t max_bytes, struct error *
 /* The same for an open file. The path is for messages. */
 char *file_read_text_fd(int fd, const char *path, size_t max_bytes, struct error *error);
 
+/* Fills it from a pipe or a socket. Returns 1, 0 if that ended first, or -1 with errno set. */
+int file_read_exactly(int fd, void *data, size_t length);
+
 /* Writes all of it, or returns -1 with errno set. */
 int file_write_fd(int fd, const void *data, size_t length);
 

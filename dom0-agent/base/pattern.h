@@ -1,3 +1,4 @@
+/* Checks of spelling, for names that are easier to read as a pattern than as a loop. */
 #ifndef ALCOVE_BASE_PATTERN_H
 #define ALCOVE_BASE_PATTERN_H
 

@@ -7,7 +7,7 @@
 #include "cli/credentials.h"
 #include "cli/progress.h"
 #include "cli/verb.h"
-#include "protocol/api_call.h"
+#include "protocol/api.h"
 
 int client_send(struct call *call, const char *method, const cJSON *params, int fd,
 		struct error *error)

@@ -11,8 +11,8 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "image/limits.h"
-#include "image/path.h"
 #include "image/scan.h"
+#include "image/unpacker.h"
 #include "image/worker.h"
 
 static int read_table(struct bundle *bundle, int table, struct error *error)
@@ -123,7 +123,7 @@ int bundle_find(const struct bundle *bundle, const char *name, struct extent *ex
 	scoped_memory char *path = memory_printf("%s", name);
 
 	*extent = (struct extent){.fd = -1};
-	if (!path_clean(path))
+	if (!unpacker_clean_path(path))
 		return error_set(error, EXDEV, "%s climbs out of the archive or folder", name);
 	if (bundle->is_folder)
 		return find_in_folder(bundle->input, path, extent, error);

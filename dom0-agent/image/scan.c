@@ -8,7 +8,6 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "image/limits.h"
-#include "image/path.h"
 #include "image/store.h"
 #include "image/unpacker.h"
 #include "image/worker.h"
@@ -32,7 +31,7 @@ static bool copy_name(char name[MEMBER_NAME_BYTES], const char *folder, const ch
 {
 	scoped_memory char *path = memory_printf("%s/%s", folder, text ? text : "");
 
-	if (!path_clean(path) || strlen(path) >= MEMBER_NAME_BYTES)
+	if (!unpacker_clean_path(path) || strlen(path) >= MEMBER_NAME_BYTES)
 		return false;
 	memcpy(name, path, strlen(path) + 1);
 	return true;

@@ -1,8 +1,12 @@
-/* libarchive, with only the formats that images use. For workers alone. */
+/*
+ * Reading archives: libarchive, with only the formats that images use, and the paths that it gives.
+ * Only jailed workers may unpack.
+ */
 #ifndef ALCOVE_IMAGE_UNPACKER_H
 #define ALCOVE_IMAGE_UNPACKER_H
 
 #include <archive.h>
+#include <stdbool.h>
 
 #define scoped_unpacker __attribute__((cleanup(unpacker_release)))
 
@@ -17,5 +21,11 @@ void unpacker_release(struct archive **archive);
 /* Returns 1, 0 at the end, or -1. */
 int unpacker_next(struct archive *archive, struct archive_entry **entry);
 const char *unpacker_complaint(struct archive *archive);
+
+/*
+ * Rewrites a path from an archive as plain names between single slashes; the root becomes "".
+ * Returns false if a ".." climbs above the root.
+ */
+bool unpacker_clean_path(char *path);
 
 #endif

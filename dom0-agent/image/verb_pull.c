@@ -6,7 +6,7 @@
 #include "image/import.h"
 #include "image/limits.h"
 #include "image/reference.h"
-#include "image/registry/dialogue.h"
+#include "image/registry/client.h"
 #include "image/registry/download.h"
 #include "image/verbs.h"
 

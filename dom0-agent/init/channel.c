@@ -8,6 +8,7 @@
 /* After <sys/socket.h>, which it needs. */
 #include <linux/vm_sockets.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
@@ -39,13 +40,8 @@ int channel_open(struct error *error)
 
 static void receive_exactly(void *buffer, size_t length)
 {
-	for (size_t done = 0; done < length;) {
-		ssize_t got = read(control, (char *)buffer + done, length - done);
-
-		if (got <= 0)
-			errx(EXIT_FAILURE, "the VMM's orders broke off");
-		done += (size_t)got;
-	}
+	if (file_read_exactly(control, buffer, length) <= 0)
+		errx(EXIT_FAILURE, "the VMM's orders broke off");
 }
 
 void *channel_receive(struct alcove_init_header *header)

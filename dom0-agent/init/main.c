@@ -16,7 +16,6 @@
 #include "init/container/cgroup.h"
 #include "init/identity/grpc.h"
 #include "init/identity/identity.h"
-#include "init/identity/questions.h"
 #include "init/identity/workload_api.h"
 #include "init/network.h"
 #include "init/process.h"
@@ -169,7 +168,7 @@ static void obey(void *owner, uint32_t events)
 		break;
 	case ALCOVE_ORDER_IDENTITY:
 		if (identity_is_present())
-			questions_take_answer(&spec);
+			identity_take_answer(&spec);
 		else if (identity_install(&spec, &error) < 0)
 			give_up(&error);
 		break;

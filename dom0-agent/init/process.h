@@ -1,4 +1,8 @@
-/* The processes that the VMM has ordered, from their start until their end is reported. */
+/*
+ * The processes that the VMM has ordered, from their start until their end is reported. An end is
+ * reported only after the process's output has been sent, and the first container's only after the
+ * disks are flushed, so the VMM may destroy the zone as soon as it hears of it.
+ */
 #ifndef ALCOVE_INIT_PROCESS_H
 #define ALCOVE_INIT_PROCESS_H
 

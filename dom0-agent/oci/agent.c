@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "protocol/api_call.h"
+#include "protocol/api.h"
 
 static const char *relative_path;
 

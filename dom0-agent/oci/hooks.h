@@ -1,4 +1,7 @@
-/* A bundle's hooks. Each gets the container's state on its input. */
+/*
+ * A bundle's hooks. Each gets the container's state on its input. startContainer's run in the zone,
+ * as execs, and all others on the host.
+ */
 #ifndef ALCOVE_OCI_HOOKS_H
 #define ALCOVE_OCI_HOOKS_H
 

@@ -1,4 +1,7 @@
-/* What the agent and its clients share of the API; docs/api.md has the methods. */
+/*
+ * The agent's API on the wire, which is lines of JSON with descriptors, and a client's steps in a
+ * call. The agent, the CLI and alcove-oci share it; docs/api.md has the methods.
+ */
 #ifndef ALCOVE_PROTOCOL_API_H
 #define ALCOVE_PROTOCOL_API_H
 
@@ -38,5 +41,21 @@ int api_write(int socket, const cJSON *value, const int *fds, size_t fd_count);
 /* An error's code in the API, such as "not-found" for ESRCH, and back. */
 const char *api_error_name(int code);
 int api_error_code(const char *name);
+
+/* ALCOVE_SOCKET in the environment names another socket than the usual one. */
+const char *api_socket_path(void);
+
+/* Fails with ECONNREFUSED. */
+int api_connect(const char *path, struct error *error);
+
+/* params may be NULL, and fd -1. */
+int api_send_request(int socket, const char *method, const cJSON *params, int fd, bool has_dialogue,
+		     struct error *error);
+
+/*
+ * Takes the result out of a reply, which is NULL if api_read() failed. A refusal becomes the error,
+ * with an errno value for its code, and exit_code that of the run that failed to start, or 0.
+ */
+cJSON *api_take_result(cJSON *reply, int *exit_code, struct error *error);
 
 #endif

@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 static void advance(struct iovec *part, size_t *bytes)
 {
 	size_t step = *bytes < part->iov_len ? *bytes : part->iov_len;
@@ -38,24 +40,9 @@ int stream_send(int fd, enum stream_type type, const void *payload, size_t lengt
 	return 0;
 }
 
-static int receive_exactly(int fd, void *buffer, size_t length)
-{
-	for (size_t done = 0; done < length;) {
-		ssize_t got = TEMP_FAILURE_RETRY(read(fd, (char *)buffer + done, length - done));
-
-		/* A reset only says that the peer left some of our input unread. */
-		if (got == 0 || (got < 0 && errno == ECONNRESET))
-			return 0;
-		if (got < 0)
-			return -1;
-		done += (size_t)got;
-	}
-	return 1;
-}
-
 int stream_receive(int fd, struct stream_frame *frame)
 {
-	int result = receive_exactly(fd, &frame->header, sizeof(frame->header));
+	int result = file_read_exactly(fd, &frame->header, sizeof(frame->header));
 
 	if (result <= 0)
 		return result;
@@ -63,5 +50,5 @@ int stream_receive(int fd, struct stream_frame *frame)
 		errno = EMSGSIZE;
 		return -1;
 	}
-	return receive_exactly(fd, frame->payload, frame->header.length);
+	return file_read_exactly(fd, frame->payload, frame->header.length);
 }

@@ -67,7 +67,7 @@ $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent,egr
 
 $(eval $(call fuzz_target,mask,mask,10000,$(call product,agent/audit,credential mask),-lcjson))
 
-$(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,path unpacker) \
+$(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,unpacker) \
 	$(call product,image/flatten,changeset disk inodes layer_reader tree) \
 	$(call product,protocol/tree,receive) tests/fuzz/disk_check.c tests/fuzz/layer_plan.c,\
 	$(IMAGE_LIBRARIES) $(call wrap,openat mkdirat mkfifoat unlinkat symlinkat utimensat fchmod),\

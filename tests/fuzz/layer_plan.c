@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "image/path.h"
+#include "image/unpacker.h"
 
 #define MAX_FILE_BYTES (200 << 10) /* more than three of the disk's blocks */
 
@@ -82,7 +82,7 @@ static void add_entry(struct layer_plan *plan, struct planned_entry *planned, st
 	set_path(entry, planned->clean_path);
 	/* To tar, a file with no last name is a folder. */
 	plan->is_inexact |= !*basename(planned->clean_path) && letter != 'd';
-	path_clean(planned->clean_path);
+	unpacker_clean_path(planned->clean_path);
 	describe(planned, entry, letter, input);
 	plan->has_links |= letter == 'l' || letter == 'h';
 	/* What libarchive warns of, it may not have written as it was asked to. */

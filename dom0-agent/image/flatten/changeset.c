@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "image/path.h"
+#include "image/unpacker.h"
 
 #define WHITEOUT_PREFIX ".wh."
 #define AUFS_PREFIX ".wh..wh."
@@ -112,7 +112,7 @@ static int add_hard_link(const struct change *change, const char *path, struct e
 {
 	scoped_memory char *target = memory_printf("%s", archive_entry_hardlink(change->entry));
 
-	if (!path_clean(target))
+	if (!unpacker_clean_path(target))
 		return error_set(error, EXDEV, "its link's target climbs out of the root");
 	return tree_add_hard_link(change->tree, path, target, error);
 }
@@ -122,7 +122,7 @@ static int apply_entry(const struct change *change, char *path, struct error *er
 	if (strlen(path) >= PATH_MAX)
 		return error_set(error, ENAMETOOLONG, "its path is longer than %d bytes",
 				 PATH_MAX - 1);
-	if (!path_clean(path))
+	if (!unpacker_clean_path(path))
 		return error_set(error, EXDEV, "its path climbs out of the root");
 
 	char *name = basename(path);

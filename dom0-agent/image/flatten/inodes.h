@@ -1,3 +1,4 @@
+/* Writes the final tree as SquashFS's inodes and folders, once all contents are on the disk. */
 #ifndef ALCOVE_IMAGE_FLATTEN_INODES_H
 #define ALCOVE_IMAGE_FLATTEN_INODES_H
 

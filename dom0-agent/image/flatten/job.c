@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "image/flatten/changeset.h"
 #include "image/flatten/flatten.h"
 #include "image/flatten/inodes.h"
@@ -10,13 +11,8 @@
 
 static int read_input(void *data, size_t length, struct error *error)
 {
-	for (size_t done = 0; done < length;) {
-		ssize_t count = read(WORKER_INPUT, (char *)data + done, length - done);
-
-		if (count <= 0)
-			return error_set(error, EPIPE, "the layers stopped coming");
-		done += (size_t)count;
-	}
+	if (file_read_exactly(WORKER_INPUT, data, length) <= 0)
+		return error_set(error, EPIPE, "the layers stopped coming");
 	return 0;
 }
 

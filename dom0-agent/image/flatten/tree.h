@@ -1,6 +1,7 @@
 /*
- * The image's file tree, in memory, as the layers so far leave it. Paths are as path_clean leaves
- * them. Symbolic links before a path's last name are followed, and never lead above the root.
+ * The image's file tree, in memory, as the layers so far leave it. Paths are as unpacker_clean_path
+ * leaves them. Symbolic links before a path's last name are followed, and never lead above the
+ * root.
  */
 #ifndef ALCOVE_IMAGE_FLATTEN_TREE_H
 #define ALCOVE_IMAGE_FLATTEN_TREE_H

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "image/manifest.h"
 #include "image/registry/http.h"
 
 #define scoped_client __attribute__((cleanup(client_close)))
@@ -31,5 +32,13 @@ void client_close(struct client *client);
 /* GETs what lies under /v2/, authenticating as often as it takes. Any status but success fails. */
 int client_get(struct client *client, const char *path, struct transfer *transfer,
 	       struct error *error);
+
+/*
+ * The dialogue is lines of JSON to and from whoever asked for the pull (docs/api.md). With a socket
+ * of -1 there is nobody to tell, and nobody has credentials.
+ */
+
+/* Never waits: a client that does not read misses the news. */
+void dialogue_report(int socket, const char *step, const struct descriptor *blob, uint64_t bytes);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "image/registry/dialogue.h"
+#include "image/registry/client.h"
 #include "image/registry/exchange.h"
 
 #define PARALLEL_DOWNLOADS 4

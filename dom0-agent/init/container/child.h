@@ -1,4 +1,7 @@
-/* A new process, from the fork until it runs the workload. */
+/*
+ * A new process, from the fork until it runs the workload. A main process builds its container, and
+ * an exec joins one. Copies run here too, so that their paths resolve inside the container.
+ */
 #ifndef ALCOVE_INIT_CONTAINER_CHILD_H
 #define ALCOVE_INIT_CONTAINER_CHILD_H
 

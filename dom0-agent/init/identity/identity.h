@@ -1,4 +1,7 @@
-/* The zone's own identity: keeps its files in the run folder, and renews them in time. */
+/*
+ * The zone's own identity: keeps its files in the run folder, and renews them in time. Renewals and
+ * the Workload API's calls are questions to the agent, which go one at a time, in order.
+ */
 #ifndef ALCOVE_INIT_IDENTITY_IDENTITY_H
 #define ALCOVE_INIT_IDENTITY_IDENTITY_H
 
@@ -26,5 +29,16 @@ void identity_renew(void);
 
 /* Lets every user read the key, as the containers of a pod must. */
 int identity_share(struct error *error);
+
+typedef void question_callback(void *owner, const struct spec *answer);
+
+/* The words must fit a struct alcove_question. The callback is never called from in here. */
+void identity_ask(enum alcove_question_kind kind, const char *words, size_t length,
+		  question_callback *callback, void *owner);
+
+/* The owner, which has one question at most, is gone. */
+void identity_forget_question(const void *owner);
+
+void identity_take_answer(const struct spec *answer);
 
 #endif

@@ -2,19 +2,109 @@
 #include "init/identity/workload_api.h"
 
 #include <fcntl.h>
+#include <pb_decode.h>
+#include <pb_encode.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "base/base64.h"
+#include "base/byte_queue.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/spawn.h"
 #include "init/identity/grpc.h"
-#include "init/identity/protobuf.h"
-#include "init/identity/questions.h"
+#include "init/identity/identity.h"
 
 #define SERVICE "/SpiffeWorkloadAPI/"
 #define BACKLOG 128
+
+#define scoped_message __attribute__((cleanup(byte_queue_clear)))
+
+static bool append(pb_ostream_t *stream, const pb_byte_t *bytes, size_t length)
+{
+	byte_queue_append(stream->state, bytes, length);
+	return true;
+}
+
+/* Writing to it cannot fail. */
+static pb_ostream_t begin_field(struct byte_queue *message, uint32_t field, pb_wire_type_t type)
+{
+	pb_ostream_t stream = {.callback = append, .state = message, .max_size = SIZE_MAX};
+
+	pb_encode_tag(&stream, type, field);
+	return stream;
+}
+
+static void protobuf_add_bytes(struct byte_queue *message, uint32_t field, const void *bytes,
+			       size_t length)
+{
+	pb_ostream_t stream = begin_field(message, field, PB_WT_STRING);
+
+	pb_encode_string(&stream, bytes, length);
+}
+
+static void protobuf_add_text(struct byte_queue *message, uint32_t field, const char *text)
+{
+	protobuf_add_bytes(message, field, text, strlen(text));
+}
+
+static void protobuf_add_double(struct byte_queue *message, uint32_t field, double number)
+{
+	pb_ostream_t stream = begin_field(message, field, PB_WT_64BIT);
+
+	pb_encode_fixed64(&stream, &number);
+}
+
+static void protobuf_add_message(struct byte_queue *message, uint32_t field,
+				 const struct byte_queue *inner)
+{
+	protobuf_add_bytes(message, field, byte_queue_front(inner), inner->length);
+}
+
+static bool read_text(pb_istream_t *stream, const char *end, struct byte_queue *words)
+{
+	uint32_t length;
+
+	if (!pb_decode_varint32(stream, &length))
+		return false;
+
+	const char *text = end - stream->bytes_left;
+
+	if (!pb_read(stream, NULL, length) || memchr(text, '\0', length))
+		return false;
+	byte_queue_append(words, text, length);
+	byte_queue_append(words, "", 1);
+	return true;
+}
+
+/* Appends each string that the field has to words, with a NUL after it. Returns how many, or -1 if
+ * the message is malformed or one of them holds a NUL. */
+static int protobuf_read_texts(const struct byte_queue *message, uint32_t field,
+			       struct byte_queue *words)
+{
+	if (!message->length)
+		return 0;
+
+	const char *bytes = byte_queue_front(message);
+	pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)bytes, message->length);
+	int count = 0;
+
+	while (stream.bytes_left) {
+		pb_wire_type_t type;
+		uint32_t found;
+		bool has_ended;
+
+		if (!pb_decode_tag(&stream, &type, &found, &has_ended))
+			return -1;
+		if (found != field ? !pb_skip_field(&stream, type)
+				   : type != PB_WT_STRING ||
+					     !read_text(&stream, bytes + message->length, words))
+			return -1;
+		count += found == field;
+	}
+	return count;
+}
 
 enum {
 	RESPONSE_SVIDS = 1
@@ -133,7 +223,7 @@ static void ask(struct grpc_call *call, enum alcove_question_kind kind,
 	if (words->length > ALCOVE_QUESTION_BYTES)
 		grpc_fail(call, GRPC_INVALID_ARGUMENT, "the request is too long");
 	else
-		questions_ask(kind, byte_queue_front(words), words->length, callback, call);
+		identity_ask(kind, byte_queue_front(words), words->length, callback, call);
 }
 
 static void take_token(void *call, const struct spec *answer)
@@ -236,7 +326,7 @@ int workload_api_prepare(struct error *error)
 		{0},
 	};
 	static const struct grpc_service service = {methods, "workload.spiffe.io",
-						    questions_forget};
+						    identity_forget_question};
 	struct sockaddr_un address = spawn_socket_address(run_folder_fd(), WORKLOAD_API_SOCKET);
 	scoped_fd int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 

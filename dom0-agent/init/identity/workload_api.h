@@ -1,4 +1,7 @@
-/* The SPIFFE Workload API. It is served inside the zone, so that nothing in dom0 parses gRPC. */
+/*
+ * The SPIFFE Workload API. It is served inside the zone, so that nothing in dom0 parses gRPC. Its
+ * messages are few and flat, so they are built field by field over nanopb, with no generated code.
+ */
 #ifndef ALCOVE_INIT_IDENTITY_WORKLOAD_API_H
 #define ALCOVE_INIT_IDENTITY_WORKLOAD_API_H
 

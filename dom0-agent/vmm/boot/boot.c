@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "vmm/boot/device_tree.h"
-#include "vmm/boot/kaslr.h"
+#include "vmm/boot/kernel.h"
 
 #define TABLES_ADDRESS 0x10000
 #define ADDRESS_OF(member) (TABLES_ADDRESS + offsetof(struct boot_tables, member))
@@ -250,7 +250,7 @@ int boot_load(const struct boot *boot, struct alcove_vcpu_start *start, struct e
 	if (load_kernel(boot, &kernel, error) < 0 ||
 	    load_init(boot, initramfs, (size_t)init_bytes, error) < 0)
 		return -1;
-	int moved = kaslr_apply(&kernel, boot->memory, error);
+	int moved = kernel_randomise(&kernel, boot->memory, error);
 
 	return moved < 0 ? -1 : write_tables(boot, initramfs, end - initramfs, moved, error);
 }

@@ -3,7 +3,7 @@
 #include <alcove/hypercall.h>
 #include <sys/param.h>
 
-#include "vmm/boot/kaslr.h"
+#include "vmm/boot/kernel.h"
 
 #define ENTRY_PRESENT 0x1
 #define ENTRY_LARGE 0x80

@@ -1,4 +1,8 @@
-/* The agent's requests (protocol/vmm.h): one on each connection, and one reply. */
+/*
+ * The agent's requests (protocol/vmm.h): one on each connection, and one reply, so a new agent
+ * needs nothing of the last one's. None blocks: one that needs init's word is kept until that
+ * comes.
+ */
 #ifndef ALCOVE_VMM_CONTROL_H
 #define ALCOVE_VMM_CONTROL_H
 

@@ -2,10 +2,10 @@
 #include "../agent/check.h"
 
 #include "base/base64.h"
-#include "image/path.h"
 #include "image/reference.h"
 #include "image/registry/auth.h"
 #include "image/registry/policy.h"
+#include "image/unpacker.h"
 
 #define EMPTY_DIGEST "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
@@ -80,7 +80,7 @@ static void paths_are_cleaned_or_found_to_climb(void **state)
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
 		scoped_memory char *path = memory_printf("%s", cases[i][0]);
 
-		assert_int_equal(path_clean(path), cases[i][1] != NULL);
+		assert_int_equal(unpacker_clean_path(path), cases[i][1] != NULL);
 		if (cases[i][1])
 			assert_string_equal(path, cases[i][1]);
 	}
