@@ -6,17 +6,17 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "agent/audit.h"
-#include "agent/cgroup.h"
-#include "agent/host.h"
-#include "agent/identity.h"
-#include "agent/metrics_server.h"
-#include "agent/reaper.h"
-#include "agent/recovery.h"
-#include "agent/secrets.h"
-#include "agent/server.h"
-#include "agent/shortage.h"
-#include "agent/templates.h"
+#include "agent/api/metrics_server.h"
+#include "agent/api/server.h"
+#include "agent/audit/audit.h"
+#include "agent/features/identity/identity.h"
+#include "agent/features/secrets/secrets.h"
+#include "agent/host/admission.h"
+#include "agent/host/cgroup.h"
+#include "agent/host/host.h"
+#include "agent/host/templates.h"
+#include "agent/host/threads.h"
+#include "agent/lifecycle/recovery.h"
 #include "base/scope.h"
 #include "protocol/api.h"
 
@@ -70,16 +70,14 @@ int main(int argc, char **argv)
 	int listener = host_open(&error) ? -1 : server_listen(&error);
 
 	if (listener >= 0)
-		shortage_start();
-	if (listener < 0 || cgroup_prepare_host(&error) || reaper_start(&error) ||
+		admission_start();
+	if (listener < 0 || cgroup_prepare_host(&error) || threads_prepare(&error) ||
 	    secrets_start(HOST_STATE_FOLDER "/secrets", host.settings.secrets_key_file, &error) ||
-	    audit_start(&error) || identity_start(&error) || recovery_run(&error))
+	    audit_start(&error) || identity_start(&error) || recovery_run(CGROUP_FOLDER, &error))
 		errx(EXIT_FAILURE, "%s", error.message);
 	/* Another program may have the port, and zones matter more than their figures. */
-	if (host.settings.metrics.is_enabled &&
-	    metrics_server_start(&host.settings.metrics.address, &error))
+	if (host.settings.metrics.is_enabled && metrics_server_start(&error))
 		warnx("no metrics on %s: %s", host.settings.metrics.listen, error.message);
-	shortage_watch();
 	templates_start();
 	warnx("version " ALCOVE_VERSION " serves " API_SOCKET_PATH);
 	server_run(listener);

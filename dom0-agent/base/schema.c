@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/suggest.h"
+#include "base/units.h"
 
 static int check_number(const cJSON *value, const struct field *field, struct error *error)
 {
@@ -35,10 +38,25 @@ static int check_choice(const char *value, const char *const *choices, struct er
 	return error_set(error, EINVAL, "'%.64s' is not one of: %s", value, list);
 }
 
+static int check_parsed(const char *text, const struct field *field, struct error *error)
+{
+	uint64_t value;
+
+	if (field->parse(text, &value, error))
+		return -1;
+	if (field->max && ((double)value < field->min || (double)value > field->max))
+		return error_set(error, EINVAL, "must be from %s to %s",
+				 units_format_size((uint64_t)field->min).text,
+				 units_format_size((uint64_t)field->max).text);
+	return 0;
+}
+
 static int check_string(const cJSON *value, const struct field *field, struct error *error)
 {
 	if (!cJSON_IsString(value))
 		return error_set(error, EINVAL, "must be a string");
+	if (field->parse)
+		return check_parsed(value->valuestring, field, error);
 	if (field->choices)
 		return check_choice(value->valuestring, field->choices, error);
 	if (field->check && field->shape != FIELD_MAP)
@@ -62,7 +80,7 @@ static bool is_empty(const cJSON *value)
 static int check_value(const cJSON *value, const struct field *field, bool is_open,
 		       struct error *error)
 {
-	switch (field->type) {
+	switch (field->parse ? FIELD_STRING : field->type) {
 	case FIELD_BOOL:
 		return cJSON_IsBool(value) ? 0 : error_set(error, EINVAL, "must be true or false");
 	case FIELD_INTEGER:
@@ -142,7 +160,70 @@ static int check_object(const cJSON *object, const struct field *fields, bool is
 			return error_set(error, EINVAL, "'%s' is missing", field->key);
 	return 0;
 }
+
+static void decode_value(const cJSON *value, const struct field *field, void *place, void **lists)
+{
+	double number = cJSON_IsNumber(value) ? value->valuedouble : field->default_number;
+	const char *text = cJSON_GetStringValue(value) ?: field->default_text;
+	struct error ignored;
+
+	if (field->parse && text)
+		field->parse(text, place, &ignored);
+	else if (field->choices)
+		while (text && strcmp(field->choices[*(unsigned int *)place], text) != 0)
+			++*(unsigned int *)place;
+	else if (field->members)
+		schema_decode(value, field->members, place, lists);
+	else if (field->type == FIELD_BOOL)
+		*(bool *)place = value ? cJSON_IsTrue(value) : number != 0;
+	else if (field->type == FIELD_INTEGER)
+		*(int64_t *)place = (int64_t)number;
+	else if (field->type == FIELD_NUMBER)
+		*(double *)place = number;
+	else if (field->type == FIELD_OBJECT)
+		*(const cJSON **)place = value;
+	else if (field->shape == FIELD_MAP)
+		((struct pair *)place)->value = text;
+	else
+		*(const char **)place = text;
+}
+
+/* Each block starts with a pointer to the one before it. */
+static void decode_items(const cJSON *member, const struct field *field, void *place, void **lists)
+{
+	LIST_OF(char) list = {.count = (size_t)cJSON_GetArraySize(member)};
+	void **block = memory_zeroed(sizeof(void *) + list.count * field->item_bytes);
+	char *next = list.each = (char *)(block + 1);
+
+	*block = *lists;
+	*lists = block;
+	memcpy(place, &list, sizeof(list));
+	for (const cJSON *item = member->child; item;
+	     item = item->next, next += field->item_bytes) {
+		if (field->shape == FIELD_MAP)
+			*(const char **)next = item->string;
+		decode_value(item, field, next, lists);
+	}
+}
+
+void schema_decode(const cJSON *object, const struct field *fields, void *target, void **lists)
+{
+	for (const struct field *field = fields; field->key; field++) {
+		const cJSON *member = json_get(object, field->key);
+
+		if (field->item_bytes && field->shape == FIELD_SINGLE)
+			decode_value(member, field, (char *)target + field->offset, lists);
+		else if (field->item_bytes && member)
+			decode_items(member, field, (char *)target + field->offset, lists);
+	}
+}
 /* NOLINTEND(misc-no-recursion) */
+
+void schema_free_lists(void **lists)
+{
+	for (void **block; (block = *lists); free(block))
+		*lists = *block;
+}
 
 int schema_check(const cJSON *object, const struct field *fields, struct error *error)
 {

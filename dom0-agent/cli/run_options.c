@@ -4,6 +4,7 @@
 
 #include "cli/detach_keys.h"
 #include "cli/values.h"
+#include "protocol/config_keys.h"
 
 /* clang-format off */
 #define DETACH_KEYS_OPTION \
@@ -14,65 +15,84 @@
 	{"sig-proxy", 0, NULL, "sig_proxy", NULL, "Pass signals on (default true)", true}
 
 #define PROCESS_OPTIONS \
-	{"interactive", 'i', NULL, "interactive", NULL, "Keep standard input open", false}, \
-	{"tty", 't', NULL, "tty", NULL, "Give the command a terminal", false}, \
-	{"env", 'e', "NAME[=VALUE]", "env", value_env, "Set a variable, or pass yours on", false}, \
+	{"interactive", 'i', NULL, CONFIG_KEY(interactive), NULL, \
+	 "Keep standard input open", false}, \
+	{"tty", 't', NULL, CONFIG_KEY(tty), NULL, "Give the command a terminal", false}, \
+	{"env", 'e', "NAME[=VALUE]", CONFIG_KEY(env), value_env, \
+	 "Set a variable, or pass yours on", false}, \
 	{"env-file", 0, "FILE", "env_file", value_env_file, "Read variables, one a line", true}, \
-	{"user", 'u', "USER[:GROUP]", "user", value_string, "Run as this user", false}, \
-	{"workdir", 'w', "DIR", "workdir", value_string, "Start in this directory", false}
+	{"user", 'u', "USER[:GROUP]", CONFIG_KEY(user), value_string, "Run as this user", false}, \
+	{"workdir", 'w', "DIR", CONFIG_KEY(workdir), value_string, "Start in this directory", false}
 
 #define CONTAINER_OPTIONS \
-	{"name", 0, "NAME", "name", value_string, "Name the zone", false}, \
-	{"rm", 0, NULL, "auto_remove", NULL, "Remove the zone when it ends", false}, \
-	{"entrypoint", 0, "PROGRAM", "entrypoint", value_entrypoint, \
+	{"name", 0, "NAME", CONFIG_KEY(name), value_string, "Name the zone", false}, \
+	{"rm", 0, NULL, CONFIG_KEY(auto_remove), NULL, "Remove the zone when it ends", false}, \
+	{"entrypoint", 0, "PROGRAM", CONFIG_KEY(entrypoint), value_entrypoint, \
 	 "Replace the image's entry point", false}, \
-	{"hostname", 'h', "NAME", "hostname", value_string, "Set the host name", false}, \
-	{"add-host", 0, "NAME:IP", "extra_hosts", value_list, "Add a line to /etc/hosts", false}, \
-	{"init", 0, NULL, "init", NULL, "Have PID 1 reap orphans and pass signals on", false}, \
-	{"label", 'l', "KEY[=VALUE]", "labels", value_pair, "Label the zone", false}, \
-	{"read-only", 0, NULL, "read_only", NULL, "Make the root read-only", false}, \
-	{"volume", 'v', "SOURCE:PATH[:FLAGS]", "mounts", value_mount, \
+	{"hostname", 'h', "NAME", CONFIG_KEY(hostname), value_string, "Set the host name", false}, \
+	{"add-host", 0, "NAME:IP", CONFIG_KEY(extra_hosts), value_list, \
+	 "Add a line to /etc/hosts", false}, \
+	{"init", 0, NULL, CONFIG_KEY(init), NULL, \
+	 "Have PID 1 reap orphans and pass signals on", false}, \
+	{"label", 'l', "KEY[=VALUE]", CONFIG_KEY(labels), value_pair, "Label the zone", false}, \
+	{"read-only", 0, NULL, CONFIG_KEY(read_only), NULL, "Make the root read-only", false}, \
+	{"volume", 'v', "SOURCE:PATH[:FLAGS]", CONFIG_KEY(mounts), value_mount, \
 	 "Mount a volume or a host path; the flags are ro and idmap", false}, \
-	{"tmpfs", 0, "PATH[:OPTIONS]", "tmpfs", value_list, "Mount a tmpfs", false}, \
-	{"shm-size", 0, "SIZE", "shm_bytes", value_size, "Size /dev/shm (default 64m)", false}, \
-	{"ulimit", 0, "NAME=SOFT[:HARD]", "ulimits", value_ulimit, "Set a limit", false}, \
-	{"sysctl", 0, "NAME=VALUE", "sysctls", value_pair, "Tune the zone's kernel", false}, \
-	{"cap-add", 0, "NAME", "cap_add", value_list, "Add a capability, or ALL", false}, \
-	{"cap-drop", 0, "NAME", "cap_drop", value_list, "Drop a capability, or ALL", false}, \
-	{"privileged", 0, NULL, "privileged", NULL, \
+	{"tmpfs", 0, "PATH[:OPTIONS]", CONFIG_KEY(tmpfs), value_list, "Mount a tmpfs", false}, \
+	{"shm-size", 0, "SIZE", CONFIG_KEY(shm_bytes), value_size, \
+	 "Size /dev/shm (default 64m)", false}, \
+	{"ulimit", 0, "NAME=SOFT[:HARD]", CONFIG_KEY(ulimits), value_ulimit, \
+	 "Set a limit", false}, \
+	{"sysctl", 0, "NAME=VALUE", CONFIG_KEY(sysctls), value_pair, \
+	 "Tune the zone's kernel", false}, \
+	{"cap-add", 0, "NAME", CONFIG_KEY(cap_add), value_list, \
+	 "Add a capability, or ALL", false}, \
+	{"cap-drop", 0, "NAME", CONFIG_KEY(cap_drop), value_list, \
+	 "Drop a capability, or ALL", false}, \
+	{"privileged", 0, NULL, CONFIG_KEY(privileged), NULL, \
 	 "Give every privilege, inside the zone's own kernel", false}, \
-	{"security-opt", 0, "OPTION", "seccomp", value_security, \
+	{"security-opt", 0, "OPTION", CONFIG_KEY(seccomp), value_security, \
 	 "seccomp=unconfined, seccomp=FILE or no-new-privileges", false}, \
-	{"pids-limit", 0, "N", "pids_limit", value_integer, "Limit the processes", false}, \
-	{"restart", 0, "POLICY", "restart", value_restart, \
+	{"pids-limit", 0, "N", CONFIG_KEY(pids_limit), value_integer, \
+	 "Limit the processes", false}, \
+	{"restart", 0, "POLICY", CONFIG_KEY(restart), value_restart, \
 	 "no, on-failure[:N], always or unless-stopped", false}, \
-	{"stop-signal", 0, "SIGNAL", "stop_signal", value_string, "What 'stop' sends", false}, \
-	{"stop-timeout", 0, "SECONDS", "stop_timeout", value_integer, \
+	{"stop-signal", 0, "SIGNAL", CONFIG_KEY(stop_signal), value_string, \
+	 "What 'stop' sends", false}, \
+	{"stop-timeout", 0, "SECONDS", CONFIG_KEY(stop_timeout), value_integer, \
 	 "How long 'stop' waits (default 10)", false}, \
-	{"pull", 0, "WHEN", "pull", value_string, "missing (default), always or never", false}
+	{"pull", 0, "WHEN", CONFIG_KEY(pull), value_string, \
+	 "missing (default), always or never", false}
 
 #define ZONE_OPTIONS \
-	{"cpus", 0, "N", "cpus", value_decimal, "CPUs, such as 2 or 0.5 (default 1)", false}, \
-	{"memory", 'm', "SIZE", "memory_bytes", value_size, "Memory (default 512m)", false}, \
-	{"disk", 0, "SIZE", "disk_bytes", value_size, "Writable disk (default 10g)", false}, \
-	{"timeout", 0, "DURATION", "timeout_ms", value_duration, \
+	{"cpus", 0, "N", CONFIG_KEY(cpus), value_decimal, \
+	 "CPUs, such as 2 or 0.5 (default 1)", false}, \
+	{"memory", 'm', "SIZE", CONFIG_KEY(memory_bytes), value_size, \
+	 "Memory (default 512m)", false}, \
+	{"disk", 0, "SIZE", CONFIG_KEY(disk_bytes), value_size, \
+	 "Writable disk (default 10g)", false}, \
+	{"timeout", 0, "DURATION", CONFIG_KEY(timeout_ms), value_duration, \
 	 "Kill the zone after this long, such as 90s or 1h", false}, \
-	{"kernel", 0, "FILE", "kernel", value_path, "Boot this ELF vmlinux", false}, \
-	{"cold", 0, NULL, "cold", NULL, "Boot the kernel; do not copy a template", false}, \
-	{"isolation", 0, "LEVEL", "isolation", value_string, "shared, or dedicated cores and cache", false}, \
-	{"rate", 0, "NAME=RATE", "rates", value_rate, \
+	{"kernel", 0, "FILE", CONFIG_KEY(kernel), value_path, "Boot this ELF vmlinux", false}, \
+	{"cold", 0, NULL, CONFIG_KEY(cold), NULL, \
+	 "Boot the kernel; do not copy a template", false}, \
+	{"isolation", 0, "LEVEL", CONFIG_KEY(isolation), value_string, \
+	 "shared, or dedicated cores and cache", false}, \
+	{"rate", 0, "NAME=RATE", CONFIG_KEY(rates), value_rate, \
 	 "Limit disk_operations or disk_bytes a second", false}, \
-	{"network", 0, "MODE", "network", value_string, "gateway (default) or none", false}, \
-	{"allow", 0, "RULE", "allow", value_list, \
+	{"network", 0, "MODE", CONFIG_KEY(network), value_string, \
+	 "gateway (default) or none", false}, \
+	{"allow", 0, "RULE", CONFIG_KEY(allow), value_list, \
 	 "Let it reach HOST, *.DOMAIN, CIDR or public", false}, \
-	{"secret", 0, "NAME[=ENV_NAME]", "secrets", value_list, \
+	{"secret", 0, "NAME[=ENV_NAME]", CONFIG_KEY(secrets), value_list, \
 	 "Let it use a secret, through a placeholder", false}, \
-	{"policy", 0, "FILE", "policy", value_json_file, "Read rules, grants and limits from JSON", false}, \
-	{"audience", 0, "NAME", "audiences", value_list, \
+	{"policy", 0, "FILE", CONFIG_KEY(policy), value_json_file, \
+	 "Read rules, grants and limits from JSON", false}, \
+	{"audience", 0, "NAME", CONFIG_KEY(audiences), value_list, \
 	 "Address its identity token to this service", false}, \
-	{"publish", 'p', "[IP:]PORT:PORT", "publish", value_list, \
+	{"publish", 'p', "[IP:]PORT:PORT", CONFIG_KEY(publish), value_list, \
 	 "Publish a port, on loopback by default", false}, \
-	{"net", 0, "MODE", "network", value_string, NULL, false}
+	{"net", 0, "MODE", CONFIG_KEY(network), value_string, NULL, false}
 
 #define MISSING_OPTIONS \
 	{.name = "mount", .help = "write it as -v SOURCE:PATH[:ro]"}

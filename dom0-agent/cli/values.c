@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/units.h"
+#include "protocol/config_keys.h"
 
 #define MAX_ENV_FILE_BYTES MIB
 #define BLANKS " \t"
@@ -141,8 +142,8 @@ int value_restart(cJSON *object, const char *key, const char *value, struct erro
 	scoped_memory char *policy = split(value, ':', &count);
 
 	json_set_string(object, key, policy);
-	cJSON_DeleteItemFromObjectCaseSensitive(object, "max_restarts");
-	return count ? value_integer(object, "max_restarts", count, error) : 0;
+	cJSON_DeleteItemFromObjectCaseSensitive(object, CONFIG_KEY(max_restarts));
+	return count ? value_integer(object, CONFIG_KEY(max_restarts), count, error) : 0;
 }
 
 int value_tail(cJSON *object, const char *key, const char *value, struct error *error)
@@ -217,10 +218,10 @@ void values_merge_env(struct invocation *invocation)
 
 	if (!merged)
 		return;
-	for (const cJSON *variable = json_first(invocation->params, "env"); variable;
+	for (const cJSON *variable = json_first(invocation->params, CONFIG_KEY(env)); variable;
 	     variable = variable->next)
 		json_append_string(merged, variable->valuestring);
-	json_set(invocation->params, "env", merged);
+	json_set(invocation->params, CONFIG_KEY(env), merged);
 }
 
 int value_rate(cJSON *object, const char *key, const char *value, struct error *error)
@@ -238,10 +239,10 @@ int value_rate(cJSON *object, const char *key, const char *value, struct error *
 static int parse_seccomp(cJSON *object, const char *key, const char *value, struct error *error)
 {
 	cJSON_DeleteItemFromObjectCaseSensitive(object, key);
-	cJSON_DeleteItemFromObjectCaseSensitive(object, "seccomp_profile");
+	cJSON_DeleteItemFromObjectCaseSensitive(object, CONFIG_KEY(seccomp_profile));
 	if (!strcmp(value, "unconfined") || !strcmp(value, "builtin"))
 		return value_string(object, key, value, error);
-	if (value_json_file(object, "seccomp_profile", value, error))
+	if (value_json_file(object, CONFIG_KEY(seccomp_profile), value, error))
 		return error_wrap(error, "seccomp takes unconfined, builtin or a profile's file");
 	return 0;
 }
@@ -253,7 +254,8 @@ int value_security(cJSON *object, const char *key, const char *value, struct err
 	scoped_memory char *name = split(value, value[strcspn(value, "=:")], &rest);
 
 	if (!strcmp(name, "no-new-privileges"))
-		return options_parse_flag(object, "no_new_privileges", rest ?: "true", error);
+		return options_parse_flag(object, CONFIG_KEY(no_new_privileges), rest ?: "true",
+					  error);
 	if (!strcmp(name, "seccomp") && rest && *rest)
 		return parse_seccomp(object, key, rest, error);
 	return error_set(

@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 
+#define scoped_spec __attribute__((cleanup(spec_free)))
+
 /* Starts zeroed. The bytes are self-contained, and may be stored. */
 struct spec {
 	char *bytes;

@@ -1,12 +1,11 @@
 /* The input is a --policy file, which the agent gets as a member of a zone's config. */
-#include "agent/config.h"
-#include "agent/egress.h"
-#include "agent/wishes.h"
+#include "agent/model/config.h"
+#include "agent/model/egress.h"
 #include "base/scope.h"
 #include "fuzz.h"
 
 /* The gateway gets each rule once, and no other. */
-static void check_rules(const cJSON *config, const cJSON *policy)
+static void check_rules(const struct zone_config *config, const cJSON *policy)
 {
 	static struct gateway_rules rules, left;
 	bool has_request_rule = false;
@@ -30,9 +29,9 @@ static void check_rules(const cJSON *config, const cJSON *policy)
 }
 
 /* To the gateway, 0 is no limit. */
-static void check_limits(const cJSON *config, const cJSON *given)
+static void check_limits(const struct zone_config *config, const cJSON *given)
 {
-	struct gateway_limits limits = egress_limits(config);
+	struct gateway_limits limits = config->policy.limits;
 
 	REQUIRE(limits.connections > 0);
 	REQUIRE(!json_get(given, "connections") ||
@@ -41,42 +40,44 @@ static void check_limits(const cJSON *config, const cJSON *given)
 	REQUIRE(!limits.bytes_out == !json_get(given, "bytes_out"));
 }
 
-static void check_secrets(const cJSON *config, const cJSON *policy)
+static void check_secrets(const struct zone_config *config, const cJSON *policy)
 {
-	scoped_json cJSON *names = wishes_list_names(config);
-
-	REQUIRE(cJSON_GetArraySize(names) == cJSON_GetArraySize(json_get(policy, "secrets")));
-	REQUIRE(cJSON_GetArraySize(names) <= GATEWAY_MAX_GRANTS);
-	for (const cJSON *name = names->child; name; name = name->next)
-		REQUIRE(strlen(name->valuestring) < GRANT_NAME_BYTES &&
-			!strchr(name->valuestring, '/'));
+	REQUIRE((int)config->wanted_secrets.count ==
+		cJSON_GetArraySize(json_get(policy, "secrets")));
+	REQUIRE(config->wanted_secrets.count <= GATEWAY_MAX_GRANTS);
+	for_each(secret, config->wanted_secrets)
+		REQUIRE(strlen(secret->name) < GRANT_NAME_BYTES && !strchr(secret->name, '/'));
 }
 
 /* The config is stored, and read again when the agent restarts. */
-static void check_storage(const cJSON *config)
+static void check_storage(const cJSON *document)
 {
 	struct error error;
-	scoped_memory char *text = cJSON_PrintUnformatted(config);
+	scoped_memory char *text = cJSON_PrintUnformatted(document);
 	scoped_json cJSON *stored = json_parse(text, &error);
+	scoped_config struct zone_config *again = config_decode(stored, &error);
 
-	REQUIRE(stored && cJSON_Compare(stored, config, true) && !config_check(stored, &error));
+	REQUIRE(again && cJSON_Compare(stored, document, true));
 }
 
 FUZZ(input)
 {
 	scoped_memory char *text = strndup((const char *)input->bytes, input->length);
-	scoped_json cJSON *config = cJSON_Parse("{\"image\": \"busybox\"}");
+	scoped_json cJSON *document = cJSON_Parse("{\"image\": \"busybox\"}");
 	struct error error = {0};
 	cJSON *policy = json_parse(text, &error);
 
 	if (policy)
-		json_set(config, "policy", policy);
-	if (!policy || config_check(config, &error)) {
+		json_set(document, "policy", policy);
+
+	scoped_config struct zone_config *config = policy ? config_decode(document, &error) : NULL;
+
+	if (!config) {
 		REQUIRE(error.code && error.message[0]);
 		return;
 	}
 	check_rules(config, policy);
 	check_limits(config, json_get(policy, "limits"));
 	check_secrets(config, policy);
-	check_storage(config);
+	check_storage(config->document);
 }

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/inotify.h>
 #include <sys/queue.h>
-#include <sys/stat.h>
 
 #include "agent/audit/intake.h"
+#include "agent/host/host.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -56,7 +56,7 @@ int accounts_start(struct audit_log *log, uint64_t records_per_hour, struct erro
 	return bells_fd < 0 ? error_from_errno(error, "cannot watch the audit spools") : bells_fd;
 }
 
-static struct account *find(const struct zone *zone)
+static struct account *find(const struct subject *zone)
 {
 	struct account *account = LIST_FIRST(&accounts);
 
@@ -65,13 +65,13 @@ static struct account *find(const struct zone *zone)
 	return account;
 }
 
-static struct account *find_or_add(const struct zone *zone)
+static struct account *find_or_add(const struct subject *zone)
 {
 	struct account *account = find(zone);
 
 	if (!account) {
 		account = memory_zeroed(sizeof(*account));
-		account->subject = record_subject(zone);
+		account->subject = zone ? *zone : (struct subject){0};
 		account->next_round_ms = clock_monotonic_ms() + ROUND_MS;
 		LIST_INSERT_HEAD(&accounts, account, link);
 	}
@@ -165,7 +165,7 @@ static int prepare_spool(int fd, struct error *error)
 	return 0;
 }
 
-int accounts_open_spool(const struct zone *zone, enum audit_helper helper, bool may_create,
+int accounts_open_spool(const struct subject *zone, enum audit_helper helper, bool may_create,
 			struct error *error)
 {
 	scoped_fd int fd = open_spool(zone->id, helper, may_create ? O_CREAT : 0);
@@ -190,7 +190,7 @@ int accounts_open_spool(const struct zone *zone, enum audit_helper helper, bool 
 	return watch < 0 ? -1 : take_fd(&fd);
 }
 
-void accounts_catch_up(const struct zone *zone)
+void accounts_catch_up(const struct subject *zone)
 {
 	struct account *account;
 
@@ -217,7 +217,7 @@ static void end_run(struct account *account)
 }
 
 /* The account stays, so that a zone gains no allowance by restarting. */
-void accounts_end_run(const struct zone *zone)
+void accounts_end_run(const struct subject *zone)
 {
 	pthread_mutex_lock(&lock);
 
@@ -228,7 +228,7 @@ void accounts_end_run(const struct zone *zone)
 	pthread_mutex_unlock(&lock);
 }
 
-void accounts_close(const struct zone *zone)
+void accounts_close(const struct subject *zone)
 {
 	pthread_mutex_lock(&lock);
 
@@ -241,7 +241,7 @@ void accounts_close(const struct zone *zone)
 	pthread_mutex_unlock(&lock);
 }
 
-void accounts_record(const struct zone *zone, const char *type, const cJSON *details)
+void accounts_record(const struct subject *zone, const char *type, const cJSON *details)
 {
 	pthread_mutex_lock(&lock);
 

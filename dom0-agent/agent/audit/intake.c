@@ -1,14 +1,11 @@
 #include "agent/audit/intake.h"
 
-#include <stddef.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "agent/audit/mask.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/units.h"
 #include "protocol/ledger.h"
 
 #define DROPPED SPOOL_PLACES /* the index of that count */

@@ -2,9 +2,13 @@
  * The audit log on disk. Appending only writes, so a record outlives the agent at once. Committing
  * syncs the records and signs the head, after which they outlive a power cut and cannot be cut off
  * unnoticed.
+ *
+ * A snapshot lets it be read while it is being written.
  */
 #ifndef ALCOVE_AGENT_AUDIT_LOG_H
 #define ALCOVE_AGENT_AUDIT_LOG_H
+
+#include <pthread.h>
 
 #include "agent/audit/seal.h"
 #include "agent/audit/segments.h"
@@ -45,5 +49,21 @@ struct audit_counts {
 };
 
 struct audit_counts audit_log_count(struct audit_log *log);
+
+#define scoped_snapshot __attribute__((cleanup(audit_snapshot_release)))
+
+/* The log at one moment. Starts zeroed. */
+struct audit_snapshot {
+	struct segments segments;
+	struct seal extent;
+	uint64_t open_segment;
+	char *seal_line; /* for all of it */
+};
+
+/* Commits too, so that no signature leaves the agent for records that a power cut could undo. */
+int audit_log_snapshot(struct audit_log *log, struct audit_snapshot *snapshot, struct error *error);
+int audit_snapshot_visit(const struct audit_snapshot *snapshot, line_visitor *visit, void *context,
+			 struct error *error);
+void audit_snapshot_release(struct audit_snapshot *snapshot);
 
 #endif

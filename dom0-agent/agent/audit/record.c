@@ -21,17 +21,6 @@ struct room {
 	bool has_clipped;
 };
 
-struct subject record_subject(const struct zone *zone)
-{
-	struct subject subject = {0};
-
-	if (zone) {
-		memcpy(subject.id, zone->id, sizeof(subject.id));
-		(void)snprintf(subject.name, sizeof(subject.name), "%s", zone->name);
-	}
-	return subject;
-}
-
 struct link record_origin(void)
 {
 	struct link origin = {.hash.text = DIGEST_PREFIX};
@@ -122,7 +111,7 @@ char *record_chain(struct link *last, const char *body)
 }
 
 _Static_assert(RECORD_VERSION == 1 && sizeof(struct digest) == 72 && ZONE_ID_LENGTH == 64 &&
-		       CONFIG_MAX_NAME_LENGTH == 128,
+		       WORDS_MAX_NAME_LENGTH == 128,
 	       "as the formats in this file have them");
 
 bool record_parse(const char *line, struct record_head *head)

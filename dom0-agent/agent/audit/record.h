@@ -2,7 +2,8 @@
 #ifndef ALCOVE_AGENT_AUDIT_RECORD_H
 #define ALCOVE_AGENT_AUDIT_RECORD_H
 
-#include "agent/zone.h"
+#include "agent/model/types.h"
+#include "agent/model/words.h"
 #include "base/digest.h"
 
 #define RECORD_VERSION 1
@@ -13,11 +14,8 @@
 /* The zone that a record is about; empty for the host. */
 struct subject {
 	char id[ZONE_ID_LENGTH + 1];
-	char name[CONFIG_MAX_NAME_LENGTH + 1];
+	char name[WORDS_MAX_NAME_LENGTH + 1];
 };
-
-/* zone may be NULL. */
-struct subject record_subject(const struct zone *zone);
 
 /* A record's number, and the digest of its line, which covers all the lines before it. */
 struct link {

@@ -1,6 +1,5 @@
 #include "agent/audit/redact.h"
 
-#include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_AUDIT_REDACT_H
 #define ALCOVE_AGENT_AUDIT_REDACT_H
 
-#include <openssl/types.h>
+#include <openssl/evp.h>
 
 #include "base/json.h"
 

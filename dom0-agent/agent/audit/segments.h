@@ -2,8 +2,6 @@
 #ifndef ALCOVE_AGENT_AUDIT_SEGMENTS_H
 #define ALCOVE_AGENT_AUDIT_SEGMENTS_H
 
-#include <stdint.h>
-
 #include "base/line_reader.h"
 
 #define scoped_segments __attribute__((cleanup(segments_release)))

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_AGENT_AUDIT_VERIFY_H
 #define ALCOVE_AGENT_AUDIT_VERIFY_H
 
-#include "agent/audit/snapshot.h"
+#include "agent/audit/log.h"
 
 /*
  * These fail only if they cannot read. They add "records", "first", "last", "sealed" and "problems"

@@ -1,15 +1,12 @@
 #include "agent/engine/annotations.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "agent/config.h"
 #include "agent/engine/bundle_mounts.h"
-#include "base/array.h"
+#include "agent/model/config.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/units.h"
 #include "protocol/resources.h"
 
 #define OURS "io.alcove."
@@ -86,14 +83,14 @@ static const struct {
 	annotation_reader *read;
 	bool grants_authority;
 } known[] = {
-	{OURS "network", "network", read_word, true},
-	{OURS "allow", "allow", read_list, true},
-	{OURS "secrets", "secrets", read_list, true},
-	{OURS "policy", "policy", read_json, true},
+	{OURS "network", CONFIG_KEY(network), read_word, true},
+	{OURS "allow", CONFIG_KEY(allow), read_list, true},
+	{OURS "secrets", CONFIG_KEY(secrets), read_list, true},
+	{OURS "policy", CONFIG_KEY(policy), read_json, true},
 	/* Any workload can ask its Workload API for any audience. */
-	{OURS "audience", "audiences", read_list, false},
-	{OURS "memory", "memory_bytes", read_size, false},
-	{OURS "cpus", "cpus", read_count, false},
+	{OURS "audience", CONFIG_KEY(audiences), read_list, false},
+	{OURS "memory", CONFIG_KEY(memory_bytes), read_size, false},
+	{OURS "cpus", CONFIG_KEY(cpus), read_count, false},
 };
 
 /* Podman names itself so, and adds an image's own annotations to those of its user. */
@@ -141,26 +138,25 @@ static void set_size(cJSON *config, const cJSON *bundle, uint32_t host_cpus)
 		uint64_t bytes =
 			(uint64_t)limit + KERNEL_BYTES + (uint64_t)limit / BYTES_PER_KERNEL_BYTE;
 
-		json_set_integer(config, "memory_bytes",
+		json_set_integer(config, CONFIG_KEY(memory_bytes),
 				 (int64_t)roundup(bytes, MEMORY_STEP_BYTES));
 	}
 	if (quota > 0)
 		json_set_integer(
-			config, "cpus",
+			config, CONFIG_KEY(cpus),
 			MIN((quota - 1) / (period > 0 ? period : RESOURCES_CPU_PERIOD_US) + 1,
 			    host_cpus));
 }
 
-static cJSON *describe_engine(const cJSON *params)
+static cJSON *describe_engine(const cJSON *bundle, const char *cgroup)
 {
-	const cJSON *bundle = json_get(params, "bundle"),
-		    *annotations = json_get(bundle, "annotations");
+	const cJSON *annotations = json_get(bundle, "annotations");
 	const char *namespace = json_string(annotations, CRI "sandbox-namespace", NULL);
 	const char *pod = json_string(annotations, CRI "sandbox-name", NULL);
 	bool is_sandbox = !strcmp(json_string(annotations, CRI "container-type", ""), "sandbox");
 	cJSON *engine = cJSON_CreateObject();
 
-	json_set_string(engine, "cgroup", json_string(params, "cgroup", ""));
+	json_set_string(engine, "cgroup", cgroup);
 	json_set_bool(engine, "has_host_tree", is_sandbox || bundle_mounts_need_host(bundle));
 	if (namespace && pod && !may_be_from_image(annotations)) {
 		json_set_string(engine, "namespace", namespace);
@@ -169,31 +165,35 @@ static cJSON *describe_engine(const cJSON *params)
 	return engine;
 }
 
-cJSON *annotations_make_config(const cJSON *params, uint32_t host_cpus, struct error *error)
+struct zone_config *annotations_make_config(const cJSON *bundle, const char *name,
+					    const char *cgroup, uint32_t host_cpus,
+					    struct error *error)
 {
-	const cJSON *bundle = json_get(params, "bundle"),
-		    *annotations = json_get(bundle, "annotations");
-	cJSON *config = cJSON_CreateObject();
+	const cJSON *annotations = json_get(bundle, "annotations");
+	scoped_json cJSON *config = cJSON_CreateObject();
 
-	json_set_string(config, "image", json_string(json_get(bundle, "root"), "path", ""));
-	json_set(config, "command",
+	json_set_string(config, CONFIG_KEY(image),
+			json_string(json_get(bundle, "root"), "path", ""));
+	json_set(config, CONFIG_KEY(command),
 		 cJSON_Duplicate(json_get(json_get(bundle, "process"), "args"), true));
-	json_set(config, "engine", describe_engine(params));
-	json_set_bool(config, "auto_remove", true);
+	json_set(config, CONFIG_KEY(engine), describe_engine(bundle, cgroup));
+	json_set_bool(config, CONFIG_KEY(auto_remove), true);
 	set_size(config, bundle, host_cpus);
 	for (const cJSON *each = json_first(bundle, "annotations"); each; each = each->next) {
 		if (strncmp(each->string, OURS, strlen(OURS)) != 0 ||
 		    !apply(config, annotations, each, error))
 			continue;
 		error_wrap(error, "annotation %.64s", each->string);
-		cJSON_Delete(config);
 		return NULL;
 	}
-	if (!json_get(config, "network")) {
-		bool has_rules = json_get(config, "allow") || json_get(config, "secrets") ||
-				 json_get(config, "policy");
+	if (!json_get(config, CONFIG_KEY(network))) {
+		bool has_rules = json_get(config, CONFIG_KEY(allow)) ||
+				 json_get(config, CONFIG_KEY(secrets)) ||
+				 json_get(config, CONFIG_KEY(policy));
 
-		json_set_string(config, "network", has_rules ? "gateway" : "engine");
+		json_set_string(config, CONFIG_KEY(network), has_rules ? "gateway" : "engine");
 	}
-	return config;
+	if (name)
+		json_set_string(config, CONFIG_KEY(name), name);
+	return config_decode(config, error);
 }

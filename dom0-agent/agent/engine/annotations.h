@@ -2,9 +2,11 @@
 #ifndef ALCOVE_AGENT_ENGINE_ANNOTATIONS_H
 #define ALCOVE_AGENT_ENGINE_ANNOTATIONS_H
 
-#include "base/json.h"
+#include "agent/model/types.h"
 
-/* params are those of container.create, with a checked bundle. NULL on failure. */
-cJSON *annotations_make_config(const cJSON *params, uint32_t host_cpus, struct error *error);
+/* The bundle has passed its check. name may be NULL. Returns NULL on failure. */
+struct zone_config *annotations_make_config(const cJSON *bundle, const char *name,
+					    const char *cgroup, uint32_t host_cpus,
+					    struct error *error);
 
 #endif

@@ -1,19 +1,20 @@
 #include "agent/engine/bundle.h"
 
-#include <errno.h>
+#include <ctype.h>
 #include <inttypes.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/egress.h"
 #include "agent/engine/bundle_mounts.h"
-#include "agent/engine/seccomp_profile.h"
-#include "agent/workload.h"
-#include "base/array.h"
-#include "base/units.h"
+#include "agent/model/seccomp_profile.h"
+#include "agent/model/workload.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "policy/names.h"
 #include "protocol/resources.h"
+
+#define RLIMIT_PREFIX "RLIMIT_"
 
 static const struct {
 	const char *type;
@@ -25,6 +26,102 @@ static const struct {
 static const struct {
 	int64_t major, minor;
 } devices[] = {{1, 3}, {1, 5}, {1, 7}, {1, 8}, {1, 9}, {1, 11}, {5, 0}, {10, 200}, {10, 229}};
+
+static void add_user(const cJSON *user, struct spec *spec)
+{
+	scoped_memory char *groups = memory_printf("%s", "");
+
+	spec_add_format(spec, ALCOVE_SPEC_USER, "%" PRId64 ":%" PRId64,
+			json_integer(user, "uid", 0), json_integer(user, "gid", 0));
+	for (const cJSON *gid = json_first(user, "additionalGids"); gid; gid = gid->next) {
+		scoped_memory char *before = groups;
+
+		groups = memory_printf("%s%.0f ", before, gid->valuedouble);
+	}
+	spec_add(spec, ALCOVE_SPEC_GROUPS, groups);
+	if (cJSON_IsNumber(json_get(user, "umask")))
+		spec_add_format(spec, ALCOVE_SPEC_UMASK, "%" PRId64,
+				json_integer(user, "umask", 0));
+}
+
+/* The OCI specification has a runtime go on without those that it does not know. */
+static uint64_t capability_set(const cJSON *sets, const char *key)
+{
+	struct error ignored;
+	uint64_t set = 0;
+
+	for (const cJSON *name = json_first(sets, key); name; name = name->next)
+		set |= names_capability(name->valuestring, &ignored);
+	return set;
+}
+
+static int64_t limit_value(const cJSON *limit, const char *key)
+{
+	double value = json_number(limit, key, 0);
+
+	return value >= 0x1p63 ? -1 : (int64_t)value;
+}
+
+static int add_rlimit(const cJSON *limit, struct spec *spec, struct error *error)
+{
+	const char *type = json_string(limit, "type", "");
+	bool has_prefix = !strncmp(type, RLIMIT_PREFIX, strlen(RLIMIT_PREFIX));
+	scoped_memory char *name =
+		memory_printf("%s", has_prefix ? type + strlen(RLIMIT_PREFIX) : "");
+
+	for (char *letter = name; *letter; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
+
+	int resource = names_rlimit(name, error);
+
+	if (resource < 0)
+		return error_set(error, EINVAL, "process: rlimits: there is no limit '%.40s'",
+				 type);
+	spec_add_format(spec, ALCOVE_SPEC_RLIMIT, "%d %" PRId64 " %" PRId64, resource,
+			limit_value(limit, "soft"), limit_value(limit, "hard"));
+	return 0;
+}
+
+int bundle_describe_process(const cJSON *process, struct bundle_streams streams, struct spec *spec,
+			    struct error *error)
+{
+	const cJSON *sets = json_get(process, "capabilities");
+
+	workload_add_each(spec, ALCOVE_SPEC_ARG, json_first(process, "args"));
+	workload_add_each(spec, ALCOVE_SPEC_ENV, json_first(process, "env"));
+	spec_add(spec, ALCOVE_SPEC_EXACT_ENV, "");
+	spec_add(spec, ALCOVE_SPEC_CWD, json_string(process, "cwd", "/"));
+	add_user(json_get(process, "user"), spec);
+	if (cJSON_IsObject(sets))
+		spec_add_format(spec, ALCOVE_SPEC_CAPABILITY_SETS,
+				"%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
+				capability_set(sets, "bounding"), capability_set(sets, "effective"),
+				capability_set(sets, "permitted"),
+				capability_set(sets, "inheritable"),
+				capability_set(sets, "ambient"));
+	spec_add_format(spec, ALCOVE_SPEC_NO_NEW_PRIVILEGES, "%d",
+			json_is_true(process, "noNewPrivileges"));
+	if (cJSON_IsNumber(json_get(process, "oomScoreAdj")))
+		spec_add_format(spec, ALCOVE_SPEC_OOM_SCORE, "%" PRId64,
+				json_integer(process, "oomScoreAdj", 0));
+	if (streams.has_input)
+		spec_add(spec, ALCOVE_SPEC_STDIN, "");
+	if (json_is_true(process, "terminal"))
+		spec_add_format(spec, ALCOVE_SPEC_TERMINAL, "%u %u", streams.window.rows,
+				streams.window.columns);
+	for (const cJSON *limit = json_first(process, "rlimits"); limit; limit = limit->next)
+		if (add_rlimit(limit, spec, error))
+			return -1;
+	return 0;
+}
+
+uint32_t bundle_stream_flags(const cJSON *process, struct bundle_streams streams)
+{
+
+	if (!streams.has_input)
+		return VMM_BOUND;
+	return VMM_BOUND | VMM_STDIN | (json_is_true(process, "terminal") ? 0 : VMM_STDIN_ONCE);
+}
 
 static const cJSON *find_namespace(const cJSON *system, const char *type)
 {
@@ -90,7 +187,7 @@ int bundle_describe_resources(const cJSON *resources, const struct zone *zone, b
 			      struct spec *spec, struct error *error)
 {
 	scoped_json cJSON *files = resources_list_files(resources);
-	uint64_t zone_bytes = config_size(zone->config).memory_bytes;
+	uint64_t zone_bytes = zone->config->size.memory_bytes;
 	uint64_t limit = strtoull(json_string(files, "memory.max", ""), NULL, 10);
 
 	if (limit > zone_bytes)
@@ -130,12 +227,11 @@ static int add_system(const cJSON *system, struct spec *spec, struct error *erro
 static int add_network(const cJSON *system, const struct zone *zone, struct spec *spec,
 		       struct error *error)
 {
-	if (!find_namespace(system, "network") &&
-	    !strcmp(json_string(zone->config, "network", ""), "engine"))
+	if (!find_namespace(system, "network") && zone->config->network == NETWORK_ENGINE)
 		return error_set(
 			error, ENOTSUP,
 			"a zone has a kernel of its own, so it cannot share the host's network");
-	if (!egress_has_gateway(zone->config))
+	if (!config_has_gateway(zone->config))
 		spec_add(spec, ALCOVE_SPEC_NO_NETWORK, "");
 	return 0;
 }
@@ -143,9 +239,8 @@ static int add_network(const cJSON *system, const struct zone *zone, struct spec
 int bundle_describe(const struct bundle *bundle, const struct zone *zone, struct spec *spec,
 		    struct error *error)
 {
-	const cJSON *params = bundle->params, *config = json_get(params, "bundle"),
-		    *system = json_get(config, "linux");
-	struct claimant claimant = {zone, json_string(params, "id", ""), bundle->mount_namespace};
+	const cJSON *config = bundle->document, *system = json_get(config, "linux");
+	struct claimant claimant = {zone, bundle->id, bundle->mount_namespace};
 
 	spec_add(spec, ALCOVE_SPEC_HOLD, "");
 	spec_add(spec, ALCOVE_SPEC_CAPABILITY_SETS, "0 0 0 0 0");
@@ -153,11 +248,11 @@ int bundle_describe(const struct bundle *bundle, const struct zone *zone, struct
 		spec_add(spec, ALCOVE_SPEC_HOSTNAME, json_string(config, "hostname", ""));
 	if (*json_string(config, "domainname", ""))
 		spec_add(spec, ALCOVE_SPEC_DOMAINNAME, json_string(config, "domainname", ""));
-	if (bundle_describe_process(json_get(config, "process"), params, spec, error) ||
-	    add_namespaces(system, json_get(params, "joins"), spec, error) ||
+	if (bundle_describe_process(json_get(config, "process"), bundle->streams, spec, error) ||
+	    add_namespaces(system, bundle->joins, spec, error) ||
 	    add_network(system, zone, spec, error) ||
-	    bundle_describe_resources(json_get(system, "resources"), zone,
-				      !json_get(params, "zone"), spec, error) ||
+	    bundle_describe_resources(json_get(system, "resources"), zone, bundle->is_first, spec,
+				      error) ||
 	    add_system(system, spec, error))
 		return -1;
 	return bundle_mounts_add(config, is_privileged(system), &claimant, spec, error);

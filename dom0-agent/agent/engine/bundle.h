@@ -1,24 +1,35 @@
-/* Turns the parts of a checked OCI config.json into the specs that init takes. */
+/*
+ * Turns the parts of a checked OCI config.json into the specs that init takes. What cannot hold
+ * across two kernels is refused with the reason.
+ */
 #ifndef ALCOVE_AGENT_ENGINE_BUNDLE_H
 #define ALCOVE_AGENT_ENGINE_BUNDLE_H
 
-#include "agent/zone.h"
-#include "protocol/spec.h"
+#include "agent/zone/zone.h"
+
+/* What a process of an engine's has besides its description. */
+struct bundle_streams {
+	bool has_input;
+	struct alcove_window window;
+};
 
 /* A container that an engine asks for. */
 struct bundle {
-	const cJSON *params; /* of the method container.create */
+	const cJSON *document;
+	const char *id;
+	const cJSON *joins;  /* by type of namespace, the container whose one it shares */
 	int mount_namespace; /* the engine's */
+	bool is_first;	     /* of its zone */
+	struct bundle_streams streams;
 };
 
 /* Also has its root and its volumes served to the zone; trees_release() undoes that. */
 int bundle_describe(const struct bundle *bundle, const struct zone *zone, struct spec *spec,
 		    struct error *error);
 
-/* params are those of container.create or container.exec, and say what its streams are. */
-int bundle_describe_process(const cJSON *process, const cJSON *params, struct spec *spec,
+int bundle_describe_process(const cJSON *process, struct bundle_streams streams, struct spec *spec,
 			    struct error *error);
-uint32_t bundle_stream_flags(const cJSON *params);
+uint32_t bundle_stream_flags(const cJSON *process, struct bundle_streams streams);
 
 /* The limits that hold inside the zone. The engine's own cgroup limits the CPU of the whole. */
 int bundle_describe_resources(const cJSON *resources, const struct zone *zone, bool is_first,

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "agent/config.h"
-#include "agent/engine/seccomp_profile.h"
+#include "agent/model/seccomp_profile.h"
+#include "agent/model/words.h"
 #include "base/pattern.h"
 
 /* clang-format off */
@@ -62,7 +62,7 @@ static const struct field rlimit_fields[] = {
 
 static const struct field process_fields[] = {
 	{"args", STRINGS, .is_required = true},
-	{"env", FIELD_STRING, FIELD_LIST, .check = config_check_variable},
+	{"env", FIELD_STRING, FIELD_LIST, .check = words_check_variable},
 	{"cwd", FIELD_STRING, .is_required = true, .check = check_path},
 	{"terminal", .type = FIELD_BOOL},
 	{"user", FIELD_OBJECT, .members = user_fields},
@@ -155,7 +155,7 @@ static const struct field linux_fields[] = {
 	{"devices", FIELD_OBJECT, FIELD_LIST, .members = device_fields},
 	{"cgroupsPath", .type = FIELD_STRING},
 	{"resources", FIELD_OBJECT, .members = resource_fields},
-	{"sysctl", FIELD_STRING, FIELD_MAP, .check = config_check_sysctl},
+	{"sysctl", FIELD_STRING, FIELD_MAP, .check = words_check_sysctl},
 	{"seccomp", FIELD_OBJECT, .members = seccomp_fields},
 	{"rootfsPropagation", FIELD_STRING, .choices = propagations},
 	{"maskedPaths", PATHS},

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "agent/egress.h"
-#include "base/digest.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "protocol/oci_mount.h"
@@ -74,7 +72,7 @@ static const char *choose_type(const cJSON *mount, const struct zone *zone)
 	if (oci_mount_is_engine_shm(mount))
 		return "shm";
 	if (oci_mount_is_bind(mount))
-		return is_at(mount, RESOLVER_PATH) && egress_has_gateway(zone->config) ? "resolver"
+		return is_at(mount, RESOLVER_PATH) && config_has_gateway(zone->config) ? "resolver"
 										       : "bind";
 	if (!is_among(kernel_types, type))
 		return NULL;
@@ -154,7 +152,7 @@ int bundle_mounts_add(const cJSON *bundle, bool is_privileged, const struct clai
 		    add_mount(mount, claimant, spec, error))
 			return error_wrap(error, "mounts: %s",
 					  json_string(mount, "destination", ""));
-	if (egress_has_gateway(claimant->zone->config) && !has_mount_at(bundle, RESOLVER_PATH))
+	if (config_has_gateway(claimant->zone->config) && !has_mount_at(bundle, RESOLVER_PATH))
 		spec_add(spec, ALCOVE_SPEC_MOUNT, "resolver ro none " RESOLVER_PATH);
 	return 0;
 }

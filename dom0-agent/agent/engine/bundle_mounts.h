@@ -2,8 +2,7 @@
 #ifndef ALCOVE_AGENT_ENGINE_BUNDLE_MOUNTS_H
 #define ALCOVE_AGENT_ENGINE_BUNDLE_MOUNTS_H
 
-#include "agent/engine/trees.h"
-#include "protocol/spec.h"
+#include "agent/features/storage.h"
 
 /* Whether the host must serve more than its root. */
 bool bundle_mounts_need_host(const cJSON *bundle);

@@ -1,6 +1,9 @@
 /*
  * Hands the interface in an engine's network namespace to a zone: each frame that comes in on it
  * goes to a tap, and each from the tap goes out on it. The tap goes with its last descriptor.
+ *
+ * The interface is read over rtnetlink, as the requests that make the zone's own the same: the
+ * link, its addresses, its routes and its fixed neighbours.
  */
 #ifndef ALCOVE_AGENT_ENGINE_UPLINK_H
 #define ALCOVE_AGENT_ENGINE_UPLINK_H

@@ -8,6 +8,7 @@
 #include "cli/session.h"
 #include "cli/values.h"
 #include "cli/verb.h"
+#include "protocol/config_keys.h"
 
 /* The first operand goes under the key, and the rest are the command. */
 static void add_operands(struct invocation *invocation, const char *key)
@@ -15,14 +16,15 @@ static void add_operands(struct invocation *invocation, const char *key)
 	values_merge_env(invocation);
 	json_set_string(invocation->params, key, invocation->operands[0]);
 	for (char **word = invocation->operands + 1; *word; word++)
-		json_append_string(json_ensure_array(invocation->params, "command"), *word);
+		json_append_string(json_ensure_array(invocation->params, CONFIG_KEY(command)),
+				   *word);
 }
 
 static cJSON *wrap_config(struct invocation *invocation)
 {
 	cJSON *params = cJSON_CreateObject();
 
-	add_operands(invocation, "image");
+	add_operands(invocation, CONFIG_KEY(image));
 	cJSON_AddItemReferenceToObject(params, "config", invocation->params);
 	return params;
 }
@@ -51,8 +53,8 @@ static int create(struct invocation *invocation, struct error *error)
 static int run(struct invocation *invocation, struct error *error)
 {
 	scoped_json cJSON *params = wrap_config(invocation);
-	bool has_input = json_is_true(invocation->params, "interactive");
-	bool has_terminal = json_is_true(invocation->params, "tty");
+	bool has_input = json_is_true(invocation->params, CONFIG_KEY(interactive));
+	bool has_terminal = json_is_true(invocation->params, CONFIG_KEY(tty));
 
 	if (has_terminal)
 		session_add_window(params);
@@ -87,11 +89,11 @@ static int exec(struct invocation *invocation, struct error *error)
 {
 	cJSON *params = invocation->params;
 
-	if (session_check_terminal(json_is_true(params, "tty"), json_is_true(params, "interactive"),
-				   error))
+	if (session_check_terminal(json_is_true(params, CONFIG_KEY(tty)),
+				   json_is_true(params, CONFIG_KEY(interactive)), error))
 		return -1;
 	add_operands(invocation, "zone");
-	if (json_is_true(params, "tty"))
+	if (json_is_true(params, CONFIG_KEY(tty)))
 		session_add_window(params);
 	return session_run(&(struct session_request){"exec", params, invocation->local, true},
 			   error);

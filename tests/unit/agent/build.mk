@@ -1,7 +1,14 @@
 AGENT_UNDER_TEST := $(filter-out %/main.c,$(AGENT_SOURCES))
+FAKE_HOST := $(addprefix tests/unit/agent/,fake_host.c fake_helpers.c)
+FAKE_HOST_SEAMS := ioctl spawn_start events_emit dedicated_grant dedicated_withdraw \
+	$(addprefix cgroup_,create open limit_cpus remove kill)
 
-$(foreach name,config workload status host zones request mounts audit mask identity pressure,$(eval $(call unit_test,agent-$(name),\
-	tests/unit/agent/test_$(name).c $(AGENT_UNDER_TEST),$(AGENT_LIBRARIES))))
+$(foreach name,config workload status host zones request mounts audit mask identity pressure formats,\
+	$(eval $(call unit_test,agent-$(name),tests/unit/agent/test_$(name).c $(AGENT_UNDER_TEST),\
+	$(AGENT_LIBRARIES))))
+$(foreach name,lifecycle failed_starts recovery,\
+	$(eval $(call unit_test,agent-$(name),tests/unit/agent/test_$(name).c $(FAKE_HOST) \
+	$(AGENT_UNDER_TEST),$(AGENT_LIBRARIES) $(FAKE_HOST_SEAMS:%=-Xlinker --wrap=%))))
 $(eval $(call unit_test,agent-share,tests/unit/agent/test_share.c dom0-agent/init/storage/seed.c \
 	dom0-agent/share/id_map.c dom0-agent/share/mode_filter.c,-lcjson -lseccomp))
 $(eval $(call unit_test,agent-dedicated,tests/unit/agent/test_dedicated.c $(AGENT_UNDER_TEST),\

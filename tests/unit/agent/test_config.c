@@ -1,20 +1,11 @@
 /* What a zone's config may hold. */
-#include "check.h"
+#include "configs.h"
 
 #include <signal.h>
 
-#include "agent/config.h"
 #include "policy/names.h"
 
 static struct error error;
-
-static int check_with(const char *members)
-{
-	scoped_memory char *text = memory_printf("{'image':'busybox',%s}", members);
-	scoped_json cJSON *config = json_of(text);
-
-	return config_check(config, &error);
-}
 
 static void good_configs_pass(void **state)
 {
@@ -28,8 +19,7 @@ static void good_configs_pass(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LENGTH(members); i++)
-		if (check_with(members[i]))
-			fail_msg("%s", error.message);
+		config_release(&(struct zone_config *){config_of(members[i])});
 }
 
 static void bad_configs_name_the_cause(void **state)
@@ -68,22 +58,70 @@ static void bad_configs_name_the_cause(void **state)
 		{"'restart':'always','auto_remove':true", "drop --rm or --restart"},
 		{"'restart':'always','max_restarts':2", "takes a count"},
 		{"'network':'host'", "gateway"},
+		{"'stop_signal':15", "stop_signal: must be a string"},
+		{"'policy':{'limits':{'bandwidth':'0'}}", "leave it out for no limit"},
+		{"'policy':{'secrets':[{'name':'A'},{'name':'A'}]}", "'A' is given twice"},
+		{"'secrets':['A=X','B=X']", "the variable X is set twice"},
+		{"'secrets':['a','b','c','d','e','f','g','h','i','j','k','l','m','n','o','p','q','r']",
+		 "16 secrets at most"},
 		{"'isolation':'alone'", "shared, dedicated"},
 	};
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
-		assert_refused(check_with(cases[i][0]), &error, cases[i][1]);
+		assert_config_refused(cases[i][0], cases[i][1]);
 }
 
 static void a_fraction_of_a_cpu_takes_a_whole_vcpu(void **state)
 {
-	scoped_json cJSON *fraction = json_of("{'cpus':1.25}");
+	scoped_config struct zone_config *fraction = config_of("'cpus':1.25");
 
 	(void)state;
-	assert_int_equal(config_size(fraction).vcpus, 2);
-	assert_int_equal(config_size(NULL).vcpus, 1);
-	assert_int_equal(config_size(NULL).memory_bytes, 512 << 20);
+	assert_int_equal(fraction->size.vcpus, 2);
+}
+
+static void a_key_that_is_left_out_has_its_default(void **state)
+{
+	scoped_config struct zone_config *config = config_of("");
+
+	(void)state;
+	assert_int_equal(config->size.vcpus, 1);
+	assert_int_equal(config->size.memory_bytes, 512 << 20);
+	assert_int_equal(config->stop_timeout, 10);
+	assert_int_equal(config->policy.limits.connections, 1024);
+	assert_int_equal(
+		config_fill_rates(config->rates, (struct vmm_rates){.disk_bytes = 7}).disk_bytes,
+		7);
+	assert_true(config_has_gateway(config) && config->restart == RESTART_NO &&
+		    !config->entrypoint.each);
+}
+
+static void each_kind_of_value_reaches_its_member(void **state)
+{
+	scoped_config struct zone_config *config = config_of(
+		"'tty':true,'restart':'on-failure','labels':{'a':'1','b':'2'},'stop_signal':'quit',"
+		"'ulimits':{'core':{'soft':1,'hard':-1}},'rates':{'disk_bytes':'0'},'entrypoint':[],"
+		"'secrets':['K=V','K=V','L'],'policy':{'on_denials':{'count':3,'action':'kill'},"
+		"'secrets':[{'name':'K','env':'U','expires_after':'2s'},{'name':'M'}]}");
+	const struct wanted_secret *secrets = config->wanted_secrets.each;
+
+	(void)state;
+	assert_true(config->process.tty && config->restart == RESTART_ON_FAILURE &&
+		    config->stop_signal == SIGQUIT);
+	assert_string_equal(config->labels.each[1].key, "b");
+	assert_string_equal(config->labels.each[1].value, "2");
+	assert_string_equal(config->ulimits.each[0].name, "core");
+	assert_int_equal(config->ulimits.each[0].hard, -1);
+	assert_int_equal(
+		config_fill_rates(config->rates, (struct vmm_rates){.disk_bytes = 7}).disk_bytes,
+		0);
+	assert_true(config->entrypoint.each && !config->entrypoint.count);
+	assert_int_equal(config->policy.on_denials.action, DENIALS_KILL);
+	assert_int_equal(config->wanted_secrets.count, 3);
+	assert_true(secrets[0].terms.lifetime_ms == 2000 && secrets[0].variables.count == 2);
+	assert_string_equal(secrets[0].variables.each[1], "V");
+	assert_string_equal(secrets[1].variables.each[0], "M");
+	assert_string_equal(secrets[2].name, "L");
 }
 
 static void signals_go_by_name_or_number(void **state)
@@ -107,6 +145,8 @@ int main(void)
 		cmocka_unit_test(good_configs_pass),
 		cmocka_unit_test(bad_configs_name_the_cause),
 		cmocka_unit_test(a_fraction_of_a_cpu_takes_a_whole_vcpu),
+		cmocka_unit_test(a_key_that_is_left_out_has_its_default),
+		cmocka_unit_test(each_kind_of_value_reaches_its_member),
 		cmocka_unit_test(signals_go_by_name_or_number),
 	};
 

@@ -5,9 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "agent/isolation/cache_share.h"
-#include "agent/isolation/cores.h"
-#include "agent/isolation/cpu_list.h"
+#include "agent/host/cgroup.h"
+#include "agent/host/cores.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/place.h"

@@ -1,8 +1,8 @@
 /* Settings, admission, and the labels in the hypervisor's list. */
 #include "check.h"
 
-#include "agent/admission.h"
-#include "agent/label.h"
+#include "agent/host/admission.h"
+#include "agent/host/census.h"
 #include "base/units.h"
 
 #define ID "0123456789abcdef0123456789abcdefffffffffffffffffffffffffffffffff"
@@ -14,6 +14,7 @@ static int load(const char *text)
 {
 	scoped_memory char *path = file_with(text, strlen(text));
 
+	settings_release(&settings);
 	return settings_load(path, &settings, &error);
 }
 
@@ -34,6 +35,7 @@ static void bad_settings_name_the_place(void **state)
 	assert_refused(load("{\"log_sise\": \"1m\"}"), &error, "did you mean 'log_size'?");
 	assert_refused(load("{\"log_size\": \"1k\"}"), &error, "log_size: must be from 256 KiB");
 	assert_refused(load("{\"version\": 2}"), &error, "version");
+	settings_release(&settings);
 	assert_refused(settings_load("/nonexistent", &settings, &error), &error, "cannot open");
 	assert_int_equal(error.code, ENOENT);
 	assert_int_equal(settings.log_bytes, 64 * MIB);
@@ -44,6 +46,7 @@ static int enter(uint32_t vcpus, uint64_t memory_bytes, uint64_t free_bytes)
 	struct alcove_host_info info = {
 		.cpus = 2, .pool_bytes = GIB, .pool_free_bytes = free_bytes};
 
+	settings_release(&settings);
 	settings = (struct settings){.memory_overcommit = 2, .memory_reserve_bytes = 64 * MIB};
 	return admission_enter((struct zone_size){vcpus, vcpus, memory_bytes}, &info, &settings,
 			       &error);

@@ -2,20 +2,22 @@
 #include "check.h"
 #include "folder.h"
 
-#include "agent/identity/issue.h"
-#include "agent/secrets.h"
+#include "agent/features/identity/issue.h"
+#include "agent/features/secrets/secrets.h"
 
 #define START 1800000000
 #define DAY INT64_C(86400)
 #define scoped_ring __attribute__((cleanup(keyring_close)))
 #define scoped_issuance __attribute__((cleanup(issuance_release)))
 
-static const struct bearer bearer = {"spiffe://alcove.internal/zone/a", "id", "k", "i", "p", NULL};
+static const struct bearer bearer = {
+	"spiffe://alcove.internal/zone/a", "id", "k", "i", "p", NULL, 0};
+static struct settings defaults;
 static struct error error;
 
 static int open_ring(struct keyring *ring, int64_t now)
 {
-	return keyring_open(ring, &(struct identity_settings){0}, folder_fd, now, &error);
+	return keyring_open(ring, &defaults.identity, folder_fd, now, &error);
 }
 
 static char *issue_token(struct keyring *ring, int64_t now)
@@ -101,29 +103,30 @@ static void a_link_to_keys_that_are_away_is_not_replaced(void **state)
 	assert_int_equal(readlinkat(folder_fd, KEYRING_FILE, target, sizeof(target)), 4);
 }
 
-static void assert_audiences(const struct keyring *ring, const char *own, const char *expected)
+static void assert_audiences(const struct keyring *ring, size_t own_count, const char *expected)
 {
 	static const struct alcove_question question = {.kind = ALCOVE_ASK_RENEW_TOKEN};
 	scoped_issuance struct issuance issuance = {0};
-	scoped_json cJSON *audiences = json_of(own);
 	struct bearer asker = bearer;
 
-	asker.audiences = audiences;
+	asker.audiences = (const char *[]){"a", "b"};
+	asker.audience_count = own_count;
 	assert_int_equal(issue_answer(ring, &asker, &question, START, &issuance, &error), 0);
 	assert_json(json_get(issuance.records->child, "audience"), expected);
 }
 
 static void the_audience_is_the_zones_or_the_hosts_or_shared_with_nobody(void **state)
 {
-	static const struct identity_settings fleet = {.audience = "fleet"};
+	struct identity_settings fleet = defaults.identity;
 	scoped_ring struct keyring plain, set;
 
 	(void)state;
+	fleet.audience = "fleet";
 	assert_int_equal(open_ring(&plain, START), 0);
 	assert_int_equal(keyring_open(&set, &fleet, folder_fd, START, &error), 0);
-	assert_audiences(&plain, "[]", "['urn:alcove:zone:id']");
-	assert_audiences(&set, "[]", "['fleet']");
-	assert_audiences(&set, "['a','b']", "['a','b']");
+	assert_audiences(&plain, 0, "['urn:alcove:zone:id']");
+	assert_audiences(&set, 0, "['fleet']");
+	assert_audiences(&set, 2, "['a','b']");
 }
 
 static void a_secret_needs_its_key_and_no_new_key_hides_that(void **state)
@@ -154,5 +157,6 @@ int main(void)
 		folder_test(a_secret_needs_its_key_and_no_new_key_hides_that),
 	};
 
+	settings_load("/nonexistent", &defaults, &error);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,19 +1,34 @@
 /* How a config's mounts are checked, and reach init and the file server. */
-#include "check.h"
+#include "configs.h"
 
-#include "agent/anonymous.h"
-#include "agent/config.h"
-#include "agent/mounts.h"
-#include "agent/workload.h"
+#include "agent/model/mounts.h"
+#include "agent/model/workload.h"
 
 static struct error error;
 
-static cJSON *config_with(const char *mounts)
+static struct zone_config *config_with(const char *mounts)
 {
-	scoped_memory char *text =
-		memory_printf("{'image':'i','tmpfs':['/a/b/c/:size=1m'],'mounts':[%s]}", mounts);
+	scoped_memory char *members =
+		memory_printf("'tmpfs':['/a/b/c/:size=1m'],'mounts':[%s]", mounts);
 
-	return json_of(text);
+	return try_config(members, &error);
+}
+
+static char *resolve_to_etc(const char *source, struct error *failure)
+{
+	(void)source, (void)failure;
+	return memory_printf("/etc");
+}
+
+static struct zone_config *complete(const char *mounts, const char *image_text)
+{
+	scoped_config struct zone_config *given = config_with(mounts);
+	scoped_json cJSON *image = json_of(image_text);
+
+	return config_complete(
+		given,
+		&(struct new_zone){"id", &(struct image){.config = image}, GIB, resolve_to_etc},
+		&error);
 }
 
 static void bad_mounts_name_the_cause(void **state)
@@ -31,36 +46,36 @@ static void bad_mounts_name_the_cause(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-		scoped_json cJSON *config = config_with(cases[i][0]);
+		scoped_config struct zone_config *config = config_with(cases[i][0]);
 
-		assert_refused(config_check(config, &error), &error, cases[i][1]);
+		assert_refused(config ? 0 : -1, &error, cases[i][1]);
 	}
 }
 
 static void an_images_volumes_give_way_to_what_is_mounted(void **state)
 {
-	scoped_json cJSON *config = config_with("{'target':'/own'},{'target':'/db/','volume':'v'}");
-	scoped_json cJSON *image =
-		json_of("{'Volumes':{'/db':{},'/a/b/c':{},'/own':{},'data':{},'/data/':{}}}");
+	scoped_config struct zone_config *config =
+		complete("{'target':'/own'},{'target':'/db/','volume':'v'}",
+			 "{'Volumes':{'/db':{},'/a/b/c':{},'/own':{},'data':{},'/data/':{}}}");
+	scoped_config struct zone_config *again = config_decode(config->document, &error);
 	scoped_memory char *expected = memory_printf(
-		"[{'target':'/own','volume':'%s'},{'target':'/db/','volume':'v'},{'target':'/data','volume':'%s'}]",
+		"[{'target':'/own','volume':'%s'},{'target':'/db','volume':'v'},{'target':'/data','volume':'%s'}]",
 		anonymous_name("id", 0).text, anonymous_name("id", 1).text);
 
 	(void)state;
-	assert_int_equal(config_check(config, &error), 0);
-	assert_int_equal(anonymous_add_volumes(config, image, "id", &error), 0);
-	assert_json(json_get(config, "mounts"), expected);
-	assert_int_equal(config_check(config, &error), 0);
+	assert_json(json_get(config->document, "mounts"), expected);
+	assert_non_null(again);
 }
 
 static void an_image_with_too_many_volumes_is_refused(void **state)
 {
-	scoped_json cJSON *config = config_with("{'target':'/own'}");
-	scoped_json cJSON *image = json_of(
-		"{'Volumes':{'/1':{},'/2':{},'/3':{},'/4':{},'/5':{},'/6':{},'/7':{},'/8':{}}}");
-
 	(void)state;
-	assert_refused(anonymous_add_volumes(config, image, "id", &error), &error, "VOLUME /8");
+	assert_null(complete(
+		"{'target':'/own'}",
+		"{'Volumes':{'/1':{},'/2':{},'/3':{},'/4':{},'/5':{},'/6':{},'/7':{},'/8':{}}}"));
+	assert_refused(-1, &error, "VOLUME /8");
+	assert_null(complete("", "{'Volumes':{'/x/..':{}}}"));
+	assert_refused(-1, &error, "VOLUME: nothing can be mounted on /");
 }
 
 static void a_name_that_a_user_chose_is_not_anonymous(void **state)
@@ -77,31 +92,34 @@ static void a_name_that_a_user_chose_is_not_anonymous(void **state)
 
 static void a_ninth_volume_is_refused(void **state)
 {
-	scoped_json cJSON *config = config_with("");
+	scoped_config struct zone_config *config = config_with("");
+	scoped_json cJSON *mounts = cJSON_CreateArray();
+	int result = 0;
 
 	(void)state;
 	for (int i = 0; i <= ALCOVE_MAX_VOLUMES; i++) {
 		scoped_memory char *mount = memory_printf("{'volume':'v%d','target':'/%d'}", i, i);
 
-		assert_int_equal(config_check(config, &error), 0);
-		cJSON_AddItemToArray(json_get(config, "mounts"), json_of(mount));
+		assert_int_equal(result, 0);
+		cJSON_AddItemToArray(mounts, json_of(mount));
+		result = config_amend(&config, "mounts", cJSON_Duplicate(mounts, true), &error);
 	}
-	assert_refused(config_check(config, &error), &error, "can have 8 volumes");
+	assert_refused(result, &error, "can have 8 volumes");
 }
 
 static void paths_are_stored_real_and_tidy(void **state)
 {
-	scoped_json cJSON *config =
-		config_with("{'source':'/proc/self/root/etc/','target':'/x/../y//'}");
+	scoped_config struct zone_config *config =
+		complete("{'source':'/proc/self/root/etc/','target':'/x/../y//'}", "{}");
 
 	(void)state;
-	assert_int_equal(mounts_resolve(config, &error), 0);
-	assert_json(json_get(config, "mounts"), "[{'source':'/etc','target':'/y'}]");
+	assert_json(json_get(config->document, "mounts"), "[{'source':'/etc','target':'/y'}]");
+	assert_string_equal(config->mounts.each[0].source, "/etc");
 }
 
 static void outer_mounts_come_first_and_keep_their_numbers(void **state)
 {
-	scoped_json cJSON *config =
+	scoped_config struct zone_config *config =
 		config_with("{'source':'/s','target':'/a/b/c/d','read_only':true},"
 			    "{'volume':'v','target':'/a/b'},"
 			    "{'source':'/t','target':'/a'}");
@@ -120,7 +138,7 @@ static void outer_mounts_come_first_and_keep_their_numbers(void **state)
 
 static void only_a_read_only_part_of_a_writable_directory_gets_a_guard(void **state)
 {
-	scoped_json cJSON *config =
+	scoped_config struct zone_config *config =
 		config_with("{'source':'/src/.git','target':'/w/.git','read_only':true},"
 			    "{'source':'/src','target':'/w','idmap':true},"
 			    "{'source':'/src2','target':'/w/2','read_only':true}");

@@ -1,7 +1,7 @@
 /* Who gives back cache while the pool is short, and who is taken for the cause. */
 #include <stdio.h>
 
-#include "agent/pressure.h"
+#include "agent/host/pressure.h"
 #include "base/units.h"
 #include "check.h"
 

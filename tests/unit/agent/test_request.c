@@ -3,7 +3,7 @@
 
 #include <sys/socket.h>
 
-#include "agent/request.h"
+#include "agent/api/request.h"
 
 #define scoped_reader __attribute__((cleanup(api_reader_close)))
 

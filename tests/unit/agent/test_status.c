@@ -1,13 +1,13 @@
 /* States, reasons and restart policies. */
-#include "check.h"
+#include "configs.h"
 
-#include "agent/status.h"
+#include "agent/model/status.h"
 #include "base/clock.h"
 
 /* Plays one run, and returns whether another is to follow. */
 static bool play(struct zone_status *status, const char *config_text, uint32_t code, int length_ms)
 {
-	scoped_json cJSON *config = json_of(config_text);
+	scoped_config struct zone_config *config = config_of(config_text);
 	struct vmm_exit exit = {.reason = VMM_REASON_EXITED,
 				.code = code,
 				.realtime_ns = (uint64_t)(1000 + length_ms) * NS_PER_MS};
@@ -20,11 +20,11 @@ static bool play(struct zone_status *status, const char *config_text, uint32_t c
 
 static void on_failure_stops_at_success_or_at_its_count(void **state)
 {
-	const char *twice = "{'restart':'on-failure','max_restarts':2}";
+	const char *twice = "'restart':'on-failure','max_restarts':2";
 	struct zone_status status = {0};
 
 	(void)state;
-	assert_false(play(&status, "{}", 1, 0));
+	assert_false(play(&status, "", 1, 0));
 	assert_false(play(&status, twice, 0, 0));
 	assert_true(play(&status, twice, 1, 0));
 	assert_true(play(&status, twice, 1, 0));
@@ -36,7 +36,7 @@ static void on_failure_stops_at_success_or_at_its_count(void **state)
 
 static void the_backoff_doubles_until_a_run_lasts(void **state)
 {
-	const char *always = "{'restart':'always'}";
+	const char *always = "'restart':'always'";
 	struct zone_status status = {0};
 
 	(void)state;
@@ -52,19 +52,18 @@ static void the_backoff_doubles_until_a_run_lasts(void **state)
 
 static void a_users_stop_holds_except_for_always_after_a_boot(void **state)
 {
-	scoped_json cJSON *always = json_of("{'restart':'always'}");
-	scoped_json cJSON *unless = json_of("{'restart':'unless-stopped'}");
+	scoped_config struct zone_config *always = config_of("'restart':'always'");
 	struct zone_status status = {0};
 
 	(void)state;
-	assert_false(status_starts_at_boot(&status, always, "boot-2"));
-	play(&status, "{}", 0, 0);
+	assert_false(status_starts_at_boot(&status, RESTART_ALWAYS, "boot-2"));
+	play(&status, "", 0, 0);
 	status.is_stopped_by_user = true;
 	status_plan_restart(&status, always);
 	assert_false(status.is_restarting);
-	assert_false(status_starts_at_boot(&status, always, "boot-1"));
-	assert_true(status_starts_at_boot(&status, always, "boot-2"));
-	assert_false(status_starts_at_boot(&status, unless, "boot-2"));
+	assert_false(status_starts_at_boot(&status, RESTART_ALWAYS, "boot-1"));
+	assert_true(status_starts_at_boot(&status, RESTART_ALWAYS, "boot-2"));
+	assert_false(status_starts_at_boot(&status, RESTART_UNLESS_STOPPED, "boot-2"));
 }
 
 static void assert_ending(enum vmm_reason reason, const char *name, int state_code, int reason_code)
@@ -111,6 +110,34 @@ static void the_stored_form_is_stable(void **state)
 	assert_refused(status_decode(unknown, &status, &error), &error, "no valid state");
 }
 
+/* Each row is a phase, and each column an event in the order of the enum. A dot is a refusal. */
+static void a_phase_moves_only_as_the_table_says(void **state)
+{
+	static const char letters[] = {
+		[PHASE_IDLE] = 'I',    [PHASE_STARTING] = 'S', [PHASE_RUNNING] = 'R',
+		[PHASE_PAUSING] = 'p', [PHASE_PAUSED] = 'P',   [PHASE_RESUMING] = 'r',
+		[PHASE_KILLED] = 'K'};
+	static const char *const expected[] = {
+		[PHASE_IDLE] = "S........",    [PHASE_STARTING] = ".R.....KI",
+		[PHASE_RUNNING] = "..Pp...KI", [PHASE_PAUSING] = ".....PRKI",
+		[PHASE_PAUSED] = "....r..KI",  [PHASE_RESUMING] = ".....RPKI",
+		[PHASE_KILLED] = ".......KI",
+	};
+
+	(void)state;
+	for (enum run_phase from = 0; from <= PHASE_KILLED; from++) {
+		char row[RUN_ENDS + 2] = "";
+
+		for (enum run_event event = 0; event <= RUN_ENDS; event++) {
+			enum run_phase phase = from;
+
+			row[event] = phase_step(&phase, event) ? letters[phase] : '.';
+			assert_true(row[event] != '.' || phase == from);
+		}
+		assert_string_equal(row, expected[from]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -118,6 +145,7 @@ int main(void)
 		cmocka_unit_test(the_backoff_doubles_until_a_run_lasts),
 		cmocka_unit_test(a_users_stop_holds_except_for_always_after_a_boot),
 		cmocka_unit_test(endings_have_libvirts_values),
+		cmocka_unit_test(a_phase_moves_only_as_the_table_says),
 		cmocka_unit_test(the_stored_form_is_stable),
 	};
 

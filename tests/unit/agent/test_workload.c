@@ -1,9 +1,9 @@
 /* How a config and an image combine. */
-#include "check.h"
+#include "configs.h"
 
 #include <signal.h>
 
-#include "agent/workload.h"
+#include "agent/model/workload.h"
 
 #define IMAGE                                                                                      \
 	"{'Entrypoint':['entry'],'Cmd':['arg',7],'Env':['A=image'],'User':'app',"                  \
@@ -12,13 +12,14 @@
 /* expected is an array of the values that have the tag. */
 static void assert_fields(const char *config_text, enum alcove_spec_tag tag, const char *expected)
 {
-	scoped_json cJSON *config = json_of(config_text);
+	scoped_config struct zone_config *config = config_of(config_text);
 	scoped_json cJSON *image = json_of(IMAGE);
 	scoped_json cJSON *values = cJSON_CreateArray();
 	scoped_spec struct spec spec = {0};
 	size_t position = 0;
 
-	workload_main_spec(config, image, (struct alcove_window){24, 80}, &spec);
+	workload_main_spec(config, &(struct image){.config = image}, (struct alcove_window){24, 80},
+			   &spec);
 	for (const char *value; (value = spec_next_of(&spec, &position, tag));)
 		json_append_string(values, value);
 	assert_json(values, expected);
@@ -27,18 +28,18 @@ static void assert_fields(const char *config_text, enum alcove_spec_tag tag, con
 static void the_command_follows_dockers_rules(void **state)
 {
 	(void)state;
-	assert_fields("{}", ALCOVE_SPEC_ARG, "['entry','arg']");
-	assert_fields("{'command':['a','']}", ALCOVE_SPEC_ARG, "['entry','a','']");
-	assert_fields("{'entrypoint':['mine']}", ALCOVE_SPEC_ARG, "['mine']");
-	assert_fields("{'entrypoint':[],'command':['a']}", ALCOVE_SPEC_ARG, "['a']");
+	assert_fields("", ALCOVE_SPEC_ARG, "['entry','arg']");
+	assert_fields("'command':['a','']", ALCOVE_SPEC_ARG, "['entry','a','']");
+	assert_fields("'entrypoint':['mine']", ALCOVE_SPEC_ARG, "['mine']");
+	assert_fields("'entrypoint':[],'command':['a']", ALCOVE_SPEC_ARG, "['a']");
 }
 
 static void the_config_comes_after_the_image(void **state)
 {
 	(void)state;
-	assert_fields("{'env':['A=mine']}", ALCOVE_SPEC_ENV, "['A=image','A=mine']");
-	assert_fields("{'user':'0'}", ALCOVE_SPEC_USER, "['app','0']");
-	assert_fields("{'workdir':''}", ALCOVE_SPEC_CWD, "['/srv']");
+	assert_fields("'env':['A=mine']", ALCOVE_SPEC_ENV, "['A=image','A=mine']");
+	assert_fields("'user':'0'", ALCOVE_SPEC_USER, "['app','0']");
+	assert_fields("'workdir':''", ALCOVE_SPEC_CWD, "['/srv']");
 }
 
 static void assert_capabilities(const char *config, unsigned long long mask)
@@ -51,32 +52,33 @@ static void assert_capabilities(const char *config, unsigned long long mask)
 static void capabilities_follow_dockers_rules(void **state)
 {
 	(void)state;
-	assert_capabilities("{}", 0xa80425fb);
-	assert_capabilities("{'cap_add':['net_admin'],'cap_drop':['CHOWN']}", 0xa80435fa);
-	assert_capabilities("{'cap_add':['KILL'],'cap_drop':['ALL']}", 0x20);
-	assert_capabilities("{'cap_add':['ALL'],'cap_drop':['CAP_CHOWN']}", 0x1fffffffffe);
+	assert_capabilities("", 0xa80425fb);
+	assert_capabilities("'cap_add':['net_admin'],'cap_drop':['CHOWN']", 0xa80435fa);
+	assert_capabilities("'cap_add':['KILL'],'cap_drop':['ALL']", 0x20);
+	assert_capabilities("'cap_add':['ALL'],'cap_drop':['CAP_CHOWN']", 0x1fffffffffe);
 }
 
 static void limits_and_hosts_take_inits_forms(void **state)
 {
 	(void)state;
-	assert_fields("{'ulimits':{'nofile':{'soft':1,'hard':-1}}}", ALCOVE_SPEC_RLIMIT,
+	assert_fields("'ulimits':{'nofile':{'soft':1,'hard':-1}}", ALCOVE_SPEC_RLIMIT,
 		      "['7 1 -1']");
-	assert_fields("{'extra_hosts':['db=[::1]']}", ALCOVE_SPEC_HOST, "['::1\\tdb']");
-	assert_fields("{'pids_limit':-1}", ALCOVE_SPEC_PIDS_LIMIT, "[]");
-	assert_fields("{'tty':true}", ALCOVE_SPEC_TERMINAL, "['24 80']");
-	assert_fields("{'tty':false}", ALCOVE_SPEC_TERMINAL, "[]");
+	assert_fields("'extra_hosts':['db=[::1]']", ALCOVE_SPEC_HOST, "['::1\\tdb']");
+	assert_fields("'pids_limit':-1", ALCOVE_SPEC_PIDS_LIMIT, "[]");
+	assert_fields("'tty':true", ALCOVE_SPEC_TERMINAL, "['24 80']");
+	assert_fields("'tty':false", ALCOVE_SPEC_TERMINAL, "[]");
 }
 
 static void the_stop_signal_is_the_configs_or_the_images(void **state)
 {
-	scoped_json cJSON *config = json_of("{'stop_signal':'INT'}");
+	scoped_config struct zone_config *config = config_of("'stop_signal':'INT'");
+	scoped_config struct zone_config *plain = config_of("");
 	scoped_json cJSON *image = json_of(IMAGE);
 
 	(void)state;
-	assert_int_equal(workload_stop_signal(config, image), SIGINT);
-	assert_int_equal(workload_stop_signal(NULL, image), SIGQUIT);
-	assert_int_equal(workload_stop_signal(NULL, NULL), SIGTERM);
+	assert_int_equal(workload_stop_signal(config, &(struct image){.config = image}), SIGINT);
+	assert_int_equal(workload_stop_signal(plain, &(struct image){.config = image}), SIGQUIT);
+	assert_int_equal(workload_stop_signal(plain, &(struct image){0}), SIGTERM);
 }
 
 int main(void)

@@ -1,50 +1,50 @@
-/* The registry of zones, and their records on disk. */
-#include "check.h"
+/* The list of zones, and their records on disk. */
+#include "configs.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "agent/registry.h"
-#include "agent/store.h"
+#include "agent/host/host.h"
+#include "agent/zone/store.h"
+#include "agent/zone/zones.h"
 
 static struct error error;
 static char state_folder[] = "/tmp/alcove-test-XXXXXX";
 
 static struct zone *make_zone(const char *id, const char *name)
 {
-	cJSON *config = json_of("{'image':'busybox','disk_bytes':16777216}");
+	scoped_memory char *members = memory_printf("'disk_bytes':16777216,'name':'%s'", name);
 
-	json_set_string(config, "name", name);
-	return zone_new(id, config, json_of("{'digest':'sha256:1'}"));
+	return zone_new(id, config_of(members), image_decode(json_of("{'digest':'sha256:1'}")));
 }
 
 static void add(const char *id, const char *name)
 {
 	scoped_zone struct zone *zone = make_zone(id, name);
 
-	assert_int_equal(registry_add(zone, &error), 0);
-	registry_publish(zone);
+	assert_int_equal(zones_add(zone, &error), 0);
+	zones_publish(zone);
 }
 
 static void assert_found(const char *reference, const char *name)
 {
-	scoped_zone struct zone *zone = registry_acquire(reference, &error);
+	scoped_zone struct zone *zone = zones_acquire(reference, &error);
 
 	assert_string_equal(zone ? zone->name : error.message, name);
 }
 
 static void assert_not_found(const char *reference, const char *fragment)
 {
-	scoped_zone struct zone *zone = registry_acquire(reference, &error);
+	scoped_zone struct zone *zone = zones_acquire(reference, &error);
 
 	assert_refused(zone ? 0 : -1, &error, fragment);
 }
 
 static void take_out(const char *reference)
 {
-	scoped_zone struct zone *zone = registry_acquire(reference, &error);
+	scoped_zone struct zone *zone = zones_acquire(reference, &error);
 
-	registry_remove(zone);
+	zones_remove(zone);
 }
 
 static void an_id_beats_a_name_which_beats_a_prefix(void **state)
@@ -71,9 +71,9 @@ static void a_name_has_one_owner_at_a_time(void **state)
 
 	(void)state;
 	add("1111", "web");
-	assert_refused(registry_add(rival, &error), &error, "'web' is taken by zone 1111");
+	assert_refused(zones_add(rival, &error), &error, "'web' is taken by zone 1111");
 	take_out("web");
-	assert_int_equal(registry_add(rival, &error), 0);
+	assert_int_equal(zones_add(rival, &error), 0);
 	assert_not_found("web", "no such zone");
 }
 
@@ -100,7 +100,7 @@ static void store_running_zone(bool is_disposable)
 {
 	scoped_zone struct zone *zone = make_zone(ID, "web");
 
-	json_set_bool(zone->config, "auto_remove", is_disposable);
+	zone_guess(zone, "auto_remove", cJSON_CreateBool(is_disposable));
 	zone->created_ms = 1700000000123;
 	status_begin_run(&zone->status, "boot", 5);
 	assert_int_equal(store_create(zone, &error), 0);
@@ -129,9 +129,9 @@ static void a_stored_zone_loads_until_it_is_removed(void **state)
 	scoped_zone struct zone *zone = store_load(ID);
 
 	assert_null(zone->damage);
-	assert_json(zone->config,
+	assert_json(zone->config->document,
 		    "{'image':'busybox','disk_bytes':16777216,'name':'web','auto_remove':false}");
-	assert_json(zone->image, "{'digest':'sha256:1'}");
+	assert_json(zone->image.document, "{'digest':'sha256:1'}");
 	assert_int_equal(zone->created_ms, 1700000000123);
 	assert_int_equal(zone->status.state, ZONE_RUNNING);
 	assert_removed(zone);
@@ -166,9 +166,13 @@ static void a_damaged_record_gives_a_zone_that_says_what_is_wrong(void **state)
 		assert_int_equal(zone->config_state, cases[i].config_state);
 		assert_string_equal(zone->name, "web");
 		assert_int_equal(zone->status.state, ZONE_RUNNING);
-		assert_int_equal(config_check(zone->config, &error), 0);
-		assert_false(zone->is_one_shot || json_is_true(zone->config, "auto_remove") ||
-			     json_get(zone->config, "restart"));
+
+		scoped_config struct zone_config *again =
+			config_decode(zone->config->document, &error);
+
+		assert_non_null(again);
+		assert_false(zone->is_one_shot || zone->config->auto_remove ||
+			     zone->config->restart != RESTART_NO);
 		assert_removed(zone);
 	}
 }
@@ -182,7 +186,7 @@ static void a_guessed_config_keeps_its_secrets_and_reads_no_rules(void **state)
 
 	scoped_zone struct zone *zone = store_load(ID);
 
-	assert_json(json_get(zone->config, "secrets"), "['KEY']");
+	assert_json(json_get(zone->config->document, "secrets"), "['KEY']");
 	assert_refused(store_read(zone, "rules.json", 1, &error) ? 0 : -1, &error, "is damaged");
 	assert_removed(zone);
 }
@@ -237,7 +241,7 @@ static void a_disposable_zone_is_known_without_its_files(void **state)
 
 	scoped_zone struct zone *zone = store_load(ID);
 
-	assert_true(zone->is_one_shot && json_is_true(zone->config, "auto_remove"));
+	assert_true(zone->is_one_shot && zone->config->auto_remove);
 	assert_removed(zone);
 }
 
@@ -277,7 +281,7 @@ static void a_failed_create_leaves_no_folder(void **state)
 	scoped_zone struct zone *zone = make_zone(ID, "web");
 
 	(void)state;
-	json_set_integer(zone->config, "disk_bytes", 1);
+	zone->config->disk_bytes = 1;
 	assert_refused(store_create(zone, &error), &error, "disk");
 	assert_false(is_there(ID) || is_there(ID ".unfinished"));
 }
@@ -286,6 +290,7 @@ static int make_state_folder(void **state)
 {
 	(void)state;
 	host.zones_fd = mkdtemp(state_folder) ? open(state_folder, O_RDONLY | O_DIRECTORY) : -1;
+	host.state_folder = state_folder;
 	host.blanks_fd = host.zones_fd;
 	return host.zones_fd < 0;
 }

@@ -1,3 +1,4 @@
 $(eval $(call unit_test,call-filter,tests/unit/confinement/test_call_filter.c \
-	dom0-agent/init/container/call_filter.c $(addprefix dom0-agent/agent/,docker_profile.c \
-	engine/seccomp_profile.c),-lcjson -lseccomp -pthread))
+	dom0-agent/init/container/call_filter.c \
+	$(addprefix dom0-agent/agent/model/,docker_profile.c seccomp_profile.c words.c),\
+	-lcjson -lseccomp -pthread))

@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "agent/docker_profile.h"
+#include "agent/model/docker_profile.h"
 #include "base/hex.h"
 #include "init/container/call_filter.h"
 

@@ -1,0 +1,146 @@
+/* The methods that read and verify the audit log, and the one for metrics. */
+#include <string.h>
+#include <sys/socket.h>
+
+#include "agent/api/metrics.h"
+#include "agent/api/request.h"
+#include "agent/audit/audit.h"
+#include "agent/audit/redact.h"
+#include "agent/audit/verify.h"
+#include "agent/zone/zones.h"
+#include "base/scope.h"
+
+#define BATCH_BYTES (64 * KIB)
+
+struct export
+{
+	int socket;
+	const char *zone; /* a name or the start of an id; NULL for all records */
+	struct byte_queue batch;
+};
+
+static int flush(struct export *export, struct error *error)
+{
+	for (struct byte_queue *batch = &export->batch; batch->length;) {
+		ssize_t count = TEMP_FAILURE_RETRY(
+			send(export->socket, byte_queue_front(batch), batch->length, MSG_NOSIGNAL));
+
+		if (count < 0)
+			return error_from_errno(error, "cannot send the records");
+		byte_queue_drop(batch, (size_t)count);
+	}
+	return 0;
+}
+
+/* Not the segments' seals: a copy that was cut at one of them would look whole. */
+static bool is_wanted(const struct export *export, const char *line)
+{
+	struct record_head record;
+	struct seal seal;
+
+	if (!export->zone)
+		return !seal_parse(line, &seal);
+	return record_parse(line, &record) && record.subject.id[0] &&
+	       (!strcmp(record.subject.name, export->zone) ||
+		!strncmp(record.subject.id, export->zone, strlen(export->zone)));
+}
+
+static int export_line(void *context, const struct line_reader *reader, struct error *error)
+{
+	struct export *export = context;
+
+	if (!is_wanted(export, reader->line))
+		return 0;
+	byte_queue_append(&export->batch, reader->line, reader->length);
+	byte_queue_append(&export->batch, "\n", 1);
+	return export->batch.length < BATCH_BYTES ? 0 : flush(export, error);
+}
+
+/* The last line is the seal, by which a client knows that it has all. */
+static int send_records(struct export *export, const struct audit_snapshot *snapshot,
+			struct error *error)
+{
+	/* A person may read it in a pager. */
+	setsockopt(export->socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){0},
+		   sizeof(struct timeval));
+
+	int result = audit_snapshot_visit(snapshot, export_line, export, error);
+
+	if (!result) {
+		byte_queue_append(&export->batch, snapshot->seal_line, strlen(snapshot->seal_line));
+		result = flush(export, error);
+	}
+	byte_queue_clear(&export->batch);
+	return result;
+}
+
+static int read_log(struct request *request, struct error *error)
+{
+	const char *reference = json_string(request->params, "zone", NULL);
+	scoped_memory char *id = reference ? zones_find_id(reference, error) : NULL;
+	struct export export = {.socket = request->reader.socket, .zone = id ?: reference};
+	scoped_snapshot struct audit_snapshot snapshot = {0};
+
+	if (reference && !id && (error->code != ESRCH || !*reference))
+		return -1;
+	audit_catch_up(NULL);
+	if (audit_log_snapshot(&host_audit_log, &snapshot, error))
+		return -1;
+	/* After the snapshot, so that no copy which has lost its seal ends where the log does. */
+	request_record(request, NULL);
+	json_set_bool(request->result, "recording", audit_is_enabled());
+	if (request_reply(request))
+		return 0;
+	return send_records(&export, &snapshot, error) && error->code != EPIPE ? -1 : 0;
+}
+
+static int verify(struct request *request, struct error *error)
+{
+	const char *text = json_string(request->params, "key", NULL);
+	scoped_seal_key EVP_PKEY *given = text ? seal_parse_key(text, false, error) : NULL;
+	scoped_snapshot struct audit_snapshot snapshot = {0};
+	int fd = request->reader.fds[0];
+
+	if (text && !given)
+		return error_wrap(error, "the key");
+	if (audit_log_snapshot(&host_audit_log, &snapshot, error))
+		return -1;
+	if (fd < 0)
+		return verify_log(&snapshot, given ?: host_audit_log.key, request->result, error);
+	return verify_file(fd, given ? NULL : &snapshot, given ?: host_audit_log.key,
+			   request->result, error);
+}
+
+static int show_key(struct request *request, struct error *error)
+{
+	return request_answer_text(request, "text",
+				   seal_format_key(host_audit_log.key, false, error));
+}
+
+static int show_digest(struct request *request, struct error *error)
+{
+	(void)error;
+	json_set(request->result, "text",
+		 redact_digest(json_get(request->params, "command"), host_audit_log.key));
+	return 0;
+}
+
+static int show_metrics(struct request *request, struct error *error)
+{
+	return request_answer_text(request, "text", metrics_render(error));
+}
+
+static const struct field read_params[] = {{"zone", .type = FIELD_STRING}, {0}};
+static const struct field verify_params[] = {{"key", .type = FIELD_STRING}, {0}};
+static const struct field digest_params[] = {
+	{"command", FIELD_STRING, FIELD_LIST, .is_required = true}, {0}};
+
+const struct method audit_methods[] = {
+	{"audit", read_params, .call = read_log, .recording = RECORD_ITSELF},
+	{"audit.verify", verify_params, .call = verify, .recording = RECORD_NEVER},
+	{"audit.key", no_params, .call = show_key, .recording = RECORD_NEVER},
+	/* A guess at a label's value has no name by which it could be masked. */
+	{"audit.digest", digest_params, .call = show_digest, .recording = RECORD_NO_PARAMS},
+	{"metrics", no_params, .call = show_metrics, .recording = RECORD_NEVER},
+	{0},
+};

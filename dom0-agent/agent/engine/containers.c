@@ -1,0 +1,172 @@
+#include "agent/engine/containers.h"
+
+#include <string.h>
+
+#include "agent/engine/annotations.h"
+#include "agent/engine/bundle_check.h"
+#include "agent/engine/uplink.h"
+#include "agent/features/secrets/grants.h"
+#include "agent/features/storage.h"
+#include "agent/host/host.h"
+#include "agent/zone/control.h"
+#include "agent/zone/zones.h"
+#include "base/scope.h"
+
+static int require_engines(const struct zone *zone, struct error *error)
+{
+	if (!zone->config->engine.cgroup)
+		return error_set(error, EINVAL, "zone %s is not a container engine's", zone->name);
+	return control_require_running(zone, error);
+}
+
+struct zone_config *containers_make_config(const struct bundle *bundle, const char *cgroup,
+					   struct error *error)
+{
+	struct error ignored;
+	scoped_zone struct zone *namesake = zones_acquire(bundle->id, &ignored);
+	/* An engine's ids are unique only within one of its namespaces. */
+	bool is_free = !words_check_name(bundle->id, &ignored) &&
+		       !(namesake && !strcmp(namesake->name, bundle->id));
+	struct alcove_host_info info;
+
+	if (host_read_info(&info, error))
+		return NULL;
+	return annotations_make_config(bundle->document, is_free ? bundle->id : NULL, cgroup,
+				       info.cpus, error);
+}
+
+static uint32_t stream_flags(const struct bundle *bundle)
+{
+	return bundle_stream_flags(json_get(bundle->document, "process"), bundle->streams);
+}
+
+static int describe_first(const void *bundle, const struct zone *zone, struct spec *spec,
+			  uint32_t *flags, struct error *error)
+{
+	*flags = VMM_DISPOSABLE | VMM_UNLOGGED | stream_flags(bundle);
+	return bundle_describe(bundle, zone, spec, error);
+}
+
+void containers_describe_first(const struct bundle *bundle, struct start *start)
+{
+	start->describe = describe_first;
+	start->bundle = bundle;
+}
+
+static uint32_t add_process(struct zone *zone, uint32_t flags, struct spec *spec, int stream_fd,
+			    int *exit_code, struct error *error)
+{
+	struct vmm_request order = {.verb = VMM_EXEC, .flags = flags | VMM_AWAIT_START};
+	struct vmm_reply reply;
+
+	if (grants_add_to_spec(zone, spec, error))
+		return 0;
+	if (!control_call(zone, &order, stream_fd, spec, &reply, error))
+		return reply.process;
+	if (error->code == ENOENT || error->code == EACCES)
+		*exit_code = error->code == ENOENT ? ALCOVE_CODE_NOT_FOUND : ALCOVE_CODE_CANNOT_RUN;
+	return 0;
+}
+
+uint32_t containers_add(struct zone *zone, const struct bundle *bundle, int stream_fd,
+			int *exit_code, struct error *error)
+{
+	scoped_spec struct spec spec = {0};
+	uint32_t process = 0;
+
+	if (require_engines(zone, error))
+		return 0;
+	if (!bundle_describe(bundle, zone, &spec, error))
+		process = add_process(zone, VMM_NEW_CONTAINER | stream_flags(bundle), &spec,
+				      stream_fd, exit_code, error);
+	if (!process)
+		trees_release(zone, bundle->id);
+	return process;
+}
+
+uint32_t containers_exec(struct zone *zone, uint32_t container, const cJSON *process,
+			 struct bundle_streams streams, int stream_fd, int *exit_code,
+			 struct error *error)
+{
+	scoped_spec struct spec spec = {0};
+
+	if (require_engines(zone, error) || bundle_check_process(process, error) ||
+	    bundle_describe_process(process, streams, &spec, error))
+		return 0;
+	spec_add_format(&spec, ALCOVE_SPEC_CONTAINER, "%u", container);
+	return add_process(zone, bundle_stream_flags(process, streams), &spec, stream_fd, exit_code,
+			   error);
+}
+
+/* usage may be NULL. */
+static int adjust(struct zone *zone, uint32_t container, const struct spec *spec,
+		  struct alcove_usage *usage, struct error *error)
+{
+	struct vmm_request order = {.verb = VMM_ADJUST, .process = container};
+	struct vmm_reply reply;
+
+	if (require_engines(zone, error) || control_call(zone, &order, -1, spec, &reply, error))
+		return -1;
+	if (usage)
+		*usage = reply.usage;
+	return 0;
+}
+
+static int connect_uplink(struct zone *zone, int network_namespace, struct spec *spec,
+			  struct error *error)
+{
+	struct vmm_request order = {.verb = VMM_NETWORK, .flags = VMM_RAW_LINK};
+	scoped_fd int tap = -1;
+	struct vmm_reply reply;
+
+	if (uplink_take_over(network_namespace, &tap, spec, error))
+		return -1;
+	return tap < 0 ? 0 : control_call(zone, &order, tap, NULL, &reply, error);
+}
+
+/* Only now is the network whole: some engines set it up after the container is created. */
+int containers_start(struct zone *zone, uint32_t container, int network_namespace,
+		     struct error *error)
+{
+	scoped_spec struct spec spec = {0};
+
+	if (container == ALCOVE_MAIN_PROCESS && zone->config->network == NETWORK_ENGINE &&
+	    connect_uplink(zone, network_namespace, &spec, error))
+		return -1;
+	spec_add(&spec, ALCOVE_SPEC_RELEASE, "");
+	return adjust(zone, container, &spec, NULL, error);
+}
+
+int containers_update(struct zone *zone, uint32_t container, const cJSON *resources,
+		      struct error *error)
+{
+	scoped_spec struct spec spec = {0};
+
+	if (bundle_check_resources(resources, error) ||
+	    bundle_describe_resources(resources, zone, container == ALCOVE_MAIN_PROCESS, &spec,
+				      error))
+		return -1;
+	return adjust(zone, container, &spec, NULL, error);
+}
+
+int containers_freeze(struct zone *zone, uint32_t container, bool is_frozen, struct error *error)
+{
+	scoped_spec struct spec spec = {0};
+
+	spec_add_format(&spec, ALCOVE_SPEC_CGROUP, "cgroup.freeze=%d", is_frozen);
+	return adjust(zone, container, &spec, NULL, error);
+}
+
+int containers_signal(struct zone *zone, uint32_t container, int signal, struct error *error)
+{
+	scoped_spec struct spec spec = {0};
+
+	spec_add_format(&spec, ALCOVE_SPEC_SIGNAL_ALL, "%d", signal);
+	return adjust(zone, container, &spec, NULL, error);
+}
+
+int containers_measure(struct zone *zone, uint32_t container, struct alcove_usage *usage,
+		       struct error *error)
+{
+	return adjust(zone, container, &(struct spec){0}, usage, error);
+}

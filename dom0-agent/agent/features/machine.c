@@ -1,0 +1,160 @@
+/*
+ * The machine that a run gets: its cgroup, its cores, its kernel, the workload that it is to start,
+ * and the spool in which its VMM leaves events for the audit log. Each is a thin row over host/,
+ * model/ or audit/.
+ */
+#include <err.h>
+#include <fcntl.h>
+
+#include "agent/audit/audit.h"
+#include "agent/features/holding.h"
+#include "agent/host/cgroup.h"
+#include "agent/host/cores.h"
+#include "agent/host/templates.h"
+#include "agent/model/mounts.h"
+#include "agent/model/workload.h"
+
+static int make_cgroup(struct launch *launch, struct error *error)
+{
+	launch->vmm.cgroup_fd =
+		launch_keep(launch, cgroup_create(launch->zone->cgroup, launch->size, error));
+	return launch->vmm.cgroup_fd < 0 ? -1 : 0;
+}
+
+/* The last agent may have died before it applied a fraction of a CPU. */
+static void adopt_cgroup(struct zone *zone, const struct labelled_zone *seen)
+{
+	struct error error;
+
+	(void)seen;
+	if (cgroup_limit_cpus(zone->cgroup, zone->config->size.cpus, &error))
+		warnx("zone %s: %s", zone->name, error.message);
+}
+
+/* This ends every helper that is left. */
+static void remove_cgroup(struct zone *zone)
+{
+	struct error error;
+
+	if (cgroup_remove(zone->cgroup, &error))
+		warnx("%s", error.message);
+}
+
+const struct holding cgroup_holding = {
+	.serves_copies = true,
+	.needs_config = true,
+	.acquire = make_cgroup,
+	.adopt = adopt_cgroup,
+	.release = remove_cgroup,
+};
+
+static int take_cores(struct launch *launch, struct error *error)
+{
+	if (launch->zone->config->isolation != ISOLATION_DEDICATED)
+		return 0;
+	return dedicated_grant(launch->zone->id, launch->size.vcpus, error);
+}
+
+static void give_cores_back(struct zone *zone)
+{
+	if (zone->config->isolation == ISOLATION_DEDICATED || zone->config_state == CONFIG_GUESSED)
+		dedicated_withdraw(zone->id);
+}
+
+const struct holding cores_holding = {.acquire = take_cores, .release = give_cores_back};
+
+/* A template has the supplied kernel, and only the devices that every zone has. */
+static bool must_boot(const struct zone_config *config, bool is_for_copy)
+{
+	return mounts_count_volumes(config) || ((config->cold || config->kernel) && !is_for_copy);
+}
+
+static void await_template(const struct zone *zone, struct zone_size size, bool is_for_copy)
+{
+	if (!must_boot(zone->config, is_for_copy))
+		templates_await(size);
+}
+
+/* A copy does without the zone's own kernel: files must come out even if that fails. */
+static int choose_kernel(struct launch *launch, struct error *error)
+{
+	const struct zone_config *config = launch->zone->config;
+	struct vmm_template *template = launch->own;
+
+	if (!must_boot(config, launch->start->is_for_copy)) {
+		launch->vmm.origin = templates_open(launch->size, template) ? VMM_COPY : VMM_BOOT;
+		launch->vmm.template = template;
+		launch_keep(launch, template->zone_fd);
+		launch_keep(launch, template->state_fd);
+	} else if (config->kernel && !launch->start->is_for_copy) {
+		/* Without blocking, since a path that a client gave may name a FIFO. */
+		launch->vmm.kernel_fd = launch_keep(
+			launch, open(config->kernel, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+		if (launch->vmm.kernel_fd < 0)
+			return error_from_errno(error, "the zone's kernel: cannot open %s",
+						config->kernel);
+	}
+	return 0;
+}
+
+const struct holding kernel_holding = {
+	.serves_copies = true,
+	.own_bytes = sizeof(struct vmm_template),
+	.await = await_template,
+	.acquire = choose_kernel,
+};
+
+static int describe_workload(struct launch *launch, struct error *error)
+{
+	const struct zone_config *config = launch->zone->config;
+	const struct start *start = launch->start;
+	struct vmm_launch *vmm = &launch->vmm;
+
+	if (start->describe)
+		return start->describe(start->bundle, launch->zone, &launch->spec, &vmm->flags,
+				       error);
+	if (start->is_for_copy) {
+		vmm->flags = VMM_UNRECORDED;
+		workload_idle_spec(config, &launch->spec);
+		return 0;
+	}
+	if (config->process.interactive)
+		vmm->flags = VMM_STDIN |
+			     (start->ends_input && !config->process.tty ? VMM_STDIN_ONCE : 0);
+	if (config->auto_remove) {
+		vmm->flags |= VMM_DISPOSABLE;
+		spec_add(&launch->spec, ALCOVE_SPEC_DISPOSABLE, "");
+	}
+	vmm->timeout_ms = config->timeout_ms;
+	workload_main_spec(config, &launch->zone->image, start->window, &launch->spec);
+	return 0;
+}
+
+const struct holding workload_holding = {.serves_copies = true, .acquire = describe_workload};
+
+static int open_spool(struct launch *launch, struct error *error)
+{
+	(void)error;
+	launch->vmm.spool_fd =
+		launch_keep(launch, audit_open_spool(&launch->zone->subject, AUDIT_VMM));
+	if (launch->vmm.spool_fd >= 0)
+		spec_add(&launch->spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");
+	return 0;
+}
+
+static void adopt_spools(struct zone *zone, const struct labelled_zone *seen)
+{
+	(void)seen;
+	audit_adopt(&zone->subject);
+}
+
+static void empty_spools(struct zone *zone)
+{
+	audit_end_run(&zone->subject);
+}
+
+const struct holding audit_holding = {
+	.acquire = open_spool,
+	.adopt = adopt_spools,
+	.release = empty_spools,
+};

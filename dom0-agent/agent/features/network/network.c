@@ -1,0 +1,378 @@
+#include "agent/features/network/network.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "agent/audit/audit.h"
+#include "agent/features/holding.h"
+#include "agent/features/network/ledgers.h"
+#include "agent/features/network/rules.h"
+#include "agent/features/network/tripwire.h"
+#include "agent/features/secrets/grants.h"
+#include "agent/host/cgroup.h"
+#include "agent/host/host.h"
+#include "agent/host/processes.h"
+#include "agent/model/egress.h"
+#include "agent/zone/control.h"
+#include "agent/zone/store.h"
+#include "base/clock.h"
+#include "base/scope.h"
+#include "base/spawn.h"
+
+#define SOCKET_NAME "gateway.sock"
+#define LINK_BUFFER_BYTES (512 << 10)
+#define FIRST_PAUSE_MS 500
+#define MAX_DOUBLINGS 5
+/* A gateway that lasted this long did not fail to start. */
+#define STEADY_MS 10000
+#define DRAIN_CHECK_MS 5000
+
+#define scoped_settings __attribute__((cleanup(forget_settings)))
+
+/* Published ports. They are bound here, as root, so that a port in use fails the start. */
+struct ports {
+	uint32_t count;
+	int fds[GATEWAY_MAX_PUBLISHED];
+	struct gateway_port each[GATEWAY_MAX_PUBLISHED];
+};
+
+static void begin(struct zone *zone, const struct ports *ports, unsigned int failures);
+
+static int open_port(const char *text, struct gateway_port *port, struct error *error)
+{
+	union endpoint end = {0};
+
+	if (egress_parse_port(text, &end, port, error))
+		return -1;
+
+	scoped_fd int fd =
+		socket(end.any.sa_family,
+		       (port->is_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	/* For UDP, reuse would let two zones share a port. */
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){!port->is_udp}, sizeof(int));
+	if (end.any.sa_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){1}, sizeof(int));
+	if (fd < 0 || bind(fd, &end.any, sizeof(end)) || (!port->is_udp && listen(fd, SOMAXCONN)))
+		return error_from_errno(error, "cannot publish %s", text);
+	return take_fd(&fd);
+}
+
+static int open_ports(const struct zone_config *config, struct ports *ports, struct error *error)
+{
+	for_each(text, config->publish) {
+		int fd = open_port(*text, &ports->each[ports->count], error);
+
+		if (fd < 0)
+			return -1;
+		ports->fds[ports->count++] = fd;
+	}
+	return 0;
+}
+
+int network_connect(const struct zone *zone)
+{
+	struct error ignored;
+	scoped_fd int folder = store_open_folder(zone, &ignored);
+	struct sockaddr_un address = spawn_socket_address(folder, SOCKET_NAME);
+	scoped_fd int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	return connect(fd, (struct sockaddr *)&address, sizeof(address)) ? -1 : take_fd(&fd);
+}
+
+int network_end_gateway(struct zone *zone, struct error *error)
+{
+	if (processes_end(zone->cgroup, "alcove-gateway", &zone->lock, error))
+		return error_wrap(error, "cannot end the gateway of zone %s", zone->name);
+	return 0;
+}
+
+static void begin_again(struct zone *zone, unsigned int failures)
+{
+	struct ports ports = {0};
+	struct error error;
+
+	if (open_ports(zone->config, &ports, &error))
+		warnx("zone %s: %s", zone->name, error.message);
+	begin(zone, &ports, failures);
+	while (ports.count)
+		close(ports.fds[--ports.count]);
+}
+
+/* The pause grows, since a zone that can crash its gateway must not keep the agent busy. */
+static void pause_and_begin(const struct zone_task *task)
+{
+	struct zone *zone = task->zone;
+
+	if (!zone_run_goes_on(zone, task->serial))
+		return;
+
+	scoped_fd int vmm = fcntl(zone->run.pidfd, F_DUPFD_CLOEXEC, 0);
+
+	pthread_mutex_unlock(&zone->lock);
+	poll(&(struct pollfd){.fd = vmm, .events = POLLIN}, 1,
+	     FIRST_PAUSE_MS << MIN(task->failures, MAX_DOUBLINGS));
+	pthread_mutex_lock(&zone->lock);
+	if (zone_run_goes_on(zone, task->serial)) {
+		warnx("zone %s has no gateway; starting another", zone->name);
+		begin_again(zone, task->failures + 1);
+	}
+}
+
+/* With no cause, its gateway has ended, which it also does a moment before the VMM. */
+static void try_again(struct zone *zone, unsigned int failures, const char *cause)
+{
+	struct error error;
+
+	if (cause)
+		warnx("zone %s has no network, and will be tried again: %s", zone->name, cause);
+	if (zone_defer(zone, NULL, pause_and_begin, failures, &error))
+		warnx("zone %s gets no other gateway: %s", zone->name, error.message);
+}
+
+/* The descriptor is a child's pidfd, or a connection to an adopted gateway. */
+static void replace_gateway(const struct zone_task *task)
+{
+	bool was_steady = clock_monotonic_ms() - task->began_ms > STEADY_MS;
+	siginfo_t ending;
+
+	waitid(P_PIDFD, (id_t)task->fd, &ending, WEXITED);
+	if (zone_run_goes_on(task->zone, task->serial))
+		try_again(task->zone, was_steady ? 0 : task->failures, NULL);
+}
+
+static void forget_grants(struct gateway_grants *grants)
+{
+	explicit_bzero(grants->each, grants->count * sizeof(*grants->each));
+}
+
+static void forget_settings(struct gateway_settings **settings)
+{
+	forget_grants(&(*settings)->grants);
+	free(*settings);
+}
+
+static int write_settings(const struct zone *zone, const struct ports *ports,
+			  struct gateway_settings *settings, struct error *error)
+{
+	settings->broker_uid = host_uid(HOST_UID_BROKER, zone->run.slot);
+	settings->stack_uid = host_uid(HOST_UID_STACK, zone->run.slot);
+	settings->limits = zone->config->policy.limits;
+	settings->site = host.settings.site;
+	settings->published_count = ports->count;
+	memcpy(settings->published, ports->each, sizeof(ports->each));
+	settings->allows_own_keys = zone->config->policy.allow_own_keys;
+	if (rules_load(zone, &settings->rules, error) ||
+	    grants_load(zone, &settings->grants, &settings->ca, error))
+		return -1;
+	return spawn_memory_file(settings, sizeof(*settings), error);
+}
+
+static int start_gateway(struct zone *zone, int link, const struct ports *ports,
+			 unsigned int failures, struct error *error)
+{
+	scoped_settings struct gateway_settings *settings = memory_zeroed(sizeof(*settings));
+	scoped_fd int folder = store_open_folder(zone, error);
+	scoped_fd int cgroup = folder < 0 ? -1 : cgroup_open(zone->cgroup, error);
+	scoped_fd int file = cgroup < 0 ? -1 : write_settings(zone, ports, settings, error);
+	scoped_fd int ledger = file < 0 ? -1 : ledgers_open(zone, error);
+	scoped_fd int control = ledger < 0 ? -1 : spawn_listen(folder, SOCKET_NAME, error);
+	scoped_fd int spool = control < 0 ? -1 : audit_open_spool(&zone->subject, AUDIT_GATEWAY);
+	int fds[GATEWAY_FD_FIRST_PUBLISHED + GATEWAY_MAX_PUBLISHED] = {
+		-1,
+		-1,
+		-1,
+		[GATEWAY_FD_SETTINGS] = file,
+		[GATEWAY_FD_LINK] = link,
+		[GATEWAY_FD_CONTROL] = control,
+		[GATEWAY_FD_LEDGER] = ledger,
+		[GATEWAY_FD_SPOOL] = spool,
+	};
+	scoped_memory char *path = memory_printf("%s/%s", host.helpers, gateway_program(settings));
+	struct spawn spawn = {.path = path,
+			      .fds = fds,
+			      .fd_count = GATEWAY_FD_FIRST_PUBLISHED + (int)ports->count,
+			      .cgroup_fd = cgroup,
+			      .listener = GATEWAY_FD_CONTROL,
+			      .is_daemon = true};
+	scoped_fd int pidfd = -1;
+
+	memcpy(&fds[GATEWAY_FD_FIRST_PUBLISHED], ports->fds, sizeof(ports->fds));
+	if (control < 0 || spawn_start(&spawn, &pidfd, error) < 0)
+		return -1;
+	tripwire_arm(zone);
+	return zone_defer(zone, &pidfd, replace_gateway, failures, error);
+}
+
+/* The frame stays where it is, for the gateway to read. */
+static void start_at_first_frame(const struct zone_task *task)
+{
+	bool is_closed = poll(&(struct pollfd){.fd = task->fd}, 1, 0);
+	struct error error;
+
+	if (zone_run_goes_on(task->zone, task->serial) && !is_closed &&
+	    start_gateway(task->zone, task->fd, &(struct ports){0}, task->failures, &error))
+		try_again(task->zone, task->failures, error.message);
+}
+
+/* Gives the VMM a new link, and returns the gateway's end. */
+static int lay_link(const struct zone *zone, struct error *error)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return error_from_errno(error, "cannot make a socket pair");
+
+	scoped_fd int ours = pair[0], theirs = pair[1];
+
+	for (int i = 0; i < 2; i++)
+		setsockopt(pair[i], SOL_SOCKET, SO_SNDBUFFORCE, &(int){LINK_BUFFER_BYTES},
+			   sizeof(int));
+
+	scoped_fd int answer =
+		control_send(zone, &(struct vmm_request){.verb = VMM_NETWORK}, theirs, NULL, error);
+
+	return answer < 0 ? -1 : take_fd(&ours);
+}
+
+static void begin(struct zone *zone, const struct ports *ports, unsigned int failures)
+{
+	struct error error;
+
+	if (!config_has_gateway(zone->config))
+		return;
+
+	scoped_fd int link = lay_link(zone, &error);
+
+	if (link < 0 && error.code == ESRCH)
+		return;
+	if (link < 0 ||
+	    (ports->count ? start_gateway(zone, link, ports, failures, &error)
+			  : zone_defer(zone, &link, start_at_first_frame, failures, &error)))
+		try_again(zone, failures, error.message);
+}
+
+static int bind_ports(struct launch *launch, struct error *error)
+{
+	struct ports *ports = launch->own;
+	int result = open_ports(launch->zone->config, ports, error);
+
+	for (uint32_t i = 0; i < ports->count; i++)
+		launch_keep(launch, ports->fds[i]);
+	return result;
+}
+
+static void begin_first(struct launch *launch)
+{
+	begin(launch->zone, launch->own, 0);
+}
+
+static int send_authority(const struct zone *zone, int gateway, struct error *error)
+{
+	scoped_memory struct gateway_authority *authority = memory_zeroed(sizeof(*authority));
+	bool has_failed = rules_load(zone, &authority->rules, error) ||
+			  grants_load(zone, &authority->grants, NULL, error) ||
+			  gateway_send_authority(gateway, authority, error);
+
+	forget_grants(&authority->grants);
+	return has_failed ? -1 : 0;
+}
+
+/* The last agent may have died between storing a change and sending it. */
+static void adopt(struct zone *zone, const struct labelled_zone *seen)
+{
+	scoped_fd int updater = network_connect(zone);
+	scoped_fd int watcher = network_connect(zone);
+	uint64_t serial = zone->run.serial;
+	struct error error;
+
+	(void)seen;
+	if (watcher < 0) {
+		if (config_has_gateway(zone->config) && network_end_gateway(zone, &error))
+			warnx("%s", error.message);
+		if (zone_run_goes_on(zone, serial))
+			begin_again(zone, 0);
+		return;
+	}
+	if (zone_defer(zone, &watcher, replace_gateway, 0, &error) ||
+	    send_authority(zone, updater, &error))
+		warnx("zone %s: %s", zone->name, error.message);
+	tripwire_arm(zone);
+}
+
+static bool await_confirmation(struct zone *zone, int gateway)
+{
+	char confirmation;
+
+	pthread_mutex_unlock(&zone->lock);
+
+	bool is_confirmed =
+		processes_await_answer(gateway) && recv(gateway, &confirmation, 1, 0) == 1;
+
+	pthread_mutex_lock(&zone->lock);
+	return is_confirmed;
+}
+
+/* A gateway that does not confirm is ended, since the next one starts with what is stored. */
+int network_update(struct zone *zone, struct error *error)
+{
+	if (!zone_has_run(zone))
+		return 0;
+
+	uint64_t serial = zone->run.serial;
+	scoped_fd int gateway = network_connect(zone);
+	struct error failure;
+	bool is_unsent = gateway >= 0 && send_authority(zone, gateway, &failure);
+
+	if (gateway >= 0 && !is_unsent && await_confirmation(zone, gateway))
+		return 0;
+	if (zone->run.serial == serial && network_end_gateway(zone, error))
+		return -1;
+	if (is_unsent)
+		return error_set(error, EIO, "zone %s lost its connections: %s", zone->name,
+				 failure.message);
+	return 0;
+}
+
+static bool is_answering(const struct zone *zone)
+{
+	struct gateway_request request = {GATEWAY_PROTOCOL_VERSION, GATEWAY_HANG_UP, 0};
+	scoped_fd int gateway = network_connect(zone);
+
+	return send(gateway, &request, sizeof(request), MSG_NOSIGNAL) > 0 &&
+	       processes_await_answer(gateway);
+}
+
+/* The gateway judges its peers' progress. One that is stuck goes with the zone's cgroup. */
+static void await_delivery(struct zone *zone)
+{
+	scoped_fd int gateway = network_connect(zone);
+
+	while (gateway >= 0 && poll(&(struct pollfd){.fd = gateway}, 1, DRAIN_CHECK_MS) <= 0)
+		if (!is_answering(zone) && poll(&(struct pollfd){.fd = gateway}, 1, 0) <= 0) {
+			warnx("the gateway of zone %s does not answer, so its connections are reset",
+			      zone->name);
+			break;
+		}
+
+	uint64_t cut = ledgers_take_cut_count(zone);
+
+	if (cut)
+		warnx("zone %s ended, and %" PRIu64 " of its connections had to be reset",
+		      zone->name, cut);
+}
+
+const struct holding gateway_holding = {
+	.needs_config = true,
+	.own_bytes = sizeof(struct ports),
+	.acquire = bind_ports,
+	.begin = begin_first,
+	.adopt = adopt,
+	.drain = await_delivery,
+};

@@ -1,0 +1,347 @@
+#include "agent/features/secrets/grants.h"
+
+#include <err.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "agent/features/holding.h"
+#include "agent/features/network/ledgers.h"
+#include "agent/features/secrets/secrets.h"
+#include "agent/model/egress.h"
+#include "agent/zone/store.h"
+#include "base/hex.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+
+/* The file has the zone's CA and placeholders. Only a zone whose TLS is opened has one. */
+#define FILE_VERSION 1
+#define PLACEHOLDER_PREFIX "alcove-placeholder-"
+#define PLACEHOLDER_RANDOM_BYTES 16
+
+/* It must last as long as its zone might. */
+#define LIFETIME_DAYS (20 * 365)
+
+static bool add_extensions(X509 *certificate)
+{
+	static const struct {
+		int nid;
+		const char *value;
+	} extensions[] = {
+		{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+		{NID_key_usage, "critical,keyCertSign,cRLSign"},
+		{NID_subject_key_identifier, "hash"},
+	};
+	X509V3_CTX context = {0};
+	bool is_done = true;
+
+	X509V3_set_ctx(&context, certificate, certificate, NULL, NULL, 0);
+	for (size_t i = 0; is_done && i < ARRAY_LENGTH(extensions); i++) {
+		X509_EXTENSION *extension =
+			X509V3_EXT_conf_nid(NULL, &context, extensions[i].nid, extensions[i].value);
+
+		is_done = extension && X509_add_ext(certificate, extension, -1);
+		X509_EXTENSION_free(extension);
+	}
+	return is_done;
+}
+
+static bool sign_itself(X509 *certificate, EVP_PKEY *key, const char *zone_id)
+{
+	X509_NAME *subject = X509_get_subject_name(certificate);
+	char name[32];
+	uint64_t serial;
+
+	(void)snprintf(name, sizeof(name), "Alcove zone %.12s", zone_id);
+	return getrandom(&serial, sizeof(serial), 0) == sizeof(serial) &&
+	       X509_set_version(certificate, X509_VERSION_3) &&
+	       ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
+	       X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_ASC, (unsigned char *)name, -1,
+					  -1, 0) &&
+	       X509_set_issuer_name(certificate, subject) &&
+	       X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, NULL) &&
+	       X509_time_adj_ex(X509_getm_notAfter(certificate), LIFETIME_DAYS, 0, NULL) &&
+	       X509_set_pubkey(certificate, key) && add_extensions(certificate) &&
+	       X509_sign(certificate, key, EVP_sha256());
+}
+
+static bool take_text(BIO *memory, char text[GATEWAY_PEM_BYTES])
+{
+	return BIO_read(memory, text, GATEWAY_PEM_BYTES - 1) > 0 && BIO_eof(memory);
+}
+
+static int make_ca(const char *zone_id, struct gateway_ca *ca, struct error *error)
+{
+	EVP_PKEY *key = EVP_EC_gen("P-256");
+	X509 *certificate = X509_new();
+	BIO *memory = BIO_new(BIO_s_secmem());
+
+	*ca = (struct gateway_ca){0};
+
+	bool is_done = key && certificate && memory && sign_itself(certificate, key, zone_id) &&
+		       PEM_write_bio_X509(memory, certificate) &&
+		       take_text(memory, ca->certificate) &&
+		       PEM_write_bio_PrivateKey(memory, key, NULL, NULL, 0, NULL, NULL) &&
+		       take_text(memory, ca->key);
+
+	BIO_free(memory);
+	X509_free(certificate);
+	EVP_PKEY_free(key);
+	if (is_done)
+		return 0;
+	return error_set(error, EIO, "cannot make the zone's CA: %s",
+			 ERR_reason_error_string(ERR_get_error()) ?: "OpenSSL failed");
+}
+
+static int check_bindings(const struct zone *zone, const char *name, const cJSON *about,
+			  struct error *error)
+{
+	const char *engine = zone->config->engine.cgroup,
+		   *namespace = zone->config->engine.namespace;
+	const char *own = zone->image.digest;
+	const char *wanted = json_string(about, "image_digest", own);
+
+	if (strcmp(wanted, own) != 0)
+		return error_set(error, EACCES,
+				 "the secret %s is only for the image %s, and %s is %s", name,
+				 wanted, zone->config->image, *own ? own : "not measured");
+	if (engine && !namespace)
+		return error_set(error, EACCES,
+				 "of an engine's containers, only Kubernetes pods get secrets");
+	if (engine && !json_has_string(json_first(about, "namespaces"), namespace))
+		return error_set(
+			error, EACCES,
+			"the secret %s is not granted to the namespace %s; set it with --namespace %s",
+			name, namespace, namespace);
+	return 0;
+}
+
+/* As secrets_decrypt(), with EACCES for a secret that is bound to another image or namespace. */
+static cJSON *earn(const struct zone *zone, const char *name, char value[GRANT_VALUE_BYTES],
+		   struct error *error)
+{
+	cJSON *about = secrets_decrypt(name, value, error);
+
+	if (!about || !check_bindings(zone, name, about, error))
+		return about;
+	explicit_bzero(value, GRANT_VALUE_BYTES);
+	cJSON_Delete(about);
+	return NULL;
+}
+
+static int check_earned(const struct zone *zone, const char *name, struct error *error)
+{
+	char value[GRANT_VALUE_BYTES];
+	scoped_json cJSON *about = earn(zone, name, value, error);
+
+	explicit_bzero(value, sizeof(value));
+	return about ? 0 : -1;
+}
+
+int grants_check_earned(const struct zone *zone, struct error *error)
+{
+	for_each(secret, zone->config->wanted_secrets)
+		if (check_earned(zone, secret->name, error))
+			return -1;
+	return 0;
+}
+
+static int add_placeholders(cJSON *placeholders, const struct zone *zone, struct error *error)
+{
+	char text[GRANT_PLACEHOLDER_BYTES] = PLACEHOLDER_PREFIX;
+	unsigned char random[PLACEHOLDER_RANDOM_BYTES];
+
+	for_each(secret, zone->config->wanted_secrets) {
+		if (getrandom(random, sizeof(random), 0) != sizeof(random))
+			return error_from_errno(error, "cannot make a placeholder");
+		hex_encode(random, sizeof(random), text + strlen(PLACEHOLDER_PREFIX));
+		json_set_string(placeholders, secret->name, text);
+	}
+	return 0;
+}
+
+static cJSON *read_file(const struct zone *zone, struct error *error)
+{
+	static const struct field fields[] = {
+		{"version", FIELD_INTEGER, .max = FILE_VERSION},
+		{"placeholders", FIELD_STRING, FIELD_MAP, .is_required = true},
+		{"certificate", FIELD_STRING, .is_required = true},
+		{"key", FIELD_STRING, .is_required = true},
+		{0},
+	};
+
+	return store_read_checked(zone, STORE_GRANTS_NAME, FILE_VERSION, fields, error);
+}
+
+static cJSON *make_file(const struct zone *zone, struct error *error)
+{
+
+	cJSON *stored = cJSON_CreateObject();
+	struct gateway_ca ca;
+
+	if (!make_ca(zone->id, &ca, error) &&
+	    !add_placeholders(json_ensure_object(stored, "placeholders"), zone, error)) {
+		json_set_string(stored, "certificate", ca.certificate);
+		json_set_string(stored, "key", ca.key);
+		if (!store_write(zone, STORE_GRANTS_NAME, stored, FILE_VERSION, error))
+			return stored;
+	}
+	cJSON_Delete(stored);
+	return NULL;
+}
+
+int grants_add_to_spec(const struct zone *zone, struct spec *spec, struct error *error)
+{
+
+	scoped_json cJSON *stored = read_file(zone, error);
+
+	if (!stored && error->code == ENOENT) {
+		if (!zone->config->wanted_secrets.count && !egress_has_request_rule(zone->config))
+			return 0;
+		stored = make_file(zone, error);
+	}
+	if (!stored)
+		return -1;
+	spec_add(spec, ALCOVE_SPEC_TRUST, json_string(stored, "certificate", ""));
+	/* The CA's variables override the image's, and give way to the user's. */
+	for_each(assignment, zone->config->process.env)
+		if (spec_is_trust_variable(*assignment))
+			spec_add(spec, ALCOVE_SPEC_ENV, *assignment);
+	for_each(secret, zone->config->wanted_secrets)
+		for_each(variable, secret->variables)
+			spec_add_format(
+				spec, ALCOVE_SPEC_ENV, "%s=%s", *variable,
+				json_string(json_get(stored, "placeholders"), secret->name, ""));
+	return 0;
+}
+
+static int add_to_launch(struct launch *launch, struct error *error)
+{
+	return grants_add_to_spec(launch->zone, &launch->spec, error);
+}
+
+const struct holding grants_holding = {.acquire = add_to_launch};
+
+int grants_ensure_ca(const struct zone *zone, struct error *error)
+{
+	scoped_json cJSON *stored = read_file(zone, error);
+
+	if (stored || error->code != ENOENT)
+		return stored ? 0 : -1;
+	if (status_is_live(&zone->status))
+		return error_set(
+			error, EBUSY,
+			"zone %s started without a CA, so its requests cannot be read; stop it first, or allow the whole host",
+			zone->name);
+	stored = make_file(zone, error);
+	return stored ? 0 : -1;
+}
+
+/* 0 for never. */
+static int64_t expiry_ms(const struct zone *zone, const struct wanted_secret *secret)
+{
+	return secret->terms.lifetime_ms ? zone->created_ms + (int64_t)secret->terms.lifetime_ms
+					 : 0;
+}
+
+static int fill_grant(const struct zone *zone, const struct wanted_secret *secret,
+		      const char *placeholder, struct grant *grant, struct error *error)
+{
+	scoped_json cJSON *about = earn(zone, secret->name, grant->value, error);
+	scoped_memory struct gateway_rules *first_rules = memory_zeroed(sizeof(*first_rules));
+
+	if (!about || egress_load_first(zone->config, first_rules, error))
+		return -1;
+	if (!*placeholder)
+		return error_set(error, EIO, STORE_GRANTS_NAME " has no placeholder for %s",
+				 secret->name);
+	(void)snprintf(grant->name, sizeof(grant->name), "%s", secret->name);
+	(void)snprintf(grant->placeholder, sizeof(grant->placeholder), "%s", placeholder);
+	(void)snprintf(grant->header, sizeof(grant->header), "%s",
+		       json_string(about, "header", ""));
+	grant->expires_ms = expiry_ms(zone, secret);
+	grant->requests = secret->terms.requests;
+	for (const cJSON *each = json_first(about, "hosts"); each; each = each->next)
+		if (grant_add_host(grant, each->valuestring, first_rules, error))
+			return -1;
+	return 0;
+}
+
+int grants_load(const struct zone *zone, struct gateway_grants *grants, struct gateway_ca *ca,
+		struct error *error)
+{
+	scoped_json cJSON *stored = read_file(zone, error);
+
+	if (!stored)
+		return error->code == ENOENT ? 0 : -1;
+	if (ca) {
+		(void)snprintf(ca->certificate, sizeof(ca->certificate), "%s",
+			       json_string(stored, "certificate", ""));
+		(void)snprintf(ca->key, sizeof(ca->key), "%s", json_string(stored, "key", ""));
+	}
+	for_each(secret, zone->config->wanted_secrets) {
+		const char *placeholder =
+			json_string(json_get(stored, "placeholders"), secret->name, "");
+		struct grant *grant = &grants->each[grants->count];
+		struct error failure;
+
+		if (!fill_grant(zone, secret, placeholder, grant, &failure)) {
+			grants->count++;
+			continue;
+		}
+		explicit_bzero(grant, sizeof(*grant));
+		if (failure.code != ESRCH)
+			warnx("zone %s goes without a secret: %s", zone->name, failure.message);
+	}
+	return 0;
+}
+
+/* NULL if a file cannot be read. */
+static const char *state_of(const struct zone *zone, const struct wanted_secret *secret,
+			    uint64_t uses, struct error *error)
+{
+	scoped_json cJSON *stored = read_file(zone, error);
+
+	if (!stored && error->code != ENOENT)
+		return NULL;
+	if (check_earned(zone, secret->name, error))
+		return error->code == ESRCH || error->code == EACCES ? "revoked" : NULL;
+	if (expiry_ms(zone, secret) && expiry_ms(zone, secret) <= timestamp_now())
+		return "expired";
+	return secret->terms.requests && uses >= secret->terms.requests ? "spent" : "active";
+}
+
+cJSON *grants_describe(const struct zone *zone)
+{
+
+	scoped_memory struct ledger *ledger = ledgers_read(zone);
+	cJSON *list = cJSON_CreateArray();
+
+	for_each(secret, zone->config->wanted_secrets) {
+		uint64_t uses = ledgers_count_uses(ledger, secret->name);
+		int64_t expires_ms = expiry_ms(zone, secret);
+		cJSON *item = cJSON_CreateObject();
+		struct error error;
+		const char *state = state_of(zone, secret, uses, &error);
+
+		json_set_string(item, "name", secret->name);
+		json_set(item, "env",
+			 cJSON_CreateStringArray(secret->variables.each,
+						 (int)secret->variables.count));
+		json_set_string(item, "state", state ?: "unreadable");
+		if (!state)
+			json_set_string(item, "error", error.message);
+		json_set_string(item, "expires",
+				expires_ms ? timestamp_format(expires_ms).text : NULL);
+		json_set(item, "requests",
+			 secret->terms.requests ? cJSON_CreateNumber((double)secret->terms.requests)
+						: cJSON_CreateNull());
+		json_set_integer(item, "uses", (int64_t)uses);
+		cJSON_AddItemToArray(list, item);
+	}
+	return list;
+}

@@ -1,0 +1,210 @@
+#include "agent/features/storage.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "agent/features/holding.h"
+#include "agent/host/host.h"
+#include "agent/model/mounts.h"
+#include "agent/zone/store.h"
+#include "agent/zone/volumes.h"
+#include "base/fd_passing.h"
+#include "base/scope.h"
+#include "base/spawn.h"
+#include "protocol/share.h"
+#include "protocol/vmm_start.h"
+
+#define SOCKET_NAME "share.sock"
+#define MOUNTER_TIMEOUT_MS 30000
+
+static int open_disk(struct launch *launch, int folder, const char *path, int flags,
+		     struct error *error)
+{
+	/* Every machine has these two disks, and an engine's containers use neither. */
+	if (launch->zone->config->engine.cgroup)
+		return launch_keep(launch, spawn_memory_file(NULL, 0, error));
+
+	int fd = openat(folder, path, flags | O_NONBLOCK | O_CLOEXEC);
+
+	return fd < 0 ? error_from_errno(error, "cannot open %s", path) : launch_keep(launch, fd);
+}
+
+static int open_disks(struct launch *launch, struct error *error)
+{
+	struct vmm_launch *vmm = &launch->vmm;
+
+	vmm->folder_fd = launch_keep(launch, store_open_folder(launch->zone, error));
+	if (vmm->folder_fd < 0)
+		return -1;
+	vmm->image_fd = open_disk(launch, AT_FDCWD, launch->zone->image.disk, O_RDONLY, error);
+	if (vmm->image_fd < 0)
+		return error_wrap(error, "the zone's image");
+	vmm->disk_fd = open_disk(launch, vmm->folder_fd, STORE_DISK_NAME, O_RDWR, error);
+	return vmm->disk_fd < 0 ? -1 : 0;
+}
+
+const struct holding disks_holding = {.serves_copies = true, .acquire = open_disks};
+
+/* The VMM's descriptors hold the volumes' locks, so those go when it does. */
+static int open_volumes(struct launch *launch, struct error *error)
+{
+	struct vmm_mounts *mounts = &launch->vmm.mounts;
+
+	for_each(mount, launch->zone->config->mounts) {
+		if (!mount->volume)
+			continue;
+
+		int fd = launch_keep(launch, volumes_open(mount->volume, mount->read_only, error));
+
+		if (fd < 0)
+			return -1;
+		mounts->read_only_volumes |= (uint32_t)mount->read_only << mounts->volume_count;
+		mounts->volume_fds[mounts->volume_count++] = fd;
+	}
+	return 0;
+}
+
+const struct holding volumes_holding = {.serves_copies = true, .acquire = open_volumes};
+
+/* The tree's tag in the zone, which also names its mounter's socket in the zone's folder. */
+static const char *trees_tag(enum vmm_tree tree)
+{
+	return tree == VMM_TREE_ROOTS ? ALCOVE_ROOTS_TAG : ALCOVE_SHARE_TAG;
+}
+
+/* virtiofsd insists on accepting its connection. Returns the listener, whose name is gone again. */
+static int connect_in_advance(int folder_fd, int client, struct error *error)
+{
+	struct sockaddr_un address = spawn_socket_address(folder_fd, SOCKET_NAME);
+	scoped_fd int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	unlinkat(folder_fd, SOCKET_NAME, 0);
+	if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
+	    listen(listener, 1) || connect(client, (struct sockaddr *)&address, sizeof(address)) ||
+	    unlinkat(folder_fd, SOCKET_NAME, 0))
+		return error_from_errno(error, "cannot make the file server's socket");
+	return take_fd(&listener);
+}
+
+/* fds are indexed by enum share_fd. */
+static int run_launcher(const cJSON *words, const int *fds, struct error *error)
+{
+	scoped_memory char *path = memory_printf("%s/" SHARE_PROGRAM, host.helpers);
+	scoped_memory char **arguments =
+		memory_zeroed(((size_t)cJSON_GetArraySize(words) + 2) * sizeof(char *));
+	struct spawn spawn = {.path = path,
+			      .arguments = arguments,
+			      .fds = fds,
+			      .fd_count = SHARE_FD_REQUESTS + 1};
+	size_t count = 0;
+
+	arguments[count++] = SHARE_PROGRAM;
+	for (const cJSON *word = words->child; word; word = word->next)
+		arguments[count++] = word->valuestring;
+
+	int status = spawn_run(&spawn, -1, -1, error);
+
+	if (status < 0) {
+		error->code = EIO;
+		return -1;
+	}
+	return status ? error_set(error, EIO, "%s failed", path) : 0;
+}
+
+/* requests is for a mounter, or -1. */
+static int start_file_server(const cJSON *words, enum vmm_tree tree, int requests,
+			     struct launch *launch, struct error *error)
+{
+	struct vmm_file_server *server = &launch->vmm.mounts.servers[tree];
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
+		return error_from_errno(error, "cannot make a socket pair");
+	*server = (struct vmm_file_server){
+		true, launch_keep(launch, socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)),
+		launch_keep(launch, pair[0])};
+
+	scoped_fd int control = pair[1];
+	scoped_fd int listener =
+		connect_in_advance(launch->vmm.folder_fd, server->server_fd, error);
+	int fds[] = {-1,
+		     -1,
+		     [SHARE_FD_CONTROL] = control,
+		     [SHARE_FD_LISTENER] = listener,
+		     [SHARE_FD_CGROUP] = launch->vmm.cgroup_fd,
+		     [SHARE_FD_REQUESTS] = requests};
+
+	return listener < 0 ? -1 : run_launcher(words, fds, error);
+}
+
+static int start_kept_server(enum vmm_tree tree, struct launch *launch, struct error *error)
+{
+	scoped_json cJSON *words =
+		cJSON_CreateStringArray((const char *[]){"--keep", trees_tag(tree)}, 2);
+	scoped_fd int requests = spawn_listen(launch->vmm.folder_fd, trees_tag(tree), error);
+
+	return requests < 0 ? -1 : start_file_server(words, tree, requests, launch, error);
+}
+
+static int start_file_servers(struct launch *launch, struct error *error)
+{
+	const struct zone_config *config = launch->zone->config;
+	scoped_json cJSON *words = mounts_share_words(config);
+
+	if (config->engine.cgroup && start_kept_server(VMM_TREE_ROOTS, launch, error))
+		return -1;
+	if (config->engine.has_host_tree)
+		return start_kept_server(VMM_TREE_HOST, launch, error);
+	return words->child ? start_file_server(words, VMM_TREE_HOST, -1, launch, error) : 0;
+}
+
+const struct holding shares_holding = {.serves_copies = true, .acquire = start_file_servers};
+
+static uint32_t ask_mounter(const struct claimant *claimant, enum vmm_tree tree, const char *source,
+			    uint32_t mode, struct error *error)
+{
+	struct share_request request = {.version = SHARE_PROTOCOL_VERSION, .mode = mode};
+	scoped_fd int folder = store_open_folder(claimant->zone, error);
+	scoped_fd int mounter = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address = spawn_socket_address(folder, trees_tag(tree));
+	struct share_reply reply;
+
+	(void)snprintf(request.owner, sizeof(request.owner), "%s", claimant->owner);
+	(void)snprintf(request.source, sizeof(request.source), "%s", source);
+	if (connect(mounter, (struct sockaddr *)&address, sizeof(address)) ||
+	    fd_passing_send(mounter, &request, sizeof(request), &claimant->mount_namespace,
+			    claimant->mount_namespace >= 0) < 0 ||
+	    poll(&(struct pollfd){.fd = mounter, .events = POLLIN}, 1, MOUNTER_TIMEOUT_MS) < 0 ||
+	    recv(mounter, &reply, sizeof(reply), 0) != sizeof(reply)) {
+		error_from_errno(error, "the zone's file server does not answer");
+		return 0;
+	}
+	if (!reply.entry)
+		*error = reply.error;
+	return reply.entry;
+}
+
+uint32_t trees_add(const struct claimant *claimant, enum vmm_tree tree, const char *source,
+		   uint32_t mode, struct error *error)
+{
+	if (*source != '/' || strlen(source) >= PATH_MAX)
+		error_set(error, EINVAL, "'%.200s' is not an absolute path", source);
+	else if (tree == VMM_TREE_HOST && !claimant->zone->config->engine.has_host_tree)
+		error_set(
+			error, ENOTSUP,
+			"the zone's first container is no pod sandbox and binds nothing, so no other can");
+	else
+		return ask_mounter(claimant, tree, source, mode, error);
+	return 0;
+}
+
+void trees_release(const struct zone *zone, const char *owner)
+{
+	struct error ignored;
+
+	for (enum vmm_tree tree = 0; tree < VMM_TREES; tree++)
+		ask_mounter(&(struct claimant){zone, owner, -1}, tree, "", 0, &ignored);
+}

@@ -1,0 +1,172 @@
+#include "agent/lifecycle/authority.h"
+
+#include <string.h>
+
+#include "agent/features/identity/identity.h"
+#include "agent/features/images.h"
+#include "agent/features/network/network.h"
+#include "agent/features/network/rules.h"
+#include "agent/features/secrets/grants.h"
+#include "agent/features/secrets/secrets.h"
+#include "agent/model/egress.h"
+#include "agent/model/wanted_secrets.h"
+#include "agent/zone/zones.h"
+#include "base/memory.h"
+#include "base/pattern.h"
+#include "base/scope.h"
+#include "base/timestamp.h"
+
+#define DEFAULT_HEADER "Authorization"
+
+static int change_rules(struct zone *zone, const char *rule_text, bool is_allowed,
+			int64_t duration_ms, struct error *error)
+{
+	scoped_memory struct gateway_rules *rules = memory_zeroed(sizeof(*rules));
+
+	struct rule rule;
+
+	if (!config_has_gateway(zone->config))
+		return error_set(error, EBUSY, "zone %s was created with --network none",
+				 zone->name);
+	if (rule_parse(rule_text, &rule, error) || rules_load(zone, rules, error))
+		return -1;
+	rule.expires_ms = duration_ms ? timestamp_now() + duration_ms : 0;
+	if (is_allowed &&
+	    (egress_add(rules, &rule, error) || (rule.method[0] && grants_ensure_ca(zone, error))))
+		return -1;
+	if (!is_allowed && !egress_remove(rules, &rule))
+		return error_set(error, ESRCH,
+				 "zone %s has no rule %s; 'alcove network %s' lists its rules",
+				 zone->name, rule_format(&rule).text, zone->name);
+	if (rules_save(zone, rules, error))
+		return -1;
+	/* Its token carries the digest of its rules. */
+	identity_refresh(zone);
+	return network_update(zone, error);
+}
+
+int authority_allow(struct zone *zone, const char *rule_text, int64_t duration_ms,
+		    struct error *error)
+{
+	return change_rules(zone, rule_text, true, duration_ms, error);
+}
+
+int authority_revoke(struct zone *zone, const char *rule_text, struct error *error)
+{
+	return change_rules(zone, rule_text, false, 0, error);
+}
+
+static int refuse_no_hosts(struct error *error)
+{
+	return error_set(error, EINVAL, "say which hosts may see it, with --host");
+}
+
+static int begin_bindings(cJSON *about, const struct secret_change *change, struct error *error)
+{
+	cJSON *hosts = json_ensure_array(about, "hosts");
+	struct grant grant = {0};
+
+	json_set_string(about, "header", DEFAULT_HEADER);
+	json_set_string(about, "image_digest", NULL);
+	for_each(text, change->hosts)
+		if (grant_add_host(&grant, *text, NULL, error))
+			return -1;
+	for (struct rule *each = grant.hosts; each < grant.hosts + grant.host_count; each++) {
+		if (each->port == HTTPS_PORT)
+			each->port = 0;
+		json_append_string(hosts, rule_format(each).text);
+	}
+	return grant.host_count ? 0 : refuse_no_hosts(error);
+}
+
+/* To the digest that a name has now, so that whoever moves the name later gains nothing. */
+static int bind_to_image(cJSON *about, const char *name, struct error *error)
+{
+
+	if (!name)
+		return 0;
+	if (pattern_matches("^sha256:[0-9a-f]{64}$", name)) {
+		json_set_string(about, "image_digest", name);
+		return 0;
+	}
+
+	scoped_json cJSON *image = images_acquire(name, PULL_NEVER, NULL, error);
+
+	if (!image)
+		return -1;
+	images_release();
+	json_set_string(about, "image_digest", json_string(image, "digest", ""));
+	return 0;
+}
+
+/* A gateway that starts meanwhile reads the secret afresh. One failure does not spare the rest. */
+static int update_holders(const char *name, struct error *error)
+{
+	scoped_zone_list struct zone_list list = zones_list();
+	struct error failure;
+	int result = 0;
+
+	for (size_t i = 0; i < list.count; i++) {
+		struct zone *zone = list.items[i].zone;
+
+		if (zone->config_state != CONFIG_GUESSED &&
+		    !wanted_secrets_include(zone->config, name))
+			continue;
+		pthread_mutex_lock(&zone->lock);
+		if (!zone->is_removed && network_update(zone, &failure) && !result)
+			result = error_set(error, EIO, "it is changed, but %s", failure.message);
+		pthread_mutex_unlock(&zone->lock);
+	}
+	return result;
+}
+
+int authority_set_secret(const struct secret_change *change, struct error *error)
+{
+	scoped_json cJSON *about = cJSON_CreateObject();
+	bool is_anew = change->hosts.each;
+
+	json_set_string(about, "name", change->name);
+	if ((is_anew && begin_bindings(about, change, error)) ||
+	    grant_check_value(change->value, strlen(change->value), error) ||
+	    bind_to_image(about, change->image, error))
+		return -1;
+	if (change->header)
+		json_set_string(about, "header", change->header);
+	if (change->namespaces.each)
+		json_set(about, "namespaces",
+			 cJSON_CreateStringArray(change->namespaces.each,
+						 (int)change->namespaces.count));
+	json_set_string(about, "updated", timestamp_format(timestamp_now()).text);
+	if (!(is_anew ? secrets_store : secrets_amend)(about, change->value, error))
+		return update_holders(change->name, error);
+	return error->code == ESRCH ? refuse_no_hosts(error) : -1;
+}
+
+int authority_remove_secret(const char *name, struct error *error)
+{
+	struct error ignored;
+
+	if (!secrets_remove(name, error))
+		return update_holders(name, error);
+	/* Its file may be gone even so. */
+	update_holders(name, &ignored);
+	return -1;
+}
+
+static char *replace_keys(bool is_revoking, struct error *error)
+{
+	scoped_keyring struct keyring *ring = identity_lock_keys(error);
+
+	if (!ring || keyring_rotate(ring, is_revoking, timestamp_now() / 1000, error))
+		return NULL;
+	return memory_printf("%s", keyring_signer(ring)->id);
+}
+
+char *authority_rotate_keys(bool is_revoking, struct error *error)
+{
+	char *id = replace_keys(is_revoking, error);
+
+	if (id)
+		zones_visit(identity_refresh);
+	return id;
+}

@@ -1,0 +1,287 @@
+#include "agent/model/mounts.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/model/words.h"
+#include "base/digest.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "protocol/share.h"
+#include "protocol/vmm_start.h"
+
+#define STEM_LENGTH 48
+#define VOLUME_KEY "volume"
+#define SOURCE_KEY "source"
+#define TARGET_KEY "target"
+
+const struct field mounts_fields[] = {
+	{VOLUME_KEY, INTO(struct zone_mount, volume), .check = words_check_name},
+	{SOURCE_KEY, INTO(struct zone_mount, source), .check = words_check_workdir},
+	{TARGET_KEY, INTO(struct zone_mount, target), .is_required = true,
+	 .check = words_check_workdir},
+	{"read_only", INTO(struct zone_mount, read_only)},
+	{"idmap", INTO(struct zone_mount, idmap)},
+	{0},
+};
+
+/* Drops ".", ".." and needless slashes. The root comes out empty. */
+static char *tidy_path(const char *path, size_t length)
+{
+	scoped_memory char *copy = memory_printf("%.*s", (int)length, path);
+	char *tidy = memory_zeroed(length + 2), *rest = copy;
+
+	for (const char *part; (part = strsep(&rest, "/"));) {
+		char *slash = strrchr(tidy, '/');
+
+		if (!strcmp(part, "..") && slash)
+			*slash = '\0';
+		else if (*part && strcmp(part, ".") != 0 && strcmp(part, "..") != 0)
+			stpcpy(stpcpy(tidy + strlen(tidy), "/"), part);
+	}
+	return tidy;
+}
+
+static bool is_same_path(const char *tidy, const char *path, size_t length)
+{
+	scoped_memory char *other = tidy_path(path, length);
+
+	return !strcmp(tidy, other);
+}
+
+static int check_mount(const struct zone_config *config, const struct zone_mount *mount,
+		       struct error *error)
+{
+	scoped_memory char *target = tidy_path(mount->target, strlen(mount->target));
+	const char *volume = mount->volume, *source = mount->source;
+
+	if (!*target)
+		return error_set(error, EINVAL, "nothing can be mounted on /");
+	if (source && (volume || !*source))
+		return error_set(error, EINVAL, "%s needs either a volume or a source", target);
+	if (!source && mount->idmap)
+		return error_set(error, EINVAL, "idmap is for host directories, not the volume %s",
+				 volume ?: target);
+	if (!source && !volume && mount->read_only)
+		return error_set(error, EINVAL, "the anonymous volume %s cannot be read-only",
+				 target);
+	for_each(other, config->mounts) {
+		if (other > mount && is_same_path(target, other->target, strlen(other->target)))
+			return error_set(error, EINVAL, "two things are mounted on %s", target);
+		if (other > mount && volume && !strcmp(volume, other->volume ?: ""))
+			return error_set(error, EINVAL, "the volume %s is mounted twice", volume);
+	}
+	return 0;
+}
+
+int mounts_count_volumes(const struct zone_config *config)
+{
+	int count = 0;
+
+	for_each(mount, config->mounts)
+		count += !mount->source;
+	return count;
+}
+
+int mounts_check(const struct zone_config *config, struct error *error)
+{
+	int volumes = mounts_count_volumes(config);
+
+	if (volumes > ALCOVE_MAX_VOLUMES || (int)config->mounts.count - volumes > MOUNTS_MAX_SHARES)
+		return error_set(error, EINVAL,
+				 "a zone can have %d volumes and %d host directories",
+				 ALCOVE_MAX_VOLUMES, MOUNTS_MAX_SHARES);
+	for_each(mount, config->mounts)
+		if (check_mount(config, mount, error))
+			return error_wrap(error, "%s", CONFIG_KEY(mounts));
+	return 0;
+}
+
+static struct anonymous_name with_check(const char *stem)
+{
+	scoped_memory char *text = memory_printf("anonymous-volume-v1 %.*s", STEM_LENGTH, stem);
+	struct digest check = digest_of(text, strlen(text));
+	struct anonymous_name name;
+
+	(void)snprintf(name.text, sizeof(name.text), "%.*s%.*s", STEM_LENGTH, stem,
+		       ANONYMOUS_NAME_LENGTH - STEM_LENGTH, digest_hex(&check));
+	return name;
+}
+
+struct anonymous_name anonymous_name(const char *zone_id, int number)
+{
+	scoped_memory char *text = memory_printf("%s %d", zone_id, number);
+	struct digest stem = digest_of(text, strlen(text));
+
+	return with_check(digest_hex(&stem));
+}
+
+bool anonymous_is_name(const char *name)
+{
+	return strlen(name) == ANONYMOUS_NAME_LENGTH && !strcmp(with_check(name).text, name);
+}
+
+static bool is_covered(const struct zone_config *given, const cJSON *document, const char *tidy)
+{
+	for (const cJSON *mount = json_first(document, CONFIG_KEY(mounts)); mount;
+	     mount = mount->next)
+		if (!strcmp(tidy, json_string(mount, TARGET_KEY, "")))
+			return true;
+	for_each(tmpfs, given->tmpfs)
+		if (is_same_path(tidy, *tmpfs, strcspn(*tmpfs, ":")))
+			return true;
+	return false;
+}
+
+/* volumes counts the anonymous ones so far. */
+static int complete_mount(const struct zone_mount *given, const struct new_zone *zone, int *volumes,
+			  cJSON *mount, struct error *error)
+{
+	scoped_memory char *target = tidy_path(given->target, strlen(given->target));
+	scoped_memory char *source =
+		given->source ? zone->resolve_source(given->source, error) : NULL;
+
+	json_set_string(mount, TARGET_KEY, target);
+	if (source)
+		json_set_string(mount, SOURCE_KEY, source);
+	else if (given->source)
+		return -1;
+	else if (!given->volume)
+		json_set_string(mount, VOLUME_KEY, anonymous_name(zone->id, (*volumes)++).text);
+	return 0;
+}
+
+int mounts_complete(const struct zone_config *given, const struct new_zone *zone, cJSON *document,
+		    struct error *error)
+{
+	const cJSON *mounts = json_get(document, CONFIG_KEY(mounts));
+	int room = ALCOVE_MAX_VOLUMES - mounts_count_volumes(given), volumes = 0;
+
+	for (int i = 0; i < (int)given->mounts.count; i++)
+		if (complete_mount(&given->mounts.each[i], zone, &volumes,
+				   cJSON_GetArrayItem(mounts, i), error))
+			return -1;
+	for (const cJSON *path = json_first(zone->image->config, "Volumes"); path && path->string;
+	     path = path->next) {
+		scoped_memory char *target = tidy_path(path->string, strlen(path->string));
+
+		if (is_covered(given, document, target))
+			continue;
+		if (!*target)
+			return error_set(error, EINVAL,
+					 "the image's VOLUME: nothing can be mounted on /");
+		if (!room--)
+			return error_set(
+				error, EINVAL,
+				"a zone can have %d volumes, and the image's VOLUME %.200s would be one more; mount a host directory or a tmpfs there",
+				ALCOVE_MAX_VOLUMES, target);
+
+		cJSON *mount = cJSON_CreateObject();
+
+		cJSON_AddItemToArray(json_ensure_array(document, CONFIG_KEY(mounts)), mount);
+		complete_mount(&(struct zone_mount){.target = target}, zone, &volumes, mount,
+			       error);
+	}
+	return 0;
+}
+
+struct spec_field {
+	size_t rank; /* the length of its path */
+	enum alcove_spec_tag tag;
+	char *value;
+};
+
+static int compare_ranks(const void *left, const void *right)
+{
+	const struct spec_field *one = left, *other = right;
+
+	return (one->rank > other->rank) - (one->rank < other->rank);
+}
+
+static struct spec_field describe_tmpfs(const char *description)
+{
+	scoped_memory char *path = tidy_path(description, strcspn(description, ":"));
+
+	return (struct spec_field){strlen(path), ALCOVE_SPEC_TMPFS,
+				   memory_printf("%s", description)};
+}
+
+static struct spec_field describe_mount(const struct zone_mount *mount, int *volumes, int *shares)
+{
+	return (struct spec_field){
+		strlen(mount->target), mount->volume ? ALCOVE_SPEC_VOLUME : ALCOVE_SPEC_SHARE,
+		memory_printf("%d %d %s", (*(mount->volume ? volumes : shares))++, mount->read_only,
+			      mount->target)};
+}
+
+void mounts_add_to_spec(const struct zone_config *config, bool with_tmpfs, struct spec *spec)
+{
+	scoped_memory struct spec_field *fields =
+		memory_zeroed((config->mounts.count + config->tmpfs.count) * sizeof(*fields));
+	int volumes = 0, shares = 0;
+	size_t count = 0;
+
+	for_each(mount, config->mounts)
+		fields[count++] = describe_mount(mount, &volumes, &shares);
+	for_each(tmpfs, config->tmpfs)
+		if (with_tmpfs)
+			fields[count++] = describe_tmpfs(*tmpfs);
+	qsort(fields, count, sizeof(*fields), compare_ranks);
+	for (size_t i = 0; i < count; i++) {
+		spec_add(spec, fields[i].tag, fields[i].value);
+		free(fields[i].value);
+	}
+}
+
+static void add_share_words(cJSON *words, const struct zone_mount *mount, int number,
+			    const char *beneath)
+{
+	scoped_memory char *place = memory_printf("%d%s", number, beneath);
+	scoped_memory char *mode = memory_printf("%d", (mount->read_only ? SHARE_READ_ONLY : 0) |
+							       (mount->idmap ? SHARE_IDMAP : 0));
+
+	json_append_string(words, mode);
+	json_append_string(words, mount->source);
+	json_append_string(words, place);
+}
+
+/* Returns the rest of the path, from a slash on, if it lies beneath top. */
+static const char *path_beneath(const char *top, const char *path)
+{
+	size_t length = strcmp(top, "/") != 0 ? strlen(top) : 0;
+
+	return !strncmp(path, top, length) && path[length] == '/' && path[length + 1]
+		       ? path + length
+		       : NULL;
+}
+
+/*
+ * A read-only part of a writable directory, as in -v /src:/src -v /src/.git:/src/.git:ro, is made
+ * read-only on the host's side too. Otherwise root in the zone could unmount it, and write.
+ */
+static void add_guards(cJSON *words, const struct zone_config *config,
+		       const struct zone_mount *outer, int number)
+{
+	for_each(inner, config->mounts) {
+		const char *on_host = path_beneath(outer->source, inner->source ?: "");
+
+		if (on_host && inner->read_only && path_beneath(outer->target, inner->target))
+			add_share_words(words, inner, number, on_host);
+	}
+}
+
+cJSON *mounts_share_words(const struct zone_config *config)
+{
+	cJSON *words = cJSON_CreateArray();
+	int number = 0;
+
+	for_each(mount, config->mounts) {
+		if (!mount->source)
+			continue;
+		add_share_words(words, mount, number, "");
+		if (!mount->read_only)
+			add_guards(words, config, mount, number);
+		number++;
+	}
+	return words;
+}

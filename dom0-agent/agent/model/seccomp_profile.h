@@ -1,0 +1,12 @@
+/* Compiles an OCI seccomp profile, so that a zone's init need only load the program. */
+#ifndef ALCOVE_AGENT_MODEL_SECCOMP_PROFILE_H
+#define ALCOVE_AGENT_MODEL_SECCOMP_PROFILE_H
+
+#include "base/schema.h"
+#include "protocol/spec.h"
+
+extern const struct field seccomp_profile_argument_fields[];
+
+int seccomp_profile_add(const cJSON *profile, struct spec *spec, struct error *error);
+
+#endif

@@ -1,0 +1,126 @@
+#include "agent/zone/events.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "agent/audit/audit.h"
+#include "protocol/api.h"
+
+/* Some thousands of events. */
+#define BACKLOG_BYTES (2 << 20)
+
+struct listener {
+	int socket;
+	LIST_ENTRY(listener) link;
+};
+
+/* Guards the list. No other lock is taken under it, and its sockets never block. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, listener) listeners;
+
+static const struct {
+	const char *name;
+	int detail;
+} types[] = {
+	[VIR_DOMAIN_EVENT_DEFINED] = {"defined", VIR_DOMAIN_EVENT_DEFINED_ADDED},
+	[VIR_DOMAIN_EVENT_UNDEFINED] = {"undefined", VIR_DOMAIN_EVENT_UNDEFINED_REMOVED},
+	[VIR_DOMAIN_EVENT_STARTED] = {"started", VIR_DOMAIN_EVENT_STARTED_BOOTED},
+	[VIR_DOMAIN_EVENT_SUSPENDED] = {"suspended", VIR_DOMAIN_EVENT_SUSPENDED_PAUSED},
+	[VIR_DOMAIN_EVENT_RESUMED] = {"resumed", VIR_DOMAIN_EVENT_RESUMED_UNPAUSED},
+	[VIR_DOMAIN_EVENT_STOPPED] = {"stopped", VIR_DOMAIN_EVENT_STOPPED_SHUTDOWN},
+	[VIR_DOMAIN_EVENT_CRASHED] = {"crashed", VIR_DOMAIN_EVENT_CRASHED_PANICKED},
+};
+
+static int stop_detail(enum vmm_reason reason)
+{
+	switch (reason) {
+	case VMM_REASON_PANIC:
+		return VIR_DOMAIN_EVENT_STOPPED_CRASHED;
+	case VMM_REASON_TIMEOUT:
+	case VMM_REASON_DESTROYED:
+		return VIR_DOMAIN_EVENT_STOPPED_DESTROYED;
+	case VMM_REASON_BOOT_FAILED:
+	case VMM_REASON_DISK_FULL:
+	case VMM_REASON_HOST_MEMORY:
+		return VIR_DOMAIN_EVENT_STOPPED_FAILED;
+	default:
+		return VIR_DOMAIN_EVENT_STOPPED_SHUTDOWN;
+	}
+}
+
+static void describe_ending(const struct zone *zone, cJSON *object)
+{
+	json_set_integer(object, "exit_code", zone->status.exit_code);
+	json_set_string(object, "reason", vmm_reason_name(zone->status.reason));
+}
+
+static cJSON *describe(const struct zone *zone, virDomainEventType type)
+{
+	cJSON *event = cJSON_CreateObject();
+
+	json_set_string(event, "time", timestamp_format(timestamp_now()).text);
+	json_set_string(event, "type", types[type].name);
+	json_set_string(event, "zone", zone->id);
+	json_set_string(event, "name", zone->name);
+	json_set_integer(event, "type_code", type);
+	json_set_integer(event, "detail_code", types[type].detail);
+	if (type == VIR_DOMAIN_EVENT_STOPPED) {
+		json_set_integer(event, "detail_code", stop_detail(zone->status.reason));
+		describe_ending(zone, event);
+	}
+	return event;
+}
+
+static void deliver(int socket, const cJSON *message)
+{
+	if (api_write(socket, message, NULL, 0))
+		shutdown(socket, SHUT_RDWR);
+}
+
+static void record(const struct zone *zone, virDomainEventType type)
+{
+	cJSON *details = cJSON_CreateObject();
+
+	if (type == VIR_DOMAIN_EVENT_DEFINED)
+		json_set_string(details, "image_digest",
+				*zone->image.digest ? zone->image.digest : NULL);
+	if (type == VIR_DOMAIN_EVENT_STOPPED)
+		describe_ending(zone, details);
+	audit_record(&zone->subject, types[type].name, details);
+}
+
+void events_emit(const struct zone *zone, virDomainEventType type)
+{
+	record(zone, type);
+	pthread_mutex_lock(&lock);
+
+	scoped_json cJSON *event = LIST_EMPTY(&listeners) ? NULL : describe(zone, type);
+
+	for (struct listener *each = LIST_FIRST(&listeners); each; each = LIST_NEXT(each, link))
+		deliver(each->socket, event);
+	pthread_mutex_unlock(&lock);
+}
+
+void events_serve(int socket, const cJSON *greeting)
+{
+	struct listener listener = {.socket = socket};
+	struct pollfd hang_up = {.fd = socket};
+	int bytes = BACKLOG_BYTES;
+
+	setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &bytes, sizeof(bytes));
+	fcntl(socket, F_SETFL, O_NONBLOCK);
+	pthread_mutex_lock(&lock);
+	deliver(socket, greeting);
+	LIST_INSERT_HEAD(&listeners, &listener, link);
+	pthread_mutex_unlock(&lock);
+
+	(void)TEMP_FAILURE_RETRY(poll(&hang_up, 1, -1));
+
+	pthread_mutex_lock(&lock);
+	LIST_REMOVE(&listener, link);
+	pthread_mutex_unlock(&lock);
+}
