@@ -1,7 +1,7 @@
 """Usage: layers.py FOLDER
 
 Holds the C code in dom0-agent/ to its layers. A module is x.c with x.h, and each may include only
-its own layer and those below it.
+its own layer and those below it. Only the table of a zone's config may spell its keys.
 """
 import re
 import sys
@@ -15,6 +15,12 @@ USERS_OF_CLI = ["oci", "packaging"]
 AGENT_LAYERS = ["model", "host", "audit", "zone", "features", "lifecycle", "engine", "api", "main"]
 MAX_CIRCLE = 3
 MAX_C_FILES = 25
+
+CONFIG_TABLE = "protocol/config_keys.h"
+# Other formats have these words too, so they count only as a look-up in a config.
+COMMON_KEYS = set("""allow cold command cpus disk_bytes engine entrypoint env hostname image init
+    interactive isolation kernel labels memory_bytes mounts name network policy privileged publish
+    pull read_only restart seccomp secrets tmpfs tty user workdir""".split())
 
 Graph = dict[str, set[str]]
 
@@ -61,10 +67,18 @@ def find_circles(graph: Graph) -> set[frozenset[str]]:
             for module in graph}
 
 
+def find_spelt_keys(root: Path, files: list[Path]) -> Iterator[str]:
+    table = (root / CONFIG_TABLE).read_text() if Path(CONFIG_TABLE) in files else ""
+    keys = set(re.findall(r"^\t(?:ONE|LIST|MAP)\([^,]*, (\w+)", table, re.M))
+    for file in files:
+        for look_up, word in re.findall(r'(\b(?:config|document),\s*)?"(\w+)"',
+                                        (root / file).read_text()):
+            if word in keys and (look_up or word not in COMMON_KEYS):
+                yield f"{file} spells a key of the config; write CONFIG_KEY({word})"
+
+
 def find_faults(root: Path) -> Iterator[str]:
     files = sorted(path.relative_to(root) for path in root.rglob("*.[ch]"))
-    if not (root / "agent/model").exists():
-        files = [file for file in files if file.parts[0] != "agent"]
     graph = read_graph(root, files)
     for module, included in graph.items():
         if module.startswith("agent/") and agent_rank(module) < 0:
@@ -78,6 +92,7 @@ def find_faults(root: Path) -> Iterator[str]:
     for folder, count in Counter(file.parent for file in files if file.suffix == ".c").items():
         if count > MAX_C_FILES:
             yield f"{folder} has {count} C files; the limit is {MAX_C_FILES}"
+    yield from find_spelt_keys(root, files)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ option_parser value_path;	/* of a file that exists; made absolute */
 option_parser value_json_file;	/* to the value that it holds; only once */
 option_parser value_entrypoint; /* to an array, which is empty for "" */
 option_parser value_ulimit;	/* repeatable: NAME=SOFT[:HARD] into an object of objects */
-option_parser value_restart;	/* POLICY[:COUNT]; the count goes under "max_restarts" */
+option_parser value_restart;	/* POLICY[:COUNT]; the count goes under max_restarts */
 option_parser value_tail;	/* a count, or "all" */
 option_parser value_env;	/* repeatable: NAME=VALUE, or NAME to pass the caller's own on */
 option_parser value_mount;	/* repeatable: SOURCE:TARGET[:FLAGS] into an array of objects */
@@ -29,8 +29,7 @@ void values_merge_env(struct invocation *invocation);
 /* NAME=RATE: a size for a name that ends in "bytes", and otherwise a count. */
 option_parser value_rate;
 
-/* Repeatable: Docker's --security-opt, into "seccomp", "seccomp_profile" and "no_new_privileges".
- */
+/* Repeatable: Docker's --security-opt, into seccomp, seccomp_profile and no_new_privileges. */
 option_parser value_security;
 
 #endif

@@ -8,6 +8,7 @@
 #include "base/hex.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "protocol/config_keys.h"
 
 #define DIGEST_NAME "hmac-sha256:"
 #define KEY_PURPOSE "alcove audit digest v1"
@@ -82,8 +83,8 @@ static void drop_values(cJSON *variables)
 /* As one command, since the program that says what an option means may be in another part. */
 static void mask_command(cJSON *process, const struct redaction *redaction)
 {
-	cJSON *parts[] = {json_get(process, "entrypoint"), json_get(process, "command"),
-			  json_get(process, "args")};
+	cJSON *parts[] = {json_get(process, CONFIG_KEY(entrypoint)),
+			  json_get(process, CONFIG_KEY(command)), json_get(process, "args")};
 	scoped_json cJSON *words = cJSON_CreateArray();
 	cJSON *item;
 
@@ -126,7 +127,7 @@ static void mask_pairs(cJSON *pairs, const struct redaction *redaction)
 
 static void redact_process(cJSON *process, const struct redaction *redaction)
 {
-	drop_values(json_get(process, "env"));
+	drop_values(json_get(process, CONFIG_KEY(env)));
 	mask_command(process, redaction);
 }
 
@@ -135,9 +136,9 @@ static void redact_config(cJSON *config, const struct redaction *redaction)
 	cJSON *rule;
 
 	redact_process(config, redaction);
-	mask_pairs(json_get(config, "labels"), redaction);
-	mask_address(json_get(config, "image"));
-	cJSON_ArrayForEach(rule, json_get(config, "allow")) mask_address(rule);
+	mask_pairs(json_get(config, CONFIG_KEY(labels)), redaction);
+	mask_address(json_get(config, CONFIG_KEY(image)));
+	cJSON_ArrayForEach(rule, json_get(config, CONFIG_KEY(allow))) mask_address(rule);
 }
 
 static void redact_bundle(cJSON *bundle, const struct redaction *redaction)

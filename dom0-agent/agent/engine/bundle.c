@@ -239,21 +239,21 @@ static int add_network(const cJSON *system, const struct zone *zone, struct spec
 int bundle_describe(const struct bundle *bundle, const struct zone *zone, struct spec *spec,
 		    struct error *error)
 {
-	const cJSON *config = bundle->document, *system = json_get(config, "linux");
+	const cJSON *oci = bundle->document, *system = json_get(oci, "linux");
 	struct claimant claimant = {zone, bundle->id, bundle->mount_namespace};
 
 	spec_add(spec, ALCOVE_SPEC_HOLD, "");
 	spec_add(spec, ALCOVE_SPEC_CAPABILITY_SETS, "0 0 0 0 0");
-	if (*json_string(config, "hostname", ""))
-		spec_add(spec, ALCOVE_SPEC_HOSTNAME, json_string(config, "hostname", ""));
-	if (*json_string(config, "domainname", ""))
-		spec_add(spec, ALCOVE_SPEC_DOMAINNAME, json_string(config, "domainname", ""));
-	if (bundle_describe_process(json_get(config, "process"), bundle->streams, spec, error) ||
+	if (*json_string(oci, "hostname", ""))
+		spec_add(spec, ALCOVE_SPEC_HOSTNAME, json_string(oci, "hostname", ""));
+	if (*json_string(oci, "domainname", ""))
+		spec_add(spec, ALCOVE_SPEC_DOMAINNAME, json_string(oci, "domainname", ""));
+	if (bundle_describe_process(json_get(oci, "process"), bundle->streams, spec, error) ||
 	    add_namespaces(system, bundle->joins, spec, error) ||
 	    add_network(system, zone, spec, error) ||
 	    bundle_describe_resources(json_get(system, "resources"), zone, bundle->is_first, spec,
 				      error) ||
 	    add_system(system, spec, error))
 		return -1;
-	return bundle_mounts_add(config, is_privileged(system), &claimant, spec, error);
+	return bundle_mounts_add(oci, is_privileged(system), &claimant, spec, error);
 }

@@ -56,3 +56,14 @@ def test_a_circle_has_three_modules_at_most(tmp_path: Path) -> None:
 def test_a_folder_has_25_c_files_at_most(tmp_path: Path) -> None:
     assert not lint(tmp_path, {f"cli/{n}.c": f"cli/{n}.h" for n in range(25)})
     assert lint(tmp_path, {"cli/more.c": ""}) == "cli has 26 C files; the limit is 25"
+
+
+@pytest.mark.parametrize("code, key", [
+    ('json_get(object, "shm_bytes")', "shm_bytes"), ('json_get(config, "name")', "name"),
+    ('json_get(zone->config->document,\n"name")', "name"), ('json_get(volume, "name")', None)])
+def test_only_its_table_spells_a_key_of_the_config(tmp_path: Path, code: str, key: str) -> None:
+    lint(tmp_path, {"cli/a.c": "protocol/config_keys.h"})
+    (tmp_path / "protocol/config_keys.h").write_text("\tONE(int, shm_bytes)\n\tONE(char *, name)\n")
+    (tmp_path / "cli/a.c").write_text(code)
+    assert lint(tmp_path, {}) == (
+        f"cli/a.c spells a key of the config; write CONFIG_KEY({key})" if key else "")
