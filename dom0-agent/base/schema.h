@@ -54,9 +54,11 @@ struct pair {
 #define INTO_PLACE(holder, member, item) .type = FIELD_TYPE_OF(((holder *)0)->item), \
 	.offset = offsetof(holder, member), .item_bytes = sizeof(typeof(((holder *)0)->item))
 /* clang-format on */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a member's name takes none. */
 #define INTO(holder, member) INTO_PLACE(holder, member, member)
 #define INTO_LIST(holder, member) INTO_PLACE(holder, member, member.each[0]), .shape = FIELD_LIST
 #define INTO_MAP(holder, member) INTO_PLACE(holder, member, member.each[0]), .shape = FIELD_MAP
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Refuses unknown, repeated, missing and ill-typed members, naming the first. */
 int schema_check(const cJSON *object, const struct field *fields, struct error *error);
