@@ -18,8 +18,8 @@
 #include "init/container/child.h"
 #include "init/network.h"
 #include "init/programs.h"
+#include "init/storage/stage.h"
 #include "init/storage/storage.h"
-#include "init/storage/volumes.h"
 #include "init/streams.h"
 
 /* How long what an exec left behind may go on writing to its pipes; containerd allows the same. */
@@ -102,9 +102,20 @@ static void read_status(void *owner, uint32_t events)
 
 static bool is_known(enum alcove_spec_tag tag, bool is_container)
 {
-	return (tag >= ALCOVE_SPEC_ARG && tag <= ALCOVE_SPEC_TREE_VERSION) ||
-	       tag == ALCOVE_SPEC_RLIMIT || tag == ALCOVE_SPEC_TRUST ||
-	       (is_container && tag >= ALCOVE_SPEC_HOSTNAME && tag < ALCOVE_SPEC_END);
+	switch (tag) {
+	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_TREE_VERSION:
+	case ALCOVE_SPEC_RLIMIT:
+	case ALCOVE_SPEC_TRUST:
+		return true;
+	case ALCOVE_SPEC_HOSTNAME:
+	case ALCOVE_SPEC_SYSCTL ... ALCOVE_SPEC_PRIVILEGED:
+	case ALCOVE_SPEC_IDLE ... ALCOVE_SPEC_DISPOSABLE:
+	case ALCOVE_SPEC_NO_NETWORK:
+	case ALCOVE_SPEC_REPORT_PROGRAMS ... ALCOVE_SPEC_FILE:
+		return is_container;
+	default:
+		return false;
+	}
 }
 
 static int check_tags(const struct spec *spec, bool is_container, struct error *error)
@@ -277,7 +288,7 @@ static bool must_flush_disk(const struct process *process)
 static int flush_zone(const struct process *process, struct alcove_ending *ending,
 		      struct error *error)
 {
-	int result = volumes_flush(error);
+	int result = stage_flush_volumes(error);
 
 	if (must_flush_disk(process) && !storage_flush())
 		ending->flags |= ALCOVE_ENDING_UNFLUSHED;

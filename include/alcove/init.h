@@ -144,7 +144,7 @@ struct alcove_program {
 /*
  * A spec is a run of fields, each one byte of tag and a string with its NUL. Numbers are decimal,
  * and a flag's string is empty. Fields marked * repeat; otherwise the last one counts. An unknown
- * tag fails the process.
+ * tag fails the process. A number that is left out below had a meaning once, and is not reused.
  */
 enum alcove_spec_tag {
 	/* For any process. An exec inherits ENV, CWD and USER, and its own fields override them. */
@@ -158,13 +158,16 @@ enum alcove_spec_tag {
 	 * (dom0-agent/protocol/tree/tree.h). */
 	ALCOVE_SPEC_COPY_OUT = 7, /* a path */
 	ALCOVE_SPEC_COPY_IN = 8,  /* a path; needs STDIN */
-	/* For the processes of bundles. An exec inherits those that it lacks, but for EXACT_ENV. */
+	/* An exec inherits those that it lacks, but for EXACT_ENV. */
 	ALCOVE_SPEC_CONTAINER =
 		9, /* for an exec: its container's main process; default the first */
 	ALCOVE_SPEC_EXACT_ENV =
 		10,		 /* flag: no variable is inherited, and only HOME has a default */
 	ALCOVE_SPEC_GROUPS = 11, /* all supplementary groups, with spaces between */
-	/* "BOUNDING EFFECTIVE PERMITTED INHERITABLE AMBIENT", in place of CAPABILITIES */
+	/*
+	 * "BOUNDING EFFECTIVE PERMITTED INHERITABLE AMBIENT", as masks. With BOUNDING alone, root
+	 * has those and other users none. The default is ALCOVE_DEFAULT_CAPABILITIES.
+	 */
 	ALCOVE_SPEC_CAPABILITY_SETS = 12,
 	ALCOVE_SPEC_NO_NEW_PRIVILEGES = 13, /* 0 or 1 */
 	ALCOVE_SPEC_UMASK = 14,
@@ -173,23 +176,15 @@ enum alcove_spec_tag {
 
 	/* For a container; they hold for its execs too, which may add RLIMIT and repeat TRUST. */
 	ALCOVE_SPEC_HOSTNAME = 32,
-	ALCOVE_SPEC_HOST = 33,	       /* * a line for /etc/hosts, "ADDRESS\tNAME" */
-	ALCOVE_SPEC_CAPABILITIES = 34, /* a mask; default ALCOVE_DEFAULT_CAPABILITIES */
-	ALCOVE_SPEC_RLIMIT = 35,       /* * "RESOURCE SOFT HARD", numbers; -1 is unlimited */
-	ALCOVE_SPEC_TMPFS = 36,	       /* * PATH[:OPTIONS], as Docker's --tmpfs */
-	ALCOVE_SPEC_SHM_BYTES = 37,    /* default 64 MiB */
-	ALCOVE_SPEC_SYSCTL = 38,       /* * NAME=VALUE */
-	ALCOVE_SPEC_READ_ONLY = 39,    /* flag */
-	ALCOVE_SPEC_INIT = 40,	       /* flag: PID 1 reaps orphans and passes signals on */
-	ALCOVE_SPEC_PRIVILEGED = 41,   /* flag: every capability and device of the zone's kernel */
-	ALCOVE_SPEC_PIDS_LIMIT = 42,
-	ALCOVE_SPEC_IDLE = 43, /* flag, in place of ARG: run nothing, and end on SIGKILL */
+	ALCOVE_SPEC_RLIMIT = 35,     /* * "RESOURCE SOFT HARD", numbers; -1 is unlimited */
+	ALCOVE_SPEC_SYSCTL = 38,     /* * NAME=VALUE */
+	ALCOVE_SPEC_READ_ONLY = 39,  /* flag */
+	ALCOVE_SPEC_INIT = 40,	     /* flag: PID 1 reaps orphans and passes signals on */
+	ALCOVE_SPEC_PRIVILEGED = 41, /* flag: it may open every device of the zone's kernel */
+	ALCOVE_SPEC_IDLE = 43,	     /* flag, in place of ARG: run nothing, and end on SIGKILL */
 	/* flag: the disk goes when the workload ends, unless a signal was ordered, as for a restart
 	 */
 	ALCOVE_SPEC_DISPOSABLE = 44,
-	/* * "NUMBER READ_ONLY PATH". These two and TMPFS are mounted in the order of the spec. */
-	ALCOVE_SPEC_VOLUME = 45,     /* numbered among the disks that follow the zone's own */
-	ALCOVE_SPEC_SHARE = 46,	     /* an entry of the virtio-fs root, named by its number */
 	ALCOVE_SPEC_NO_NETWORK = 47, /* flag: loopback only */
 	/*
 	 * A PEM certificate to trust beside the image's own roots. It sets ALCOVE_TRUST_VARIABLES,
@@ -198,16 +193,16 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_TRUST = 48,
 	ALCOVE_SPEC_REPORT_PROGRAMS = 49, /* flag: send ALCOVE_REPORT_PROGRAM */
 	/*
-	 * An entry of the file system ALCOVE_ROOTS_TAG, in place of the image. Such a container is
-	 * a bundle: it has only the mounts and names that its spec lists, and a zone may hold
-	 * several.
+	 * An entry of the file system ALCOVE_ROOTS_TAG, in place of the image under the zone's
+	 * disk. A zone may hold several such containers.
 	 */
 	ALCOVE_SPEC_ROOT = 50,
 	/*
-	 * * "TYPE OPTIONS SOURCE PATH". Beside the kernel's own types there are "bind", whose
-	 * source is an entry of ALCOVE_SHARE_TAG; "shm", a tmpfs that all who name its source
-	 * share; "copy", a tmpfs that starts with what it covers; and "resolver", a file that names
-	 * the gateway.
+	 * * "TYPE OPTIONS SOURCE PATH", mounted in order; a container has no others. Beside the
+	 * kernel's own types there are "bind", whose source is an entry of ALCOVE_SHARE_TAG;
+	 * "volume", whose source counts the disks after the zone's own, from 0; "shm", a tmpfs that
+	 * all who name its source share; "copy", a tmpfs that starts with what it covers; and
+	 * "resolver", a file that names the gateway.
 	 */
 	ALCOVE_SPEC_MOUNT = 51,
 	ALCOVE_SPEC_DEVICE = 52,	 /* * "MAJOR MINOR MODE UID GID PATH", a character device */
@@ -220,7 +215,7 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_CGROUP = 59, /* * FILE=VALUE, for its cgroup; also an adjustment */
 	/* flag: no default seccomp filter. SECCOMP, PRIVILEGED and ROOT each imply it. */
 	ALCOVE_SPEC_UNCONFINED = 60,
-	ALCOVE_SPEC_END,
+	ALCOVE_SPEC_FILE = 61, /* * "PATH TEXT": replaces a file of the root, before any mount */
 
 	/* For ALCOVE_ORDER_ADJUST. */
 	/* * An rtnetlink request in hexadecimal. Init makes it name the zone's own interface. */

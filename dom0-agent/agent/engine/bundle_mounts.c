@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/model/mounts.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "protocol/oci_mount.h"
@@ -146,7 +147,7 @@ int bundle_mounts_add(const cJSON *bundle, bool is_privileged, const struct clai
 	if (is_privileged)
 		spec_add(spec, ALCOVE_SPEC_MOUNT, "devtmpfs nosuid dev /dev");
 	else if (!has_mount_at(bundle, "/dev"))
-		spec_add(spec, ALCOVE_SPEC_MOUNT, "tmpfs nosuid,mode=755,size=64m tmpfs /dev");
+		spec_add(spec, ALCOVE_SPEC_MOUNT, MOUNTS_PLAIN_DEV);
 	for (const cJSON *mount = json_first(bundle, "mounts"); mount; mount = mount->next)
 		if (!(is_privileged && is_at(mount, "/dev")) &&
 		    add_mount(mount, claimant, spec, error))

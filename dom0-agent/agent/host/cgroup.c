@@ -19,7 +19,8 @@
  */
 #define VMM_MEMORY_BYTES (256 * MIB)
 #define RAM_BYTES_PER_TABLE_BYTE 256
-#define VMM_EXTRA_THREADS 16
+/* Each disk may have one for a while: the image, the zone's own and the volumes. */
+#define VMM_EXTRA_THREADS (16 + 2 + ALCOVE_MAX_VOLUMES)
 #define STAND_IN_THREADS 3ULL
 
 static int root_fd = -1;

@@ -16,6 +16,7 @@
 #include "agent/host/host.h"
 #include "agent/host/kernel.h"
 #include "agent/host/threads.h"
+#include "agent/model/workload.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "protocol/blank_disk.h"
@@ -98,7 +99,7 @@ static int freeze_and_warm_up(struct vmm_launch launch, struct error *error)
 	if (fcntl(launch.template->state_fd, F_ADD_SEALS,
 		  F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) < 0)
 		return error_from_errno(error, "cannot seal the devices' state");
-	spec_add(&spec, ALCOVE_SPEC_ARG, "sh");
+	workload_warm_up_spec(&spec);
 	spec_add(&spec, ALCOVE_SPEC_DISPOSABLE, "");
 	spec_add(&spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");
 	launch.origin = VMM_COPY_TO_WARM_UP;

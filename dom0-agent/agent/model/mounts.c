@@ -187,7 +187,6 @@ int mounts_complete(const struct zone_config *given, const struct new_zone *zone
 
 struct spec_field {
 	size_t rank; /* the length of its path */
-	enum alcove_spec_tag tag;
 	char *value;
 };
 
@@ -198,20 +197,28 @@ static int compare_ranks(const void *left, const void *right)
 	return (one->rank > other->rank) - (one->rank < other->rank);
 }
 
+/* PATH[:OPTIONS], with Docker's defaults before the options. */
 static struct spec_field describe_tmpfs(const char *description)
 {
-	scoped_memory char *path = tidy_path(description, strcspn(description, ":"));
+	const char *colon = strchrnul(description, ':');
+	scoped_memory char *path = tidy_path(description, (size_t)(colon - description));
+	scoped_memory char *options = memory_printf("%s", colon + !!*colon);
 
-	return (struct spec_field){strlen(path), ALCOVE_SPEC_TMPFS,
-				   memory_printf("%s", description)};
+	/* A space would end them. The kernel refuses such an option either way. */
+	for (char *space = options; (space = strchr(space, ' '));)
+		*space = '_';
+	return (struct spec_field){strlen(path),
+				   memory_printf("tmpfs " MOUNTS_INERT ",mode=1777,%s tmpfs %.*s",
+						 options, (int)(colon - description), description)};
 }
 
 static struct spec_field describe_mount(const struct zone_mount *mount, int *volumes, int *shares)
 {
-	return (struct spec_field){
-		strlen(mount->target), mount->volume ? ALCOVE_SPEC_VOLUME : ALCOVE_SPEC_SHARE,
-		memory_printf("%d %d %s", (*(mount->volume ? volumes : shares))++, mount->read_only,
-			      mount->target)};
+	return (struct spec_field){strlen(mount->target),
+				   memory_printf("%s %s %d %s", mount->volume ? "volume" : "bind",
+						 mount->read_only ? "ro" : "rw",
+						 (*(mount->volume ? volumes : shares))++,
+						 mount->target)};
 }
 
 void mounts_add_to_spec(const struct zone_config *config, bool with_tmpfs, struct spec *spec)
@@ -228,7 +235,7 @@ void mounts_add_to_spec(const struct zone_config *config, bool with_tmpfs, struc
 			fields[count++] = describe_tmpfs(*tmpfs);
 	qsort(fields, count, sizeof(*fields), compare_ranks);
 	for (size_t i = 0; i < count; i++) {
-		spec_add(spec, fields[i].tag, fields[i].value);
+		spec_add(spec, ALCOVE_SPEC_MOUNT, fields[i].value);
 		free(fields[i].value);
 	}
 }

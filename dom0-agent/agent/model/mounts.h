@@ -14,6 +14,8 @@
 
 #define MOUNTS_MAX_SHARES 64
 #define ANONYMOUS_NAME_LENGTH 64
+#define MOUNTS_INERT "nosuid,nodev,noexec"
+#define MOUNTS_PLAIN_DEV "tmpfs nosuid,mode=755,size=64m tmpfs /dev"
 
 extern const struct field mounts_fields[];
 

@@ -1,13 +1,23 @@
 #include "agent/model/workload.h"
 
+#include <alcove/network.h>
 #include <inttypes.h>
 #include <signal.h>
 
 #include "agent/model/config.h"
 #include "agent/model/docker_profile.h"
+#include "agent/model/mounts.h"
 #include "agent/model/words.h"
+#include "base/memory.h"
 #include "base/scope.h"
 #include "policy/names.h"
+
+#define DEFAULT_SHM_BYTES (64 << 20)
+#define STANDARD_HOSTS                                                                             \
+	"127.0.0.1\tlocalhost\n"                                                                   \
+	"::1\tlocalhost ip6-localhost ip6-loopback\n"                                              \
+	"ff02::1\tip6-allnodes\n"                                                                  \
+	"ff02::2\tip6-allrouters\n"
 
 static void append_strings(cJSON *array, const cJSON *item)
 {
@@ -51,12 +61,6 @@ static void add_flag(struct spec *spec, enum alcove_spec_tag tag, bool is_set)
 		spec_add(spec, tag, "");
 }
 
-static void add_if_positive(struct spec *spec, enum alcove_spec_tag tag, int64_t value)
-{
-	if (value > 0)
-		spec_add_format(spec, tag, "%" PRId64, value);
-}
-
 static void add_process(struct spec *spec, const struct process_config *process,
 			struct alcove_window window)
 {
@@ -69,16 +73,43 @@ static void add_process(struct spec *spec, const struct process_config *process,
 		spec_add_format(spec, ALCOVE_SPEC_TERMINAL, "%u %u", window.rows, window.columns);
 }
 
-static void add_hosts(struct spec *spec, const struct zone_config *config)
+static void add_names(struct spec *spec, const struct zone_config *config)
 {
+	scoped_memory char *hosts = memory_printf(STANDARD_HOSTS);
 	struct error ignored;
 
-	spec_add(spec, ALCOVE_SPEC_HOSTNAME, config->hostname);
 	for_each(entry, config->extra_hosts) {
-		scoped_memory char *line = words_hosts_line(*entry, &ignored);
+		scoped_memory char *before = hosts, *line = words_hosts_line(*entry, &ignored);
 
-		spec_add(spec, ALCOVE_SPEC_HOST, line);
+		hosts = memory_printf("%s%s\n", before, line);
 	}
+	spec_add(spec, ALCOVE_SPEC_HOSTNAME, config->hostname);
+	spec_add_format(spec, ALCOVE_SPEC_FILE, "/etc/hostname %s\n", config->hostname);
+	spec_add_format(spec, ALCOVE_SPEC_FILE, "/etc/hosts %s127.0.1.1\t%s\n", hosts,
+			config->hostname);
+	spec_add(spec, ALCOVE_SPEC_FILE,
+		 "/etc/resolv.conf nameserver " ALCOVE_NET_GATEWAY_TEXT "\n");
+}
+
+/* What Docker mounts in every container, and an engine lists in its bundle. */
+static void add_standard_mounts(struct spec *spec, const struct zone_config *config)
+{
+	const char *access = config->privileged ? "rw" : "ro";
+
+	spec_add(spec, ALCOVE_SPEC_MOUNT, "proc " MOUNTS_INERT " proc /proc");
+	spec_add_format(spec, ALCOVE_SPEC_MOUNT, "sysfs " MOUNTS_INERT ",%s sysfs /sys", access);
+	spec_add_format(spec, ALCOVE_SPEC_MOUNT,
+			"cgroup2 " MOUNTS_INERT ",%s cgroup2 /sys/fs/cgroup", access);
+	spec_add(spec, ALCOVE_SPEC_MOUNT,
+		 config->privileged ? "devtmpfs nosuid devtmpfs /dev" : MOUNTS_PLAIN_DEV);
+	spec_add(spec, ALCOVE_SPEC_MOUNT,
+		 "devpts nosuid,noexec,ptmxmode=0666,mode=0620,gid=5 devpts /dev/pts");
+	spec_add(spec, ALCOVE_SPEC_MOUNT, "mqueue " MOUNTS_INERT " mqueue /dev/mqueue");
+	spec_add_format(spec, ALCOVE_SPEC_MOUNT,
+			"tmpfs " MOUNTS_INERT ",mode=1777,size=%" PRId64 " shm /dev/shm",
+			config->shm_bytes > 0 ? config->shm_bytes : DEFAULT_SHM_BYTES);
+	if (!config->privileged)
+		spec_add(spec, ALCOVE_SPEC_READ_ONLY_PATH, "/proc/sys");
 }
 
 static void add_limits(struct spec *spec, const struct zone_config *config)
@@ -90,9 +121,9 @@ static void add_limits(struct spec *spec, const struct zone_config *config)
 				names_rlimit(limit->name, &ignored), limit->soft, limit->hard);
 	for_each(sysctl, config->sysctls)
 		spec_add_format(spec, ALCOVE_SPEC_SYSCTL, "%s=%s", sysctl->key, sysctl->value);
-	add_if_positive(spec, ALCOVE_SPEC_SHM_BYTES, config->shm_bytes);
-	add_if_positive(spec, ALCOVE_SPEC_PIDS_LIMIT, config->pids_limit);
-	spec_add_format(spec, ALCOVE_SPEC_CAPABILITIES, "%" PRIu64, config_capabilities(config));
+	if (config->pids_limit > 0)
+		spec_add_format(spec, ALCOVE_SPEC_CGROUP, "pids.max=%" PRId64, config->pids_limit);
+	spec_add_format(spec, ALCOVE_SPEC_CAPABILITY_SETS, "%" PRIu64, config_capabilities(config));
 }
 
 static void add_confinement(struct spec *spec, const struct zone_config *config)
@@ -119,9 +150,10 @@ void workload_main_spec(const struct zone_config *config, const struct image *im
 	add_unless_empty(spec, ALCOVE_SPEC_CWD, json_string(image->config, "WorkingDir", ""));
 	add_unless_empty(spec, ALCOVE_SPEC_USER, json_string(image->config, "User", ""));
 	add_process(spec, &config->process, window);
-	add_hosts(spec, config);
+	add_names(spec, config);
 	add_limits(spec, config);
 	add_confinement(spec, config);
+	add_standard_mounts(spec, config);
 	mounts_add_to_spec(config, true, spec);
 	add_flag(spec, ALCOVE_SPEC_READ_ONLY, config->read_only);
 	add_flag(spec, ALCOVE_SPEC_NO_NETWORK, !config_has_gateway(config));
@@ -133,8 +165,16 @@ void workload_idle_spec(const struct zone_config *config, struct spec *spec)
 {
 	spec_add(spec, ALCOVE_SPEC_IDLE, "");
 	mounts_add_to_spec(config, false, spec);
-	add_hosts(spec, config);
 	add_flag(spec, ALCOVE_SPEC_READ_ONLY, config->read_only);
+}
+
+void workload_warm_up_spec(struct spec *spec)
+{
+	const struct zone_config plain = {.hostname = "localhost"};
+
+	spec_add(spec, ALCOVE_SPEC_ARG, "sh");
+	add_names(spec, &plain);
+	add_standard_mounts(spec, &plain);
 }
 
 void workload_exec_spec(const struct process_config *process, struct alcove_window window,

@@ -116,10 +116,6 @@ void cgroup_signal(int cgroup, int signal_number)
 
 int cgroup_configure(int cgroup, const struct spec *spec, struct error *error)
 {
-	const char *pids = spec_find(spec, ALCOVE_SPEC_PIDS_LIMIT);
-
-	if (pids && file_write_text(cgroup, "pids.max", pids, error) < 0)
-		return -1;
 	if (cgroup_write_files(cgroup, spec, error) < 0)
 		return -1;
 	if (spec_find(spec, ALCOVE_SPEC_PRIVILEGED))

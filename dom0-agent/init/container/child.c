@@ -21,7 +21,6 @@
 #include "init/container/privileges.h"
 #include "init/container/trust.h"
 #include "init/identity/identity.h"
-#include "init/storage/bundle_root.h"
 #include "init/storage/mounting.h"
 #include "init/storage/rootfs.h"
 #include "protocol/tree/format.h"
@@ -101,8 +100,6 @@ static int enter_container(const struct child *child, struct error *error)
 	/* While init's /proc is in sight: the container may have none. */
 	if (score && file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", score, error) < 0)
 		return -1;
-	if (is_main(child) && spec_find(child->own, ALCOVE_SPEC_ROOT))
-		return bundle_root_build(child->container, error);
 	if (is_main(child))
 		return rootfs_build(child->container, error);
 	if (setns(child->main_pidfd, CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) <
@@ -173,20 +170,6 @@ static int connect_stdio(const struct child *child, uid_t owner, struct error *e
 	return 0;
 }
 
-static int find_user(const struct child *child, struct user *user, struct error *error)
-{
-	FILE *passwd = fopen("/etc/passwd", "re");
-	FILE *group = fopen("/etc/group", "re");
-	int result =
-		user_resolve(user, inherited(child, ALCOVE_SPEC_USER) ?: "", passwd, group, error);
-
-	if (passwd)
-		(void)fclose(passwd);
-	if (group)
-		(void)fclose(group);
-	return result;
-}
-
 static void end_by_signal(int signal_number)
 {
 	_exit(128 + signal_number);
@@ -216,7 +199,8 @@ static int run_workload(struct child *child, struct error *error)
 	const char *mask = inherited(child, ALCOVE_SPEC_UMASK);
 	struct user user;
 
-	if (find_user(child, &user, error) < 0 || connect_stdio(child, user.uid, error) < 0 ||
+	if (user_find(&user, inherited(child, ALCOVE_SPEC_USER) ?: "", AT_FDCWD, error) < 0 ||
+	    connect_stdio(child, user.uid, error) < 0 ||
 	    trust_publish(child->container, is_main(child), error) < 0 ||
 	    (is_main(child) && identity_hand_over(user.uid, user.gid, error) < 0))
 		return ALCOVE_CODE_FAILED;

@@ -15,7 +15,6 @@
 #include "init/storage/run_folder.h"
 #include "init/storage/stage.h"
 #include "init/storage/storage.h"
-#include "init/storage/volumes.h"
 
 #define NEW_NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
@@ -42,8 +41,7 @@ static int prepare_first(struct container *container, struct error *error)
 	const struct spec *spec = &container->spec;
 
 	container->cgroup = first_cgroup;
-	if (!spec_find(spec, ALCOVE_SPEC_ROOT) &&
-	    (storage_mount(error) < 0 || volumes_mount(spec, error) < 0))
+	if (!spec_find(spec, ALCOVE_SPEC_ROOT) && storage_mount(error) < 0)
 		return -1;
 	return spec_find(spec, ALCOVE_SPEC_NO_NETWORK) ? network_disconnect(error) : 0;
 }

@@ -36,22 +36,17 @@ static struct capability_sets wanted_capabilities(const struct spec *container,
 						  const struct spec *own, uid_t uid)
 {
 	char *listed = (char *)spec_find_inherited(own, container, ALCOVE_SPEC_CAPABILITY_SETS);
-	const char *mask = spec_find(container, ALCOVE_SPEC_CAPABILITIES);
-	struct capability_sets sets = {ALCOVE_DEFAULT_CAPABILITIES, 0, 0, 0, 0};
+	struct capability_sets sets = {.bounding = listed ? strtoull(listed, &listed, 10)
+							  : ALCOVE_DEFAULT_CAPABILITIES};
 
-	if (listed) {
-		sets.bounding = strtoull(listed, &listed, 10);
-		sets.effective = strtoull(listed, &listed, 10);
-		sets.permitted = strtoull(listed, &listed, 10);
-		sets.inheritable = strtoull(listed, &listed, 10);
-		sets.ambient = strtoull(listed, &listed, 10);
+	if (!listed || !*listed) {
+		sets.effective = sets.permitted = uid ? 0 : sets.bounding;
 		return sets;
 	}
-	if (spec_find(container, ALCOVE_SPEC_PRIVILEGED))
-		sets.bounding = UINT64_MAX;
-	else if (mask)
-		sets.bounding = strtoull(mask, NULL, 10);
-	sets.effective = sets.permitted = uid ? 0 : sets.bounding;
+	sets.effective = strtoull(listed, &listed, 10);
+	sets.permitted = strtoull(listed, &listed, 10);
+	sets.inheritable = strtoull(listed, &listed, 10);
+	sets.ambient = strtoull(listed, &listed, 10);
 	return sets;
 }
 

@@ -1,10 +1,13 @@
 #include "init/container/user.h"
 
+#include <fcntl.h>
 #include <grp.h>
+#include <linux/openat2.h>
 #include <pwd.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "base/memory.h"
 #include "base/scope.h"
@@ -81,6 +84,26 @@ int user_resolve(struct user *user, const char *wanted, FILE *passwd, FILE *grou
 	if (entry && !names_group)
 		add_memberships(user, entry->pw_name, group);
 	return 0;
+}
+
+static FILE *open_in_root(int root, const char *path)
+{
+	struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_CLOEXEC,
+			       .resolve = root == AT_FDCWD ? 0 : RESOLVE_IN_ROOT};
+
+	return fdopen((int)syscall(SYS_openat2, root, path, &how, sizeof(how)), "r");
+}
+
+int user_find(struct user *user, const char *wanted, int root, struct error *error)
+{
+	FILE *passwd = open_in_root(root, "/etc/passwd"), *group = open_in_root(root, "/etc/group");
+	int result = user_resolve(user, wanted, passwd, group, error);
+
+	if (passwd)
+		(void)fclose(passwd);
+	if (group)
+		(void)fclose(group);
+	return result;
 }
 
 void user_free(struct user *user)

@@ -18,6 +18,10 @@ struct user {
 /* A file that the image lacks is NULL. Call user_free() whether or not this fails. */
 int user_resolve(struct user *user, const char *wanted, FILE *passwd, FILE *group,
 		 struct error *error);
+
+/* The same, with the files beneath that root, or with AT_FDCWD the process's own. */
+int user_find(struct user *user, const char *wanted, int root, struct error *error);
+
 void user_free(struct user *user);
 
 #endif

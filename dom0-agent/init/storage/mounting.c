@@ -89,21 +89,12 @@ char *mounting_parse_options(const char *options, unsigned long *flags)
 	return data;
 }
 
-int mounting_add_tmpfs(const char *description, struct error *error)
-{
-	scoped_memory char *copy = memory_printf("%s", description);
-	unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
-	char *options = copy;
-	const char *path = strsep(&options, ":");
-	scoped_memory char *data = mounting_parse_options(options ?: "", &flags);
-
-	if (mounting_add("tmpfs", path, flags, data, error) < 0)
-		return error_wrap(error, "--tmpfs %s", description);
-	return 0;
-}
-
 int mounting_make_place(const char *path, bool is_folder, struct error *error)
 {
+	/* Every start has several, and few involve a link or a missing parent. */
+	if (access(path, F_OK) == 0 || (is_folder && mkdir(path, 0755) == 0))
+		return 0;
+
 	scoped_fd int root = open("/", O_PATH | O_CLOEXEC);
 	scoped_fd int place = place_open(root, path, is_folder, error);
 

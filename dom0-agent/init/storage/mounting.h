@@ -35,7 +35,4 @@ int mounting_make_read_only(const char *path, struct error *error);
 /* Makes a mount the root of this mount namespace. */
 int mounting_enter_root(const char *path, struct error *error);
 
-/* PATH[:OPTIONS], as Docker's --tmpfs. */
-int mounting_add_tmpfs(const char *description, struct error *error);
-
 #endif

@@ -1,125 +1,222 @@
 #include "init/storage/rootfs.h"
 
-#include <alcove/network.h>
 #include <fcntl.h>
-#include <stdio.h>
+#include <libgen.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
+#include "base/array.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "init/identity/identity.h"
-#include "init/storage/devices.h"
 #include "init/storage/mounting.h"
 #include "init/storage/run_folder.h"
+#include "init/storage/seed.h"
+#include "init/storage/stage.h"
 #include "init/storage/storage.h"
-#include "init/storage/volumes.h"
 #include "init/system.h"
 
-#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+static const struct {
+	const char *path;
+	unsigned int major;
+	unsigned int minor;
+} devices[] = {
+	{"/dev/null", 1, 3},   {"/dev/zero", 1, 5},    {"/dev/full", 1, 7},
+	{"/dev/random", 1, 8}, {"/dev/urandom", 1, 9}, {"/dev/tty", 5, 0},
+};
 
-static const char standard_hosts[] = "127.0.0.1\tlocalhost\n"
-				     "::1\tlocalhost ip6-localhost ip6-loopback\n"
-				     "ff02::1\tip6-allnodes\n"
-				     "ff02::2\tip6-allrouters\n";
+static const struct {
+	const char *path;
+	const char *target;
+} device_links[] = {
+	{"/dev/fd", "/proc/self/fd"},	    {"/dev/stdin", "/proc/self/fd/0"},
+	{"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+	{"/dev/ptmx", "pts/ptmx"},
+};
 
-static int mount_dev(const struct spec *spec, bool is_privileged, struct error *error)
+/*
+ * Only a /dev in memory gets nodes, never a volume or a host directory. A privileged container has
+ * the kernel's own, in which they exist already.
+ */
+static int populate_dev(struct error *error)
 {
-	scoped_memory char *shm_options =
-		memory_printf("mode=1777,size=%s", spec_find(spec, ALCOVE_SPEC_SHM_BYTES) ?: "64m");
-	int result = is_privileged
-			     ? mounting_add("devtmpfs", "/dev", MS_NOSUID, NULL, error)
-			     : mounting_add("tmpfs", "/dev", MS_NOSUID, "mode=755,size=64m", error);
+	struct statfs dev;
 
-	if (result < 0 || devices_populate(error) < 0 ||
-	    mounting_add("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC,
-			 "ptmxmode=0666,mode=0620,gid=5", error) < 0 ||
-	    mounting_add("mqueue", "/dev/mqueue", INERT, NULL, error) < 0)
-		return -1;
-	return mounting_add_from("shm", "tmpfs", "/dev/shm", INERT, shm_options, error);
-}
-
-static int mount_kernel_views(const struct spec *spec, bool is_privileged, struct error *error)
-{
-	unsigned long flags = is_privileged ? INERT : INERT | MS_RDONLY;
-
-	if (mounting_add("proc", "/proc", INERT, NULL, error) < 0 ||
-	    spec_apply_each(spec, ALCOVE_SPEC_SYSCTL, system_set_sysctl, error) < 0 ||
-	    mounting_add("sysfs", "/sys", flags, NULL, error) < 0 ||
-	    mounting_add("cgroup2", "/sys/fs/cgroup", flags, NULL, error) < 0)
-		return -1;
-	if (is_privileged)
+	if (statfs("/dev", &dev) < 0 || dev.f_type != TMPFS_MAGIC)
 		return 0;
-	if (mounting_add_from("/proc/sys", NULL, "/proc/sys", MS_BIND, NULL, error) < 0)
-		return -1;
-	return mounting_make_read_only("/proc/sys", error);
+	for (size_t i = 0; i < ARRAY_LENGTH(devices); i++)
+		if (mknod(devices[i].path, S_IFCHR | DEFFILEMODE,
+			  makedev(devices[i].major, devices[i].minor)) < 0 &&
+		    errno != EEXIST)
+			return error_from_errno(error, "cannot make %s", devices[i].path);
+	for (size_t i = 0; i < ARRAY_LENGTH(device_links); i++)
+		if (symlink(device_links[i].target, device_links[i].path) < 0 && errno != EEXIST)
+			return error_from_errno(error, "cannot make %s", device_links[i].path);
+	return 0;
 }
 
-/* Replaces the file, since the image's may be a link to nowhere. */
-static int write_file(const char *path, const char *text, struct error *error)
+static uint64_t bind_attributes(unsigned long flags)
 {
-	unlink(path);
-	scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+	return (flags & MS_RDONLY ? MOUNT_ATTR_RDONLY : 0) |
+	       (flags & MS_NOSUID ? MOUNT_ATTR_NOSUID : 0) |
+	       (flags & MS_NODEV ? MOUNT_ATTR_NODEV : 0) |
+	       (flags & MS_NOEXEC ? MOUNT_ATTR_NOEXEC : 0) |
+	       (flags & MS_NOSYMFOLLOW ? MOUNT_ATTR_NOSYMFOLLOW : 0);
+}
 
-	if (fd < 0 || write(fd, text, strlen(text)) < 0)
-		return error_from_errno(error, "cannot write %s", path);
+static bool is_in_memory(const struct stage_mount *wanted)
+{
+	return stage_is_type(wanted, "tmpfs") || stage_is_type(wanted, "copy");
+}
+
+/* It stays writable until all that lies within it is there. */
+static int mount_memory(const struct stage_mount *wanted, struct error *error)
+{
+	bool is_copy = stage_is_type(wanted, "copy");
+	struct stat folder = {.st_mode = S_ISVTX | ACCESSPERMS};
+	bool covers = stat(wanted->path, &folder) == 0;
+	scoped_fd int covered = is_copy ? open(wanted->path, O_DIRECTORY | O_CLOEXEC) : -1;
+	scoped_memory char *options =
+		memory_printf("mode=%o,%s", folder.st_mode & ALLPERMS, wanted->data);
+
+	if (!covers && mounting_make_place(wanted->path, true, error) < 0)
+		return -1;
+	if (mount(wanted->source, wanted->path, "tmpfs", wanted->flags & ~MS_RDONLY, options) < 0)
+		return error_from_errno(error, "cannot mount tmpfs on %s", wanted->path);
+	if (covered < 0)
+		return 0;
+
+	scoped_fd int fresh = open(wanted->path, O_DIRECTORY | O_CLOEXEC);
+
+	if (seed_copy(covered, fresh) < 0)
+		return error_from_errno(error, "cannot fill the tmpfs on %s", wanted->path);
 	return 0;
+}
+
+static int add_mount(const struct stage_mount *wanted, void *stage, struct error *error)
+{
+	if (wanted->staged)
+		return mounting_bind(*(int *)stage, wanted->staged, wanted->path,
+				     bind_attributes(wanted->flags), error);
+	if (is_in_memory(wanted))
+		return mount_memory(wanted, error);
+	if (mounting_make_place(wanted->path, true, error) < 0)
+		return -1;
+	if (mount(wanted->source, wanted->path, wanted->type, wanted->flags, wanted->data) < 0)
+		return error_from_errno(error, "cannot mount %s on %s", wanted->type, wanted->path);
+	return 0;
+}
+
+static int finish_mount(const struct stage_mount *wanted, void *unused, struct error *error)
+{
+	(void)unused;
+	if (is_in_memory(wanted) && (wanted->flags & MS_RDONLY))
+		return mounting_make_read_only(wanted->path, error);
+	return 0;
+}
+
+static int add_device(const char *field, struct error *error)
+{
+	unsigned int numbers[5];
+	char *rest = (char *)field;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+		numbers[i] = (unsigned int)strtoul(rest, &rest, 10);
+
+	const char *path = rest + 1;
+
+	if (mounting_make_place(path, false, error) < 0)
+		return -1;
+	if (unlink(path) < 0 ||
+	    mknod(path, S_IFCHR | numbers[2], makedev(numbers[0], numbers[1])) < 0 ||
+	    chown(path, numbers[3], numbers[4]) < 0)
+		return error_from_errno(error, "cannot make %s", path);
+	return 0;
+}
+
+/* Here and below, a path that is not there needs no protection. */
+static int protect(const char *path, struct error *error)
+{
+	if (mount(path, path, NULL, MS_BIND | MS_REC, NULL) == 0)
+		return mounting_make_read_only(path, error);
+	return errno == ENOENT ? 0 : error_from_errno(error, "cannot make %s read-only", path);
+}
+
+static int mask(const char *path, struct error *error)
+{
+	if (mount("/dev/null", path, NULL, MS_BIND, NULL) == 0 || errno == ENOENT ||
+	    (errno == ENOTDIR && mount("tmpfs", path, "tmpfs", MS_RDONLY, NULL) == 0))
+		return 0;
+	return error_from_errno(error, "cannot mask %s", path);
 }
 
 static int set_names(const struct spec *spec, struct error *error)
 {
-	const char *name = spec_find(spec, ALCOVE_SPEC_HOSTNAME) ?: "localhost";
-	scoped_memory char *line = memory_printf("%s\n", name);
-	scoped_memory char *hosts = memory_printf("%s", standard_hosts);
-	size_t position = 0;
+	const char *host = spec_find(spec, ALCOVE_SPEC_HOSTNAME);
+	const char *domain = spec_find(spec, ALCOVE_SPEC_DOMAINNAME);
 
-	for (const char *host; (host = spec_next_of(spec, &position, ALCOVE_SPEC_HOST));) {
-		scoped_memory char *before = hosts;
-
-		hosts = memory_printf("%s%s\n", before, host);
-	}
-	scoped_memory char *all_hosts = memory_printf("%s127.0.1.1\t%s", hosts, line);
-
-	if (sethostname(name, strlen(name)) < 0)
-		return error_from_errno(error, "cannot set the host name %s", name);
-	if (mounting_make_folder("/etc", error) < 0 ||
-	    write_file("/etc/hostname", line, error) < 0 ||
-	    write_file("/etc/hosts", all_hosts, error) < 0 ||
-	    write_file("/etc/resolv.conf", "nameserver " ALCOVE_NET_GATEWAY_TEXT "\n", error) < 0)
-		/* A zone that has filled its disk must still start, so that it can be cleaned up.
-		 */
-		return error->code == ENOSPC ? 0 : -1;
+	if ((host && sethostname(host, strlen(host)) < 0) ||
+	    (domain && setdomainname(domain, strlen(domain)) < 0))
+		return error_from_errno(error, "cannot set the container's host or domain name");
 	return 0;
 }
 
-int rootfs_attach_run_folder(const struct spec *spec, struct error *error)
+/*
+ * Replaces the file, since the image's may be a link to nowhere. A zone that has filled its disk
+ * must still start, so that it can be cleaned up.
+ */
+static int write_file(const char *field, struct error *error)
 {
-	bool has_files = identity_is_present() || spec_find(spec, ALCOVE_SPEC_TRUST);
+	const char *text = strchrnul(field, ' ');
+	scoped_memory char *path = memory_printf("%.*s", (int)(text - field), field);
+	scoped_memory char *folder = memory_printf("%s", path);
 
-	return has_files ? run_folder_attach(error) : 0;
+	text += *text == ' ';
+	if (unlink(path) < 0 && mounting_make_folder(dirname(folder), error) < 0)
+		return error->code == ENOSPC ? 0 : -1;
+
+	scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+
+	if ((fd < 0 || write(fd, text, strlen(text)) < 0) && errno != ENOSPC)
+		return error_from_errno(error, "cannot write %s", path);
+	return 0;
 }
 
-static int furnish(const struct spec *spec, struct error *error)
+static int enter(const struct spec *spec, struct error *error)
 {
-	bool is_privileged = spec_find(spec, ALCOVE_SPEC_PRIVILEGED);
+	scoped_fd int stage = open(MOUNTING_STAGE, O_PATH | O_CLOEXEC);
+	scoped_memory char *root = stage_root_of(spec);
 
-	if (set_names(spec, error) < 0 || mount_kernel_views(spec, is_privileged, error) < 0 ||
-	    mount_dev(spec, is_privileged, error) < 0 || volumes_attach(spec, error) < 0)
+	/* Volumes are filled before anything is mounted, which could hide the image's folders. */
+	if ((root && mounting_bind(stage, root, STORAGE_ROOT, 0, error) < 0) ||
+	    mounting_enter_root(STORAGE_ROOT, error) < 0 ||
+	    spec_apply_each(spec, ALCOVE_SPEC_FILE, write_file, error) < 0 ||
+	    stage_each_mount(spec, stage_seed_volume, &stage, error) < 0 ||
+	    stage_each_mount(spec, add_mount, &stage, error) < 0)
 		return -1;
-	/* After the user's mounts, one of which may be /run. */
-	if (rootfs_attach_run_folder(spec, error) < 0)
-		return -1;
-	return mounting_make_folder(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", error);
+	if (root)
+		stage_leave(stage);
+	return 0;
 }
 
 int rootfs_build(const struct spec *spec, struct error *error)
 {
-	volumes_keep_in_reach(spec);
-	if (mounting_enter_root(STORAGE_ROOT, error) < 0)
-		return -1;
-	/* An idle container is there to show its disk as it is. */
-	if ((spec_find(spec, ALCOVE_SPEC_IDLE) ? volumes_attach : furnish)(spec, error) < 0)
+	bool has_run_folder = identity_is_present() || spec_find(spec, ALCOVE_SPEC_TRUST);
+
+	/* The run folder comes after the spec's mounts, one of which may be /run. */
+	if (set_names(spec, error) < 0 ||
+	    spec_apply_each(spec, ALCOVE_SPEC_SYSCTL, system_set_sysctl, error) < 0 ||
+	    enter(spec, error) < 0 || populate_dev(error) < 0 ||
+	    spec_apply_each(spec, ALCOVE_SPEC_DEVICE, add_device, error) < 0 ||
+	    (has_run_folder && run_folder_attach(error) < 0) ||
+	    mounting_make_place(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", true, error) < 0 ||
+	    stage_each_mount(spec, finish_mount, NULL, error) < 0 ||
+	    spec_apply_each(spec, ALCOVE_SPEC_READ_ONLY_PATH, protect, error) < 0 ||
+	    spec_apply_each(spec, ALCOVE_SPEC_MASKED_PATH, mask, error) < 0)
 		return -1;
 	return spec_find(spec, ALCOVE_SPEC_READ_ONLY) ? mounting_make_read_only("/", error) : 0;
 }

@@ -1,4 +1,8 @@
-/* What a container sees of the world. Runs in its first process, in its new namespaces. */
+/*
+ * What a container sees of the world. Runs in its first process, in its new namespaces. It does
+ * just what the spec lists, and knows neither Docker's defaults nor a bundle: the agent turns both
+ * into the same fields.
+ */
 #ifndef ALCOVE_INIT_STORAGE_ROOTFS_H
 #define ALCOVE_INIT_STORAGE_ROOTFS_H
 
@@ -7,8 +11,5 @@
 
 /* Enters the root, and sets up its mounts, names and sysctls. */
 int rootfs_build(const struct spec *spec, struct error *error);
-
-/* Does nothing if there is nothing in it. */
-int rootfs_attach_run_folder(const struct spec *spec, struct error *error);
 
 #endif

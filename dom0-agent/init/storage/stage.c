@@ -3,15 +3,24 @@
 #include <alcove/network.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/queue.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "init/channel.h"
+#include "init/container/user.h"
 #include "init/storage/mounting.h"
+#include "init/storage/seed.h"
+#include "init/storage/storage.h"
 
 #define RESOLVER "resolv.conf"
+/* What the container sees of a volume, which keeps lost+found out; the number is its version. */
+#define DATA "data-1"
+/* FIFREEZE; <linux/fs.h> cannot be included beside <sys/mount.h>. */
+#define FREEZE _IOWR('X', 119, int)
 
 /* One use of a staged source. */
 struct use {
@@ -21,35 +30,54 @@ struct use {
 };
 
 static LIST_HEAD(, use) uses;
+static int writable_fds[ALCOVE_MAX_VOLUMES];
+static size_t writable_count;
 
-struct stage_mount stage_parse_mount(const char *field)
+bool stage_is_type(const struct stage_mount *wanted, const char *type)
 {
-	char *rest = memory_printf("%s", field);
-	struct stage_mount mount = {.type = strsep(&rest, " ")};
-
-	mount.options = strsep(&rest, " ") ?: "";
-	mount.source = strsep(&rest, " ") ?: "";
-	mount.path = rest ?: "";
-	return mount;
+	return !strcmp(wanted->type, type);
 }
 
-void stage_free_mount(struct stage_mount *mount)
+static char *staged_source(const struct stage_mount *wanted)
 {
-	free(mount->type);
+	if (stage_is_type(wanted, "bind"))
+		return memory_printf(ALCOVE_SHARE_TAG "/%s", wanted->source);
+	if (stage_is_type(wanted, "volume"))
+		return memory_printf("%s/" DATA, wanted->source);
+	if (stage_is_type(wanted, "shm"))
+		return memory_printf("shm-%s", wanted->source);
+	return stage_is_type(wanted, "resolver") ? memory_printf(RESOLVER) : NULL;
 }
 
-char *stage_source_of(const struct stage_mount *mount)
+int stage_each_mount(const struct spec *spec, stage_step *step, void *context, struct error *error)
 {
-	if (!strcmp(mount->type, "bind"))
-		return memory_printf(ALCOVE_SHARE_TAG "/%s", mount->source);
-	if (!strcmp(mount->type, "shm"))
-		return memory_printf("shm-%s", mount->source);
-	return strcmp(mount->type, "resolver") ? NULL : memory_printf(RESOLVER);
+	size_t position = 0;
+
+	for (const char *field; (field = spec_next_of(spec, &position, ALCOVE_SPEC_MOUNT));) {
+		scoped_memory char *copy = memory_printf("%s", field);
+		char *rest = copy;
+		struct stage_mount wanted = {.type = strsep(&rest, " ")};
+		scoped_memory char *data =
+			mounting_parse_options(strsep(&rest, " ") ?: "", &wanted.flags);
+
+		wanted.data = data;
+		wanted.source = strsep(&rest, " ") ?: "";
+		wanted.path = rest ?: "";
+
+		scoped_memory char *staged = staged_source(&wanted);
+
+		wanted.staged = staged;
+		if (step(&wanted, context, error) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 char *stage_root_of(const struct spec *spec)
 {
-	return memory_printf(ALCOVE_ROOTS_TAG "/%s", spec_find(spec, ALCOVE_SPEC_ROOT));
+	const char *entry = spec_find(spec, ALCOVE_SPEC_ROOT);
+
+	return entry ? memory_printf(ALCOVE_ROOTS_TAG "/%s", entry) : NULL;
 }
 
 static int mount_once(const char *source, const char *type, const char *name, unsigned long flags,
@@ -88,42 +116,101 @@ static int write_resolver(struct error *error)
 	return 0;
 }
 
-static int add_source(const struct spec *spec, const char *field, struct error *error)
+static int mount_volume(const struct stage_mount *wanted, struct error *error)
 {
-	scoped_mount struct stage_mount mount = stage_parse_mount(field);
-	scoped_memory char *staged = stage_source_of(&mount);
-	unsigned long flags = 0;
-	scoped_memory char *data = mounting_parse_options(mount.options, &flags);
+	/* The image and the zone's own disk come first. */
+	scoped_memory char *device =
+		memory_printf("/dev/vd%c", 'c' + (int)strtol(wanted->source, NULL, 10));
+	scoped_memory char *folder = memory_printf(MOUNTING_STAGE "/%s", wanted->source);
+	scoped_memory char *data = memory_printf("%s/" DATA, folder);
+	bool is_read_only = wanted->flags & MS_RDONLY;
 
-	if (!strcmp(mount.type, "resolver"))
-		return write_resolver(error);
-	if (!strcmp(mount.type, "shm"))
-		return mount_once("shm", "tmpfs", staged, MS_NOSUID | MS_NODEV, data, error);
-	if (!staged)
+	if (mounting_add_from(device, "ext4", folder, wanted->flags & MS_RDONLY,
+			      STORAGE_EXT4_OPTIONS, error) < 0)
+		return error_wrap(
+			error,
+			error->code == EROFS
+				? "the volume for %s needs recovery; mount it writable once"
+				: "the volume for %s is damaged",
+			wanted->path);
+	if (is_read_only && access(data, F_OK) < 0)
+		/* Nothing was ever written to it. */
+		return mounting_add("tmpfs", folder, 0, "mode=755", error) < 0
+			       ? -1
+			       : mounting_make_folder(data, error);
+	if (is_read_only || writable_count == ALCOVE_MAX_VOLUMES)
 		return 0;
-	if (mount_once(ALCOVE_SHARE_TAG, "virtiofs", ALCOVE_SHARE_TAG, MS_NOSUID | MS_NODEV, NULL,
-		       error) < 0)
+	writable_fds[writable_count++] = open(folder, O_DIRECTORY | O_CLOEXEC);
+	return mounting_make_folder(data, error);
+}
+
+/* A user that cannot be found fails the workload later, with a better message. */
+static int name_owner(const struct spec *spec, struct error *error)
+{
+	scoped_fd int root = open(STORAGE_ROOT, O_PATH | O_CLOEXEC);
+	struct alcove_owner owner = {0};
+	struct error ignored;
+	struct user user;
+
+	if (!user_find(&user, spec_find(spec, ALCOVE_SPEC_USER) ?: "", root, &ignored))
+		owner = (struct alcove_owner){user.uid, user.gid};
+	user_free(&user);
+
+	scoped_fd int channel = channel_connect(ALCOVE_INIT_OWNER_PORT, error);
+
+	if (channel >= 0 && file_write_fd(channel, &owner, sizeof(owner)) < 0)
+		return error_from_errno(error, "cannot reach the file server");
+	return channel < 0 ? -1 : 0;
+}
+
+static int mount_host_tree(const struct spec *spec, struct error *error)
+{
+	if (access(MOUNTING_STAGE "/" ALCOVE_SHARE_TAG, F_OK) == 0)
+		return 0;
+	/* Only an image's container can have ":idmap". */
+	if (!spec_find(spec, ALCOVE_SPEC_ROOT) && name_owner(spec, error) < 0)
 		return -1;
-	begin_use(spec, staged);
+	return mount_once(ALCOVE_SHARE_TAG, "virtiofs", ALCOVE_SHARE_TAG, MS_NOSUID | MS_NODEV,
+			  NULL, error);
+}
+
+static int add_source(const struct stage_mount *wanted, void *spec, struct error *error)
+{
+	if (stage_is_type(wanted, "resolver"))
+		return write_resolver(error);
+	if (stage_is_type(wanted, "shm"))
+		return mount_once("shm", "tmpfs", wanted->staged, MS_NOSUID | MS_NODEV,
+				  wanted->data, error);
+	if (stage_is_type(wanted, "volume"))
+		return mount_volume(wanted, error);
+	if (!stage_is_type(wanted, "bind"))
+		return 0;
+	if (mount_host_tree(spec, error) < 0)
+		return -1;
+	begin_use(spec, wanted->staged);
 	return 0;
 }
 
 int stage_add(const struct spec *spec, struct error *error)
 {
-	size_t position = 0;
-
-	if (!spec_find(spec, ALCOVE_SPEC_ROOT))
-		return 0;
-	if (mount_once(ALCOVE_ROOTS_TAG, "virtiofs", ALCOVE_ROOTS_TAG, MS_NODEV, NULL, error) < 0)
-		return -1;
-
 	scoped_memory char *root = stage_root_of(spec);
 
-	begin_use(spec, root);
-	for (const char *field; (field = spec_next_of(spec, &position, ALCOVE_SPEC_MOUNT));)
-		if (add_source(spec, field, error) < 0)
-			return -1;
-	return 0;
+	if (root &&
+	    mount_once(ALCOVE_ROOTS_TAG, "virtiofs", ALCOVE_ROOTS_TAG, MS_NODEV, NULL, error) < 0)
+		return -1;
+	if (root)
+		begin_use(spec, root);
+	return stage_each_mount(spec, add_source, (void *)spec, error);
+}
+
+int stage_seed_volume(const struct stage_mount *wanted, void *stage, struct error *error)
+{
+	if (!stage_is_type(wanted, "volume") || (wanted->flags & MS_RDONLY))
+		return 0;
+
+	scoped_fd int volume = openat(*(int *)stage, wanted->source, O_DIRECTORY | O_CLOEXEC);
+
+	return seed_if_empty(volume, DATA, wanted->path, error);
 }
 
 static bool is_in_use(const char *path)
@@ -159,4 +246,17 @@ void stage_leave(int stage)
 	umount2(ALCOVE_ROOTS_TAG, MNT_DETACH);
 	umount2(ALCOVE_SHARE_TAG, MNT_DETACH);
 	(void)!chdir("/");
+}
+
+/* Freezing also empties the journal, without which no zone could mount it read-only. */
+int stage_flush_volumes(struct error *error)
+{
+	int result = 0;
+
+	for (size_t i = 0; i < writable_count; i++)
+		if (ioctl(writable_fds[i], FREEZE, 0) < 0 && errno != EBUSY)
+			result = error_from_errno(error, ALCOVE_UNFLUSHED_TEXT " a volume");
+	if (writable_count)
+		storage_await_discards();
+	return result;
 }

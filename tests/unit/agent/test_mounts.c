@@ -132,8 +132,10 @@ static void outer_mounts_come_first_and_keep_their_numbers(void **state)
 	mounts_add_to_spec(config, true, &spec);
 	for (const char *value; (value = spec_next(&spec, &position, &tag));)
 		json_append_string(fields, value);
-	assert_json(fields, "['1 0 /a','0 0 /a/b','/a/b/c/:size=1m','0 1 /a/b/c/d']");
-	assert_string_equal(spec_find(&spec, ALCOVE_SPEC_VOLUME), "0 0 /a/b");
+	assert_json(
+		fields,
+		"['bind rw 1 /a','volume rw 0 /a/b',"
+		"'tmpfs nosuid,nodev,noexec,mode=1777,size=1m tmpfs /a/b/c/','bind ro 0 /a/b/c/d']");
 }
 
 static void only_a_read_only_part_of_a_writable_directory_gets_a_guard(void **state)

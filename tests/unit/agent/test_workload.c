@@ -1,6 +1,7 @@
 /* How a config and an image combine. */
 #include "configs.h"
 
+#include <alcove/network.h>
 #include <signal.h>
 
 #include "agent/model/workload.h"
@@ -46,7 +47,7 @@ static void assert_capabilities(const char *config, unsigned long long mask)
 {
 	scoped_memory char *expected = memory_printf("['%llu']", mask);
 
-	assert_fields(config, ALCOVE_SPEC_CAPABILITIES, expected);
+	assert_fields(config, ALCOVE_SPEC_CAPABILITY_SETS, expected);
 }
 
 static void capabilities_follow_dockers_rules(void **state)
@@ -63,10 +64,31 @@ static void limits_and_hosts_take_inits_forms(void **state)
 	(void)state;
 	assert_fields("'ulimits':{'nofile':{'soft':1,'hard':-1}}", ALCOVE_SPEC_RLIMIT,
 		      "['7 1 -1']");
-	assert_fields("'extra_hosts':['db=[::1]']", ALCOVE_SPEC_HOST, "['::1\\tdb']");
-	assert_fields("'pids_limit':-1", ALCOVE_SPEC_PIDS_LIMIT, "[]");
+	assert_fields("'hostname':'me','extra_hosts':['db=[::1]']", ALCOVE_SPEC_FILE,
+		      "['/etc/hostname me\\n','/etc/hosts 127.0.0.1\\tlocalhost\\n"
+		      "::1\\tlocalhost ip6-localhost ip6-loopback\\nff02::1\\tip6-allnodes\\n"
+		      "ff02::2\\tip6-allrouters\\n::1\\tdb\\n127.0.1.1\\tme\\n',"
+		      "'/etc/resolv.conf nameserver " ALCOVE_NET_GATEWAY_TEXT "\\n']");
+	assert_fields("'pids_limit':-1", ALCOVE_SPEC_CGROUP, "[]");
+	assert_fields("'pids_limit':40", ALCOVE_SPEC_CGROUP, "['pids.max=40']");
 	assert_fields("'tty':true", ALCOVE_SPEC_TERMINAL, "['24 80']");
 	assert_fields("'tty':false", ALCOVE_SPEC_TERMINAL, "[]");
+}
+
+static void the_users_mounts_follow_dockers_own(void **state)
+{
+	(void)state;
+	assert_fields("'shm_bytes':1048576,'tmpfs':['/a b:exec,x /y']", ALCOVE_SPEC_MOUNT,
+		      "['proc nosuid,nodev,noexec proc /proc',"
+		      "'sysfs nosuid,nodev,noexec,ro sysfs /sys',"
+		      "'cgroup2 nosuid,nodev,noexec,ro cgroup2 /sys/fs/cgroup',"
+		      "'tmpfs nosuid,mode=755,size=64m tmpfs /dev',"
+		      "'devpts nosuid,noexec,ptmxmode=0666,mode=0620,gid=5 devpts /dev/pts',"
+		      "'mqueue nosuid,nodev,noexec mqueue /dev/mqueue',"
+		      "'tmpfs nosuid,nodev,noexec,mode=1777,size=1048576 shm /dev/shm',"
+		      "'tmpfs nosuid,nodev,noexec,mode=1777,exec,x_/y tmpfs /a b']");
+	assert_fields("", ALCOVE_SPEC_READ_ONLY_PATH, "['/proc/sys']");
+	assert_fields("'privileged':true", ALCOVE_SPEC_READ_ONLY_PATH, "[]");
 }
 
 static void the_stop_signal_is_the_configs_or_the_images(void **state)
@@ -88,6 +110,7 @@ int main(void)
 		cmocka_unit_test(the_config_comes_after_the_image),
 		cmocka_unit_test(capabilities_follow_dockers_rules),
 		cmocka_unit_test(limits_and_hosts_take_inits_forms),
+		cmocka_unit_test(the_users_mounts_follow_dockers_own),
 		cmocka_unit_test(the_stop_signal_is_the_configs_or_the_images),
 	};
 
