@@ -248,6 +248,14 @@ def test_a_redirect_within_the_registry_keeps_the_credentials(store, registry):
     assert [headers["Authorization"] for headers in registry.headers_for("/x/")] == [basic(PAIR)]
 
 
+@pytest.mark.parametrize("body_bytes", [1024, 1 << 20])
+def test_a_redirect_may_have_a_long_body(store, registry, body_bytes):
+    on_first_layer(registry, lambda request: request.answer(302, b"x" * body_bytes,
+                                                            {"Location": f"/x/{FIRST}"}))
+    assert_pulls(store, registry.app)
+    assert len(registry.headers_for("/x/")) == 1
+
+
 def test_retry_after_is_honoured(store, registry):
     moments = []
 

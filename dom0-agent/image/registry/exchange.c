@@ -11,6 +11,8 @@
 #include "protocol/api.h"
 
 #define HTTP_PARTIAL_CONTENT 206
+/* libcurl names a redirect's target only once its body has been read, and some send a page. */
+#define MAX_COMPLAINT_BYTES (4 << 20)
 #define CONNECT_TIMEOUT_SECONDS 15L
 #define STALL_TIMEOUT_SECONDS 30L
 #define RECEIVE_BYTES (256L * 1024)
@@ -19,7 +21,8 @@ struct receiver {
 	CURL *curl;
 	struct transfer *transfer;
 	bool has_begun;
-	bool has_enough; /* of an unsuccessful response */
+	size_t complaint_bytes; /* of an unsuccessful response */
+	bool has_enough;	/* of those */
 	struct error failure;
 };
 
@@ -84,7 +87,8 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
 		       room = sizeof(transfer->complaint) - used;
 
 		(void)snprintf(transfer->complaint + used, room, "%.*s", (int)length, data);
-		receiver->has_enough = length >= room;
+		receiver->complaint_bytes += length;
+		receiver->has_enough = receiver->complaint_bytes > MAX_COMPLAINT_BYTES;
 		return receiver->has_enough ? 0 : length;
 	}
 	/* A server may ignore the range, and send the whole. */
