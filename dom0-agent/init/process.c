@@ -322,7 +322,8 @@ static int linger(struct process *process)
 		return (int)(process->linger_deadline_ms - now);
 	process->phase = PHASE_DRAINING;
 	streams_drain(&process->streams);
-	if (streams_have_output(&process->streams))
+	/* The first is followed by the flush, which is no part of its time. */
+	if (streams_have_output(&process->streams) || process->number == ALCOVE_MAIN_PROCESS)
 		channel_report(ALCOVE_REPORT_DIED, process->number, NULL, 0);
 	return 0;
 }

@@ -27,6 +27,14 @@ int loop_timeout_ms(const struct session *session)
 	return first <= now ? 0 : (int)MIN(first - now, INT_MAX);
 }
 
+/* A workload that was done in time keeps its own ending. From now on its flush must progress. */
+static void time_out(struct session *session)
+{
+	const struct process *workload = process_find(session, ALCOVE_MAIN_PROCESS);
+
+	ending_begin(session, workload && workload->has_died ? 0 : VMM_REASON_TIMEOUT, 0);
+}
+
 static bool has_passed(uint64_t deadline_ms)
 {
 	return deadline_ms && deadline_ms <= clock_monotonic_ms();
@@ -69,7 +77,7 @@ void loop_tick(struct session *session)
 	struct error error;
 
 	if (has_passed(session->deadline_ms))
-		ending_begin(session, VMM_REASON_TIMEOUT, 0);
+		time_out(session);
 	if (has_passed(session->log_retry_ms))
 		retry_log(session);
 	if (has_passed(session->log_sync_ms))

@@ -28,6 +28,15 @@ TEST(a_timeout_kills_the_workload_whatever_code_comes_back)
 	assert_null(strstr(record.text, VMM_CUT_SHORT_TEXT));
 }
 
+TEST(a_timeout_that_passes_during_the_flush_leaves_the_workloads_own_ending)
+{
+	boot();
+	report(ALCOVE_REPORT_DIED, MAIN, NULL, 0);
+	pass_deadline();
+	assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_END, 0);
+	ASSERT_ENDS(report_ending(MAIN, 3, 0), VMM_REASON_EXITED, 3);
+}
+
 TEST(a_timeout_needs_no_help_from_the_zone)
 {
 	boot();
@@ -155,6 +164,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SESSION_TEST(a_timeout_kills_the_workload_whatever_code_comes_back),
+		SESSION_TEST(
+			a_timeout_that_passes_during_the_flush_leaves_the_workloads_own_ending),
 		SESSION_TEST(a_timeout_needs_no_help_from_the_zone),
 		SESSION_TEST(a_flush_that_makes_progress_is_never_cut),
 		SESSION_TEST(a_flush_that_fails_is_an_error_unless_the_disk_is_to_go),
