@@ -203,6 +203,14 @@ static int enter(const struct spec *spec, struct error *error)
 	return 0;
 }
 
+static int make_working_folder(const char *path, struct error *error)
+{
+	if (mounting_make_place(path, true, error) == 0)
+		return 0;
+	return error_set(error, error->code, "cannot make the directory %s: %s", path,
+			 strerror(error->code));
+}
+
 int rootfs_build(const struct spec *spec, struct error *error)
 {
 	bool has_run_folder = identity_is_present() || spec_find(spec, ALCOVE_SPEC_TRUST);
@@ -213,7 +221,7 @@ int rootfs_build(const struct spec *spec, struct error *error)
 	    enter(spec, error) < 0 || populate_dev(error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_DEVICE, add_device, error) < 0 ||
 	    (has_run_folder && run_folder_attach(error) < 0) ||
-	    mounting_make_place(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", true, error) < 0 ||
+	    make_working_folder(spec_find(spec, ALCOVE_SPEC_CWD) ?: "/", error) < 0 ||
 	    stage_each_mount(spec, finish_mount, NULL, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_READ_ONLY_PATH, protect, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_MASKED_PATH, mask, error) < 0)
