@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/hex.h"
+#include "base/encoding.h"
 
 #define PREFIX_LENGTH (sizeof(DIGEST_PREFIX) - 1)
 
@@ -13,7 +13,7 @@ int digest_parse(const char *text, struct digest *digest, struct error *error)
 {
 	if (strlen(text) != sizeof(digest->text) - 1 ||
 	    strncmp(text, DIGEST_PREFIX, PREFIX_LENGTH) ||
-	    strspn(text + PREFIX_LENGTH, DIGEST_HEX_DIGITS) != DIGEST_HEX_LENGTH)
+	    strspn(text + PREFIX_LENGTH, HEX_DIGITS) != DIGEST_HEX_LENGTH)
 		return error_set(error, EINVAL,
 				 "'%.80s' is not 'sha256:' and 64 hexadecimal digits", text);
 	memcpy(digest->text, text, sizeof(digest->text));

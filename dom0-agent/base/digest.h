@@ -10,7 +10,6 @@
 
 #define DIGEST_PREFIX "sha256:"
 #define DIGEST_HEX_LENGTH 64
-#define DIGEST_HEX_DIGITS "0123456789abcdef"
 
 struct digest {
 	char text[sizeof(DIGEST_PREFIX) + DIGEST_HEX_LENGTH];

@@ -4,6 +4,7 @@
  */
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "image/bundle.h"
@@ -94,7 +95,7 @@ static int add_layers(const struct bundle *bundle, const cJSON *item, const char
 static int check_config(const char *name, const struct digest *actual, struct error *error)
 {
 	for (; *name; name++) {
-		if (strspn(name, DIGEST_HEX_DIGITS) < DIGEST_HEX_LENGTH)
+		if (strspn(name, HEX_DIGITS) < DIGEST_HEX_LENGTH)
 			continue;
 
 		struct digest expected = {DIGEST_PREFIX};

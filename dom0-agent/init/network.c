@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "base/hex.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "init/system.h"

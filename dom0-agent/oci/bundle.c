@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "protocol/api.h"
-#include "protocol/oci_mount.h"
+#include "protocol/oci_bundle.h"
 
 static int resolve(cJSON *object, const char *key, const char *folder, struct stat *file,
 		   struct error *error)

@@ -10,7 +10,7 @@
 #include "base/scope.h"
 #include "base/units.h"
 #include "oci/systemd.h"
-#include "protocol/resources.h"
+#include "protocol/oci_bundle.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define DEFAULT_PARENT "/alcove-oci/"

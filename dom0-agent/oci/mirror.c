@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "base/place.h"
 #include "base/scope.h"
-#include "protocol/oci_mount.h"
+#include "protocol/oci_bundle.h"
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 

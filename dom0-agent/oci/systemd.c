@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/units.h"
-#include "protocol/resources.h"
+#include "protocol/oci_bundle.h"
 
 #define LIBRARY "libsystemd.so.0"
 #define SD(function) ((typeof(&(function)))dlsym(library, #function))

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/hex.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 

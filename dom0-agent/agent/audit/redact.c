@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "agent/audit/mask.h"
-#include "base/hex.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "protocol/config_keys.h"

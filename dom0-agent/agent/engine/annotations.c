@@ -7,7 +7,7 @@
 #include "agent/model/config.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "protocol/resources.h"
+#include "protocol/oci_bundle.h"
 
 #define OURS "io.alcove."
 #define CRI "io.kubernetes.cri."

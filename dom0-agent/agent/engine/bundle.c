@@ -12,7 +12,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "policy/names.h"
-#include "protocol/resources.h"
+#include "protocol/oci_bundle.h"
 
 #define RLIMIT_PREFIX "RLIMIT_"
 

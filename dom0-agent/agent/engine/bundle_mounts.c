@@ -5,7 +5,7 @@
 #include "agent/model/mounts.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "protocol/oci_mount.h"
+#include "protocol/oci_bundle.h"
 #include "protocol/share.h"
 
 #define RESOLVER_PATH "/etc/resolv.conf"

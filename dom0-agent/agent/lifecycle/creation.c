@@ -11,7 +11,7 @@
 #include "agent/zone/events.h"
 #include "agent/zone/store.h"
 #include "agent/zone/zones.h"
-#include "base/hex.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/timestamp.h"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "cli/each_zone.h"
+#include "cli/operands.h"
 #include "cli/values.h"
 #include "cli/verb.h"
 

@@ -7,7 +7,7 @@
 #include "base/timestamp.h"
 #include "base/units.h"
 #include "cli/client.h"
-#include "cli/each_zone.h"
+#include "cli/operands.h"
 #include "cli/table.h"
 #include "cli/verb.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "cli/client.h"
-#include "cli/each_zone.h"
+#include "cli/operands.h"
 #include "cli/run_options.h"
 #include "cli/session.h"
 #include "cli/values.h"

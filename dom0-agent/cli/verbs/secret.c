@@ -6,7 +6,7 @@
 #include "base/scope.h"
 #include "base/timestamp.h"
 #include "base/units.h"
-#include "cli/named.h"
+#include "cli/operands.h"
 #include "cli/table.h"
 #include "cli/values.h"
 #include "cli/verb.h"

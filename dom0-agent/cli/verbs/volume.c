@@ -1,7 +1,7 @@
 /* The verbs for volumes. */
 #include "base/units.h"
 #include "cli/client.h"
-#include "cli/named.h"
+#include "cli/operands.h"
 #include "cli/table.h"
 #include "cli/values.h"
 #include "cli/verb.h"

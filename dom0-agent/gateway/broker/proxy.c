@@ -4,7 +4,7 @@
 #include <netdb.h>
 #include <string.h>
 
-#include "base/base64.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "gateway/broker/broker.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/base64.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "gateway/broker/broker.h"

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/base64.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/pattern.h"
 #include "base/scope.h"

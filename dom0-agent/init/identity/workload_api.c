@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "base/base64.h"
 #include "base/byte_queue.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/spawn.h"

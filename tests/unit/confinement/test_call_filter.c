@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 
 #include "agent/model/docker_profile.h"
-#include "base/hex.h"
+#include "base/encoding.h"
 #include "init/container/call_filter.h"
 
 #define ALLOWED 0

@@ -1,7 +1,7 @@
 /* The small parsers: references, paths, challenges, hosts and base64. */
 #include "../agent/check.h"
 
-#include "base/base64.h"
+#include "base/encoding.h"
 #include "image/reference.h"
 #include "image/registry/auth.h"
 #include "image/registry/policy.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "agent/features/identity/x509.h"
-#include "base/base64.h"
+#include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 

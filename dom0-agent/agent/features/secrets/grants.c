@@ -14,7 +14,7 @@
 #include "agent/features/secrets/secrets.h"
 #include "agent/model/egress.h"
 #include "agent/zone/store.h"
-#include "base/hex.h"
+#include "base/encoding.h"
 #include "base/scope.h"
 #include "base/timestamp.h"
 

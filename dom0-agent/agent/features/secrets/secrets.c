@@ -10,8 +10,8 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
-#include "base/hex.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/units.h"
