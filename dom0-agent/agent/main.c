@@ -2,7 +2,6 @@
 #include <err.h>
 #include <malloc.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 

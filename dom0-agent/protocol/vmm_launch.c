@@ -18,9 +18,9 @@
 
 #define DEFAULT_BOOT_TIMEOUT_MS 60000
 
-/* Indexed by enum vmm_fd. All are ours to close. */
+/* Indexed by enum vmm_fd. Those that were made here are closed here, and the rest are lent. */
 struct descriptors {
-	int fds[VMM_FD_COUNT];
+	int made[VMM_FD_COUNT], lent[VMM_FD_COUNT];
 	int answer;
 };
 
@@ -71,13 +71,6 @@ static int open_helper(const struct vmm_launch *launch, const char *name, struct
 	return fd < 0 ? error_from_errno(error, "cannot open %s", path) : fd;
 }
 
-static int duplicate(int fd, struct error *error)
-{
-	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-
-	return copy < 0 ? error_from_errno(error, "cannot duplicate a descriptor") : copy;
-}
-
 /* The record's space is taken now, so that it can still be written when the disk is full. */
 static int open_records(int folder_fd, int *fds, struct error *error)
 {
@@ -93,24 +86,8 @@ static int open_records(int folder_fd, int *fds, struct error *error)
 
 static bool keep(struct descriptors *all, enum vmm_fd place, int fd)
 {
-	all->fds[place] = fd;
+	all->made[place] = fd;
 	return fd >= 0;
-}
-
-static bool keep_optional(struct descriptors *all, enum vmm_fd place, int fd, struct error *error)
-{
-	return fd < 0 || keep(all, place, duplicate(fd, error));
-}
-
-static bool gather_for_boot(const struct vmm_launch *launch, struct descriptors *all,
-			    struct error *error)
-{
-	int kernel = launch->kernel_fd < 0 ? open_helper(launch, "zone-kernel", error)
-					   : duplicate(launch->kernel_fd, error);
-
-	return keep(all, VMM_FD_KERNEL, kernel) &&
-	       keep(all, VMM_FD_INIT, open_helper(launch, "alcove-init", error)) &&
-	       keep(all, VMM_FD_ZONE, create_zone(launch, error));
 }
 
 static bool gather_machine(const struct vmm_launch *launch, struct descriptors *all,
@@ -118,36 +95,40 @@ static bool gather_machine(const struct vmm_launch *launch, struct descriptors *
 {
 	struct vmm_template *template = launch->template;
 
-	if (!keep(all, VMM_FD_IMAGE, duplicate(launch->image_fd, error)) ||
-	    !keep(all, VMM_FD_DISK, duplicate(launch->disk_fd, error)))
+	if (launch->origin == VMM_COPY || launch->origin == VMM_COPY_TO_WARM_UP) {
+		all->lent[VMM_FD_SNAPSHOT] = template->state_fd;
+		return keep(all, VMM_FD_ZONE, copy_zone(launch, error));
+	}
+	all->lent[VMM_FD_KERNEL] = launch->kernel_fd;
+	if ((launch->kernel_fd < 0 &&
+	     !keep(all, VMM_FD_KERNEL, open_helper(launch, "zone-kernel", error))) ||
+	    !keep(all, VMM_FD_INIT, open_helper(launch, "alcove-init", error)) ||
+	    !keep(all, VMM_FD_ZONE, create_zone(launch, error)))
 		return false;
 	if (launch->origin == VMM_BOOT)
-		return gather_for_boot(launch, all, error);
-	if (launch->origin != VMM_BOOT_TEMPLATE)
-		return keep(all, VMM_FD_SNAPSHOT, duplicate(template->state_fd, error)) &&
-		       keep(all, VMM_FD_ZONE, copy_zone(launch, error));
-	return gather_for_boot(launch, all, error) &&
-	       (template->zone_fd = duplicate(all->fds[VMM_FD_ZONE], error)) >= 0 &&
-	       (template->state_fd = spawn_memory_file(NULL, 0, error)) >= 0 &&
-	       keep(all, VMM_FD_SNAPSHOT, duplicate(template->state_fd, error));
+		return true;
+	all->lent[VMM_FD_ZONE] = template->zone_fd = take_fd(&all->made[VMM_FD_ZONE]);
+	all->lent[VMM_FD_SNAPSHOT] = template->state_fd = spawn_memory_file(NULL, 0, error);
+	return template->state_fd >= 0;
 }
 
-static bool gather_mounts(const struct vmm_mounts *mounts, struct descriptors *all,
-			  struct error *error)
+static void lend(const struct vmm_launch *launch, int *fds)
 {
-	for (uint32_t i = 0; i < mounts->volume_count; i++)
-		if (!keep(all, VMM_FD_VOLUMES + i, duplicate(mounts->volume_fds[i], error)))
-			return false;
-	for (int tree = 0; tree < VMM_TREES; tree++) {
-		const struct vmm_file_server *server = &mounts->servers[tree];
-		enum vmm_fd place = VMM_FD_FILE_SERVERS + 2 * tree;
+	const struct vmm_mounts *mounts = &launch->mounts;
 
-		if (server->is_present &&
-		    (!keep(all, place, duplicate(server->server_fd, error)) ||
-		     !keep(all, place + 1, duplicate(server->control_fd, error))))
-			return false;
+	fds[VMM_FD_IMAGE] = launch->image_fd;
+	fds[VMM_FD_DISK] = launch->disk_fd;
+	fds[VMM_FD_STREAM] = launch->stream_fd;
+	fds[VMM_FD_IDENTITY] = launch->identity_fd;
+	fds[VMM_FD_SPOOL] = launch->spool_fd;
+	for (uint32_t i = 0; i < mounts->volume_count; i++)
+		fds[VMM_FD_VOLUMES + i] = mounts->volume_fds[i];
+	for (int tree = 0; tree < VMM_TREES; tree++) {
+		if (!mounts->servers[tree].is_present)
+			continue;
+		fds[VMM_FD_FILE_SERVERS + 2 * tree] = mounts->servers[tree].server_fd;
+		fds[VMM_FD_FILE_SERVERS + 2 * tree + 1] = mounts->servers[tree].control_fd;
 	}
-	return true;
 }
 
 static int gather(const struct vmm_launch *launch, struct descriptors *all, struct error *error)
@@ -175,21 +156,18 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_from_errno(error, "cannot make a socket pair");
 	all->answer = pair[0];
-	all->fds[VMM_FD_ANSWER] = pair[1];
+	all->made[VMM_FD_ANSWER] = pair[1];
+	lend(launch, all->lent);
 	if (!keep(all, VMM_FD_SETTINGS, spawn_memory_file(&settings, sizeof(settings), error)) ||
 	    !keep(all, VMM_FD_SPEC, vmm_spec_file(launch->spec, error)) ||
-	    !gather_mounts(&launch->mounts, all, error) || !gather_machine(launch, all, error))
+	    !gather_machine(launch, all, error))
 		return -1;
 	if (settings.has_listener &&
 	    !keep(all, VMM_FD_LISTENER, spawn_listen(launch->folder_fd, VMM_SOCKET_NAME, error)))
 		return -1;
-	if (!keep_optional(all, VMM_FD_STREAM, launch->stream_fd, error) ||
-	    !keep_optional(all, VMM_FD_IDENTITY, launch->identity_fd, error) ||
-	    !keep_optional(all, VMM_FD_SPOOL, launch->spool_fd, error))
-		return -1;
 	if (launch->flags & VMM_UNRECORDED)
 		return 0;
-	return open_records(launch->folder_fd, all->fds, error);
+	return open_records(launch->folder_fd, all->made, error);
 }
 
 static int spawn(const struct vmm_launch *launch, struct descriptors *all,
@@ -197,12 +175,15 @@ static int spawn(const struct vmm_launch *launch, struct descriptors *all,
 {
 	scoped_memory char *path = memory_printf("%s/alcove-vmm", launch->helpers);
 	struct spawn vmm = {.path = path,
-			    .fds = all->fds,
+			    .fds = all->lent,
 			    .fd_count = VMM_FD_COUNT,
 			    .cgroup_fd = launch->cgroup_fd,
 			    .listener = VMM_FD_LISTENER,
 			    .is_daemon = true};
 
+	for (int i = 0; i < VMM_FD_COUNT; i++)
+		if (all->made[i] >= 0)
+			all->lent[i] = all->made[i];
 	process->pid = spawn_start(&vmm, &process->pidfd, error);
 	if (process->pid < 0)
 		return -1;
@@ -215,11 +196,11 @@ int vmm_launch(const struct vmm_launch *launch, struct vmm_process *process, str
 	struct descriptors all = {.answer = -1};
 
 	for (int i = 0; i < VMM_FD_COUNT; i++)
-		all.fds[i] = -1;
+		all.made[i] = all.lent[i] = -1;
 	int result = gather(launch, &all, error) < 0 ? -1 : spawn(launch, &all, process, error);
 
 	for (int i = 0; i < VMM_FD_COUNT; i++)
-		scope_close(&all.fds[i]);
+		scope_close(&all.made[i]);
 	scope_close(&all.answer);
 	return result;
 }

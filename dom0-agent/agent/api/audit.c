@@ -1,5 +1,4 @@
 /* The methods that read and verify the audit log, and the one for metrics. */
-#include <string.h>
 #include <sys/socket.h>
 
 #include "agent/api/metrics.h"

@@ -2,15 +2,13 @@
  * The methods for what zones may do and prove: rules and denials, secrets, and identities. None of
  * them gives a secret's value back.
  */
-#include <string.h>
-
+#include "agent/lifecycle/authority.h"
 #include "agent/api/request.h"
 #include "agent/features/identity/identity.h"
 #include "agent/features/network/ledgers.h"
 #include "agent/features/network/rules.h"
 #include "agent/features/secrets/grants.h"
 #include "agent/features/secrets/secrets.h"
-#include "agent/lifecycle/authority.h"
 #include "agent/model/wanted_secrets.h"
 #include "agent/zone/zones.h"
 #include "base/memory.h"

@@ -1,9 +1,7 @@
 /* The methods behind alcove-oci. */
-#include <string.h>
-
+#include "agent/engine/containers.h"
 #include "agent/api/request.h"
 #include "agent/engine/bundle_check.h"
-#include "agent/engine/containers.h"
 #include "agent/features/storage.h"
 #include "agent/lifecycle/operations.h"
 #include "agent/lifecycle/run.h"

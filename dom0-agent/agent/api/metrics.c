@@ -1,7 +1,6 @@
 #include "agent/api/metrics.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "agent/audit/audit.h"
 #include "agent/features/network/ledgers.h"

@@ -12,7 +12,6 @@
 #include <poll.h>
 #include <pwd.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/socket.h>
 
 #include "agent/api/metrics.h"

@@ -2,6 +2,8 @@
  * One request of the API, and the methods that serve them. Each request has a thread to itself. Its
  * params are checked against the method's table, and it goes to the audit log before it is carried
  * out. A method then only decodes, calls one operation, and encodes.
+ *
+ * For a client that cannot take a descriptor, its stream is carried over the connection.
  */
 #ifndef ALCOVE_AGENT_API_REQUEST_H
 #define ALCOVE_AGENT_API_REQUEST_H

@@ -1,7 +1,6 @@
 #include "agent/audit/accounts.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/inotify.h>
 #include <sys/queue.h>
 

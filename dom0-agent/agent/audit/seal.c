@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <openssl/pem.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/encoding.h"
 #include "base/memory.h"

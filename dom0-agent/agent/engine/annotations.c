@@ -1,9 +1,8 @@
 #include "agent/engine/annotations.h"
 
-#include <string.h>
 #include <sys/param.h>
 
-#include "agent/engine/bundle_mounts.h"
+#include "agent/engine/bundle.h"
 #include "agent/model/config.h"
 #include "base/memory.h"
 #include "base/scope.h"

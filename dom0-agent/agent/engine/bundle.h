@@ -7,6 +7,9 @@
 
 #include "agent/zone/zone.h"
 
+/* Whether the host must serve more than its root. */
+bool bundle_mounts_need_host(const cJSON *bundle);
+
 /* What a process of an engine's has besides its description. */
 struct bundle_streams {
 	bool has_input;

@@ -1,7 +1,5 @@
 #include "agent/engine/containers.h"
 
-#include <string.h>
-
 #include "agent/engine/annotations.h"
 #include "agent/engine/bundle_check.h"
 #include "agent/engine/uplink.h"

@@ -1,6 +1,5 @@
 #include "agent/features/images.h"
 
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>

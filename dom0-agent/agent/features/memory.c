@@ -4,7 +4,6 @@
  */
 #include <err.h>
 #include <poll.h>
-#include <string.h>
 
 #include "agent/features/holding.h"
 #include "agent/host/admission.h"

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/cgroup_tree.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "protocol/vmm_start.h"
 
 #define CONTROLLERS "+cpu +memory +pids"
 #define CPU_PERIOD_US 100000

@@ -4,7 +4,6 @@
 #include <err.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -53,6 +52,13 @@ static uint64_t uses;
 static bool is_making;
 static struct zone_size size_in_making;
 static unsigned int generation; /* counts changes of the stamp */
+
+static void templates_close(struct vmm_template *template)
+{
+	scope_close(&template->zone_fd);
+	scope_close(&template->state_fd);
+	*template = VMM_NO_TEMPLATE;
+}
 
 static int run_to_end(const struct vmm_launch *launch, struct error *error)
 {
@@ -193,13 +199,6 @@ static struct stamp take_stamp(void)
 		stamp.files[i].changed = status.st_ctim;
 	}
 	return stamp;
-}
-
-void templates_close(struct vmm_template *template)
-{
-	scope_close(&template->zone_fd);
-	scope_close(&template->state_fd);
-	*template = VMM_NO_TEMPLATE;
 }
 
 static void empty(struct entry *entry)

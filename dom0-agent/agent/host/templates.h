@@ -19,11 +19,10 @@ void templates_start(void);
 void templates_await(struct zone_size size);
 
 /*
- * Gives descriptors for templates_close(), and never waits. Returns false if the zone must boot
+ * Gives descriptors that are to be closed, and never waits. Returns false if the zone must boot
  * instead; its template is then made in the background.
  */
 bool templates_open(struct zone_size size, struct vmm_template *template);
-void templates_close(struct vmm_template *template);
 
 /* Waits until none is being made, so that the hypervisor's counts are steady. */
 void templates_settle(void);

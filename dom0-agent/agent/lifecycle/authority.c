@@ -1,7 +1,5 @@
 #include "agent/lifecycle/authority.h"
 
-#include <string.h>
-
 #include "agent/features/identity/identity.h"
 #include "agent/features/images.h"
 #include "agent/features/network/network.h"

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <err.h>
-#include <string.h>
 
 #include "agent/audit/audit.h"
 #include "agent/host/cgroup.h"

@@ -1,9 +1,7 @@
 #include "agent/model/config.h"
 
-#include <string.h>
-
-#include "agent/model/docker_profile.h"
 #include "agent/model/egress.h"
+#include "agent/model/seccomp_profile.h"
 #include "agent/model/wanted_secrets.h"
 #include "agent/model/words.h"
 #include "base/memory.h"

@@ -1,7 +1,5 @@
 #include "agent/model/egress.h"
 
-#include <string.h>
-
 #include "base/memory.h"
 #include "base/scope.h"
 

@@ -1,7 +1,6 @@
 #include "agent/model/mounts.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "agent/model/words.h"
 #include "base/digest.h"

@@ -1,7 +1,5 @@
 #include "agent/model/wanted_secrets.h"
 
-#include <string.h>
-
 #include "agent/model/words.h"
 #include "base/memory.h"
 #include "base/scope.h"

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <limits.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "base/pattern.h"

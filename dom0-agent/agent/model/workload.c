@@ -5,8 +5,7 @@
 #include <signal.h>
 
 #include "agent/model/config.h"
-#include "agent/model/docker_profile.h"
-#include "agent/model/mounts.h"
+#include "agent/model/seccomp_profile.h"
 #include "agent/model/words.h"
 #include "base/memory.h"
 #include "base/scope.h"

@@ -1,7 +1,6 @@
 #include "agent/zone/control.h"
 
 #include <signal.h>
-#include <string.h>
 #include <sys/pidfd.h>
 
 #include "agent/host/cgroup.h"

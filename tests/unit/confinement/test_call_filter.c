@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "agent/model/docker_profile.h"
+#include "agent/model/seccomp_profile.h"
 #include "base/encoding.h"
 #include "init/container/call_filter.h"
 

@@ -3,7 +3,6 @@
 #include <err.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 

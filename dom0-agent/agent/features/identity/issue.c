@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <openssl/rand.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "agent/features/identity/jwt.h"

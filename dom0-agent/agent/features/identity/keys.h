@@ -8,9 +8,18 @@
 #define ALCOVE_AGENT_FEATURES_IDENTITY_KEYS_H
 
 #include <errno.h>
+#include <openssl/evp.h>
 
-#include "agent/features/identity/upstream.h"
+#include "agent/host/settings.h"
 #include "base/digest.h"
+
+/* The operator's own CA, under which this host's keys hang. All zeroes if there is none. */
+struct upstream {
+	EVP_PKEY *key;
+	X509 *certificate;	     /* that key's */
+	char *intermediates, *roots; /* PEM */
+	int64_t expiry;		     /* the first of any certificate on the way to a root */
+};
 
 #define KEYRING_FILE "identity-keys.json"
 #define KEYRING_MAX_KEYS 8

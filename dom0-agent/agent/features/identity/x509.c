@@ -120,17 +120,20 @@ static void add_extension(X509V3_CTX *context, int nid, const char *value)
 
 static void add_extensions(X509 *certificate, const struct svid_order *order)
 {
-	scoped_memory char *uri = memory_printf("URI:%s", order->spiffe_id);
+	scoped_memory char *uri = memory_printf("URI:%s", order->spiffe_id ?: "");
 	X509V3_CTX context;
 
 	X509V3_set_ctx(&context, order->issuer, certificate, NULL, NULL, 0);
-	add_extension(&context, NID_subject_alt_name, uri);
+	if (order->spiffe_id)
+		add_extension(&context, NID_subject_alt_name, uri);
 	add_extension(&context, NID_subject_key_identifier, "hash");
 	if (order->issuer)
 		add_extension(&context, NID_authority_key_identifier, "keyid,issuer");
 	if (order->is_ca) {
 		add_extension(&context, NID_basic_constraints, "critical,CA:TRUE,pathlen:0");
-		add_extension(&context, NID_key_usage, "critical,keyCertSign");
+		add_extension(&context, NID_key_usage,
+			      order->spiffe_id ? "critical,keyCertSign"
+					       : "critical,keyCertSign,cRLSign");
 		return;
 	}
 	add_extension(&context, NID_basic_constraints, "critical,CA:FALSE");
@@ -147,7 +150,8 @@ X509 *svid_sign(const struct svid_order *order)
 		       ASN1_TIME_set(X509_getm_notAfter(certificate), order->not_after));
 	set_serial(certificate);
 	set_public_key(certificate, order->key);
-	add_name(certificate, NID_organizationName, "Alcove");
+	if (order->spiffe_id)
+		add_name(certificate, NID_organizationName, "Alcove");
 	add_name(certificate, NID_commonName, order->common_name);
 	crypto_require(X509_set_issuer_name(certificate,
 					    X509_get_subject_name(order->issuer ?: certificate)));

@@ -26,7 +26,7 @@ void p256_release(EVP_PKEY **key);
 char *p256_format(const EVP_PKEY *key);
 
 struct svid_order {
-	const char *spiffe_id;
+	const char *spiffe_id; /* NULL for the CA with which a zone's gateway opens TLS */
 	const char *common_name;
 	const EVP_PKEY *key;
 	bool is_ca;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <glob.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "agent/host/host.h"

@@ -1,15 +1,11 @@
 #include "agent/features/secrets/grants.h"
 
 #include <err.h>
-#include <openssl/err.h>
-#include <openssl/evp.h>
-#include <openssl/pem.h>
-#include <openssl/x509v3.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/random.h>
 
 #include "agent/features/holding.h"
+#include "agent/features/identity/x509.h"
 #include "agent/features/network/ledgers.h"
 #include "agent/features/secrets/secrets.h"
 #include "agent/model/egress.h"
@@ -24,77 +20,29 @@
 #define PLACEHOLDER_RANDOM_BYTES 16
 
 /* It must last as long as its zone might. */
-#define LIFETIME_DAYS (20 * 365)
+#define CA_SECONDS (DAY_SECONDS * 365 * 20)
+#define DAY_SECONDS 86400LL
 
-static bool add_extensions(X509 *certificate)
+static void make_ca(const struct zone *zone, cJSON *stored)
 {
-	static const struct {
-		int nid;
-		const char *value;
-	} extensions[] = {
-		{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-		{NID_key_usage, "critical,keyCertSign,cRLSign"},
-		{NID_subject_key_identifier, "hash"},
-	};
-	X509V3_CTX context = {0};
-	bool is_done = true;
+	scoped_memory char *name =
+		memory_printf("Alcove zone %.*s", ZONE_SHORT_ID_LENGTH, zone->id);
+	scoped_p256 EVP_PKEY *key = p256_generate();
+	int64_t now = timestamp_now() / 1000;
+	scoped_svid X509 *certificate =
+		svid_sign(&(struct svid_order){.common_name = name,
+					       .key = key,
+					       .is_ca = true,
+					       .not_before = now - DAY_SECONDS,
+					       .not_after = now + CA_SECONDS,
+					       .issuer_key = key});
 
-	X509V3_set_ctx(&context, certificate, certificate, NULL, NULL, 0);
-	for (size_t i = 0; is_done && i < ARRAY_LENGTH(extensions); i++) {
-		X509_EXTENSION *extension =
-			X509V3_EXT_conf_nid(NULL, &context, extensions[i].nid, extensions[i].value);
+	crypto_require(certificate);
 
-		is_done = extension && X509_add_ext(certificate, extension, -1);
-		X509_EXTENSION_free(extension);
-	}
-	return is_done;
-}
+	scoped_memory char *certificate_pem = svid_format(certificate), *key_pem = p256_format(key);
 
-static bool sign_itself(X509 *certificate, EVP_PKEY *key, const char *zone_id)
-{
-	X509_NAME *subject = X509_get_subject_name(certificate);
-	char name[32];
-	uint64_t serial;
-
-	(void)snprintf(name, sizeof(name), "Alcove zone %.12s", zone_id);
-	return getrandom(&serial, sizeof(serial), 0) == sizeof(serial) &&
-	       X509_set_version(certificate, X509_VERSION_3) &&
-	       ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1) &&
-	       X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_ASC, (unsigned char *)name, -1,
-					  -1, 0) &&
-	       X509_set_issuer_name(certificate, subject) &&
-	       X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, NULL) &&
-	       X509_time_adj_ex(X509_getm_notAfter(certificate), LIFETIME_DAYS, 0, NULL) &&
-	       X509_set_pubkey(certificate, key) && add_extensions(certificate) &&
-	       X509_sign(certificate, key, EVP_sha256());
-}
-
-static bool take_text(BIO *memory, char text[GATEWAY_PEM_BYTES])
-{
-	return BIO_read(memory, text, GATEWAY_PEM_BYTES - 1) > 0 && BIO_eof(memory);
-}
-
-static int make_ca(const char *zone_id, struct gateway_ca *ca, struct error *error)
-{
-	EVP_PKEY *key = EVP_EC_gen("P-256");
-	X509 *certificate = X509_new();
-	BIO *memory = BIO_new(BIO_s_secmem());
-
-	*ca = (struct gateway_ca){0};
-
-	bool is_done = key && certificate && memory && sign_itself(certificate, key, zone_id) &&
-		       PEM_write_bio_X509(memory, certificate) &&
-		       take_text(memory, ca->certificate) &&
-		       PEM_write_bio_PrivateKey(memory, key, NULL, NULL, 0, NULL, NULL) &&
-		       take_text(memory, ca->key);
-
-	BIO_free(memory);
-	X509_free(certificate);
-	EVP_PKEY_free(key);
-	if (is_done)
-		return 0;
-	return error_set(error, EIO, "cannot make the zone's CA: %s",
-			 ERR_reason_error_string(ERR_get_error()) ?: "OpenSSL failed");
+	json_set_string(stored, "certificate", certificate_pem);
+	json_set_string(stored, "key", key_pem);
 }
 
 static int check_bindings(const struct zone *zone, const char *name, const cJSON *about,
@@ -179,17 +127,12 @@ static cJSON *read_file(const struct zone *zone, struct error *error)
 
 static cJSON *make_file(const struct zone *zone, struct error *error)
 {
-
 	cJSON *stored = cJSON_CreateObject();
-	struct gateway_ca ca;
 
-	if (!make_ca(zone->id, &ca, error) &&
-	    !add_placeholders(json_ensure_object(stored, "placeholders"), zone, error)) {
-		json_set_string(stored, "certificate", ca.certificate);
-		json_set_string(stored, "key", ca.key);
-		if (!store_write(zone, STORE_GRANTS_NAME, stored, FILE_VERSION, error))
-			return stored;
-	}
+	make_ca(zone, stored);
+	if (!add_placeholders(json_ensure_object(stored, "placeholders"), zone, error) &&
+	    !store_write(zone, STORE_GRANTS_NAME, stored, FILE_VERSION, error))
+		return stored;
 	cJSON_Delete(stored);
 	return NULL;
 }

@@ -6,7 +6,6 @@
 #include <libgen.h>
 #include <openssl/evp.h>
 #include <pthread.h>
-#include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
