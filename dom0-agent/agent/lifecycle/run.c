@@ -212,6 +212,7 @@ void run_adopt(struct zone *zone, int pidfd, const struct labelled_zone *seen)
 	open_run(zone, false);
 	if (watch_vmm(zone, pidfd, &error)) {
 		warnx("zone %s: %s", zone->name, error.message);
+		audit_adopt(&zone->subject);
 		run_conclude_lost(zone);
 		return;
 	}

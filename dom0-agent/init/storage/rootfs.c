@@ -86,7 +86,8 @@ static int mount_memory(const struct stage_mount *wanted, struct error *error)
 	if (!covers && mounting_make_place(wanted->path, true, error) < 0)
 		return -1;
 	if (mount(wanted->source, wanted->path, "tmpfs", wanted->flags & ~MS_RDONLY, options) < 0)
-		return error_from_errno(error, "cannot mount tmpfs on %s", wanted->path);
+		return error_from_errno(error, "cannot mount tmpfs on %s with the options %s",
+					wanted->path, wanted->data);
 	if (covered < 0)
 		return 0;
 
