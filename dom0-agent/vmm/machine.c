@@ -43,7 +43,7 @@ void machine_plug(struct machine *machine, enum layout_slot slot, struct virtio_
 void machine_init(struct machine *machine, int zone_fd)
 {
 	machine->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	machine->zone_fd = zone_fd;
+	machine->zone_fd = machine->shortage.zone_fd = zone_fd;
 	machine->disks.shortage = &machine->shortage;
 	ioapic_init(&machine->ioapic);
 	machine->ioapic.deliver = deliver_interrupt;

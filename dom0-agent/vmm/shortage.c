@@ -1,6 +1,7 @@
 #include "vmm/shortage.h"
 
-#include <alcove/hypercall.h>
+#include <alcove/driver.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -20,13 +21,57 @@ static void pause_among(atomic_uint *waiters)
 	--*waiters;
 }
 
+static struct alcove_zone_info measure_zone(const struct shortage *shortage)
+{
+	struct alcove_zone_info zone = {0};
+
+	(void)ioctl(shortage->zone_fd, ALCOVE_IOCTL_ZONE_INFO, &zone);
+	return zone;
+}
+
+bool shortage_is_pool_nearly_dry(const struct shortage *shortage)
+{
+	return measure_zone(shortage).shortages & ALCOVE_SHORT_NEARLY_DRY;
+}
+
+/* A zone may be hostile while it ends too, so of the last of the reserve it gets only a little. */
 uint32_t shortage_await_memory(struct shortage *shortage, bool is_pool_dry)
 {
-	if (!is_pool_dry &&
-	    (shortage->is_ending || (shortage->forgivable > 0 && shortage->forgivable-- > 0)))
+	if (!is_pool_dry && ((shortage->is_ending && !shortage_is_pool_nearly_dry(shortage)) ||
+			     (shortage->forgivable > 0 && shortage->forgivable-- > 0)))
 		return ALCOVE_RUN_FORGIVE;
 	pause_among(&shortage->memory_waiters);
 	return 0;
+}
+
+/* Only growth counts, so that an overdrawn zone can always flush what it holds. */
+bool shortage_allows_touch(struct shortage *shortage, size_t bytes)
+{
+	if (atomic_fetch_sub(&shortage->touch_credit_bytes, bytes) >= (int64_t)bytes)
+		return true;
+
+	struct alcove_zone_info zone = measure_zone(shortage);
+
+	if (!(zone.shortages & ALCOVE_SHORT_OVERDRAWN))
+		shortage->ceiling_bytes = 0;
+	else if (!shortage->ceiling_bytes)
+		shortage->ceiling_bytes = zone.resident_bytes + SHORTAGE_STEP_BYTES;
+	else if (zone.resident_bytes > shortage->ceiling_bytes)
+		return false;
+	shortage->touch_credit_bytes = SHORTAGE_STEP_BYTES - (int64_t)bytes;
+	return true;
+}
+
+void shortage_await_touch(struct shortage *shortage)
+{
+	if (shortage_await_memory(shortage, false))
+		shortage->ceiling_bytes = 0;
+}
+
+void shortage_begin_ending(struct shortage *shortage)
+{
+	shortage->forgivable = OVERDRAFTS_PER_TRIM;
+	shortage->is_ending = true;
 }
 
 /* Only once for each wait, or a zone with no cache to give would get the whole reserve. */

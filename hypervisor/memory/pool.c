@@ -240,6 +240,11 @@ bool pool_is_low(void)
 	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(pool.bytes);
 }
 
+bool pool_is_nearly_dry(void)
+{
+	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(pool.bytes) / 8;
+}
+
 uint64_t pool_overdraft_bytes(void)
 {
 	return min_u64(ALCOVE_RESERVE_BYTES(pool.bytes) / 8, LARGE_PAGE_BYTES);

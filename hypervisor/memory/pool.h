@@ -34,6 +34,7 @@ bool pool_is_dry(void);
 
 /* Whether only the reserve is left. It takes no lock, so the answer may be a moment old. */
 bool pool_is_low(void);
+bool pool_is_nearly_dry(void); /* or only an eighth of it */
 
 /* How much of the reserve a zone may take at a time. */
 uint64_t pool_overdraft_bytes(void);

@@ -1,6 +1,8 @@
 #include "zone/zone.h"
 
 #include "machine/machine.h"
+#include "memory/pool.h"
+#include "zone/ram.h"
 #include "zone/release.h"
 #include "zone/shape.h"
 
@@ -213,6 +215,8 @@ static enum alcove_status describe_locked(const struct zone *zone, struct alcove
 		.vcpus = zone->vcpu_count,
 		.stop_reason = shared_load(&zone->stop_reason),
 		.faults = shared_load(&zone->faults),
+		.shortages = (ram_is_overdrawn(zone) ? ALCOVE_SHORT_OVERDRAWN : 0) |
+			     (pool_is_nearly_dry() ? ALCOVE_SHORT_NEARLY_DRY : 0),
 	};
 	for (unsigned i = 0; i < zone->vcpu_count; i++)
 		info->exits += shared_load(&zone->vcpus[i]->exits);

@@ -198,6 +198,9 @@ enum alcove_stop_reason {
 	ALCOVE_STOP_FROZEN = 5, /* it is a template, which ZONE_NEXT passes over */
 };
 
+#define ALCOVE_SHORT_OVERDRAWN 0x1  /* see ALCOVE_EXIT_OVERDRAWN */
+#define ALCOVE_SHORT_NEARLY_DRY 0x2 /* the pool has less than an eighth of its reserve */
+
 struct alcove_zone_info {
 	uint64_t zone;		 /* in; ZONE_NEXT takes 0 or the last handle, and gives the next */
 	uint64_t memory_bytes;	 /* out */
@@ -207,7 +210,8 @@ struct alcove_zone_info {
 	uint64_t exits;		 /* out: from the zone to the hypervisor */
 	uint64_t faults;	 /* out: pages, of either size, filled on first touch */
 	uint8_t label[ALCOVE_LABEL_BYTES]; /* out */
-	uint64_t reserved[2];
+	uint64_t shortages;		   /* out: ALCOVE_SHORT_* */
+	uint64_t reserved[1];
 };
 
 #define ALCOVE_GRANT_LARGE 0x1 /* the caller will use the whole large page around the address */

@@ -15,6 +15,7 @@
 #define MAX_REQUEST_BYTES ((size_t)QUEUE_SIZE * MAX_SEGMENT_BYTES)
 #define MAX_DISCARD_SECTORS (1U << 21)
 #define PAGE_SECTORS 8
+#define PAGE_BYTES (PAGE_SECTORS * SECTOR_BYTES)
 /* What a request counts as, beside its bytes. */
 #define REQUEST_WORK_BYTES (8 << 10)
 #define MAX_RISKED_BYTES (1 << 20)
@@ -63,6 +64,40 @@ static ssize_t write_when_there_is_room(struct block *block, struct buffers data
 	}
 }
 
+/* The front of the data. Each part may lie in a page more than its size says. */
+static struct buffers take_step(struct buffers data, struct iovec *clipped, size_t *touched_bytes)
+{
+	struct buffers step = {data.parts, 0, 0};
+
+	for (*touched_bytes = 0; step.count < data.count; step.count++) {
+		size_t bytes = data.parts[step.count].iov_len;
+
+		if (*touched_bytes + bytes + PAGE_BYTES > SHORTAGE_STEP_BYTES)
+			break;
+		*touched_bytes += bytes + PAGE_BYTES;
+		step.bytes += bytes;
+	}
+	if (step.bytes)
+		return step;
+	*clipped = (struct iovec){data.parts[step.count].iov_base,
+				  MIN(data.parts[step.count].iov_len, SHORTAGE_STEP_BYTES / 2)};
+	*touched_bytes = SHORTAGE_STEP_BYTES;
+	return (struct buffers){clipped, 1, clipped->iov_len};
+}
+
+static ssize_t move_some(struct block *block, bool is_write, struct buffers data, off_t offset)
+{
+	struct shortage *shortage = block->group->shortage;
+	struct iovec clipped;
+	size_t touched_bytes;
+	struct buffers step = take_step(data, &clipped, &touched_bytes);
+
+	for (; !shortage_allows_touch(shortage, touched_bytes); shortage_await_touch(shortage))
+		if (!block->is_handed_over)
+			return 0;
+	return (is_write ? write_when_there_is_room : read_some)(block, step, offset);
+}
+
 /*
  * Each of the following returns a request's status, -1 for what the zone cannot survive, or on a
  * vCPU's thread VIRTIO_NOT_NOW. The disk's thread then does the whole request again.
@@ -75,8 +110,7 @@ static int transfer(struct block *block, bool is_write, uint64_t sector, struct 
 	if (bytes % SECTOR_BYTES || !is_within(block, sector, bytes / SECTOR_BYTES))
 		return VIRTIO_BLK_S_IOERR;
 	for (off_t offset = (off_t)(sector * SECTOR_BYTES); data.bytes;) {
-		ssize_t done =
-			(is_write ? write_when_there_is_room : read_some)(block, data, offset);
+		ssize_t done = move_some(block, is_write, data, offset);
 
 		if (done < 0 && errno == EFAULT)
 			return error_from_errno(error, "cannot reach the zone's memory");
@@ -198,9 +232,11 @@ static int empty_ring(struct block *block, struct error *error)
 	struct virtio_device *device = &block->device;
 	struct virtqueue *ring = &device->state.queues[0];
 	struct chain chain;
-	int found;
+	int found = 0;
 
-	while ((found = virtqueue_pop(ring, device->memory, &chain, error)) > 0) {
+	while (block->announced &&
+	       (found = virtqueue_pop(ring, device->memory, &chain, error)) > 0) {
+		block->announced--;
 		pthread_mutex_unlock(device->lock);
 		ssize_t written = serve(device, &chain, error);
 
@@ -216,7 +252,7 @@ static int empty_ring(struct block *block, struct error *error)
 		}
 	}
 	block->is_handed_over = block->is_deferred = false;
-	return found;
+	return MIN(found, 0);
 }
 
 static void *run_thread(void *argument)
@@ -259,6 +295,8 @@ static int notify(struct virtio_device *device, unsigned int queue, struct error
 {
 	struct block *block = (struct block *)device;
 
+	/* A zone could refill its ring by reading its disk, and so go on while it is paused. */
+	block->announced = device->state.queues[0].size;
 	if (block->is_handed_over)
 		return 0;
 	if (virtio_serve(device, queue, serve, error) < 0)

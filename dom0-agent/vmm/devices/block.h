@@ -50,6 +50,7 @@ struct block {
 
 	/* Under the device's lock. */
 	bool is_handed_over; /* the ring is the disk thread's */
+	uint32_t announced;  /* how many more requests the latest doorbell can have been for */
 	bool has_thread;
 	bool is_quiescing;
 	pthread_cond_t changed;

@@ -26,7 +26,9 @@ static uint64_t milliseconds(struct timeval time)
 static struct patience_sample take_sample(struct session *session)
 {
 	struct machine *machine = session->machine;
-	bool is_short = machine->shortage.memory_waiters || machine->shortage.disk_waiters;
+	bool is_dry = shortage_is_pool_nearly_dry(&machine->shortage);
+	bool is_short = (is_dry && machine->disks.serving) || machine->shortage.memory_waiters ||
+			machine->shortage.disk_waiters;
 	struct rusage usage = {0};
 
 	getrusage(RUSAGE_SELF, &usage);
@@ -35,7 +37,7 @@ static struct patience_sample take_sample(struct session *session)
 		.cpu_ms = milliseconds(usage.ru_utime) + milliseconds(usage.ru_stime),
 		.preemptions = (uint64_t)usage.ru_nivcsw,
 		.work_bytes = machine_measure_work(machine),
-		.is_served = machine->disks.serving && !machine->shortage.disk_waiters,
+		.is_served = machine->disks.serving && !is_short,
 		.is_held_up = session->is_paused ||
 			      ((is_short || session->is_log_full) && !session->is_urgent),
 	};
@@ -120,7 +122,7 @@ void ending_begin(struct session *session, enum vmm_reason reason, uint32_t flag
 		machine->disk.is_doomed = true;
 	if (machine->shortage.is_ending)
 		return;
-	machine->shortage.is_ending = true;
+	shortage_begin_ending(&machine->shortage);
 	session->deadline_ms = 0;
 	if (session->verdict.reason)
 		return;
@@ -171,9 +173,10 @@ static _Noreturn void give_up(struct session *session)
 		ending_fail(session, &error);
 	}
 	error_set(&error, 0, VMM_CUT_SHORT_TEXT ", since %s",
-		  shortage->disk_waiters     ? "the host's disk is full"
-		  : shortage->memory_waiters ? "the host has no memory left"
-					     : "it made no progress");
+		  shortage->disk_waiters ? "the host's disk is full"
+		  : shortage->memory_waiters || shortage_is_pool_nearly_dry(shortage)
+			  ? "the host has no memory left"
+			  : "it made no progress");
 	end_as_asked(session, VMM_REASON_DESTROYED, error.message);
 }
 

@@ -85,10 +85,12 @@ void session_reply(const struct session *session, int fd, uint32_t process,
 		.disk_written_bytes = machine->disks.written_bytes,
 		.usage = session->usage,
 	};
+	bool lacks_memory = machine->shortage.memory_waiters ||
+			    (machine->disks.serving && (zone.shortages & ALCOVE_SHORT_NEARLY_DRY));
 
 	if (!process)
 		reply.waits =
-			(machine->shortage.memory_waiters ? VMM_WAITS_FOR_MEMORY : 0) |
+			(lacks_memory ? VMM_WAITS_FOR_MEMORY : 0) |
 			(machine->shortage.disk_waiters || session->is_log_full ? VMM_WAITS_FOR_DISK
 										: 0);
 	if (error) {

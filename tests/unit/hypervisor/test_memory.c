@@ -86,6 +86,8 @@ static void a_growing_zone_leaves_the_reserve_to_the_others(void **state)
 	uint64_t left = host_info().pool_free_bytes;
 
 	assert_in_range(left, reserve / 4, reserve);
+	assert_int_equal(host_zone_info(hog).shortages, ALCOVE_SHORT_OVERDRAWN);
+	assert_int_equal(host_zone_info(other).shortages, 0);
 	assert_int_equal(load_unforgiven(hog, at + PAGE_BYTES, 0), ALCOVE_EXIT_OVERDRAWN);
 	assert_int_equal(host_info().pool_free_bytes, left);
 	assert_int_equal(load_unforgiven(other, 0, 0), ALCOVE_EXIT_HOST);
@@ -96,6 +98,11 @@ static void a_growing_zone_leaves_the_reserve_to_the_others(void **state)
 	for (uint64_t page = 0; page <= reserve / 8; page += PAGE_BYTES)
 		host_grant(other, MIB + page, 0);
 	assert_int_equal(load_unforgiven(other, 0, 0), ALCOVE_EXIT_OVERDRAWN);
+	while (host_info().pool_free_bytes >= reserve / 8) {
+		assert_false(host_zone_info(idle).shortages);
+		host_grant(hog, at += PAGE_BYTES, 0);
+	}
+	assert_int_equal(host_zone_info(idle).shortages, ALCOVE_SHORT_NEARLY_DRY);
 	host_destroy(idle);
 	assert_int_equal(load_unforgiven(other, 0, 0), ALCOVE_EXIT_HOST);
 	assert_int_equal(CALL(VCPU_RUN, (&(struct alcove_vcpu_run){.zone = other, .flags = 2})),

@@ -31,6 +31,11 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 		zone.discards++;
 		zone.last_discard = *(struct alcove_memory_range *)argument;
 	}
+	if (request == ALCOVE_IOCTL_ZONE_INFO) {
+		((struct alcove_zone_info *)argument)->shortages = zone.shortages;
+		((struct alcove_zone_info *)argument)->resident_bytes = zone.resident_bytes +=
+			zone.growth_bytes;
+	}
 	if (request == ALCOVE_IOCTL_LINE)
 		zone.last_line = *(struct alcove_line *)argument;
 	zone.recalls += request == ALCOVE_IOCTL_VCPU_RECALL;

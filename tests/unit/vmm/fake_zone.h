@@ -24,6 +24,8 @@ struct fake_zone {
 	unsigned int discards;
 	struct alcove_memory_range last_discard;
 	bool is_pool_dry;
+	uint64_t shortages, resident_bytes;
+	uint64_t growth_bytes; /* from one ZONE_INFO to the next */
 };
 
 struct fake_queue {

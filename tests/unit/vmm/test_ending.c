@@ -77,6 +77,32 @@ TEST(a_flush_that_fails_is_an_error_unless_the_disk_is_to_go)
 	assert_string_equal(record.text, "");
 }
 
+TEST(a_request_that_waits_for_a_page_holds_no_urgent_end_up)
+{
+	boot();
+	zone.machine.disks.serving = 1;
+	zone.shortages = ALCOVE_SHORT_NEARLY_DRY;
+	ask((struct vmm_request){.verb = VMM_STATUS}, -1, NULL);
+	assert_int_equal(reply.waits, VMM_WAITS_FOR_MEMORY);
+	ask((struct vmm_request){.verb = VMM_END, .flags = VMM_URGENT}, -1, NULL);
+	ASSERT_ENDS(wear_patience_out(), VMM_REASON_DESTROYED, 137);
+	assert_contains(record.text, "no memory left");
+}
+
+TEST(an_ending_zone_gets_only_a_little_of_the_last_of_the_reserve)
+{
+	int shares = 0;
+
+	boot();
+	zone.shortages = ALCOVE_SHORT_NEARLY_DRY;
+	ask((struct vmm_request){.verb = VMM_END}, -1, NULL);
+	while (shares < 100 && shortage_await_memory(&zone.machine.shortage, false))
+		shares++;
+	assert_in_range(shares, 1, 8);
+	zone.shortages = ALCOVE_SHORT_OVERDRAWN;
+	assert_int_equal(shortage_await_memory(&zone.machine.shortage, false), ALCOVE_RUN_FORGIVE);
+}
+
 TEST(a_silent_init_fails_the_boot)
 {
 	ending_await_boot(&session, 60000);
@@ -169,6 +195,8 @@ int main(void)
 		SESSION_TEST(a_timeout_needs_no_help_from_the_zone),
 		SESSION_TEST(a_flush_that_makes_progress_is_never_cut),
 		SESSION_TEST(a_flush_that_fails_is_an_error_unless_the_disk_is_to_go),
+		SESSION_TEST(a_request_that_waits_for_a_page_holds_no_urgent_end_up),
+		SESSION_TEST(an_ending_zone_gets_only_a_little_of_the_last_of_the_reserve),
 		SESSION_TEST(a_silent_init_fails_the_boot),
 		SESSION_TEST(output_and_the_exit_wait_until_the_log_has_room),
 		SESSION_TEST(only_an_urgent_end_gives_up_on_a_full_disk),

@@ -12,7 +12,7 @@ static struct fake_queue queue;
 static sem_t reached, released;
 static bool is_slow, is_out_of_threads;
 static int slow_read_errno;
-static char calls[16]; /* a letter for each that was slow */
+static char calls[64]; /* a letter for each that was slow */
 
 /* On the vCPU's thread it does not wait, and so shows as a capital. */
 static void take_long(char letter)
@@ -241,6 +241,56 @@ TEST(with_no_thread_to_be_had_the_vcpu_serves)
 	finish("F");
 }
 
+static void add_large_disk(void)
+{
+	machine_add_disks(&zone.machine, fake_file(NULL, 4096), fake_file(NULL, 16 << 20),
+			  BLOCK_DURABLE, &zone.error);
+	fake_queue_open(&queue, SLOT_DISK, 0);
+}
+
+TEST(reads_that_make_an_overdrawn_zone_grow_wait_for_memory)
+{
+	add_large_disk();
+	zone.shortages = ALCOVE_SHORT_OVERDRAWN;
+	zone.growth_bytes = 2 << 20;
+	is_slow = false;
+	ring(VIRTIO_BLK_T_IN, 1, NULL, 15 << 20);
+	while (!zone.machine.shortage.memory_waiters && !queue.ring.used->idx)
+		sched_yield();
+	assert_int_equal(queue.ring.used->idx, 0);
+	zone.shortages = 0;
+	machine_quiesce(&zone.machine);
+	assert_int_equal(zone.machine.disks.read_bytes, 15 << 20);
+}
+
+TEST(an_overdrawn_zone_still_flushes_what_it_holds)
+{
+	add_large_disk();
+	zone.shortages = ALCOVE_SHORT_OVERDRAWN;
+	ring(VIRTIO_BLK_T_OUT, 0, NULL, 15 << 20);
+	sem_wait(&reached);
+	for (size_t i = 0; i < sizeof(calls); i++)
+		sem_post(&released);
+	machine_quiesce(&zone.machine);
+	assert_null(strchr(calls, 't'));
+	assert_int_equal(zone.machine.disks.written_bytes, 15 << 20);
+}
+
+/* A zone can do this with no vCPU, by reading its ring from its disk. */
+TEST(one_doorbell_is_good_for_one_ring_of_requests)
+{
+	ring(VIRTIO_BLK_T_FLUSH, 0, NULL, 0);
+	for (unsigned int i = 0; i < queue.ring.num; i++) {
+		sem_wait(&reached);
+		*calls = '\0';
+		queue.ring.avail->ring[queue.ring.avail->idx % queue.ring.num] = 0;
+		queue.ring.avail->idx++;
+		sem_post(&released);
+	}
+	finish("");
+	assert_int_equal(queue.ring.used->idx, queue.ring.num);
+}
+
 #define DISK_TEST(name) cmocka_unit_test_setup_teardown(name, setup, fake_zone_teardown)
 
 int main(void)
@@ -251,6 +301,9 @@ int main(void)
 		DISK_TEST(flushes_discards_and_later_writes_each_leave_the_vcpu),
 		DISK_TEST(a_request_over_its_rate_waits_elsewhere_and_is_charged_once),
 		DISK_TEST(a_request_that_grows_once_deferred_pays_for_the_rest),
+		DISK_TEST(reads_that_make_an_overdrawn_zone_grow_wait_for_memory),
+		DISK_TEST(an_overdrawn_zone_still_flushes_what_it_holds),
+		DISK_TEST(one_doorbell_is_good_for_one_ring_of_requests),
 		DISK_TEST(an_idle_thread_ends_by_itself),
 		DISK_TEST(a_reset_during_a_request_drops_its_answer),
 		DISK_TEST(a_failure_in_the_thread_ends_the_zone),
