@@ -101,7 +101,11 @@ def test_a_paused_zone_stands_still(lab, talker):
         assert talker.inspect()["state"] == "paused"
         assert_refused(talker.exec("true"), 125, "alcove unpause talker")
         assert_refused(lab.run("alcove", "pause", "talker"), 1, "already paused")
-        assert ask(lab, "stats", "--json", "talker")[0]["cpu_percent"] < 2
+        # Its CPU time would have its VMM's answers in it, which a crowded machine stretches.
+        exits = "alcove metrics | grep '^alcove_zone_exits_total.*name=\"talker\"'"
+        before = lab.sh(exits)
+        assert ask(lab, "stats", "--json", "talker")[0]["state"] == "paused"
+        assert lab.sh(exits) == before
     finally:
         lab.check("alcove", "unpause", "talker")
     talker.sh("rm /ticks; until [ -e /ticks ]; do sleep 0.1; done")

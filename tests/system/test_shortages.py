@@ -105,7 +105,11 @@ def test_a_disk_filled_through_a_host_directory_costs_nobody_a_byte(lab):
     try:
         with zones.started(lab, "hog", "-v/var/lib/shared:/mnt") as hog, \
                 zones.started(lab, "neighbour", command=["sh", "-c", chatter]) as neighbour, \
-                zones.started(lab, "doomed") as doomed, leaving_free(lab, 4 * MIB):
+                zones.started(lab, "doomed") as doomed, contextlib.ExitStack() as stack:
+            # Or a zone's own write-back could make it wait before it is meant to.
+            for zone in hog, neighbour, doomed:
+                zone.sh("sync")
+            stack.enter_context(leaving_free(lab, 4 * MIB))
             assert b"No space left" in hog.exec("sh", "-c", "fallocate -l 16G /mnt/all;"
                                                 "cat /dev/zero >/mnt/rest").stderr
             neighbour.sh("touch /dev/shm/go")
