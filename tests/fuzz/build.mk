@@ -44,7 +44,7 @@ $(eval $(call fuzz_target,boot,acpi multiboot bzimage microcode,5000,\
 	-lcmocka $(call wrap,device_read)))
 
 FUZZ_VMM := $(filter-out %/main.c %/confine.c,$(VMM_SOURCES)) $(call product,base,byte_queue) \
-	tests/unit/vmm/fake_zone.c tests/fuzz/small_zone.c
+	$(call product,protocol,guest_memory virtqueue) tests/unit/vmm/fake_zone.c tests/fuzz/small_zone.c
 FUZZ_VMM_FLAGS := -lcmocka -lfdt $(call wrap,ioctl)
 
 $(eval $(call fuzz_target,mmio,decode bus,10000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS) -lZydis))

@@ -5,7 +5,7 @@
 #include <alcove/hypercall.h>
 
 #include "base/error.h"
-#include "vmm/guest_memory.h"
+#include "protocol/guest_memory.h"
 
 struct boot {
 	const struct guest_memory *memory;

@@ -8,7 +8,7 @@
 #include <elf.h>
 
 #include "base/error.h"
-#include "vmm/guest_memory.h"
+#include "protocol/guest_memory.h"
 
 /* The boot tables lie below the first, and the boot page tables end at the second. */
 #define KERNEL_LOWEST_ADDRESS (1ULL << 20)

@@ -8,8 +8,8 @@
 #include <alcove/hypercall.h>
 #include <pthread.h>
 
+#include "protocol/guest_memory.h"
 #include "vmm/cpu/decode.h"
-#include "vmm/guest_memory.h"
 
 #define FETCH_KNOWN_MOVES 128
 

@@ -4,8 +4,8 @@
 
 #include <stdatomic.h>
 
+#include "base/throttle.h"
 #include "vmm/devices/virtio.h"
-#include "vmm/throttle.h"
 
 struct balloon {
 	struct virtio_device device;

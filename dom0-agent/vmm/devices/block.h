@@ -11,9 +11,9 @@
 #include <linux/virtio_blk.h>
 #include <stdatomic.h>
 
+#include "base/throttle.h"
 #include "vmm/devices/virtio.h"
 #include "vmm/shortage.h"
-#include "vmm/throttle.h"
 
 enum block_mode {
 	BLOCK_READ_ONLY,

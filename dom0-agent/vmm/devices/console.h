@@ -5,9 +5,9 @@
 #ifndef ALCOVE_VMM_CONSOLE_H
 #define ALCOVE_VMM_CONSOLE_H
 
+#include "base/throttle.h"
 #include "protocol/zone_log.h"
 #include "vmm/devices/virtio.h"
-#include "vmm/throttle.h"
 
 #define CONSOLE_LINE_BYTES 512
 #define CONSOLE_CAUSE_BYTES 160

@@ -5,7 +5,7 @@
 #ifndef ALCOVE_VMM_VHOST_USER_H
 #define ALCOVE_VMM_VHOST_USER_H
 
-#include "vmm/devices/virtqueue.h"
+#include "protocol/virtqueue.h"
 
 /* Gives the back end the zone's RAM, and the features that the driver took. */
 int vhost_user_start(int socket, uint64_t features, const struct guest_memory *memory, int zone_fd);

@@ -2,8 +2,8 @@
 #ifndef ALCOVE_VMM_VIRTIO_H
 #define ALCOVE_VMM_VIRTIO_H
 
+#include "protocol/virtqueue.h"
 #include "vmm/devices/ioapic.h"
-#include "vmm/devices/virtqueue.h"
 
 #define VIRTIO_MAX_QUEUES 3
 #define VIRTIO_NOT_NOW (-2)

@@ -1,4 +1,4 @@
-#include "vmm/guest_memory.h"
+#include "protocol/guest_memory.h"
 
 #include <alcove/hypercall.h>
 #include <string.h>

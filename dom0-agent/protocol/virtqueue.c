@@ -1,4 +1,4 @@
-#include "vmm/devices/virtqueue.h"
+#include "protocol/virtqueue.h"
 
 #include <errno.h>
 #include <linux/virtio_ring.h>

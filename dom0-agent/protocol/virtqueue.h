@@ -1,11 +1,11 @@
 /* The device's side of a split virtqueue (virtio 1.2, "Split Virtqueues"). */
-#ifndef ALCOVE_VMM_VIRTQUEUE_H
-#define ALCOVE_VMM_VIRTQUEUE_H
+#ifndef ALCOVE_PROTOCOL_VIRTQUEUE_H
+#define ALCOVE_PROTOCOL_VIRTQUEUE_H
 
 #include <sys/uio.h>
 
 #include "base/error.h"
-#include "vmm/guest_memory.h"
+#include "protocol/guest_memory.h"
 
 #define VIRTQUEUE_MAX_SIZE 256
 

@@ -1,4 +1,4 @@
-#include "vmm/throttle.h"
+#include "base/throttle.h"
 
 #include <sys/param.h>
 

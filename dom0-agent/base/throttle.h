@@ -1,6 +1,6 @@
 /* Holds a zone to a rate, by making the thread that exceeds it wait. A second's worth is free. */
-#ifndef ALCOVE_VMM_THROTTLE_H
-#define ALCOVE_VMM_THROTTLE_H
+#ifndef ALCOVE_BASE_THROTTLE_H
+#define ALCOVE_BASE_THROTTLE_H
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* The one way to a zone's RAM. The zone may change it at any time: copy once, then check. */
-#ifndef ALCOVE_VMM_GUEST_MEMORY_H
-#define ALCOVE_VMM_GUEST_MEMORY_H
+#ifndef ALCOVE_PROTOCOL_GUEST_MEMORY_H
+#define ALCOVE_PROTOCOL_GUEST_MEMORY_H
 
 #include <stdbool.h>
 #include <stddef.h>
