@@ -95,7 +95,7 @@ static int add_rules(scmp_filter_ctx filter, const struct jail_rule *rules, size
 }
 
 /* libseccomp also sets no_new_privs. */
-static int load_filter(const struct jail *jail)
+static int load_filter(const struct jail *jail, size_t basic_count)
 {
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
 
@@ -104,13 +104,30 @@ static int load_filter(const struct jail *jail)
 	int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
 
 	if (!result)
-		result = add_rules(filter, basic_rules, ARRAY_LENGTH(basic_rules));
+		result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, !basic_count);
+	if (!result)
+		result = add_rules(filter, basic_rules, basic_count);
 	if (!result)
 		result = add_rules(filter, jail->rules, jail->rule_count);
 	if (!result)
 		result = seccomp_load(filter);
 	seccomp_release(filter);
 	return result;
+}
+
+static int filter_calls(const struct jail *jail, size_t basic_count, struct error *error)
+{
+	int result = load_filter(jail, basic_count);
+
+	if (result < 0)
+		return error_set(error, -result, "cannot load the system call filter: %s",
+				 strerror(-result));
+	return 0;
+}
+
+int jail_filter_calls(const struct jail_rule *rules, size_t rule_count, struct error *error)
+{
+	return filter_calls(&(struct jail){.rules = rules, .rule_count = rule_count}, 0, error);
 }
 
 int jail_enter(const struct jail *jail, struct error *error)
@@ -123,10 +140,5 @@ int jail_enter(const struct jail *jail, struct error *error)
 		return error_from_errno(error, "cannot enter the jail's empty root");
 	if (drop_privileges(jail->uid) < 0)
 		return error_from_errno(error, "cannot drop privileges");
-	int result = load_filter(jail);
-
-	if (result < 0)
-		return error_set(error, -result, "cannot load the system call filter: %s",
-				 strerror(-result));
-	return 0;
+	return filter_calls(jail, ARRAY_LENGTH(basic_rules), error);
 }

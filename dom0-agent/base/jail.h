@@ -35,4 +35,7 @@ struct jail {
  */
 int jail_enter(const struct jail *jail, struct error *error);
 
+/* Only a filter, for all threads, that allows nothing but what the rules do. */
+int jail_filter_calls(const struct jail_rule *rules, size_t rule_count, struct error *error);
+
 #endif

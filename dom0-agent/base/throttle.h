@@ -9,6 +9,7 @@
 struct throttle {
 	uint64_t per_second; /* 0: no limit */
 	atomic_uint_least64_t paid_until_ns;
+	atomic_uint_least64_t *shared; /* takes that one's place, if processes share the rate */
 };
 
 void throttle_charge(struct throttle *throttle, uint64_t amount);

@@ -1,16 +1,17 @@
 /*
- * How the agent starts alcove-share, which confines the file server of one zone's host directories.
+ * How the agent starts alcove-share, the file server of one zone, and how the VMM talks to it.
  *
- *	alcove-share [MODE SOURCE PLACE]...
+ *	alcove-share UID [MODE SOURCE PLACE]...
  *
  * SOURCE, a path with no link in it, appears at PLACE in the tree that the zone is served. MODE is
- * a number made of the flags below. A PLACE with a slash in it lies within an earlier one.
+ * a number made of the flags below. A PLACE with a slash in it lies within an earlier one. UID is
+ * the zone's own.
  *
- * The program exits at once, leaving a child in the cgroup. That waits for a struct alcove_owner on
- * the control socket, builds the tree, and becomes virtiofsd. What it has to say it writes to the
- * same socket, which ends when the server does.
+ * The program exits at once, leaving a child in the cgroup. For SHARE_IDMAP that waits for a struct
+ * alcove_owner on the control socket. What it has to say it writes to the same socket, which ends
+ * when the server does.
  *
- *	alcove-share --keep TAG
+ *	alcove-share UID --keep TAG
  *
  * serves an engine's containers, which come and go. The tree starts empty, and a second child, the
  * mounter, adds and removes its entries on request.
@@ -19,6 +20,7 @@
 #define ALCOVE_PROTOCOL_SHARE_H
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -27,11 +29,12 @@
 
 #define SHARE_READ_ONLY 0x1
 #define SHARE_IDMAP 0x2
-#define SHARE_SINGLE 0x4 /* without what is mounted beneath it */
+#define SHARE_SINGLE 0x4  /* without what is mounted beneath it */
+#define SHARE_COVERED 0x8 /* no source: the zone mounts something else there, so it is hidden */
 
 enum share_fd {
 	SHARE_FD_CONTROL = 2,
-	SHARE_FD_LISTENER = 3, /* for vhost-user; the VMM's connection is already waiting */
+	SHARE_FD_VMM = 3,      /* a packet socket, for struct share_message */
 	SHARE_FD_CGROUP = 4,   /* its folder */
 	SHARE_FD_REQUESTS = 5, /* for --keep: listens, for one struct share_request a connection */
 };
@@ -51,6 +54,49 @@ struct share_reply {
 	uint32_t entry; /* its name in the tree. Owners of one source get the same; 0 is a failure.
 			 */
 	struct error error;
+};
+
+#define SHARE_QUEUES 2 /* for urgent requests, and for the rest */
+#define SHARE_QUEUE_SIZE 256
+#define SHARE_MAX_SERVERS 2
+
+/* Memory that a zone's VMM and its servers share. */
+struct share_tally {
+	atomic_uint_least64_t operations_paid_ns, bytes_paid_ns; /* of the zone's disk rates */
+	struct share_tally_row {
+		atomic_uint_least64_t requests;
+		/* Set from before an event is read until the zone has caught up with it. */
+		atomic_uint is_unsettled;
+	} servers[SHARE_MAX_SERVERS];
+};
+
+enum share_message_kind {
+	SHARE_MEMORY = 1, /* the VMM's first, with the descriptors below */
+	SHARE_RINGS = 2,  /* its second, once the zone's driver has set them up */
+	SHARE_SETTLE = 3, /* sent back once the zone has all that the host has changed until now */
+	/* The server's first, with an epoll set that is ready while events wait to be read. */
+	SHARE_WATCHING = 4,
+};
+
+enum share_memory_fd {
+	SHARE_MEMORY_ZONE,
+	SHARE_MEMORY_TALLY,
+	SHARE_MEMORY_CALL,  /* an eventfd that interrupts the zone */
+	SHARE_MEMORY_KICKS, /* one that each queue's doorbell signals */
+	SHARE_MEMORY_FDS = SHARE_MEMORY_KICKS + SHARE_QUEUES,
+};
+
+struct share_message {
+	uint32_t kind;
+	/* SHARE_MEMORY */
+	uint32_t row; /* the server's, in the tally */
+	uint64_t memory_bytes;
+	uint64_t operations_per_second, bytes_per_second;
+	/* SHARE_RINGS */
+	uint64_t features;
+	struct share_ring {
+		uint64_t descriptors, available, used, size;
+	} rings[SHARE_QUEUES];
 };
 
 #endif

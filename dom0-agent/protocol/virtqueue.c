@@ -9,7 +9,8 @@ static struct vring_avail *available_ring(const struct virtqueue *queue,
 					  const struct guest_memory *memory)
 {
 	return guest_memory_at(memory, queue->available,
-			       sizeof(struct vring_avail) + queue->size * sizeof(uint16_t));
+			       sizeof(struct vring_avail) +
+				       (queue->size + queue->has_event_index) * sizeof(uint16_t));
 }
 
 static struct vring_used *used_ring(const struct virtqueue *queue,
@@ -17,7 +18,8 @@ static struct vring_used *used_ring(const struct virtqueue *queue,
 {
 	return guest_memory_at(memory, queue->used,
 			       sizeof(struct vring_used) +
-				       queue->size * sizeof(struct vring_used_elem));
+				       queue->size * sizeof(struct vring_used_elem) +
+				       queue->has_event_index * sizeof(uint16_t));
 }
 
 static int broken(struct error *error, const char *how)
@@ -48,7 +50,7 @@ static int add_part(struct chain *chain, const struct guest_memory *memory,
 	void *start = guest_memory_at(memory, descriptor->addr, descriptor->len);
 
 	if (descriptor->flags & VRING_DESC_F_INDIRECT)
-		return broken(error, "has an indirect descriptor, which was not offered");
+		return broken(error, "has an indirect descriptor where none may be");
 	if (!start)
 		return broken(error, "has a buffer outside RAM");
 	if (!is_writable && chain->writable.count)
@@ -66,14 +68,23 @@ static int walk_chain(const struct virtqueue *queue, const struct guest_memory *
 		      struct chain *chain, struct error *error)
 {
 	struct vring_desc descriptor = {.next = chain->head};
+	uint64_t table = queue->descriptors;
+	uint32_t table_size = queue->size;
 
 	chain->readable = chain->writable = (struct buffers){.parts = chain->parts};
 	for (uint32_t step = 0; step < queue->size; step++) {
-		uint64_t address = queue->descriptors + descriptor.next * sizeof(descriptor);
+		uint64_t address = table + descriptor.next * sizeof(descriptor);
 
-		if (descriptor.next >= queue->size ||
+		if (descriptor.next >= table_size ||
 		    !guest_memory_read(memory, address, &descriptor, sizeof(descriptor)))
 			return broken(error, "names a descriptor that it does not have");
+		/* Linux puts all of a chain into the table, or none of it. */
+		if (!step && queue->has_indirect && (descriptor.flags & VRING_DESC_F_INDIRECT)) {
+			table = descriptor.addr;
+			table_size = descriptor.len / sizeof(descriptor);
+			descriptor.next = 0;
+			continue;
+		}
 		if (add_part(chain, memory, &descriptor, error) < 0)
 			return -1;
 		if (!(descriptor.flags & VRING_DESC_F_NEXT))
@@ -99,30 +110,54 @@ int virtqueue_pop(struct virtqueue *queue, const struct guest_memory *memory, st
 	return walk_chain(queue, memory, chain, error);
 }
 
+void virtqueue_stage(struct virtqueue *queue, const struct guest_memory *memory,
+		     const struct chain *chain, uint32_t written)
+{
+	used_ring(queue, memory)->ring[queue->next_used++ % queue->size] =
+		(struct vring_used_elem){chain->head, written};
+}
+
+void virtqueue_publish(const struct virtqueue *queue, const struct guest_memory *memory,
+		       uint16_t next_used)
+{
+	__atomic_store_n(&used_ring(queue, memory)->idx, next_used, __ATOMIC_RELEASE);
+}
+
 void virtqueue_push(struct virtqueue *queue, const struct guest_memory *memory,
 		    const struct chain *chain, uint32_t written)
 {
-	struct vring_used *ring = used_ring(queue, memory);
-
-	ring->ring[queue->next_used++ % queue->size] =
-		(struct vring_used_elem){chain->head, written};
-	__atomic_store_n(&ring->idx, queue->next_used, __ATOMIC_RELEASE);
+	virtqueue_stage(queue, memory, chain, written);
+	virtqueue_publish(queue, memory, queue->next_used);
 }
 
-bool virtqueue_wants_interrupt(const struct virtqueue *queue, const struct guest_memory *memory)
+bool virtqueue_wants_interrupt(const struct virtqueue *queue, const struct guest_memory *memory,
+			       uint16_t used_before)
 {
-	/* The driver clears the flag and then reads the used index; we must do the reverse. */
+	const struct vring_avail *ring = available_ring(queue, memory);
+
+	/* The driver makes its wish and then reads the used index; we must do the reverse. */
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	return !(__atomic_load_n(&available_ring(queue, memory)->flags, __ATOMIC_RELAXED) &
-		 VRING_AVAIL_F_NO_INTERRUPT);
+	if (queue->has_event_index)
+		return vring_need_event(__atomic_load_n(&ring->ring[queue->size], __ATOMIC_RELAXED),
+					queue->next_used, used_before);
+	return !(__atomic_load_n(&ring->flags, __ATOMIC_RELAXED) & VRING_AVAIL_F_NO_INTERRUPT);
 }
 
 void virtqueue_set_notifications(const struct virtqueue *queue, const struct guest_memory *memory,
 				 bool are_wanted)
 {
-	if (queue->is_ready)
-		__atomic_store_n(&used_ring(queue, memory)->flags,
-				 are_wanted ? 0 : VRING_USED_F_NO_NOTIFY, __ATOMIC_SEQ_CST);
+	if (!queue->is_ready)
+		return;
+
+	struct vring_used *ring = used_ring(queue, memory);
+
+	/* An event index asks for one notification, so it need not be taken back. */
+	if (!queue->has_event_index)
+		__atomic_store_n(&ring->flags, are_wanted ? 0 : VRING_USED_F_NO_NOTIFY,
+				 __ATOMIC_SEQ_CST);
+	else if (are_wanted)
+		__atomic_store_n((uint16_t *)&ring->ring[queue->size], queue->next_available,
+				 __ATOMIC_SEQ_CST);
 }
 
 static bool consume(struct buffers *buffers, char *to, const char *from, size_t length)
@@ -161,6 +196,21 @@ bool buffers_write(struct buffers *buffers, const void *from, size_t length)
 bool buffers_skip(struct buffers *buffers, size_t length)
 {
 	return consume(buffers, NULL, NULL, length);
+}
+
+bool buffers_limit(struct buffers *buffers, size_t length)
+{
+	if (length > buffers->bytes)
+		return false;
+	while (buffers->bytes > length) {
+		struct iovec *part = &buffers->parts[buffers->count - 1];
+		size_t step = MIN(buffers->bytes - length, part->iov_len);
+
+		buffers->bytes -= step;
+		part->iov_len -= step;
+		buffers->count -= !part->iov_len;
+	}
+	return true;
 }
 
 uint8_t *buffers_take_last(struct buffers *buffers)

@@ -18,6 +18,7 @@ struct virtqueue {
 	uint16_t next_available;
 	uint16_t next_used;
 	bool is_ready;
+	bool has_indirect, has_event_index; /* the features of those names were agreed */
 };
 
 /* Checked pieces of the zone's RAM. */
@@ -44,7 +45,15 @@ int virtqueue_pop(struct virtqueue *queue, const struct guest_memory *memory, st
 void virtqueue_push(struct virtqueue *queue, const struct guest_memory *memory,
 		    const struct chain *chain, uint32_t written);
 
-bool virtqueue_wants_interrupt(const struct virtqueue *queue, const struct guest_memory *memory);
+/* The two halves of a push. The driver sees chains up to a value that next_used has had. */
+void virtqueue_stage(struct virtqueue *queue, const struct guest_memory *memory,
+		     const struct chain *chain, uint32_t written);
+void virtqueue_publish(const struct virtqueue *queue, const struct guest_memory *memory,
+		       uint16_t next_used);
+
+/* used_before is next_used as of the last call. Only an event index needs it. */
+bool virtqueue_wants_interrupt(const struct virtqueue *queue, const struct guest_memory *memory,
+			       uint16_t used_before);
 
 /* After asking for notifications, pop again: a buffer may have come without one. */
 void virtqueue_set_notifications(const struct virtqueue *queue, const struct guest_memory *memory,
@@ -54,6 +63,9 @@ void virtqueue_set_notifications(const struct virtqueue *queue, const struct gue
 bool buffers_read(struct buffers *buffers, void *to, size_t length);
 bool buffers_write(struct buffers *buffers, const void *from, size_t length);
 bool buffers_skip(struct buffers *buffers, size_t length);
+
+/* Cuts them to that length, or returns false if they are shorter. */
+bool buffers_limit(struct buffers *buffers, size_t length);
 
 /* Takes off the last byte, and returns where it is; NULL if there is none. */
 uint8_t *buffers_take_last(struct buffers *buffers);

@@ -117,7 +117,7 @@ enum vmm_tree {
 /* See protocol/share.h. */
 struct vmm_file_server {
 	bool is_present;
-	int server_fd; /* connected to its listener */
+	int server_fd; /* the other end of SHARE_FD_VMM */
 	int control_fd;
 };
 

@@ -12,6 +12,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/spawn.h"
+#include "protocol/share.h"
 #include "protocol/vmm.h"
 #include "protocol/vmm_start.h"
 #include "protocol/zone_log.h"
@@ -161,6 +162,10 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 	if (!keep(all, VMM_FD_SETTINGS, spawn_memory_file(&settings, sizeof(settings), error)) ||
 	    !keep(all, VMM_FD_SPEC, vmm_spec_file(launch->spec, error)) ||
 	    !gather_machine(launch, all, error))
+		return -1;
+	if ((settings.has_file_server[VMM_TREE_HOST] || settings.has_file_server[VMM_TREE_ROOTS]) &&
+	    !keep(all, VMM_FD_TALLY,
+		  spawn_memory_file(&(struct share_tally){0}, sizeof(struct share_tally), error)))
 		return -1;
 	if (settings.has_listener &&
 	    !keep(all, VMM_FD_LISTENER, spawn_listen(launch->folder_fd, VMM_SOCKET_NAME, error)))

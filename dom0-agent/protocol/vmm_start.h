@@ -31,7 +31,8 @@ enum vmm_fd {
 	VMM_FD_CONSOLE_LOG = VMM_FD_OUTPUT_LOG + 2,
 	/* Optional, like the rest. For each tree, its server and then that one's control socket. */
 	VMM_FD_FILE_SERVERS = VMM_FD_CONSOLE_LOG + 2,
-	VMM_FD_IDENTITY = VMM_FD_FILE_SERVERS + 2 * VMM_TREES,
+	VMM_FD_TALLY = VMM_FD_FILE_SERVERS + 2 * VMM_TREES, /* with any: struct share_tally */
+	VMM_FD_IDENTITY,
 	VMM_FD_SPOOL,
 	VMM_FD_VOLUMES,
 	VMM_FD_COUNT = VMM_FD_VOLUMES + ALCOVE_MAX_VOLUMES,

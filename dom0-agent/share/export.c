@@ -10,6 +10,7 @@
 
 #include "base/scope.h"
 #include "protocol/share.h"
+#include "share/fs/covers.h"
 #include "share/id_map.h"
 
 /* A zone may have written to any of these paths, so a link in one is not followed. */
@@ -86,9 +87,15 @@ static int add_source(int root, char **words, const struct alcove_owner *workloa
 		      struct error *error)
 {
 	const char *path = words[1];
+	unsigned long mode = strtoul(words[0], NULL, 10);
 	struct stat source = {0};
-	scoped_fd int tree =
-		export_clone(path, strtoul(words[0], NULL, 10), workload, &source, error);
+
+	if (strchr(words[2], '/'))
+		covers_add(words[2], mode & SHARE_COVERED);
+	if (mode & SHARE_COVERED)
+		return 0;
+
+	scoped_fd int tree = export_clone(path, mode, workload, &source, error);
 
 	if (tree < 0)
 		return -1;
@@ -103,6 +110,14 @@ int export_make_root(struct error *error)
 	    mount("tmpfs", EXPORT_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4k"))
 		return error_from_errno(error, "cannot make the shared tree");
 	return open_without_links(AT_FDCWD, EXPORT_ROOT, error);
+}
+
+bool export_needs_owner(char **words)
+{
+	for (; words[0] && words[1] && words[2]; words += 3)
+		if (strtoul(words[0], NULL, 10) & SHARE_IDMAP)
+			return true;
+	return false;
 }
 
 int export_build(char **words, const struct alcove_owner *workload, struct error *error)

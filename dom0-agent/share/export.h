@@ -3,6 +3,7 @@
 #define ALCOVE_SHARE_EXPORT_H
 
 #include <alcove/init.h>
+#include <stdbool.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
@@ -10,8 +11,10 @@
 /* The tree covers this folder, in the caller's own mount namespace. Any that exists would do. */
 #define EXPORT_ROOT "/run/alcove"
 
-/* words are the program's arguments (protocol/share.h). Moves the caller to a new mount namespace.
- */
+/* words are the program's triples (protocol/share.h). */
+bool export_needs_owner(char **words);
+
+/* Moves the caller to a new mount namespace. */
 int export_build(char **words, const struct alcove_owner *workload, struct error *error);
 
 /* Its steps. The first two return descriptors; workload is needed only for SHARE_IDMAP. */

@@ -1,4 +1,4 @@
-/* alcove-share: confines virtiofsd for one zone. protocol/share.h says how the agent starts it. */
+/* alcove-share: the file server of one zone. protocol/share.h says how the agent starts it. */
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -7,22 +7,20 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/memory.h"
 #include "base/scope.h"
+#include "base/units.h"
 #include "protocol/share.h"
+#include "share/confine.h"
+#include "share/device.h"
 #include "share/export.h"
 #include "share/id_map.h"
-#include "share/mode_filter.h"
 #include "share/mounter.h"
 
-#define VIRTIOFSD "/usr/lib/qemu/virtiofsd"
-
-/* With no time-out, the zone asks again at each look-up and open. */
-#define HOST_OPTIONS "timeout=0"
-/* A root is the container's own, and may have files with capabilities. */
-#define ROOTS_OPTIONS "timeout=1,xattr"
-
-_Static_assert(SHARE_FD_LISTENER == 3, "as in --fd");
+/* The zone's cgroup has 256 MiB for all its helpers. A mark keeps about a KiB of the kernel's. */
+#define CACHE_BYTES (80 * MIB)
+#define MAX_BYTES (112 * MIB)
+#define MAX_MARKS 50000
+#define MAX_NOTICES 16384
 
 /* The zone chose these, but they only say which of its own users stands for an owner. */
 static int receive_owner(struct alcove_owner *owner, struct error *error)
@@ -33,59 +31,86 @@ static int receive_owner(struct alcove_owner *owner, struct error *error)
 	return 0;
 }
 
-/*
- * Every id stays what it is, but the server's capabilities then count for files alone, and the
- * kernel locks the flags of the mounts that it inherits.
- */
-static int leave_host_users(struct error *error)
+static int build_tree(char **words, struct error *error)
 {
-	scoped_fd int users = id_map_open((struct id_swap){0}, (struct id_swap){0}, error);
+	struct alcove_owner workload = {0};
 
-	if (users >= 0 && setns(users, CLONE_NEWUSER))
-		return error_from_errno(error, "cannot enter a user namespace");
-	return users < 0 ? -1 : 0;
-}
-
-/*
- * Its own sandbox adds mount, PID and network namespaces, a root that holds only the tree, and an
- * allow list of system calls.
- */
-static int become_server(const char *tree, bool serves_roots, struct error *error)
-{
-	scoped_memory char *options =
-		memory_printf("-osource=%s,sandbox=namespace,modcaps=-mknod:-setfcap,cache=auto,%s,"
-			      "announce_submounts,log_level=warn",
-			      tree, serves_roots ? ROOTS_OPTIONS : HOST_OPTIONS);
-
-	if (leave_host_users(error) || mode_filter_install(serves_roots, error))
+	if (export_needs_owner(words) && receive_owner(&workload, error))
 		return -1;
-	execve(VIRTIOFSD, (char *[]){"virtiofsd", "--fd=3", "--rlimit-nofile=0", options, NULL},
-	       (char *[]){NULL});
-	return error_from_errno(error, "install qemu-system-common, for " VIRTIOFSD);
+	return export_build(words, &workload, error);
 }
 
-static int serve(char **words, struct error *error)
+/*
+ * Under the zone's uid, the group has no privilege, and Linux's limits on groups and marks hold for
+ * each zone by itself. Without one, the server only caches nothing.
+ */
+static int open_events(uid_t uid)
+{
+	int fd = seteuid(uid) ? -1 : fanotify_init(SETTINGS_FANOTIFY_FLAGS, O_RDONLY);
+
+	if (seteuid(0))
+		abort();
+	return fd;
+}
+
+static int serve(const char *tree, int users, uid_t uid, bool serves_roots, struct error *error)
+{
+	struct settings wanted = {
+		.events_fd = open_events(uid),
+		.own_pid = getpid(),
+		.fd_folder = "",
+		.serves_roots = serves_roots,
+		.cache_bytes = CACHE_BYTES,
+		.max_bytes = MAX_BYTES,
+		.max_marks = MAX_MARKS,
+		.max_notices = MAX_NOTICES,
+	};
+
+	if (confine_enter(tree, users, uid, error))
+		return -1;
+	close(users);
+	wanted.root_fd = open("/", O_PATH | O_CLOEXEC);
+	if (device_open(SHARE_FD_VMM, wanted, error) || confine_filter_calls(serves_roots, error))
+		return -1;
+	return device_serve(error);
+}
+
+/* The server is the first process of a PID namespace, so a shutdown's SIGTERM spares it. */
+static int launch(uid_t uid, char **words, struct error *error)
 {
 	bool is_kept = !strcmp(words[0], "--keep");
-	struct alcove_owner workload;
 
 	if (file_write_text(SHARE_FD_CGROUP, "cgroup.procs", "0", error))
 		return -1;
 	close(SHARE_FD_CGROUP);
 	close_range(SHARE_FD_REQUESTS + is_kept, ~0U, 0);
 	umask(0);
-	if (is_kept ? mounter_start(error)
-		    : receive_owner(&workload, error) || export_build(words, &workload, error))
+
+	int users = id_map_open((struct id_swap){0}, (struct id_swap){0}, error);
+
+	if (users < 0 || (is_kept ? mounter_prepare(error) : build_tree(words, error)))
 		return -1;
-	return become_server(is_kept ? MOUNTER_TREE : EXPORT_ROOT,
-			     is_kept && !strcmp(words[1], ALCOVE_ROOTS_TAG), error);
+
+	pid_t server = unshare(CLONE_NEWPID) ? -1 : fork();
+
+	if (server < 0)
+		return error_from_errno(error, "cannot make a process");
+	if (server && is_kept)
+		mounter_serve(server);
+	if (server)
+		return 0;
+	if (is_kept)
+		close(SHARE_FD_REQUESTS);
+	return serve(is_kept ? MOUNTER_TREE : EXPORT_ROOT, users, uid,
+		     is_kept && !strcmp(words[1], ALCOVE_ROOTS_TAG), error);
 }
 
 int main(int argc, char **argv)
 {
+	uid_t uid = argc < 4 ? 0 : (uid_t)strtoul(argv[1], NULL, 10);
 	struct error error;
 
-	if (argc < 3 || fcntl(SHARE_FD_CGROUP, F_GETFD) < 0) {
+	if (!uid || fcntl(SHARE_FD_CGROUP, F_GETFD) < 0) {
 		(void)fputs(SHARE_PROGRAM ": only alcove-agent can start this\n", stderr);
 		return EXIT_FAILURE;
 	}
@@ -96,7 +121,8 @@ int main(int argc, char **argv)
 	if (pid)
 		return pid < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 	setsid();
-	serve(argv + 1, &error);
-	(void)fputs(error.message, stderr);
-	return EXIT_FAILURE;
+	if (!launch(uid, argv + 2, &error))
+		_exit(EXIT_SUCCESS);
+	(void)!write(SHARE_FD_CONTROL, error.message, strlen(error.message));
+	_exit(EXIT_FAILURE);
 }

@@ -129,13 +129,13 @@ static void serve_request(void)
 }
 
 /* With the rest of the host's mounts gone from its namespace, it keeps none of them busy. */
-static _Noreturn void keep(pid_t server)
+void mounter_serve(pid_t server)
 {
 	struct pollfd wanted[] = {{.fd = pidfd_open(server, 0), .events = POLLIN},
 				  {.fd = SHARE_FD_REQUESTS, .events = POLLIN}};
 
 	close(SHARE_FD_CONTROL);
-	close(SHARE_FD_LISTENER);
+	close(SHARE_FD_VMM);
 	if (unshare(CLONE_NEWNS) ||
 	    (own_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC)) < 0 ||
 	    chdir(EXPORT_ROOT) || syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH))
@@ -146,7 +146,7 @@ static _Noreturn void keep(pid_t server)
 	_exit(EXIT_SUCCESS);
 }
 
-int mounter_start(struct error *error)
+int mounter_prepare(struct error *error)
 {
 	scoped_fd int top = export_make_root(error);
 
@@ -156,15 +156,5 @@ int mounter_start(struct error *error)
 	    mount("tmpfs", MOUNTER_TREE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=4k") ||
 	    mount(NULL, MOUNTER_TREE, NULL, MS_SHARED, NULL))
 		return error_from_errno(error, "cannot make the shared tree");
-
-	pid_t server = fork();
-
-	if (server > 0)
-		keep(server);
-	close(SHARE_FD_REQUESTS);
-	if (server < 0 || unshare(CLONE_NEWNS) ||
-	    mount(NULL, MOUNTER_TREE, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV,
-		  NULL))
-		return error_from_errno(error, "cannot seal the shared tree");
 	return 0;
 }

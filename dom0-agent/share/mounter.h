@@ -2,12 +2,17 @@
 #ifndef ALCOVE_SHARE_MOUNTER_H
 #define ALCOVE_SHARE_MOUNTER_H
 
+#include <sys/types.h>
+
 #include "share/export.h"
 
 /* Mounts made in here reach the server's copy of it. */
 #define MOUNTER_TREE EXPORT_ROOT "/tree"
 
-/* Makes the tree and forks. Returns only in the child, which is to become its server. */
-int mounter_start(struct error *error);
+/* Makes the tree, in a new mount namespace. */
+int mounter_prepare(struct error *error);
+
+/* In the server's parent. Ends when the server does. */
+_Noreturn void mounter_serve(pid_t server);
 
 #endif

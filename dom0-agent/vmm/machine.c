@@ -99,14 +99,15 @@ void machine_quiesce(struct machine *machine)
 uint64_t machine_measure_work(struct machine *machine)
 {
 	struct alcove_zone_info zone = {0};
+	uint64_t file_requests = 0;
 
 	for (int tree = 0; tree < VMM_TREES; tree++)
 		if (machine->slots[SLOT_HOST_FS + tree])
-			machine->file_requests +=
-				fs_count_answers((struct fs *)machine->slots[SLOT_HOST_FS + tree]);
+			file_requests +=
+				fs_count_requests((struct fs *)machine->slots[SLOT_HOST_FS + tree]);
 	(void)ioctl(machine->zone_fd, ALCOVE_IOCTL_ZONE_INFO, &zone);
 	return machine->disks.work_bytes + machine->net.sent_bytes +
-	       machine->file_requests * FILE_REQUEST_WORK_BYTES + zone.faults * ALCOVE_PAGE_BYTES;
+	       file_requests * FILE_REQUEST_WORK_BYTES + zone.faults * ALCOVE_PAGE_BYTES;
 }
 
 /* If the driver refuses, the store keeps coming here. */

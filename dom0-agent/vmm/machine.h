@@ -7,6 +7,7 @@
 #include "protocol/vmm.h"
 #include "vmm/cpu/fetch.h"
 #include "vmm/devices/balloon.h"
+#include "vmm/devices/barrier.h"
 #include "vmm/devices/block.h"
 #include "vmm/devices/console.h"
 #include "vmm/devices/net.h"
@@ -39,7 +40,7 @@ struct machine {
 	struct block_group disks;
 	struct shortage shortage;
 	struct throttle access_throttle;
-	uint64_t file_requests;
+	struct barrier barrier;
 };
 
 /* On zeroed memory. The caller then sets memory, and adds the disks. */

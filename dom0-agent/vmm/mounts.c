@@ -1,11 +1,51 @@
 #include "vmm/mounts.h"
 
+#include <sys/mman.h>
+
 #include "vmm/devices/fs.h"
 
 struct volume {
 	struct block block;
 	pthread_mutex_t lock;
 };
+
+_Static_assert(VMM_TREES == SHARE_MAX_SERVERS, "each has a row in the tally");
+
+static struct share_tally *map_tally(struct machine *machine, struct error *error)
+{
+	struct share_tally *tally =
+		mmap(NULL, sizeof(*tally), PROT_READ | PROT_WRITE, MAP_SHARED, VMM_FD_TALLY, 0);
+
+	if (tally == MAP_FAILED) {
+		error_from_errno(error, "cannot share memory with the file server");
+		return NULL;
+	}
+	machine->disks.operations.shared = &tally->operations_paid_ns;
+	machine->disks.bytes.shared = &tally->bytes_paid_ns;
+	return tally;
+}
+
+static int connect_server(struct machine *machine, struct fs *fs, int tree, struct error *error)
+{
+	static struct share_tally *tally;
+
+	if (!tally && !(tally = map_tally(machine, error)))
+		return -1;
+
+	struct fs_link link = {
+		.server_fd = VMM_FD_FILE_SERVERS + 2 * tree,
+		.control_fd = VMM_FD_FILE_SERVERS + 2 * tree + 1,
+		.zone_fd = machine->zone_fd,
+		.tally_fd = VMM_FD_TALLY,
+		.tally = tally,
+		.row = (uint32_t)tree,
+		.operations_per_second = machine->disks.operations.per_second,
+		.bytes_per_second = machine->disks.bytes.per_second,
+	};
+
+	barrier_raise(&machine->barrier, fs, &machine->vsock.device, &machine->net.device);
+	return fs_connect(fs, &link, error);
+}
 
 /* Devices last as long as the process. */
 int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
@@ -28,12 +68,9 @@ int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
 		struct fs *fs = &trees[tree];
 
 		fs_init(fs, tree == VMM_TREE_HOST ? ALCOVE_SHARE_TAG : ALCOVE_ROOTS_TAG);
-		fs->zone_fd = machine->zone_fd;
 		fs->fail = fail;
 		machine_plug(machine, SLOT_HOST_FS + tree, &fs->device, &machine->lock);
-		if (settings->has_file_server[tree] &&
-		    fs_connect(fs, VMM_FD_FILE_SERVERS + 2 * tree,
-			       VMM_FD_FILE_SERVERS + 2 * tree + 1, error) < 0)
+		if (settings->has_file_server[tree] && connect_server(machine, fs, tree, error) < 0)
 			return -1;
 	}
 	if (settings->has_file_server[VMM_TREE_HOST])

@@ -11,7 +11,7 @@ SETTINGS = "/etc/alcove/config.json"
 FOOTPRINT = """
 alcove host info --json | grep -E '"(zones|committed_bytes)"'
 alcove ps -aq
-ps -eo comm= | grep -E 'alcove-(vmm|share)|virtiofsd' || true
+ps -eo comm= | grep -E 'alcove-(vmm|share)' || true
 find /sys/fs/cgroup/alcove -mindepth 1 -type d
 find /var/lib/alcove/zones /run/alcove
 """

@@ -16,7 +16,6 @@
 #include "protocol/share.h"
 #include "protocol/vmm_start.h"
 
-#define SOCKET_NAME "share.sock"
 #define MOUNTER_TIMEOUT_MS 30000
 
 static int open_disk(struct launch *launch, int folder, const char *path, int flags,
@@ -74,26 +73,13 @@ static const char *trees_tag(enum vmm_tree tree)
 	return tree == VMM_TREE_ROOTS ? ALCOVE_ROOTS_TAG : ALCOVE_SHARE_TAG;
 }
 
-/* virtiofsd insists on accepting its connection. Returns the listener, whose name is gone again. */
-static int connect_in_advance(int folder_fd, int client, struct error *error)
-{
-	struct sockaddr_un address = spawn_socket_address(folder_fd, SOCKET_NAME);
-	scoped_fd int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-	unlinkat(folder_fd, SOCKET_NAME, 0);
-	if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
-	    listen(listener, 1) || connect(client, (struct sockaddr *)&address, sizeof(address)) ||
-	    unlinkat(folder_fd, SOCKET_NAME, 0))
-		return error_from_errno(error, "cannot make the file server's socket");
-	return take_fd(&listener);
-}
-
 /* fds are indexed by enum share_fd. */
-static int run_launcher(const cJSON *words, const int *fds, struct error *error)
+static int run_launcher(const cJSON *words, uid_t uid, const int *fds, struct error *error)
 {
 	scoped_memory char *path = memory_printf("%s/" SHARE_PROGRAM, host.helpers);
+	scoped_memory char *uid_word = memory_printf("%u", uid);
 	scoped_memory char **arguments =
-		memory_zeroed(((size_t)cJSON_GetArraySize(words) + 2) * sizeof(char *));
+		memory_zeroed(((size_t)cJSON_GetArraySize(words) + 3) * sizeof(char *));
 	struct spawn spawn = {.path = path,
 			      .arguments = arguments,
 			      .fds = fds,
@@ -101,6 +87,7 @@ static int run_launcher(const cJSON *words, const int *fds, struct error *error)
 	size_t count = 0;
 
 	arguments[count++] = SHARE_PROGRAM;
+	arguments[count++] = uid_word;
 	for (const cJSON *word = words->child; word; word = word->next)
 		arguments[count++] = word->valuestring;
 
@@ -117,26 +104,23 @@ static int run_launcher(const cJSON *words, const int *fds, struct error *error)
 static int start_file_server(const cJSON *words, enum vmm_tree tree, int requests,
 			     struct launch *launch, struct error *error)
 {
-	struct vmm_file_server *server = &launch->vmm.mounts.servers[tree];
-	int pair[2];
-
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair))
-		return error_from_errno(error, "cannot make a socket pair");
-	*server = (struct vmm_file_server){
-		true, launch_keep(launch, socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)),
-		launch_keep(launch, pair[0])};
-
-	scoped_fd int control = pair[1];
-	scoped_fd int listener =
-		connect_in_advance(launch->vmm.folder_fd, server->server_fd, error);
+	int controls[2] = {-1, -1}, links[2] = {-1, -1};
+	int result = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, controls) ||
+		     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, links);
+	scoped_fd int control = controls[1];
+	scoped_fd int link = links[1];
 	int fds[] = {-1,
 		     -1,
 		     [SHARE_FD_CONTROL] = control,
-		     [SHARE_FD_LISTENER] = listener,
+		     [SHARE_FD_VMM] = link,
 		     [SHARE_FD_CGROUP] = launch->vmm.cgroup_fd,
 		     [SHARE_FD_REQUESTS] = requests};
 
-	return listener < 0 ? -1 : run_launcher(words, fds, error);
+	launch->vmm.mounts.servers[tree] = (struct vmm_file_server){
+		true, launch_keep(launch, links[0]), launch_keep(launch, controls[0])};
+	if (result)
+		return error_from_errno(error, "cannot make a socket pair");
+	return run_launcher(words, host_uid(HOST_UID_SHARE, launch->zone->run.slot), fds, error);
 }
 
 static int start_kept_server(enum vmm_tree tree, struct launch *launch, struct error *error)

@@ -27,6 +27,7 @@ enum host_uid {
 	HOST_UID_VMM,
 	HOST_UID_BROKER,
 	HOST_UID_STACK,
+	HOST_UID_SHARE,
 };
 
 static inline uid_t host_uid(enum host_uid kind, int slot)

@@ -276,6 +276,33 @@ static void add_guards(cJSON *words, const struct zone_config *config,
 	}
 }
 
+static void add_cover(cJSON *words, const struct zone_mount *outer, int number, const char *path,
+		      size_t length)
+{
+	scoped_memory char *target = tidy_path(path, length);
+	const char *beneath = path_beneath(outer->target, target);
+
+	if (!beneath)
+		return;
+
+	scoped_memory char *mode = memory_printf("%d", SHARE_COVERED);
+	scoped_memory char *place = memory_printf("%d%s", number, beneath);
+
+	json_append_string(words, mode);
+	json_append_string(words, "");
+	json_append_string(words, place);
+}
+
+/* What the zone mounts within a host directory must keep hiding what the host has there. */
+static void add_covers(cJSON *words, const struct zone_config *config,
+		       const struct zone_mount *outer, int number)
+{
+	for_each(inner, config->mounts)
+		add_cover(words, outer, number, inner->target, strlen(inner->target));
+	for_each(tmpfs, config->tmpfs)
+		add_cover(words, outer, number, *tmpfs, strcspn(*tmpfs, ":"));
+}
+
 cJSON *mounts_share_words(const struct zone_config *config)
 {
 	cJSON *words = cJSON_CreateArray();
@@ -287,7 +314,7 @@ cJSON *mounts_share_words(const struct zone_config *config)
 		add_share_words(words, mount, number, "");
 		if (!mount->read_only)
 			add_guards(words, config, mount, number);
-		number++;
+		add_covers(words, config, mount, number++);
 	}
 	return words;
 }

@@ -98,7 +98,6 @@ void container_destroy(struct container *container)
 	/* The zone ends with that one. */
 	if (container->number == ALCOVE_MAIN_PROCESS)
 		return;
-	stage_release(&container->spec);
 	spec_free(&container->spec);
 	scope_close(&container->cgroup);
 	scope_close(&container->main_pidfd);

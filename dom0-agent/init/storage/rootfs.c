@@ -196,12 +196,9 @@ static int enter(const struct spec *spec, struct error *error)
 	if ((root && mounting_bind(stage, root, STORAGE_ROOT, 0, error) < 0) ||
 	    mounting_enter_root(STORAGE_ROOT, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_FILE, write_file, error) < 0 ||
-	    stage_each_mount(spec, stage_seed_volume, &stage, error) < 0 ||
-	    stage_each_mount(spec, add_mount, &stage, error) < 0)
+	    stage_each_mount(spec, stage_seed_volume, &stage, error) < 0)
 		return -1;
-	if (root)
-		stage_leave(stage);
-	return 0;
+	return stage_each_mount(spec, add_mount, &stage, error);
 }
 
 static int make_working_folder(const char *path, struct error *error)

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/queue.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -14,6 +13,7 @@
 #include "init/container/user.h"
 #include "init/storage/mounting.h"
 #include "init/storage/seed.h"
+#include "init/storage/served.h"
 #include "init/storage/storage.h"
 
 #define RESOLVER "resolv.conf"
@@ -22,14 +22,6 @@
 /* FIFREEZE; <linux/fs.h> cannot be included beside <sys/mount.h>. */
 #define FREEZE _IOWR('X', 119, int)
 
-/* One use of a staged source. */
-struct use {
-	LIST_ENTRY(use) link;
-	const char *owner; /* the bytes of the container's spec */
-	char *path;
-};
-
-static LIST_HEAD(, use) uses;
 static int writable_fds[ALCOVE_MAX_VOLUMES];
 static size_t writable_count;
 
@@ -80,30 +72,15 @@ char *stage_root_of(const struct spec *spec)
 	return entry ? memory_printf(ALCOVE_ROOTS_TAG "/%s", entry) : NULL;
 }
 
-static int mount_once(const char *source, const char *type, const char *name, unsigned long flags,
-		      const char *options, struct error *error)
+static int mount_shm(const struct stage_mount *wanted, struct error *error)
 {
-	scoped_memory char *path = memory_printf(MOUNTING_STAGE "/%s", name);
+	scoped_memory char *path = memory_printf(MOUNTING_STAGE "/%s", wanted->staged);
 
 	if (access(path, F_OK) == 0 ||
-	    mounting_add_from(source, type, path, flags, options, error) == 0)
+	    mounting_add_from("shm", "tmpfs", path, MS_NOSUID | MS_NODEV, wanted->data, error) == 0)
 		return 0;
 	rmdir(path);
 	return -1;
-}
-
-/*
- * Each entry of a served tree is mounted when it is first entered. If each container did that for
- * itself, they would see one file as two: with two caches, and no lock or socket in common.
- */
-static void begin_use(const struct spec *spec, const char *staged)
-{
-	struct use *use = memory_zeroed(sizeof(*use));
-
-	use->owner = spec->bytes;
-	use->path = memory_printf(MOUNTING_STAGE "/%s", staged);
-	LIST_INSERT_HEAD(&uses, use, link);
-	scope_close(&(int){open(use->path, O_PATH | O_DIRECTORY | O_CLOEXEC)});
 }
 
 static int write_resolver(struct error *error)
@@ -170,8 +147,7 @@ static int mount_host_tree(const struct spec *spec, struct error *error)
 	/* Only an image's container can have ":idmap". */
 	if (!spec_find(spec, ALCOVE_SPEC_ROOT) && name_owner(spec, error) < 0)
 		return -1;
-	return mount_once(ALCOVE_SHARE_TAG, "virtiofs", ALCOVE_SHARE_TAG, MS_NOSUID | MS_NODEV,
-			  NULL, error);
+	return served_mount(ALCOVE_SHARE_TAG, error);
 }
 
 static int add_source(const struct stage_mount *wanted, void *spec, struct error *error)
@@ -179,27 +155,16 @@ static int add_source(const struct stage_mount *wanted, void *spec, struct error
 	if (stage_is_type(wanted, "resolver"))
 		return write_resolver(error);
 	if (stage_is_type(wanted, "shm"))
-		return mount_once("shm", "tmpfs", wanted->staged, MS_NOSUID | MS_NODEV,
-				  wanted->data, error);
+		return mount_shm(wanted, error);
 	if (stage_is_type(wanted, "volume"))
 		return mount_volume(wanted, error);
-	if (!stage_is_type(wanted, "bind"))
-		return 0;
-	if (mount_host_tree(spec, error) < 0)
-		return -1;
-	begin_use(spec, wanted->staged);
-	return 0;
+	return stage_is_type(wanted, "bind") ? mount_host_tree(spec, error) : 0;
 }
 
 int stage_add(const struct spec *spec, struct error *error)
 {
-	scoped_memory char *root = stage_root_of(spec);
-
-	if (root &&
-	    mount_once(ALCOVE_ROOTS_TAG, "virtiofs", ALCOVE_ROOTS_TAG, MS_NODEV, NULL, error) < 0)
+	if (spec_find(spec, ALCOVE_SPEC_ROOT) && served_mount(ALCOVE_ROOTS_TAG, error) < 0)
 		return -1;
-	if (root)
-		begin_use(spec, root);
 	return stage_each_mount(spec, add_source, (void *)spec, error);
 }
 
@@ -211,41 +176,6 @@ int stage_seed_volume(const struct stage_mount *wanted, void *stage, struct erro
 	scoped_fd int volume = openat(*(int *)stage, wanted->source, O_DIRECTORY | O_CLOEXEC);
 
 	return seed_if_empty(volume, DATA, wanted->path, error);
-}
-
-static bool is_in_use(const char *path)
-{
-	const struct use *use;
-
-	LIST_FOREACH(use, &uses, link)
-		if (!strcmp(use->path, path))
-			return true;
-	return false;
-}
-
-void stage_release(const struct spec *spec)
-{
-	struct use *next;
-
-	for (struct use *use = LIST_FIRST(&uses); use; use = next) {
-		next = LIST_NEXT(use, link);
-		if (use->owner != spec->bytes)
-			continue;
-		LIST_REMOVE(use, link);
-		if (!is_in_use(use->path))
-			umount2(use->path, MNT_DETACH);
-		free(use->path);
-		free(use);
-	}
-}
-
-void stage_leave(int stage)
-{
-	if (fchdir(stage) < 0)
-		return;
-	umount2(ALCOVE_ROOTS_TAG, MNT_DETACH);
-	umount2(ALCOVE_SHARE_TAG, MNT_DETACH);
-	(void)!chdir("/");
 }
 
 /* Freezing also empties the journal, without which no zone could mount it read-only. */

@@ -25,17 +25,13 @@ bool stage_is_type(const struct stage_mount *wanted, const char *type);
 /* Beneath MOUNTING_STAGE, and to be freed. NULL if the root is the image. */
 char *stage_root_of(const struct spec *spec);
 
-/* In init, before the container's first fork and after its end. */
+/* In init, before the container's first fork. */
 int stage_add(const struct spec *spec, struct error *error);
-void stage_release(const struct spec *spec);
 
 /* In init, once the last container has ended. Nothing can write to them afterwards. */
 int stage_flush_volumes(struct error *error);
 
 /* Inside the container's root: fills a new volume. The context points to the stage's descriptor. */
 stage_step stage_seed_volume;
-
-/* In the container, once it has what it needs: its namespace lets go of the others' sources. */
-void stage_leave(int stage);
 
 #endif

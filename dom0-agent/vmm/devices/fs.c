@@ -2,17 +2,16 @@
 
 #include <alcove/init.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/virtio_ids.h>
 #include <linux/virtio_ring.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "base/fd_passing.h"
+#include "base/scope.h"
 #include "base/watch.h"
-#include "vmm/devices/vhost_user.h"
-
-#define QUEUE_SIZE 256
 
 static bool is_driven(const struct fs *fs)
 {
@@ -21,18 +20,25 @@ static bool is_driven(const struct fs *fs)
 	return queues[0].is_ready && queues[1].is_ready;
 }
 
-/* A server that is gone makes these fail, and take_server_output() then tells why. */
+/* At most three are ever unread. If the server is gone, take_server_output() tells why. */
+static void tell_server(const struct fs *fs, const struct share_message *message, const int *fds,
+			size_t count)
+{
+	(void)fd_passing_send(fs->link.server_fd, message, sizeof(*message), fds, count);
+}
+
 static void start_server(struct fs *fs)
 {
 	const struct virtio_state *state = &fs->device.state;
+	struct share_message message = {SHARE_RINGS, .features = state->driver_features};
 
+	for (size_t i = 0; i < SHARE_QUEUES; i++)
+		message.rings[i] = (struct share_ring){
+			state->queues[i].descriptors, state->queues[i].available,
+			state->queues[i].used, state->queues[i].size};
 	fs->device.kick_fds = fs->kick_fds;
 	ioapic_connect(fs->device.ioapic, fs->device.pin, fs->call_fd);
-	(void)vhost_user_start(fs->server_fd, state->driver_features, fs->device.memory,
-			       fs->zone_fd);
-	for (uint32_t i = 0; i < FS_QUEUES; i++)
-		(void)vhost_user_start_queue(fs->server_fd, i, &state->queues[i], fs->kick_fds[i],
-					     fs->call_fd);
+	tell_server(fs, &message, NULL, 0);
 }
 
 /* The server is told of the queues once. A zone that resets the device loses it. */
@@ -40,7 +46,7 @@ static int notify(struct virtio_device *device, unsigned int queue, struct error
 {
 	struct fs *fs = (struct fs *)device;
 
-	if (fs->server_fd < 0)
+	if (!fs->link.tally)
 		return error_set(error, EPROTO, "it mounted a file system that it was not given");
 	if (!is_driven(fs))
 		return error_set(error, EPROTO,
@@ -54,7 +60,8 @@ static int notify(struct virtio_device *device, unsigned int queue, struct error
 static void take_server_output(void *owner, uint32_t events)
 {
 	struct fs *fs = owner;
-	ssize_t count = recv(fs->control_fd, fs->last_words, FS_LAST_WORDS_BYTES - 1, MSG_DONTWAIT);
+	ssize_t count =
+		recv(fs->link.control_fd, fs->last_words, FS_LAST_WORDS_BYTES - 1, MSG_DONTWAIT);
 	struct error error;
 
 	(void)events;
@@ -67,14 +74,44 @@ static void take_server_output(void *owner, uint32_t events)
 	fs->fail(&error);
 }
 
-uint16_t fs_count_answers(struct fs *fs)
+static void take_server_message(void *owner, uint32_t events)
 {
-	uint64_t index = fs->device.state.queues[1].used + offsetof(struct vring_used, idx);
-	uint16_t before = fs->answers_counted;
+	struct fs *fs = owner;
+	struct share_message message;
+	scoped_fd int fd = -1;
+	ssize_t length = fd_passing_receive(fs->link.server_fd, &message, sizeof(message), &fd, 1);
 
-	if (fs->device.kick_fds)
-		guest_memory_read(fs->device.memory, index, &fs->answers_counted, sizeof(before));
-	return fs->answers_counted - before;
+	(void)events;
+	if (length < 0 && errno == EAGAIN)
+		return;
+	if (length != sizeof(message)) {
+		watch_clear(fs->link.server_fd);
+	} else if (message.kind == SHARE_WATCHING && fs->events_fd < 0) {
+		fs->events_fd = take_fd(&fd);
+	} else if (message.kind == SHARE_SETTLE && fs->is_settling) {
+		fs->is_settling = false;
+		fs->settled(fs->owner);
+	}
+}
+
+uint64_t fs_count_requests(const struct fs *fs)
+{
+	return fs->link.tally ? fs->link.tally->servers[fs->link.row].requests : 0;
+}
+
+/* In this order, since the server sets its flag before it reads an event. */
+bool fs_is_settled(const struct fs *fs)
+{
+	struct epoll_event event;
+
+	return !fs->device.kick_fds || (!epoll_wait(fs->events_fd, &event, 1, 0) &&
+					!fs->link.tally->servers[fs->link.row].is_unsettled);
+}
+
+void fs_settle(struct fs *fs)
+{
+	fs->is_settling = true;
+	tell_server(fs, &(struct share_message){.kind = SHARE_SETTLE}, NULL, 0);
 }
 
 static int pass_owner_on(struct vsock_connection *channel, const char *bytes, size_t length,
@@ -85,7 +122,7 @@ static int pass_owner_on(struct vsock_connection *channel, const char *bytes, si
 	fs->owner_bytes += length;
 	if (fs->owner_bytes > sizeof(struct alcove_owner))
 		return error_set(error, EPROTO, "its init sent a malformed owner");
-	(void)send(fs->control_fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+	(void)send(fs->link.control_fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
 	return 0;
 }
 
@@ -98,25 +135,40 @@ void fs_await_owner(struct fs *fs, struct vsock *vsock)
 
 void fs_init(struct fs *fs, const char *tag)
 {
-	static const struct virtio_kind kind = {VIRTIO_ID_FS, {QUEUE_SIZE, QUEUE_SIZE}, notify};
+	static const struct virtio_kind kind = {
+		VIRTIO_ID_FS, {SHARE_QUEUE_SIZE, SHARE_QUEUE_SIZE}, notify};
 
-	*fs = (struct fs){.config.num_request_queues = 1, .server_fd = -1};
+	*fs = (struct fs){.config.num_request_queues = 1, .events_fd = -1};
 	memcpy(fs->config.tag, tag, strlen(tag));
+	/* With indirect descriptors, requests that wait for locks leave room for large ones. */
 	fs->device = (struct virtio_device){.kind = &kind,
-					    .features = 1 << VIRTIO_RING_F_EVENT_IDX,
+					    .features = 1 << VIRTIO_RING_F_EVENT_IDX |
+							1 << VIRTIO_RING_F_INDIRECT_DESC,
 					    .config = &fs->config,
 					    .config_bytes = sizeof(fs->config)};
 }
 
-int fs_connect(struct fs *fs, int server_fd, int control_fd, struct error *error)
+int fs_connect(struct fs *fs, const struct fs_link *link, struct error *error)
 {
-	fs->server_fd = server_fd;
-	fs->control_fd = control_fd;
-	fs->kick_fds[0] = eventfd(0, EFD_NONBLOCK);
-	fs->kick_fds[1] = eventfd(0, EFD_NONBLOCK);
-	fs->call_fd = eventfd(0, EFD_NONBLOCK);
-	if (fs->kick_fds[0] < 0 || fs->kick_fds[1] < 0 || fs->call_fd < 0)
-		return error_from_errno(error, "cannot make the file system's doorbells");
-	watch_set(fs->control_fd, EPOLLIN, take_server_output, fs);
+	struct share_message message = {
+		.kind = SHARE_MEMORY,
+		.row = link->row,
+		.memory_bytes = fs->device.memory->bytes,
+		.operations_per_second = link->operations_per_second,
+		.bytes_per_second = link->bytes_per_second,
+	};
+	int fds[SHARE_MEMORY_FDS] = {
+		[SHARE_MEMORY_ZONE] = link->zone_fd, [SHARE_MEMORY_TALLY] = link->tally_fd};
+
+	for (size_t i = SHARE_MEMORY_CALL; i < SHARE_MEMORY_FDS; i++)
+		if ((fds[i] = eventfd(0, EFD_NONBLOCK)) < 0)
+			return error_from_errno(error, "cannot make the file system's doorbells");
+	fs->link = *link;
+	fs->call_fd = fds[SHARE_MEMORY_CALL];
+	memcpy(fs->kick_fds, fds + SHARE_MEMORY_KICKS, sizeof(fs->kick_fds));
+	fcntl(link->server_fd, F_SETFL, O_NONBLOCK);
+	tell_server(fs, &message, fds, SHARE_MEMORY_FDS);
+	watch_set(link->server_fd, EPOLLIN, take_server_message, fs);
+	watch_set(link->control_fd, EPOLLIN, take_server_output, fs);
 	return 0;
 }

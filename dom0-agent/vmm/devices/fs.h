@@ -8,34 +8,48 @@
 
 #include <linux/virtio_fs.h>
 
+#include "protocol/share.h"
 #include "vmm/devices/vsock.h"
 
-#define FS_QUEUES 2 /* for urgent requests, and for the rest */
 #define FS_LAST_WORDS_BYTES 200
+
+struct fs_link {
+	int server_fd, control_fd;
+	int zone_fd, tally_fd;
+	struct share_tally *tally; /* NULL if there is no server */
+	uint32_t row;
+	uint64_t operations_per_second, bytes_per_second;
+};
 
 struct fs {
 	struct virtio_device device;
 	struct virtio_fs_config config;
-	int server_fd; /* vhost-user, or -1 */
-	int control_fd;
+	struct fs_link link;
 
 	/* Set by the caller, after fs_init(). */
-	int zone_fd;
 	void (*fail)(const struct error *error); /* ends the zone */
+	void (*settled)(void *owner);		 /* answers fs_settle() */
+	void *owner;
 
 	struct vsock_connection owner_channel;
 	size_t owner_bytes; /* passed on so far */
-	int kick_fds[FS_QUEUES];
+	int kick_fds[SHARE_QUEUES];
 	int call_fd;
-	uint16_t answers_counted;
+	int events_fd; /* see SHARE_WATCHING; -1 until then */
+	bool is_settling;
 	char last_words[FS_LAST_WORDS_BYTES];
 };
 
 void fs_init(struct fs *fs, const char *tag);
-int fs_connect(struct fs *fs, int server_fd, int control_fd, struct error *error);
+int fs_connect(struct fs *fs, const struct fs_link *link, struct error *error);
 
-/* How many requests the server has answered since the last call, on the zone's word. */
-uint16_t fs_count_answers(struct fs *fs);
+/* How many the server has taken. */
+uint64_t fs_count_requests(const struct fs *fs);
+
+/* Whether the zone has every change that the host has made until now. */
+bool fs_is_settled(const struct fs *fs);
+/* Asks to be told when that has become so for the changes until now. */
+void fs_settle(struct fs *fs);
 
 /* Passes what init sends to ALCOVE_INIT_OWNER_PORT on to the server's launcher. */
 void fs_await_owner(struct fs *fs, struct vsock *vsock);

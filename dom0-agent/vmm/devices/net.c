@@ -80,14 +80,16 @@ static int carry(struct net *net, unsigned int index, chain_carrier *carry_one, 
 	       (found = virtqueue_pop(queue, net->device.memory, &chain, error)) > 0) {
 		result = carry_one(net, &chain, &written, error);
 		if (result == CHAIN_USED) {
-			virtqueue_push(queue, net->device.memory, &chain, written);
+			virtqueue_stage(queue, net->device.memory, &chain, written);
 			used++;
 		} else {
 			queue->next_available--;
 		}
 	}
-	if (used)
-		virtio_interrupt(&net->device, index);
+	if (used && index == QUEUE_TO_ZONE)
+		virtio_deliver(&net->device, index);
+	else if (used)
+		virtio_publish(&net->device, index, queue->next_used);
 	return found < 0 || result == CHAIN_FAILED ? -1 : !found;
 }
 

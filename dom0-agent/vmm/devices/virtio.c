@@ -152,8 +152,23 @@ int virtio_take_doorbell(struct virtio_device *device, uint32_t offset, uint32_t
 
 void virtio_interrupt(struct virtio_device *device, unsigned int queue)
 {
-	if (virtqueue_wants_interrupt(&device->state.queues[queue], device->memory))
+	if (virtqueue_wants_interrupt(&device->state.queues[queue], device->memory, 0))
 		ioapic_raise(device->ioapic, device->pin);
+}
+
+/* The driver may have reset the device since they were staged. */
+void virtio_publish(struct virtio_device *device, unsigned int queue, uint16_t next_used)
+{
+	if (!device->state.queues[queue].is_ready)
+		return;
+	virtqueue_publish(&device->state.queues[queue], device->memory, next_used);
+	virtio_interrupt(device, queue);
+}
+
+void virtio_deliver(struct virtio_device *device, unsigned int queue)
+{
+	if (!device->gate || !device->gate->holds(device->gate, queue))
+		virtio_publish(device, queue, device->state.queues[queue].next_used);
 }
 
 int virtio_serve(struct virtio_device *device, unsigned int queue,

@@ -27,6 +27,12 @@ struct virtio_state {
 	struct virtqueue queues[VIRTIO_MAX_QUEUES];
 };
 
+/* Stands before the queue by which a device brings things in from outside. */
+struct virtio_gate {
+	/* Whether it keeps the staged chains back, to publish them itself later. */
+	bool (*holds)(struct virtio_gate *gate, unsigned int queue);
+};
+
 /* The first member of each device. */
 struct virtio_device {
 	/* Set by the device. */
@@ -40,7 +46,8 @@ struct virtio_device {
 	const struct guest_memory *memory;
 	struct ioapic *ioapic;
 	unsigned int pin;
-	pthread_mutex_t *lock; /* held across every call below, and guards the whole device */
+	pthread_mutex_t *lock;	  /* held across every call below, and guards the whole device */
+	struct virtio_gate *gate; /* or NULL */
 
 	struct virtio_state state;
 	uint32_t given_doorbells; /* a bit for each queue */
@@ -58,6 +65,12 @@ int virtio_take_doorbell(struct virtio_device *device, uint32_t offset, uint32_t
 
 /* Tells the driver that a queue has used buffers, unless it asked not to be told. */
 void virtio_interrupt(struct virtio_device *device, unsigned int queue);
+
+/* Lets the driver see the staged chains, up to that value of next_used, and tells it. */
+void virtio_publish(struct virtio_device *device, unsigned int queue, uint16_t next_used);
+
+/* The same for all of them, once the gate allows it. */
+void virtio_deliver(struct virtio_device *device, unsigned int queue);
 
 /*
  * Passes a queue's chains to serve, which returns the bytes that it wrote or -1, and then

@@ -156,7 +156,7 @@ static int send_packet(struct vsock *vsock, struct vsock_connection *connection,
 	size_t written = connection ? write_packet(connection, &chain.writable)
 				    : write_reset(vsock, &chain.writable);
 
-	virtqueue_push(queue, memory, &chain, (uint32_t)written);
+	virtqueue_stage(queue, memory, &chain, (uint32_t)written);
 	return 1;
 }
 
@@ -184,7 +184,7 @@ int vsock_flush(struct vsock *vsock, struct error *error)
 	while ((result = send_round(vsock, error)) > 0)
 		continue;
 	if (queue->next_used != used_before)
-		virtio_interrupt(&vsock->device, QUEUE_TO_ZONE);
+		virtio_deliver(&vsock->device, QUEUE_TO_ZONE);
 	return result;
 }
 

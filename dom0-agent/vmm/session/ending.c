@@ -130,6 +130,7 @@ void ending_begin(struct session *session, enum vmm_reason reason, uint32_t flag
 	/* It has mounted nothing yet. */
 	if (!session->is_init_ready)
 		end_as_asked(session, VMM_REASON_SIGNAL, "");
+	barrier_lift(&machine->barrier);
 	(void)orders_send(session, ALCOVE_ORDER_END, 0, &order, sizeof(order), &error);
 	/* First, so that a paused workload gets next to no time. */
 	if (vsock_flush(&machine->vsock, &error) < 0)

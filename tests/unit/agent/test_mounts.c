@@ -148,7 +148,19 @@ static void only_a_read_only_part_of_a_writable_directory_gets_a_guard(void **st
 
 	(void)state;
 	assert_json(words, "['1','/src/.git','0', '2','/src','1', '1','/src/.git','1/.git',"
-			   "'1','/src2','2']");
+			   "'8','','1/.git', '8','','1/2', '1','/src2','2']");
+}
+
+static void a_volume_or_a_tmpfs_within_a_host_directory_hides_what_is_there(void **state)
+{
+	scoped_config struct zone_config *config =
+		config_with("{'source':'/s','target':'/a','read_only':true},"
+			    "{'volume':'v','target':'/a/v'},"
+			    "{'volume':'w','target':'/aw'}");
+	scoped_json cJSON *words = mounts_share_words(config);
+
+	(void)state;
+	assert_json(words, "['1','/s','0', '8','','0/v', '8','','0/b/c']");
 }
 
 int main(void)
@@ -162,6 +174,7 @@ int main(void)
 		cmocka_unit_test(paths_are_stored_real_and_tidy),
 		cmocka_unit_test(outer_mounts_come_first_and_keep_their_numbers),
 		cmocka_unit_test(only_a_read_only_part_of_a_writable_directory_gets_a_guard),
+		cmocka_unit_test(a_volume_or_a_tmpfs_within_a_host_directory_hides_what_is_there),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,12 +5,10 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include "init/storage/seed.h"
 #include "share/id_map.h"
-#include "share/mode_filter.h"
 
 static struct error error;
 static char folder[] = "/tmp/alcove-test-XXXXXX";
@@ -29,34 +27,6 @@ static void a_swap_leaves_every_other_id_alone(void **state)
 	assert_map(0, 0, "0 0 1\n1 1 4294967294\n");
 	assert_map(1, 0, "0 1 1\n1 0 1\n2 2 4294967293\n");
 	assert_map(5, UINT32_MAX - 1, "0 0 5\n5 4294967294 1\n6 6 4294967288\n4294967294 5 1\n");
-}
-
-static bool is_refused(int result)
-{
-	return result < 0 && errno == EPERM;
-}
-
-static bool try_modes(void)
-{
-	scoped_fd int fd = open("plain", O_CREAT | O_WRONLY, 0755);
-
-	return !fchmod(fd, 01700) && !mkfifo("pipe", 0600) && is_refused(fchmod(fd, 04755)) &&
-	       is_refused(chmod("plain", 02755)) && is_refused(open("new", O_CREAT, 04755)) &&
-	       is_refused(mknod("new", S_IFREG | 04755, 0)) &&
-	       is_refused(mknod("new", S_IFCHR, 0)) &&
-	       is_refused(renameat2(AT_FDCWD, "plain", AT_FDCWD, "new", RENAME_WHITEOUT));
-}
-
-static void the_filter_refuses_set_id_bits_and_devices_only(void **state)
-{
-	pid_t pid = fork();
-	int status;
-
-	(void)state;
-	if (!pid)
-		_exit(mode_filter_install(false, &error) || !try_modes());
-	assert_int_equal(waitpid(pid, &status, 0), pid);
-	assert_int_equal(status, 0);
 }
 
 static void only_an_empty_volume_is_seeded(void **state)
@@ -130,7 +100,6 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_swap_leaves_every_other_id_alone),
-		cmocka_unit_test(the_filter_refuses_set_id_bits_and_devices_only),
 		cmocka_unit_test(only_an_empty_volume_is_seeded),
 		cmocka_unit_test(a_seed_keeps_hard_links_and_attributes),
 	};

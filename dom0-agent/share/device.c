@@ -1,0 +1,252 @@
+#include "share/device.h"
+
+#include <linux/virtio_ring.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include "base/fd_passing.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/throttle.h"
+#include "base/watch.h"
+#include "protocol/share.h"
+#include "share/fs/server.h"
+
+#define MAX_JOBS (SHARE_QUEUES * SHARE_QUEUE_SIZE)
+
+struct queue {
+	struct virtqueue ring;
+	uint16_t told_used; /* next_used at the last chance of an interrupt */
+};
+
+struct job {
+	struct request request;
+	struct queue *queue;
+	struct job *next_spare;
+	struct chain chain;
+};
+
+static struct {
+	int vmm, call_fd;
+	struct guest_memory memory;
+	struct share_tally_row *row;
+	struct throttle operations, bytes;
+	struct queue queues[SHARE_QUEUES];
+	struct job *spare_jobs;
+	size_t job_count;
+	struct backlog_waiter barrier;
+	bool is_settling;
+	bool has_ended;
+	struct error failure; /* its code is 0 until then */
+} device;
+
+static void finish(struct request *request, uint32_t written)
+{
+	struct job *job = (struct job *)request;
+
+	virtqueue_push(&job->queue->ring, &device.memory, &job->chain, written);
+	job->next_spare = device.spare_jobs;
+	device.spare_jobs = job;
+}
+
+/* Returns 1 if it took a request, 0 if there was none, or -1. */
+static int take_request(struct queue *queue, struct error *error)
+{
+	if (!device.spare_jobs && device.job_count++ > MAX_JOBS)
+		return error_set(error, EPROTO, "more requests are open than its queues hold");
+	if (!device.spare_jobs)
+		device.spare_jobs = memory_zeroed(sizeof(struct job));
+
+	struct job *job = device.spare_jobs;
+	int found = virtqueue_pop(&queue->ring, &device.memory, &job->chain, error);
+
+	if (found <= 0)
+		return found;
+	device.spare_jobs = job->next_spare;
+	job->queue = queue;
+	job->request.data = job->chain.readable;
+	job->request.room = job->chain.writable;
+	job->request.finish = finish;
+	atomic_fetch_add_explicit(&device.row->requests, 1, memory_order_relaxed);
+	return server_take(&job->request, error) ? -1 : 1;
+}
+
+/* One ring's worth at most. Returns 1 if there may be more, 0 if the zone will ring, or -1. */
+static int serve_queue(struct queue *queue, struct error *error)
+{
+	int found = queue->ring.is_ready;
+
+	virtqueue_set_notifications(&queue->ring, &device.memory, false);
+	for (uint32_t count = 0; found > 0 && count < queue->ring.size; count++) {
+		if ((found = take_request(queue, error)))
+			continue;
+		virtqueue_set_notifications(&queue->ring, &device.memory, true);
+		found = take_request(queue, error);
+	}
+	return found;
+}
+
+static void interrupt_zone(void)
+{
+	bool is_wanted = false;
+
+	for (struct queue *queue = device.queues; queue < device.queues + SHARE_QUEUES; queue++) {
+		if (queue->told_used != queue->ring.next_used)
+			is_wanted |= virtqueue_wants_interrupt(&queue->ring, &device.memory,
+							       queue->told_used);
+		queue->told_used = queue->ring.next_used;
+	}
+	if (is_wanted)
+		(void)eventfd_write(device.call_fd, 1);
+}
+
+static void charge(size_t bytes)
+{
+	throttle_charge(&device.operations, 1);
+	if (bytes)
+		throttle_charge(&device.bytes, bytes);
+	if (!throttle_is_exceeded(&device.operations) &&
+	    !(bytes && throttle_is_exceeded(&device.bytes)))
+		return;
+	interrupt_zone();
+	throttle_wait(&device.operations);
+	throttle_wait(&device.bytes);
+}
+
+static int tell_vmm(enum share_message_kind kind, int fd)
+{
+	struct share_message message = {.kind = kind};
+
+	return fd_passing_send(device.vmm, &message, sizeof(message), &fd, fd >= 0) < 0 ? -1 : 0;
+}
+
+static void tell_settled(struct backlog_waiter *waiter)
+{
+	(void)waiter;
+	device.is_settling = false;
+	(void)tell_vmm(SHARE_SETTLE, -1);
+}
+
+static int take_rings(const struct share_message *message, struct error *error)
+{
+	for (size_t i = 0; i < SHARE_QUEUES; i++) {
+		const struct share_ring *given = &message->rings[i];
+		struct virtqueue *ring = &device.queues[i].ring;
+
+		*ring = (struct virtqueue){
+			.descriptors = given->descriptors,
+			.available = given->available,
+			.used = given->used,
+			.size = (uint32_t)given->size,
+			.has_indirect = message->features & 1 << VIRTIO_RING_F_INDIRECT_DESC,
+			.has_event_index = message->features & 1 << VIRTIO_RING_F_EVENT_IDX,
+		};
+		if (virtqueue_enable(ring, &device.memory, SHARE_QUEUE_SIZE, error))
+			return -1;
+	}
+	return 0;
+}
+
+static void take_message(void *owner, uint32_t events)
+{
+	struct share_message message;
+
+	(void)owner;
+	(void)events;
+	if (fd_passing_receive(device.vmm, &message, sizeof(message), NULL, 0) != sizeof(message)) {
+		device.has_ended = true;
+	} else if (message.kind == SHARE_RINGS && !device.queues[0].ring.is_ready) {
+		device.has_ended = take_rings(&message, &device.failure);
+	} else if (message.kind == SHARE_SETTLE && !device.is_settling) {
+		device.is_settling = true;
+		device.barrier.wake = tell_settled;
+		server_settle(&device.barrier);
+	}
+}
+
+/* The queues are looked at after every wait. The eventfd is never read: each signal is an edge. */
+static void hear_doorbell(void *owner, uint32_t events)
+{
+	(void)owner;
+	(void)events;
+}
+
+int device_serve(struct error *error)
+{
+	for (struct watch_batch batch; !device.has_ended; watch_dispatch(&batch)) {
+		/* What the zone has forgotten comes first, as it may hold files open. */
+		int urgent = serve_queue(&device.queues[0], error);
+		int ordinary = urgent < 0 ? -1 : serve_queue(&device.queues[1], error);
+
+		if (ordinary < 0)
+			return error_wrap(error, "the zone broke the protocol");
+
+		int timeout_ms = server_tick();
+
+		interrupt_zone();
+		watch_wait(&batch, urgent || ordinary ? 0 : timeout_ms);
+	}
+	*error = device.failure;
+	return error->code ? -1 : 0;
+}
+
+static void *map_and_close(int fd, size_t bytes)
+{
+	scoped_fd int own = fd;
+
+	return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, own, 0);
+}
+
+static int take_memory(struct error *error)
+{
+	struct share_message message;
+	int fds[SHARE_MEMORY_FDS];
+
+	if (fd_passing_receive(device.vmm, &message, sizeof(message), fds, SHARE_MEMORY_FDS) !=
+		    sizeof(message) ||
+	    message.kind != SHARE_MEMORY || message.row >= SHARE_MAX_SERVERS ||
+	    fds[SHARE_MEMORY_FDS - 1] < 0)
+		return error_set(error, EPROTO, "the VMM is gone, or of another release");
+	device.memory.bytes = message.memory_bytes;
+	device.memory.base =
+		map_and_close(fds[SHARE_MEMORY_ZONE], guest_memory_end(&device.memory));
+
+	struct share_tally *tally = map_and_close(fds[SHARE_MEMORY_TALLY], sizeof(*tally));
+
+	if (device.memory.base == MAP_FAILED || tally == MAP_FAILED)
+		return error_from_errno(error, "cannot map the zone's memory");
+	device.row = &tally->servers[message.row];
+	device.operations.per_second = message.operations_per_second;
+	device.operations.shared = &tally->operations_paid_ns;
+	device.bytes.per_second = message.bytes_per_second;
+	device.bytes.shared = &tally->bytes_paid_ns;
+	device.call_fd = fds[SHARE_MEMORY_CALL];
+	for (size_t i = SHARE_MEMORY_KICKS; i < SHARE_MEMORY_FDS; i++)
+		watch_set(fds[i], EPOLLIN | EPOLLET, hear_doorbell, NULL);
+	return 0;
+}
+
+/* The VMM may learn that there are events, but not read them. */
+static int show_events(int events_fd, struct error *error)
+{
+	scoped_fd int set = epoll_create1(EPOLL_CLOEXEC);
+	struct epoll_event event = {.events = EPOLLIN};
+
+	if (set < 0 || (events_fd >= 0 && epoll_ctl(set, EPOLL_CTL_ADD, events_fd, &event)) ||
+	    tell_vmm(SHARE_WATCHING, set))
+		return error_from_errno(error, "cannot tell the VMM of the host's changes");
+	return 0;
+}
+
+int device_open(int vmm, struct settings wanted, struct error *error)
+{
+	device.vmm = vmm;
+	if (watch_setup())
+		return error_from_errno(error, "cannot make an epoll set");
+	if (take_memory(error) || show_events(wanted.events_fd, error))
+		return -1;
+	watch_set(vmm, EPOLLIN, take_message, NULL);
+	wanted.is_unsettled = &device.row->is_unsettled;
+	wanted.charge = charge;
+	return server_start(&wanted, error);
+}

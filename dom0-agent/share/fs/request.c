@@ -1,0 +1,78 @@
+#include "share/fs/request.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "share/fs/table.h"
+
+/* The zone's kernel takes anything from here up for a restart of its own. */
+#define FIRST_INTERNAL_ERROR 512
+#define UNKNOWN UINT32_MAX
+
+static uint32_t acting_uid = UNKNOWN, acting_gid = UNKNOWN, acting_group = UNKNOWN;
+static uint32_t acting_umask = UNKNOWN;
+
+int request_put(struct request *request, const void *bytes, size_t length)
+{
+	if (!buffers_write(&request->room, bytes, length))
+		return EINVAL;
+	request->answer_bytes += length;
+	return 0;
+}
+
+int request_put_ioctl(struct request *request, const void *bytes, size_t length)
+{
+	struct fuse_ioctl_out result = {.result = (int32_t)length};
+
+	return request_put(request, &result, sizeof(result)) ?: request_put(request, bytes, length);
+}
+
+static void answer(struct backlog_waiter *waiter)
+{
+	struct request *request = TABLE_OWNER(waiter, struct request, waiter);
+	struct fuse_out_header header = {
+		.len = sizeof(header) + (request->result ? 0 : request->answer_bytes),
+		.error = request->result < FIRST_INTERNAL_ERROR ? -request->result : -EIO,
+		.unique = request->header.unique,
+	};
+
+	if (request->answer_header)
+		memcpy(request->answer_header, &header, sizeof(header));
+	request->finish(request, request->answer_header ? header.len : 0);
+}
+
+void request_finish(struct request *request, int result)
+{
+	request->result = result;
+	request->waiter.wake = answer;
+	if (request->needs_settling && !result)
+		backlog_await(&request->waiter);
+	else
+		answer(&request->waiter);
+}
+
+void request_act_as(uid_t uid, gid_t gid)
+{
+	if (uid != acting_uid)
+		setfsuid(acting_uid = uid);
+	if (gid != acting_gid)
+		setfsgid(acting_gid = gid);
+}
+
+/* The C library's call would signal every thread. */
+void request_join_group(gid_t group)
+{
+	if (group != acting_group)
+		syscall(SYS_setgroups, 1, &group);
+	acting_group = group;
+}
+
+void request_set_umask(mode_t mask)
+{
+	if (mask != acting_umask)
+		umask(acting_umask = mask);
+}
