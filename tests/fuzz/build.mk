@@ -73,6 +73,9 @@ $(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,unpacker)
 	$(IMAGE_LIBRARIES) $(call wrap,openat mkdirat mkfifoat unlinkat symlinkat utimensat fchmod),\
 	$(filter-out %/main.c,$(IMAGE_SOURCES))))
 
+$(eval $(call fuzz_target,share,share,1000,$(SHARE_FS_SOURCES) tests/unit/share/fake_kernel.c \
+	$(call product,protocol,virtqueue),$(call wrap,symlinkat fallocate setfsuid)))
+
 UNIT_TESTS += $(FUZZ_TARGETS:%=unit-fuzz-%)
 .PHONY: fuzz
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)

@@ -11,6 +11,8 @@ from alcove_lab.client import Lab
 from engines.fixtures import alcove_oci, bundle_root  # noqa: F401
 from imaging.fixtures import store  # noqa: F401
 
+pytest.register_assert_rewrite("files")
+
 LOG_TAIL_LINES = 40
 # Their tests come last, in this order: with two CPUs Bochs keeps a core busy even when idle.
 SPECIAL_LABS = ["engine_lab", "intel_lab"]

@@ -62,6 +62,14 @@ def test_a_disk_is_held_to_its_rate(lab, rate, blocks):
         assert time.monotonic() - began >= 4
 
 
+def test_a_host_directory_and_the_disk_share_one_rate(lab):
+    with zones.started(lab, "throttled", "--rate", "disk_bytes=4m", "-v", "/var/tmp:/host") as zone:
+        began = time.monotonic()
+        zone.sh("for file in /file /host/throttled; do "
+                "dd if=/dev/zero of=$file bs=1M count=10 oflag=direct & done; wait; rm $file")
+        assert time.monotonic() - began >= 4
+
+
 def test_an_unknown_rate_is_refused(lab):
     assert_refused(lab.run("alcove", "run", "--rate", "disk_byte=1m", "busybox"), 125, "rate")
     assert_refused(lab.run("alcove", "run", "--rate", "disk_ops=1", "busybox"), 125, "disk_ops")

@@ -8,14 +8,15 @@ from alcove_lab import images
 HOST = "/var/tmp/shared"
 LAYOUT = f"""
 rm -rf {HOST}; mkdir -p {HOST}; cd {HOST}
-mkdir work owned sealed
+mkdir -p work/.git/hooks work/nested owned sealed; mount -t tmpfs nested work/nested
 echo secret >outside; echo one >work/sibling; echo fixed >work/settings; echo kept >sealed/file
 echo lone >single; ln -s ../outside work/up
+echo key >work/.env; touch mask
 chown 1234:5678 owned
 """
 MOUNTS = [f"{HOST}/{mount}" for mount in (
     "work:/work", "work/settings:/work/settings:ro", "sealed:/sealed:ro", "owned:/owned:idmap",
-    "single:/etc/deep/single")]
+    "single:/etc/deep/single", "mask:/work/.env:ro", "work/.git/hooks:/work/.git/hooks:ro")]
 ROOT = ["-u", "root"]
 
 
@@ -27,7 +28,7 @@ def volume_options(*mounts):
 def shared(lab):
     lab.sh(LAYOUT)
     yield
-    lab.check("rm", "-r", HOST)
+    lab.sh(f"umount {HOST}/work/nested; rm -r {HOST}")
 
 
 @pytest.fixture(scope="class")
@@ -70,8 +71,29 @@ class TestHostDirectories:
         zone.sh(unlock, ROOT)
         assert b"Read-only" in zone.exec("tee", path, options=ROOT).stderr
 
+    def test_a_mask_holds_when_the_host_replaces_the_file_or_root_takes_it_off(self, lab, zone):
+        lab.sh(f"cd {HOST}/work; echo newer >draft; mv draft .env")
+        assert zone.sh("cat /work/.env; umount /work/.env; cat /work/.env", ROOT) == ""
+
+    def test_the_way_to_a_read_only_folder_cannot_be_moved(self, lab, zone):
+        assert b"busy" in zone.exec("mv", "/work/.git", "/work/x", options=ROOT).stderr
+        lab.sh(f"cd {HOST}/work; mv .git old; mkdir -p .git/hooks")
+        assert b"Read-only" in zone.exec("touch", "/work/.git/hooks/new", options=ROOT).stderr
+
+    def test_a_mount_within_a_source_is_served_with_inode_numbers_of_its_own(self, lab, zone):
+        assert zone.sh("ls /work/nested") == ""
+        inode = lab.sh(f"cd {HOST}/work; echo inner >nested/file; stat -c %i nested/file")
+        assert zone.sh("cat /work/nested/file") == "inner"
+        assert zone.sh("stat -c %i /work/nested/file") != inode
+        assert zone.sh("stat -c %i /work/sibling") == lab.sh(f"stat -c %i {HOST}/work/sibling")
+
+    def test_a_write_takes_the_set_id_bits_off_a_file_of_the_hosts(self, lab, zone):
+        lab.sh(f"install -m 6755 /dev/null {HOST}/work/tool")
+        zone.sh("echo more >>/work/tool", ROOT)
+        assert lab.sh(f"stat -c %a {HOST}/work/tool") == "755"
+
     def test_nothing_else_of_the_host_is_in_reach(self, lab, zone):
-        assert lab.sh("cd /proc/$(pgrep -nx virtiofsd)/root; echo *") == "0 1 2 3 4"
+        assert lab.sh("cd /proc/$(pgrep -nx alcove-share)/root; echo *") == "0 1 2 3 4 5 6"
         assert b"No such file" in zone.exec("cat", "/work/up", options=ROOT).stderr
 
     @pytest.mark.parametrize("deed", [
@@ -84,15 +106,18 @@ class TestHostDirectories:
 
     def test_the_file_server_is_confined_and_outlives_the_agent(self, lab, zone):
         cgroup = f"/sys/fs/cgroup/alcove/{zone.inspect()['id']}"
-        server = f"/proc/{lab.sh('pgrep -nx virtiofsd')}"
+        server = f"/proc/{lab.sh('pgrep -nx alcove-share')}"
         assert server[len("/proc/"):] in lab.sh(f"cat {cgroup}/cgroup.procs").split()
         for kind in "user", "mnt", "pid", "net":
             assert len(set(lab.sh(f"readlink {server}/ns/{kind} /proc/1/ns/{kind}").split())) == 2
+        status = lab.sh(f"cat {server}/status")
+        assert "Uid:\t0" not in status and "Seccomp:\t2" in status
+        assert "CapPrm:\t00000000000000db" in status
         lab.sh("alcove-lab-agent kill; alcove-lab-agent start")
         assert zone.sh("cat /sealed/file") == "kept"
 
     def test_the_zone_ends_with_its_file_server(self, lab, zone):
-        lab.sh(f"kill -KILL {lab.sh('pgrep -nx virtiofsd')}")
+        lab.sh(f"kill -KILL {lab.sh('pgrep -nx alcove-share')}")
         assert zone.ending() == (125, "panic")
         assert "its file server ended" in zone.inspect()["message"]
 
@@ -121,6 +146,18 @@ def test_mappings_unlinked_files_and_sqlite_work_on_a_host_directory(lab, shared
                        "python3", "-c", script)
     assert result.text == "unlinked 0\nwal\n3\nrefused"
     assert lab.sh(f"cat {HOST}/work/mapped") == "mapped"
+
+
+def test_a_source_on_a_network_file_system_works_uncached(new_lab, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("remote")
+    (folder / "file").write_text("a" * 200000)
+    lab = new_lab("--share", str(folder))
+    with zones.started(lab, "remote", "-v", "/share:/remote") as zone:
+        assert zone.sh("cd /remote; cat file >copy; echo b >>file; ls") == "copy\nfile"
+        assert (folder / "file").read_text() == (folder / "copy").read_text() + "b\n"
+        (folder / "copy").rename(folder / "moved")
+        (folder / "file").write_text("c" * 200002)
+        assert zone.sh("cd /remote; ls; tail -c 2 file") == "file\nmoved\ncc"
 
 
 def test_a_source_that_became_a_link_is_refused(lab, shared):
@@ -193,7 +230,7 @@ def services_image(lab):
 
 @pytest.mark.slow
 def test_git_commits_in_a_host_directory(lab, shared, services_image):
-    script = """git init -q .; git config user.name a; git config user.email a@example.com
+    script = """git init -q --shared .; git config user.name a; git config user.email a@example.com
         for i in $(seq 200); do echo $i >file; git add file; git commit -qm $i; done
         git fsck --strict; git rev-list --count HEAD"""
     result = lab.check("alcove", "run", "--rm", "-u", "nobody", "-v", f"{HOST}/owned:/r:idmap",

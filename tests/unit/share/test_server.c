@@ -1,0 +1,441 @@
+/*
+ * What a real kernel hides: the server's bounds, its refusals, and what it lets be cached.
+ * tests/system/test_host_directories.py has the behaviour that a workload sees.
+ */
+#include <dirent.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "../agent/folder.h"
+#include "../vmm/checks.h"
+#include "base/array.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/units.h"
+#include "fake_kernel.h"
+#include "share/fs/nodes.h"
+
+#define SERVER_TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+
+static struct fake_call call, next_batch;
+static uint64_t source;
+
+static int ask(uint32_t opcode, uint64_t node, const void *fixed, size_t length, const char *name)
+{
+	struct fuse_in_header header = {.opcode = opcode,
+					.nodeid = node,
+					.uid = geteuid(),
+					.gid = getegid(),
+					.pid = FAKE_WORKLOAD};
+	char body[256];
+	char *end = mempcpy(body, fixed, length);
+
+	end = name ? stpcpy(end, name) + 1 : end;
+	assert_int_equal(fake_send(&call, header, body, (size_t)(end - body), FAKE_ANSWER_BYTES),
+			 0);
+	assert_int_equal(call.finishes, 1);
+	return -call.header.error;
+}
+
+#define ASK(opcode, node, type, name, ...)                                                         \
+	ask(FUSE_##opcode, node, &(struct fuse_##type##_in){__VA_ARGS__},                          \
+	    sizeof(struct fuse_##type##_in), name)
+
+static uint64_t look_up(uint64_t in, const char *name)
+{
+	assert_int_equal(ask(FUSE_LOOKUP, in, "", 0, name), 0);
+	return call.answer.entry.nodeid;
+}
+
+static bool is_cached(uint64_t in, const char *name)
+{
+	return !ask(FUSE_LOOKUP, in, "", 0, name) && call.answer.entry.entry_valid;
+}
+
+static uint64_t open_file(uint64_t node, uint32_t flags)
+{
+	assert_int_equal(ASK(OPEN, node, open, NULL, .flags = flags), 0);
+	return call.answer.open.fh;
+}
+
+static void make_file(const char *path, const char *text)
+{
+	scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+
+	assert_int_equal(file_write_fd(fd, text, strlen(text)), 0);
+}
+
+static void ask_for_batch(void)
+{
+	struct fuse_in_header header = {
+		.opcode = FUSE_IOCTL, .nodeid = FUSE_ROOT_ID, .pid = FAKE_REFRESHER};
+	struct fuse_ioctl_in ioctl = {.cmd = ALCOVE_REFRESH_NEXT};
+
+	assert_int_equal(fake_send(&next_batch, header, &ioctl, sizeof(ioctl), FAKE_ANSWER_BYTES),
+			 0);
+}
+
+static void begin_caching(void)
+{
+	if (settings.events_fd < 0) {
+		print_message("skipped: this machine has no fanotify for users\n");
+		skip();
+	}
+	ask_for_batch();
+}
+
+static bool has_settled;
+
+static void note_settled(struct backlog_waiter *waiter)
+{
+	(void)waiter;
+	has_settled = true;
+}
+
+static void begin_settling(void)
+{
+	static struct backlog_waiter waiter = {.wake = note_settled};
+
+	has_settled = false;
+	server_settle(&waiter);
+	server_tick();
+}
+
+/* Plays a refresher that only confirms. Returns how many notices of that kind it was given. */
+static size_t settle(uint8_t kind)
+{
+	size_t count = 0;
+
+	for (begin_settling(); !has_settled; server_tick()) {
+		const char *bytes = next_batch.answer.batch.notices.bytes;
+		const struct alcove_notice *notice;
+
+		if (!next_batch.finishes)
+			continue;
+		for (int at = 0; at < next_batch.answer.batch.result.result; at += notice->bytes) {
+			notice = (const void *)(bytes + at);
+			count += notice->kind == kind;
+		}
+		ask_for_batch();
+	}
+	return count;
+}
+
+static size_t count_descriptors(void)
+{
+	DIR *list = opendir("/proc/self/fd");
+	size_t count = 0;
+
+	while (readdir(list))
+		count++;
+	closedir(list);
+	return count;
+}
+
+/* The current folder is then the tree's only entry, and "../../outside" is not in the tree. */
+static int start(void **state)
+{
+	struct error error;
+
+	if (make_folder(state) || chdir(folder) || mkdir("tree", 0755) || mkdir("tree/0", 0755))
+		return -1;
+	make_file("outside", "secret");
+
+	struct settings wanted = fake_settings("tree");
+
+	if (server_start(&wanted, &error) || chdir("tree/0"))
+		return -1;
+	source = look_up(FUSE_ROOT_ID, "0");
+	return 0;
+}
+
+static int stop(void **state)
+{
+	server_stop();
+	return nodes_bytes() || remove_folder(state);
+}
+
+TEST(what_no_kernel_sends_ends_the_zone)
+{
+	static const struct {
+		const char *bytes;
+		size_t length;
+	} names[] = {{"a", 1}, {"", 1}, {".", 2}, {"..", 3}, {"../outside", 11}, {"", 0}};
+	struct fuse_in_header header = {.opcode = FUSE_LOOKUP, .nodeid = source};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		assert_int_equal(fake_send(&call, header, names[i].bytes, names[i].length, 999),
+				 -1);
+	assert_int_equal(fake_send(&call, header, "a", 2, 999), 0);
+	assert_int_equal(fake_send(&call, header, "a", 2, sizeof(struct fuse_entry_out) - 1), -1);
+	header.len = 1000;
+	assert_int_equal(fake_send(&call, header, "a", 2, 999), -1);
+	assert_int_equal(fake_send(&call, (struct fuse_in_header){.opcode = FUSE_OPEN}, "", 1, 99),
+			 -1);
+	assert_int_equal(ask(FUSE_GETATTR, 999, "", 0, NULL), ESTALE);
+	assert_int_equal(ask(4096, source, "", 0, NULL), ENOSYS);
+}
+
+TEST(no_link_is_followed_and_only_plain_files_are_opened)
+{
+	assert_false(symlink("../../outside", "link") || symlink("../..", "up") ||
+		     mkfifo("pipe", 0600));
+	assert_int_equal(ASK(OPEN, look_up(source, "link"), open, NULL, 0), EINVAL);
+	assert_int_equal(ASK(OPEN, look_up(source, "pipe"), open, NULL, 0), EINVAL);
+	assert_int_equal(ask(FUSE_LOOKUP, look_up(source, "up"), "", 0, "outside"), ENOTDIR);
+	assert_int_equal(ASK(CREATE, source, create, "link", .flags = O_RDWR | O_TRUNC), ESTALE);
+	assert_int_equal(ASK(SETATTR, look_up(source, "link"), setattr, NULL, .valid = FATTR_SIZE),
+			 EINVAL);
+	assert_int_equal(ASK(MKNOD, source, mknod, "device", .mode = S_IFCHR), EPERM);
+	assert_int_equal(ASK(CREATE, source, create, "set-id", .mode = S_ISUID), EPERM);
+}
+
+TEST(descriptors_do_not_grow_with_the_tree_and_memory_allows_200000_files)
+{
+	enum {
+		FOLDERS = 3000
+	};
+	static uint64_t nodes[FOLDERS][2];
+	size_t descriptors = count_descriptors(), bytes = nodes_bytes();
+
+	for (int i = 0; i < FOLDERS; i++) {
+		scoped_memory char *name = memory_printf("a-folder-%d", i);
+
+		assert_int_equal(ASK(MKDIR, source, mkdir, name, .mode = 0755), 0);
+		nodes[i][0] = call.answer.entry.nodeid;
+		assert_int_equal(ASK(MKNOD, nodes[i][0], mknod, "a-source-file.c", .mode = S_IFREG),
+				 0);
+		nodes[i][1] = call.answer.entry.nodeid;
+	}
+	assert_in_range(count_descriptors() - descriptors, 0, 2200);
+	assert_in_range((nodes_bytes() - bytes) / (2 * FOLDERS) * 200000, 1, 80 * MIB);
+	for (int i = 0; i < FOLDERS; i++) {
+		ASK(FORGET, nodes[i][0], forget, NULL, 1);
+		assert_int_equal(ask(FUSE_GETATTR, nodes[i][1], "", 0, NULL), 0);
+		ASK(FORGET, nodes[i][1], forget, NULL, 1);
+	}
+	assert_int_equal(nodes_bytes(), bytes);
+	assert_int_equal(count_descriptors(), descriptors);
+}
+
+TEST(a_full_server_first_lets_nothing_be_cached_and_then_refuses)
+{
+	begin_caching();
+	assert_false(mkdir("a", 0755) || mkdir("b", 0755) || mkdir("c", 0755));
+	assert_true(is_cached(source, "a"));
+	settings.cache_bytes = nodes_bytes();
+	assert_false(is_cached(source, "b"));
+	assert_int_equal(call.header.error, 0);
+	settings.max_bytes = nodes_bytes();
+	assert_int_equal(ask(FUSE_LOOKUP, source, "", 0, "c"), ENOMEM);
+	assert_int_equal(ASK(LINK, source, link, "d", look_up(source, "a")), ENOMEM);
+	assert_int_equal(ask(FUSE_RMDIR, source, "", 0, "a"), 0);
+}
+
+TEST(only_what_is_watched_may_be_cached)
+{
+	assert_false(mkdir("a", 0755) || mkdir("a/b", 0755));
+	assert_false(is_cached(source, "a") || is_cached(source, "absent"));
+	settings.max_marks = 1;
+	begin_caching();
+	assert_true(is_cached(source, "absent") && is_cached(source, "a"));
+	assert_int_equal(call.answer.entry.attr_valid, 0);
+	assert_false(is_cached(look_up(source, "a"), "b") ||
+		     is_cached(look_up(source, "a"), "absent"));
+}
+
+TEST(the_zone_is_unsettled_until_it_confirms_and_hears_no_echo)
+{
+	begin_caching();
+	assert_int_equal(ASK(MKDIR, source, mkdir, "own", .mode = 0755), 0);
+	begin_settling();
+	assert_true(has_settled && !fake_is_unsettled && !next_batch.finishes);
+
+	/* Only another process's change counts. */
+	assert_int_equal(system("mkdir foreign"), 0);
+	begin_settling();
+	assert_true(!has_settled && fake_is_unsettled && next_batch.finishes);
+	ask_for_batch();
+	assert_true(has_settled && !fake_is_unsettled);
+}
+
+TEST(a_flood_of_names_that_the_zone_never_asked_for_holds_nothing_up)
+{
+	begin_caching();
+	look_up(FUSE_ROOT_ID, "0");
+	assert_int_equal(system("seq 2000 | xargs touch"), 0);
+	assert_in_range(settle(ALCOVE_NOTICE_CREATED), 1, 64);
+
+	/* Nor do their events keep a poller from a later change. */
+	assert_int_equal(system("touch later"), 0);
+	while (!fake_is_unsettled) {
+		assert_non_null(backlog_front_late());
+		if (next_batch.finishes)
+			ask_for_batch();
+		server_tick();
+	}
+}
+
+TEST(lost_events_make_it_check_what_the_zone_knows)
+{
+	begin_caching();
+	make_file("file", "");
+	look_up(source, "file");
+	settle(0);
+	settings.max_notices = 0;
+	assert_int_equal(system("rm file"), 0);
+	assert_int_equal(settle(ALCOVE_NOTICE_NAME), 1);
+}
+
+TEST(a_file_that_reuses_an_inode_number_is_another)
+{
+	make_file("file", "old");
+
+	uint64_t old = look_up(source, "file");
+
+	/* Its descriptor would keep the number taken. */
+	for (int i = 0; i < 100; i++) {
+		scoped_memory char *name = memory_printf("%d", i);
+
+		make_file(name, "");
+		look_up(source, name);
+	}
+	assert_int_equal(unlink("file"), 0);
+	make_file("file", "new");
+	assert_int_equal(ASK(OPEN, old, open, NULL, 0), ESTALE);
+	assert_int_not_equal(look_up(source, "file"), old);
+}
+
+TEST(folders_that_the_host_turns_inside_out_are_still_let_go)
+{
+	assert_false(mkdir("outer", 0755) || mkdir("outer/inner", 0755));
+
+	uint64_t outer = look_up(source, "outer"), inner = look_up(outer, "inner");
+
+	assert_false(rename("outer/inner", "inner") || rename("outer", "inner/outer"));
+	assert_int_equal(look_up(inner, "outer"), outer);
+	ASK(FORGET, outer, forget, NULL, 2);
+	ASK(FORGET, inner, forget, NULL, 1);
+	assert_int_equal(nodes_count(), 2);
+}
+
+TEST(a_listing_is_outdated_even_if_the_folders_time_is_put_back)
+{
+	static const struct timespec times[] = {{1, 0}, {1, 0}};
+
+	assert_int_equal(utimensat(AT_FDCWD, ".", times, 0), 0);
+	assert_int_equal(ask(FUSE_GETATTR, source, "", 0, NULL), 0);
+	assert_int_equal(call.answer.attributes.attr.mtimensec, 0);
+	assert_int_equal(ASK(READDIRPLUS, source, read, NULL, .size = 4096), 0);
+	assert_false(mkdir("new", 0755) || utimensat(AT_FDCWD, ".", times, 0));
+	assert_int_equal(ask(FUSE_GETATTR, source, "", 0, NULL), 0);
+	assert_int_not_equal(call.answer.attributes.attr.mtimensec, 0);
+}
+
+TEST(a_hidden_place_stays_hidden_and_the_way_to_it_stays_put)
+{
+	covers_add("0/config/secret", true);
+	ASK(FORGET, source, forget, NULL, 1);
+	source = look_up(FUSE_ROOT_ID, "0");
+	assert_int_equal(mkdir("config", 0755), 0);
+	make_file("config/secret", "text");
+
+	uint64_t config = look_up(source, "config"), secret = look_up(config, "secret");
+
+	assert_int_equal(call.answer.entry.attr.size, 0);
+	assert_int_equal(ASK(OPEN, secret, open, NULL, .flags = O_WRONLY), EROFS);
+	assert_int_equal(ASK(LINK, source, link, "copy", secret), EROFS);
+	assert_int_equal(ask(FUSE_UNLINK, config, "", 0, "secret"), EBUSY);
+	assert_int_equal(ask(FUSE_RMDIR, source, "", 0, "config"), EBUSY);
+	assert_int_equal(unlink("config/secret"), 0);
+	assert_int_equal(look_up(config, "secret"), secret);
+
+	assert_false(rename("config", "old") || mkdir("config", 0755));
+	make_file("config/secret", "text");
+	look_up(look_up(source, "config"), "secret");
+	assert_int_equal(call.answer.entry.attr.size, 0);
+}
+
+TEST(a_sweep_waits_for_its_folder_to_be_listed)
+{
+	struct fuse_in_header header = {.opcode = FUSE_LOOKUP, .pid = FAKE_WORKLOAD};
+	static struct fake_call miss = {.finishes = 1};
+
+	assert_int_equal(system("seq 100 | xargs touch"), 0);
+	begin_caching();
+	header.nodeid = look_up(FUSE_ROOT_ID, "0");
+	for (int i = 1; miss.finishes; i++) {
+		scoped_memory char *name = memory_printf("%d", i);
+
+		assert_in_range(i, 1, 99);
+		assert_int_equal(fake_send(&miss, header, name, strlen(name) + 1, 999), 0);
+	}
+	for (uint64_t offset = 0; !miss.finishes;) {
+		const struct fuse_direntplus *first = (const void *)call.answer.bytes;
+
+		assert_int_equal(
+			ASK(READDIRPLUS, source, read, NULL, .offset = offset, .size = 200), 0);
+		assert_true(call.written > sizeof(call.header));
+		offset = first->dirent.off;
+	}
+	assert_int_not_equal(miss.answer.entry.nodeid, 0);
+}
+
+TEST(requests_and_their_bytes_are_charged)
+{
+	make_file("file", "text");
+
+	uint64_t node = look_up(source, "file"), handle = open_file(node, O_RDONLY);
+
+	fake_charged_requests = fake_charged_bytes = 0;
+	assert_int_equal(ASK(READ, node, read, NULL, .fh = handle, .size = 4096), 0);
+	assert_int_equal(call.written, sizeof(call.header) + 4);
+	assert_int_equal(ASK(RELEASE, node, release, NULL, .fh = handle), 0);
+	assert_true(fake_charged_requests == 1 && fake_charged_bytes == 4096);
+}
+
+TEST(waiters_for_locks_cannot_fill_the_queue)
+{
+	static struct fake_call waiters[256];
+	scoped_fd int held = open("file", O_RDWR | O_CREAT, 0644);
+	struct fuse_in_header header = {.opcode = FUSE_SETLKW, .nodeid = look_up(source, "file")};
+	struct fuse_lk_in lock = {open_file(header.nodeid, O_RDWR), .lk.type = F_WRLCK,
+				  .lk_flags = FUSE_LK_FLOCK};
+
+	assert_int_equal(flock(held, LOCK_EX), 0);
+	for (size_t i = 0; i < ARRAY_LENGTH(waiters); i++)
+		assert_int_equal(fake_send(&waiters[i], header, &lock, sizeof(lock), 0), 0);
+	assert_int_equal(waiters[200].finishes, 0);
+	assert_int_equal(waiters[240].header.error, -ENOLCK);
+	assert_int_equal(flock(held, LOCK_UN), 0);
+	assert_int_equal(server_tick(), -1);
+	assert_true(waiters[200].finishes == 1 && !waiters[200].header.error);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		SERVER_TEST(what_no_kernel_sends_ends_the_zone),
+		SERVER_TEST(no_link_is_followed_and_only_plain_files_are_opened),
+		SERVER_TEST(descriptors_do_not_grow_with_the_tree_and_memory_allows_200000_files),
+		SERVER_TEST(a_full_server_first_lets_nothing_be_cached_and_then_refuses),
+		SERVER_TEST(only_what_is_watched_may_be_cached),
+		SERVER_TEST(the_zone_is_unsettled_until_it_confirms_and_hears_no_echo),
+		SERVER_TEST(a_flood_of_names_that_the_zone_never_asked_for_holds_nothing_up),
+		SERVER_TEST(lost_events_make_it_check_what_the_zone_knows),
+		SERVER_TEST(a_file_that_reuses_an_inode_number_is_another),
+		SERVER_TEST(folders_that_the_host_turns_inside_out_are_still_let_go),
+		SERVER_TEST(a_listing_is_outdated_even_if_the_folders_time_is_put_back),
+		SERVER_TEST(a_hidden_place_stays_hidden_and_the_way_to_it_stays_put),
+		SERVER_TEST(a_sweep_waits_for_its_folder_to_be_listed),
+		SERVER_TEST(requests_and_their_bytes_are_charged),
+		SERVER_TEST(waiters_for_locks_cannot_fill_the_queue),
+	};
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
