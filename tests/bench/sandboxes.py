@@ -15,8 +15,7 @@ from .shell import Shell
 IMAGE = f"{PREFIX}workloads"
 ROOT, REPOSITORY = f"{WORK}/root", f"{WORK}/repository"
 FIRST_PORTS = {"zone": 15100, "microvm": 15110, "container": 15120}
-FILES_PER_FOLDER = 200
-# As for a zone's host directories.
+# With no caching of names or attributes, which is its only coherent mode.
 VIRTIOFSD = f"/usr/lib/qemu/virtiofsd -o source={REPOSITORY},cache=auto,timeout=0,log_level=err"
 
 
@@ -45,10 +44,11 @@ def unconfined(host: Host) -> contextlib.AbstractContextManager[Shell]:
         mount -t proc proc proc; mount -t tmpfs tmp tmp; exec chroot . /bench/shell""")
 
 
-def make_repository(outside: Shell, files: int) -> None:
+def make_repository(outside: Shell, files: int, path: str = "/host", per_folder: int = 200) -> None:
     """Git would read every file again in a guest, where inodes have other numbers."""
-    outside.run(f"cd /host; git init -q; for n in $(seq {files // FILES_PER_FOLDER}); do mkdir $n; "
-                f"(cd $n; touch -d 2020-01-01 $(seq {FILES_PER_FOLDER})); done; "
+    outside.run(f"git init -q {path}; cd {path}; mkdir $(seq {files // per_folder}); "
+                f"names=$(seq {per_folder}); for n in *; do for m in $names; do echo $n/$m; done; "
+                "done | xargs touch -d 2020-01-01; "
                 "git config core.checkStat minimal; git config core.trustctime false; git add .; "
                 "git -c user.name=bench -c user.email=bench@example.com commit -qm files")
 

@@ -18,8 +18,9 @@ from ..sandboxes import Sandbox
 from ..shell import Shell
 from ..workloads import Row
 
-# A run of it takes minutes under emulation, and so needs neither warm-up nor many rounds.
+# A run of it takes KVM a minute under emulation, and so needs neither warm-up nor many rounds.
 GIT_ROUNDS = 3
+FILES = int(os.environ.get("BENCH_FILES", "20000"))
 
 
 def sample(row: Row, sandbox: Sandbox) -> tuple[float, float]:
@@ -50,7 +51,6 @@ def prepare(stack: contextlib.ExitStack, hosts: Hosts) -> dict[str, Shell]:
     for name, host in hosts.items():
         stack.enter_context(sandboxes.mounted_root(host, layer))
         shells[name] = stack.enter_context(sandboxes.unconfined(host))
-        sandboxes.make_repository(shells[name], int(os.environ.get("BENCH_FILES", "20000")))
     if "alcove" in hosts:
         stack.enter_context(loaded_image(hosts["alcove"], sandboxes.IMAGE, images.of_layers(layer)))
     return shells
@@ -69,8 +69,8 @@ def start(stack: contextlib.ExitStack, hosts: Hosts, shells: dict[str, Shell],
     return {name: stack.enter_context(each) for name, each in starts.items()}
 
 
-def is_wanted(row: Row) -> bool:
-    return bool(re.search(os.environ.get("BENCH_ROWS", ""), row.title))
+def is_wanted(title: str) -> bool:
+    return bool(re.search(os.environ.get("BENCH_ROWS", ""), title))
 
 
 def race(hosts: Hosts, shells: dict[str, Shell], rounds: int) -> Iterator[Result]:
@@ -78,12 +78,12 @@ def race(hosts: Hosts, shells: dict[str, Shell], rounds: int) -> Iterator[Result
     with contextlib.ExitStack() as stack:
         # Each round of first touches keeps 16 MiB.
         contenders = start(stack, hosts, shells, memory_mib=max(1024, 512 + 16 * rounds))
-        for row in filter(is_wanted, workloads.ROWS):
+        for row in (row for row in workloads.ROWS if is_wanted(row.title)):
             rows.append(compare(row, contenders, rounds))
             yield rows[-1]
         if rows:
             yield GeometricMean("geometric mean of those", rows)
-        if is_wanted(workloads.GAPS):
+        if is_wanted(workloads.GAPS.title):
             yield compare(workloads.GAPS, contenders, rounds)
 
 
@@ -92,8 +92,10 @@ def measure(hosts: Hosts, rounds: int) -> Iterator[Result]:
         return
     with contextlib.ExitStack() as stack:
         shells = prepare(stack, hosts)
+        for outside in shells.values():
+            sandboxes.make_repository(outside, FILES)
         yield from race(hosts, shells, rounds)
         bare = {name: Sandbox(each, each, 0) for name, each in shells.items()}
         for row in workloads.CPU, workloads.GAPS, workloads.FORK, workloads.BUILD:
-            if is_wanted(titled := row._replace(title=f"dom0: {row.title}")):
-                yield compare(titled, bare, rounds)
+            if is_wanted(title := f"dom0: {row.title}"):
+                yield compare(row._replace(title=title), bare, rounds)

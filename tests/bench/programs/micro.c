@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -53,6 +54,25 @@ static void time_command(void)
 	if (!command[0])
 		errx(2, "name a command");
 	measure_repeated(run_command, DURATION_NS);
+}
+
+static void time_once(void)
+{
+	if (!command[0])
+		errx(2, "name a command");
+	measure_repeated(run_command, 0);
+}
+
+/* Times nothing itself: prints a line once it watches the folder, and one when a file arrives. */
+static void await_save(void)
+{
+	char events[4096];
+	int fd = inotify_init();
+
+	if (!command[0] || inotify_add_watch(fd, command[0], IN_MOVED_TO) < 0 ||
+	    puts("ready") < 0 || fflush(stdout) || read(fd, events, sizeof(events)) <= 0 ||
+	    puts("saved") < 0)
+		err(1, "cannot watch the folder");
 }
 
 /* A child then holds the pages, so that the next run too gets some that the guest never had. */
@@ -142,9 +162,9 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*take)(void);
-	} measures[] = {{"calls", time_calls},	     {"command", time_command},
-			{"faults", time_faults},     {"gaps", time_gaps},
-			{"wake-ups", time_wake_ups}, {"sleeps", time_sleeps}};
+	} measures[] = {{"calls", time_calls}, {"command", time_command},   {"faults", time_faults},
+			{"gaps", time_gaps},   {"wake-ups", time_wake_ups}, {"sleeps", time_sleeps},
+			{"once", time_once},   {"watch", await_save}};
 
 	for (size_t i = 0; argc > 1 && i < ARRAY_LENGTH(measures); i++) {
 		if (!strcmp(argv[1], measures[i].name)) {
@@ -153,5 +173,6 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	errx(2, "usage: micro calls|faults|gaps|wake-ups|sleeps | micro command COMMAND...");
+	errx(2, "usage: micro calls|faults|gaps|wake-ups|sleeps | micro command|once COMMAND... | "
+		"micro watch FOLDER");
 }
