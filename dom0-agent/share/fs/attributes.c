@@ -36,6 +36,24 @@ static int change_mode(const struct node *node, int fd, mode_t mode)
 	return fchmodat(AT_FDCWD, fd_path(fd).text, mode, 0);
 }
 
+/*
+ * The host's kernel is not enough: it keeps both bits when an access list changes the mode, and
+ * always keeps the set-gid bit of a file that its group cannot execute yet.
+ */
+int attributes_drop_set_id(struct node *node, int fd)
+{
+	struct statx status;
+
+	if (settings.serves_roots || S_ISDIR(node->type))
+		return 0;
+	if (statx(fd, "", AT_EMPTY_PATH, STATX_MODE, &status))
+		return -1;
+	if (!(status.stx_mode & (S_ISUID | S_ISGID)))
+		return 0;
+	node_doubt(node);
+	return change_mode(node, fd, status.stx_mode & (S_ISVTX | ACCESSPERMS));
+}
+
 static int change_size(const struct fuse_setattr_in *wanted, const struct node *node, int fd)
 {
 	const struct handle *handle = wanted->valid & FATTR_FH ? handle_find(wanted->fh) : NULL;
@@ -63,10 +81,7 @@ static int change_times(const struct fuse_setattr_in *wanted, int fd)
 	return utimensat(fd, "", times, AT_EMPTY_PATH);
 }
 
-/*
- * The host's kernel clears set-id bits at a change of owner, size or contents, since the server
- * has no capability there. An empty change is chown(-1, -1), which does so too.
- */
+/* An empty change is chown(-1, -1), by which the zone's kernel asks to clear set-id bits. */
 int attributes_set(struct request *request)
 {
 	const struct fuse_setattr_in *wanted = &request->in.setattr;
@@ -75,7 +90,8 @@ int attributes_set(struct request *request)
 	bool is_empty = !(valid & (FATTR_MODE | FATTR_SIZE | CHANGES_TIMES));
 	int fd = node_fd(node);
 
-	if (fd < 0)
+	if (fd < 0 || (((valid & (CHANGES_OWNER | FATTR_SIZE)) || is_empty) &&
+		       attributes_drop_set_id(node, fd)))
 		return errno;
 	node_note_own_change(node);
 	if (((valid & CHANGES_OWNER) || is_empty) &&
@@ -148,7 +164,11 @@ static int prepare_to_change(struct request *request)
 	if (strncmp(name, XATTR_USER_PREFIX, XATTR_USER_PREFIX_LEN) != 0 && !is_access_list(name))
 		return -1;
 	node_note_own_change(request->node);
-	return node_fd(request->node);
+
+	int fd = node_fd(request->node);
+
+	return fd >= 0 && is_access_list(name) && attributes_drop_set_id(request->node, fd) ? -1
+											    : fd;
 }
 
 static int clear_set_gid(struct node *node, int fd)

@@ -10,4 +10,7 @@ extern const char attributes_this_folder[];
 request_handler attributes_get, attributes_set, attributes_get_extended, attributes_list_extended,
 	attributes_set_extended, attributes_remove_extended, attributes_get_file_system;
 
+/* Before a change to a file's contents, owner or access list. Returns 0, or -1 with errno. */
+int attributes_drop_set_id(struct node *node, int fd);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/scope.h"
+#include "share/fs/attributes.h"
 #include "share/fs/changes.h"
 #include "share/fs/describe.h"
 #include "share/fs/locks.h"
@@ -105,7 +106,8 @@ int files_open(struct request *request)
 	/* An append-only file. */
 	if (fd < 0 && errno == EPERM && (flags & O_APPEND))
 		fd = node_reopen(node, (int)(flags & PASSED_FLAGS) | O_APPEND);
-	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, NODE_STATX, &status))
+	if (fd < 0 || ((flags & O_TRUNC) && attributes_drop_set_id(node, fd)) ||
+	    statx(fd, "", AT_EMPTY_PATH, NODE_STATX, &status))
 		return errno;
 	if (flags & O_TRUNC) {
 		node_note_own_change(node);
@@ -127,6 +129,10 @@ static int answer_new_file(struct request *request, const char *name, int new_fd
 
 	if (statx(fd, "", AT_EMPTY_PATH, NODE_STATX, &status) ||
 	    !(node = node_meet(folder, name, &status, fd, "")))
+		return errno;
+	/* It may be one that the host has made. */
+	if ((request->in.create.flags & O_TRUNC) && (status.stx_mode & (S_ISUID | S_ISGID)) &&
+	    (attributes_drop_set_id(node, fd) || statx(fd, "", AT_EMPTY_PATH, NODE_STATX, &status)))
 		return errno;
 	/* If it needs a mark, it may have no other descriptor to make that by. */
 	if (!name)
@@ -268,6 +274,15 @@ static int answer_written(struct request *request, ssize_t done)
 				      sizeof(struct fuse_write_out));
 }
 
+static int prepare_to_write(const struct handle *handle)
+{
+	errno = EBADF;
+	if (handle->access == O_RDONLY)
+		return -1;
+	node_note_own_change(handle->node);
+	return attributes_drop_set_id(handle->node, handle->fd);
+}
+
 int files_write(struct request *request)
 {
 	const struct fuse_write_in *wanted = &request->in.write;
@@ -281,7 +296,8 @@ int files_write(struct request *request)
 		buffers_read(&data, bounce, wanted->size);
 		data = (struct buffers){&whole, 1, wanted->size};
 	}
-	node_note_own_change(request->node);
+	if (prepare_to_write(request->handle))
+		return errno;
 	return answer_written(request, pwritev2(request->handle->fd, data.parts, data.count,
 						(off_t)wanted->offset, choose_write_flags(wanted)));
 }
@@ -292,7 +308,8 @@ int files_allocate(struct request *request)
 
 	if (wanted->mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
 		return EOPNOTSUPP;
-	node_note_own_change(request->node);
+	if (prepare_to_write(request->handle))
+		return errno;
 	return fallocate(request->handle->fd, (int)wanted->mode, (off_t)wanted->offset,
 			 (off_t)wanted->length)
 		       ? errno
@@ -318,7 +335,8 @@ int files_copy(struct request *request)
 	if (!to)
 		return EBADF;
 	request->node = to->node;
-	node_note_own_change(to->node);
+	if (prepare_to_write(to))
+		return errno;
 
 	ssize_t done = copy_file_range(request->handle->fd, &from_offset, to->fd, &to_offset,
 				       MIN(wanted->len, MAX_COPY_BYTES), 0);

@@ -3,6 +3,9 @@
  * tests/system/test_host_directories.py has the behaviour that a workload sees.
  */
 #include <dirent.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
+#include <linux/xattr.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -414,6 +417,60 @@ TEST(waiters_for_locks_cannot_fill_the_queue)
 	assert_true(waiters[200].finishes == 1 && !waiters[200].header.error);
 }
 
+static int set_access_list(uint64_t node)
+{
+	const struct {
+		struct posix_acl_xattr_header header;
+		struct posix_acl_xattr_entry entries[3];
+	} list = {{POSIX_ACL_XATTR_VERSION},
+		  {{ACL_USER_OBJ, 7, 0}, {ACL_GROUP_OBJ, 7, 0}, {ACL_OTHER, 7, 0}}};
+	struct fuse_setxattr_in wanted = {.size = sizeof(list)};
+	char body[128], *end = mempcpy(body, &wanted, sizeof(wanted));
+
+	end = mempcpy(stpcpy(end, XATTR_NAME_POSIX_ACL_ACCESS) + 1, &list, sizeof(list));
+	return ask(FUSE_SETXATTR, node, body, (size_t)(end - body), NULL);
+}
+
+static int write_byte(uint64_t node, uint64_t handle)
+{
+	return ASK(WRITE, node, write, "", .fh = handle, .size = 1);
+}
+
+/* Gives them back, for the next try. */
+static bool has_lost_set_id(int result)
+{
+	struct stat status;
+
+	assert_int_equal(result, 0);
+	assert_false(stat("file", &status) || chmod("file", 06745));
+	return !(status.st_mode & (S_ISUID | S_ISGID));
+}
+
+TEST(a_file_loses_its_set_id_bits_with_any_change_to_what_they_grant)
+{
+	make_file("file", "text");
+	assert_int_equal(chmod("file", 06745), 0);
+
+	uint64_t node = look_up(source, "file"), handle = open_file(node, O_RDWR);
+
+	assert_false(has_lost_set_id(ASK(SETATTR, node, setattr, NULL, .valid = FATTR_MTIME)));
+	assert_true(has_lost_set_id(set_access_list(node)));
+	assert_true(
+		has_lost_set_id(ask(FUSE_REMOVEXATTR, node, "", 0, XATTR_NAME_POSIX_ACL_ACCESS)));
+	assert_true(has_lost_set_id(write_byte(node, handle)));
+	assert_true(has_lost_set_id(ASK(FALLOCATE, node, fallocate, NULL, handle, .length = 9)));
+	assert_true(has_lost_set_id(ASK(COPY_FILE_RANGE, node, copy_file_range, NULL, handle,
+					.fh_out = handle, .off_out = 2, .len = 1)));
+	assert_true(has_lost_set_id(ASK(SETATTR, node, setattr, NULL, .valid = FATTR_SIZE)));
+	assert_true(has_lost_set_id(
+		ASK(SETATTR, node, setattr, NULL, .valid = FATTR_GID, .gid = getegid())));
+	assert_true(has_lost_set_id(ASK(OPEN, node, open, NULL, .flags = O_WRONLY | O_TRUNC)));
+	assert_true(
+		has_lost_set_id(ASK(CREATE, source, create, "file", .flags = O_RDWR | O_TRUNC)));
+	settings.serves_roots = true;
+	assert_false(has_lost_set_id(set_access_list(node)));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -432,6 +489,7 @@ int main(void)
 		SERVER_TEST(a_sweep_waits_for_its_folder_to_be_listed),
 		SERVER_TEST(requests_and_their_bytes_are_charged),
 		SERVER_TEST(waiters_for_locks_cannot_fill_the_queue),
+		SERVER_TEST(a_file_loses_its_set_id_bits_with_any_change_to_what_they_grant),
 	};
 	struct rlimit limit;
 
