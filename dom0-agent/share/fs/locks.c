@@ -1,5 +1,6 @@
 #include "share/fs/locks.h"
 
+#include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
 
@@ -13,6 +14,19 @@
 #define MAX_RETRY_MS 50
 /* As in Linux. */
 #define MAX_DEADLOCK_STEPS 10
+/* Each is about 200 bytes of the host kernel's, which no cgroup is charged for. */
+#define MAX_RANGES 16384
+
+struct range {
+	uint64_t start, end; /* it includes both */
+	uint32_t type;
+};
+
+/* An owner's locks as Linux keeps them: in order, and joined where two of a type touch. */
+struct ranges {
+	struct range *all;
+	size_t count;
+};
 
 struct owner {
 	struct table_entry entry; /* by its node's id */
@@ -21,11 +35,12 @@ struct owner {
 	uint32_t pid;
 	int fd;
 	bool can_write;
+	struct ranges held;
 };
 
 struct lock_waiters lock_waiters = TAILQ_HEAD_INITIALIZER(lock_waiters);
 static struct table owners;
-static size_t waiter_count;
+static size_t waiter_count, range_count;
 static uint64_t retry_ms, retry_pause_ms;
 
 static void retry_at_once(void)
@@ -50,6 +65,8 @@ static void remove_owner(struct owner *owner)
 {
 	table_remove(&owners, &owner->entry);
 	close(owner->fd);
+	range_count -= owner->held.count;
+	free(owner->held.all);
 	free(owner);
 	retry_at_once();
 }
@@ -107,12 +124,15 @@ static struct owner *prepare_owner(const struct handle *handle, const struct fus
 			fd = open(path.text, handle->access | O_CLOEXEC);
 		if (fd < 0 || (owner && copy_locks(owner->fd, fd)))
 			return NULL;
-		if (owner)
-			remove_owner(owner);
-		owner = memory_zeroed(sizeof(*owner));
-		*owner = (struct owner){
-			.id = wanted->owner, .fd = take_fd(&fd), .can_write = can_write};
-		table_add(&owners, &owner->entry, node_id(handle->node));
+		if (owner) {
+			close(owner->fd);
+		} else {
+			owner = memory_zeroed(sizeof(*owner));
+			owner->id = wanted->owner;
+			table_add(&owners, &owner->entry, node_id(handle->node));
+		}
+		owner->fd = take_fd(&fd);
+		owner->can_write = can_write;
 	}
 	owner->handle = handle->entry.key;
 	owner->pid = wanted->lk.pid ?: owner->pid;
@@ -197,18 +217,71 @@ static int try_flock(const struct handle *handle, uint32_t type)
 	return flock(handle->fd, operation | LOCK_NB) ? errno : 0;
 }
 
+static void append_range(struct ranges *ranges, struct range range)
+{
+	struct range *last = ranges->count ? &ranges->all[ranges->count - 1] : NULL;
+
+	if (last && last->type == range.type && last->end + 1 == range.start)
+		last->end = range.end;
+	else if (range.type != F_UNLCK)
+		ranges->all[ranges->count++] = range;
+}
+
+static struct ranges overlay_range(const struct ranges *held, struct range wanted)
+{
+	struct ranges result = {memory_zeroed((held->count + 2) * sizeof(struct range)), 0};
+
+	for (size_t i = 0; i < held->count && held->all[i].start < wanted.start; i++) {
+		struct range before = held->all[i];
+
+		before.end = MIN(before.end, wanted.start - 1);
+		append_range(&result, before);
+	}
+	append_range(&result, wanted);
+	for (size_t i = 0; i < held->count; i++) {
+		struct range after = held->all[i];
+
+		after.start = MAX(after.start, wanted.end + 1);
+		if (after.start <= after.end)
+			append_range(&result, after);
+	}
+	return result;
+}
+
 static int try_range(const struct handle *handle, const struct fuse_lk_in *wanted)
 {
-	struct flock range = to_range(&wanted->lk);
+	struct range range = {wanted->lk.start, MIN(wanted->lk.end, INT64_MAX), wanted->lk.type};
+	struct flock lock = to_range(&wanted->lk);
 
-	if (range.l_type == F_UNLCK && !find_owner(node_id(handle->node), wanted->owner))
+	/* Linux would make something else of these than is counted here. */
+	if (range.start > range.end || range.type > F_UNLCK)
+		return EINVAL;
+	if (range.type == F_UNLCK && !find_owner(node_id(handle->node), wanted->owner))
 		return 0;
 
-	const struct owner *owner = prepare_owner(handle, wanted);
+	struct owner *owner = prepare_owner(handle, wanted);
 
 	if (!owner)
 		return ENOLCK;
-	return fcntl(owner->fd, F_OFD_SETLK, &range) ? (errno == EACCES ? EAGAIN : errno) : 0;
+
+	struct ranges next = overlay_range(&owner->held, range);
+	size_t next_count = range_count - owner->held.count + next.count;
+	int result = ENOLCK;
+
+	if (next_count <= MAX_RANGES)
+		result = fcntl(owner->fd, F_OFD_SETLK, &lock) ? errno : 0;
+	if (result) {
+		free(next.all);
+		return result == EACCES ? EAGAIN : result;
+	}
+	free(owner->held.all);
+	/* The room for those that have gone is given back, or each owner could keep a full array.
+	 */
+	owner->held = (struct ranges){memory_zeroed((next.count + 1) * sizeof(range)), next.count};
+	memcpy(owner->held.all, next.all, next.count * sizeof(range));
+	free(next.all);
+	range_count = next_count;
+	return 0;
 }
 
 static int try_lock(struct request *request)

@@ -471,6 +471,47 @@ TEST(a_file_loses_its_set_id_bits_with_any_change_to_what_they_grant)
 	assert_false(has_lost_set_id(set_access_list(node)));
 }
 
+static int lock_range(uint64_t node, uint64_t handle, uint32_t type, uint64_t start, uint64_t end)
+{
+	return ASK(SETLK, node, lk, NULL, .fh = handle, .lk = {start, end, type, 0});
+}
+
+TEST(record_locks_are_bounded_by_what_is_held_now)
+{
+	enum {
+		FILES = 128,
+		EACH = 128
+	};
+	uint64_t node = 0, handle = 0;
+
+	for (int i = 0; i < FILES; i++) {
+		scoped_memory char *name = memory_printf("%d", i);
+
+		make_file(name, "");
+		node = look_up(source, name);
+		handle = open_file(node, O_RDONLY);
+		for (uint64_t at = 0; at < 10 * EACH; at += 10)
+			assert_int_equal(lock_range(node, handle, F_RDLCK, at, at + 4), 0);
+	}
+	handle = open_file(node, O_RDWR);
+	assert_int_equal(lock_range(node, handle, F_RDLCK, 6, 6), ENOLCK);
+	assert_int_equal(lock_range(node, handle, F_UNLCK, 2, 2), ENOLCK);
+	assert_int_equal(lock_range(node, handle, F_WRLCK, 0, 0), ENOLCK);
+	assert_int_equal(lock_range(node, handle, F_UNLCK, 3, 1), EINVAL);
+
+	/* Joining two makes room for one. */
+	assert_int_equal(lock_range(node, handle, F_RDLCK, 5, 9), 0);
+	for (uint64_t at = 5000; at < 25000; at++) {
+		assert_int_equal(lock_range(node, handle, F_WRLCK, at, at), 0);
+		assert_int_equal(lock_range(node, handle, F_UNLCK, at, INT64_MAX), 0);
+	}
+	assert_int_equal(lock_range(node, handle, F_WRLCK, 2, 2), ENOLCK);
+	assert_int_equal(lock_range(node, handle, F_UNLCK, 2, 2), 0);
+	assert_int_equal(lock_range(node, handle, F_WRLCK, 2, 2), ENOLCK);
+	assert_int_equal(ASK(FLUSH, node, flush, NULL, .fh = handle), 0);
+	assert_int_equal(lock_range(node, handle, F_WRLCK, 2, 2), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -490,6 +531,7 @@ int main(void)
 		SERVER_TEST(requests_and_their_bytes_are_charged),
 		SERVER_TEST(waiters_for_locks_cannot_fill_the_queue),
 		SERVER_TEST(a_file_loses_its_set_id_bits_with_any_change_to_what_they_grant),
+		SERVER_TEST(record_locks_are_bounded_by_what_is_held_now),
 	};
 	struct rlimit limit;
 
