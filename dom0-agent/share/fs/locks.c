@@ -9,7 +9,7 @@
 #include "share/fs/changes.h"
 #include "share/fs/describe.h"
 
-/* Each takes one of the 256 places in the zone's queue. */
+/* They may wait for good, so they get less than all that request_keep() allows. */
 #define MAX_WAITERS 224
 #define MAX_RETRY_MS 50
 /* As in Linux. */
@@ -291,6 +291,12 @@ static int try_lock(struct request *request)
 
 	if (!handle)
 		return EBADF;
+	/* No lock is better than one whose holder sees old data. */
+	if (wanted->lk.type != F_UNLCK && !request_may_keep(request)) {
+		catch_up(request, handle->node);
+		if (!backlog_is_settled())
+			return ENOLCK;
+	}
 
 	int result =
 		is_flock(request) ? try_flock(handle, wanted->lk.type) : try_range(handle, wanted);
@@ -309,7 +315,7 @@ int locks_set(struct request *request)
 		return result;
 	if (would_deadlock(request))
 		return EDEADLK;
-	if (waiter_count == MAX_WAITERS)
+	if (waiter_count == MAX_WAITERS || !request_keep(request))
 		return ENOLCK;
 	waiter_count++;
 	TAILQ_INSERT_TAIL(&lock_waiters, request, link);

@@ -101,7 +101,7 @@ int prefetch_note_miss(struct request *request)
 		note_swept(request->node);
 	want(&prefetch.ahead, request->node);
 	if (!folder->is_wanted || folder->time_outs >= MAX_TIME_OUTS ||
-	    prefetch.held_count == MAX_HELD)
+	    prefetch.held_count == MAX_HELD || !request_keep(request))
 		return 0;
 	request->deadline_ms = clock_monotonic_ms() + HOLD_MS;
 	TAILQ_INSERT_TAIL(&held, request, link);
@@ -147,7 +147,7 @@ void prefetch_note_listing_end(struct node *folder)
 
 int prefetch_await_folders(struct request *request)
 {
-	if (prefetch.lister_count == ALCOVE_REFRESH_LISTERS)
+	if (prefetch.lister_count == ALCOVE_REFRESH_LISTERS || !request_keep(request))
 		return EBUSY;
 	TAILQ_INSERT_TAIL(&listers, request, link);
 	prefetch.lister_count++;

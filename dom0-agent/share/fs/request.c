@@ -12,6 +12,10 @@
 /* The zone's kernel takes anything from here up for a restart of its own. */
 #define FIRST_INTERNAL_ERROR 512
 #define UNKNOWN UINT32_MAX
+/* Of the 256 places in the zone's queue. The rest are for the refresher, and for quick requests. */
+#define MAX_KEPT 240
+
+static size_t kept_count;
 
 static uint32_t acting_uid = UNKNOWN, acting_gid = UNKNOWN, acting_group = UNKNOWN;
 static uint32_t acting_umask = UNKNOWN;
@@ -31,6 +35,20 @@ int request_put_ioctl(struct request *request, const void *bytes, size_t length)
 	return request_put(request, &result, sizeof(result)) ?: request_put(request, bytes, length);
 }
 
+bool request_may_keep(const struct request *request)
+{
+	return request->is_kept || kept_count < MAX_KEPT;
+}
+
+bool request_keep(struct request *request)
+{
+	if (!request_may_keep(request))
+		return false;
+	kept_count += !request->is_kept;
+	request->is_kept = true;
+	return true;
+}
+
 static void answer(struct backlog_waiter *waiter)
 {
 	struct request *request = TABLE_OWNER(waiter, struct request, waiter);
@@ -40,6 +58,7 @@ static void answer(struct backlog_waiter *waiter)
 		.unique = request->header.unique,
 	};
 
+	kept_count -= request->is_kept;
 	if (request->answer_header)
 		memcpy(request->answer_header, &header, sizeof(header));
 	request->finish(request, request->answer_header ? header.len : 0);
@@ -49,7 +68,7 @@ void request_finish(struct request *request, int result)
 {
 	request->result = result;
 	request->waiter.wake = answer;
-	if (request->needs_settling && !result)
+	if (request->needs_settling && !result && request_keep(request))
 		backlog_await(&request->waiter);
 	else
 		answer(&request->waiter);

@@ -63,6 +63,7 @@ struct request {
 	void *answer_header;
 	uint32_t answer_bytes;
 	int result;
+	bool is_kept;
 	struct backlog_waiter waiter;
 
 	/* For whoever keeps it. */
@@ -78,6 +79,13 @@ int request_put(struct request *request, const void *bytes, size_t length);
 
 /* The whole answer to an ioctl, which then returns that length. */
 int request_put_ioctl(struct request *request, const void *bytes, size_t length);
+
+/*
+ * All that are finished later share one budget, but for the refresher's call for a batch. Returns
+ * false if that is spent, and the request must be finished now.
+ */
+bool request_keep(struct request *request);
+bool request_may_keep(const struct request *request);
 
 void request_finish(struct request *request, int result);
 

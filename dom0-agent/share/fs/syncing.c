@@ -22,15 +22,28 @@ static int to_do[2] = {-1, -1}, done[2] = {-1, -1};
 static pthread_t thread;
 static sem_t has_started;
 
+static void run(struct job *job)
+{
+	for (size_t i = 0; i < job->count; i++)
+		if (job->sync(job->fds[i]))
+			job->result = errno;
+}
+
+static int end_job(struct job *job)
+{
+	int result = job->result;
+
+	for (size_t i = 0; i < job->count; i++)
+		close(job->fds[i]);
+	free(job);
+	return result;
+}
+
 static void *work(void *unused)
 {
 	sem_post(&has_started);
 	for (void *pointer; read(to_do[0], &pointer, sizeof(pointer)) == sizeof(pointer);) {
-		struct job *job = pointer;
-
-		for (size_t i = 0; i < job->count; i++)
-			if (job->sync(job->fds[i]))
-				job->result = errno;
+		run(pointer);
 		(void)!write(done[1], &pointer, sizeof(pointer));
 	}
 	return unused;
@@ -56,11 +69,9 @@ void syncing_collect(void)
 {
 	for (void *pointer; read(done[0], &pointer, sizeof(pointer)) == sizeof(pointer);) {
 		struct job *job = pointer;
+		struct request *request = job->request;
 
-		for (size_t i = 0; i < job->count; i++)
-			close(job->fds[i]);
-		request_finish(job->request, job->result);
-		free(job);
+		request_finish(request, end_job(job));
 	}
 }
 
@@ -82,9 +93,15 @@ static struct job *make_job(struct request *request, int (*sync)(int fd), size_t
 	return job;
 }
 
-static int submit(void *job)
+static int submit(struct job *job)
 {
-	(void)!write(to_do[1], &job, sizeof(job));
+	void *pointer = job;
+
+	if (!request_keep(job->request)) {
+		run(job);
+		return end_job(job);
+	}
+	(void)!write(to_do[1], &pointer, sizeof(pointer));
 	return REQUEST_KEPT;
 }
 

@@ -512,6 +512,53 @@ TEST(record_locks_are_bounded_by_what_is_held_now)
 	assert_int_equal(lock_range(node, handle, F_WRLCK, 2, 2), 0);
 }
 
+/* Leaves the refresher in the middle of a batch. */
+static uint64_t change_a_known_file(uint64_t *handle)
+{
+	begin_caching();
+	make_file("file", "");
+
+	uint64_t node = look_up(source, "file");
+
+	settle(0);
+	*handle = open_file(node, O_RDWR);
+	assert_int_equal(system("echo more >> file"), 0);
+	begin_settling();
+	assert_true(next_batch.finishes && !has_settled);
+	return node;
+}
+
+static void begin_opening(struct fake_call *opening, uint64_t node)
+{
+	struct fuse_in_header header = {.opcode = FUSE_OPEN, .nodeid = node};
+
+	assert_int_equal(fake_send(opening, header, &(struct fuse_open_in){0},
+				   sizeof(struct fuse_open_in), FAKE_ANSWER_BYTES),
+			 0);
+}
+
+TEST(requests_that_wait_for_the_refresher_leave_it_room_in_the_queue)
+{
+	static struct fake_call openings[256];
+	uint64_t handle, node = change_a_known_file(&handle);
+	size_t kept = 0;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(openings); i++) {
+		begin_opening(&openings[i], node);
+		kept += !openings[i].finishes;
+	}
+	assert_int_equal(kept, 240);
+	assert_int_equal(lock_range(node, handle, F_WRLCK, 0, 0), ENOLCK);
+	assert_int_equal(ASK(FSYNC, node, fsync, NULL, .fh = handle), 0);
+	while (!openings[239].finishes) {
+		ask_for_batch();
+		server_tick();
+	}
+	for (size_t i = 0; i < ARRAY_LENGTH(openings); i++)
+		assert_true(openings[i].finishes == 1 && !openings[i].header.error);
+	assert_int_equal(lock_range(node, handle, F_WRLCK, 0, 0), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -532,6 +579,7 @@ int main(void)
 		SERVER_TEST(waiters_for_locks_cannot_fill_the_queue),
 		SERVER_TEST(a_file_loses_its_set_id_bits_with_any_change_to_what_they_grant),
 		SERVER_TEST(record_locks_are_bounded_by_what_is_held_now),
+		SERVER_TEST(requests_that_wait_for_the_refresher_leave_it_room_in_the_queue),
 	};
 	struct rlimit limit;
 
