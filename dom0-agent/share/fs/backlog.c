@@ -239,6 +239,12 @@ void backlog_await(struct backlog_waiter *waiter)
 	wake_waiters();
 }
 
+void backlog_wake_early(struct backlog_waiter *waiter)
+{
+	TAILQ_REMOVE(&waiters, waiter, link);
+	waiter->wake(waiter);
+}
+
 bool backlog_is_awaited(void)
 {
 	return !TAILQ_EMPTY(&waiters);

@@ -76,6 +76,7 @@ void backlog_confirm(void);
 
 /* Wakes it once all that is now in the backlog is confirmed, which may be at once. */
 void backlog_await(struct backlog_waiter *waiter);
+void backlog_wake_early(struct backlog_waiter *waiter);
 bool backlog_is_awaited(void);
 
 /* Wakes the waiters too. */

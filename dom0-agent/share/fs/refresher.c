@@ -284,6 +284,8 @@ uint64_t refresher_tick(uint64_t now_ms)
 
 	if (!request)
 		return UINT64_MAX;
+	/* It is the server's turn, which for a recheck may be long. */
+	request_note_progress();
 	fill_batch(now_ms);
 	if (refresher.wire_bytes) {
 		refresher.idle = NULL;

@@ -14,8 +14,14 @@
 #define UNKNOWN UINT32_MAX
 /* Of the 256 places in the zone's queue. The rest are for the refresher, and for quick requests. */
 #define MAX_KEPT 240
+#define STALL_CHECK_MS 1000
+#define MAX_STALLS 10
 
 static size_t kept_count;
+static TAILQ_HEAD(, request) settling = TAILQ_HEAD_INITIALIZER(settling);
+/* Checks are counted and not time, of which much may pass while the server itself is held up. */
+static unsigned int stalls;
+static uint64_t stall_check_ms;
 
 static uint32_t acting_uid = UNKNOWN, acting_gid = UNKNOWN, acting_group = UNKNOWN;
 static uint32_t acting_umask = UNKNOWN;
@@ -49,9 +55,8 @@ bool request_keep(struct request *request)
 	return true;
 }
 
-static void answer(struct backlog_waiter *waiter)
+static void answer(struct request *request)
 {
-	struct request *request = TABLE_OWNER(waiter, struct request, waiter);
 	struct fuse_out_header header = {
 		.len = sizeof(header) + (request->result ? 0 : request->answer_bytes),
 		.error = request->result < FIRST_INTERNAL_ERROR ? -request->result : -EIO,
@@ -64,14 +69,56 @@ static void answer(struct backlog_waiter *waiter)
 	request->finish(request, request->answer_header ? header.len : 0);
 }
 
+static void end_settling(struct backlog_waiter *waiter)
+{
+	struct request *request = TABLE_OWNER(waiter, struct request, waiter);
+
+	TAILQ_REMOVE(&settling, request, link);
+	answer(request);
+}
+
 void request_finish(struct request *request, int result)
 {
 	request->result = result;
-	request->waiter.wake = answer;
-	if (request->needs_settling && !result && request_keep(request))
-		backlog_await(&request->waiter);
-	else
-		answer(&request->waiter);
+	if (!request->needs_settling || result || !request_keep(request)) {
+		answer(request);
+		return;
+	}
+	request->waiter.wake = end_settling;
+	TAILQ_INSERT_TAIL(&settling, request, link);
+	backlog_await(&request->waiter);
+}
+
+void request_note_progress(void)
+{
+	stalls = 0;
+	stall_check_ms = 0;
+}
+
+/* Who asks for a lock holds none that the refresher needs, so letting the others go may do. */
+static unsigned int patience_of(const struct request *request)
+{
+	uint32_t opcode = request->header.opcode;
+	bool is_lock = opcode == FUSE_GETLK || opcode == FUSE_SETLK || opcode == FUSE_SETLKW;
+
+	return is_lock ? 2 * MAX_STALLS : MAX_STALLS;
+}
+
+uint64_t request_tick(uint64_t now_ms)
+{
+	if (TAILQ_EMPTY(&settling)) {
+		request_note_progress();
+		return UINT64_MAX;
+	}
+	if (now_ms < stall_check_ms)
+		return stall_check_ms;
+	stalls += stall_check_ms != 0;
+	for (struct request *request = TAILQ_FIRST(&settling), *next; request; request = next) {
+		next = TAILQ_NEXT(request, link);
+		if (stalls >= patience_of(request))
+			backlog_wake_early(&request->waiter);
+	}
+	return stall_check_ms = now_ms + STALL_CHECK_MS;
 }
 
 void request_act_as(uid_t uid, gid_t gid)

@@ -89,6 +89,14 @@ bool request_may_keep(const struct request *request);
 
 void request_finish(struct request *request, int result);
 
+/*
+ * A request that waits for the zone to catch up may hold a lock of the zone's kernel that the
+ * refresher needs. So it is answered anyway once the refresher has long made no progress. Returns
+ * the monotonic time by which to call it again, or UINT64_MAX.
+ */
+uint64_t request_tick(uint64_t now_ms);
+void request_note_progress(void);
+
 /* What follows is done on the host with these ids. The capabilities stay. */
 void request_act_as(uid_t uid, gid_t gid);
 /* For a file server elsewhere, which heeds no capability: the one further group that matters. */

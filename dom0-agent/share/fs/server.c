@@ -321,6 +321,8 @@ int server_take(struct request *request, struct error *error)
 	if (!read_arguments(request, operation))
 		return error_set(error, EPROTO, "a request of type %u is malformed",
 				 header->opcode);
+	if (refresher_has_sent(request))
+		request_note_progress();
 
 	int result = perform(request, operation);
 
@@ -355,8 +357,9 @@ int server_tick(void)
 	uint64_t retry_ms = locks_tick(now_ms);
 	uint64_t hold_ms = prefetch_tick(now_ms);
 	uint64_t next_ms = refresher_tick(now_ms);
+	uint64_t stall_ms = request_tick(now_ms);
 
-	next_ms = MIN(next_ms, MIN(retry_ms, hold_ms));
+	next_ms = MIN(MIN(next_ms, stall_ms), MIN(retry_ms, hold_ms));
 	nodes_tidy();
 	listing_tidy();
 	if (settings.events_fd >= 0 && is_hearing != refresher_is_ready(now_ms)) {

@@ -9,6 +9,7 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "../agent/folder.h"
 #include "../vmm/checks.h"
@@ -559,6 +560,52 @@ TEST(requests_that_wait_for_the_refresher_leave_it_room_in_the_queue)
 	assert_int_equal(lock_range(node, handle, F_WRLCK, 0, 0), 0);
 }
 
+static time_t skipped_seconds;
+
+int __real_clock_gettime(clockid_t clock, struct timespec *time);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
+{
+	int result = __real_clock_gettime(clock, time);
+
+	time->tv_sec += clock == CLOCK_MONOTONIC ? skipped_seconds : 0;
+	return result;
+}
+
+static void pass_seconds(int count)
+{
+	for (server_tick(); count--; server_tick())
+		skipped_seconds++;
+}
+
+TEST(a_request_waits_for_a_slow_refresher_but_not_for_a_stuck_one)
+{
+	static struct fake_call opening, locking;
+	uint64_t handle, node = change_a_known_file(&handle);
+	struct fuse_in_header step = {
+		.opcode = FUSE_GETATTR, .nodeid = node, .pid = FAKE_REFRESHER};
+	struct fuse_in_header header = {.opcode = FUSE_SETLK, .nodeid = node};
+	struct fuse_lk_in lock = {handle, .lk.type = F_WRLCK};
+
+	begin_opening(&opening, node);
+	assert_int_equal(fake_send(&locking, header, &lock, sizeof(lock), 0), 0);
+	for (int i = 0; i < 100; i++) {
+		pass_seconds(8);
+		assert_int_equal(fake_send(&call, step, "", 0, FAKE_ANSWER_BYTES), 0);
+	}
+	assert_in_range(server_tick(), 0, 1000);
+
+	/* The server itself was held up, so the refresher could do nothing. */
+	skipped_seconds += 100;
+	server_tick();
+	assert_false(opening.finishes || locking.finishes);
+	pass_seconds(10);
+	assert_true(opening.finishes == 1 && !opening.header.error && !locking.finishes);
+	pass_seconds(10);
+	assert_true(locking.finishes == 1 && !locking.header.error && !has_settled);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -580,6 +627,7 @@ int main(void)
 		SERVER_TEST(a_file_loses_its_set_id_bits_with_any_change_to_what_they_grant),
 		SERVER_TEST(record_locks_are_bounded_by_what_is_held_now),
 		SERVER_TEST(requests_that_wait_for_the_refresher_leave_it_room_in_the_queue),
+		SERVER_TEST(a_request_waits_for_a_slow_refresher_but_not_for_a_stuck_one),
 	};
 	struct rlimit limit;
 
