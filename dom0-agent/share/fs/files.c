@@ -29,7 +29,8 @@ static uint32_t choose_caching(struct handle *handle, const struct statx *status
 	struct node *node = handle->node;
 
 	/* For a writer that saves requests, and keeps each of its appends in one piece. */
-	if (handle->access == O_WRONLY || !describe_is_watched(node, status))
+	handle->is_direct = handle->access == O_WRONLY || !describe_is_watched(node, status);
+	if (handle->is_direct)
 		return FOPEN_DIRECT_IO | FOPEN_KEEP_CACHE;
 	if (node->has_good_pages)
 		return FOPEN_KEEP_CACHE;
@@ -283,6 +284,22 @@ static int prepare_to_write(const struct handle *handle)
 	return attributes_drop_set_id(handle->node, handle->fd);
 }
 
+/* The zone drops the pages only before a direct write, and a reader may fetch them meanwhile. */
+static void outdate_pages(const struct handle *writer)
+{
+	struct node *node = writer->node;
+	const struct handle *other;
+
+	node->changes++;
+	node->has_good_pages = false;
+	LIST_FOREACH(other, &node->handles, link)
+		if (other->access != O_WRONLY &&
+		    (writer->access == O_WRONLY || !other->is_direct)) {
+			node_doubt(node);
+			return;
+		}
+}
+
 int files_write(struct request *request)
 {
 	const struct fuse_write_in *wanted = &request->in.write;
@@ -298,6 +315,8 @@ int files_write(struct request *request)
 	}
 	if (prepare_to_write(request->handle))
 		return errno;
+	if (request->handle->is_direct)
+		outdate_pages(request->handle);
 	return answer_written(request, pwritev2(request->handle->fd, data.parts, data.count,
 						(off_t)wanted->offset, choose_write_flags(wanted)));
 }

@@ -38,6 +38,7 @@ struct handle {
 	struct node *node;
 	int fd;
 	int access;	     /* O_RDONLY, O_WRONLY or O_RDWR */
+	bool is_direct;	     /* its reads and writes go past the zone's cache */
 	bool renews_pages;   /* its opening dropped those pages, and new ones can be trusted */
 	uint32_t renewed_at; /* the node's count of changes at that time */
 };

@@ -606,6 +606,30 @@ TEST(a_request_waits_for_a_slow_refresher_but_not_for_a_stuck_one)
 	assert_true(locking.finishes == 1 && !locking.header.error && !has_settled);
 }
 
+TEST(a_write_past_the_zones_cache_has_its_readers_pages_dropped)
+{
+	begin_caching();
+	make_file("file", "text");
+
+	uint64_t node = look_up(source, "file");
+
+	settle(0);
+
+	uint64_t writer = open_file(node, O_WRONLY);
+
+	assert_int_equal(write_byte(node, writer), 0);
+	assert_int_equal(settle(ALCOVE_NOTICE_NODE), 0);
+	assert_int_equal(write_byte(node, open_file(node, O_RDWR)), 0);
+	assert_int_equal(settle(ALCOVE_NOTICE_NODE), 0);
+	assert_int_equal(write_byte(node, writer), 0);
+	begin_settling();
+
+	const struct alcove_notice *notice = (const void *)&next_batch.answer.batch.notices;
+
+	assert_true(next_batch.finishes && notice->node == node);
+	assert_int_equal(notice->flags, ALCOVE_NOTICE_PAGES);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -628,6 +652,7 @@ int main(void)
 		SERVER_TEST(record_locks_are_bounded_by_what_is_held_now),
 		SERVER_TEST(requests_that_wait_for_the_refresher_leave_it_room_in_the_queue),
 		SERVER_TEST(a_request_waits_for_a_slow_refresher_but_not_for_a_stuck_one),
+		SERVER_TEST(a_write_past_the_zones_cache_has_its_readers_pages_dropped),
 	};
 	struct rlimit limit;
 
