@@ -268,6 +268,11 @@ void name_set(struct node *folder, const char *text, struct node *node)
 		name_drop(name);
 		name = NULL;
 	}
+	/* A rename by a name that the host has since given to another folder. */
+	if (node == folder) {
+		node_doubt(node);
+		return;
+	}
 	if (name) {
 		SLIST_REMOVE(&node->names, name, name, link);
 	} else {

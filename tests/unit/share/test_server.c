@@ -630,6 +630,22 @@ TEST(a_write_past_the_zones_cache_has_its_readers_pages_dropped)
 	assert_int_equal(notice->flags, ALCOVE_NOTICE_PAGES);
 }
 
+TEST(a_rename_by_an_outdated_name_puts_no_folder_within_itself)
+{
+	assert_int_equal(mkdir("x", 0755), 0);
+
+	uint64_t moved = look_up(source, "x");
+	struct fuse_rename_in wanted = {moved};
+	char body[sizeof(wanted) + sizeof("x")];
+
+	assert_false(rename("x", "y") || mkdir("x", 0755));
+	stpcpy(mempcpy(body, &wanted, sizeof(wanted)), "x");
+	assert_int_equal(ask(FUSE_RENAME, source, body, sizeof(body), "z"), 0);
+	assert_null(name_find(node_find(moved), "z"));
+	assert_int_not_equal(look_up(moved, "z"), moved);
+	assert_int_equal(look_up(source, "y"), moved);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -653,6 +669,7 @@ int main(void)
 		SERVER_TEST(requests_that_wait_for_the_refresher_leave_it_room_in_the_queue),
 		SERVER_TEST(a_request_waits_for_a_slow_refresher_but_not_for_a_stuck_one),
 		SERVER_TEST(a_write_past_the_zones_cache_has_its_readers_pages_dropped),
+		SERVER_TEST(a_rename_by_an_outdated_name_puts_no_folder_within_itself),
 	};
 	struct rlimit limit;
 
