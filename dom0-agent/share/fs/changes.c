@@ -50,9 +50,9 @@ static struct node *node_at(const struct node *folder, const char *text)
 	return name ? name->node : NULL;
 }
 
-static bool is_hidden(const struct node *folder, const char *name)
+static bool is_hidden(struct node *folder, const char *name)
 {
-	const struct cover *cover = covers_find(folder->folder->cover, name);
+	const struct cover *cover = name_cover(folder, name);
 	const struct node *node = node_at(folder, name);
 
 	return cover && cover->is_hidden && node && !node->source;

@@ -213,7 +213,7 @@ static struct node *find_real(struct node *folder, const char *name, enum descri
 int describe_name(struct node *folder, const char *name, enum describe_way way,
 		  struct fuse_entry_out *entry)
 {
-	const struct cover *cover = covers_find(folder->folder->cover, name);
+	const struct cover *cover = name_cover(folder, name);
 	struct node *node = NULL;
 	struct statx status = {0};
 

@@ -185,7 +185,7 @@ int files_create(struct request *request)
 	if (at < 0)
 		return errno;
 	request_set_umask(wanted->umask & ACCESSPERMS);
-	if (covers_find(request->node->folder->cover, name))
+	if (name_cover(request->node, name))
 		return create_mount_point(request, at, mode);
 	describe_watch_folder(request->node);
 	for (int tries = 0; tries < MAX_CREATE_TRIES; tries++) {

@@ -42,7 +42,7 @@ static int refuse(int code)
 
 static int prepare_to_remove(struct request *request, const char *name)
 {
-	if (covers_find(request->node->folder->cover, name))
+	if (name_cover(request->node, name))
 		return refuse(EBUSY);
 	node_note_own_change(request->node);
 	return node_fd(request->node);
@@ -50,7 +50,7 @@ static int prepare_to_remove(struct request *request, const char *name)
 
 int naming_prepare(struct request *request, const char *name, mode_t mode)
 {
-	const struct cover *cover = covers_find(request->node->folder->cover, name);
+	const struct cover *cover = name_cover(request->node, name);
 
 	if (nodes_bytes() >= settings.max_bytes)
 		return refuse(ENOMEM);
@@ -211,7 +211,7 @@ int naming_rename(struct request *request)
 	/* A whiteout is a device node. */
 	if (flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE))
 		return EPERM;
-	if (covers_find(to->folder->cover, new_name))
+	if (name_cover(to, new_name))
 		return EBUSY;
 
 	struct node *other = hold_victim(to, new_name);

@@ -1,5 +1,6 @@
 #include "share/fs/nodes.h"
 
+#include <ctype.h>
 #include <linux/fuse.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -233,6 +234,37 @@ struct name *name_find(const struct node *folder, const char *text)
 	return NULL;
 }
 
+static bool is_ascii(const char *text)
+{
+	while (*text && isascii(*text))
+		text++;
+	return !*text;
+}
+
+static bool are_one_file(int at, const char *first, const char *second)
+{
+	const int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
+	struct statx one, other;
+
+	return !statx(at, first, flags, STATX_INO, &one) &&
+	       !statx(at, second, flags, STATX_INO, &other) && one.stx_ino == other.stx_ino &&
+	       source_device(&one) == source_device(&other);
+}
+
+/* Unicode folds some other letters to ASCII ones, so only the file system can judge such names. */
+const struct cover *name_cover(struct node *folder, const char *text)
+{
+	const struct cover *way = folder->folder->cover, *cover = covers_find(way, text);
+
+	if (cover || !way)
+		return cover;
+	for (cover = way->children; cover; cover = cover->next)
+		if ((!strcasecmp(cover->name, text) || !is_ascii(text) || !is_ascii(cover->name)) &&
+		    are_one_file(node_fd(folder), cover->name, text))
+			break;
+	return cover;
+}
+
 void name_drop(struct name *name)
 {
 	table_remove(&names, &name->entry);
@@ -291,7 +323,7 @@ void name_set(struct node *folder, const char *text, struct node *node)
 	use_fd(node);
 	/* It stays when the host moves the folder, as a mount within it would. */
 	if (S_ISDIR(node->type) && !node->folder->cover)
-		node->folder->cover = covers_find(folder->folder->cover, text);
+		node->folder->cover = name_cover(folder, text);
 }
 
 /* Nodes. */

@@ -148,6 +148,8 @@ void node_outdate_listing(struct node *node);
 
 uint64_t name_bit(const char *text);
 struct name *name_find(const struct node *folder, const char *text);
+/* Also by another spelling, where the file system folds case. NULL if it has none. */
+const struct cover *name_cover(struct node *folder, const char *text);
 void name_set(struct node *folder, const char *text, struct node *node);
 void name_drop(struct name *name);
 

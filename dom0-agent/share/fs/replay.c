@@ -93,8 +93,8 @@ static bool is_known(const struct request *request)
 /* Calling a name absent takes off whatever the zone has mounted there or beneath. */
 static bool may_be_mounted_on(const struct request *request)
 {
-	return is_known(request) && (settings.serves_roots ||
-				     covers_find(request->node->folder->cover, request->names[0]));
+	return is_known(request) &&
+	       (settings.serves_roots || name_cover(request->node, request->names[0]));
 }
 
 static int look_up_moved(struct request *request, const struct change *change)

@@ -646,6 +646,34 @@ TEST(a_rename_by_an_outdated_name_puts_no_folder_within_itself)
 	assert_int_equal(look_up(source, "y"), moved);
 }
 
+static void hide(const char *path)
+{
+	covers_add(path, true);
+	ASK(FORGET, source, forget, NULL, 1);
+	source = look_up(FUSE_ROOT_ID, "0");
+}
+
+static uint64_t size_of(uint64_t in, const char *name)
+{
+	look_up(in, name);
+	return call.answer.entry.attr.size;
+}
+
+/* Hard links stand for a file system that folds case. */
+TEST(a_hidden_place_is_hidden_in_any_spelling_that_leads_to_it)
+{
+	hide("0/secret");
+	make_file("secret", "text");
+	make_file("Secret", "other");
+	assert_false(link("secret", "SECRET") || link("secret", "\u017fecret"));
+	assert_int_equal(size_of(source, "SECRET"), 0);
+	assert_int_equal(size_of(source, "\u017fecret"), 0);
+	assert_int_equal(size_of(source, "Secret"), 5);
+	assert_int_equal(ask(FUSE_UNLINK, source, "", 0, "SECRET"), EBUSY);
+	assert_int_equal(ASK(CREATE, source, create, "SECRET", .flags = O_RDWR), ESTALE);
+	assert_int_equal(ask(FUSE_UNLINK, source, "", 0, "Secret"), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -670,6 +698,7 @@ int main(void)
 		SERVER_TEST(a_request_waits_for_a_slow_refresher_but_not_for_a_stuck_one),
 		SERVER_TEST(a_write_past_the_zones_cache_has_its_readers_pages_dropped),
 		SERVER_TEST(a_rename_by_an_outdated_name_puts_no_folder_within_itself),
+		SERVER_TEST(a_hidden_place_is_hidden_in_any_spelling_that_leads_to_it),
 	};
 	struct rlimit limit;
 
