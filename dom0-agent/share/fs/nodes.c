@@ -482,6 +482,16 @@ static void trim(struct recent *recent)
 		close_fd(TAILQ_FIRST(&recent->nodes));
 }
 
+/* Only its node knows that a folder leads to a cover, once the host has moved it. */
+static bool must_keep_cover(struct node *node)
+{
+	const struct cover *cover = S_ISDIR(node->type) ? node->folder->cover : NULL;
+	struct statx status;
+
+	return cover && cover->children && node->is_indexed &&
+	       (node_stat(node, &status) || status.stx_nlink);
+}
+
 void nodes_tidy(void)
 {
 	for (uint64_t id; unwanted.length; trim(&files), trim(&folders)) {
@@ -491,7 +501,7 @@ void nodes_tidy(void)
 		struct node *node = node_find(id);
 
 		if (node && id != FUSE_ROOT_ID && !node->lookups && !node->holds &&
-		    LIST_EMPTY(&node->handles))
+		    LIST_EMPTY(&node->handles) && !must_keep_cover(node))
 			free_node(node);
 	}
 	trim(&files);
@@ -522,6 +532,7 @@ void nodes_stop(void)
 
 		while (!LIST_EMPTY(&node->handles))
 			handle_close(LIST_FIRST(&node->handles));
+		node_retire(node);
 		node_forget(node, UINT64_MAX);
 	}
 	nodes_tidy();

@@ -674,6 +674,23 @@ TEST(a_hidden_place_is_hidden_in_any_spelling_that_leads_to_it)
 	assert_int_equal(ask(FUSE_UNLINK, source, "", 0, "Secret"), 0);
 }
 
+TEST(a_cover_follows_a_moved_folder_that_the_zone_has_forgotten)
+{
+	hide("0/config/secret");
+	assert_int_equal(mkdir("config", 0755), 0);
+	make_file("config/secret", "text");
+	ASK(FORGET, look_up(source, "config"), forget, NULL, 1);
+	assert_int_equal(rename("config", "old"), 0);
+
+	uint64_t old = look_up(source, "old");
+
+	assert_int_equal(size_of(old, "secret"), 0);
+	ASK(FORGET, call.answer.entry.nodeid, forget, NULL, 1);
+	assert_false(unlink("old/secret") || rmdir("old"));
+	ASK(FORGET, old, forget, NULL, 1);
+	assert_null(node_find(old));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -699,6 +716,7 @@ int main(void)
 		SERVER_TEST(a_write_past_the_zones_cache_has_its_readers_pages_dropped),
 		SERVER_TEST(a_rename_by_an_outdated_name_puts_no_folder_within_itself),
 		SERVER_TEST(a_hidden_place_is_hidden_in_any_spelling_that_leads_to_it),
+		SERVER_TEST(a_cover_follows_a_moved_folder_that_the_zone_has_forgotten),
 	};
 	struct rlimit limit;
 
