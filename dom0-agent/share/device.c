@@ -49,6 +49,24 @@ static void finish(struct request *request, uint32_t written)
 	device.spare_jobs = job;
 }
 
+/*
+ * If the server could be made to write a queue's count of offers, a zone that does not run could
+ * keep it filling pages without end.
+ */
+static bool covers_offers(const void *start, size_t length)
+{
+	uint64_t address = (uint64_t)((const char *)start - device.memory.base);
+
+	for (size_t i = 0; i < SHARE_QUEUES; i++) {
+		uint64_t count =
+			device.queues[i].ring.available + offsetof(struct vring_avail, idx);
+
+		if (address < count + sizeof(uint16_t) && count < address + length)
+			return true;
+	}
+	return false;
+}
+
 /* Returns 1 if it took a request, 0 if there was none, or -1. */
 static int take_request(struct queue *queue, struct error *error)
 {
@@ -62,6 +80,10 @@ static int take_request(struct queue *queue, struct error *error)
 
 	if (found <= 0)
 		return found;
+	for (int i = 0; i < job->chain.writable.count; i++)
+		if (covers_offers(job->chain.writable.parts[i].iov_base,
+				  job->chain.writable.parts[i].iov_len))
+			return error_set(error, EPROTO, "a buffer lies over a queue");
 	device.spare_jobs = job->next_spare;
 	job->queue = queue;
 	job->request.data = job->chain.readable;
@@ -143,6 +165,15 @@ static int take_rings(const struct share_message *message, struct error *error)
 		};
 		if (virtqueue_enable(ring, &device.memory, SHARE_QUEUE_SIZE, error))
 			return -1;
+	}
+	for (size_t i = 0; i < SHARE_QUEUES; i++) {
+		const struct virtqueue *ring = &device.queues[i].ring;
+		size_t bytes = sizeof(struct vring_used) +
+			       ring->size * sizeof(struct vring_used_elem) +
+			       ring->has_event_index * sizeof(uint16_t);
+
+		if (covers_offers(device.memory.base + ring->used, bytes))
+			return error_set(error, EPROTO, "the zone's queues overlap");
 	}
 	return 0;
 }

@@ -4,6 +4,8 @@ $(eval $(call unit_test,share-server,tests/unit/share/test_server.c $(SHARE_UNDE
 	-Xlinker --wrap=clock_gettime))
 $(eval $(call unit_test,share-filter,tests/unit/share/test_filter.c dom0-agent/share/confine.c \
 	$(SHARE_FS_SOURCES),-lseccomp))
+$(eval $(call unit_test,share-device,tests/unit/share/test_device.c dom0-agent/share/device.c \
+	$(SHARE_UNDER_TEST),))
 
 # For tests/system/test_host_directories.py.
 ARTEFACTS += $(BUILD)/share-mount
