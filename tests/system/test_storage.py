@@ -8,7 +8,7 @@ from alcove_lab import images
 HOST = "/var/tmp/shared"
 LAYOUT = f"""
 rm -rf {HOST}; mkdir -p {HOST}; cd {HOST}
-mkdir -p work/.git/hooks work/nested owned sealed; mount -t tmpfs nested work/nested
+mkdir -p work/.git/hooks work/nested owned sealed
 echo secret >outside; echo one >work/sibling; echo fixed >work/settings; echo kept >sealed/file
 echo lone >single; ln -s ../outside work/up
 echo key >work/.env; touch mask
@@ -26,9 +26,15 @@ def volume_options(*mounts):
 
 @pytest.fixture(scope="module")
 def shared(lab):
+    def call(expression):
+        """dom0 has no mount command."""
+        lab.check("python3", "-Sc", f"import ctypes; assert not ctypes.CDLL(None).{expression}")
+
     lab.sh(LAYOUT)
+    call(f"mount(b'nested', b'{HOST}/work/nested', b'tmpfs', 0, None)")
     yield
-    lab.sh(f"umount {HOST}/work/nested; rm -r {HOST}")
+    call(f"umount(b'{HOST}/work/nested')")
+    lab.check("rm", "-r", HOST)
 
 
 @pytest.fixture(scope="class")
