@@ -57,10 +57,10 @@ FUZZ_RULES := $(call product,policy,prefix request_path rule)
 
 $(eval $(call fuzz_target,packet,frame dns,20000,\
 	$(call product,gateway,stack/frame broker/dns_message) $(FUZZ_RULES),-lresolv))
-$(eval $(call fuzz_target,stream,tls http scrubber query,10000,\
+$(eval $(call fuzz_target,stream,tls http http2 scrubber query,10000,\
 	$(call product,gateway,broker/client_hello broker/greeting interceptor/framing interceptor/scrubber) \
-	$(call product,gateway,interceptor/credential) \
-	$(call product,base,byte_queue encoding) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser))
+	$(call product,gateway,broker/http2_filter broker/sniffer interceptor/credential) \
+	$(call product,base,byte_queue encoding) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser -lnghttp2))
 $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent/model,config egress wanted_secrets) \
 	$(call product,gateway/broker,policy) $(call product,base,json schema suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(wildcard dom0-agent/agent/model/*.c)))

@@ -116,6 +116,17 @@ static void serve(const char *bytes, size_t length, bool agrees_to_upgrades)
 	REQUIRE(!server.is_in_head);
 }
 
+/* On another port a greeting's start passes unjudged, but never a request's line or host. */
+static void check_unjudged(const char *bytes, size_t length)
+{
+	scoped_memory char *text = strndup(bytes, length);
+	const char *line = text + strspn(text, "\r\n"), *end = strchrnul(line, '\n');
+	const char *version = strstr(line, " HTTP/");
+
+	if (*line && strchr(" \t", line[strspn(line, "ABCDEFGHIJKLMNOPQRSTUVWXYZ")]) && *line > ' ')
+		REQUIRE(!version || version > end);
+}
+
 /* As the relay does. Returns how many bytes passed. */
 static size_t filter(struct greeting *greeting, const struct input *stream, size_t piece_bytes,
 		     const char *answer)
@@ -148,13 +159,20 @@ FUZZ(input)
 	size_t passed = filter(&greeting, input, piece_bytes,
 			       settings & AGREES_TO_UPGRADES ? "HTTP/1.1 101" : "HTTP/1.1 200");
 	char name[HOST_NAME_BYTES];
+	bool is_unjudged =
+		(settings & ON_ANOTHER_PORT) && (!greeting.requests || greeting.early.length);
 
 	greeting_clear(&greeting);
 	if (!passed)
 		return;
-	if (*input->bytes == TLS_HANDSHAKE_RECORD)
-		REQUIRE(client_hello_read(input->bytes, passed, name) == HELLO_READ &&
-			is_allowed(NULL, name));
-	else if (!(settings & ON_ANOTHER_PORT) || greeting.requests)
+
+	enum hello_result hello = client_hello_read(input->bytes, passed, name);
+
+	if (hello == HELLO_READ && (input->bytes[1] == 3 || !(settings & ON_ANOTHER_PORT)))
+		REQUIRE(is_allowed(NULL, name) || (!*name && (settings & ON_ANOTHER_PORT)));
+	else if (is_unjudged)
+		check_unjudged((const char *)input->bytes, passed);
+	else if (greeting.phase != GREETING_HTTP2)
 		serve((const char *)input->bytes, passed, settings & AGREES_TO_UPGRADES);
+	REQUIRE(hello == HELLO_READ || *input->bytes != TLS_HANDSHAKE_RECORD || is_unjudged);
 }

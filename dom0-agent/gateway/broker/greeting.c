@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "gateway/broker/client_hello.h"
 
@@ -10,11 +11,19 @@ static struct greeting *of(http_parser *parser)
 	return parser->data;
 }
 
+static void forget_request(struct greeting *greeting)
+{
+	byte_queue_clear(&greeting->target);
+	byte_queue_clear(&greeting->field);
+	byte_queue_clear(&greeting->host);
+	byte_queue_clear(&greeting->upgrade);
+}
+
 static int begin_request(http_parser *parser)
 {
 	struct greeting *greeting = of(parser);
 
-	greeting_clear(greeting);
+	forget_request(greeting);
 	greeting->is_in_head = true;
 	greeting->is_in_value = false;
 	greeting->hosts = 0;
@@ -40,22 +49,29 @@ static int add_to_field(http_parser *parser, const char *text, size_t length)
 	return memchr(text, ' ', length) ? -1 : 0;
 }
 
+static bool is_at_field(const struct greeting *greeting, const char *name)
+{
+	return greeting->field.length == strlen(name) &&
+	       !strncasecmp(byte_queue_front(&greeting->field), name, greeting->field.length);
+}
+
 static int add_to_value(http_parser *parser, const char *text, size_t length)
 {
 	struct greeting *greeting = of(parser);
-	bool is_host =
-		greeting->field.length == strlen("host") &&
-		!strncasecmp(byte_queue_front(&greeting->field), "host", greeting->field.length);
+	bool is_host = is_at_field(greeting, "host");
 
 	greeting->hosts += is_host && !greeting->is_in_value;
 	greeting->is_in_value = true;
 	if (is_host && length)
 		byte_queue_append(&greeting->host, text, length);
+	if (is_at_field(greeting, "upgrade") && length)
+		byte_queue_append(&greeting->upgrade, text, length);
 	return 0;
 }
 
-static bool accepts_authority(struct greeting *greeting, const char *text, size_t length)
+static bool accepts_authority(void *owner, const char *text, size_t length)
 {
+	struct greeting *greeting = owner;
 	char name[HOST_NAME_BYTES];
 	size_t end = length;
 
@@ -63,8 +79,9 @@ static bool accepts_authority(struct greeting *greeting, const char *text, size_
 		end--;
 	if (end && text[end - 1] == ':')
 		length = end - 1;
-	return greeting->accepts_name(greeting->owner,
-				      host_name_normalise(text, length, name) ? name : "");
+	greeting->is_refused = !greeting->accepts_name(
+		greeting->owner, host_name_normalise(text, length, name) ? name : "");
+	return !greeting->is_refused;
 }
 
 /* A target that is a whole URL overrides the Host. */
@@ -82,26 +99,39 @@ static bool accepts_target(struct greeting *greeting)
 				 url.field_data[UF_HOST].len);
 }
 
+/* "h2c", or a draft's name for it, anywhere among the offers. */
+static bool offers_http2(const struct greeting *greeting)
+{
+	for (size_t at = 0; at + 1 < greeting->upgrade.length; at++)
+		if (!strncasecmp(byte_queue_front(&greeting->upgrade) + at, "h2", 2))
+			return true;
+	return false;
+}
+
 static int end_head(http_parser *parser)
 {
 	struct greeting *greeting = of(parser);
 	bool has_one_host = greeting->hosts == 1 && greeting->host.length;
 
-	if (parser->method == HTTP_CONNECT || (parser->upgrade && greeting->requests > 1))
+	if (parser->method == HTTP_CONNECT ||
+	    (parser->upgrade && greeting->requests > 1 && !offers_http2(greeting)))
 		return -1;
-	greeting->is_refused =
-		!accepts_authority(greeting, has_one_host ? byte_queue_front(&greeting->host) : "",
-				   has_one_host ? greeting->host.length : 0) ||
-		!accepts_target(greeting);
 	greeting->is_in_head = false;
-	return greeting->is_refused ? -1 : 0;
+	if (!accepts_authority(greeting, has_one_host ? byte_queue_front(&greeting->host) : "",
+			       has_one_host ? greeting->host.length : 0))
+		return -1;
+	return accepts_target(greeting) ? 0 : -1;
 }
 
-/* Stopping after each request keeps the next one's head from passing along with it. */
+/*
+ * Stopping after each request keeps the next one's head from passing along with it. An offer of
+ * HTTP/2 needs no answer, since what follows is judged in either version.
+ */
 static int end_request(http_parser *parser)
 {
 	if (parser->upgrade)
-		of(parser)->phase = GREETING_UPGRADING;
+		of(parser)->phase =
+			offers_http2(of(parser)) ? GREETING_ANY_HTTP : GREETING_UPGRADING;
 	http_parser_pause(parser, true);
 	return 0;
 }
@@ -111,6 +141,11 @@ static void start_parser(struct greeting *greeting)
 	http_parser_init(&greeting->parser, HTTP_REQUEST);
 	greeting->parser.data = greeting;
 	greeting->phase = GREETING_HTTP;
+}
+
+static ssize_t refusal(const struct greeting *greeting)
+{
+	return greeting->is_refused ? GREETING_WRONG_NAME : GREETING_MALFORMED;
 }
 
 static ssize_t filter_http(struct greeting *greeting, const char *held, size_t length)
@@ -132,7 +167,7 @@ static ssize_t filter_http(struct greeting *greeting, const char *held, size_t l
 	if (parser->http_errno == HPE_PAUSED)
 		http_parser_pause(parser, false);
 	if (parser->http_errno != HPE_OK)
-		return greeting->is_refused ? GREETING_WRONG_NAME : GREETING_MALFORMED;
+		return refusal(greeting);
 	if (greeting->is_in_head)
 		return 0;
 
@@ -140,6 +175,40 @@ static ssize_t filter_http(struct greeting *greeting, const char *held, size_t l
 
 	greeting->parsed = 0;
 	return (ssize_t)passed;
+}
+
+static ssize_t filter_any_http(struct greeting *greeting, const char *held, size_t length)
+{
+	if (memcmp(held, HTTP2_PREFACE, MIN(length, strlen(HTTP2_PREFACE))) != 0) {
+		start_parser(greeting);
+		return filter_http(greeting, held, length);
+	}
+	if (length < strlen(HTTP2_PREFACE))
+		return 0;
+	greeting->http2 = http2_filter_new(accepts_authority, greeting);
+	greeting->phase = GREETING_HTTP2;
+	return (ssize_t)strlen(HTTP2_PREFACE);
+}
+
+static ssize_t filter_http2(struct greeting *greeting, const char *held, size_t length)
+{
+	ssize_t passed = http2_filter_pass(greeting->http2, held, length);
+
+	return passed < 0 ? refusal(greeting) : passed;
+}
+
+static bool lets_other_protocols_pass(const struct greeting *greeting)
+{
+	return greeting->expects == GREETING_WEB_BY_PORT && greeting->port != 80 &&
+	       greeting->port != HTTPS_PORT;
+}
+
+/* TLS that names nobody is one more unknown protocol, unless it could reach a host that is opened.
+ */
+static bool accepts_server_name(struct greeting *greeting, const char *name)
+{
+	return (!*name && lets_other_protocols_pass(greeting) && !greeting->may_be_opened) ||
+	       greeting->accepts_name(greeting->owner, name);
 }
 
 static ssize_t filter_tls(struct greeting *greeting, const char *held, size_t length)
@@ -151,72 +220,107 @@ static ssize_t filter_tls(struct greeting *greeting, const char *held, size_t le
 		return 0;
 	if (result == HELLO_READ && greeting->opens_name &&
 	    greeting->opens_name(greeting->owner, name))
-		return GREETING_TO_OPEN;
+		return greeting->has_spoken ? GREETING_MALFORMED : GREETING_TO_OPEN;
 	if (greeting->expects != GREETING_ANYTHING) {
 		if (result != HELLO_READ)
 			return GREETING_MALFORMED;
-		if (!greeting->accepts_name(greeting->owner, name))
+		if (!accepts_server_name(greeting, name))
 			return GREETING_WRONG_NAME;
 	}
 	greeting->phase = GREETING_OPEN;
 	return (ssize_t)length;
 }
 
-enum guess {
-	GUESS_TOO_EARLY,
-	GUESS_HTTP,
-	GUESS_OTHER
-};
-
-/* By whether the first line that is not empty is text with " HTTP/" in it. */
-static enum guess guess_protocol(const char *held, size_t length)
+static ssize_t filter_known(struct greeting *greeting, const char *held, size_t length)
 {
-	size_t start = 0;
-
-	while (start < length && (held[start] == '\r' || held[start] == '\n'))
-		start++;
-	if (start < length && !isalpha((unsigned char)held[start]))
-		return GUESS_OTHER;
-	for (size_t end = start; end < length; end++)
-		if (iscntrl((unsigned char)held[end]) && held[end] != '\t')
-			return memmem(held + start, end - start, "HTTP/", strlen("HTTP/"))
-				       ? GUESS_HTTP
-				       : GUESS_OTHER;
-	return GUESS_TOO_EARLY;
+	switch (greeting->phase) {
+	case GREETING_TLS:
+		return filter_tls(greeting, held, length);
+	case GREETING_ANY_HTTP:
+		return filter_any_http(greeting, held, length);
+	case GREETING_HTTP:
+		return filter_http(greeting, held, length);
+	case GREETING_HTTP2:
+		return filter_http2(greeting, held, length);
+	case GREETING_OPEN:
+		return (ssize_t)length;
+	default:
+		return 0;
+	}
 }
 
-static ssize_t filter_first_bytes(struct greeting *greeting, const char *held, size_t length)
+/* Puts the bytes that passed early in front of those that are held, until all have been judged. */
+static ssize_t filter_with_early(struct greeting *greeting, const char *held, size_t length)
 {
-	if (*held == TLS_HANDSHAKE_RECORD)
-		return filter_tls(greeting, held, length);
+	struct byte_queue *early = &greeting->early;
+	size_t early_length = early->length;
 
-	enum guess guess = GUESS_HTTP;
+	if (early_length > GREETING_MAX_HELD_BYTES)
+		return GREETING_MALFORMED;
+	byte_queue_append(early, held, length);
 
-	if (greeting->expects == GREETING_ANYTHING)
-		guess = GUESS_OTHER;
-	else if (greeting->expects != GREETING_ONLY_WEB && greeting->port != 80 &&
-		 greeting->port != 443)
-		guess = guess_protocol(held, length);
-	if (guess == GUESS_TOO_EARLY)
+	ssize_t passed = filter_known(greeting, byte_queue_front(early), early->length);
+
+	early->length = early_length;
+	if (passed <= 0)
+		return passed;
+	byte_queue_clear(early);
+	/* What decided the protocol is held, and is part of the first request. */
+	return (size_t)passed > early_length ? passed - (ssize_t)early_length : GREETING_MALFORMED;
+}
+
+static ssize_t sniff(struct greeting *greeting, const char *held, size_t length)
+{
+	size_t count_before = greeting->sniffer.count;
+	enum sniffed sniffed = sniffer_feed(&greeting->sniffer, held, length);
+	size_t taken = greeting->sniffer.count - count_before;
+
+	if (sniffed == SNIFFED_HTTP || sniffed == SNIFFED_TLS) {
+		greeting->phase = sniffed == SNIFFED_TLS ? GREETING_TLS : GREETING_ANY_HTTP;
 		return 0;
-	if (guess == GUESS_OTHER) {
-		greeting->phase = GREETING_OPEN;
+	}
+	greeting->has_spoken = true;
+	if (sniffed == SNIFFED_NOTHING_YET) {
+		if (greeting->early.length <= GREETING_MAX_HELD_BYTES)
+			byte_queue_append(&greeting->early, held, length);
 		return (ssize_t)length;
 	}
-	start_parser(greeting);
-	return filter_http(greeting, held, length);
+	byte_queue_clear(&greeting->early);
+	greeting->sniffer = (struct sniffer){0};
+	if (sniffed == SNIFFED_PREAMBLE)
+		return (ssize_t)taken;
+	greeting->phase = GREETING_OPEN;
+	return (ssize_t)length;
+}
+
+/* Returns how many bytes pass while the protocol stays unknown. */
+static ssize_t choose_protocol(struct greeting *greeting, const char *held, size_t length)
+{
+	bool begins_record = *held == TLS_HANDSHAKE_RECORD && !greeting->has_spoken;
+
+	/* TLS can be opened only if none of it has passed. */
+	if (lets_other_protocols_pass(greeting) && !(begins_record && greeting->may_be_opened))
+		return sniff(greeting, held, length);
+	if (begins_record)
+		greeting->phase = GREETING_TLS;
+	else if (greeting->expects == GREETING_ANYTHING)
+		greeting->phase = GREETING_OPEN;
+	else
+		greeting->phase = GREETING_ANY_HTTP;
+	return 0;
 }
 
 ssize_t greeting_filter(struct greeting *greeting, const char *held, size_t length)
 {
-	ssize_t passed = 0;
+	if (!length)
+		return 0;
 
-	if (greeting->phase == GREETING_OPEN || !length)
-		return (ssize_t)length;
-	if (greeting->phase == GREETING_NEW)
-		passed = filter_first_bytes(greeting, held, length);
-	else if (greeting->phase == GREETING_HTTP)
-		passed = filter_http(greeting, held, length);
+	ssize_t passed =
+		greeting->phase == GREETING_NEW ? choose_protocol(greeting, held, length) : 0;
+
+	if (!passed)
+		passed = (greeting->early.length ? filter_with_early : filter_known)(greeting, held,
+										     length);
 	return !passed && length > GREETING_MAX_HELD_BYTES ? GREETING_MALFORMED : passed;
 }
 
@@ -235,7 +339,8 @@ void greeting_hear(struct greeting *greeting, const char *bytes, size_t length)
 
 void greeting_clear(struct greeting *greeting)
 {
-	byte_queue_clear(&greeting->target);
-	byte_queue_clear(&greeting->field);
-	byte_queue_clear(&greeting->host);
+	forget_request(greeting);
+	byte_queue_clear(&greeting->early);
+	http2_filter_free(greeting->http2);
+	greeting->http2 = NULL;
 }

@@ -1,6 +1,7 @@
 /*
  * Many hosts share one address, so a connection that a name allowed must ask for that name: in the
- * SNI, or in the Host of every HTTP request. Other protocols pass, except on ports 80 and 443.
+ * SNI, or in the Host or :authority of every HTTP request. Other protocols pass at once, and so
+ * does TLS that names nobody, except on ports 80 and 443.
  */
 #ifndef ALCOVE_GATEWAY_BROKER_GREETING_H
 #define ALCOVE_GATEWAY_BROKER_GREETING_H
@@ -9,6 +10,8 @@
 #include <sys/types.h>
 
 #include "base/byte_queue.h"
+#include "gateway/broker/http2_filter.h"
+#include "gateway/broker/sniffer.h"
 #include "policy/rule.h"
 
 #define GREETING_MAX_HELD_BYTES (96 << 10)
@@ -24,21 +27,29 @@ struct greeting {
 		GREETING_ONLY_WEB,
 		GREETING_ANYTHING /* passes, with any name, unless it is to be opened */
 	} expects;
+	bool may_be_opened; /* some name at that address has its TLS opened */
 	bool (*accepts_name)(void *owner, const char *name);
 	bool (*opens_name)(void *owner, const char *name); /* asked first about an SNI; or NULL */
 	void *owner;
 
 	enum {
 		GREETING_NEW,
+		GREETING_TLS,
+		GREETING_ANY_HTTP, /* the next bytes tell the version */
 		GREETING_HTTP,
+		GREETING_HTTP2,
 		GREETING_UPGRADING,
 		GREETING_OPEN
 	} phase;
+	struct sniffer sniffer;
+	bool has_spoken;	 /* bytes passed while the protocol was unknown */
+	struct byte_queue early; /* a copy of those, to be read again once it is known */
+	struct http2_filter *http2;
 	http_parser parser;
 	size_t parsed; /* of the bytes that are held */
 	bool is_in_head, is_in_value, is_refused;
 	unsigned int requests, hosts;
-	struct byte_queue target, field, host;
+	struct byte_queue target, field, host, upgrade;
 };
 
 /*

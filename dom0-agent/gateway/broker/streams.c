@@ -126,7 +126,7 @@ static void pump(struct stream *stream)
 		out = interceptor.pump(stream->interception, &stream->due_ms);
 	if (stream->due_ms)
 		first_due_ms = MIN(first_due_ms, stream->due_ms);
-	if (stream->greeting.phase == GREETING_OPEN)
+	if (stream->greeting.phase == GREETING_OPEN || stream->greeting.has_spoken)
 		record_once(stream);
 	broker.ledger->malformed += out == RELAY_MALFORMED;
 	if (out == RELAY_OVER_LIMIT)
@@ -245,7 +245,10 @@ static bool opens_name(void *owner, const char *name)
 {
 	struct stream *stream = owner;
 	struct destination claimed;
-	enum verdict verdict = judge_name(stream, name, &claimed);
+	/* Without a name, it is opened as the host that allowed it, which the server must prove. */
+	bool is_implied = !*name && stream->verdict != VERDICT_BY_ADDRESS;
+	enum verdict verdict =
+		judge_name(stream, is_implied ? stream->destination.name : name, &claimed);
 
 	if (!policy_opens_tls(&broker.settings, &claimed, verdict))
 		return false;
@@ -259,12 +262,13 @@ static void expect_greeting(struct stream *stream)
 	struct greeting *greeting = &stream->greeting;
 
 	*greeting = (struct greeting){.port = stream->tuple.remote_port,
+				      .may_be_opened = bindings_any_opens_tls(stream->tuple),
 				      .accepts_name = accepts_name,
 				      .opens_name = opens_name,
 				      .owner = stream};
 	if (stream->verdict == VERDICT_BY_REQUEST)
 		greeting->expects = GREETING_ONLY_WEB;
-	else if (stream->verdict == VERDICT_BY_ADDRESS && bindings_any_opens_tls(stream->tuple))
+	else if (stream->verdict == VERDICT_BY_ADDRESS && greeting->may_be_opened)
 		greeting->expects = GREETING_ANYTHING;
 	else if (stream->verdict == VERDICT_BY_ADDRESS)
 		greeting->phase = GREETING_OPEN;

@@ -129,7 +129,7 @@ static void tls_must_name_the_host_once(void **state)
 	PASSES(443, HELLO("A.test") "\x17 and then anything");
 	PASSES(443, "\x16\3\1\0\2\1\0"
 		    "\x16\3\1\0\x3c\0\x3a" HELLO_START "\0\x0f" SERVER_NAME("a.test"));
-	STOPS(8443, "", HELLO("b.test"), GREETING_WRONG_NAME);
+	STOPS(443, "", HELLO("b.test"), GREETING_WRONG_NAME);
 	STOPS(443, "", "\x16\3\1\0\x2d\1\0\0\x29" HELLO_START, GREETING_WRONG_NAME);
 	STOPS(443, "", HELLO("a.te\0t"), GREETING_MALFORMED);
 	STOPS(443, "",
@@ -144,7 +144,6 @@ static void every_http_request_must_name_the_host(void **state)
 	PASSES(80, GET("a.test") GET("A.TEST.:80"));
 	PASSES(80, "PUT / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 32\r\n\r\n" GET("b.test"));
 	STOPS(80, GET("a.test"), GET("b.test"), GREETING_WRONG_NAME);
-	STOPS(8080, "", GET("b.test"), GREETING_WRONG_NAME);
 	STOPS(80, "", GET("a.test.."), GREETING_WRONG_NAME);
 	STOPS(80, "", GET("a.test\r\nhost: b.test"), GREETING_WRONG_NAME);
 	STOPS(80, "", GET("a.test\r\nHost : b.test"), GREETING_MALFORMED);
