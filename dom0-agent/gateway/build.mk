@@ -1,7 +1,7 @@
 GATEWAY_SOURCES := $(wildcard $(addprefix dom0-agent/gateway/,*.c broker/*.c stack/*.c))
 GATEWAY_LIBRARIES := -lslirp -lglib-2.0 -lcares -lhttp_parser -lnghttp2 -lseccomp
 INTERCEPTOR_SOURCES := $(wildcard dom0-agent/gateway/interceptor/*.c)
-INTERCEPTOR_LIBRARIES := -lssl -lcrypto
+INTERCEPTOR_LIBRARIES := -lssl -lcrypto -lcjson
 GLIB_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags glib-2.0))
 
 $(BUILD)/obj/dom0-agent/gateway/stack/stack.o: PART_FLAGS = $(GLIB_FLAGS)

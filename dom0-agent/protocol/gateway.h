@@ -43,6 +43,13 @@ struct gateway_rules {
 	struct rule each[GATEWAY_MAX_RULES];
 };
 
+/* Gateways that know only the first go by the grant's header. */
+enum grant_use {
+	GRANT_IN_ITS_HEADER = 0,
+	GRANT_IN_ANY_KEY_HEADER = 1, /* its header is Authorization */
+	GRANT_SIGNS_FOR_AWS = 2,     /* it has no header; see aws_key.h for its value */
+};
+
 /*
  * A secret that the zone may use. Until it expires it also allows HTTPS to its hosts, with no rule.
  * Its uses are counted in the ledger under its name, so neither a new value nor a new gateway
@@ -54,12 +61,15 @@ struct grant {
 	char placeholder[GRANT_PLACEHOLDER_BYTES];
 	char header[GRANT_HEADER_BYTES]; /* in any case */
 	char value[GRANT_VALUE_BYTES];
+	uint8_t use;	    /* enum grant_use */
 	int64_t expires_ms; /* since 1970; 0 for never */
 	uint64_t requests;  /* the budget; 0 for none */
 	uint32_t host_count;
 	struct rule hosts[GRANT_MAX_HOSTS];
 	bool is_scoped[GRANT_MAX_HOSTS]; /* then only rules allow that host */
 };
+
+_Static_assert(offsetof(struct grant, expires_ms) == 4360, "running gateways read it");
 
 struct gateway_grants {
 	uint32_t count;

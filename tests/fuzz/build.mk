@@ -61,6 +61,10 @@ $(eval $(call fuzz_target,stream,tls http http2 scrubber query,10000,\
 	$(call product,gateway,broker/client_hello broker/greeting interceptor/framing interceptor/scrubber) \
 	$(call product,gateway,broker/http2_filter broker/sniffer interceptor/credential) \
 	$(call product,base,byte_queue encoding) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser -lnghttp2))
+$(eval $(call fuzz_target,opened,exchange,5000,tests/unit/gateway/fake_session.c \
+	$(filter-out %/certificates.c %/interceptor.c %/tls_end.c,$(INTERCEPTOR_SOURCES)) \
+	$(call product,policy,aws_key request_path),-lhttp_parser -lnghttp2 $(INTERCEPTOR_LIBRARIES),\
+	$(call product,gateway/broker,policy)))
 $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent/model,config egress wanted_secrets) \
 	$(call product,gateway/broker,policy) $(call product,base,json schema suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(wildcard dom0-agent/agent/model/*.c)))

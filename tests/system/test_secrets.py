@@ -86,12 +86,19 @@ def test_the_server_gets_the_value_and_its_echo_gives_only_the_placeholder(zone,
     assert (use["secret"], use["host"], use["request"]) == ("KEY", "a.test", "GET /api")
 
 
-def test_only_the_secrets_own_header_is_filled_in(zone, internet):
+def test_only_a_header_for_keys_is_filled_in(zone, internet):
     curl(zone, f'{AS_KEY} -H "X-Other: $KEY" -d "$KEY" "https://a.test/api/a%2fb?q=$KEY"')
     [request] = internet.requests()
     assert request["path"] == f"/api/a%2fb?q={zone.placeholder}"
     assert request["body"] == request["headers"]["x-other"] == zone.placeholder
     assert request["headers"]["authorization"] == f"Bearer {VALUE}"
+
+
+def test_a_secret_with_only_a_host_goes_where_the_client_puts_it(zone, internet):
+    curl(zone, '-H "x-api-key: $KEY" "https://a.test/api/?key=$KEY&alt=sse"')
+    [request] = internet.requests()
+    assert request["path"] == "/api/?alt=sse"
+    assert request["headers"]["x-api-key"] == request["headers"]["x-goog-api-key"] == VALUE
 
 
 def test_basic_authentication_is_filled_in_and_taken_out(zone, internet):
@@ -228,15 +235,16 @@ def test_a_websocket(zone, internet):
 def test_setting_rotates_and_removing_revokes_at_once(lab, internet, curl_image):
     with stored(lab, "TURNING", "first-value", "--host", "a.test", "--header", "X-Api-Key"), \
             zones.started(lab, "rotated", "--secret", "TURNING=KEY", image=curl_image) as zone:
-        call = '-H "x-api-key: $KEY" https://a.test/api'
+        call = f'-H "x-api-key: $KEY" {AS_KEY} https://a.test/api'
         curl(zone, call)
         lab.sh("alcove-lab-agent kill; alcove-lab-agent start")
         store(lab, "TURNING", "second-value")
         curl(zone, call)
         lab.check("alcove", "secret", "rm", "TURNING")
         assert curl(zone, call).code == 6
-        assert [each["headers"]["x-api-key"] for each in internet.requests()] == [
-            "first-value", "second-value"]
+        seen = [each["headers"] for each in internet.requests()]
+        assert [each["x-api-key"] for each in seen] == ["first-value", "second-value"]
+        assert all("placeholder" in each["authorization"] for each in seen)
         assert ask(lab, "network", zone.name)["secrets"][0]["state"] == "revoked"
 
 
@@ -293,7 +301,9 @@ def test_an_edited_binding_does_not_decrypt(lab):
     ("S", VALUE, "with --host"), ("S --host a.test", "", "no value"),
     ("S --host a.test", "short", "8 to 4096"), ("S --host a.test", "two\nlong lines", "one line"),
     ("S --host 10.0.0.0/8", VALUE, "is not HOST"), ("../S --host a.test", VALUE, "name"),
-    ("S --host a.test --header Host", VALUE, "cannot hold a secret")])
+    ("S --host a.test --header Host", VALUE, "cannot hold a secret"),
+    ("S --host a.test --aws", VALUE, "ID:SECRET"),
+    ("S --host a.test --aws --header X-Key", f"id:{VALUE}", "goes into no header")])
 def test_a_bad_secret_is_refused(lab, arguments, value, cause):
     result = lab.run("alcove", "secret", "set", *arguments.split(), stdin=value.encode())
     assert_refused(result, 1, cause)

@@ -166,6 +166,7 @@ static const struct field set_params[] = {
 	{"value", INTO(struct secret_change, value), .is_required = true},
 	{"hosts", INTO_LIST(struct secret_change, hosts)},
 	{"header", INTO(struct secret_change, header), .check = grant_check_header},
+	{"aws", INTO(struct secret_change, is_for_aws)},
 	{"namespaces", INTO_LIST(struct secret_change, namespaces), .check = words_check_dns_name},
 	{"image", INTO(struct secret_change, image), .check = words_check_image},
 	{0},

@@ -13,8 +13,7 @@
 #include "base/pattern.h"
 #include "base/scope.h"
 #include "base/timestamp.h"
-
-#define DEFAULT_HEADER "Authorization"
+#include "policy/aws_key.h"
 
 static int change_rules(struct zone *zone, const char *rule_text, bool is_allowed,
 			int64_t duration_ms, struct error *error)
@@ -64,7 +63,8 @@ static int begin_bindings(cJSON *about, const struct secret_change *change, stru
 	cJSON *hosts = json_ensure_array(about, "hosts");
 	struct grant grant = {0};
 
-	json_set_string(about, "header", DEFAULT_HEADER);
+	json_set_string(about, "header", NULL);
+	json_set(about, "aws", cJSON_CreateFalse());
 	json_set_string(about, "image_digest", NULL);
 	for_each(text, change->hosts)
 		if (grant_add_host(&grant, *text, NULL, error))
@@ -97,6 +97,31 @@ static int bind_to_image(cJSON *about, const char *name, struct error *error)
 	return 0;
 }
 
+/* A new value keeps the secret's way of use, unless the change or the value shows another. */
+static int choose_use(cJSON *about, const struct secret_change *change, struct error *error)
+{
+	struct error ignored;
+	scoped_json cJSON *old =
+		change->hosts.each ? NULL : secrets_describe(change->name, &ignored);
+	scoped_aws_key struct aws_key key = {0};
+	bool was_for_aws = json_is_true(old, "aws");
+
+	if (change->header && change->is_for_aws)
+		return error_set(error, EINVAL, "an AWS key signs, and goes into no header");
+	if (change->header) {
+		json_set_string(about, "header", change->header);
+		json_set(about, "aws", cJSON_CreateFalse());
+	} else if (change->is_for_aws || was_for_aws || aws_key_is_evident(change->value)) {
+		if (!aws_key_parse(change->value, &key))
+			return error_set(
+				error, EINVAL,
+				"an AWS key must be ID:SECRET, or ID:SECRET:SESSION_TOKEN");
+		json_set_string(about, "header", NULL);
+		json_set(about, "aws", cJSON_CreateTrue());
+	}
+	return 0;
+}
+
 /* A gateway that starts meanwhile reads the secret afresh. One failure does not spare the rest. */
 static int update_holders(const char *name, struct error *error)
 {
@@ -126,10 +151,8 @@ int authority_set_secret(const struct secret_change *change, struct error *error
 	json_set_string(about, "name", change->name);
 	if ((is_anew && begin_bindings(about, change, error)) ||
 	    grant_check_value(change->value, strlen(change->value), error) ||
-	    bind_to_image(about, change->image, error))
+	    bind_to_image(about, change->image, error) || choose_use(about, change, error))
 		return -1;
-	if (change->header)
-		json_set_string(about, "header", change->header);
 	if (change->namespaces.each)
 		json_set(about, "namespaces",
 			 cJSON_CreateStringArray(change->namespaces.each,

@@ -15,6 +15,7 @@ int authority_revoke(struct zone *zone, const char *rule_text, struct error *err
 /* With hosts it is bound anew. Without, it keeps each binding that is not given. */
 struct secret_change {
 	const char *name, *value, *header, *image;
+	bool is_for_aws; /* which a key of AWS's own needs no telling */
 	LIST_OF(const char *) hosts, namespaces;
 };
 

@@ -125,6 +125,19 @@ void wanted_secrets_free(struct zone_config *config)
 	free(config->wanted_secrets.each);
 }
 
+bool wanted_secrets_is_variable_taken(const struct zone_config *config, const char *name)
+{
+	for_each(assignment, config->process.env)
+		if (strcspn(*assignment, "=") == strlen(name) &&
+		    !strncmp(*assignment, name, strlen(name)))
+			return true;
+	for_each(secret, config->wanted_secrets)
+		for_each(variable, secret->variables)
+			if (!strcmp(*variable, name))
+				return true;
+	return false;
+}
+
 static int check_variables_once(const struct zone_config *config, struct error *error)
 {
 	scoped_json cJSON *taken = cJSON_CreateArray();

@@ -17,4 +17,7 @@ void wanted_secrets_gather(struct zone_config *config);
 void wanted_secrets_free(struct zone_config *config);
 bool wanted_secrets_include(const struct zone_config *config, const char *name);
 
+/* Whether the user has given it a value, or a secret's placeholder. */
+bool wanted_secrets_is_variable_taken(const struct zone_config *config, const char *name);
+
 #endif

@@ -46,6 +46,13 @@ static char *join(const cJSON *item)
 	return text;
 }
 
+static const char *describe_place(const cJSON *secret)
+{
+	if (json_is_true(secret, "aws"))
+		return "AWS SigV4";
+	return json_string(secret, "header", json_get(secret, "hosts") ? "any" : "-");
+}
+
 static void print_table(const cJSON *secret)
 {
 	struct table table = table_with_headings(
@@ -58,7 +65,7 @@ static void print_table(const cJSON *secret)
 
 		table_add(&table, "%s", json_string(secret, "name", ""));
 		table_add(&table, "%s", hosts);
-		table_add(&table, "%s", json_string(secret, "header", "-"));
+		table_add(&table, "%s", describe_place(secret));
 		table_add(&table, "%.*s", SHORT_DIGEST_LENGTH,
 			  json_string(secret, "image_digest", "any"));
 		table_add(&table, "%d", cJSON_GetArraySize(json_get(secret, "zones")));
@@ -83,7 +90,9 @@ static int remove_secrets(struct invocation *invocation, struct error *error)
 static const struct cli_option set_options[] = {
 	{"host", 0, "HOST", "hosts", value_list,
 	 "Send it only to HOST[:PORT] or *.DOMAIN; repeatable", false},
-	{"header", 0, "NAME", "header", value_string, "In this header (default Authorization)",
+	{"header", 0, "NAME", "header", value_string,
+	 "Only in this header (default: wherever clients put a key)", false},
+	{"aws", 0, NULL, "aws", NULL, "It is ID:SECRET[:TOKEN], and signs as an AWS key does",
 	 false},
 	{"image", 0, "NAME_OR_DIGEST", "image", value_string, "Only for zones of this image",
 	 false},

@@ -83,12 +83,18 @@ void answer_begin(struct answer *answer, struct fields *head)
 	if (answer->kind == ANSWER_REFUSAL)
 		return;
 	fields_move(&answer->head, head);
+
+	bool is_success = answer_status(&answer->head) < HTTP_STATUS_MULTIPLE_CHOICES;
+
+	if (!is_success && answer->hidden_in_errors)
+		scrubber_add_text(&answer->scrubber, answer->hidden_in_errors, "");
+	tokens_see_answer_head(&answer->tokens, &answer->head);
 	answer_clean_fields(answer, &answer->head);
 	choose_kind(answer);
-	if (answer->kind == ANSWER_LONG)
-		fields_remove(&answer->head, "content-length");
+	answer->scrubber.keeps_length = answer->kind == ANSWER_LONG;
 	answer->has_head = answer->kind != ANSWER_GATHERED;
-	if (answer->kind != ANSWER_UNCHANGED && is_encoded(&answer->head))
+	if (answer->kind != ANSWER_UNCHANGED && is_encoded(&answer->head) &&
+	    !(is_success && answer->may_be_stored_compressed))
 		answer_refuse(answer, HTTP_STATUS_BAD_GATEWAY,
 			      "the server compressed its answer although it was asked not to, so "
 			      "the answer cannot be searched for the secret");
@@ -101,6 +107,7 @@ bool answer_feed(struct answer *answer, const char *bytes, size_t length)
 		return (answer->kind == ANSWER_GRPC ? framing_scrub_grpc : framing_scrub_websocket)(
 			&answer->framing, &answer->scrubber, &answer->body);
 	}
+	tokens_see_answer_body(&answer->tokens, bytes, length);
 	if (answer->kind != ANSWER_REFUSAL)
 		scrubber_feed(&answer->scrubber, bytes, length, &answer->body);
 	return true;
@@ -111,6 +118,7 @@ void answer_end(struct answer *answer, struct fields *trailers)
 	if (answer->kind == ANSWER_REFUSAL)
 		return;
 	scrubber_flush(&answer->scrubber, &answer->body);
+	answer->scrubber.keeps_length = false;
 	if (answer->kind == ANSWER_GATHERED)
 		fields_set_number(&answer->head, "content-length", answer->body.length);
 	fields_move(&answer->trailers, trailers);
@@ -157,6 +165,8 @@ void answer_release(struct answer *answer)
 void answer_clear(struct answer *answer)
 {
 	scrubber_clear(&answer->scrubber);
+	free(answer->hidden_in_errors);
+	tokens_end_watch(&answer->tokens);
 	fields_clear(&answer->head);
 	fields_clear(&answer->trailers);
 	byte_queue_clear(&answer->body);

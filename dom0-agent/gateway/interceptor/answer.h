@@ -4,11 +4,16 @@
 
 #include "gateway/interceptor/fields.h"
 #include "gateway/interceptor/framing.h"
+#include "gateway/interceptor/tokens.h"
 
-/* Starts zeroed. The request sets the first two, and the protocol takes from the next five. */
+/* Starts zeroed. The request sets the first group, and the protocol takes from the second. */
 struct answer {
 	struct scrubber scrubber;
 	bool is_to_head_request;
+	/* The host's keys only sign, so a success may come as it was stored, as S3's objects do. */
+	bool may_be_stored_compressed;
+	char *hidden_in_errors; /* or NULL; a text with blanks, which would slow other answers */
+	struct token_watch tokens;
 
 	bool has_head; /* which may be some time after the server's has come */
 	struct fields head;
@@ -19,8 +24,8 @@ struct answer {
 	enum {
 		ANSWER_AWAITED,
 		ANSWER_UNCHANGED,
-		ANSWER_GATHERED, /* short enough to wait for, so that it keeps a length */
-		ANSWER_LONG,
+		ANSWER_GATHERED, /* short enough to wait for, so that its length can change */
+		ANSWER_LONG,	 /* keeps its length */
 		ANSWER_OPEN_ENDED,
 		ANSWER_GRPC,
 		ANSWER_WEBSOCKET,

@@ -19,9 +19,32 @@
 #define MAX_WORD_LENGTH 15
 #define MIN_KEY_LENGTH (MAX_WORD_LENGTH + 1)
 
-static const char *const usual_headers[] = {"authorization", "x-api-key",     "api-key",
-					    "apikey",	     "x-auth-token",  "x-goog-api-key",
-					    "job-token",     "private-token", "x-access-token"};
+/* Each only ever carries a key, so no service takes it for data to keep or to show. */
+static const char *const usual_headers[] = {
+	"authorization",  /* OpenAI, GitHub, npm, PyPI, git, and the clouds' OAuth tokens */
+	"x-api-key",	  /* Anthropic, and Amazon's API Gateway */
+	"x-goog-api-key", /* Google */
+	"api-key",	  /* Azure's OpenAI and Search; then its other services */
+	"ocp-apim-subscription-key",
+	"subscription-key",
+	"x-functions-key",
+	"aeg-sas-key",
+	"private-token", /* GitLab */
+	"job-token",
+	"deploy-token",
+	"x-auth-token", /* OpenStack */
+	"x-auth-key",	/* Cloudflare */
+	"x-vault-token",
+	"x-nuget-apikey",
+	"x-jfrog-art-api",
+	"xi-api-key",		/* ElevenLabs */
+	"x-subscription-token", /* Brave Search */
+	"dd-api-key",		/* Datadog */
+	"dd-application-key",
+	"circle-token",
+	"x-access-token",
+	"apikey",
+};
 
 /* NULL unless the scheme is Basic (RFC 7617). */
 static char *decode_basic(const char *text)
@@ -137,6 +160,7 @@ bool credential_is_key_parameter(const char *name, const char *value, const char
 
 	if (is_among(name, doubtful, ARRAY_LENGTH(doubtful)))
 		return looks_like_key(value);
-	return is_spelling_of(name, header) || is_among(name, certain, ARRAY_LENGTH(certain)) ||
+	return (*header && is_spelling_of(name, header)) ||
+	       is_among(name, certain, ARRAY_LENGTH(certain)) ||
 	       is_among(name, usual_headers, ARRAY_LENGTH(usual_headers));
 }

@@ -10,25 +10,15 @@
 #include "base/timestamp.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
-#include "gateway/interceptor/credential.h"
+#include "gateway/interceptor/aws.h"
+#include "gateway/interceptor/keys.h"
 #include "policy/request_path.h"
-
-#define GRANTS_FOREACH(grant)                                                                      \
-	for (const struct grant *(grant) = broker.settings.grants.each;                            \
-	     (grant) < broker.settings.grants.each + broker.settings.grants.count; (grant)++)
 
 /* With these, many servers act on another method or path than the request's own. */
 static const char *const overrides[] = {"x-http-method-override", "x-http-method",
 					"x-method-override", "x-original-url", "x-rewrite-url"};
 
-struct admission {
-	struct exchange *exchange;
-	const struct destination *destination;
-	struct fields *head;
-	int64_t now_ms;
-	const char *summary; /* for the record */
-	bool is_used[GATEWAY_MAX_GRANTS];
-};
+static size_t all_held_bytes;
 
 void exchange_begin(struct exchange *exchange, struct session *session)
 {
@@ -40,13 +30,6 @@ void exchange_reject(struct exchange *exchange, const char *problem)
 {
 	broker.ledger->malformed++;
 	answer_refuse(&exchange->answer, HTTP_STATUS_BAD_REQUEST, "%s", problem);
-}
-
-static void deny(const struct admission *admission, enum denial_reason reason,
-		 const struct grant *grant)
-{
-	budget_deny_request(admission->destination, reason, admission->summary,
-			    grant ? grant->name : NULL);
 }
 
 /* Leaves the name in its one spelling, so that the server cannot read another into it. */
@@ -65,18 +48,18 @@ static bool check_authority(struct admission *admission, struct field *field)
 		return true;
 	}
 	budget_deny_request(&claimed, DENIAL_WRONG_NAME, admission->summary, NULL);
-	answer_refuse(&admission->exchange->answer, HTTP_STATUS_MISDIRECTED_REQUEST,
+	answer_refuse(admission->answer, HTTP_STATUS_MISDIRECTED_REQUEST,
 		      "this connection is for %s:%u, and the request names another host",
 		      admission->destination->name, admission->destination->port);
 	return false;
 }
 
-static bool check_host(struct admission *admission)
+static bool check_host(struct exchange *exchange, struct admission *admission)
 {
 	size_t hosts = fields_count(admission->head, "host");
 
 	if (hosts > 1 || (!hosts && !fields_get(admission->head, ":authority"))) {
-		exchange_reject(admission->exchange, "a request needs exactly one Host");
+		exchange_reject(exchange, "a request needs exactly one Host");
 		return false;
 	}
 	FIELDS_FOREACH(field, admission->head)
@@ -102,9 +85,8 @@ static char *path_for_rules(const struct fields *head, const char *target)
 }
 
 /* If a rule had to look at the path, the server gets the path that the rule saw. */
-static bool check_rules(struct admission *admission, const char *target)
+static bool check_rules(struct exchange *exchange, struct admission *admission, const char *target)
 {
-	struct exchange *exchange = admission->exchange;
 	const char *query = strchrnul(target, '?');
 
 	if (policy_allows_request(&broker.settings, admission->destination, exchange->method, NULL,
@@ -113,7 +95,8 @@ static bool check_rules(struct admission *admission, const char *target)
 	if (!exchange->path ||
 	    !policy_allows_request(&broker.settings, admission->destination, exchange->method,
 				   exchange->path, admission->now_ms)) {
-		deny(admission, DENIAL_REQUEST, NULL);
+		budget_deny_request(admission->destination, DENIAL_REQUEST, admission->summary,
+				    NULL);
 		answer_refuse(
 			&exchange->answer, HTTP_STATUS_FORBIDDEN, "no rule allows %.300s at %s%s",
 			admission->summary, admission->destination->name,
@@ -129,124 +112,9 @@ static bool check_rules(struct admission *admission, const char *target)
 	return true;
 }
 
-static bool belongs_in(const struct grant *grant, const struct destination *destination,
-		       const char *header)
+static void count_request(struct exchange *exchange, const struct admission *admission)
 {
-	return !strcasecmp(grant->header, header) && policy_is_host_of(grant, destination);
-}
-
-/* The secret that a key in this header would compete with, or NULL. */
-static const struct grant *find_rival(const struct destination *destination, const char *header)
-{
-	const struct grant *rival = NULL;
-
-	GRANTS_FOREACH(grant) {
-		if (belongs_in(grant, destination, header))
-			return grant;
-		if (credential_is_usual_header(header) && policy_is_host_of(grant, destination))
-			rival = grant;
-	}
-	return rival;
-}
-
-static bool is_own_key(const char *text)
-{
-	GRANTS_FOREACH(grant)
-		if (credential_match(text, grant->placeholder) == CREDENTIAL_PLAIN)
-			return false;
-	return *text;
-}
-
-static bool refuse_own_key(struct admission *admission, const struct grant *rival,
-			   const char *place)
-{
-	deny(admission, DENIAL_OWN_KEY, rival);
-	answer_refuse(&admission->exchange->answer, HTTP_STATUS_FORBIDDEN,
-		      "%s takes no key of the zone's own in %.64s; send the placeholder of "
-		      "the secret %s in %s",
-		      admission->destination->name, place, rival->name, rival->header);
-	return false;
-}
-
-static bool check_query(struct admission *admission)
-{
-	const char *mark = strchr(fields_get(admission->head, ":path"), '?');
-	scoped_memory char *query = mark ? memory_printf("%s", mark + 1) : NULL;
-
-	for (char *rest = query, *name, *value; request_path_next_parameter(&rest, &name, &value);)
-		GRANTS_FOREACH(grant)
-			if (policy_is_host_of(grant, admission->destination) &&
-			    credential_is_key_parameter(name, value, grant->header) &&
-			    is_own_key(value))
-				return refuse_own_key(admission, grant, "the query");
-	return true;
-}
-
-static bool check_own_keys(struct admission *admission)
-{
-	if (broker.settings.allows_own_keys)
-		return true;
-	FIELDS_FOREACH(field, admission->head) {
-		const struct grant *rival = find_rival(admission->destination, field->name);
-
-		if (rival && is_own_key(field->value))
-			return refuse_own_key(admission, rival, field->name);
-	}
-	return check_query(admission);
-}
-
-static bool check_grant(struct admission *admission, const struct grant *grant)
-{
-	const struct grant_uses *uses = budget_uses_of(grant);
-	bool has_expired = policy_has_expired(grant->expires_ms, admission->now_ms);
-
-	if (!has_expired && uses && (!grant->requests || uses->count < grant->requests))
-		return true;
-	deny(admission, DENIAL_GRANT_ENDED, grant);
-	answer_refuse(&admission->exchange->answer, HTTP_STATUS_FORBIDDEN,
-		      "this zone's grant of the secret %s %s", grant->name,
-		      has_expired ? "has expired" : "has used up its requests");
-	return false;
-}
-
-static bool fill_in_secrets(struct admission *admission)
-{
-	FIELDS_FOREACH(field, admission->head) {
-		GRANTS_FOREACH(grant) {
-			if (!belongs_in(grant, admission->destination, field->name) ||
-			    credential_match(field->value, grant->placeholder) == CREDENTIAL_OTHER)
-				continue;
-			if (!check_grant(admission, grant))
-				return false;
-			field_replace(field,
-				      credential_fill(field->value, grant,
-						      &admission->exchange->answer.scrubber));
-			field->is_secret = true;
-			admission->is_used[grant - broker.settings.grants.each] = true;
-		}
-	}
-	return true;
-}
-
-/* Also when the request has no secret in it, since a server can show what it was sent earlier. */
-static void prepare_for_echoes(struct admission *admission)
-{
-	struct scrubber *scrubber = &admission->exchange->answer.scrubber;
-
-	GRANTS_FOREACH(grant)
-		if (policy_is_host_of(grant, admission->destination))
-			scrubber_add_secret(scrubber, grant->value, grant->placeholder);
-	if (!scrubber->count)
-		return;
-	fields_remove(admission->head, "sec-websocket-extensions");
-	fields_remove(admission->head, "grpc-accept-encoding");
-	fields_remove(admission->head, "accept-encoding");
-	fields_set(admission->head, "accept-encoding", "identity");
-}
-
-static void count_request(struct admission *admission)
-{
-	struct grant_uses **next = admission->exchange->secrets;
+	struct grant_uses **next = exchange->secrets;
 
 	broker.ledger->requests++;
 	broker_report_allowed(admission->destination, admission->summary);
@@ -259,7 +127,7 @@ static void count_request(struct admission *admission)
 	}
 }
 
-bool exchange_admit(struct exchange *exchange, struct fields *head)
+bool exchange_admit(struct exchange *exchange, struct fields *head, bool has_body)
 {
 	const char *method = fields_get(head, ":method") ?: "";
 	const char *target = fields_get(head, ":path") ?: "";
@@ -275,17 +143,67 @@ bool exchange_admit(struct exchange *exchange, struct fields *head)
 	const char *shown = exchange->path ?: target;
 	scoped_memory char *summary =
 		memory_printf("%s %.*s", method, (int)strcspn(shown, "?"), shown);
-	struct admission admission = {.exchange = exchange,
+	struct admission admission = {.answer = &exchange->answer,
 				      .destination = exchange->session->destination,
 				      .head = head,
 				      .now_ms = timestamp_now(),
 				      .summary = summary};
 
-	if (!check_host(&admission) || !check_rules(&admission, target) ||
-	    !check_own_keys(&admission) || !fill_in_secrets(&admission))
+	if (!check_host(exchange, &admission) || !check_rules(exchange, &admission, target) ||
+	    !keys_admit(&admission))
 		return false;
-	prepare_for_echoes(&admission);
-	count_request(&admission);
+	count_request(exchange, &admission);
+	if (admission.signer)
+		exchange->signer = memory_printf("%s", admission.signer->name);
+	if (exchange->answer.scrubber.count)
+		tokens_watch(&exchange->answer.tokens, admission.destination, head, has_body,
+			     exchange->secrets[0] ? exchange->secrets[0]->name : NULL);
+	exchange->awaits_body = has_body && ((exchange->signer && aws_needs_body(head)) ||
+					     tokens_need_request_body(&exchange->answer.tokens));
+	return true;
+}
+
+static void set_held_bytes(struct exchange *exchange, size_t bytes)
+{
+	all_held_bytes = all_held_bytes - exchange->held_bytes + bytes;
+	exchange->held_bytes = bytes;
+}
+
+bool exchange_hold(struct exchange *exchange, size_t bytes)
+{
+	set_held_bytes(exchange, bytes);
+	if (bytes > EXCHANGE_MAX_HELD_BYTES)
+		answer_refuse(&exchange->answer, HTTP_STATUS_PAYLOAD_TOO_LARGE,
+			      "a body of over %d MiB can be signed only if the client gives its "
+			      "hash in x-amz-content-sha256",
+			      EXCHANGE_MAX_HELD_BYTES >> 20);
+	else if (all_held_bytes > EXCHANGE_MAX_ALL_HELD_BYTES)
+		answer_refuse(&exchange->answer, HTTP_STATUS_SERVICE_UNAVAILABLE,
+			      "this zone has %d MiB of signed requests under way; try again",
+			      EXCHANGE_MAX_ALL_HELD_BYTES >> 20);
+	else
+		return true;
+	set_held_bytes(exchange, 0);
+	exchange->awaits_body = false;
+	return false;
+}
+
+bool exchange_seal(struct exchange *exchange, struct fields *head, const struct byte_queue *body)
+{
+	exchange->awaits_body = false;
+	tokens_see_request_body(&exchange->answer.tokens, body);
+	if (!exchange->signer)
+		return true;
+
+	const struct grant *grant =
+		keys_find_grant(exchange->session->destination, exchange->signer);
+
+	if (!grant || grant->use != GRANT_SIGNS_FOR_AWS) {
+		answer_refuse(&exchange->answer, HTTP_STATUS_FORBIDDEN,
+			      "the secret %s is no longer an AWS key", exchange->signer);
+		return false;
+	}
+	aws_sign(head, grant, body, &exchange->answer, timestamp_now());
 	return true;
 }
 
@@ -298,7 +216,7 @@ void exchange_vet_trailers(const struct exchange *exchange, struct fields *trail
 		struct error ignored;
 
 		if (grant_check_header(name, &ignored) ||
-		    find_rival(exchange->session->destination, name))
+		    keys_find_rival(exchange->session->destination, name))
 			fields_remove(trailers, name);
 		else
 			i++;
@@ -308,11 +226,9 @@ void exchange_vet_trailers(const struct exchange *exchange, struct fields *trail
 static bool is_still_granted(const char *name, const struct destination *destination,
 			     int64_t now_ms)
 {
-	GRANTS_FOREACH(grant)
-		if (!strcmp(grant->name, name))
-			return policy_is_host_of(grant, destination) &&
-			       !policy_has_expired(grant->expires_ms, now_ms);
-	return false;
+	const struct grant *grant = keys_find_grant(destination, name);
+
+	return grant && !policy_has_expired(grant->expires_ms, now_ms);
 }
 
 bool exchange_is_still_allowed(const struct exchange *exchange)
@@ -334,5 +250,7 @@ void exchange_end(struct exchange *exchange)
 	LIST_REMOVE(exchange, link);
 	free(exchange->method);
 	free(exchange->path);
+	free(exchange->signer);
+	set_held_bytes(exchange, 0);
 	answer_clear(&exchange->answer);
 }

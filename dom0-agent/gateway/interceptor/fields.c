@@ -70,6 +70,19 @@ void fields_set(struct fields *fields, const char *name, const char *value)
 		add(fields, copy(name, strlen(name)), copy(value, strlen(value)));
 }
 
+void fields_set_only(struct fields *fields, const char *name, const char *value)
+{
+	if (fields_count(fields, name) > 1)
+		fields_remove(fields, name);
+	fields_set(fields, name, value);
+}
+
+void fields_set_secret(struct fields *fields, const char *name, const char *value)
+{
+	fields_set_only(fields, name, value);
+	find(fields, name)->is_secret = true;
+}
+
 void fields_set_number(struct fields *fields, const char *name, size_t number)
 {
 	scoped_memory char *text = memory_printf("%zu", number);

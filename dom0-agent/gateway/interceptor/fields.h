@@ -29,6 +29,9 @@ bool fields_receive(struct fields *fields, const char *name, size_t name_length,
 
 /* Changes the first of that name, or adds one. */
 void fields_set(struct fields *fields, const char *name, const char *value);
+/* The same, and removes any others of that name. */
+void fields_set_only(struct fields *fields, const char *name, const char *value);
+void fields_set_secret(struct fields *fields, const char *name, const char *value);
 void fields_set_number(struct fields *fields, const char *name, size_t number);
 
 /* The first of that name, or NULL. */

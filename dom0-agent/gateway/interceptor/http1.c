@@ -6,12 +6,15 @@
 #include "gateway/interceptor/exchange.h"
 #include "gateway/interceptor/http1_message.h"
 
+#define CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"
+
 struct http1 {
 	struct lane *zone, *remote;
 	struct exchange exchange;
 	struct http1_reader request, reply;
 	struct {
 		bool is_sent; /* the request's head */
+		bool has_sent_body;
 		bool wants_websocket, is_websocket;
 		bool has_sent_head, is_chunked, has_sent_end; /* of the answer */
 		bool is_last;
@@ -38,14 +41,15 @@ static bool names_websocket(const struct fields *head)
 }
 
 /* No other upgrade is offered, since the requests inside it would escape the rules. */
-static void send_request_head(struct http1 *http)
+static void admit_request(struct http1 *http)
 {
 	struct http1_reader *request = &http->request;
 	struct fields *head = &request->head;
+	bool has_body =
+		request->is_chunked || strtoull(fields_get(head, "content-length") ?: "", NULL, 10);
 
-	if (!exchange_admit(&http->exchange, head))
+	if (!exchange_admit(&http->exchange, head, has_body))
 		return;
-	http->now.is_sent = true;
 	http->now.is_last = !request->keeps_alive || request->is_version_1_0;
 	http->now.wants_websocket = request->is_upgrade && names_websocket(head);
 	if (http->now.wants_websocket || http->now.is_last)
@@ -56,8 +60,45 @@ static void send_request_head(struct http1 *http)
 		fields_remove(head, "te");
 	if (request->is_chunked)
 		fields_set(head, "Transfer-Encoding", "chunked");
-	http1_write_head(head, &http->remote->out);
-	fields_clear(head);
+	/* The server cannot ask for a body that its head waits for. */
+	if (http->exchange.awaits_body && !request->is_version_1_0 &&
+	    !strcasecmp(fields_get(head, "expect") ?: "", "100-continue")) {
+		fields_remove(head, "expect");
+		byte_queue_append(&http->zone->out, CONTINUE, strlen(CONTINUE));
+	}
+}
+
+static void send_request_head(struct http1 *http)
+{
+	struct http1_reader *request = &http->request;
+
+	if (http->exchange.awaits_body &&
+	    (!exchange_hold(&http->exchange, request->body.length) || !request->is_complete))
+		return;
+	if (!exchange_seal(&http->exchange, &request->head, &request->body))
+		return;
+	http->now.is_sent = true;
+	http1_write_head(&request->head, &http->remote->out);
+	fields_clear(&request->head);
+}
+
+/* In pieces, so that a body that was held stays where it is counted. */
+static void send_request_body(struct http1 *http)
+{
+	struct http1_reader *request = &http->request;
+	struct byte_queue piece = {0};
+
+	if (request->body.length > LANE_BYTES) {
+		byte_queue_append(&piece, byte_queue_front(&request->body), LANE_BYTES);
+		byte_queue_drop(&request->body, LANE_BYTES);
+	}
+	http1_write_body(piece.length ? &piece : &request->body, request->is_chunked,
+			 &http->remote->out);
+	http->now.has_sent_body = request->is_complete && !request->body.length;
+	if (http->now.has_sent_body && request->is_chunked) {
+		exchange_vet_trailers(&http->exchange, &request->trailers);
+		http1_write_last_chunk(&request->trailers, &http->remote->out);
+	}
 }
 
 /* These return whether anything changed. */
@@ -65,8 +106,13 @@ static bool carry_request(struct http1 *http)
 {
 	struct http1_reader *request = &http->request;
 
-	if (!http->zone->in.length || !lane_has_room(http->remote) || is_refused(http) ||
-	    (request->is_complete && !http->now.is_websocket))
+	if (!lane_has_room(http->remote) || is_refused(http))
+		return false;
+	if (http->now.is_sent && request->body.length) {
+		send_request_body(http);
+		return true;
+	}
+	if (!http->zone->in.length || (request->is_complete && !http->now.is_websocket))
 		return false;
 	if (request->is_complete) {
 		http1_write_body(&http->zone->in, false, &http->remote->out);
@@ -80,12 +126,13 @@ static bool carry_request(struct http1 *http)
 		return true;
 	}
 	if (event == HTTP1_HEAD)
+		admit_request(http);
+	if (request->has_head && !http->now.is_sent && !is_refused(http))
 		send_request_head(http);
-	http1_write_body(&request->body, request->is_chunked, &http->remote->out);
-	if (event == HTTP1_END && request->is_chunked) {
-		exchange_vet_trailers(&http->exchange, &request->trailers);
-		http1_write_last_chunk(&request->trailers, &http->remote->out);
-	}
+	if (http->now.is_sent)
+		send_request_body(http);
+	else if (is_refused(http))
+		byte_queue_clear(&request->body);
 	return true;
 }
 
@@ -197,7 +244,7 @@ static bool go_on_to_next_exchange(struct http1 *http)
 {
 	struct session *session = http->exchange.session;
 
-	if (!http->now.has_sent_end || !http->request.is_complete || http->zone->is_closing)
+	if (!http->now.has_sent_end || !http->now.has_sent_body || http->zone->is_closing)
 		return false;
 	exchange_end(&http->exchange);
 	begin_exchange(http, session);
@@ -224,7 +271,8 @@ static void step(void *state)
 		send_answer(http);
 		has_changed |= go_on_to_next_exchange(http);
 	}
-	http->remote->is_closing = lane_is_drained(http->zone);
+	http->remote->is_closing =
+		lane_is_drained(http->zone) && !(http->now.is_sent && http->request.body.length);
 	if (has_lost_server(http) || (lane_is_drained(http->zone) && !http->now.is_sent))
 		http->zone->is_closing = true;
 }

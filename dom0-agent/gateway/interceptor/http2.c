@@ -32,6 +32,7 @@ struct half {
 struct pair {
 	struct exchange exchange; /* first, so that the session's list is one of pairs */
 	struct half halves[SIDES];
+	struct fields head; /* of the request, until it is sent */
 	struct byte_queue upload;
 	struct fields upload_trailers;
 	bool is_upload_complete, has_sent_head, is_reset;
@@ -92,6 +93,7 @@ static void free_pair(struct http2 *http, struct pair *pair)
 		pay_back(http, &pair->halves[side], side);
 		fields_clear(&pair->halves[side].incoming);
 	}
+	fields_clear(&pair->head);
 	byte_queue_clear(&pair->upload);
 	fields_clear(&pair->upload_trailers);
 	exchange_end(&pair->exchange);
@@ -166,55 +168,76 @@ static int take_data(nghttp2_session *peer, uint8_t flags, int32_t id, const uin
 	if (!pair)
 		return nghttp2_session_consume(peer, id, length);
 	pair->halves[side].owed_bytes += length;
-	if (side == ZONE && pair->halves[REMOTE].id)
+	if (side == ZONE && (pair->halves[REMOTE].id || pair->exchange.awaits_body))
 		byte_queue_append(&pair->upload, bytes, length);
+	if (pair->exchange.awaits_body && !exchange_hold(&pair->exchange, pair->upload.length))
+		byte_queue_clear(&pair->upload);
 	if (side == REMOTE && !pair->is_reset &&
 	    !answer_feed(&pair->exchange.answer, (const char *)bytes, length))
 		reset(http, pair, ZONE, NGHTTP2_INTERNAL_ERROR);
 	return 0;
 }
 
+static bool can_send(struct http2 *http, struct pair *pair)
+{
+	if (http->peers[REMOTE] && nghttp2_session_check_request_allowed(http->peers[REMOTE]))
+		return true;
+	reset(http, pair, ZONE, NGHTTP2_REFUSED_STREAM);
+	return false;
+}
+
 static void send_request(struct http2 *http, struct pair *pair, bool has_body)
 {
-	nghttp2_session *server = http->peers[REMOTE];
-	struct fields *head = &pair->halves[ZONE].incoming;
 	nghttp2_data_provider body = {.source.ptr = pair, .read_callback = give_body};
 
-	if (!server || !nghttp2_session_check_request_allowed(server)) {
-		reset(http, pair, ZONE, NGHTTP2_REFUSED_STREAM);
-		return;
+	if (exchange_seal(&pair->exchange, &pair->head, &pair->upload) && can_send(http, pair)) {
+		scoped_memory nghttp2_nv *list = list_fields(&pair->head);
+		int32_t id =
+			nghttp2_submit_request(http->peers[REMOTE], NULL, list, pair->head.count,
+					       has_body ? &body : NULL, pair);
+
+		if (id < 0)
+			reset(http, pair, ZONE, NGHTTP2_REFUSED_STREAM);
+		else
+			pair->halves[REMOTE].id = id;
 	}
+	fields_clear(&pair->head);
+	if (!pair->halves[REMOTE].id)
+		byte_queue_clear(&pair->upload);
+}
+
+static void admit_request(struct http2 *http, struct pair *pair, bool has_body)
+{
+	struct fields *head = &pair->halves[ZONE].incoming;
+
+	if (!can_send(http, pair))
+		return;
 	/* Some servers would pass the secret on in the clear. */
 	if (strcmp(fields_get(head, ":scheme") ?: "", "https") != 0) {
 		exchange_reject(&pair->exchange, "a request's scheme must be https");
 		return;
 	}
-	if (!exchange_admit(&pair->exchange, head))
+	if (!exchange_admit(&pair->exchange, head, has_body))
 		return;
-
-	scoped_memory nghttp2_nv *list = list_fields(head);
-	int32_t id = nghttp2_submit_request(server, NULL, list, head->count,
-					    has_body ? &body : NULL, pair);
-
-	if (id < 0)
-		reset(http, pair, ZONE, NGHTTP2_REFUSED_STREAM);
-	else
-		pair->halves[REMOTE].id = id;
+	fields_move(&pair->head, head);
+	if (!pair->exchange.awaits_body)
+		send_request(http, pair, has_body);
 }
 
 static void hear_zone(struct http2 *http, struct pair *pair, const nghttp2_frame *frame)
 {
 	struct fields *incoming = &pair->halves[ZONE].incoming;
+	bool is_headers = frame->hd.type == NGHTTP2_HEADERS;
 
 	pair->is_upload_complete = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
-	if (frame->hd.type != NGHTTP2_HEADERS)
-		return;
-	if (frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
-		send_request(http, pair, !pair->is_upload_complete);
-	} else {
+	if (is_headers && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
+		admit_request(http, pair, !pair->is_upload_complete);
+	} else if (is_headers) {
 		exchange_vet_trailers(&pair->exchange, incoming);
 		fields_move(&pair->upload_trailers, incoming);
 	}
+	if (pair->exchange.awaits_body && pair->is_upload_complete)
+		send_request(http, pair, true);
 }
 
 static void hear_server(struct http2 *http, struct pair *pair, const nghttp2_frame *frame)
@@ -323,7 +346,7 @@ static void advance(struct http2 *http, struct pair *pair)
 		nghttp2_session_resume_data(http->peers[ZONE], pair->halves[ZONE].id);
 	if (pair->halves[REMOTE].id && (pair->upload.length || pair->is_upload_complete))
 		nghttp2_session_resume_data(http->peers[REMOTE], pair->halves[REMOTE].id);
-	if (pair->upload.length < LANE_BYTES)
+	if (pair->upload.length < LANE_BYTES || pair->exchange.awaits_body)
 		pay_back(http, &pair->halves[ZONE], ZONE);
 	if (answer->body.length < LANE_BYTES || !answer->has_head)
 		pay_back(http, &pair->halves[REMOTE], REMOTE);
@@ -380,7 +403,7 @@ static bool transmit(nghttp2_session *peer, struct lane *lane)
 static bool has_more_to_upload(const struct http2 *http)
 {
 	for (const struct pair *pair = first_pair(http); pair; pair = next_pair(pair))
-		if (pair->upload.length)
+		if (pair->upload.length && !pair->exchange.awaits_body)
 			return true;
 	return http->peers[REMOTE] && nghttp2_session_want_write(http->peers[REMOTE]);
 }

@@ -47,8 +47,8 @@ def serve_http2(connection):
                 if head[":path"] == "/sink":
                     return note("sink", f"{len(body)} end")
                 peer.send_headers(event.stream_id, [(":status", "200")])
-                peer.send_data(event.stream_id,
-                               describe(head[":method"], head[":path"], head.items(), body))
+                echo = describe(head[":method"], head[":path"], head.items(), body)
+                peer.send_data(event.stream_id, echo[:peer.max_outbound_frame_size])
                 peer.send_headers(event.stream_id, [("x-seen", head.get("authorization", ""))],
                                   end_stream=True)
         connection.sendall(peer.data_to_send())
@@ -76,7 +76,7 @@ class Web(http.server.SimpleHTTPRequestHandler):
         self.body = self.read_body()
         route(describe(self.command, self.path, self.headers.items(), self.body))
 
-    do_POST = do_DELETE = do_GET
+    do_POST = do_PUT = do_DELETE = do_GET
 
     def drain(self):
         """Python would take a reset for the end of TLS, so this asks the socket how it ended."""

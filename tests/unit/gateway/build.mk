@@ -7,3 +7,14 @@ $(foreach name,policy parsers greeting,$(eval $(call unit_test,gateway-$(name),\
 
 $(eval $(call unit_test,gateway-secrets,tests/unit/gateway/test_secrets.c \
 	$(addprefix dom0-agent/gateway/interceptor/,credential.c framing.c scrubber.c)))
+
+$(eval $(call unit_test,gateway-sigv4,tests/unit/gateway/test_sigv4.c \
+	$(addprefix dom0-agent/gateway/interceptor/,fields.c sigv4.c),-lcrypto))
+
+# All of the interceptor but its TLS.
+FAKE_SESSION_SOURCES := tests/unit/gateway/fake_session.c dom0-agent/gateway/broker/policy.c \
+	$(filter-out %/certificates.c %/interceptor.c %/tls_end.c,$(INTERCEPTOR_SOURCES))
+FAKE_SESSION_LIBRARIES := -lhttp_parser -lnghttp2 $(INTERCEPTOR_LIBRARIES)
+
+$(eval $(call unit_test,gateway-exchanges,tests/unit/gateway/test_exchanges.c \
+	$(FAKE_SESSION_SOURCES),$(FAKE_SESSION_LIBRARIES)))

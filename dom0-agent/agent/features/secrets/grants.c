@@ -9,6 +9,7 @@
 #include "agent/features/network/ledgers.h"
 #include "agent/features/secrets/secrets.h"
 #include "agent/model/egress.h"
+#include "agent/model/wanted_secrets.h"
 #include "agent/zone/store.h"
 #include "base/encoding.h"
 #include "base/scope.h"
@@ -137,9 +138,27 @@ static cJSON *make_file(const struct zone *zone, struct error *error)
 	return NULL;
 }
 
+/* The zone's first AWS key goes where every SDK looks, unless the user has put another there. */
+static void add_aws_variables(const struct zone *zone, const cJSON *placeholders, struct spec *spec)
+{
+	static const char *const variables[] = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", NULL};
+
+	for_each(secret, zone->config->wanted_secrets) {
+		struct error ignored;
+		scoped_json cJSON *about = secrets_describe(secret->name, &ignored);
+
+		if (!json_is_true(about, "aws"))
+			continue;
+		for (const char *const *variable = variables; *variable; variable++)
+			if (!wanted_secrets_is_variable_taken(zone->config, *variable))
+				spec_add_format(spec, ALCOVE_SPEC_ENV, "%s=%s", *variable,
+						json_string(placeholders, secret->name, ""));
+		return;
+	}
+}
+
 int grants_add_to_spec(const struct zone *zone, struct spec *spec, struct error *error)
 {
-
 	scoped_json cJSON *stored = read_file(zone, error);
 
 	if (!stored && error->code == ENOENT) {
@@ -159,6 +178,7 @@ int grants_add_to_spec(const struct zone *zone, struct spec *spec, struct error 
 			spec_add_format(
 				spec, ALCOVE_SPEC_ENV, "%s=%s", *variable,
 				json_string(json_get(stored, "placeholders"), secret->name, ""));
+	add_aws_variables(zone, json_get(stored, "placeholders"), spec);
 	return 0;
 }
 
@@ -191,6 +211,18 @@ static int64_t expiry_ms(const struct zone *zone, const struct wanted_secret *se
 					 : 0;
 }
 
+static void set_use(struct grant *grant, const cJSON *about)
+{
+	const char *header = json_string(about, "header", NULL);
+
+	if (json_is_true(about, "aws")) {
+		grant->use = GRANT_SIGNS_FOR_AWS;
+		return;
+	}
+	grant->use = header ? GRANT_IN_ITS_HEADER : GRANT_IN_ANY_KEY_HEADER;
+	(void)snprintf(grant->header, sizeof(grant->header), "%s", header ?: "Authorization");
+}
+
 static int fill_grant(const struct zone *zone, const struct wanted_secret *secret,
 		      const char *placeholder, struct grant *grant, struct error *error)
 {
@@ -204,8 +236,7 @@ static int fill_grant(const struct zone *zone, const struct wanted_secret *secre
 				 secret->name);
 	(void)snprintf(grant->name, sizeof(grant->name), "%s", secret->name);
 	(void)snprintf(grant->placeholder, sizeof(grant->placeholder), "%s", placeholder);
-	(void)snprintf(grant->header, sizeof(grant->header), "%s",
-		       json_string(about, "header", ""));
+	set_use(grant, about);
 	grant->expires_ms = expiry_ms(zone, secret);
 	grant->requests = secret->terms.requests;
 	for (const cJSON *each = json_first(about, "hosts"); each; each = each->next)

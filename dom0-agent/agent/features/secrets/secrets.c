@@ -223,7 +223,7 @@ static cJSON *read_secret(const char *name, struct error *error)
 	return NULL;
 }
 
-static cJSON *secrets_describe(const char *name, struct error *error)
+cJSON *secrets_describe(const char *name, struct error *error)
 {
 	scoped_json cJSON *stored = read_secret(name, error);
 

@@ -1,7 +1,7 @@
 /*
  * The secrets on dom0's disk, one file each. What is said about one is in the clear, and is
- * authenticated with its value: "name", "hosts", "header", "image_digest", "namespaces" and
- * "updated". Those stay JSON, because it is their very text that is authenticated.
+ * authenticated with its value: "name", "hosts", "header", "aws", "image_digest", "namespaces"
+ * and "updated". Those stay JSON, because it is their very text that is authenticated.
  *
  * Values are encrypted with AES-256-GCM, under a key that a file holds as 64 hexadecimal digits.
  */
@@ -25,6 +25,9 @@ int secrets_amend(const cJSON *changes, const char *value, struct error *error);
 
 /* Returns what is said about it, or NULL. The code is ESRCH if there is no such secret. */
 cJSON *secrets_decrypt(const char *name, char value[GRANT_VALUE_BYTES], struct error *error);
+
+/* The same without the value, and so not authenticated. */
+cJSON *secrets_describe(const char *name, struct error *error);
 
 int secrets_remove(const char *name, struct error *error);
 
