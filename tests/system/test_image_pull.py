@@ -8,6 +8,7 @@ import re
 import subprocess
 import threading
 import time
+import urllib.parse
 import urllib.request
 
 import pytest
@@ -133,7 +134,33 @@ def test_short_names_go_to_the_default_registrys_mirror(store, registry):
     store.set_registries({"docker.io": {"mirror": registry.host}})
     assert_pulls(store, "app")
     assert store.names() == ["app:latest"]
-    assert registry.requests[0][0] == "/v2/library/app/manifests/latest"
+    assert registry.requests[0][0] == "/v2/library/app/manifests/latest?ns=docker.io"
+
+
+@pytest.mark.parametrize("path, more, root", [
+    ("/", {}, "/v2"), ("/cache/hub", {}, "/cache/hub/v2"), ("/cache//v2/", {}, "/cache/v2"),
+    ("/v2/hub", {"override_path": True}, "/v2/hub")])
+def test_a_mirror_keeps_its_path(store, registry, path, more, root):
+    store.set_registries({"docker.io": {"mirror": registry.url + path, **more}})
+    assert_pulls(store, "app")
+    assert {re.sub(r"/(blobs|manifests)/[^?]*", "", path) for path, _ in registry.requests} == {
+        f"{root}/library/app?ns=docker.io"}
+
+
+@pytest.mark.parametrize("path, root", [("/api/docker", "/api/docker/v2"), ("/v1/", "/v2")])
+def test_a_registrys_setting_keeps_its_path(store, registry, path, root):
+    store.set_registries({registry.url + path: {}})
+    assert_pulls(store, registry.app)
+    assert registry.requests[0][0] == f"{root}/team/app/manifests/latest"
+
+
+def test_a_token_is_also_for_the_scopes_that_the_challenge_names(store, registry):
+    registry.scheme = "Bearer"
+    registry.more_challenge = ',scope="repository:hub/team/app:pull repository:team/app:pull"'
+    assert_pulls(store, registry.app)
+    [query] = [path.partition("?")[2] for path, _ in registry.requests if "/token" in path]
+    assert urllib.parse.parse_qs(query)["scope"] == [
+        "repository:team/app:pull", "repository:hub/team/app:pull"]
 
 
 def test_a_blocked_registry_is_never_asked(store, registry):
@@ -232,13 +259,41 @@ def test_expiring_tokens_a_redirect_and_a_cut(store, registry, serve):
     assert len(registry.headers_for("/token")) >= 3
 
 
-def test_a_challenge_from_another_host_is_not_answered(store, registry, serve):
-    other = serve(Registry({}))
-    other.scheme, registry.scheme, registry.account = "Bearer", "Basic", PAIR
-    registry.fault = lambda request: request.answer(302, b"", {"Location": other.url + "/v2/"})
-    with pytest.raises(Refused, match="401"):
+@pytest.fixture
+def other(registry, serve):
+    """A host to which the registry, once it has its password, redirects."""
+    other = serve(Registry(registry.blobs))
+    registry.scheme, registry.account = "Basic", PAIR
+    registry.fault = lambda request: "/manifests/" not in request.path and request.answer(
+        307, b"", {"Location": other.url + request.path})
+    return other
+
+
+@pytest.mark.parametrize("scheme, password", [("Bearer", None), ("Bearer", "b"), ("Basic", "b")])
+def test_a_host_that_a_blob_is_redirected_to_gets_its_own_credentials(store, registry, other,
+                                                                      scheme, password):
+    other.scheme, other.account = scheme, password and f"bo:{password}"
+    store.accounts[other.host] = {"username": "bo", "password": password} if password else {}
+    assert_pulls(store, registry.app, **ACCOUNT)
+    assert basic(PAIR) not in [headers["Authorization"] for _, headers in other.requests]
+    assert {headers["Authorization"] for _, headers in registry.requests} == {None, basic(PAIR)}
+    assert store.heard.count({"credentials_for": other.host}) == 1
+
+
+def test_a_refusal_names_the_host_that_made_it(store, registry, other):
+    other.scheme, other.account, store.accounts[other.host] = "Basic", "bo:b", {}
+    with pytest.raises(Refused, match=f"sign in with 'alcove login {other.host}'"):
         store.pull(registry.app, **ACCOUNT)
-    assert [(path, sent["Authorization"]) for path, sent in other.requests] == [("/v2/", None)]
+    other.respond = lambda request: request.answer(401)
+    with pytest.raises(Refused, match=f"{other.host} answered 401$"):
+        store.pull(registry.app, **ACCOUNT)
+
+
+def test_a_login_gives_its_password_to_no_other_host(store, registry, other):
+    other.scheme, other.account = "Bearer", "bo:b"
+    with pytest.raises(Refused, match="401"):
+        store.converse("login", registry.host, ACCOUNT)
+    assert {headers["Authorization"] for _, headers in other.requests} == {None}
 
 
 def test_a_redirect_within_the_registry_keeps_the_credentials(store, registry):

@@ -11,6 +11,7 @@
 #include "image/registry/http.h"
 
 #define SPACES " \t"
+#define MAX_SCOPE_BYTES 4096
 
 static char *take_key(const char **text)
 {
@@ -88,10 +89,21 @@ static char *make_query(const cJSON *bearer, const char *repository, const char 
 {
 	scoped_memory char *scope =
 		repository ? memory_printf("repository:%s:pull", repository) : NULL;
+	scoped_memory char *named =
+		memory_printf("%.*s", MAX_SCOPE_BYTES, json_string(bearer, "scope", ""));
+	scoped_memory char *scopes = scope ? memory_printf("%s", scope) : NULL;
 	char *query = memory_printf("client_id=alcove");
 
 	add_parameter(&query, "service", json_string(bearer, "service", NULL));
-	add_parameter(&query, "scope", scope);
+	/* A mirror may know the repository by another name. OAuth 2's form has one list. */
+	for (char *rest = named, *each; scope && (each = strsep(&rest, " "));) {
+		scoped_memory char *before = scopes;
+
+		scopes = *each && strcmp(each, scope) != 0 ? memory_printf("%s %s", before, each)
+							   : memory_printf("%s", before);
+	}
+	for (char *rest = scopes, *each; (each = strsep(&rest, identity_token ? "" : " "));)
+		add_parameter(&query, "scope", each);
 	add_parameter(&query, "grant_type", identity_token ? "refresh_token" : NULL);
 	add_parameter(&query, "refresh_token", identity_token);
 	return query;
@@ -134,8 +146,8 @@ static char *fetch_token(const struct policy *policy, const cJSON *bearer, const
 	return http_perform(policy, &transfer, error) ? NULL : read_token(&transfer, error);
 }
 
-char *auth_answer(const struct policy *policy, const char *challenge, const cJSON *credentials,
-		  const char *repository, struct error *error)
+char *auth_answer(const struct policy *policy, const char *server, const char *challenge,
+		  const cJSON *credentials, const char *repository, struct error *error)
 {
 	scoped_json cJSON *schemes = auth_parse_challenge(challenge);
 
@@ -144,13 +156,13 @@ char *auth_answer(const struct policy *policy, const char *challenge, const cJSO
 				   error);
 	if (!json_get(schemes, "basic")) {
 		error_set(error, ENOTSUP, "%s takes neither Basic nor Bearer authentication",
-			  policy->name);
+			  server);
 		return NULL;
 	}
 
 	char *basic = make_basic(credentials);
 
 	if (!basic)
-		error_set(error, EACCES, "%s wants a password", policy->name);
+		error_set(error, EACCES, "%s wants a password", server);
 	return basic;
 }

@@ -10,8 +10,8 @@
 #include "image/registry/auth.h"
 #include "protocol/api.h"
 
-/* In a row that got no further. More than one, since a token may expire on its way. */
-#define MAX_RENEWALS 3
+/* In a row that got no further. A token may expire on its way, and a redirect need another. */
+#define MAX_RENEWALS 4
 
 /* A credential helper may be asking a person for a passphrase. */
 #define ANSWER_TIMEOUT_MS 120000
@@ -58,7 +58,10 @@ static cJSON *ask_credentials(int socket, const char *registry, struct error *er
 int client_open(struct client *client, const char *settings_path, const char *registry,
 		struct error *error)
 {
-	*client = (struct client){.dialogue = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+	*client = (struct client){.dialogue = -1,
+				  .lock = PTHREAD_MUTEX_INITIALIZER,
+				  .credentials = cJSON_CreateObject(),
+				  .authorizations = cJSON_CreateObject()};
 	return policy_load(&client->policy, settings_path, registry, error) ? -1 : http_init(error);
 }
 
@@ -66,31 +69,35 @@ void client_close(struct client *client)
 {
 	policy_release(&client->policy);
 	cJSON_Delete(client->credentials);
-	free(client->authorization);
+	cJSON_Delete(client->authorizations);
 }
 
 /* Notes which renewal's authorization it sent. */
 static int send_request(struct client *client, const char *path, struct transfer *transfer,
 			unsigned int *renewal, struct error *error)
 {
+	const struct policy *policy = &client->policy;
+	/* containerd tells a mirror whose image it wants. */
+	bool names_origin = *policy->origin && client->repository;
+	scoped_memory char *origin = http_escape(names_origin ? policy->origin : "");
 	scoped_memory char *url =
-		memory_printf("%s://%s/v2/%s", client->is_plain_http ? "http" : "https",
-			      client->policy.host, path);
+		memory_printf("%s://%s%s/%s%s%s", client->is_plain_http ? "http" : "https",
+			      policy->host, policy->root, path, names_origin ? "?ns=" : "", origin);
 
 	pthread_mutex_lock(&client->lock);
 
-	scoped_memory char *authorization =
-		client->authorization ? memory_printf("%s", client->authorization) : NULL;
+	scoped_json cJSON *authorizations = cJSON_Duplicate(client->authorizations, true);
 
 	*renewal = client->renewals;
 	pthread_mutex_unlock(&client->lock);
 	transfer->url = url;
-	transfer->authorization = authorization;
+	transfer->authorizations = authorizations;
 	transfer->is_first_contact = !client->has_made_contact;
 
 	int result = http_perform(&client->policy, transfer, error);
 
-	transfer->url = transfer->authorization = NULL;
+	transfer->url = NULL;
+	transfer->authorizations = NULL;
 	return result;
 }
 
@@ -110,49 +117,78 @@ static int request(struct client *client, const char *path, struct transfer *tra
 	return result;
 }
 
-/* Needs the lock. Returns 1 if it got a new authorization, and 0 if the old one is all there is. */
-static int renew(struct client *client, const char *challenge, struct error *error)
+static const char *name_answerer(const struct client *client, const struct transfer *transfer)
 {
-	if (!client->credentials)
-		client->credentials = ask_credentials(client->dialogue, client->policy.name, error);
-	if (!client->credentials)
-		return -1;
+	return transfer->answerer.is_own ? client->policy.name : transfer->answerer.host;
+}
 
-	scoped_memory char *old = client->authorization;
+/* Needs the lock. A login's client would give its new password to any host that is named. */
+static const cJSON *find_credentials(struct client *client, const struct transfer *transfer,
+				     struct error *error)
+{
+	const char *name = name_answerer(client, transfer);
+	char normal[REGISTRY_NAME_BYTES];
+	bool may_ask = client->repository || transfer->answerer.is_own;
 
-	client->authorization = auth_answer(&client->policy, challenge, client->credentials,
-					    client->repository, error);
-	if (!client->authorization)
+	if (json_get(client->credentials, name))
+		return json_get(client->credentials, name);
+	if (registry_name_parse(name, normal, error))
+		return NULL;
+
+	cJSON *credentials = ask_credentials(may_ask ? client->dialogue : -1, normal, error);
+
+	if (credentials)
+		json_set(client->credentials, name, credentials);
+	return credentials;
+}
+
+/* Needs the lock. Returns 1 if it got a new authorization, and 0 if the old one is all there is. */
+static int renew(struct client *client, const struct transfer *transfer, struct error *error)
+{
+	const cJSON *credentials = find_credentials(client, transfer, error);
+	const char *old = json_string(client->authorizations, transfer->answerer.text, "");
+	bool was_basic = !strncmp(old, "Basic ", strlen("Basic "));
+	scoped_memory char *authorization =
+		credentials
+			? auth_answer(&client->policy, name_answerer(client, transfer),
+				      transfer->challenge, credentials, client->repository, error)
+			: NULL;
+
+	if (!authorization)
 		return -1;
+	json_set_string(client->authorizations, transfer->answerer.text, authorization);
 	client->renewals++;
-	return !old || strncmp(old, "Basic ", strlen("Basic "));
+	return !was_basic;
 }
 
 /* Returns 1 if the request is worth another try, 0 if not, or -1. */
-static int authenticate(struct client *client, const char *challenge, unsigned int refused_renewal,
-			int *own_renewals, struct error *error)
+static int authenticate(struct client *client, const struct transfer *transfer,
+			unsigned int refused_renewal, int *own_renewals, struct error *error)
 {
 	int result = 1;
 
 	pthread_mutex_lock(&client->lock);
 	if (client->renewals == refused_renewal)
-		result = ++*own_renewals > MAX_RENEWALS ? 0 : renew(client, challenge, error);
+		result = ++*own_renewals > MAX_RENEWALS ? 0 : renew(client, transfer, error);
 	pthread_mutex_unlock(&client->lock);
 	return result;
 }
 
-static int advise(struct client *client, struct error *error)
+static int advise(struct client *client, const struct transfer *transfer, struct error *error)
 {
-	if (error->code != EACCES || !client->repository)
+	const char *name = name_answerer(client, transfer);
+
+	if (error->code != EACCES || !client->repository ||
+	    !(transfer->answerer.is_own || transfer->challenge))
 		return -1;
 	pthread_mutex_lock(&client->lock);
 
-	bool has_credentials = client->credentials && client->credentials->child;
+	bool has_credentials = json_first(client->credentials, name);
 
 	pthread_mutex_unlock(&client->lock);
 	return error_set(error, EACCES, "%s; check the name, or %s with 'alcove login %s'",
 			 error->message, has_credentials ? "renew your credentials" : "sign in",
-			 client->policy.name);
+			 name);
 }
 
 int client_get(struct client *client, const char *path, struct transfer *transfer,
@@ -171,11 +207,11 @@ int client_get(struct client *client, const char *path, struct transfer *transfe
 			furthest = transfer->length;
 			own_renewals = 0;
 		}
-		outcome = transfer->challenge ? authenticate(client, transfer->challenge, renewal,
-							     &own_renewals, error)
-					      : 0;
+		outcome = transfer->challenge
+				  ? authenticate(client, transfer, renewal, &own_renewals, error)
+				  : 0;
 	} while (outcome > 0);
 	if (!outcome)
-		http_report_status(transfer, client->policy.name, error);
-	return advise(client, error);
+		http_report_status(transfer, name_answerer(client, transfer), error);
+	return advise(client, transfer, error);
 }

@@ -19,8 +19,9 @@ struct client {
 	bool is_plain_http;
 
 	pthread_mutex_t lock; /* guards what follows */
-	cJSON *credentials;   /* NULL until the registry asks */
-	char *authorization;
+	/* As in containerd, each host that asks has its own, also one that is redirected to. */
+	cJSON *credentials;    /* by the host's name */
+	cJSON *authorizations; /* by its origin */
 	unsigned int renewals;
 };
 
@@ -29,7 +30,8 @@ int client_open(struct client *client, const char *settings_path, const char *re
 		struct error *error);
 void client_close(struct client *client);
 
-/* GETs what lies under /v2/, authenticating as often as it takes. Any status but success fails. */
+/* GETs what lies under the API's root, authenticating as often as it takes. Any status but success
+ * fails. */
 int client_get(struct client *client, const char *path, struct transfer *transfer,
 	       struct error *error);
 

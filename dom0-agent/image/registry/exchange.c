@@ -126,7 +126,8 @@ static struct curl_slist *make_headers(const struct exchange *exchange)
 
 	list = add_header(list, "Range", transfer->length ? range : NULL);
 	return add_header(list, "Authorization",
-			  exchange->is_own_origin ? transfer->authorization : NULL);
+			  json_string(transfer->authorizations, transfer->answerer.text,
+				      transfer->answerer.is_own ? transfer->authorization : NULL));
 }
 
 static void choose_route(CURL *curl, const struct exchange *exchange)
@@ -189,7 +190,7 @@ static void read_response(CURL *curl, struct exchange *exchange)
 		transfer->status = HTTP_OK;
 	if (transfer->status == HTTP_OK)
 		transfer->content_digest = copy_header(curl, "Docker-Content-Digest");
-	if (transfer->status == HTTP_UNAUTHORIZED && exchange->is_own_origin)
+	if (transfer->status == HTTP_UNAUTHORIZED)
 		transfer->challenge = copy_header(curl, "WWW-Authenticate");
 }
 

@@ -11,7 +11,6 @@ struct exchange {
 	struct transfer *transfer;
 	const char *url;
 	const char *host; /* the URL's HOST[:PORT] */
-	bool is_own_origin;
 
 	bool is_worth_retrying; /* after a failure */
 	int64_t retry_after_seconds;

@@ -20,11 +20,6 @@
 #define MAX_RETRY_AFTER_SECONDS 60
 #define PAUSE_STEP_MS 100
 
-struct origin {
-	bool is_tls;
-	char host[REGISTRY_NAME_BYTES]; /* HOST[:PORT] */
-};
-
 /* Redirects carry signatures, so no message shows a whole URL. */
 static int parse_origin(const char *url, struct origin *origin, struct error *error)
 {
@@ -40,9 +35,9 @@ static int parse_origin(const char *url, struct origin *origin, struct error *er
 				   "the registry named something that is no HTTP URL");
 	} else {
 		curl_url_get(parsed, CURLUPART_PORT, &port, CURLU_NO_DEFAULT_PORT);
-		origin->is_tls = !strcmp(scheme, "https");
 		(void)snprintf(origin->host, sizeof(origin->host), "%s%s%s", host, port ? ":" : "",
 			       port ? port : "");
+		(void)snprintf(origin->text, sizeof(origin->text), "%s://%s", scheme, origin->host);
 	}
 	curl_free(scheme);
 	curl_free(host);
@@ -57,18 +52,20 @@ static int visit(struct exchange *exchange, const char *url, struct error *error
 
 	if (parse_origin(exchange->transfer->url, &own, error) || parse_origin(url, &origin, error))
 		return -1;
-	if (!origin.is_tls && !policy_allows_plain_http(exchange->policy, origin.host))
+	if (strncmp(origin.text, "https:", strlen("https:")) != 0 &&
+	    !policy_allows_plain_http(exchange->policy, origin.host))
 		return error_set(error, EACCES,
 				 "the registry points to %s over plain HTTP, which needs the "
 				 "\"insecure\" setting for that host",
 				 origin.host);
+	origin.is_own = !strcasecmp(own.text, origin.text);
+	exchange->transfer->answerer = origin;
 	exchange->url = url;
-	exchange->host = origin.host;
-	exchange->is_own_origin = own.is_tls == origin.is_tls && !strcasecmp(own.host, origin.host);
+	exchange->host = exchange->transfer->answerer.host;
 
 	int result = exchange_perform(exchange, error);
 
-	exchange->url = exchange->host = NULL;
+	exchange->url = NULL;
 	return result;
 }
 

@@ -11,9 +11,16 @@
 
 #define scoped_transfer __attribute__((cleanup(http_release)))
 
+struct origin {
+	char text[sizeof("https://") + REGISTRY_NAME_BYTES]; /* SCHEME://HOST[:PORT] */
+	char host[REGISTRY_NAME_BYTES];			     /* HOST[:PORT] */
+	bool is_own;					     /* it is that of the transfer's URL */
+};
+
 struct transfer {
 	const char *url;
-	const char *authorization; /* a header's value, sent only to the URL's own origin */
+	const char *authorization;   /* a header's value, sent only to the URL's own origin */
+	const cJSON *authorizations; /* or one for each origin, under its text */
 	const char *accept;
 	const char *form;      /* makes it a POST, which follows no redirect */
 	bool is_first_contact; /* a failure to connect is then final */
@@ -28,10 +35,11 @@ struct transfer {
 	bool (*on_progress)(void *context, uint64_t length, bool is_retrying);
 	void *context;
 
-	long status;	      /* HTTP_OK for any success */
-	char *challenge;      /* with a 401 from the URL's own origin: its WWW-Authenticate */
-	char *content_digest; /* its Docker-Content-Digest, or NULL */
-	char complaint[1024]; /* the start of an unsuccessful response */
+	long status;		/* HTTP_OK for any success */
+	struct origin answerer; /* after any redirects */
+	char *challenge;	/* with a 401: its WWW-Authenticate */
+	char *content_digest;	/* its Docker-Content-Digest, or NULL */
+	char complaint[1024];	/* the start of an unsuccessful response */
 };
 
 /* Call before any thread starts. */

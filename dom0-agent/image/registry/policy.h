@@ -7,9 +7,11 @@
 
 struct policy {
 	cJSON *settings;
-	char name[REGISTRY_NAME_BYTES]; /* of the registry to ask, which may be a mirror */
-	const char *host;		/* its HOST[:PORT] */
-	const char *ca_file;		/* may be NULL, as may the proxy */
+	char name[REGISTRY_NAME_BYTES];	  /* of the registry to ask, which may be a mirror */
+	const char *host;		  /* its HOST[:PORT] */
+	char *root;			  /* the path of its API, such as /v2 */
+	char origin[REGISTRY_NAME_BYTES]; /* the registry that a mirror stands in for, or empty */
+	const char *ca_file;		  /* may be NULL, as may the proxy */
 	const char *proxy;
 };
 

@@ -87,6 +87,7 @@ class Registry(Server):
         self.account = None  # "USER:PASSWORD"; without one, anybody gets a token
         self.refresh_token = None
         self.realm = f"{self.url}/token"
+        self.more_challenge = ""
         self.tokens = set()
         self.fault = lambda request: False
 
@@ -97,7 +98,7 @@ class Registry(Server):
             return self.fault(request) or self.send_content(request)
         challenge = f'{self.scheme} realm="{self.realm}",service="the mock, quoted"'
         return request.answer(401, b'{"errors":[{"message":"who are you"}]}',
-                              {"WWW-Authenticate": challenge})
+                              {"WWW-Authenticate": challenge + self.more_challenge})
 
     def is_authorised(self, request):
         given = request.headers.get("Authorization", "")
@@ -118,7 +119,7 @@ class Registry(Server):
         return request.answer(200, json.dumps({key: token}).encode())
 
     def send_content(self, request, cut_after=None):
-        version = request.path.rpartition("/")[2]
+        version = request.path.partition("?")[0].rpartition("/")[2]
         data = self.blobs.get(self.tags.get(version, version)) if version else b"{}"
         if data is None:
             return request.answer(404, b'{"errors":[{"message":"manifest unknown"}]}')

@@ -43,6 +43,7 @@ class Store:
         self.program = build / "bin/alcove-image"
         self.scratch = scratch
         self.path = path or scratch / "store"
+        self.accounts = {}
         self.environment = {}
         self.settings = scratch / "settings.json"
         self.set_registries({})
@@ -90,7 +91,10 @@ class Store:
         return self.finish(self.start("load", "--fd", "0", stdin=subprocess.PIPE), data)
 
     def converse(self, verb, name, credentials):
-        """Plays the client. What the program said along the way is left in self.heard."""
+        """Plays the client. What the program said along the way is left in self.heard.
+
+        The credentials are for every registry that self.accounts lacks.
+        """
         ours, theirs = socket.socketpair()
         with theirs:
             process = self.start(verb, name, "--fd", "0", stdin=theirs)
@@ -99,8 +103,9 @@ class Store:
         with ours, ours.makefile("rb") as lines:
             for line in lines:
                 self.heard.append(json.loads(line))
-                if "credentials_for" in self.heard[-1]:
-                    ours.sendall(json.dumps(credentials).encode() + b"\n")
+                if registry := self.heard[-1].get("credentials_for"):
+                    account = self.accounts.get(registry, credentials)
+                    ours.sendall(json.dumps(account).encode() + b"\n")
         return self.finish(process)
 
     def pull(self, name, **credentials):
