@@ -163,6 +163,12 @@ def test_a_request_that_servers_could_read_in_two_ways_is_refused(zone, internet
     assert internet.requests() == []
 
 
+def test_many_requests_share_one_connection_to_the_server(zone):
+    answers = curl(zone, f"-i {AS_KEY} 'https://a.test/api/[1-20]'").text
+    ports = re.findall(r"X-Port: (\d+)", answers)
+    assert ports == ports[:1] * 20 and answers.count("Content-Length: ") == 20
+
+
 def test_large_bodies_stream_both_ways(zone, internet):
     answer = zone.sh("seq 200000 | curl -sS -T - -X POST https://a.test/api | wc -c")
     [request] = internet.requests()

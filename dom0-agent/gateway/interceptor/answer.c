@@ -64,6 +64,9 @@ static void choose_kind(struct answer *answer)
 	unsigned int status = answer_status(&answer->head);
 	const char *declared = fields_get(&answer->head, "content-length");
 	unsigned long long length = declared ? strtoull(declared, NULL, 10) : 0;
+	/* GitLab's LFS repeats the request's Authorization, and the client needs that whole. */
+	size_t limit =
+		answer->tokens.kind == TOKENS_OF_LFS ? TOKENS_MAX_ANSWER_BYTES : MAX_GATHERED_BYTES;
 
 	if (answer->scrubber.count && status == HTTP_STATUS_SWITCHING_PROTOCOLS)
 		answer->kind = ANSWER_WEBSOCKET;
@@ -73,7 +76,7 @@ static void choose_kind(struct answer *answer)
 	else if (is_grpc(&answer->head))
 		answer->kind = ANSWER_GRPC;
 	else if (declared)
-		answer->kind = length <= MAX_GATHERED_BYTES ? ANSWER_GATHERED : ANSWER_LONG;
+		answer->kind = length <= limit ? ANSWER_GATHERED : ANSWER_LONG;
 	else
 		answer->kind = ANSWER_OPEN_ENDED;
 }

@@ -155,34 +155,36 @@ static bool ends_with(const char *text, const char *end)
 	return strlen(text) >= strlen(end) && !strcasecmp(text + strlen(text) - strlen(end), end);
 }
 
-static bool has_short_body(const struct fields *head)
+static bool has_body_of_at_most(const struct fields *head, size_t bytes)
 {
 	const char *length = fields_get(head, "content-length");
 
-	return length && strtoull(length, NULL, 10) <= MAX_FORM_BYTES;
+	return length && strtoull(length, NULL, 10) <= bytes;
 }
 
 void tokens_watch(struct token_watch *watch, const struct destination *issuer,
 		  const struct fields *head, bool has_body, const char *secret)
 {
 	const char *method = fields_get(head, ":method"), *target = fields_get(head, ":path");
-	bool is_post = !strcmp(method, "POST");
+	bool is_plain_post = !strcmp(method, "POST") && !strchr(target, '?');
 
 	watch->issuer = issuer;
 	watch->path = memory_printf("%.*s", (int)strcspn(target, "?"), target);
 	(void)snprintf(watch->secret, sizeof(watch->secret), "%s", secret ?: "");
-	if (is_post && ends_with(watch->path, "/objects/batch"))
+	if (is_plain_post && ends_with(target, "/objects/batch") &&
+	    has_body_of_at_most(head, TOKENS_MAX_ANSWER_BYTES))
 		watch->kind = TOKENS_OF_LFS;
 	else if (!strcmp(method, "GET") && !has_body && is_realm(issuer, watch->path))
 		watch->kind = TOKENS_OF_REGISTRY;
-	else if (is_post && secret && !strchr(target, '?') && (!has_body || has_short_body(head)) &&
+	else if (is_plain_post && secret &&
+		 (!has_body || has_body_of_at_most(head, MAX_FORM_BYTES)) &&
 		 (ends_with(target, "token") || ends_with(target, "tokens")))
 		watch->kind = TOKENS_OF_ENDPOINT;
 }
 
 bool tokens_need_request_body(const struct token_watch *watch)
 {
-	return watch->kind == TOKENS_OF_ENDPOINT;
+	return watch->kind == TOKENS_OF_LFS || watch->kind == TOKENS_OF_ENDPOINT;
 }
 
 /* Any other parameter could be a login of the zone's own, for which the token would then be. */
@@ -196,20 +198,39 @@ static bool is_harmless(const char *name, const char *value)
 	return !strcmp(name, "grant_type") && !strcmp(value, "client_credentials");
 }
 
-void tokens_see_request_body(struct token_watch *watch, const struct byte_queue *body)
+static bool is_harmless_form(const struct byte_queue *body)
 {
-	if (watch->kind != TOKENS_OF_ENDPOINT || !body->length)
-		return;
+	if (!body->length)
+		return true;
 
 	scoped_memory char *form = memory_zeroed(body->length + 1);
 
 	memcpy(form, byte_queue_front(body), body->length);
 	/* With a quote or a line's end, it could also be read as JSON or as multipart. */
 	if (strcspn(form, "\"\r\n") != body->length)
-		watch->kind = TOKENS_NONE;
+		return false;
 	for (char *rest = form, *name, *value; request_path_next_parameter(&rest, &name, &value);)
 		if (!is_harmless(name, value))
-			watch->kind = TOKENS_NONE;
+			return false;
+	return true;
+}
+
+/* A host that is no LFS server might repeat an action that the request has. Printing unescapes. */
+static bool is_harmless_batch(const struct byte_queue *body)
+{
+	cJSON *batch =
+		body->length ? cJSON_ParseWithLength(byte_queue_front(body), body->length) : NULL;
+	scoped_memory char *text = cJSON_IsObject(batch) ? cJSON_PrintUnformatted(batch) : NULL;
+
+	cJSON_Delete(batch);
+	return text && !strstr(text, "\"href\"");
+}
+
+void tokens_see_request_body(struct token_watch *watch, const struct byte_queue *body)
+{
+	if (tokens_need_request_body(watch) &&
+	    !(watch->kind == TOKENS_OF_LFS ? is_harmless_batch : is_harmless_form)(body))
+		watch->kind = TOKENS_NONE;
 }
 
 void tokens_see_answer_head(struct token_watch *watch, const struct fields *head)

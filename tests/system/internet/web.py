@@ -107,7 +107,8 @@ class Web(http.server.SimpleHTTPRequestHandler):
         self.wfile.write(body or b"")
 
     def route_api(self, description):
-        self.answer(200, description, X_Seen=self.headers["Authorization"] or "")
+        self.answer(200, description, X_Seen=self.headers["Authorization"] or "",
+                    X_Port=self.client_address[1])
 
     def route_redirect(self, _):
         self.answer(302, b"", Location="https://b.test/api")

@@ -324,12 +324,25 @@ static void only_the_secret_earns_a_token_at_an_endpoint(void **state)
 	}
 }
 
-static void a_stored_file_that_looks_like_a_batch_issues_nothing(void **state)
+static void a_batch_that_was_stored_or_is_repeated_issues_nothing(void **state)
 {
 	(void)state;
 	ask("GET /raw/objects/batch", AS_KEY);
 	reply(200, "Content-Type: application/vnd.git-lfs+json\r\n", BATCH("https://a.test/o"));
 	assert_false(takes_issued_at("a.test", "RemoteAuth"));
+	ask_at("a.test", "POST /notes/objects/batch", AS_KEY, "{\"a\": {\"hr\\u0065f\": 1}}");
+	reply(200, JSON, BATCH("https://a.test/o"));
+	assert_false(takes_issued_at("a.test", "RemoteAuth"));
+}
+
+static void a_long_batch_gives_the_placeholder_back_whole(void **state)
+{
+	scoped_memory char *body = memory_printf("%100000s{\"header\": \"" VALUE "\"}", "");
+
+	(void)state;
+	ask_at("a.test", "POST /objects/batch", AS_KEY, "{}");
+	reply(200, JSON, body);
+	assert_has(at_zone(), "\"" KEY "\"");
 }
 
 static void a_request_is_signed_anew_at_the_gateways_time(void **state)
@@ -473,7 +486,8 @@ int main(void)
 		key_test(a_host_issues_no_token_for_another_secrets_host),
 		key_test(a_registrys_token_counts_only_from_the_realm_that_it_named),
 		key_test(only_the_secret_earns_a_token_at_an_endpoint),
-		key_test(a_stored_file_that_looks_like_a_batch_issues_nothing),
+		key_test(a_long_batch_gives_the_placeholder_back_whole),
+		key_test(a_batch_that_was_stored_or_is_repeated_issues_nothing),
 		aws_test(a_request_is_signed_anew_at_the_gateways_time),
 		aws_test(an_aws_key_is_filled_in_nowhere_and_admits_no_other),
 		aws_test(an_error_shows_neither_the_token_nor_the_signature),
