@@ -78,6 +78,7 @@ int main(int argc, char **argv)
 	if (host.settings.metrics.is_enabled && metrics_server_start(&error))
 		warnx("no metrics on %s: %s", host.settings.metrics.listen, error.message);
 	templates_start();
+	identity_begin_making_keys();
 	warnx("version " ALCOVE_VERSION " serves " API_SOCKET_PATH);
 	server_run(listener);
 }

@@ -1,4 +1,5 @@
 """SPIFFE identities, checked with PyJWT, OpenSSL and gRPC."""
+import base64
 import hashlib
 import json
 import re
@@ -34,9 +35,9 @@ def api(zone, tmp_path_factory):
         yield connected
 
 
-def verified(lab, token, audience="shop"):
+def verified(lab, token, audience="shop", algorithm="ES256"):
     keys = {key["kid"]: jwt.PyJWK(key) for key in ask(lab, "identity", "jwks")["keys"]}
-    return jwt.decode(token, keys[jwt.get_unverified_header(token)["kid"]].key, ["ES256"],
+    return jwt.decode(token, keys[jwt.get_unverified_header(token)["kid"]].key, [algorithm],
                       audience=audience, issuer=ask(lab, "identity", "discovery")["issuer"],
                       options={"verify_exp": False, "verify_iat": False})
 
@@ -56,7 +57,7 @@ def digest(data):
 def test_the_token_carries_what_was_measured_outside(lab, build, zone):
     claims, status = verified(lab, token_of(zone)), zone.inspect()
     assert claims["sub"] == status["spiffe_id"] == ID
-    assert claims["exp"] - claims["iat"] == 300 and claims["iat"] <= int(lab.sh("date +%s"))
+    assert claims["exp"] - claims["iat"] == 300 and claims["iat"] <= int(lab.sh("date +%s")) - 10
     assert (claims["zone_id"], claims["image_digest"]) == (status["id"], status["image_digest"])
     assert claims["kernel_digest"] == digest((build / "zone-kernel").read_bytes())
     policy = lab.check("alcove", "identity", "policy", zone.name).stdout
@@ -143,6 +144,24 @@ def test_documents_are_renewed_under_a_new_agent_and_not_after_the_end(lab):
         lab.sh("alcove run --rm busybox sh -ec 'old=$(cat $0); while [ $(cat $0) = $old ]; do "
                f"usleep 100000; done' {FOLDER}/token")
         assert zone.audit("identity")[-1]["seq"] < zone.audit("stopped")[-1]["seq"]
+
+
+def test_rs256_can_be_chosen_and_reaches_running_zones(lab, zone, api):
+    old = token_of(zone)
+    with settings(lab, identity={"token_algorithm": "RS256"}):
+        # Nothing asks for the keys here, so they are made in the background.
+        rs256_header = base64.urlsafe_b64encode(b'{"alg":"RS256",').decode()
+        lab.wait_for(f"alcove exec {zone.name} grep -q ^{rs256_header} {FOLDER}/token")
+        token = token_of(zone)
+        assert verified(lab, token, algorithm="RS256")["sub"] == verified(lab, old)["sub"]
+        assert api.ValidateJWTSVID(audience="shop", svid=token).claims["sub"] == ID
+        lab.sh("alcove identity rotate --revoke")
+        keys = ask(lab, "identity", "jwks")["keys"]
+        assert [(key["alg"], *sorted(key)) for key in keys] == [
+            ("RS256", "alg", "e", "kid", "kty", "n", "use")] * 2
+        assert ask(lab, "identity", "discovery")["id_token_signing_alg_values_supported"] == [
+            "RS256"]
+    assert lab.sh("alcove identity rotate --revoke") and "RSA" not in lab.sh("alcove identity jwks")
 
 
 def test_unreadable_records_are_kept_and_end_no_zone(lab, zone):

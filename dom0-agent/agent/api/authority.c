@@ -102,8 +102,9 @@ static int remove_secret(struct request *request, struct error *error)
 }
 
 /* As "OpenID Connect Discovery 1.0" has it, for an issuer that logs nobody in. */
-static cJSON *describe_provider(const char *issuer)
+static cJSON *describe_provider(const struct keyring *ring)
 {
+	const char *issuer = ring->settings.issuer;
 	static const char *const claims[] = {
 		"iss",	   "sub",	    "aud",	    "iat",	     "exp", "jti",
 		"zone_id", "kernel_digest", "image_digest", "policy_digest", NULL};
@@ -115,8 +116,7 @@ static cJSON *describe_provider(const char *issuer)
 	json_set_string(provider, "jwks_uri", keys);
 	json_append_string(json_ensure_array(provider, "response_types_supported"), "id_token");
 	json_append_string(json_ensure_array(provider, "subject_types_supported"), "public");
-	json_append_string(json_ensure_array(provider, "id_token_signing_alg_values_supported"),
-			   "ES256");
+	json_set(provider, "id_token_signing_alg_values_supported", keyring_list_algorithms(ring));
 	for (const char *const *claim = claims; *claim; claim++)
 		json_append_string(json_ensure_array(provider, "claims_supported"), *claim);
 	return provider;
@@ -124,14 +124,14 @@ static cJSON *describe_provider(const char *issuer)
 
 static int describe_keys(struct request *request, struct error *error)
 {
-	scoped_keyring struct keyring *ring = identity_lock_keys(error);
+	scoped_keyring struct keyring *ring = identity_await_keys(false, error);
 
 	if (!ring)
 		return -1;
 	json_set(request->result, "jwks", keyring_describe_jwks(ring));
 	json_set_string(request->result, "bundle", ring->published.bundle);
 	json_set(request->result, "spiffe_bundle", keyring_describe_bundle(ring));
-	json_set(request->result, "discovery", describe_provider(ring->settings.issuer));
+	json_set(request->result, "discovery", describe_provider(ring));
 	return 0;
 }
 

@@ -96,10 +96,14 @@ static const struct field registry_fields[] = {
 	{"insecure", .type = FIELD_BOOL},
 	{"blocked", .type = FIELD_BOOL},
 	{"mirror", FIELD_STRING, .check = check_registry},
+	{"override_path", .type = FIELD_BOOL},
 	{"ca_file", .type = FIELD_STRING},
 	{"proxy", .type = FIELD_STRING},
 	{0},
 };
+
+const char *const token_algorithm_names[] = {
+	[TOKEN_ES256] = "ES256", [TOKEN_RS256] = "RS256", NULL};
 
 #define IDENTITY(member) INTO(struct identity_settings, member)
 
@@ -111,6 +115,7 @@ static const struct field identity_fields[] = {
 	{"audience", IDENTITY(audience), .check = words_check_audience, .default_text = ""},
 	{"ca_file", IDENTITY(ca_file), .check = check_path, .default_text = ""},
 	{"ca_key_file", IDENTITY(ca_key_file), .check = check_path, .default_text = ""},
+	{"token_algorithm", IDENTITY(token_algorithm), .choices = token_algorithm_names},
 	{"token_lifetime", IDENTITY(token_seconds), .parse = parse_lifetime, .default_text = "5m"},
 	{"certificate_lifetime", IDENTITY(certificate_seconds), .parse = parse_lifetime,
 	 .default_text = "1h"},

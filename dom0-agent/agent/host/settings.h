@@ -13,11 +13,19 @@
 #define SETTINGS_PATH "/etc/alcove/config.json"
 
 /* Texts that are not given are empty. */
+enum token_algorithm {
+	TOKEN_ES256,
+	TOKEN_RS256,
+};
+
+extern const char *const token_algorithm_names[];
+
 struct identity_settings {
 	bool is_enabled;
 	const char *trust_domain, *issuer;
 	const char *audience; /* empty if each zone has its own */
 	const char *ca_file, *ca_key_file;
+	enum token_algorithm token_algorithm;
 	int64_t token_seconds, certificate_seconds, key_seconds;
 };
 

@@ -97,7 +97,7 @@ static int bind_to_image(cJSON *about, const char *name, struct error *error)
 	return 0;
 }
 
-/* A new value keeps the secret's way of use, unless the change or the value shows another. */
+/* A new value keeps the secret's way of use, unless an option or an AWS id shows another. */
 static int choose_use(cJSON *about, const struct secret_change *change, struct error *error)
 {
 	struct error ignored;
@@ -111,7 +111,8 @@ static int choose_use(cJSON *about, const struct secret_change *change, struct e
 	if (change->header) {
 		json_set_string(about, "header", change->header);
 		json_set(about, "aws", cJSON_CreateFalse());
-	} else if (change->is_for_aws || was_for_aws || aws_key_is_evident(change->value)) {
+	} else if (change->is_for_aws || was_for_aws ||
+		   (!json_string(old, "header", NULL) && aws_key_is_evident(change->value))) {
 		if (!aws_key_parse(change->value, &key))
 			return error_set(
 				error, EINVAL,
@@ -176,7 +177,7 @@ int authority_remove_secret(const char *name, struct error *error)
 
 static char *replace_keys(bool is_revoking, struct error *error)
 {
-	scoped_keyring struct keyring *ring = identity_lock_keys(error);
+	scoped_keyring struct keyring *ring = identity_await_keys(true, error);
 
 	if (!ring || keyring_rotate(ring, is_revoking, timestamp_now() / 1000, error))
 		return NULL;

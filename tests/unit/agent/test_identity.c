@@ -3,6 +3,8 @@
 #include "folder.h"
 
 #include "agent/features/identity/issue.h"
+#include "agent/features/identity/jwt.h"
+#include "agent/features/identity/x509.h"
 #include "agent/features/secrets/secrets.h"
 
 #define START 1800000000
@@ -129,6 +131,86 @@ static void the_audience_is_the_zones_or_the_hosts_or_shared_with_nobody(void **
 	assert_audiences(&set, 2, "['a','b']");
 }
 
+static void assert_signs_with(const struct keyring *ring, const char *algorithm)
+{
+	assert_string_equal(jwt_algorithm(keyring_signer(ring)->token_key), algorithm);
+}
+
+static void add_spares(struct keyring *ring)
+{
+	while (keyring_lacks_spares(ring))
+		keyring_add_spare(ring, rsa_generate());
+}
+
+static void a_change_of_algorithm_is_a_rotation_that_nobody_waits_for(void **state)
+{
+	struct identity_settings rsa = defaults.identity;
+	scoped_ring struct keyring ring, again, back;
+
+	(void)state;
+	rsa.token_algorithm = TOKEN_RS256;
+	assert_int_equal(keyring_open(&ring, &rsa, folder_fd, START, &error), 0);
+	assert_true(ring.awaits_spares);
+	assert_signs_with(&ring, "ES256");
+
+	scoped_memory char *old = issue_token(&ring, START);
+
+	add_spares(&ring);
+
+	scoped_memory char *token = issue_token(&ring, START);
+
+	assert_signs_with(&ring, "RS256");
+	assert_int_equal(keyring_open(&again, &rsa, folder_fd, START + 1, &error), 0);
+	assert_false(again.awaits_spares);
+	assert_int_equal(validate(&again, old, START + 1), 0);
+	assert_int_equal(open_ring(&back, START + 2), 0);
+	assert_signs_with(&back, "ES256");
+	assert_int_equal(validate(&back, token, START + 2), 0);
+	token[1] ^= 1;
+	assert_refused(validate(&back, token, START + 2), &error, "none of this host's keys");
+}
+
+static void rsa_keys_turn_once_the_next_is_made(void **state)
+{
+	struct identity_settings rsa = defaults.identity;
+	scoped_ring struct keyring ring;
+
+	(void)state;
+	rsa.token_algorithm = TOKEN_RS256;
+	assert_int_equal(keyring_open(&ring, &rsa, folder_fd, START, &error), 0);
+	add_spares(&ring);
+	free(issue_token(&ring, START));
+	assert_refused(keyring_rotate(&ring, true, START, &error), &error, "not made yet");
+
+	scoped_memory char *signer = memory_printf("%s", keyring_signer(&ring)->id);
+	scoped_memory char *next = memory_printf("%s", keyring_signer(&ring)[1].id);
+
+	free(issue_token(&ring, START + 30 * DAY));
+	assert_true(ring.awaits_spares);
+	assert_string_equal(keyring_signer(&ring)->id, signer);
+	add_spares(&ring);
+	free(issue_token(&ring, START + 30 * DAY));
+	assert_string_equal(keyring_signer(&ring)->id, next);
+
+	scoped_json cJSON *algorithms = keyring_list_algorithms(&ring);
+
+	assert_json(algorithms, "['RS256']");
+}
+
+static void a_token_is_backdated_for_a_slow_clock(void **state)
+{
+	scoped_ring struct keyring ring;
+
+	(void)state;
+	assert_int_equal(open_ring(&ring, START), 0);
+
+	scoped_memory char *token = issue_token(&ring, START);
+	scoped_json cJSON *claims = jwt_open(token, keyring_signer(&ring)->token_key);
+
+	assert_int_equal(json_integer(claims, "iat", 0), START - 10);
+	assert_int_equal(json_integer(claims, "exp", 0), START - 10 + 300);
+}
+
 static void a_secret_needs_its_key_and_no_new_key_hides_that(void **state)
 {
 	scoped_memory char *path = memory_printf("%s/secrets", folder);
@@ -154,6 +236,9 @@ int main(void)
 		folder_test(unreadable_keys_are_never_replaced),
 		folder_test(a_link_to_keys_that_are_away_is_not_replaced),
 		folder_test(the_audience_is_the_zones_or_the_hosts_or_shared_with_nobody),
+		folder_test(a_change_of_algorithm_is_a_rotation_that_nobody_waits_for),
+		folder_test(rsa_keys_turn_once_the_next_is_made),
+		folder_test(a_token_is_backdated_for_a_slow_clock),
 		folder_test(a_secret_needs_its_key_and_no_new_key_hides_that),
 	};
 

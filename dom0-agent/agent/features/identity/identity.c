@@ -4,17 +4,20 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "agent/audit/audit.h"
 #include "agent/features/holding.h"
 #include "agent/features/identity/issue.h"
+#include "agent/features/identity/x509.h"
 #include "agent/features/network/rules.h"
 #include "agent/host/host.h"
 #include "agent/host/kernel.h"
 #include "agent/host/threads.h"
 #include "agent/zone/control.h"
 #include "agent/zone/store.h"
+#include "agent/zone/zones.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scope.h"
@@ -37,6 +40,11 @@ struct identity_link {
 
 static pthread_mutex_t keys_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct keyring keyring; /* it has no keys while their file cannot be read */
+
+static bool may_start_maker; /* under keys_lock */
+
+/* Held while an RSA key is made, so that none is made in vain. It comes before keys_lock. */
+static pthread_mutex_t making_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static int keys_folder = -1;
 
@@ -85,6 +93,67 @@ char *identity_spiffe_id(const struct zone *zone)
 	return memory_printf("spiffe://%s/zone/%s", domain, zone->name);
 }
 
+/* It gives way to zones that start. The locks that they need are not held meanwhile. */
+static EVP_PKEY *make_rsa_key(void)
+{
+	int priority = getpriority(PRIO_PROCESS, 0);
+
+	setpriority(PRIO_PROCESS, 0, PRIO_MAX - 1);
+
+	EVP_PKEY *key = rsa_generate();
+
+	setpriority(PRIO_PROCESS, 0, priority);
+	return key;
+}
+
+struct keyring *identity_await_keys(bool will_rotate, struct error *error)
+{
+	struct keyring *ring;
+
+	pthread_mutex_lock(&making_lock);
+	while ((ring = identity_lock_keys(error)) && (ring->awaits_spares || will_rotate) &&
+	       keyring_lacks_spares(ring)) {
+		pthread_mutex_unlock(&keys_lock);
+
+		EVP_PKEY *key = make_rsa_key();
+
+		pthread_mutex_lock(&keys_lock);
+		keyring_add_spare(ring, key);
+		pthread_mutex_unlock(&keys_lock);
+	}
+	pthread_mutex_unlock(&making_lock);
+	return ring;
+}
+
+static void *make_keys(void *unused)
+{
+	struct error error;
+
+	if (!identity_await_keys(false, &error))
+		pthread_mutex_lock(&keys_lock);
+	may_start_maker = true;
+	pthread_mutex_unlock(&keys_lock);
+	zones_visit(identity_refresh);
+	return unused;
+}
+
+/* Needs keys_lock. If no thread can be had, the next use of the keys tries again. */
+static void start_maker_if_wanted(void)
+{
+	struct error ignored;
+
+	if (may_start_maker && keyring.awaits_spares)
+		may_start_maker = thread_start(make_keys, NULL, &ignored);
+}
+
+void identity_begin_making_keys(void)
+{
+	pthread_mutex_lock(&keys_lock);
+	may_start_maker = true;
+	start_maker_if_wanted();
+	pthread_mutex_unlock(&keys_lock);
+}
+
 struct keyring *identity_lock_keys(struct error *error)
 {
 	if (!host.settings.identity.is_enabled) {
@@ -99,6 +168,7 @@ struct keyring *identity_lock_keys(struct error *error)
 	}
 	if (keyring_review(&keyring, now_seconds(), error))
 		warnx("going on with the old signing keys: %s", error->message);
+	start_maker_if_wanted();
 	return &keyring;
 }
 

@@ -12,6 +12,10 @@
 
 int identity_start(struct error *error);
 
+/* Once zones are recovered. From then on, RSA keys are made in the background as they are wanted.
+ */
+void identity_begin_making_keys(void);
+
 /* Returns text to be freed, or NULL if identities are off. Needs no lock. */
 char *identity_spiffe_id(const struct zone *zone);
 
@@ -20,6 +24,10 @@ char *identity_spiffe_id(const struct zone *zone);
  * or cannot be read.
  */
 struct keyring *identity_lock_keys(struct error *error);
+
+/* The same, after making any RSA keys that are wanted, or that a rotation would take. It is slow.
+ */
+struct keyring *identity_await_keys(bool will_rotate, struct error *error);
 void identity_unlock_keys(struct keyring **ring);
 
 /* Makes a running zone renew its identity, over a new link. Needs its lock. A failure is logged. */

@@ -29,11 +29,18 @@ static cJSON *add_record(struct issuance *issuance, const char *kind, const stru
 	return record;
 }
 
-static void add_token(const struct keyring *ring, const struct bearer *bearer,
-		      const cJSON *audiences, int64_t now, struct issuance *issuance)
+static int64_t backdate(int64_t now, int64_t lifetime)
+{
+	return now - MIN(MAX_BACKDATING_SECONDS, lifetime / 4);
+}
+
+/* Returns its expiry. */
+static int64_t add_token(const struct keyring *ring, const struct bearer *bearer,
+			 const cJSON *audiences, int64_t now, struct issuance *issuance)
 {
 	const struct signing_key *signer = keyring_signer(ring);
-	int64_t expiry = now + ring->settings.token_seconds;
+	int64_t start = backdate(now, ring->settings.token_seconds);
+	int64_t expiry = start + ring->settings.token_seconds;
 	scoped_json cJSON *claims = cJSON_CreateObject();
 	unsigned char random[16];
 
@@ -44,7 +51,7 @@ static void add_token(const struct keyring *ring, const struct bearer *bearer,
 	json_set_string(claims, "iss", ring->settings.issuer);
 	json_set_string(claims, "sub", bearer->spiffe_id);
 	json_set(claims, "aud", cJSON_Duplicate(audiences, true));
-	json_set_integer(claims, "iat", now);
+	json_set_integer(claims, "iat", start);
 	json_set_integer(claims, "exp", expiry);
 	json_set_string(claims, "jti", serial);
 	json_set_string(claims, "zone_id", bearer->zone_id);
@@ -58,6 +65,7 @@ static void add_token(const struct keyring *ring, const struct bearer *bearer,
 	spec_add(&issuance->answer, ALCOVE_SPEC_TOKEN, token);
 	json_set(add_record(issuance, "jwt-svid", bearer, serial, expiry), "audience",
 		 cJSON_Duplicate(audiences, true));
+	return expiry;
 }
 
 /* At half its life, so that an agent that is down for less than that goes unnoticed. */
@@ -71,7 +79,7 @@ static void add_certificate(const struct keyring *ring, const struct bearer *bea
 {
 	const struct signing_key *signer = keyring_signer(ring);
 	int64_t lifetime = ring->settings.certificate_seconds;
-	int64_t start = now - MIN(MAX_BACKDATING_SECONDS, lifetime / 4);
+	int64_t start = backdate(now, lifetime);
 	int64_t expiry = MIN(start + lifetime, ring->published.expiry);
 	scoped_p256 EVP_PKEY *key = p256_generate();
 	scoped_svid X509 *leaf =
@@ -111,8 +119,10 @@ static int renew(const struct keyring *ring, const struct bearer *bearer, bool i
 			error, EKEYEXPIRED,
 			"the host's CA expired at %s; renew identity.ca_file, or see the agent's log",
 			timestamp_format(ring->published.expiry * 1000).text);
-	add_token(ring, bearer, audiences, now, issuance);
-	add_renewal(&issuance->answer, ALCOVE_SPEC_TOKEN_RENEWAL, ring->settings.token_seconds);
+
+	int64_t expiry = add_token(ring, bearer, audiences, now, issuance);
+
+	add_renewal(&issuance->answer, ALCOVE_SPEC_TOKEN_RENEWAL, expiry - now);
 	spec_add(&issuance->answer, ALCOVE_SPEC_BUNDLE, ring->published.bundle);
 	spec_add(&issuance->answer, ALCOVE_SPEC_JWT_BUNDLE, ring->published.jwt_bundle);
 	if (is_all)

@@ -4,14 +4,14 @@
 #include <openssl/ec.h>
 #include <openssl/sha.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "agent/features/identity/x509.h"
 #include "base/encoding.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
-#define SIGNATURE_LETTERS 86 /* of two numbers of P256_BYTES */
-#define MAX_DER_SIGNATURE_BYTES 72
+#define MAX_SIGNATURE_BYTES (RSA_BITS / 8)
 
 static void replace_letters(char *text, const char *old, const char *new)
 {
@@ -109,6 +109,16 @@ static cJSON *describe_public_key(const EVP_PKEY *key)
 	return jwk;
 }
 
+static bool is_rsa(const EVP_PKEY *key)
+{
+	return EVP_PKEY_is_a(key, "RSA");
+}
+
+const char *jwt_algorithm(const EVP_PKEY *key)
+{
+	return is_rsa(key) ? "RS256" : "ES256";
+}
+
 char *jwt_key_id(const EVP_PKEY *key)
 {
 	scoped_json cJSON *jwk = describe_public_key(key);
@@ -157,17 +167,19 @@ static char *encode_json(const cJSON *value)
 	return jwt_encode(text, strlen(text));
 }
 
-/* JWS has the two numbers side by side, where OpenSSL has DER. */
+/* JWS has ECDSA's two numbers side by side, where OpenSSL has DER. */
 static char *sign_text(const char *text, EVP_PKEY *key)
 {
 	EVP_MD_CTX *context = EVP_MD_CTX_new();
-	unsigned char der[MAX_DER_SIGNATURE_BYTES], pair[2 * P256_BYTES];
+	unsigned char der[MAX_SIGNATURE_BYTES], pair[2 * P256_BYTES];
 	size_t length = sizeof(der);
 
 	crypto_require(context && EVP_DigestSignInit(context, NULL, EVP_sha256(), NULL, key) > 0 &&
 		       EVP_DigestSign(context, der, &length, (const unsigned char *)text,
 				      strlen(text)) > 0);
 	EVP_MD_CTX_free(context);
+	if (is_rsa(key))
+		return jwt_encode(der, length);
 
 	ECDSA_SIG *signature = d2i_ECDSA_SIG(NULL, &(const unsigned char *){der}, (long)length);
 
@@ -182,7 +194,7 @@ char *jwt_sign(const cJSON *claims, EVP_PKEY *key, const char *key_id)
 {
 	scoped_json cJSON *header = cJSON_CreateObject();
 
-	json_set_string(header, "alg", "ES256");
+	json_set_string(header, "alg", jwt_algorithm(key));
 	json_set_string(header, "kid", key_id);
 	json_set_string(header, "typ", "JWT");
 
@@ -193,22 +205,44 @@ char *jwt_sign(const cJSON *claims, EVP_PKEY *key, const char *key_id)
 	return memory_printf("%s.%s", both, signature);
 }
 
-static bool is_signed(const char *text, size_t length, const unsigned char *pair, EVP_PKEY *key)
+static size_t signature_bytes(const EVP_PKEY *key)
+{
+	return is_rsa(key) ? RSA_BITS / 8 : 2 * P256_BYTES;
+}
+
+/* As OpenSSL takes it. Returns its length. */
+static size_t convert_signature(const unsigned char *given, const EVP_PKEY *key,
+				unsigned char converted[MAX_SIGNATURE_BYTES])
+{
+	if (is_rsa(key)) {
+		memcpy(converted, given, signature_bytes(key));
+		return signature_bytes(key);
+	}
+
+	ECDSA_SIG *signature = ECDSA_SIG_new();
+
+	crypto_require(signature &&
+		       ECDSA_SIG_set0(signature, BN_bin2bn(given, P256_BYTES, NULL),
+				      BN_bin2bn(given + P256_BYTES, P256_BYTES, NULL)));
+
+	int length = i2d_ECDSA_SIG(signature, &converted);
+
+	crypto_require(length > 0);
+	ECDSA_SIG_free(signature);
+	return (size_t)length;
+}
+
+static bool is_signed(const char *text, size_t length, const unsigned char *given, EVP_PKEY *key)
 {
 	EVP_MD_CTX *context = EVP_MD_CTX_new();
-	ECDSA_SIG *signature = ECDSA_SIG_new();
-	unsigned char der[MAX_DER_SIGNATURE_BYTES];
+	unsigned char signature[MAX_SIGNATURE_BYTES];
+	size_t signature_length = convert_signature(given, key, signature);
 
-	crypto_require(context && signature &&
-		       ECDSA_SIG_set0(signature, BN_bin2bn(pair, P256_BYTES, NULL),
-				      BN_bin2bn(pair + P256_BYTES, P256_BYTES, NULL)) &&
-		       EVP_DigestVerifyInit(context, NULL, EVP_sha256(), NULL, key) > 0);
+	crypto_require(context && EVP_DigestVerifyInit(context, NULL, EVP_sha256(), NULL, key) > 0);
 
-	int der_length = i2d_ECDSA_SIG(signature, &(unsigned char *){der});
-	bool holds = der_length > 0 && EVP_DigestVerify(context, der, (size_t)der_length,
-							(const unsigned char *)text, length) == 1;
+	bool holds = EVP_DigestVerify(context, signature, signature_length,
+				      (const unsigned char *)text, length) == 1;
 
-	ECDSA_SIG_free(signature);
 	EVP_MD_CTX_free(context);
 	return holds;
 }
@@ -216,14 +250,16 @@ static bool is_signed(const char *text, size_t length, const unsigned char *pair
 cJSON *jwt_open(const char *token, EVP_PKEY *key)
 {
 	const char *last_dot = strrchr(token, '.');
+	size_t letters = howmany(8 * signature_bytes(key), 6);
 	struct error ignored;
 
-	if (!last_dot || strlen(last_dot + 1) != SIGNATURE_LETTERS)
+	if (!last_dot || strlen(last_dot + 1) != letters)
 		return NULL;
 
-	scoped_memory char *pair = decode(last_dot + 1, SIGNATURE_LETTERS);
+	scoped_memory char *signature = decode(last_dot + 1, letters);
 
-	if (!pair || !is_signed(token, (size_t)(last_dot - token), (unsigned char *)pair, key))
+	if (!signature ||
+	    !is_signed(token, (size_t)(last_dot - token), (unsigned char *)signature, key))
 		return NULL;
 
 	const char *body = strchr(token, '.') + 1;

@@ -1,4 +1,4 @@
-/* ES256 tokens in the compact form of RFC 7515, and keys as RFC 7517 writes them. */
+/* ES256 and RS256 tokens in the compact form of RFC 7515, and keys as RFC 7517 writes them. */
 #ifndef ALCOVE_AGENT_FEATURES_IDENTITY_JWT_H
 #define ALCOVE_AGENT_FEATURES_IDENTITY_JWT_H
 
@@ -9,10 +9,13 @@
 /* Returns the unpadded base64url of the bytes, to be freed. */
 char *jwt_encode(const void *bytes, size_t length);
 
-/* The thumbprint of a P-256 key (RFC 7638), to be freed. */
+/* A key for tokens is one of P-256 or of RSA, and that decides their "alg". */
+const char *jwt_algorithm(const EVP_PKEY *key);
+
+/* The thumbprint of such a key (RFC 7638), to be freed. */
 char *jwt_key_id(const EVP_PKEY *key);
 
-/* The JWK of a P-256 key, with its ID. */
+/* Its JWK, with its ID. */
 cJSON *jwt_describe_key(const EVP_PKEY *key, const char *use);
 
 /* The "x509-svid" JWK of a root. Returns NULL if JWK has no form for its key. */

@@ -1,7 +1,6 @@
 #include "agent/features/identity/keys.h"
 
 #include <fcntl.h>
-#include <openssl/x509v3.h>
 #include <sys/param.h>
 
 #include "agent/features/identity/jwt.h"
@@ -16,88 +15,6 @@
 /* A key waits for one lifetime, signs for one, and is retired for less than one. */
 #define CERTIFIED_LIFETIMES 3
 #define MAX_REFRESH_HINT_SECONDS 300
-
-/* Zones are sent the certificates, in one message. */
-#define MAX_FILE_BYTES (32 << 10)
-
-static void append(char **pem, const X509 *certificate)
-{
-	scoped_memory char *before = *pem, *added = svid_format(certificate);
-
-	*pem = memory_printf("%s%s", before, added);
-}
-
-/* The file may have them in any order. A further root is one that the fleet is moving to or from.
- */
-static void sort_certificates(STACK_OF(X509) * chain, struct upstream *upstream)
-{
-	X509 *next = upstream->certificate;
-
-	upstream->intermediates = memory_zeroed(1);
-	upstream->roots = memory_zeroed(1);
-	upstream->expiry = INT64_MAX;
-	for (int i = 0; i < sk_X509_num(chain); i++)
-		if (X509_self_signed(sk_X509_value(chain, i), false) == 1)
-			append(&upstream->roots, sk_X509_value(chain, i));
-	for (int steps = 0; next && steps < sk_X509_num(chain); steps++) {
-		X509 *subject = next;
-
-		upstream->expiry = MIN(upstream->expiry, svid_expiry(subject));
-		if (X509_self_signed(subject, false) == 1)
-			break;
-		append(&upstream->intermediates, subject);
-		next = NULL;
-		for (int i = 0; !next && i < sk_X509_num(chain); i++)
-			if (X509_check_issued(sk_X509_value(chain, i), subject) == X509_V_OK)
-				next = sk_X509_value(chain, i);
-	}
-}
-
-/* Release it whether or not this fails. */
-static int upstream_load(const struct identity_settings *settings, struct upstream *upstream,
-			 struct error *error)
-{
-	const char *path = settings->ca_file, *key_path = settings->ca_key_file;
-
-	*upstream = (struct upstream){0};
-	if (!*path)
-		return 0;
-
-	scoped_memory char *pem = file_read_text(AT_FDCWD, path, MAX_FILE_BYTES, error);
-	scoped_memory char *key =
-		pem ? file_read_text(AT_FDCWD, key_path, MAX_FILE_BYTES, error) : NULL;
-
-	if (!key)
-		return -1;
-
-	scoped_chain STACK_OF(X509) *chain = svid_parse_chain(pem);
-
-	if (!chain)
-		return error_set(error, EINVAL, "%s must hold certificates in PEM", path);
-	upstream->key = svid_parse_key(key);
-	if (!upstream->key)
-		return error_set(error, EINVAL, "%s must hold a key in PEM, with no pass phrase",
-				 key_path);
-	for (int i = 0; !upstream->certificate && i < sk_X509_num(chain); i++)
-		if (X509_check_private_key(sk_X509_value(chain, i), upstream->key))
-			upstream->certificate = X509_dup(sk_X509_value(chain, i));
-	if (!upstream->certificate)
-		return error_set(error, EINVAL, "%s has no certificate for the key in %s", path,
-				 key_path);
-	sort_certificates(chain, upstream);
-	if (!*upstream->roots)
-		return error_set(error, EINVAL, "%s lacks the root certificate; append it", path);
-	return 0;
-}
-
-static void upstream_release(struct upstream *upstream)
-{
-	EVP_PKEY_free(upstream->key);
-	X509_free(upstream->certificate);
-	free(upstream->intermediates);
-	free(upstream->roots);
-	*upstream = (struct upstream){0};
-}
 
 static void set_owned(cJSON *object, const char *member, char *text)
 {
@@ -115,6 +32,24 @@ static EVP_PKEY *parse_p256(const cJSON *entry, const char *member)
 	return NULL;
 }
 
+static bool has_rsa(const cJSON *entry)
+{
+	return json_get(entry, "rsa_token_key");
+}
+
+static EVP_PKEY *parse_token_key(const cJSON *entry)
+{
+	if (!has_rsa(entry))
+		return parse_p256(entry, "token_key");
+
+	EVP_PKEY *key = svid_parse_key(json_string(entry, "rsa_token_key", ""));
+
+	if (key && EVP_PKEY_is_a(key, "RSA") && EVP_PKEY_get_bits(key) == RSA_BITS)
+		return key;
+	EVP_PKEY_free(key);
+	return NULL;
+}
+
 static int refuse_damaged(struct error *error)
 {
 	return error_set(error, KEYRING_UNREADABLE,
@@ -122,14 +57,48 @@ static int refuse_damaged(struct error *error)
 			 " is damaged; restore it, or remove it to start with new keys");
 }
 
-static void add_key(cJSON *keys)
+/* With no spare, it gets a new P-256 key. */
+static void set_token_key(cJSON *entry, const EVP_PKEY *spare)
 {
-	scoped_p256 EVP_PKEY *token_key = p256_generate(), *ca_key = p256_generate();
+	scoped_p256 EVP_PKEY *key = spare ? NULL : p256_generate();
+
+	cJSON_DeleteItemFromObjectCaseSensitive(entry, spare ? "token_key" : "rsa_token_key");
+	if (spare)
+		set_owned(entry, "rsa_token_key", rsa_format(spare));
+	else
+		set_owned(entry, "token_key", p256_format(key));
+}
+
+static void add_key(cJSON *keys, const EVP_PKEY *spare)
+{
+	scoped_p256 EVP_PKEY *ca_key = p256_generate();
 	cJSON *entry = cJSON_CreateObject();
 
-	set_owned(entry, "token_key", p256_format(token_key));
+	set_token_key(entry, spare);
 	set_owned(entry, "ca_key", p256_format(ca_key));
 	cJSON_AddItemToArray(keys, entry);
+}
+
+static bool is_of_chosen_algorithm(const struct keyring *ring, const cJSON *entry)
+{
+	return has_rsa(entry) == (ring->settings.token_algorithm == TOKEN_RS256);
+}
+
+bool keyring_lacks_spares(const struct keyring *ring)
+{
+	return ring->settings.token_algorithm == TOKEN_RS256 && ring->spare_count < KEYRING_SPARES;
+}
+
+void keyring_add_spare(struct keyring *ring, EVP_PKEY *key)
+{
+	ring->spares[ring->spare_count++] = key;
+	ring->review_time = -1;
+}
+
+static void drop_spares(struct keyring *ring)
+{
+	for (; ring->spare_count; ring->spares[ring->spare_count] = NULL)
+		EVP_PKEY_free(ring->spares[--ring->spare_count]);
 }
 
 static int64_t longest_lifetime(const struct keyring *ring)
@@ -202,14 +171,16 @@ static void prune(cJSON *keys, int64_t now)
 static void step(const struct keyring *ring, cJSON *state, int64_t now)
 {
 	cJSON *keys = json_get(state, "keys");
+	int count = cJSON_GetArraySize(keys);
 
-	if (keys->child)
-		json_set_integer(cJSON_GetArrayItem(keys, cJSON_GetArraySize(keys) - 2),
-				 "retired_until",
-				 now + longest_lifetime(ring) + CLOCK_SKEW_SECONDS);
+	if (!count)
+		add_key(keys, ring->spares[0]);
 	else
-		add_key(keys);
-	add_key(keys);
+		json_set_integer(cJSON_GetArrayItem(keys, count - 2), "retired_until",
+				 now + longest_lifetime(ring) + CLOCK_SKEW_SECONDS);
+	if (count && !is_of_chosen_algorithm(ring, cJSON_GetArrayItem(keys, count - 1)))
+		set_token_key(cJSON_GetArrayItem(keys, count - 1), ring->spares[0]);
+	add_key(keys, ring->spares[1]);
 	json_set_integer(state, "rotated", now);
 }
 
@@ -232,7 +203,7 @@ static bool parse_key(const cJSON *entry, struct signing_key *key)
 	scoped_chain STACK_OF(X509) *chain =
 		svid_parse_chain(json_string(entry, "certificate", ""));
 
-	key->token_key = parse_p256(entry, "token_key");
+	key->token_key = parse_token_key(entry);
 	key->ca_key = parse_p256(entry, "ca_key");
 	key->certificate = sk_X509_pop(chain);
 	key->id = key->token_key ? jwt_key_id(key->token_key) : NULL;
@@ -336,6 +307,16 @@ static int commit(struct keyring *ring, cJSON *state, int64_t now, struct error 
 	return 0;
 }
 
+static int turn(struct keyring *ring, cJSON *state, int64_t now, struct error *error)
+{
+	step(ring, state, now);
+	if (commit(ring, state, now, error))
+		return -1;
+	drop_spares(ring);
+	ring->awaits_spares = false;
+	return 0;
+}
+
 int keyring_review(struct keyring *ring, int64_t now, struct error *error)
 {
 	if (now == ring->review_time)
@@ -343,14 +324,22 @@ int keyring_review(struct keyring *ring, int64_t now, struct error *error)
 
 	scoped_json cJSON *state = cJSON_Duplicate(ring->state, true);
 	cJSON *keys = json_get(state, "keys");
-	int64_t rotated = json_integer(state, "rotated", 0);
 
 	ring->review_time = now;
 	prune(keys, now);
-	if (!keys->child || (now >= rotated + ring->settings.key_seconds &&
-			     cJSON_GetArraySize(keys) < KEYRING_MAX_KEYS))
+	if (!keys->child)
 		step(ring, state, now);
-	else if (now < rotated - CLOCK_SKEW_SECONDS)
+
+	int count = cJSON_GetArraySize(keys);
+	int64_t rotated = json_integer(state, "rotated", 0);
+	bool is_due = count < KEYRING_MAX_KEYS &&
+		      (now >= rotated + ring->settings.key_seconds ||
+		       !is_of_chosen_algorithm(ring, cJSON_GetArrayItem(keys, count - 2)));
+
+	ring->awaits_spares = is_due && keyring_lacks_spares(ring);
+	if (is_due && !ring->awaits_spares)
+		return turn(ring, state, now, error);
+	if (now < rotated - CLOCK_SKEW_SECONDS)
 		json_set_integer(state, "rotated", now);
 	return commit(ring, state, now, error);
 }
@@ -359,6 +348,8 @@ int keyring_rotate(struct keyring *ring, bool is_revoking, int64_t now, struct e
 {
 	scoped_json cJSON *state = cJSON_Duplicate(ring->state, true);
 
+	if (keyring_lacks_spares(ring))
+		return error_set(error, EAGAIN, "the new RSA keys are not made yet");
 	if (is_revoking)
 		json_set(state, "keys", cJSON_CreateArray());
 	prune(json_get(state, "keys"), now);
@@ -367,8 +358,7 @@ int keyring_rotate(struct keyring *ring, bool is_revoking, int64_t now, struct e
 			error, EBUSY,
 			"%d retired keys are still in use; wait until what they signed has expired, or use --revoke",
 			KEYRING_MAX_KEYS - 2);
-	step(ring, state, now);
-	return commit(ring, state, now, error);
+	return turn(ring, state, now, error);
 }
 
 static int load_state(struct keyring *ring, struct error *error)
@@ -412,6 +402,7 @@ void keyring_close(struct keyring *ring)
 {
 	release_published(&ring->published);
 	upstream_release(&ring->upstream);
+	drop_spares(ring);
 	cJSON_Delete(ring->state);
 	ring->state = NULL;
 }
@@ -425,9 +416,23 @@ cJSON *keyring_describe_jwks(const struct keyring *ring)
 {
 	cJSON *set = describe_token_keys(&ring->published, "sig");
 
-	for (cJSON *key = json_get(set, "keys")->child; key; key = key->next)
-		json_set_string(key, "alg", "ES256");
+	for (int i = 0; i < ring->published.count; i++)
+		json_set_string(cJSON_GetArrayItem(json_get(set, "keys"), i), "alg",
+				jwt_algorithm(ring->published.keys[i].token_key));
 	return set;
+}
+
+cJSON *keyring_list_algorithms(const struct keyring *ring)
+{
+	cJSON *list = cJSON_CreateArray();
+
+	for (int i = ring->published.count; i--;) {
+		const char *name = jwt_algorithm(ring->published.keys[i].token_key);
+
+		if (!json_has_string(list->child, name))
+			json_append_string(list, name);
+	}
+	return list;
 }
 
 cJSON *keyring_describe_bundle(const struct keyring *ring)

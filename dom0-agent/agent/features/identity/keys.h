@@ -2,6 +2,9 @@
  * The host's signing keys. One signs. The next is published all that while, so that verifiers have
  * it before it signs; and a retired one stays published until all that it signed has expired.
  *
+ * A change of the tokens' algorithm is a rotation. RSA keys are too slow to make here, so one that
+ * needs them waits until the caller has added spares, and the old key signs on.
+ *
  * Times are seconds since 1970. Nothing here locks.
  */
 #ifndef ALCOVE_AGENT_FEATURES_IDENTITY_KEYS_H
@@ -10,19 +13,12 @@
 #include <errno.h>
 #include <openssl/evp.h>
 
-#include "agent/host/settings.h"
+#include "agent/features/identity/upstream.h"
 #include "base/digest.h"
-
-/* The operator's own CA, under which this host's keys hang. All zeroes if there is none. */
-struct upstream {
-	EVP_PKEY *key;
-	X509 *certificate;	     /* that key's */
-	char *intermediates, *roots; /* PEM */
-	int64_t expiry;		     /* the first of any certificate on the way to a root */
-};
 
 #define KEYRING_FILE "identity-keys.json"
 #define KEYRING_MAX_KEYS 8
+#define KEYRING_SPARES 2 /* for the one that signs, and the next */
 /* The code of an error that is the file's, and not the settings'. The file is left as it is. */
 #define KEYRING_UNREADABLE EUCLEAN
 
@@ -50,6 +46,9 @@ struct keyring {
 	cJSON *state;
 	struct published_keys published;
 	int64_t review_time;
+	EVP_PKEY *spares[KEYRING_SPARES];
+	int spare_count;
+	bool awaits_spares; /* for a rotation that is due */
 };
 
 /* Reads the keys in the folder, or makes the first. Close it whether or not this fails. */
@@ -60,7 +59,14 @@ void keyring_close(struct keyring *ring);
 /* Rotates and prunes, if that is due. Like the next, it changes nothing if it fails. */
 int keyring_review(struct keyring *ring, int64_t now, struct error *error);
 
-/* Lets the next key sign. With is_revoking, it replaces every key instead, with no overlap. */
+/* The second takes over an RSA key, and needs the first to be true. */
+bool keyring_lacks_spares(const struct keyring *ring);
+void keyring_add_spare(struct keyring *ring, EVP_PKEY *key);
+
+/*
+ * Lets the next key sign. With is_revoking, it replaces every key instead, with no overlap. It
+ * fails if spares are lacking.
+ */
 int keyring_rotate(struct keyring *ring, bool is_revoking, int64_t now, struct error *error);
 
 const struct signing_key *keyring_signer(const struct keyring *ring);
@@ -68,5 +74,8 @@ const struct signing_key *keyring_signer(const struct keyring *ring);
 /* The keys for tokens, as OpenID Connect has them; and all keys, as a SPIFFE bundle. */
 cJSON *keyring_describe_jwks(const struct keyring *ring);
 cJSON *keyring_describe_bundle(const struct keyring *ring);
+
+/* Those of the keys for tokens, each once. */
+cJSON *keyring_list_algorithms(const struct keyring *ring);
 
 #endif

@@ -82,6 +82,26 @@ char *p256_format(const EVP_PKEY *key)
 	return text;
 }
 
+EVP_PKEY *rsa_generate(void)
+{
+	EVP_PKEY *key = EVP_RSA_gen(RSA_BITS);
+
+	crypto_require(key);
+	return key;
+}
+
+char *rsa_format(const EVP_PKEY *key)
+{
+	PKCS8_PRIV_KEY_INFO *wrapped = EVP_PKEY2PKCS8(key);
+	unsigned char *der = NULL;
+	int length = wrapped ? i2d_PKCS8_PRIV_KEY_INFO(wrapped, &der) : 0;
+	char *text = format_pem(PEM_STRING_PKCS8INF, der, length);
+
+	OPENSSL_clear_free(der, (size_t)length);
+	PKCS8_PRIV_KEY_INFO_free(wrapped);
+	return text;
+}
+
 static void set_public_key(X509 *certificate, const EVP_PKEY *key)
 {
 	unsigned char *point = OPENSSL_malloc(P256_POINT_BYTES);

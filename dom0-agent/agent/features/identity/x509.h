@@ -11,6 +11,7 @@
 
 #define P256_BYTES 32
 #define P256_POINT_BYTES (1 + 2 * P256_BYTES) /* uncompressed */
+#define RSA_BITS 2048
 
 #define scoped_p256 __attribute__((cleanup(p256_release)))
 #define scoped_svid __attribute__((cleanup(svid_release)))
@@ -24,6 +25,10 @@ void p256_release(EVP_PKEY **key);
 
 /* PKCS #8 in PEM, to be freed. */
 char *p256_format(const EVP_PKEY *key);
+
+/* For tokens alone. Making one takes hundreds of times as long as making a P-256 key. */
+EVP_PKEY *rsa_generate(void);
+char *rsa_format(const EVP_PKEY *key);
 
 struct svid_order {
 	const char *spiffe_id; /* NULL for the CA with which a zone's gateway opens TLS */
