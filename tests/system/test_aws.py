@@ -114,8 +114,8 @@ def test_botocore_agrees_on_odd_requests(zone, internet, send):
     chance = random.Random(1)
 
     def word():
-        return urllib.parse.quote("".join(chance.choices("aZ0-._~ +/%:=&*é", k=chance.randrange(4))),
-                                  safe=chance.choice(["", "/"]))
+        letters = chance.choices("aZ0-._~ +/%:=&*é", k=chance.randrange(4))
+        return urllib.parse.quote("".join(letters), safe=chance.choice(["", "/"]))
 
     for _ in range(100):
         path = "/".join(chance.choice([word(), word(), ".", ".."]) for _ in range(3))
@@ -164,7 +164,7 @@ def test_a_presigned_url_is_refused_by_name(zone, internet, send):
 def test_a_new_value_stays_an_aws_key(lab, zone, internet, send):
     request = AWSRequest("GET", "https://a.test/api", {"Host": "a.test"})
     signer_for("sqs", zone.key).add_auth(request)
-    assert_refused(lab.run("alcove", "secret", "set", "AWS", stdin=b"only-one-part"), 1, "ID:SECRET")
+    assert_refused(lab.run("alcove", "secret", "set", "AWS", stdin=b"one-part"), 1, "ID:SECRET")
     with contextlib.ExitStack() as undo:
         undo.callback(store, lab, "AWS", VALUE)
         store(lab, "AWS", "minio:another-secret")

@@ -146,6 +146,7 @@ def test_documents_are_renewed_under_a_new_agent_and_not_after_the_end(lab):
         assert zone.audit("identity")[-1]["seq"] < zone.audit("stopped")[-1]["seq"]
 
 
+@pytest.mark.slow
 def test_rs256_can_be_chosen_and_reaches_running_zones(lab, zone, api):
     old = token_of(zone)
     with settings(lab, identity={"token_algorithm": "RS256"}):
