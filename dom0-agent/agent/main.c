@@ -9,6 +9,7 @@
 #include "agent/api/server.h"
 #include "agent/audit/audit.h"
 #include "agent/features/identity/identity.h"
+#include "agent/features/network/resolver_files.h"
 #include "agent/features/secrets/secrets.h"
 #include "agent/host/admission.h"
 #include "agent/host/cgroup.h"
@@ -72,7 +73,8 @@ int main(int argc, char **argv)
 		admission_start();
 	if (listener < 0 || cgroup_prepare_host(&error) || threads_prepare(&error) ||
 	    secrets_start(HOST_STATE_FOLDER "/secrets", host.settings.secrets_key_file, &error) ||
-	    audit_start(&error) || identity_start(&error) || recovery_run(CGROUP_FOLDER, &error))
+	    resolver_files_start(&error) || audit_start(&error) || identity_start(&error) ||
+	    recovery_run(CGROUP_FOLDER, &error))
 		errx(EXIT_FAILURE, "%s", error.message);
 	/* Another program may have the port, and zones matter more than their figures. */
 	if (host.settings.metrics.is_enabled && metrics_server_start(&error))

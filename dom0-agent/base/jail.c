@@ -35,28 +35,27 @@ static const struct jail_rule basic_rules[] = {
 	{.call = SYS_exit_group},
 };
 
-/* The current folder is the new root. A file that is not there stays missing. */
-static int show_file(const char *path, unsigned long flags)
+/* The current folder is the new root. A folder that is not there stays missing. */
+static int show_as_etc(const char *folder, unsigned long flags)
 {
-	if (access(path, F_OK) < 0)
+	if (access(folder, F_OK) < 0)
 		return 0;
-	if (mkdir("etc", 0) < 0 || chmod("etc", 0555) < 0 || mknod(path + 1, S_IFREG, 0) < 0 ||
-	    mount(path, path + 1, NULL, MS_BIND, NULL) < 0)
+	if (mkdir("etc", 0) < 0 || mount(folder, "etc", NULL, MS_BIND, NULL) < 0)
 		return -1;
-	return mount(NULL, path + 1, NULL, MS_REMOUNT | MS_BIND | flags, NULL);
+	return mount(NULL, "etc", NULL, MS_REMOUNT | MS_BIND | flags, NULL);
 }
 
 /* Any folder would do as the mount point; this one is sure to exist. */
-static int enter_empty_root(const char *visible_file)
+static int enter_empty_root(const char *etc_folder)
 {
 	unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
 
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-	    mount("jail", "/proc", "tmpfs", visible_file ? 0 : flags, "mode=0555") < 0 ||
+	    mount("jail", "/proc", "tmpfs", etc_folder ? 0 : flags, "mode=0555") < 0 ||
 	    chdir("/proc") < 0)
 		return -1;
-	if (visible_file && (show_file(visible_file, flags) < 0 ||
-			     mount(NULL, ".", NULL, MS_REMOUNT | flags, NULL) < 0))
+	if (etc_folder && (show_as_etc(etc_folder, flags) < 0 ||
+			   mount(NULL, ".", NULL, MS_REMOUNT | flags, NULL) < 0))
 		return -1;
 	if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
 		return -1;
@@ -136,7 +135,7 @@ int jail_enter(const struct jail *jail, struct error *error)
 		return error_set(error, EINVAL, "a jail needs a uid of its own");
 	if (unshare(CLONE_NEWNS | (jail->keeps_network ? 0 : CLONE_NEWNET)) < 0)
 		return error_from_errno(error, "cannot make the jail's namespaces");
-	if (enter_empty_root(jail->visible_file) < 0)
+	if (enter_empty_root(jail->etc_folder) < 0)
 		return error_from_errno(error, "cannot enter the jail's empty root");
 	if (drop_privileges(jail->uid) < 0)
 		return error_from_errno(error, "cannot drop privileges");

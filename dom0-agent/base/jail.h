@@ -22,8 +22,8 @@ struct jail {
 	uid_t uid; /* also the gid; not 0 */
 	const struct jail_rule *rules;
 	size_t rule_count;
-	bool keeps_network;	  /* stays in the network namespace that it is in */
-	const char *visible_file; /* one file in /etc that it can still read, or NULL */
+	bool keeps_network;	/* stays in the network namespace that it is in */
+	const char *etc_folder; /* a folder that it can still read, as /etc, or NULL */
 };
 
 /*

@@ -28,6 +28,7 @@
 #include "gateway/broker/relay.h"
 #include "gateway/broker/resolver.h"
 #include "gateway/broker/streams.h"
+#include "gateway/broker/upstream.h"
 #include "gateway/interceptor/interceptor.h"
 #include "gateway/stack/stack.h"
 
@@ -151,15 +152,20 @@ static void hear_stack(void *unused, uint32_t events)
 
 	struct tuple tuple = message.header.tuple;
 	bool is_query = tuple.remote_address == ALCOVE_NET_GATEWAY && tuple.remote_port == DNS_PORT;
+	bool is_syn = message.header.kind == WIRE_SYN && message.length <= WIRE_MAX_SYN_BYTES;
 
-	if (message.header.kind == WIRE_SYN && message.length <= WIRE_MAX_SYN_BYTES)
+	if (is_syn && is_query)
+		wire_send(broker.stack_fd, WIRE_ACCEPT, tuple, message.payload, message.length);
+	else if (is_syn)
 		streams_dial(&message);
 	else if (message.header.kind == WIRE_ZONE_ENDED && !drain.next_look_ms)
 		begin_drain();
+	else if (message.header.kind == WIRE_STREAM && is_query)
+		askers_attach(tuple, take_fd(&message.fd), resolver_ask);
 	else if (message.header.kind == WIRE_STREAM)
 		streams_attach(tuple, take_fd(&message.fd));
 	else if (message.header.kind == WIRE_DATAGRAM && is_query)
-		resolver_ask(&message);
+		resolver_ask((struct asker){.tuple = tuple}, message.payload, message.length);
 	else if (message.header.kind == WIRE_DATAGRAM)
 		datagrams_send(&message);
 	else
@@ -170,7 +176,7 @@ static void hear_stack(void *unused, uint32_t events)
 static void take_turn(void)
 {
 	struct watch_batch batch;
-	int64_t timeout_ms = MIN(MIN(resolver_tick(), datagrams_tick()), streams_tick());
+	int64_t timeout_ms = MIN(MIN(upstream_tick(), datagrams_tick()), streams_tick());
 
 	if (until_next_expiry_ms() <= 0)
 		review();
@@ -198,7 +204,7 @@ static int run_broker(int stack_fd, struct error *error)
 	broker.stack_fd = stack_fd;
 	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
 		return error_from_errno(error, "cannot watch the stack");
-	if (broker_load(error) || resolver_open(error) || proxy_locate(error) ||
+	if (broker_load(error) || upstream_open(error) || proxy_locate(error) ||
 	    relay_setup(error) || prepare_interceptor(error))
 		return -1;
 	if (confine_broker(settings->broker_uid, error))

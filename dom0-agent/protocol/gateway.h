@@ -20,6 +20,8 @@
 #define GATEWAY_MAX_PUBLISHED 64
 #define GATEWAY_MAX_GRANTS 16
 #define GATEWAY_PEM_BYTES 2048
+/* The agent keeps copies of dom0's hosts and resolv.conf there, and replaces them by rename. */
+#define GATEWAY_ETC_FOLDER "/run/alcove/gateway-etc"
 
 #define GRANT_MAX_HOSTS 8
 #define GRANT_NAME_BYTES 64

@@ -55,8 +55,9 @@ $(eval $(call fuzz_target,kernel,kernel,5000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
 
 FUZZ_RULES := $(call product,policy,prefix request_path rule)
 
-$(eval $(call fuzz_target,packet,frame dns,20000,\
-	$(call product,gateway,stack/frame broker/dns_message) $(FUZZ_RULES),-lresolv))
+$(eval $(call fuzz_target,packet,frame dns dns_answer name_servers,20000,\
+	$(call product,gateway,stack/frame broker/dns_message broker/dns_plan broker/name_servers broker/policy) \
+	$(FUZZ_RULES),-lresolv))
 $(eval $(call fuzz_target,stream,tls http http2 scrubber query,10000,\
 	$(call product,gateway,broker/client_hello broker/greeting interceptor/framing interceptor/scrubber) \
 	$(call product,gateway,broker/http2_filter broker/sniffer interceptor/credential) \

@@ -1,8 +1,9 @@
 /* The input is a query from a zone. glibc's resolver, as the zone would, reads the reply. */
 #include <resolv.h>
 
+#include "base/array.h"
 #include "fuzz.h"
-#include "gateway/broker/dns_message.h"
+#include "gateway/broker/dns_plan.h"
 
 static void check_name(const struct dns_query *query, const ns_rr *question)
 {
@@ -16,9 +17,25 @@ static void check_name(const struct dns_query *query, const ns_rr *question)
 	REQUIRE(!strcmp(again, query->name));
 }
 
+/* Only the allowed name goes upstream, or a service's name for it. */
+static void check_plan(const struct dns_query *query)
+{
+	static struct gateway_settings settings = {
+		.rules = {.count = 1, .each = {{.kind = RULE_NAME, .name = "a.test"}}}};
+	enum dns_step step = dns_plan_make(&settings, query, 0).step;
+	const char *rest = query->name;
+
+	if (step != DNS_ASK_FOR_ADDRESSES && step != DNS_ASK_FOR_RECORDS)
+		return;
+	for (int i = 0; i < 2 && step == DNS_ASK_FOR_RECORDS && *rest == '_'; i++)
+		rest = strchr(rest, '.') + 1;
+	REQUIRE(!strcmp(rest, "a.test"));
+}
+
 FUZZ(input)
 {
-	static const uint32_t addresses[DNS_MAX_ANSWERS] = {1, 2, 3, 4, 5, 6, 7, UINT32_MAX};
+	static const uint32_t addresses[] = {1, 2, 3, 4, 5, 6, 7, UINT32_MAX};
+	static struct dns_reply made;
 	struct dns_query query;
 	ns_rr question, answer;
 	ns_msg reply;
@@ -28,16 +45,18 @@ FUZZ(input)
 	REQUIRE(query.length <= input->length);
 
 	uint16_t id = ns_get16(input->bytes);
-	int count = id % (DNS_MAX_ANSWERS + 1);
+	int count = id % (ARRAY_LENGTH(addresses) + 1);
 
-	dns_query_answer(&query, DNS_FOUND, addresses, count);
-	REQUIRE(query.length <= DNS_MAX_REPLY_BYTES);
-	REQUIRE(!ns_initparse(query.bytes, query.length, &reply));
+	dns_reply_begin(&made, &query, DNS_FOUND);
+	for (int i = 0; i < count; i++)
+		dns_reply_add_address(&made, addresses[i]);
+	REQUIRE(made.length <= query.room && query.room <= DNS_MAX_DATAGRAM_BYTES);
+	REQUIRE(!ns_initparse(made.bytes, made.length, &reply));
 	REQUIRE(ns_msg_id(reply) == id && ns_msg_getflag(reply, ns_f_qr));
 	REQUIRE(ns_msg_count(reply, ns_s_qd) == 1 && ns_msg_count(reply, ns_s_an) == count);
 	REQUIRE(!ns_parserr(&reply, ns_s_qd, 0, &question));
-	REQUIRE(query.wants_ipv4 ==
-		(ns_rr_type(question) == ns_t_a && ns_rr_class(question) == ns_c_in));
+	REQUIRE(query.type == (ns_rr_class(question) == ns_c_in ? ns_rr_type(question) : 0));
+	check_plan(&query);
 	check_name(&query, &question);
 	for (int i = 0; i < count; i++) {
 		REQUIRE(!ns_parserr(&reply, ns_s_an, i, &answer));

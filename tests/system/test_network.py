@@ -57,7 +57,7 @@ def test_other_names_fail_at_once_reach_no_resolver_and_are_recorded(zone, inter
     for name in ("b.test", "c.test", "secret.a.test"):
         assert b"bad address" in fetch(zone, name).stderr
         assert ("dns", name, None, "no-rule") in denials(zone)
-    zone.exec("nslookup", "-type=txt", "a.test")
+    zone.exec("nslookup", "-type=txt", "secret.a.test")
     assert internet.heard("dns") == []
     assert "alcove allow networked b.test" in zone.lab.check("alcove", "denials").text
 
@@ -237,10 +237,11 @@ def test_the_gateway_is_jailed_and_a_dead_one_is_replaced(lab, zone):
     assert fetch(zone, "a.test").code == 0
     broker, stack = gateways(zone)
     facts = ("grep -E '^(Uid|CapEff|Seccomp):' /proc/{0}/status | cut -f2; "
-             "readlink /proc/{0}/ns/net; cd /proc/{0}/root; find . -type f; "
+             "readlink /proc/{0}/ns/net; cd /proc/{0}/root; find . -type f | sort; "
              "grep -c alcove-zone /proc/{0}/maps || true")
     of_broker, of_stack = (lab.sh(facts.format(pid)).split() for pid in (broker, stack))
-    assert of_broker[1:] == ["0" * 16, "2", lab.sh("readlink /proc/1/ns/net"), "./etc/hosts", "0"]
+    assert of_broker[1:] == ["0" * 16, "2", lab.sh("readlink /proc/1/ns/net"),
+                             "./etc/hosts", "./etc/resolv.conf", "0"]
     assert of_stack[1:3] + of_stack[4:] == ["0" * 16, "2", "0"] and of_stack[3] != of_broker[3]
     assert len({"0", of_broker[0], of_stack[0]}) == 3
     for victim in (0, 1):

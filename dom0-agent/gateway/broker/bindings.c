@@ -27,7 +27,7 @@ static size_t binding_count;
 static uint64_t answers_given;
 
 /* Connecting a UDP socket sends nothing. It only picks a route, whose source is then the target. */
-void bindings_locate(struct destination *destination, const struct in6_addr *address)
+bool bindings_locate(struct destination *destination, const struct in6_addr *address)
 {
 	union endpoint endpoint = endpoint_make(address, 1);
 	scoped_fd int fd = socket(endpoint.any.sa_family, SOCK_DGRAM, 0);
@@ -37,12 +37,13 @@ void bindings_locate(struct destination *destination, const struct in6_addr *add
 	destination->address = *address;
 	/* What cannot be checked stays closed. */
 	destination->is_dom0 = fd < 0;
-	if (fd >= 0 && !connect(fd, &endpoint.any, length) &&
-	    !getsockname(fd, &endpoint.any, &length)) {
-		struct in6_addr source = endpoint_address(&endpoint.any);
+	if (fd < 0 || connect(fd, &endpoint.any, length) || getsockname(fd, &endpoint.any, &length))
+		return false;
 
-		destination->is_dom0 = IN6_ARE_ADDR_EQUAL(&source, address);
-	}
+	struct in6_addr source = endpoint_address(&endpoint.any);
+
+	destination->is_dom0 = IN6_ARE_ADDR_EQUAL(&source, address);
+	return true;
 }
 
 static bool is_stand_in(uint32_t address)
@@ -140,6 +141,16 @@ enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const ch
 		return best;
 	bindings_locate(destination, &address);
 	return broker_decide(destination);
+}
+
+const char *bindings_name_of(uint32_t zone_address)
+{
+	const struct binding *latest = NULL;
+
+	for (const struct binding *each = bindings; each < bindings + binding_count; each++)
+		if (each->zone_address == zone_address && (!latest || each->given > latest->given))
+			latest = each;
+	return latest ? latest->destination.name : NULL;
 }
 
 bool bindings_any_opens_tls(struct tuple tuple)

@@ -5,8 +5,8 @@
 #include "gateway/broker/policy.h"
 #include "gateway/wire.h"
 
-/* Fills in the address, and whether it is dom0's. */
-void bindings_locate(struct destination *destination, const struct in6_addr *address);
+/* Fills in the address, and whether it is dom0's. Returns whether dom0 has a route there. */
+bool bindings_locate(struct destination *destination, const struct in6_addr *address);
 
 /*
  * Remembers where a name leads, and returns the address to give the zone: the real one, or a
@@ -20,6 +20,9 @@ uint32_t bindings_add(const struct destination *destination);
  */
 enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const char *name,
 			    struct destination *destination);
+
+/* The name that the zone was last given this address for, or NULL. */
+const char *bindings_name_of(uint32_t zone_address);
 
 /* Whether any name that the zone was given this address for has its TLS opened. */
 bool bindings_any_opens_tls(struct tuple tuple);

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/jail.h"
+#include "protocol/gateway.h"
 
 /* No Unix sockets: in dom0's network namespace they could reach its abstract ones. */
 static const struct jail_rule jail_rules[] = {
@@ -31,7 +32,7 @@ static const struct jail_rule jail_rules[] = {
 	/* For OpenSSL: its clock where there is no vDSO, and qsort(). */
 	{.call = SYS_gettimeofday},
 	{.call = SYS_sysinfo},
-	/* For /etc/hosts, the only file that there is, and the relay's pipe. */
+	/* For hosts and resolv.conf, the only files that there are, and the relay's pipe. */
 	{.call = SYS_openat},
 	{.call = SYS_newfstatat},
 	{.call = SYS_read},
@@ -43,7 +44,7 @@ int confine_broker(uid_t uid, struct error *error)
 			    .rules = jail_rules,
 			    .rule_count = ARRAY_LENGTH(jail_rules),
 			    .keeps_network = true,
-			    .visible_file = "/etc/hosts"};
+			    .etc_folder = GATEWAY_ETC_FOLDER};
 
 	return jail_enter(&jail, error);
 }

@@ -24,7 +24,7 @@ struct mapping {
 /* Before the jail. */
 void mappings_guard(struct mapping mapping);
 
-/* As resolver_tick(). */
+/* As upstream_tick(). */
 int mappings_tick(void);
 
 #endif

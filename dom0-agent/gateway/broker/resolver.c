@@ -1,162 +1,185 @@
 #include "gateway/broker/resolver.h"
 
-#include <ares.h>
-#include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/watch.h"
+#include "base/timestamp.h"
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
+#include "gateway/broker/dns_plan.h"
+#include "gateway/broker/upstream.h"
 
-#define MAX_LOOKUPS 128
-#define UPSTREAM_TIMEOUT_MS 2000
-#define UPSTREAM_TRIES 2
+#define MAX_LOOKUPS 1024
+#define MAX_ADDRESSES 32
 
 struct lookup {
-	struct tuple asker;
+	struct asker asker;
 	struct dns_query query;
 	struct destination destination;
 };
 
-static ares_channel channel;
+/* The open addresses that a name has in one family. */
+struct family {
+	size_t count;
+	bool has_route;
+	struct destination each[MAX_ADDRESSES];
+};
+
 static unsigned int lookup_count;
+static struct dns_reply reply;
 
-static void serve_socket(void *owner, uint32_t events)
+static void send_reply(const struct lookup *lookup)
 {
-	int fd = (int)(intptr_t)owner;
-
-	ares_process_fd(channel, events & ~EPOLLOUT ? fd : ARES_SOCKET_BAD,
-			events & EPOLLOUT ? fd : ARES_SOCKET_BAD);
+	askers_reply(lookup->asker, reply.bytes, reply.length);
 }
 
-static void watch_socket(void *unused, int fd, int wants_read, int wants_write)
+static void reply_empty(const struct lookup *lookup, enum dns_result result)
 {
-	(void)unused;
-	if (wants_read || wants_write)
-		watch_set(fd, (wants_read ? EPOLLIN : 0) | (wants_write ? EPOLLOUT : 0),
-			  serve_socket, (void *)(intptr_t)fd);
-	else
-		watch_clear(fd);
+	dns_reply_begin(&reply, &lookup->query, result);
+	send_reply(lookup);
 }
 
-/* With no search domains, since a name that they complete is not the one that was allowed. */
-int resolver_open(struct error *error)
+static void reply_with_addresses(const struct lookup *lookup, const struct destination *each,
+				 size_t count)
 {
-	struct ares_options options = {.sock_state_cb = watch_socket,
-				       .timeout = UPSTREAM_TIMEOUT_MS,
-				       .tries = UPSTREAM_TRIES,
-				       .lookups = "fb"};
-	int status =
-		ares_init_options(&channel, &options,
-				  ARES_OPT_SOCK_STATE_CB | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-					  ARES_OPT_LOOKUPS | ARES_OPT_DOMAINS);
-
-	if (status != ARES_SUCCESS)
-		return error_set(error, EIO, "cannot read the resolver's settings: %s",
-				 ares_strerror(status));
-	return 0;
+	dns_reply_begin(&reply, &lookup->query, DNS_FOUND);
+	for (size_t i = 0; i < count; i++)
+		dns_reply_add_address(&reply, bindings_add(&each[i]));
+	send_reply(lookup);
 }
 
-static void reply(struct lookup *lookup, enum dns_result result, const uint32_t *addresses,
-		  size_t count)
-{
-	dns_query_answer(&lookup->query, result, addresses, count);
-	wire_send(broker.stack_fd, WIRE_DATAGRAM, lookup->asker, lookup->query.bytes,
-		  lookup->query.length);
-}
-
+/* Programs that guard against SSRF reject stand-ins, so IPv6 is used only where IPv4 cannot be. */
 static void reply_with_open_addresses(struct lookup *lookup, const struct ares_addrinfo_node *node)
 {
+	struct family ipv4 = {0}, ipv6 = {0};
 	enum verdict verdict = VERDICT_NO_RULE;
-	uint32_t addresses[DNS_MAX_ANSWERS];
-	size_t count = 0;
 
-	for (; node && count < DNS_MAX_ANSWERS; node = node->ai_next) {
+	for (; node; node = node->ai_next) {
 		struct in6_addr address = endpoint_address(node->ai_addr);
+		struct family *family = IN6_IS_ADDR_V4MAPPED(&address) ? &ipv4 : &ipv6;
+		bool has_route = bindings_locate(&lookup->destination, &address);
 
-		bindings_locate(&lookup->destination, &address);
 		verdict = broker_decide(&lookup->destination);
-		if (verdict_allows(verdict))
-			addresses[count++] = bindings_add(&lookup->destination);
+		if (verdict_allows(verdict) && family->count < MAX_ADDRESSES) {
+			family->each[family->count++] = lookup->destination;
+			family->has_route |= has_route;
+		}
 	}
-	if (!count)
+
+	const struct family *chosen =
+		!ipv4.count || (!ipv4.has_route && ipv6.has_route) ? &ipv6 : &ipv4;
+
+	if (chosen->count) {
+		reply_with_addresses(lookup, chosen->each, chosen->count);
+	} else {
 		budget_deny_verdict(&lookup->destination, verdict);
-	reply(lookup, count ? DNS_FOUND : DNS_NO_SUCH_NAME, addresses, count);
+		reply_empty(lookup, DNS_NO_SUCH_NAME);
+	}
 }
 
-static void finish(void *argument, int status, int timeouts, struct ares_addrinfo *found)
+static void hear_addresses(void *owner, int status, int timeouts, struct ares_addrinfo *found)
 {
-	scoped_memory struct lookup *lookup = argument;
-	bool is_absent =
-		status == ARES_SUCCESS || status == ARES_ENOTFOUND || status == ARES_ENODATA;
+	scoped_memory struct lookup *lookup = owner;
 
 	(void)timeouts;
 	lookup_count--;
 	if (status == ARES_SUCCESS && found->nodes)
 		reply_with_open_addresses(lookup, found->nodes);
+	else if (status == ARES_SUCCESS || status == ARES_ENODATA)
+		reply_empty(lookup, DNS_FOUND);
 	else
-		reply(lookup, is_absent ? DNS_NO_SUCH_NAME : DNS_SERVER_FAILURE, NULL, 0);
+		reply_empty(lookup,
+			    status == ARES_ENOTFOUND ? DNS_NO_SUCH_NAME : DNS_SERVER_FAILURE);
 	if (found)
 		ares_freeaddrinfo(found);
 }
 
-static void look_up(struct lookup *lookup)
+static bool is_allowed_target(const char *name, uint16_t port)
 {
-	/* Behind a proxy the name is the proxy's to resolve. */
-	if (broker.settings.site.proxy_port) {
-		broker_report_allowed(&lookup->destination, NULL);
-		reply(lookup, DNS_FOUND, &(uint32_t){bindings_add(&lookup->destination)}, 1);
-	} else if (lookup_count == MAX_LOOKUPS || !budget_count_out(strlen(lookup->query.name))) {
-		budget_deny(&lookup->destination, DENIAL_LIMIT);
-		reply(lookup, DNS_SERVER_FAILURE, NULL, 0);
-	} else {
-		lookup_count++;
-		broker_report_allowed(&lookup->destination, NULL);
-		ares_getaddrinfo(channel, lookup->query.name, NULL,
-				 &(struct ares_addrinfo_hints){.ai_family = AF_UNSPEC}, finish,
-				 memcpy(memory_zeroed(sizeof(*lookup)), lookup, sizeof(*lookup)));
-	}
+	struct destination target = {.protocol = PROTOCOL_TCP, .port = port};
+
+	memcpy(target.name, name, strlen(name) + 1);
+	return verdict_allows(broker_decide(&target));
 }
 
-void resolver_ask(const struct wire_message *message)
+static void hear_records(void *owner, const uint8_t *message, size_t length)
 {
-	struct lookup lookup = {.asker = message->header.tuple,
-				.destination.protocol = PROTOCOL_DNS};
+	scoped_memory struct lookup *lookup = owner;
+	bool is_choosy = dns_plan_has_optional_targets(lookup->query.name);
 
-	if (!dns_query_parse(message->payload, message->length, &lookup.query)) {
-		broker.ledger->malformed++;
+	lookup_count--;
+	dns_reply_begin(&reply, &lookup->query, DNS_SERVER_FAILURE);
+	if (message)
+		dns_reply_copy(&reply, message, length, is_choosy ? is_allowed_target : NULL);
+	send_reply(lookup);
+}
+
+static void look_up(const struct lookup *wanted, enum dns_step step)
+{
+	if (lookup_count == MAX_LOOKUPS || !budget_count_out(strlen(wanted->query.name))) {
+		budget_deny(&wanted->destination, DENIAL_LIMIT);
+		reply_empty(wanted, DNS_SERVER_FAILURE);
 		return;
 	}
-	memcpy(lookup.destination.name, lookup.query.name, sizeof(lookup.query.name));
 
-	enum verdict verdict = broker_decide(&lookup.destination);
+	struct lookup *lookup = memcpy(memory_zeroed(sizeof(*lookup)), wanted, sizeof(*lookup));
 
-	if (!lookup.query.name[0]) {
-		broker.ledger->malformed++;
-		reply(&lookup, DNS_NO_SUCH_NAME, NULL, 0);
-	} else if (!verdict_allows(verdict)) {
-		budget_deny_verdict(&lookup.destination, verdict);
-		reply(&lookup, DNS_NO_SUCH_NAME, NULL, 0);
-	} else if (!lookup.query.wants_ipv4) {
-		reply(&lookup, DNS_FOUND, NULL, 0);
+	lookup_count++;
+	broker_report_allowed(&lookup->destination, NULL);
+	if (step == DNS_ASK_FOR_ADDRESSES)
+		upstream_find_addresses(wanted->query.name, hear_addresses, lookup);
+	else
+		upstream_find_records(wanted->query.name, wanted->query.type, hear_records, lookup);
+}
+
+static void reply_in_reverse(const struct lookup *lookup, uint32_t address)
+{
+	const char *name = bindings_name_of(address);
+
+	dns_reply_begin(&reply, &lookup->query, name ? DNS_FOUND : DNS_NO_SUCH_NAME);
+	if (name && lookup->query.type == ns_t_ptr)
+		dns_reply_add_name(&reply, name);
+	send_reply(lookup);
+}
+
+static void answer(struct lookup *lookup)
+{
+	struct dns_plan plan = dns_plan_make(&broker.settings, &lookup->query, timestamp_now());
+
+	lookup->destination = plan.destination;
+	if (plan.step == DNS_DENY) {
+		budget_deny_verdict(&plan.destination, plan.verdict);
+		reply_empty(lookup, DNS_NO_SUCH_NAME);
+	} else if (plan.step == DNS_ANSWER_EMPTY) {
+		reply_empty(lookup, plan.result);
+	} else if (plan.step == DNS_ANSWER_REVERSE) {
+		reply_in_reverse(lookup, plan.reversed);
+	} else if (broker.settings.site.proxy_port) {
+		/* The name is the proxy's to resolve. */
+		broker_report_allowed(&plan.destination, NULL);
+		reply_with_addresses(lookup, &plan.destination, 1);
 	} else {
-		look_up(&lookup);
+		look_up(lookup, plan.step);
 	}
 }
 
-int resolver_tick(void)
+void resolver_ask(struct asker asker, const uint8_t *query, size_t length)
 {
-	struct timeval left;
+	struct lookup lookup = {.asker = asker};
 
-	if (!lookup_count)
-		return INT_MAX;
-	ares_process_fd(channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-	return ares_timeout(channel, NULL, &left)
-		       ? (int)(left.tv_sec * 1000 + left.tv_usec / 1000 + 1)
-		       : INT_MAX;
+	if (!dns_query_parse(query, length, &lookup.query)) {
+		broker.ledger->malformed++;
+		askers_reply(asker, NULL, 0);
+		return;
+	}
+	if (asker.is_stream)
+		lookup.query.room = NS_MAXMSG;
+	if (lookup.query.name[0]) {
+		answer(&lookup);
+	} else {
+		broker.ledger->malformed++;
+		reply_empty(&lookup, DNS_NO_SUCH_NAME);
+	}
 }

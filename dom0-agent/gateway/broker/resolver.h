@@ -2,15 +2,8 @@
 #ifndef ALCOVE_GATEWAY_BROKER_RESOLVER_H
 #define ALCOVE_GATEWAY_BROKER_RESOLVER_H
 
-#include "gateway/broker/dns_message.h"
-#include "gateway/wire.h"
+#include "gateway/broker/askers.h"
 
-/* Reads dom0's resolver settings, so it comes before the jail. */
-int resolver_open(struct error *error);
-
-void resolver_ask(const struct wire_message *message);
-
-/* Does what is due, and returns the milliseconds until more may be, or INT_MAX. */
-int resolver_tick(void);
+askers_callback resolver_ask;
 
 #endif

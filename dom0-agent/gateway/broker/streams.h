@@ -23,7 +23,7 @@ bool streams_are_left(void);
 uint64_t streams_count_delivered(void);
 void streams_cut_all(void);
 
-/* As resolver_tick(). */
+/* As upstream_tick(). */
 int streams_tick(void);
 
 #endif

@@ -176,7 +176,10 @@ static void take_frames(void)
 static void accept_syn(const struct wire_message *message)
 {
 	struct tuple tuple = message->header.tuple;
-	int listener = namespace_listen(tuple.remote_address, tuple.remote_port);
+	/* libslirp takes the gateway's address to mean loopback, which is the namespace's own. */
+	uint32_t address =
+		tuple.remote_address == ALCOVE_NET_GATEWAY ? INADDR_LOOPBACK : tuple.remote_address;
+	int listener = namespace_listen(address, tuple.remote_port);
 
 	opening = &tuple;
 	slirp_input(slirp, message->payload, (int)message->length);
@@ -279,7 +282,6 @@ int stack_run(int link_fd, int broker_fd, uid_t uid, struct error *error)
 		.vdhcp_start = {htonl(ALCOVE_NET_ZONE)},
 		.if_mtu = SLIRP_MTU,
 		.if_mru = ALCOVE_NET_MTU,
-		.disable_host_loopback = true,
 		.disable_dns = true,
 	};
 

@@ -18,7 +18,7 @@
 #define BYTES(text) (const uint8_t *)(text), sizeof(text) - 1
 
 /* clang-format off */
-#define QUERY(name) "\x12\x34\x01\0\0\1\0\0\0\0\0\0" name "\0\0\1\0\1"
+#define ASKED(name) "\x12\x34\x01\0\0\1\0\0\0\0\0\0" name "\0\0\1\0\1"
 #define SYN "\0\0\0\0\0\0\0\0\0\0\0\0\x08\0" \
 	"\x45\0\0\x28\0\0\x40\0\x40\x06\0\0\xc0\0\0\x02\xc6\x33\x64\x02" \
 	"\x80\0\x01\xbb\0\0\0\x09\0\0\0\0\x50\x02\0\0\0\0\0\0"
@@ -61,20 +61,23 @@ static void only_a_plain_host_name_comes_out_of_a_query(void **state)
 	struct dns_query query;
 
 	(void)state;
-	assert_true(dns_query_parse(BYTES(QUERY("\6a.test")), &query) && !query.name[0]);
-	assert_true(dns_query_parse(BYTES(QUERY("\1a\6test\0x")), &query) && !query.name[0]);
-	assert_false(dns_query_parse(BYTES(QUERY("\xc0\x0c")), &query));
-	assert_false(dns_query_parse(BYTES(QUERY("\x3ftest")), &query));
-	assert_true(dns_query_parse(BYTES(QUERY("\1A\4test") "smuggled"), &query) &&
-		    query.wants_ipv4);
+	assert_true(dns_query_parse(BYTES(ASKED("\6a.test")), &query) && !query.name[0]);
+	assert_true(dns_query_parse(BYTES(ASKED("\1a\6test\0x")), &query) && !query.name[0]);
+	assert_false(dns_query_parse(BYTES(ASKED("\xc0\x0c")), &query));
+	assert_false(dns_query_parse(BYTES(ASKED("\x3ftest")), &query));
+	assert_true(dns_query_parse(BYTES(ASKED("\1A\4test") "smuggled"), &query) &&
+		    query.type == ns_t_a);
 	assert_string_equal(query.name, "a.test");
 
 	static const char reply[] = "\x12\x34\x81\x80\0\1\0\1\0\0\0\0\1A\4test\0\0\1\0\1"
 				    "\xc0\x0c\0\1\0\1\0\0\0\x1e\0\4\1\2\3\4";
 
-	dns_query_answer(&query, DNS_FOUND, &(uint32_t){0x01020304}, 1);
-	assert_int_equal(query.length, sizeof(reply) - 1);
-	assert_memory_equal(query.bytes, reply, query.length);
+	static struct dns_reply made;
+
+	dns_reply_begin(&made, &query, DNS_FOUND);
+	dns_reply_add_address(&made, 0x01020304);
+	assert_int_equal(made.length, sizeof(reply) - 1);
+	assert_memory_equal(made.bytes, reply, made.length);
 }
 
 static bool is_allowed(void *owner, const char *name)
@@ -182,7 +185,7 @@ static void damaged_input_is_never_read_out_of_bounds(void **state)
 		const uint8_t *bytes;
 		size_t length;
 	} samples[] = {{BYTES(SYN)},
-		       {BYTES(QUERY("\1a\4test"))},
+		       {BYTES(ASKED("\1a\4test"))},
 		       {BYTES(HELLO("a.test"))},
 		       {BYTES(GET("a.test"))}};
 	unsigned int refusals = 0;

@@ -11,6 +11,7 @@
 #include "agent/audit/audit.h"
 #include "agent/features/holding.h"
 #include "agent/features/network/ledgers.h"
+#include "agent/features/network/resolver_files.h"
 #include "agent/features/network/rules.h"
 #include "agent/features/network/tripwire.h"
 #include "agent/features/secrets/grants.h"
@@ -202,6 +203,7 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 			      .is_daemon = true};
 	scoped_fd int pidfd = -1;
 
+	resolver_files_refresh();
 	memcpy(&fds[GATEWAY_FD_FIRST_PUBLISHED], ports->fds, sizeof(ports->fds));
 	if (control < 0 || spawn_start(&spawn, &pidfd, error) < 0)
 		return -1;
