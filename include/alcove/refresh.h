@@ -66,7 +66,7 @@ struct alcove_notices {
 
 struct alcove_place {
 	uint64_t node; /* in; out, its folder */
-	char name[ALCOVE_REFRESH_MARK_BYTES + 24];
+	char name[NAME_MAX + 1]; /* empty if it has none */
 };
 
 /* Confirms the last batch, waits for the next, and returns its length. */

@@ -290,6 +290,20 @@ def test_a_watcher_gets_the_events_that_one_on_the_host_gets(host, zone, change)
     assert heard == hear(host)
 
 
+def test_a_watcher_hears_what_left_a_folder_however_soon_the_folder_follows(host, zone):
+    pauses_ms = [0, 1, 2, 3, 5, 8, 12, 17, 25, 40]
+    host.do(f"for ms in {pauses_ms}: os.mkdir(f'{{ms}}'), write(f'{{ms}}/inner', '')")
+    zone.do(f"watch('.', *map(str, {pauses_ms}))")
+    host.do(f"""
+        import time
+        for ms in {pauses_ms}:
+            os.unlink(f"{{ms}}/inner"), time.sleep(ms / 1000), os.rmdir(f"{{ms}}")
+            time.sleep(0.15)
+        os.mkfifo("done")""")
+    assert {f"{watch + 2} DELETE inner" for watch in range(len(pauses_ms))
+            } <= set(zone("events('1 CREATE done')"))
+
+
 def test_the_zones_own_changes_raise_each_event_once(host, zone):
     zone.do("watch('.'); write('file', 'text'); os.unlink('file')")
     host.do("os.mkfifo('done')")

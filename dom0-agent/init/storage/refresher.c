@@ -3,6 +3,7 @@
 #include <alcove/refresh.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/openat2.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -54,13 +55,22 @@ static int open_cached(uint64_t node, int flags)
 	return note(open_by_handle_at(tree, &whole.handle, flags | O_CLOEXEC));
 }
 
-static int open_child(int folder, const struct alcove_place *place, uint64_t node)
+static int open_child(int folder, const char *name, uint64_t node)
 {
-	refresh_name(folder, place->name);
+	refresh_name(folder, name);
 
-	scoped_fd int held = note(openat(folder, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+	scoped_fd int held = note(openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
 
 	return open_cached(node, O_PATH);
+}
+
+static int open_nameless(uint64_t node)
+{
+	char name[ALCOVE_REFRESH_MARK_BYTES + sizeof("18446744073709551615")];
+
+	memset(name, ALCOVE_REFRESH_NAMELESS, ALCOVE_REFRESH_MARK_BYTES);
+	(void)sprintf(name + ALCOVE_REFRESH_MARK_BYTES, "%" PRIu64, node);
+	return open_child(tree, name, node);
 }
 
 /* With O_PATH. The way may lead through folders that the kernel has let go of. */
@@ -80,8 +90,11 @@ static int open_node(uint64_t node)
 	}
 	while (count-- && fd >= 0) {
 		scoped_fd int folder = fd;
+		uint64_t child = count ? way[count - 1].node : node;
 
-		fd = open_child(folder, &way[count], count ? way[count - 1].node : node);
+		/* The host may have taken the name away since the server last heard from it. */
+		if (!*way[count].name || (fd = open_child(folder, way[count].name, child)) < 0)
+			fd = open_nameless(child);
 	}
 	return fd;
 }

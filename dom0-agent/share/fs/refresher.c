@@ -1,7 +1,6 @@
 #include "share/fs/refresher.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,14 +84,7 @@ static int locate(struct request *request)
 
 	if (!node)
 		return ESTALE;
-	if (name) {
-		(void)snprintf(place.name, sizeof(place.name), "%s", name->text);
-	} else {
-		memset(place.name, ALCOVE_REFRESH_NAMELESS, ALCOVE_REFRESH_MARK_BYTES);
-		(void)snprintf(place.name + ALCOVE_REFRESH_MARK_BYTES,
-			       sizeof(place.name) - ALCOVE_REFRESH_MARK_BYTES, "%" PRIu64,
-			       place.node);
-	}
+	(void)snprintf(place.name, sizeof(place.name), "%s", name ? name->text : "");
 	place.node = name ? node_id(name->folder) : FUSE_ROOT_ID;
 	return request_put_ioctl(request, &place, sizeof(place));
 }
