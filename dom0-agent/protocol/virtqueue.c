@@ -160,6 +160,14 @@ void virtqueue_set_notifications(const struct virtqueue *queue, const struct gue
 				 __ATOMIC_SEQ_CST);
 }
 
+void virtqueue_ask_for_batch(const struct virtqueue *queue, const struct guest_memory *memory,
+			     uint16_t chains)
+{
+	if (queue->is_ready && queue->has_event_index)
+		__atomic_store_n((uint16_t *)&used_ring(queue, memory)->ring[queue->size],
+				 queue->next_available + chains - 1, __ATOMIC_SEQ_CST);
+}
+
 static bool consume(struct buffers *buffers, char *to, const char *from, size_t length)
 {
 	if (length > buffers->bytes)

@@ -59,6 +59,10 @@ bool virtqueue_wants_interrupt(const struct virtqueue *queue, const struct guest
 void virtqueue_set_notifications(const struct virtqueue *queue, const struct guest_memory *memory,
 				 bool are_wanted);
 
+/* Asks for a notification only after that many. It may be missed, so wait with a time-out. */
+void virtqueue_ask_for_batch(const struct virtqueue *queue, const struct guest_memory *memory,
+			     uint16_t chains);
+
 /* Each consumes the front of the buffers, or returns false if they are too short. */
 bool buffers_read(struct buffers *buffers, void *to, size_t length);
 bool buffers_write(struct buffers *buffers, const void *from, size_t length);

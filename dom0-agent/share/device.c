@@ -3,6 +3,7 @@
 #include <linux/virtio_ring.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "base/fd_passing.h"
 #include "base/memory.h"
@@ -13,6 +14,7 @@
 #include "share/fs/server.h"
 
 #define MAX_JOBS (SHARE_QUEUES * SHARE_QUEUE_SIZE)
+#define BATCH_WAIT_MS 4
 
 struct queue {
 	struct virtqueue ring;
@@ -214,6 +216,13 @@ int device_serve(struct error *error)
 
 		int timeout_ms = server_tick();
 
+		/* The zone can work on one half of them while the server works on the other. */
+		uint16_t coming = (uint16_t)(server_count_coming() / 2);
+
+		if (coming > 1) {
+			virtqueue_ask_for_batch(&device.queues[1].ring, &device.memory, coming);
+			timeout_ms = (int)MIN((unsigned int)timeout_ms, BATCH_WAIT_MS);
+		}
 		interrupt_zone();
 		watch_wait(&batch, urgent || ordinary ? 0 : timeout_ms);
 	}

@@ -65,7 +65,7 @@ struct alcove_notices {
 };
 
 struct alcove_place {
-	uint64_t node; /* in; out, its folder */
+	uint64_t node;		 /* in; out, its folder */
 	char name[NAME_MAX + 1]; /* empty if it has none */
 };
 
@@ -79,11 +79,13 @@ struct alcove_place {
 #define ALCOVE_REFRESH_INTERRUPT _IOW(ALCOVE_REFRESH_TYPE, 4, uint64_t)
 
 /*
- * For a lister, an ordinary process that reads folders ahead of the workload. It waits for paths
+ * For a lister, an ordinary thread that reads folders ahead of the workload. It waits for paths
  * from the tree's root, each with a NUL, and returns their length, or 0 if the lister is to end.
+ * The second also says that the last ones are done.
  */
-#define ALCOVE_REFRESH_FOLDERS _IOR(ALCOVE_REFRESH_TYPE, 5, struct alcove_notices)
-#define ALCOVE_REFRESH_LISTERS 8
+#define ALCOVE_REFRESH_WORK _IOR(ALCOVE_REFRESH_TYPE, 5, struct alcove_notices)
+#define ALCOVE_REFRESH_MORE _IOR(ALCOVE_REFRESH_TYPE, 6, struct alcove_notices)
+#define ALCOVE_REFRESH_LISTERS 32
 #define ALCOVE_REFRESH_PATH_BYTES 1024
 /* One of these comes before each path. The second has a cached listing dropped first. */
 #define ALCOVE_REFRESH_ONCE '1'

@@ -369,7 +369,7 @@ def test_a_sweep_is_fetched_by_folder_and_a_second_one_asks_nothing(lab, in_zone
             os.listdir(f"/both/sweep/tree/{folder}")"""
     counts = [count_requests(sweep) for _ in range(3)]
     # Each lister asks for work once more before it ends.
-    assert counts[0] < 500 and counts[2] <= 8
+    assert counts[0] < 400 and counts[2] <= 32
 
 
 def test_a_single_file_notifies(lab, in_zones):

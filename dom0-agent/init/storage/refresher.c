@@ -1,11 +1,8 @@
 #include "init/storage/refresher.h"
 
 #include <alcove/refresh.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
-#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,10 +10,10 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "init/storage/listers.h"
 
 /* The kernel's FILEID_INO64_GEN: both halves of a node's id, and a generation that is always 0. */
 #define HANDLE_TYPE 0x81
@@ -238,37 +235,6 @@ static void check_waiter(const struct alcove_notice *notice)
 		(void)ioctl(tree, ALCOVE_REFRESH_INTERRUPT, &notice->node);
 }
 
-static void list_folder(const char *path, bool is_again)
-{
-	static char entries[32768];
-	struct open_how how = {.flags = O_RDONLY | O_DIRECTORY, .resolve = RESOLVE_NO_SYMLINKS};
-	scoped_fd int fd = (int)syscall(SYS_openat2, tree, path, &how, sizeof(how));
-
-	if (is_again)
-		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-	while (getdents64(fd, entries, sizeof(entries)) > 0)
-		continue;
-}
-
-static _Noreturn void list_folders(void)
-{
-	struct alcove_notices paths;
-
-	for (int length; (length = ioctl(tree, ALCOVE_REFRESH_FOLDERS, &paths)) > 0;)
-		for (const char *at = paths.bytes; at < paths.bytes + length; at += strlen(at) + 1)
-			list_folder(at + 1, *at == ALCOVE_REFRESH_AGAIN);
-	_exit(EXIT_SUCCESS);
-}
-
-/* Several, so that their requests and answers cross in batches. */
-static void start_listers(void)
-{
-	(void)signal(SIGCHLD, SIG_IGN);
-	for (int i = 0; i < ALCOVE_REFRESH_LISTERS; i++)
-		if (!fork())
-			list_folders();
-}
-
 static void obey(const struct alcove_notice *notice, gid_t index)
 {
 	switch (notice->kind) {
@@ -288,7 +254,7 @@ static void obey(const struct alcove_notice *notice, gid_t index)
 		check_waiter(notice);
 		break;
 	case ALCOVE_NOTICE_SWEEP:
-		start_listers();
+		listers_start(tree);
 		break;
 	default:
 		repeat_naming(notice, index);

@@ -213,6 +213,7 @@ int listing_read(struct request *request)
 		node_outdate_listing(folder);
 		node_doubt(folder);
 	}
+	prefetch_note_listing(folder, false);
 	while ((more = refill(stream)) > 0) {
 		const struct dirent64 *found = (const void *)(stream->bytes + stream->start);
 
@@ -228,6 +229,6 @@ int listing_read(struct request *request)
 	int result = more < 0 ? errno : 0;
 
 	close_stream(stream);
-	prefetch_note_listing_end(folder);
+	prefetch_note_listing(folder, true);
 	return result;
 }

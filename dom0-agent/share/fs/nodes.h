@@ -56,6 +56,7 @@ struct folder {
 	/* For prefetching. */
 	bool is_wanted : 1, is_handed_out : 1;
 	bool is_fetched : 1; /* listed to its end */
+	bool awaits_relisting : 1;
 	uint8_t time_outs;
 	uint32_t misses, swept_children;
 	uint64_t bytes;

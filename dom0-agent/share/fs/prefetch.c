@@ -1,12 +1,11 @@
 #include "share/fs/prefetch.h"
 
 #include <dirent.h>
-#include <string.h>
 #include <sys/param.h>
 
-#include "base/byte_queue.h"
 #include "base/clock.h"
 #include "base/scope.h"
+#include "share/fs/listers.h"
 
 #define SWEEP_AT_MISSES 48
 #define MAX_MISSES 256
@@ -14,45 +13,30 @@
 #define SIBLINGS_AT_SWEPT 2
 /* A larger folder must earn its listing, with one miss for each such part of it. */
 #define SMALL_FOLDER_BYTES 16384
-#define MAX_QUEUE_BYTES (16384 * sizeof(struct job))
-#define MAX_FOLDERS_AT_ONCE 16
 #define MAX_HELD 64
-#define HOLD_MS 100
+/* In the listers' steps, so that it suits a slow machine as well as a fast one. */
+#define HOLD_STEPS 1024
 #define MAX_TIME_OUTS 2
-#define LISTER_IDLE_MS 2000
 
-struct job {
-	uint64_t folder;
-	bool is_again;
-};
-
-TAILQ_HEAD(requests, request);
-
-static struct requests held = TAILQ_HEAD_INITIALIZER(held);
-static struct requests listers = TAILQ_HEAD_INITIALIZER(listers);
+static TAILQ_HEAD(, request) held = TAILQ_HEAD_INITIALIZER(held);
 
 static struct prefetch {
 	unsigned int misses;
-	size_t held_count, lister_count;
-	struct byte_queue urgent, ahead; /* of jobs */
-	uint64_t listers_end_ms;
+	size_t held_count;
 } prefetch;
 
-static bool add_job(struct byte_queue *queue, const struct node *folder, bool is_again)
+static bool is_worth_listing(const struct node *node)
 {
-	if (queue->length >= MAX_QUEUE_BYTES)
-		return false;
-	byte_queue_append(queue, &(struct job){node_id(folder), is_again}, sizeof(struct job));
-	return true;
+	const struct folder *folder = node->folder;
+
+	return node->mark && !folder->is_fetched &&
+	       folder->bytes / SMALL_FOLDER_BYTES <= folder->misses;
 }
 
-static void want(struct byte_queue *queue, struct node *node)
+static void want(struct node *node, bool is_urgent)
 {
-	struct folder *folder = node->folder;
-
-	if (node->mark && !folder->is_wanted && !folder->is_fetched &&
-	    folder->bytes / SMALL_FOLDER_BYTES <= folder->misses)
-		folder->is_wanted = add_job(queue, node, false);
+	if (!node->folder->is_wanted && is_worth_listing(node))
+		node->folder->is_wanted = listers_list(node, is_urgent);
 }
 
 static void want_children(struct node *parent)
@@ -68,16 +52,20 @@ static void want_children(struct node *parent)
 			const struct name *name = name_find(parent, entry->d_name);
 
 			if (name && S_ISDIR(name->node->type))
-				want(&prefetch.ahead, name->node);
+				want(name->node, false);
 		}
 	/* Listing a folder outdates its atime in the zone. This renews those of many at once. */
-	add_job(&prefetch.ahead, parent, true);
+	parent->folder->awaits_relisting = listers_list_again(parent);
+}
+
+static struct node *parent_of(const struct node *node)
+{
+	return SLIST_EMPTY(&node->names) ? NULL : SLIST_FIRST(&node->names)->folder;
 }
 
 static void note_swept(const struct node *node)
 {
-	const struct name *name = SLIST_FIRST(&node->names);
-	struct node *parent = name ? name->folder : NULL;
+	struct node *parent = parent_of(node);
 
 	if (!parent || node_id(parent) == FUSE_ROOT_ID ||
 	    ++parent->folder->swept_children != SIBLINGS_AT_SWEPT)
@@ -86,7 +74,17 @@ static void note_swept(const struct node *node)
 	if (parent->folder->is_fetched)
 		want_children(parent);
 	else
-		want(&prefetch.urgent, parent);
+		want(parent, true);
+}
+
+static int hold(struct request *request)
+{
+	if (prefetch.held_count == MAX_HELD || !listers_have_work() || !request_keep(request))
+		return 0;
+	request->last_step = listers_count_steps() + HOLD_STEPS;
+	TAILQ_INSERT_TAIL(&held, request, link);
+	prefetch.held_count++;
+	return REQUEST_KEPT;
 }
 
 int prefetch_note_miss(struct request *request)
@@ -99,14 +97,27 @@ int prefetch_note_miss(struct request *request)
 		return 0;
 	if (!folder->misses++)
 		note_swept(request->node);
-	want(&prefetch.ahead, request->node);
-	if (!folder->is_wanted || folder->time_outs >= MAX_TIME_OUTS ||
-	    prefetch.held_count == MAX_HELD || !request_keep(request))
+
+	const struct node *parent = parent_of(request->node);
+
+	/* A parent is read by one lister, who would wait in line behind the others at each page. */
+	if (!parent || !parent->folder->is_wanted || parent->folder->is_fetched ||
+	    parent->folder->swept_children < SIBLINGS_AT_SWEPT)
+		want(request->node, false);
+	if (!is_worth_listing(request->node) || folder->time_outs >= MAX_TIME_OUTS)
 		return 0;
-	request->deadline_ms = clock_monotonic_ms() + HOLD_MS;
-	TAILQ_INSERT_TAIL(&held, request, link);
-	prefetch.held_count++;
-	return REQUEST_KEPT;
+	return hold(request);
+}
+
+int prefetch_note_look(struct request *request)
+{
+	const struct node *node = request->node, *parent = parent_of(node);
+
+	if (!S_ISDIR(node->type) || !node->folder->is_fetched || !parent ||
+	    !parent->folder->awaits_relisting)
+		return 0;
+	request->found = node_id(node);
+	return hold(request);
 }
 
 void prefetch_note_use(void)
@@ -135,132 +146,46 @@ void prefetch_note_listed(uint64_t node)
 	let_go_of(0, node);
 }
 
-void prefetch_note_listing_end(struct node *folder)
+void prefetch_note_listing(struct node *folder, bool is_at_end)
 {
 	bool is_first = !folder->folder->is_fetched;
 
+	listers_note_step();
+	if (!is_at_end)
+		return;
 	folder->folder->is_fetched = true;
+	folder->folder->awaits_relisting = false;
 	let_go_of(node_id(folder), 0);
 	if (is_first && folder->folder->swept_children >= SIBLINGS_AT_SWEPT)
 		want_children(folder);
 }
 
-int prefetch_await_folders(struct request *request)
-{
-	if (prefetch.lister_count == ALCOVE_REFRESH_LISTERS || !request_keep(request))
-		return EBUSY;
-	TAILQ_INSERT_TAIL(&listers, request, link);
-	prefetch.lister_count++;
-	return REQUEST_KEPT;
-}
-
-/* Writes it so that it ends at end. Returns its start, or NULL. */
-static char *write_path(const struct node *folder, const char *limit, char *end)
-{
-	for (char separator = '\0'; node_id(folder) != FUSE_ROOT_ID; separator = '/') {
-		const struct name *name = SLIST_FIRST(&folder->names);
-
-		if (!name || strlen(name->text) + 2 > (size_t)(end - limit))
-			return NULL;
-		*--end = separator;
-		end -= strlen(name->text);
-		memcpy(end, name->text, strlen(name->text));
-		folder = name->folder;
-	}
-	return end;
-}
-
-/* Returns the bytes that it added, which are fewer than ALCOVE_REFRESH_PATH_BYTES. */
-static size_t take_job(char *to)
-{
-	struct byte_queue *queue = prefetch.urgent.length ? &prefetch.urgent : &prefetch.ahead;
-	char path[ALCOVE_REFRESH_PATH_BYTES], *end = path + sizeof(path);
-	struct job job;
-
-	memcpy(&job, byte_queue_front(queue), sizeof(job));
-	byte_queue_drop(queue, sizeof(job));
-
-	struct node *node = node_find(job.folder);
-
-	if (!node || (!job.is_again && (node->folder->is_fetched || node->folder->is_handed_out)))
-		return 0;
-
-	char *start = write_path(node, path, end);
-
-	node->folder->is_handed_out = true;
-	if (!start)
-		return 0;
-	*--start = job.is_again ? ALCOVE_REFRESH_AGAIN : ALCOVE_REFRESH_ONCE;
-	memcpy(to, start, (size_t)(end - start));
-	return (size_t)(end - start);
-}
-
-static size_t count_jobs(void)
-{
-	return (prefetch.urgent.length + prefetch.ahead.length) / sizeof(struct job);
-}
-
-static void answer_lister(const char *paths, size_t length)
-{
-	struct request *request = TAILQ_FIRST(&listers);
-
-	TAILQ_REMOVE(&listers, request, link);
-	prefetch.lister_count--;
-	request_finish(request, request_put_ioctl(request, paths, length));
-}
-
-static void hand_out(uint64_t now_ms)
-{
-	size_t share = MIN(count_jobs() / ALCOVE_REFRESH_LISTERS + 1, MAX_FOLDERS_AT_ONCE);
-	struct alcove_notices paths;
-	size_t length = 0;
-
-	while (share-- && count_jobs() && length + ALCOVE_REFRESH_PATH_BYTES <= sizeof(paths))
-		length += take_job(paths.bytes + length);
-	if (length)
-		answer_lister(paths.bytes, length);
-	prefetch.listers_end_ms = now_ms + LISTER_IDLE_MS;
-}
-
-bool prefetch_needs_listers(uint64_t now_ms)
-{
-	if (!count_jobs() || now_ms < prefetch.listers_end_ms)
-		return false;
-	prefetch.listers_end_ms = now_ms + LISTER_IDLE_MS;
-	return true;
-}
-
 /* A held look-up keeps its folder locked in the zone, and a change to it would wait for that. */
-static void end_holds(uint64_t now_ms)
+static bool must_let_go(const struct request *request, uint64_t now_ms)
 {
-	for (struct request *first; (first = TAILQ_FIRST(&held)) &&
-				    (now_ms >= first->deadline_ms || !backlog_is_settled());
-	     let_go(first)) {
-		struct node *folder = node_find(first->header.nodeid);
-
-		if (folder && !folder->folder->time_outs++)
-			add_job(&prefetch.urgent, folder, false);
-	}
+	return listers_count_steps() >= request->last_step || now_ms >= listers_stall_ms() ||
+	       !listers_have_work() || !backlog_is_settled();
 }
 
 uint64_t prefetch_tick(uint64_t now_ms)
 {
-	end_holds(now_ms);
-	while (prefetch.lister_count && count_jobs())
-		hand_out(now_ms);
-	while (prefetch.lister_count && now_ms >= prefetch.listers_end_ms)
-		answer_lister("", 0);
-	return MIN(prefetch.held_count ? TAILQ_FIRST(&held)->deadline_ms : UINT64_MAX,
-		   prefetch.lister_count ? prefetch.listers_end_ms : UINT64_MAX);
+	for (struct request *first; (first = TAILQ_FIRST(&held)) && must_let_go(first, now_ms);
+	     let_go(first)) {
+		struct node *folder = node_find(first->header.nodeid);
+
+		if (folder && !folder->folder->is_fetched && !folder->folder->time_outs++)
+			listers_list(folder, true);
+	}
+
+	uint64_t next_ms = listers_tick(now_ms);
+
+	return MIN(next_ms, prefetch.held_count ? listers_stall_ms() : UINT64_MAX);
 }
 
 void prefetch_stop(void)
 {
 	while (prefetch.held_count)
 		let_go(TAILQ_FIRST(&held));
-	while (prefetch.lister_count)
-		answer_lister("", 0);
-	byte_queue_clear(&prefetch.urgent);
-	byte_queue_clear(&prefetch.ahead);
+	listers_stop();
 	prefetch = (struct prefetch){0};
 }

@@ -7,8 +7,8 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "share/fs/listers.h"
 #include "share/fs/locks.h"
-#include "share/fs/prefetch.h"
 #include "share/fs/recheck.h"
 #include "share/fs/settings.h"
 
@@ -99,8 +99,8 @@ int refresher_take_ioctl(struct request *request)
 		return ENOTTY;
 	if (command == ALCOVE_REFRESH_NEXT || command == ALCOVE_REFRESH_NEXT_UNCACHED)
 		return await_batch(request, command == ALCOVE_REFRESH_NEXT);
-	if (command == ALCOVE_REFRESH_FOLDERS)
-		return prefetch_await_folders(request);
+	if (command == ALCOVE_REFRESH_WORK || command == ALCOVE_REFRESH_MORE)
+		return listers_await_work(request);
 	if (command == ALCOVE_REFRESH_LOCATE)
 		return locate(request);
 	if (command != ALCOVE_REFRESH_INTERRUPT ||
@@ -255,7 +255,7 @@ static void fill_batch(uint64_t now_ms)
 		take_late_notices();
 	if (refresher.wire_bytes && !refresher.busy_since_ms)
 		refresher.busy_since_ms = now_ms;
-	if (prefetch_needs_listers(now_ms))
+	if (listers_are_needed(now_ms))
 		put(&(struct alcove_notice){.kind = ALCOVE_NOTICE_SWEEP}, "", "");
 	name_waiters(now_ms);
 }

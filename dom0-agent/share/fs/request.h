@@ -69,7 +69,8 @@ struct request {
 	/* For whoever keeps it. */
 	TAILQ_ENTRY(request) link;
 	uint64_t deadline_ms;
-	uint64_t found; /* the node in a look-up's answer */
+	uint64_t last_step; /* of the listers, that it waits for */
+	uint64_t found;	    /* the node in a look-up's answer */
 };
 
 typedef int request_handler(struct request *request);

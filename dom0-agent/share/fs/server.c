@@ -11,6 +11,7 @@
 #include "share/fs/attributes.h"
 #include "share/fs/changes.h"
 #include "share/fs/files.h"
+#include "share/fs/listers.h"
 #include "share/fs/listing.h"
 #include "share/fs/locks.h"
 #include "share/fs/naming.h"
@@ -106,6 +107,11 @@ static int interrupt(struct request *request)
 	return 0;
 }
 
+static int look(struct request *request)
+{
+	return attributes_get(request) ?: prefetch_note_look(request);
+}
+
 /* The rest fail with ENOSYS. For OPENDIR, that tells the zone to cache listings and not to ask. */
 static const struct operation operations[] = {
 	[FUSE_INIT] = {begin, FREE, .in_bytes = offsetof(struct fuse_init_in, flags2), OUT(init)},
@@ -131,7 +137,7 @@ static const struct operation operations[] = {
 	[FUSE_READDIR] = {listing_read, ON_FOLDER, IN(read)},
 	[FUSE_READDIRPLUS] = {listing_read, ON_FOLDER, IN(read)},
 
-	[FUSE_GETATTR] = {attributes_get, ON_NODE, replay_get_attributes, OUT(attr)},
+	[FUSE_GETATTR] = {look, ON_NODE, replay_get_attributes, OUT(attr)},
 	[FUSE_SETATTR] = {attributes_set, ON_NODE | CHANGING, replay_get_attributes, IN(setattr),
 			  OUT(attr)},
 	[FUSE_GETXATTR] = {attributes_get_extended, ON_NODE, replay_get_extended, IN(getxattr),
@@ -369,6 +375,11 @@ int server_tick(void)
 	if (next_ms == UINT64_MAX)
 		return -1;
 	return next_ms <= now_ms ? 0 : (int)MIN(next_ms - now_ms, INT_MAX);
+}
+
+size_t server_count_coming(void)
+{
+	return listers_count_busy(clock_monotonic_ms());
 }
 
 void server_settle(struct backlog_waiter *waiter)

@@ -14,6 +14,9 @@
 int server_start(const struct settings *wanted, struct error *error);
 
 /* Finishes the requests that it still has, and frees everything. */
+/* How many requests are sure to come soon, for a transport that pays for each wake-up. */
+size_t server_count_coming(void);
+
 void server_stop(void);
 
 /* Fails, and never finishes it, if the request is one that no kernel sends. */

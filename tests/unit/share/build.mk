@@ -10,5 +10,6 @@ $(eval $(call unit_test,share-device,tests/unit/share/test_device.c dom0-agent/s
 # For tests/system/test_host_directories.py.
 ARTEFACTS += $(BUILD)/share-mount
 $(BUILD)/share-mount: $(call objects,sanitized,tests/unit/share/mount.c $(SHARE_UNDER_TEST) \
-		dom0-agent/init/storage/refresher.c) $(BUILD)/sanitized/libalcove.a
+		dom0-agent/init/storage/refresher.c dom0-agent/init/storage/listers.c) \
+		$(BUILD)/sanitized/libalcove.a
 	$(call say,LD)$(CC) $(SANITIZERS) $^ -o $@
