@@ -111,6 +111,7 @@ static bool is_known(enum alcove_spec_tag tag, bool is_container)
 	case ALCOVE_SPEC_SYSCTL ... ALCOVE_SPEC_PRIVILEGED:
 	case ALCOVE_SPEC_IDLE ... ALCOVE_SPEC_DISPOSABLE:
 	case ALCOVE_SPEC_NO_NETWORK:
+	case ALCOVE_SPEC_HOST_ROOTS:
 	case ALCOVE_SPEC_REPORT_PROGRAMS ... ALCOVE_SPEC_FILE:
 		return is_container;
 	default:
@@ -160,7 +161,8 @@ static void release(struct process *process)
 void process_start(struct container *container, uint32_t number, const struct spec *spec)
 {
 	struct process *process = memory_zeroed(sizeof(*process));
-	struct child child = {&container->spec, spec, container->main_pidfd, {-1, -1, -1}, -1};
+	struct child child = {&container->spec, spec, container->main_pidfd,
+			      {-1, -1, -1},	-1,   container->cgroup};
 	struct error error;
 
 	*process = (struct process){.container = container, .number = number, .status = -1};

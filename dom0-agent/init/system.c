@@ -22,9 +22,12 @@
 #define OPEN_FILES 1048576
 
 static const char *const default_sysctls[] = {
-	/* Linux scales these two to the zone's RAM, but programs expect a large host's. */
+	/* Linux scales these to the zone's RAM, but programs expect a large host's. */
+	"fs.inotify.max_user_watches=1048576",
 	"vm.overcommit_memory=1",
 	"fs.file-max=9223372036854775807",
+	/* One for each watcher, where all of a zone's are one user's. */
+	"fs.inotify.max_user_instances=8192",
 	/* It would wake an idle zone twice a second. */
 	"vm.compaction_proactiveness=0",
 	/* As under Docker. */

@@ -152,7 +152,8 @@ static _Noreturn void stand_in_for(const struct real_process *wanted)
 
 	struct vmm_exit exit = pump_output();
 
-	if (exit.text[0])
+	/* The engine reports that one itself, and its limit is not --memory. */
+	if (exit.text[0] && exit.reason != VMM_REASON_OOM)
 		dprintf(STDERR_FILENO, "alcove-oci: %s\n", exit.text);
 	/* Engines learn of an OOM kill from the cgroup's own count, so it must see a real one. */
 	if (exit.reason == VMM_REASON_OOM && real.memory_limit >= 0)

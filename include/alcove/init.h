@@ -189,6 +189,7 @@ enum alcove_spec_tag {
 	/*
 	 * A PEM certificate to trust beside the image's own roots. It sets ALCOVE_TRUST_VARIABLES,
 	 * overriding the ENV fields that come before it, and giving way to those after it.
+	 * GIT_SSL_CAINFO is only ever overridden.
 	 */
 	ALCOVE_SPEC_TRUST = 48,
 	ALCOVE_SPEC_REPORT_PROGRAMS = 49, /* flag: send ALCOVE_REPORT_PROGRAM */
@@ -216,6 +217,8 @@ enum alcove_spec_tag {
 	/* flag: no default seccomp filter. SECCOMP, PRIVILEGED and ROOT each imply it. */
 	ALCOVE_SPEC_UNCONFINED = 60,
 	ALCOVE_SPEC_FILE = 61, /* * "PATH TEXT": replaces a file of the root, before any mount */
+	/* For the first container, with TRUST: PEM certificates for any root that has no bundle. */
+	ALCOVE_SPEC_HOST_ROOTS = 70,
 
 	/* For ALCOVE_ORDER_ADJUST. */
 	/* * An rtnetlink request in hexadecimal. Init makes it name the zone's own interface. */

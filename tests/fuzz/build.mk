@@ -72,6 +72,8 @@ $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent/mod
 
 $(eval $(call fuzz_target,mask,mask,10000,$(call product,agent/audit,credential mask),-lcjson))
 
+$(eval $(call fuzz_target,trust,java_store,20000,$(call product,init/trust,der java_store),-lnettle))
+
 $(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,unpacker) \
 	$(call product,image/flatten,changeset disk inodes layer_reader tree) \
 	$(call product,protocol/tree,receive) tests/fuzz/disk_check.c tests/fuzz/layer_plan.c,\

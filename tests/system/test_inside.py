@@ -11,6 +11,16 @@ from imaging.making import file, tar
 MIB = 1 << 20
 LINKED_KERNEL_ADDRESS = 0xffffffff81000000
 NFT = "/usr/sbin/nft"
+KILLED_FOR_MEMORY = b"alcove: killed for lack of memory: the zone has 128 MiB; raise --memory\n"
+# What moby's contrib/check-config.sh calls necessary, but for Swarm's IPVS, and then the rest of
+# what validators/types_unix.go of kubernetes/system-validators requires.
+ASKED_OF_THE_KERNEL = """NAMESPACES NET_NS PID_NS IPC_NS UTS_NS CGROUPS CGROUP_SCHED CGROUP_BPF KEYS
+    CGROUP_CPUACCT CGROUP_DEVICE CGROUP_FREEZER CPUSETS MEMCG POSIX_MQUEUE VETH BRIDGE NF_NAT
+    BRIDGE_NETFILTER IP_NF_FILTER IP_NF_MANGLE IP_NF_NAT IP_NF_RAW IP_NF_TARGET_MASQUERADE
+    IP6_NF_FILTER IP6_NF_MANGLE IP6_NF_NAT IP6_NF_RAW IP6_NF_TARGET_MASQUERADE NETFILTER_XT_MARK
+    NETFILTER_XT_MATCH_ADDRTYPE NETFILTER_XT_MATCH_CONNTRACK
+    INET EXT4_FS PROC_FS OVERLAY_FS FAIR_GROUP_SCHED CFS_BANDWIDTH NETFILTER_XT_TARGET_REDIRECT
+    NETFILTER_XT_MATCH_COMMENT""".split()
 
 # Reads the zone's clock between two readings of dom0's, and prints how far outside them it lies.
 CLOCK_ERROR = """
@@ -108,13 +118,40 @@ def test_open_file_limits(lab, plain, tuned):
 def test_running_out_of_memory_ends_the_main_process_as_oom(lab):
     with zones.named(lab, "hog") as zone:
         result = lab.run(*"alcove run --name hog -m 128m busybox tail /dev/zero".split())
-        assert result.code == 137
+        assert (result.code, result.stderr) == (137, KILLED_FOR_MEMORY)
         assert zone.ending() == (137, "oom")
 
 
 def test_running_out_of_memory_ends_only_that_exec(plain):
-    assert plain.exec("tail", "/dev/zero").code == 137
-    assert plain.sh("echo alive") == "alive"
+    result = plain.exec("tail", "/dev/zero")
+    assert (result.code, result.stderr) == (137, KILLED_FOR_MEMORY)
+    result = plain.exec("sh", "-c", "kill -9 $$")
+    assert (result.code, result.stderr) == (137, b"")
+
+
+def test_a_program_confines_itself_with_landlock(plain):
+    assert int(plain.sh("mkdir /tmp/own; zone-probe landlock /tmp/own", ["-u", "1000"])) >= 6
+
+
+def test_memory_policies_need_sys_nice_as_under_docker(plain, tuned):
+    assert tuned.sh("zone-probe mempolicy") == "bound"
+    assert b"not permitted" in plain.exec("zone-probe", "mempolicy").stderr
+
+
+def test_mtab_and_pressure_are_there(plain, tuned):
+    assert plain.sh("readlink /etc/mtab") == tuned.sh("readlink /etc/mtab") == "/proc/mounts"
+    files = "/proc/pressure/cpu /proc/pressure/io /proc/pressure/memory /sys/fs/cgroup/cpu.pressure"
+    assert plain.sh(f"cat {files}").count("some avg10=") == 4
+
+
+def test_a_small_zone_can_watch_a_large_repository(plain):
+    watches, instances = plain.sh("cd /proc/sys/fs/inotify; cat *_watches *_instances").split()
+    assert int(watches) >= 524288 and int(instances) >= 1024
+
+
+def test_the_kernel_has_what_docker_and_kubernetes_ask_for(plain):
+    lines = plain.sh("zcat /proc/config.gz | grep =y$").split()
+    assert {f"CONFIG_{name}=y" for name in ASKED_OF_THE_KERNEL} - set(lines) == set()
 
 
 def test_names_resolve_with_no_etc_and_no_network(plain, tuned):
@@ -248,8 +285,21 @@ def test_privileged_has_fuse_and_io_uring(privileged):
     assert privileged.sh("zone-probe io_uring through-a-ring") == "through-a-ring"
 
 
-def test_exec_works_after_a_nested_engine_divides_the_cgroup(privileged):
-    privileged.sh("cd /sys/fs/cgroup; mkdir leaf;"
-                  "for pid in $(cat cgroup.procs); do echo $pid >leaf/cgroup.procs || :; done;"
-                  "echo +memory >cgroup.subtree_control")
+def test_privileged_has_its_cgroups_ready_for_a_nested_engine(privileged):
+    assert privileged.sh("cat /proc/1/cgroup /proc/self/cgroup").split() == ["0::/init"] * 2
+    assert privileged.sh("cd /sys/fs/cgroup; mkdir nested; cat nested/cgroup.controllers"
+                         ) == "cpuset cpu io memory pids"
+
+
+def test_privileged_has_room_for_an_engines_overlays_that_lasts(lab):
+    with zones.started(lab, "nesting", "--privileged", "-m", "128m") as zone:
+        zone.sh("cd /var/lib/docker; mkdir upper work root; "
+                "mount -t overlay -o lowerdir=/etc,upperdir=upper,workdir=work nested root; "
+                "echo kept >root/file")
+        lab.sh("alcove kill nesting; alcove cp nesting:/var/lib/docker/upper/file /tmp/nested")
+        assert lab.sh("cat /tmp/nested; rm /tmp/nested") == "kept"
+
+
+def test_exec_follows_a_main_process_that_changes_its_cgroup(privileged):
+    privileged.sh("cd /sys/fs/cgroup; mkdir leaf; echo 1 >leaf/cgroup.procs")
     assert privileged.sh("cat /proc/self/cgroup") == "0::/leaf"

@@ -132,6 +132,7 @@ def test_annotations_choose_the_gateway_and_secrets_of_the_namespace(alcove_oci)
         page, placeholder = member.sh(
             "wget -qO- a.test; ! wget -qO- b.test; test -s $SSL_CERT_FILE; echo $KEY").split()
         assert page == "hello" and "real" not in placeholder
+        member.sh("grep -q $(sed -n 2p /run/alcove/zone-ca.pem) /etc/ssl/certs/ca-certificates.crt")
         assert "b.test" in lab.sh(f"alcove denials {sandbox.id}")
     lab.check("alcove", "secret", "rm", "-f", "KEY")
 

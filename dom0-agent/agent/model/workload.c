@@ -164,6 +164,7 @@ void workload_idle_spec(const struct zone_config *config, struct spec *spec)
 {
 	spec_add(spec, ALCOVE_SPEC_IDLE, "");
 	mounts_add_to_spec(config, false, spec);
+	add_flag(spec, ALCOVE_SPEC_PRIVILEGED, config->privileged);
 	add_flag(spec, ALCOVE_SPEC_READ_ONLY, config->read_only);
 }
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -14,6 +15,8 @@
 #include "init/system.h"
 
 #define MAX_FILE_BYTES 16384
+/* The name in Docker's own hack/dind, which then finds its work done. */
+#define LEAF "init"
 /* For init's own buffers, so that output still flows when the workload is at its limit. */
 #define INIT_RESERVE_BYTES (2 << 20)
 
@@ -118,9 +121,23 @@ int cgroup_configure(int cgroup, const struct spec *spec, struct error *error)
 {
 	if (cgroup_write_files(cgroup, spec, error) < 0)
 		return -1;
+	/* Only a nested engine has a use for these two, so no other zone pays for them. */
 	if (spec_find(spec, ALCOVE_SPEC_PRIVILEGED))
-		return device_filter_detach(cgroup, error);
+		return file_write_text(cgroup, "../cgroup.subtree_control", "+cpuset +io", error) <
+				       0
+			       ? -1
+			       : device_filter_detach(cgroup, error);
 	return spec_find(spec, ALCOVE_SPEC_DEVICE) ? device_filter_widen(cgroup, spec, error) : 0;
+}
+
+int cgroup_divide(int cgroup, struct error *error)
+{
+	if (mkdirat(cgroup, LEAF, 0755) < 0)
+		return error_from_errno(error, "cannot divide the container's cgroup");
+	if (file_write_text(cgroup, LEAF "/cgroup.procs", "0", error) < 0)
+		return -1;
+	return file_write_text(cgroup, "cgroup.subtree_control", "+cpu +cpuset +io +memory +pids",
+			       error);
 }
 
 int cgroup_open_of(pid_t pid, struct error *error)

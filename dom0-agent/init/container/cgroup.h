@@ -23,6 +23,12 @@ void cgroup_signal(int cgroup, int signal_number);
 
 int cgroup_configure(int cgroup, const struct spec *spec, struct error *error);
 
+/*
+ * Moves the caller, its only process, into a child of it. A cgroup that holds a process cannot
+ * hand its controllers on to the containers of a nested engine.
+ */
+int cgroup_divide(int cgroup, struct error *error);
+
 uint64_t cgroup_oom_kills(int cgroup);
 struct alcove_usage cgroup_usage(int cgroup);
 

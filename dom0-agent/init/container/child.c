@@ -17,12 +17,13 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "init/container/cgroup.h"
 #include "init/container/command.h"
 #include "init/container/privileges.h"
-#include "init/container/trust.h"
 #include "init/identity/identity.h"
 #include "init/storage/mounting.h"
 #include "init/storage/rootfs.h"
+#include "init/trust/trust.h"
 #include "protocol/tree/format.h"
 #include "protocol/tree/tree.h"
 
@@ -99,6 +100,10 @@ static int enter_container(const struct child *child, struct error *error)
 
 	/* While init's /proc is in sight: the container may have none. */
 	if (score && file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", score, error) < 0)
+		return -1;
+	/* An engine's container is left as runc leaves it. */
+	if (is_main(child) && spec_find(child->own, ALCOVE_SPEC_PRIVILEGED) &&
+	    !spec_find(child->own, ALCOVE_SPEC_ROOT) && cgroup_divide(child->cgroup, error) < 0)
 		return -1;
 	if (is_main(child))
 		return rootfs_build(child->container, error);

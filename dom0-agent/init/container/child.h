@@ -18,6 +18,7 @@ struct child {
 	 * held sends a lone byte, and waits for one.
 	 */
 	int status;
+	int cgroup; /* its container's */
 };
 
 _Noreturn void child_run(struct child *child);

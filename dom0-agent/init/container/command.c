@@ -6,9 +6,9 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "init/container/trust.h"
 #include "init/identity/identity.h"
 #include "init/identity/workload_api.h"
+#include "init/trust/trust.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -15,6 +15,7 @@
 #include "init/storage/run_folder.h"
 #include "init/storage/stage.h"
 #include "init/storage/storage.h"
+#include "init/trust/trust.h"
 
 #define NEW_NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
@@ -36,12 +37,23 @@ int containers_prepare(struct error *error)
 	return first_cgroup < 0 ? -1 : 0;
 }
 
+static int mount_root(const struct spec *spec, struct error *error)
+{
+	const char *layer = NULL;
+
+	if (storage_mount_disks(error) < 0 ||
+	    trust_make_layer(spec, STORAGE_IMAGE, &layer, error) < 0)
+		return -1;
+	return storage_mount_root(layer, error);
+}
+
 static int prepare_first(struct container *container, struct error *error)
 {
 	const struct spec *spec = &container->spec;
 
 	container->cgroup = first_cgroup;
-	if (!spec_find(spec, ALCOVE_SPEC_ROOT) && storage_mount(error) < 0)
+	trust_prepare(spec);
+	if (!spec_find(spec, ALCOVE_SPEC_ROOT) && mount_root(spec, error) < 0)
 		return -1;
 	return spec_find(spec, ALCOVE_SPEC_NO_NETWORK) ? network_disconnect(error) : 0;
 }
@@ -116,7 +128,7 @@ static pid_t fork_into(int cgroup, uint64_t flags, int *pidfd, struct error *err
 	return pid < 0 ? error_from_errno(error, "cannot make a process") : pid;
 }
 
-/* Once a nested engine has divided the container's cgroup, that can hold no process itself. */
+/* Once the container's cgroup is divided, it can hold no process itself. */
 static pid_t fork_beside_main(const struct container *container, struct error *error)
 {
 	pid_t pid = fork_into(container->cgroup, 0, NULL, error);

@@ -19,6 +19,7 @@
 #include "init/storage/stage.h"
 #include "init/storage/storage.h"
 #include "init/system.h"
+#include "init/trust/trust.h"
 
 static const struct {
 	const char *path;
@@ -187,17 +188,33 @@ static int write_file(const char *field, struct error *error)
 	return 0;
 }
 
+/* As Docker does. Where it cannot be made, the zone does without. */
+static void link_mount_table(void)
+{
+	struct stat file;
+
+	if (lstat("/etc/mtab", &file) < 0 || (S_ISREG(file.st_mode) && unlink("/etc/mtab") == 0))
+		(void)!symlink("/proc/mounts", "/etc/mtab");
+}
+
 static int enter(const struct spec *spec, struct error *error)
 {
 	scoped_fd int stage = open(MOUNTING_STAGE, O_PATH | O_CLOEXEC);
 	scoped_memory char *root = stage_root_of(spec);
+	bool may_nest = !root && spec_find(spec, ALCOVE_SPEC_PRIVILEGED);
+	scoped_fd int disk = may_nest ? storage_open_disk() : -1;
+	scoped_fd int scratch = trust_open_scratch(spec);
 
 	/* Volumes are filled before anything is mounted, which could hide the image's folders. */
 	if ((root && mounting_bind(stage, root, STORAGE_ROOT, 0, error) < 0) ||
 	    mounting_enter_root(STORAGE_ROOT, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_FILE, write_file, error) < 0 ||
+	    (may_nest && storage_serve_engines(disk, error) < 0) ||
 	    stage_each_mount(spec, stage_seed_volume, &stage, error) < 0)
 		return -1;
+	if (!root && !spec_find(spec, ALCOVE_SPEC_IDLE))
+		link_mount_table();
+	trust_cover_stores(spec, scratch);
 	return stage_each_mount(spec, add_mount, &stage, error);
 }
 

@@ -1,5 +1,6 @@
 #include "init/storage/storage.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -7,15 +8,17 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "base/array.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/scope.h"
 #include "init/storage/mounting.h"
 
-#define IMAGE "/image"
 #define DISK "/disk"
 /* The disk's layout; the number is its version. */
 #define UPPER DISK "/upper-1"
 #define WORK DISK "/work-1"
+#define ENGINE_PREFIX "engine-1-"
 /* ext4 refuses writes a little before the last block goes. */
 #define NEARLY_FULL_BLOCKS 256
 #define QUIET_US 1000
@@ -28,7 +31,7 @@ static int make_upper(struct error *error)
 
 	if (mkdir(UPPER, 0755) < 0 && errno == EEXIST)
 		return 0;
-	if (stat(IMAGE, &image) < 0 || chown(UPPER, image.st_uid, image.st_gid) < 0 ||
+	if (stat(STORAGE_IMAGE, &image) < 0 || chown(UPPER, image.st_uid, image.st_gid) < 0 ||
 	    chmod(UPPER, image.st_mode & ALLPERMS) < 0)
 		return error_from_errno(error, "cannot prepare the zone's disk");
 	return 0;
@@ -44,18 +47,59 @@ int storage_prepare(struct error *error)
 	return 0;
 }
 
-int storage_mount(struct error *error)
+int storage_mount_disks(struct error *error)
 {
-	static const char overlay_options[] =
-		"lowerdir=" IMAGE ",upperdir=" UPPER ",workdir=" WORK ",redirect_dir=on";
-
-	if (mounting_add_from("/dev/vda", "squashfs", IMAGE, MS_RDONLY, NULL, error) < 0)
+	if (mounting_add_from("/dev/vda", "squashfs", STORAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
 		return error_wrap(error, "the image is damaged; load it again");
 	if (mounting_add_from("/dev/vdb", "ext4", DISK, 0, STORAGE_EXT4_OPTIONS, error) < 0)
 		return error_wrap(error, "the zone's disk is damaged");
-	if (make_upper(error) < 0 || mounting_make_folder(WORK, error) < 0)
-		return -1;
-	return mounting_add("overlay", STORAGE_ROOT, 0, overlay_options, error);
+	return make_upper(error) < 0 ? -1 : mounting_make_folder(WORK, error);
+}
+
+int storage_mount_root(const char *layer, struct error *error)
+{
+	scoped_memory char *options = memory_printf("lowerdir=%s%s" STORAGE_IMAGE ",upperdir=" UPPER
+						    ",workdir=" WORK ",redirect_dir=on",
+						    layer ?: "", layer ? ":" : "");
+
+	return mounting_add("overlay", STORAGE_ROOT, 0, options, error);
+}
+
+int storage_open_disk(void)
+{
+	return open(DISK, O_PATH | O_CLOEXEC);
+}
+
+static bool is_empty_folder(const char *path)
+{
+	DIR *listing = opendir(path);
+	size_t count = 0;
+
+	if (!listing)
+		return false;
+	while (count <= 2 && readdir(listing))
+		count++;
+	closedir(listing);
+	return count <= 2;
+}
+
+int storage_serve_engines(int disk, struct error *error)
+{
+	static const char *const names[] = {"docker", "containerd", "containers"};
+	struct error ignored;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+		scoped_memory char *place = memory_printf("/var/lib/%s", names[i]);
+		scoped_memory char *folder = memory_printf(ENGINE_PREFIX "%s", names[i]);
+		/* A zone that has filled its disk must still start. */
+		bool is_served = faccessat(disk, folder, F_OK, 0) == 0 ||
+				 (mounting_make_folder(place, &ignored) == 0 &&
+				  is_empty_folder(place) && mkdirat(disk, folder, 0755) == 0);
+
+		if (is_served && mounting_bind(disk, folder, place, 0, error) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 /* ext4 discards freed blocks from a work queue, after the commit, and no call waits for that. */

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 
+#define STORAGE_IMAGE "/image"
 #define STORAGE_ROOT "/root"
 /* Either of ext4's background jobs would read or write all over a new disk. */
 #define STORAGE_EXT4_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,discard"
@@ -13,7 +14,17 @@
 /* What needs neither disk's contents. */
 int storage_prepare(struct error *error);
 
-int storage_mount(struct error *error);
+int storage_mount_disks(struct error *error);
+
+/* Makes STORAGE_ROOT of them. The layer, unless it is NULL, is a folder to lay over the image. */
+int storage_mount_root(const char *layer, struct error *error);
+
+/*
+ * Overlays cannot write to an overlay, so nested engines get folders straight on the zone's disk,
+ * wherever the root has nothing of its own. Runs in the container's root, before its mounts.
+ */
+int storage_open_disk(void);
+int storage_serve_engines(int disk, struct error *error);
 
 /* Of the zone's own disk. */
 bool storage_flush(void);

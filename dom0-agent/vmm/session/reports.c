@@ -1,9 +1,11 @@
 #include "vmm/session/reports.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "base/units.h"
 #include "vmm/session/control.h"
 #include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"
@@ -99,6 +101,16 @@ static enum vmm_reason reason_of(const struct alcove_ending *ending)
 	return VMM_REASON_EXITED;
 }
 
+static void end_for_memory(const struct session *session, struct process *process)
+{
+	char text[VMM_TEXT_BYTES];
+
+	(void)snprintf(text, sizeof(text),
+		       "killed for lack of memory: the zone has %s; raise --memory",
+		       units_format_size(session->machine->memory.bytes).text);
+	end_process(process, VMM_REASON_OOM, ALCOVE_CODE_KILLED, text);
+}
+
 static bool take_ended(struct session *session, struct process *process, union report *report)
 {
 	if (report->ending.code > UINT8_MAX)
@@ -106,6 +118,8 @@ static bool take_ended(struct session *session, struct process *process, union r
 	if ((report->ending.flags & ALCOVE_ENDING_UNFLUSHED) && !session->machine->disk.is_doomed)
 		end_process(process, VMM_REASON_EXITED, ALCOVE_CODE_FAILED,
 			    ALCOVE_UNFLUSHED_TEXT " the zone's disk; see logs --console");
+	else if (reason_of(&report->ending) == VMM_REASON_OOM)
+		end_for_memory(session, process);
 	else
 		end_process(process, reason_of(&report->ending), report->ending.code, "");
 	return true;

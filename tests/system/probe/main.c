@@ -1,6 +1,10 @@
 /* zone-probe CHECK [ARGUMENT] */
+#include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/io_uring.h>
+#include <linux/landlock.h>
+#include <linux/mempolicy.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <string.h>
@@ -8,6 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <time.h>
@@ -88,6 +93,37 @@ static void probe_io_uring(const char *text)
 	REQUIRE(syscall(SYS_io_uring_enter, fd, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
 }
 
+/* Confines itself to writing beneath the folder, and then tries there and beside it. */
+static void probe_landlock(const char *folder)
+{
+	struct landlock_ruleset_attr rights = {.handled_access_fs = LANDLOCK_ACCESS_FS_MAKE_DIR};
+	struct landlock_path_beneath_attr rule = {rights.handled_access_fs, open(folder, O_PATH)};
+	long set = syscall(SYS_landlock_create_ruleset, &rights, sizeof(rights), 0);
+
+	REQUIRE(set >= 0);
+	REQUIRE(syscall(SYS_landlock_add_rule, set, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) == 0);
+	REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	REQUIRE(syscall(SYS_landlock_restrict_self, set, 0) == 0);
+	REQUIRE(mkdirat(rule.parent_fd, "within", 0755) == 0);
+	REQUIRE(mkdirat(rule.parent_fd, "../beside", 0755) < 0 && errno == EACCES);
+	printf("%ld\n",
+	       syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION));
+}
+
+/* Binds a mapping to the first node, and prints its policy. */
+static void probe_mempolicy(const char *unused)
+{
+	size_t bytes;
+	char *start = map_mebibytes("1", &bytes);
+	unsigned long nodes = 1;
+	int policy;
+
+	(void)unused;
+	REQUIRE(syscall(SYS_mbind, start, bytes, MPOL_BIND, &nodes, 2UL, 0) == 0);
+	REQUIRE(syscall(SYS_get_mempolicy, &policy, NULL, 0UL, start, MPOL_F_ADDR) == 0);
+	puts(policy == MPOL_BIND ? "bound" : "unbound");
+}
+
 /* Carries standard input and output to and from a Unix socket. */
 static void probe_relay(const char *path)
 {
@@ -111,11 +147,17 @@ static const struct {
 	const char *name;
 	void (*run)(const char *argument);
 } checks[] = {
-	{"random", probe_random},     {"clock", probe_clock},
-	{"map", probe_map},	      {"touch", probe_touch},
-	{"io_uring", probe_io_uring}, {"instructions", probe_instructions},
-	{"vectors", probe_vectors},   {"fuse", probe_fuse},
+	{"random", probe_random},
+	{"clock", probe_clock},
+	{"map", probe_map},
+	{"touch", probe_touch},
+	{"io_uring", probe_io_uring},
+	{"instructions", probe_instructions},
+	{"vectors", probe_vectors},
+	{"fuse", probe_fuse},
 	{"relay", probe_relay},
+	{"landlock", probe_landlock},
+	{"mempolicy", probe_mempolicy},
 };
 
 int main(int count, char **arguments)

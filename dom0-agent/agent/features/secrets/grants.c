@@ -1,6 +1,7 @@
 #include "agent/features/secrets/grants.h"
 
 #include <err.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/random.h>
 
@@ -12,6 +13,7 @@
 #include "agent/model/wanted_secrets.h"
 #include "agent/zone/store.h"
 #include "base/encoding.h"
+#include "base/file.h"
 #include "base/scope.h"
 #include "base/timestamp.h"
 
@@ -19,6 +21,8 @@
 #define FILE_VERSION 1
 #define PLACEHOLDER_PREFIX "alcove-placeholder-"
 #define PLACEHOLDER_RANDOM_BYTES 16
+#define HOST_ROOTS "/etc/ssl/certs/ca-certificates.crt"
+#define MAX_ROOTS_BYTES (ALCOVE_MAX_SPEC_BYTES / 2)
 
 /* It must last as long as its zone might. */
 #define CA_SECONDS (DAY_SECONDS * 365 * 20)
@@ -182,9 +186,23 @@ int grants_add_to_spec(const struct zone *zone, struct spec *spec, struct error 
 	return 0;
 }
 
+/* The CA's variables would otherwise leave an image with no bundle trusting that CA alone. */
+static void add_host_roots(struct spec *spec)
+{
+	struct error ignored;
+	scoped_memory char *roots = file_read_text(AT_FDCWD, HOST_ROOTS, MAX_ROOTS_BYTES, &ignored);
+
+	if (roots)
+		spec_add(spec, ALCOVE_SPEC_HOST_ROOTS, roots);
+}
+
 static int add_to_launch(struct launch *launch, struct error *error)
 {
-	return grants_add_to_spec(launch->zone, &launch->spec, error);
+	if (grants_add_to_spec(launch->zone, &launch->spec, error))
+		return -1;
+	if (spec_find(&launch->spec, ALCOVE_SPEC_TRUST))
+		add_host_roots(&launch->spec);
+	return 0;
 }
 
 const struct holding grants_holding = {.acquire = add_to_launch};
