@@ -18,9 +18,9 @@ MAX_C_FILES = 25
 
 CONFIG_TABLE = "protocol/config_keys.h"
 # Other formats have these words too, so they count only as a look-up in a config.
-COMMON_KEYS = set("""allow cold command cpus disk_bytes engine entrypoint env hostname image init
-    interactive isolation kernel labels memory_bytes mounts name network policy privileged publish
-    pull read_only restart seccomp secrets tmpfs tty user workdir""".split())
+COMMON_KEYS = set("""allow cold command cpus disk_bytes engine entrypoint env hide hostname image
+    init interactive isolation kernel labels memory_bytes mounts name network policy privileged
+    publish pull read_only restart seccomp secrets tmpfs tty user workdir""".split())
 
 Graph = dict[str, set[str]]
 

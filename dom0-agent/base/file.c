@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -187,4 +188,16 @@ int file_remove_directory(int dir, const char *path, struct error *error)
 	if (unlinkat(dir, path, AT_REMOVEDIR))
 		return error_from_errno(error, "cannot remove %s", path);
 	return 0;
+}
+
+bool file_folds_case(int dir, const char *path)
+{
+	const int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
+	scoped_memory char *swapped = memory_printf("%s", path);
+	struct statx one, other;
+
+	for (char *letter = swapped; *letter; letter++)
+		*letter = (char)(isupper(*letter) ? tolower(*letter) : toupper(*letter));
+	return strcmp(swapped, path) != 0 && !statx(dir, path, flags, STATX_INO, &one) &&
+	       !statx(dir, swapped, flags, STATX_INO, &other) && one.stx_ino == other.stx_ino;
 }

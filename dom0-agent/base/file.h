@@ -46,6 +46,9 @@ extern bool (*file_make_room)(void);
 /* Makes it, for its owner alone, if it is not there. */
 int file_open_folder(const char *path, struct error *error);
 
+/* Whether the file is also found with the case of its path's letters swapped. */
+bool file_folds_case(int dir, const char *path);
+
 /* Removes a directory that holds only files. One that is already gone is no error. */
 int file_remove_directory(int dir, const char *path, struct error *error);
 

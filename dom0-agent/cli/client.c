@@ -1,6 +1,7 @@
 #include "cli/client.h"
 
 #include <stdio.h>
+#include <sys/socket.h>
 
 #include "base/guarded_stream.h"
 #include "base/scope.h"
@@ -71,6 +72,15 @@ int client_receive(struct call *call, struct error *error)
 int client_call(struct call *call, const char *method, const cJSON *params, struct error *error)
 {
 	return client_send(call, method, params, -1, error) ? -1 : client_receive(call, error);
+}
+
+int client_finish_copy(struct call *call, struct error *error)
+{
+	close(take_fd(&call->reader.fds[0]));
+	if (!json_is_true(call->result, "pending"))
+		return 0;
+	shutdown(call->reader.socket, SHUT_WR);
+	return client_receive(call, error);
 }
 
 void client_close(struct call *call)

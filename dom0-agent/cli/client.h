@@ -28,6 +28,9 @@ int client_receive(struct call *call, struct error *error);
 /* Both steps. */
 int client_call(struct call *call, const char *method, const cJSON *params, struct error *error);
 
+/* Closes a copy's stream. A stopped zone was booted for it, and this waits until that is down. */
+int client_finish_copy(struct call *call, struct error *error);
+
 void client_close(struct call *call);
 
 #endif

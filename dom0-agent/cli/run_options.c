@@ -37,7 +37,9 @@
 	{"label", 'l', "KEY[=VALUE]", CONFIG_KEY(labels), value_pair, "Label the zone", false}, \
 	{"read-only", 0, NULL, CONFIG_KEY(read_only), NULL, "Make the root read-only", false}, \
 	{"volume", 'v', "SOURCE:PATH[:FLAGS]", CONFIG_KEY(mounts), value_mount, \
-	 "Mount a volume or a host path; the flags are ro and idmap", false}, \
+	 "Mount a volume or a host path; the flags are ro, idmap and review", false}, \
+	{"hide", 0, "PATTERN", CONFIG_KEY(hide), value_list, \
+	 "Keep this out of all host directories, as in .gitignore", false}, \
 	{"tmpfs", 0, "PATH[:OPTIONS]", CONFIG_KEY(tmpfs), value_list, "Mount a tmpfs", false}, \
 	{"shm-size", 0, "SIZE", CONFIG_KEY(shm_bytes), value_size, \
 	 "Size /dev/shm (default 64m)", false}, \

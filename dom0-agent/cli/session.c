@@ -264,6 +264,13 @@ static void await_record(void)
 	json_set_string(params, "zone", json_string(session.target, "zone", ""));
 	json_set_integer(params, "run", session.run);
 	client_call(&call, "wait", params, &ignored);
+
+	const char *kept = json_string(call.result, "kept", NULL);
+
+	if (kept)
+		(void)fprintf(stderr,
+			      "alcove: zone %s is kept for its changes; see 'alcove changes %s'\n",
+			      kept, kept);
 }
 
 static int conclude(const struct vmm_exit *exit, struct error *error)

@@ -22,11 +22,11 @@ static int parse_flags(cJSON *mount, char *flags, struct error *error)
 	for (const char *flag; (flag = strsep(&flags, ",:"));) {
 		if (!strcmp(flag, "ro") || !strcmp(flag, "rw"))
 			json_set_bool(mount, "read_only", !strcmp(flag, "ro"));
-		else if (!strcmp(flag, "idmap"))
-			json_set_bool(mount, "idmap", true);
+		else if (!strcmp(flag, "idmap") || !strcmp(flag, "review"))
+			json_set_bool(mount, flag, true);
 		else
-			return error_set(error, EINVAL, "'%s' is not one of ro, rw and idmap",
-					 flag);
+			return error_set(error, EINVAL,
+					 "'%s' is not one of ro, rw, idmap and review", flag);
 	}
 	return 0;
 }
@@ -47,7 +47,7 @@ int value_mount(cJSON *object, const char *key, const char *value, struct error 
 	if (!*source || !target || *target != '/')
 		return error_set(
 			error, EINVAL,
-			"'%s' is not VOLUME:/PATH or /HOST/PATH:/PATH, with :ro or :idmap after it, or /PATH alone",
+			"'%s' is not VOLUME:/PATH or /HOST/PATH:/PATH, with :ro, :idmap or :review after it, or /PATH alone",
 			value);
 	json_set_string(mount, "target", target);
 	if (parse_flags(mount, rest, error))

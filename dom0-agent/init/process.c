@@ -18,6 +18,8 @@
 #include "init/container/child.h"
 #include "init/network.h"
 #include "init/programs.h"
+#include "init/review/export.h"
+#include "init/review/settle.h"
 #include "init/storage/stage.h"
 #include "init/storage/storage.h"
 #include "init/streams.h"
@@ -45,6 +47,7 @@ struct process {
 	uint64_t linger_deadline_ms;
 	int wait_status;
 	sigset_t early_signals; /* those that came before the command could take them */
+	bool may_freeze;
 	bool was_signalled;
 	bool has_reported_start;
 };
@@ -103,7 +106,7 @@ static void read_status(void *owner, uint32_t events)
 static bool is_known(enum alcove_spec_tag tag, bool is_container)
 {
 	switch (tag) {
-	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_TREE_VERSION:
+	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_REVIEW:
 	case ALCOVE_SPEC_RLIMIT:
 	case ALCOVE_SPEC_TRUST:
 		return true;
@@ -166,6 +169,8 @@ void process_start(struct container *container, uint32_t number, const struct sp
 	struct error error;
 
 	*process = (struct process){.container = container, .number = number, .status = -1};
+	process->may_freeze =
+		spec_find(spec, ALCOVE_SPEC_REVIEW) && spec_find(spec, ALCOVE_SPEC_STDIN);
 	LIST_INSERT_HEAD(&processes, process, link);
 	if (container->main_pid)
 		process->oom_kills_before = cgroup_oom_kills(container->cgroup);
@@ -246,6 +251,8 @@ static void note_death(struct process *process, int wait_status)
 {
 	process->phase = PHASE_LINGERING;
 	process->wait_status = wait_status;
+	if (process->may_freeze)
+		settle_thaw();
 	if (!is_main(process))
 		process->linger_deadline_ms = clock_monotonic_ms() + LINGER_MS;
 	/* The kernel sees to this unless the container has joined another's PID namespace. */
@@ -292,6 +299,8 @@ static int flush_zone(const struct process *process, struct alcove_ending *endin
 {
 	int result = stage_flush_volumes(error);
 
+	if (!is_disk_doomed && export_conclude(&process->container->spec))
+		ending->flags |= ALCOVE_ENDING_UNCHANGED;
 	if (must_flush_disk(process) && !storage_flush())
 		ending->flags |= ALCOVE_ENDING_UNFLUSHED;
 	network_flush();

@@ -26,7 +26,8 @@ _alcove_operands() {
 	exec,0 | attach,0 | stop,* | kill,* | pause,* | unpause,* | stats,*)
 		alcove ps | _alcove_column 2
 		;;
-	logs,0 | allow,0 | revoke,0 | denials,0 | start,* | restart,* | wait,* | rm,* | inspect,*)
+	logs,0 | allow,0 | revoke,0 | denials,0 | changes,0 | apply,0 | discard,0 | \
+		start,* | restart,* | wait,* | rm,* | inspect,*)
 		alcove ps -a | _alcove_column 2
 		;;
 	esac

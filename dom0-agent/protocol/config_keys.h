@@ -31,6 +31,7 @@
 	ONE(bool, read_only) \
 	LIST(const char *, tmpfs, .check = words_check_absolute) \
 	LIST(struct zone_mount, mounts, .members = mounts_fields) \
+	LIST(const char *, hide, .check = hide_check_pattern) \
 	ONE(int64_t, shm_bytes, .min = 1, .max = UNITS_MAX) \
 	MAP(struct ulimit, ulimits, .members = ulimit_fields, .check = words_check_rlimit) \
 	MAP(struct pair, sysctls, .check = words_check_sysctl) \

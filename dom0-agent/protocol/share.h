@@ -29,8 +29,10 @@
 
 #define SHARE_READ_ONLY 0x1
 #define SHARE_IDMAP 0x2
-#define SHARE_SINGLE 0x4  /* without what is mounted beneath it */
-#define SHARE_COVERED 0x8 /* no source: the zone mounts something else there, so it is hidden */
+#define SHARE_SINGLE 0x4   /* without what is mounted beneath it */
+#define SHARE_COVERED 0x8  /* no source: the zone mounts something else there, so it is hidden */
+#define SHARE_PATTERN 0x10 /* no place: the source is a pattern of --hide, for all the others */
+#define SHARE_REVIEW 0x20  /* the zone lays an overlay on it; all of a tree's sources or none */
 
 enum share_fd {
 	SHARE_FD_CONTROL = 2,

@@ -54,10 +54,13 @@ struct vmm_exit {
 	uint32_t version; /* VMM_PROTOCOL_VERSION */
 	uint32_t reason;  /* enum vmm_reason */
 	uint32_t code;	  /* 0 to 255 */
-	uint32_t reserved;
+	uint32_t flags;	  /* VMM_EXIT_*, in the record */
 	uint64_t realtime_ns;
 	char text[VMM_TEXT_BYTES]; /* printable ASCII for the user; empty after an ordinary exit */
 };
+
+#define VMM_EXIT_UNCHANGED 0x1 /* init said ALCOVE_ENDING_UNCHANGED */
+#define VMM_EXIT_UNSTARTED 0x2 /* the workload never ran */
 
 #define VMM_EXIT_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct vmm_exit, text)
 

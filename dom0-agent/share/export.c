@@ -11,6 +11,7 @@
 #include "base/scope.h"
 #include "protocol/share.h"
 #include "share/fs/covers.h"
+#include "share/fs/hiding.h"
 #include "share/id_map.h"
 
 /* A zone may have written to any of these paths, so a link in one is not followed. */
@@ -90,6 +91,8 @@ static int add_source(int root, char **words, const struct alcove_owner *workloa
 	unsigned long mode = strtoul(words[0], NULL, 10);
 	struct stat source = {0};
 
+	if (mode & SHARE_PATTERN)
+		return hide_add(&hiding_rules, path, error);
 	if (strchr(words[2], '/'))
 		covers_add(words[2], mode & SHARE_COVERED);
 	if (mode & SHARE_COVERED)
@@ -112,10 +115,10 @@ int export_make_root(struct error *error)
 	return open_without_links(AT_FDCWD, EXPORT_ROOT, error);
 }
 
-bool export_needs_owner(char **words)
+bool export_has_mode(char **words, unsigned long flag)
 {
 	for (; words[0] && words[1] && words[2]; words += 3)
-		if (strtoul(words[0], NULL, 10) & SHARE_IDMAP)
+		if (strtoul(words[0], NULL, 10) & flag)
 			return true;
 	return false;
 }

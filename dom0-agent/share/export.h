@@ -12,7 +12,7 @@
 #define EXPORT_ROOT "/run/alcove"
 
 /* words are the program's triples (protocol/share.h). */
-bool export_needs_owner(char **words);
+bool export_has_mode(char **words, unsigned long flag);
 
 /* Moves the caller to a new mount namespace. */
 int export_build(char **words, const struct alcove_owner *workload, struct error *error);

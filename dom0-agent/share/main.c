@@ -35,7 +35,7 @@ static int build_tree(char **words, struct error *error)
 {
 	struct alcove_owner workload = {0};
 
-	if (export_needs_owner(words) && receive_owner(&workload, error))
+	if (export_has_mode(words, SHARE_IDMAP) && receive_owner(&workload, error))
 		return -1;
 	return export_build(words, &workload, error);
 }
@@ -53,13 +53,15 @@ static int open_events(uid_t uid)
 	return fd;
 }
 
-static int serve(const char *tree, int users, uid_t uid, bool serves_roots, struct error *error)
+static int serve(const char *tree, int users, uid_t uid, char **words, struct error *error)
 {
+	bool serves_roots = !strcmp(words[0], "--keep") && !strcmp(words[1], ALCOVE_ROOTS_TAG);
 	struct settings wanted = {
 		.events_fd = open_events(uid),
 		.own_pid = getpid(),
 		.fd_folder = "",
 		.serves_roots = serves_roots,
+		.is_overlaid = export_has_mode(words, SHARE_REVIEW),
 		.cache_bytes = CACHE_BYTES,
 		.max_bytes = MAX_BYTES,
 		.max_marks = MAX_MARKS,
@@ -101,8 +103,7 @@ static int launch(uid_t uid, char **words, struct error *error)
 		return 0;
 	if (is_kept)
 		close(SHARE_FD_REQUESTS);
-	return serve(is_kept ? MOUNTER_TREE : EXPORT_ROOT, users, uid,
-		     is_kept && !strcmp(words[1], ALCOVE_ROOTS_TAG), error);
+	return serve(is_kept ? MOUNTER_TREE : EXPORT_ROOT, users, uid, words, error);
 }
 
 int main(int argc, char **argv)

@@ -73,7 +73,7 @@ int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
 		if (settings->has_file_server[tree] && connect_server(machine, fs, tree, error) < 0)
 			return -1;
 	}
-	if (settings->has_file_server[VMM_TREE_HOST])
-		fs_await_owner(&trees[VMM_TREE_HOST], &machine->vsock);
+	if (settings->has_file_server[VMM_TREE_HOST] || settings->has_file_server[VMM_TREE_ROOTS])
+		fs_await_owner(trees, &machine->vsock);
 	return 0;
 }

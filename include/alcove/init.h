@@ -21,8 +21,11 @@
 /* Before it mounts host directories, init sends a struct alcove_owner to this port. */
 #define ALCOVE_INIT_OWNER_PORT 2
 #define ALCOVE_SHARE_TAG "host"
-#define ALCOVE_ROOTS_TAG "roots" /* the file system of an engine's root file systems */
+#define ALCOVE_ROOTS_TAG                                                                           \
+	"roots" /* the file system of an engine's roots, or of what is reviewed                    \
+		 */
 #define ALCOVE_MAX_VOLUMES 8
+#define ALCOVE_MAX_REVIEWS 16
 
 #define ALCOVE_MAX_SPEC_BYTES (2U << 20)
 #define ALCOVE_MAX_PROCESSES 256 /* at once, in one zone */
@@ -98,10 +101,11 @@ struct alcove_failure {
 	char text[ALCOVE_FAILURE_TEXT_BYTES];
 };
 
-#define ALCOVE_ENDING_SIGNAL 0x1    /* code is 128 plus the signal */
-#define ALCOVE_ENDING_OOM 0x2	    /* the kernel killed for memory while the process ran */
-#define ALCOVE_ENDING_DISK_FULL 0x4 /* the zone's disk had no room left */
-#define ALCOVE_ENDING_UNFLUSHED 0x8 /* the zone's own disk could not be flushed */
+#define ALCOVE_ENDING_SIGNAL 0x1     /* code is 128 plus the signal */
+#define ALCOVE_ENDING_OOM 0x2	     /* the kernel killed for memory while the process ran */
+#define ALCOVE_ENDING_DISK_FULL 0x4  /* the zone's disk had no room left */
+#define ALCOVE_ENDING_UNFLUSHED 0x8  /* the zone's own disk could not be flushed */
+#define ALCOVE_ENDING_UNCHANGED 0x10 /* its review mounts are the same as the host's trees */
 
 struct alcove_ending {
 	uint32_t code; /* 0 to 255 */
@@ -173,6 +177,7 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_UMASK = 14,
 	ALCOVE_SPEC_OOM_SCORE = 15,
 	ALCOVE_SPEC_TREE_VERSION = 16, /* for a copy: what its client speaks; default 1 */
+	ALCOVE_SPEC_REVIEW = 17, /* flag, for an exec in place of ARG: see <alcove/review.h> */
 
 	/* For a container; they hold for its execs too, which may add RLIMIT and repeat TRUST. */
 	ALCOVE_SPEC_HOSTNAME = 32,
@@ -202,8 +207,9 @@ enum alcove_spec_tag {
 	 * * "TYPE OPTIONS SOURCE PATH", mounted in order; a container has no others. Beside the
 	 * kernel's own types there are "bind", whose source is an entry of ALCOVE_SHARE_TAG;
 	 * "volume", whose source counts the disks after the zone's own, from 0; "shm", a tmpfs that
-	 * all who name its source share; "copy", a tmpfs that starts with what it covers; and
-	 * "resolver", a file that names the gateway.
+	 * all who name its source share; "review", an overlay on an entry of ALCOVE_ROOTS_TAG;
+	 * "copy", a tmpfs that starts with what it covers; and "resolver", a file that names the
+	 * gateway.
 	 */
 	ALCOVE_SPEC_MOUNT = 51,
 	ALCOVE_SPEC_DEVICE = 52,	 /* * "MAJOR MINOR MODE UID GID PATH", a character device */

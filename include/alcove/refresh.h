@@ -39,6 +39,9 @@ enum alcove_notice_kind {
 	ALCOVE_NOTICE_SHRINK = 7,  /* forget all that is not in use */
 	ALCOVE_NOTICE_WAITER = 8,  /* thread waits for a lock, in the request that node numbers */
 	ALCOVE_NOTICE_SWEEP = 9,   /* start the listers */
+	/* Only under review mounts: the zone is about to see what the host did up to node, in ns.
+	 */
+	ALCOVE_NOTICE_MOMENT = 10,
 };
 
 #define ALCOVE_NOTICE_FOLDER 0x1 /* what was created, deleted or moved is one */

@@ -18,12 +18,14 @@ def as_pattern(shown):
 
 
 def test_the_walkthrough(lab, internet, curl_image):
-    lab.sh(f"mkdir {FOLDER}; cd {FOLDER}; git init -q project; echo {KEY} > key.txt")
+    lab.sh(f"""mkdir {FOLDER}; cd {FOLDER}; echo {KEY} >key.txt; git init -q project; cd project
+        echo goodbye >greeting.txt; echo TOKEN=1 >.env; echo .env >.git/info/exclude; git add .
+        git -c user.name=test -c user.email=test@example.com commit -qm first""")
     assert len(steps()) > 8
     try:
         for command, shown in steps():
             command = command.replace("my-agent", curl_image)
-            output = lab.sh(f"cd {FOLDER}; set +o pipefail; ({command}) 2>&1 || true")
+            output = lab.sh(f"cd {FOLDER}/project; set +o pipefail; ({command}) 2>&1 || true")
             assert re.fullmatch(as_pattern(shown), " ".join(output.split())), (command, output)
         assert [each["headers"]["authorization"] for each in internet.requests()] == [
             f"Bearer {KEY}"]

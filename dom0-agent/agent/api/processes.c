@@ -1,6 +1,5 @@
 /* The methods that connect a client to what is inside a zone. The agent reads none of it. */
 #include <fcntl.h>
-#include <poll.h>
 
 #include "agent/api/request.h"
 #include "agent/lifecycle/operations.h"
@@ -8,7 +7,6 @@
 #include "agent/zone/control.h"
 #include "agent/zone/store.h"
 #include "base/scope.h"
-#include "protocol/tree/format.h"
 #include "protocol/zone_log.h"
 
 static void describe_process(struct request *request, const struct zone *zone, uint32_t process)
@@ -90,45 +88,6 @@ static int logs(struct request *request, struct zone *zone, struct error *error)
 	return 0;
 }
 
-static void await_client_done(const struct request *request, struct zone *zone)
-{
-	struct pollfd done = {.fd = request->reader.socket, .events = POLLRDHUP};
-
-	pthread_mutex_unlock(&zone->lock);
-	(void)TEMP_FAILURE_RETRY(poll(&done, 1, -1));
-	pthread_mutex_lock(&zone->lock);
-}
-
-static int begin_copy(struct request *request, struct zone *zone, struct file_copy *copy,
-		      struct error *error)
-{
-	scoped_fd int stream = request_give_stream(request, error);
-
-	return stream < 0 ? -1
-			  : operation_begin_copy(zone, copy, request->caller.socket, stream, error);
-}
-
-/* With a run of its own, a second reply says that the disk has been flushed. */
-static int copy_files(struct request *request, struct zone *zone, struct error *error)
-{
-	struct file_copy copy = {0};
-
-	request_decode(request, &copy);
-	if (begin_copy(request, zone, &copy, error))
-		return -1;
-	describe_process(request, zone, copy.process);
-	if (!copy.own_run)
-		return 0;
-	json_set_bool(request->result, "pending", true);
-	if (!request_reply(request))
-		await_client_done(request, zone);
-	if (operation_end_copy(zone, &copy, error))
-		return -1;
-	json_set_bool(request->result, "pending", false);
-	request_reply(request);
-	return 0;
-}
-
 static const struct field exec_params[] = {
 	PROCESS_FIELDS ZONE_PARAM, WINDOW_PARAMS, INLINE_PARAM, {0}};
 static const struct field signal_params[] = {
@@ -137,20 +96,11 @@ static const struct field resize_params[] = {ZONE_PARAM, PROCESS_PARAM, WINDOW_P
 static const struct field attach_params[] = {ZONE_PARAM, INLINE_PARAM, {0}};
 static const struct field logs_params[] = {ZONE_PARAM, {"console", .type = FIELD_BOOL}, {0}};
 
-static const struct field copy_params[] = {
-	ZONE_PARAM,
-	{"path", INTO(struct file_copy, path), .is_required = true},
-	{"into_zone", INTO(struct file_copy, is_inward)},
-	{"tree_version", INTO(struct file_copy, tree_version), .min = 1, .max = TREE_VERSION},
-	{0},
-};
-
 const struct method process_methods[] = {
 	{"exec", exec_params, .call_on = exec},
 	{"attach", attach_params, .call_on = attach},
 	{"signal", signal_params, .call_on = signal_process},
 	{"resize", resize_params, .call_on = resize, .recording = RECORD_NEVER},
 	{"logs", logs_params, .call_on = logs},
-	{"copy", copy_params, .call_on = copy_files},
 	{0},
 };

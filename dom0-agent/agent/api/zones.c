@@ -1,5 +1,6 @@
 /* The methods that make, start, stop, pause, await and remove zones. */
 #include "agent/api/request.h"
+#include "agent/features/review.h"
 #include "agent/lifecycle/operations.h"
 #include "agent/lifecycle/run.h"
 #include "agent/model/config.h"
@@ -124,6 +125,8 @@ static int await_end(struct request *request, struct zone *zone, struct error *e
 			   &ending, error))
 		return -1;
 	status_describe(&ending, request->result);
+	if (zone->config->auto_remove && review_is_pending(zone))
+		json_set_string(request->result, "kept", zone->name);
 	return 0;
 }
 

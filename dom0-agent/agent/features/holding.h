@@ -14,6 +14,7 @@
 /* What is asked of a start. */
 struct start {
 	bool is_for_copy; /* see struct run */
+	bool only_reads;  /* a copy out of the zone */
 	int client_fd;	  /* its hang-up ends any wait for a turn; or -1 */
 	int stream_fd;	  /* the VMM's end of a client's stream, or -1 */
 	bool ends_input;  /* the workload's input, unless it is a terminal, ends with that client's

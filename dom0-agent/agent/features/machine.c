@@ -121,7 +121,7 @@ static int describe_workload(struct launch *launch, struct error *error)
 	if (config->process.interactive)
 		vmm->flags = VMM_STDIN |
 			     (start->ends_input && !config->process.tty ? VMM_STDIN_ONCE : 0);
-	if (config->auto_remove) {
+	if (config_is_disposable(config)) {
 		vmm->flags |= VMM_DISPOSABLE;
 		spec_add(&launch->spec, ALCOVE_SPEC_DISPOSABLE, "");
 	}

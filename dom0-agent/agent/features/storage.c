@@ -135,8 +135,11 @@ static int start_kept_server(enum vmm_tree tree, struct launch *launch, struct e
 static int start_file_servers(struct launch *launch, struct error *error)
 {
 	const struct zone_config *config = launch->zone->config;
-	scoped_json cJSON *words = mounts_share_words(config);
+	scoped_json cJSON *words = mounts_share_words(config, false);
+	scoped_json cJSON *reviews = mounts_share_words(config, true);
 
+	if (reviews->child && start_file_server(reviews, VMM_TREE_ROOTS, -1, launch, error))
+		return -1;
 	if (config->engine.cgroup && start_kept_server(VMM_TREE_ROOTS, launch, error))
 		return -1;
 	if (config->engine.has_host_tree)

@@ -4,6 +4,7 @@
 #include <semaphore.h>
 #include <signal.h>
 
+#include "agent/features/review.h"
 #include "agent/host/admission.h"
 #include "agent/host/threads.h"
 #include "agent/lifecycle/run.h"
@@ -141,7 +142,7 @@ int operation_wait(struct zone *zone, int64_t run, int client_fd, struct zone_st
 static bool writes_what_outlives_it(const struct zone *zone)
 {
 	for_each(mount, zone->config->mounts)
-		if (!mount->read_only)
+		if (!mount->read_only && !mount->review)
 			return true;
 	return zone->config_state == CONFIG_GUESSED;
 }
@@ -174,6 +175,11 @@ int operation_remove(struct zone *zone, struct removal *removal, struct error *e
 		return error_set(error, EBUSY,
 				 "zone %s is %s; stop it first, or use 'alcove rm -f'", zone->name,
 				 zone->status.state == ZONE_PAUSED ? "paused" : "running");
+	if (!removal->is_forced && review_is_pending(zone))
+		return error_set(
+			error, EBUSY,
+			"zone %s has changes that were neither applied nor discarded; see 'alcove changes %s', or use 'alcove rm -f'",
+			zone->name, zone->name);
 
 	int result = end_for_removal(zone, removal, error);
 
@@ -223,7 +229,11 @@ static int exec_copy(struct zone *zone, struct file_copy *copy, int stream_fd, s
 {
 	scoped_spec struct spec spec = {0};
 
-	spec_add(&spec, copy->is_inward ? ALCOVE_SPEC_COPY_IN : ALCOVE_SPEC_COPY_OUT, copy->path);
+	if (copy->path)
+		spec_add(&spec, copy->is_inward ? ALCOVE_SPEC_COPY_IN : ALCOVE_SPEC_COPY_OUT,
+			 copy->path);
+	else
+		spec_add(&spec, ALCOVE_SPEC_REVIEW, "");
 	spec_add(&spec, ALCOVE_SPEC_USER, "0:0");
 	spec_add(&spec, ALCOVE_SPEC_CWD, "/");
 	if (copy->is_inward)
@@ -239,7 +249,8 @@ static int exec_copy(struct zone *zone, struct file_copy *copy, int stream_fd, s
 int operation_begin_copy(struct zone *zone, struct file_copy *copy, int client_fd, int stream_fd,
 			 struct error *error)
 {
-	struct start own = {START_FOR(client_fd), .is_for_copy = true};
+	struct start own = {START_FOR(client_fd), .is_for_copy = true,
+			    .only_reads = !copy->is_inward};
 	struct error ignored;
 
 	if (run_await_turn(zone, &own, error))

@@ -47,7 +47,8 @@ int operation_exec(struct zone *zone, const struct process_config *process,
 		   struct error *error);
 
 struct file_copy {
-	const char *path;
+	const char
+		*path; /* NULL: the changes in its review mounts, and if inward, verdicts on them */
 	bool is_inward;
 	int64_t tree_version;
 

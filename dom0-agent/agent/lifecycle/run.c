@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "agent/audit/audit.h"
+#include "agent/features/review.h"
 #include "agent/host/cgroup.h"
 #include "agent/host/host.h"
 #include "agent/model/config.h"
@@ -35,6 +36,7 @@
 	ROW(disks_holding) \
 	ROW(volumes_holding) \
 	ROW(shares_holding) \
+	ROW(review_holding) \
 	ROW(workload_holding) \
 	ROW(grants_holding) \
 	ROW(kernel_holding) \
@@ -101,7 +103,7 @@ void run_auto_remove(struct zone *zone)
 	struct error error;
 
 	if (zone->config->auto_remove && !zone->is_removed && !zone->holds && !zone_has_run(zone) &&
-	    run_remove_zone(zone, STORE_WITH_VOLUMES, &error))
+	    !review_is_pending(zone) && run_remove_zone(zone, STORE_WITH_VOLUMES, &error))
 		warnx("%s", error.message);
 }
 
@@ -144,6 +146,7 @@ static void record_end(struct zone *zone)
 
 	if (!vmm_read_exit(folder, &exit))
 		exit = presume_exit(zone);
+	review_note_exit(zone, &exit);
 	status_end_run(&zone->status, &exit);
 	if (!zone->holds)
 		status_plan_restart(&zone->status, zone->config);

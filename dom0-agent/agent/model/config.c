@@ -6,6 +6,7 @@
 #include "agent/model/words.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "policy/hide.h"
 #include "policy/names.h"
 #include "protocol/blank_disk.h"
 

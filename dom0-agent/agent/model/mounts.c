@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "policy/hide.h"
 #include "protocol/share.h"
 #include "protocol/vmm_start.h"
 
@@ -21,6 +22,7 @@ const struct field mounts_fields[] = {
 	 .check = words_check_workdir},
 	{"read_only", INTO(struct zone_mount, read_only)},
 	{"idmap", INTO(struct zone_mount, idmap)},
+	{"review", INTO(struct zone_mount, review)},
 	{0},
 };
 
@@ -61,6 +63,9 @@ static int check_mount(const struct zone_config *config, const struct zone_mount
 	if (!source && mount->idmap)
 		return error_set(error, EINVAL, "idmap is for host directories, not the volume %s",
 				 volume ?: target);
+	if (mount->review && (!source || mount->read_only))
+		return error_set(error, EINVAL, "%s: review is for host directories, without ro",
+				 target);
 	if (!source && !volume && mount->read_only)
 		return error_set(error, EINVAL, "the anonymous volume %s cannot be read-only",
 				 target);
@@ -82,6 +87,49 @@ int mounts_count_volumes(const struct zone_config *config)
 	return count;
 }
 
+/* Returns the rest of the path, from a slash on, if it lies beneath top. */
+static const char *path_beneath(const char *top, const char *path)
+{
+	size_t length = strcmp(top, "/") != 0 ? strlen(top) : 0;
+
+	return !strncmp(path, top, length) && path[length] == '/' && path[length + 1]
+		       ? path + length
+		       : NULL;
+}
+
+/* One that is written as a whole path would hide nothing, in silence. */
+static int check_pattern(const struct zone_config *config, const char *pattern, struct error *error)
+{
+	for_each(mount, config->mounts) {
+		const char *tops[] = {mount->source, mount->target};
+
+		for (size_t i = 0; mount->source && i < ARRAY_LENGTH(tops); i++)
+			if (tops[i][1] && path_beneath(tops[i], pattern))
+				return error_set(
+					error, EINVAL,
+					"'%.200s' would count from the top of %.200s; write '%.200s', or '.%.200s' if that is meant",
+					pattern, mount->source, path_beneath(tops[i], pattern),
+					pattern);
+	}
+	return 0;
+}
+
+static int check_workspaces(const struct zone_config *config, struct error *error)
+{
+	size_t reviews = 0;
+
+	for_each(mount, config->mounts)
+		reviews += mount->review;
+	if (reviews > ALCOVE_MAX_REVIEWS || config->hide.count > HIDE_MAX_PATTERNS)
+		return error_set(error, EINVAL,
+				 "a zone can review %d directories, and hide %d patterns",
+				 ALCOVE_MAX_REVIEWS, HIDE_MAX_PATTERNS);
+	for_each(pattern, config->hide)
+		if (check_pattern(config, *pattern, error))
+			return error_wrap(error, "%s", CONFIG_KEY(hide));
+	return 0;
+}
+
 int mounts_check(const struct zone_config *config, struct error *error)
 {
 	int volumes = mounts_count_volumes(config);
@@ -93,7 +141,7 @@ int mounts_check(const struct zone_config *config, struct error *error)
 	for_each(mount, config->mounts)
 		if (check_mount(config, mount, error))
 			return error_wrap(error, "%s", CONFIG_KEY(mounts));
-	return 0;
+	return check_workspaces(config, error);
 }
 
 static struct anonymous_name with_check(const char *stem)
@@ -211,12 +259,14 @@ static struct spec_field describe_tmpfs(const char *description)
 						 options, (int)(colon - description), description)};
 }
 
-static struct spec_field describe_mount(const struct zone_mount *mount, int *volumes, int *shares)
+static struct spec_field describe_mount(const struct zone_mount *mount, int counts[3])
 {
+	static const char *const types[] = {"volume", "bind", "review"};
+	int type = mount->volume ? 0 : 1 + mount->review;
+
 	return (struct spec_field){strlen(mount->target),
-				   memory_printf("%s %s %d %s", mount->volume ? "volume" : "bind",
-						 mount->read_only ? "ro" : "rw",
-						 (*(mount->volume ? volumes : shares))++,
+				   memory_printf("%s %s %d %s", types[type],
+						 mount->read_only ? "ro" : "rw", counts[type]++,
 						 mount->target)};
 }
 
@@ -224,11 +274,11 @@ void mounts_add_to_spec(const struct zone_config *config, bool with_tmpfs, struc
 {
 	scoped_memory struct spec_field *fields =
 		memory_zeroed((config->mounts.count + config->tmpfs.count) * sizeof(*fields));
-	int volumes = 0, shares = 0;
+	int counts[3] = {0};
 	size_t count = 0;
 
 	for_each(mount, config->mounts)
-		fields[count++] = describe_mount(mount, &volumes, &shares);
+		fields[count++] = describe_mount(mount, counts);
 	for_each(tmpfs, config->tmpfs)
 		if (with_tmpfs)
 			fields[count++] = describe_tmpfs(*tmpfs);
@@ -239,26 +289,24 @@ void mounts_add_to_spec(const struct zone_config *config, bool with_tmpfs, struc
 	}
 }
 
+static void add_words(cJSON *words, int mode, const char *source, const char *place)
+{
+	scoped_memory char *number = memory_printf("%d", mode);
+
+	json_append_string(words, number);
+	json_append_string(words, source);
+	json_append_string(words, place);
+}
+
 static void add_share_words(cJSON *words, const struct zone_mount *mount, int number,
 			    const char *beneath)
 {
 	scoped_memory char *place = memory_printf("%d%s", number, beneath);
-	scoped_memory char *mode = memory_printf("%d", (mount->read_only ? SHARE_READ_ONLY : 0) |
-							       (mount->idmap ? SHARE_IDMAP : 0));
 
-	json_append_string(words, mode);
-	json_append_string(words, mount->source);
-	json_append_string(words, place);
-}
-
-/* Returns the rest of the path, from a slash on, if it lies beneath top. */
-static const char *path_beneath(const char *top, const char *path)
-{
-	size_t length = strcmp(top, "/") != 0 ? strlen(top) : 0;
-
-	return !strncmp(path, top, length) && path[length] == '/' && path[length + 1]
-		       ? path + length
-		       : NULL;
+	add_words(words,
+		  (mount->read_only ? SHARE_READ_ONLY : 0) | (mount->idmap ? SHARE_IDMAP : 0) |
+			  (mount->review ? SHARE_READ_ONLY | SHARE_REVIEW : 0),
+		  mount->source, place);
 }
 
 /*
@@ -285,12 +333,9 @@ static void add_cover(cJSON *words, const struct zone_mount *outer, int number, 
 	if (!beneath)
 		return;
 
-	scoped_memory char *mode = memory_printf("%d", SHARE_COVERED);
 	scoped_memory char *place = memory_printf("%d%s", number, beneath);
 
-	json_append_string(words, mode);
-	json_append_string(words, "");
-	json_append_string(words, place);
+	add_words(words, SHARE_COVERED, "", place);
 }
 
 /* What the zone mounts within a host directory must keep hiding what the host has there. */
@@ -303,18 +348,52 @@ static void add_covers(cJSON *words, const struct zone_config *config,
 		add_cover(words, outer, number, *tmpfs, strcspn(*tmpfs, ":"));
 }
 
-cJSON *mounts_share_words(const struct zone_config *config)
+cJSON *mounts_share_words(const struct zone_config *config, bool for_reviews)
 {
 	cJSON *words = cJSON_CreateArray();
 	int number = 0;
 
 	for_each(mount, config->mounts) {
-		if (!mount->source)
+		if (!mount->source || mount->review != for_reviews)
 			continue;
 		add_share_words(words, mount, number, "");
-		if (!mount->read_only)
+		if (!mount->read_only && !for_reviews)
 			add_guards(words, config, mount, number);
 		add_covers(words, config, mount, number++);
 	}
+	for_each(pattern, config->hide)
+		if (number)
+			add_words(words, SHARE_PATTERN, *pattern, "");
 	return words;
+}
+
+static void note_covered(cJSON *covered, const struct zone_mount *outer, const char *path,
+			 size_t length)
+{
+	scoped_memory char *target = tidy_path(path, length);
+	const char *beneath = path_beneath(outer->target, target);
+
+	if (beneath)
+		json_append_string(covered, beneath + 1);
+}
+
+void mounts_describe_reviews(const struct zone_config *config, cJSON *object)
+{
+	for_each(pattern, config->hide)
+		json_append_string(json_ensure_array(object, CONFIG_KEY(hide)), *pattern);
+	for_each(mount, config->mounts) {
+		if (!mount->review)
+			continue;
+
+		cJSON *review = cJSON_CreateObject(),
+		      *covered = json_ensure_array(review, "covered");
+
+		cJSON_AddItemToArray(json_ensure_array(object, "reviews"), review);
+		json_set_string(review, SOURCE_KEY, mount->source);
+		json_set_string(review, TARGET_KEY, mount->target);
+		for_each(inner, config->mounts)
+			note_covered(covered, mount, inner->target, strlen(inner->target));
+		for_each(tmpfs, config->tmpfs)
+			note_covered(covered, mount, *tmpfs, strcspn(*tmpfs, ":"));
+	}
 }

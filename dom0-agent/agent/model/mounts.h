@@ -1,6 +1,6 @@
 /*
- * The "mounts" of a config. Volumes and host directories are each numbered from 0 in the order of
- * that list, which is how the VMM, the file server and init agree on them.
+ * The "mounts" of a config. Volumes, host directories and review mounts are each numbered from 0 in
+ * the order of that list, which is how the VMM, the file server and init agree on them.
  *
  * One with only a target asks for an anonymous volume, and a zone's own config has a name in its
  * place. That name follows from the zone's id, so that the volume can be found when the record is
@@ -50,6 +50,9 @@ int mounts_complete(const struct zone_config *given, const struct new_zone *zone
 void mounts_add_to_spec(const struct zone_config *config, bool with_tmpfs, struct spec *spec);
 
 /* The arguments of alcove-share (protocol/share.h), which are none without a host directory. */
-cJSON *mounts_share_words(const struct zone_config *config);
+cJSON *mounts_share_words(const struct zone_config *config, bool for_reviews);
+
+/* Adds "reviews", each with the paths in it that are mounted over, and the patterns to hide. */
+void mounts_describe_reviews(const struct zone_config *config, cJSON *object);
 
 #endif

@@ -34,7 +34,7 @@ enum denial_action { DENIALS_PAUSE, DENIALS_KILL };
 /* A volume or a host directory. In a config that is not complete, an anonymous one is neither. */
 struct zone_mount {
 	const char *volume, *source, *target;
-	bool read_only, idmap;
+	bool read_only, idmap, review;
 };
 
 struct ulimit {
@@ -105,6 +105,20 @@ struct zone_config {
 static inline bool config_has_gateway(const struct zone_config *config)
 {
 	return config->network == NETWORK_GATEWAY;
+}
+
+static inline bool config_has_reviews(const struct zone_config *config)
+{
+	for_each(mount, config->mounts)
+		if (mount->review)
+			return true;
+	return false;
+}
+
+/* Whether its disk can go when its run ends. Changes that await review would keep it. */
+static inline bool config_is_disposable(const struct zone_config *config)
+{
+	return config->auto_remove && !config_has_reviews(config);
 }
 
 /* The answer of "alcove-image resolve". An engine's zone has an empty one. */

@@ -31,7 +31,7 @@
 
 static bool is_durable(const struct zone *zone)
 {
-	return !zone->config->auto_remove;
+	return !config_is_disposable(zone->config);
 }
 
 static int open_folder(const char *id, struct error *error)

@@ -21,8 +21,10 @@ struct run {
 	enum run_phase phase;
 	bool is_for_copy; /* to or from the stopped zone; it has no workload, and changes no status
 			   */
-	bool was_cut_short; /* once it is over: its VMM was killed, or failed at a copy */
-	uint64_t serial;    /* tells it from the zone's later runs */
+	bool began_unchanged; /* its review mounts had nothing pending, as far as this agent knows
+			       */
+	bool was_cut_short;   /* once it is over: its VMM was killed, or failed at a copy */
+	uint64_t serial;      /* tells it from the zone's later runs */
 	int pidfd;
 	int slot; /* from admission, or -1 */
 };

@@ -1,32 +1,17 @@
 /* alcove cp. What a zone sends is unpacked under confinement, as a second line of defence. */
 #include <fcntl.h>
 #include <libgen.h>
-#include <linux/landlock.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "base/error.h"
+#include "base/fence.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/client.h"
 #include "cli/verb.h"
 #include "protocol/tree/format.h"
 #include "protocol/tree/tree.h"
-
-/* The first that can allow hard links between folders. */
-#define LANDLOCK_ABI_WITH_REFER 2
-
-#define UNPACKING                                                                                  \
-	(LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |                           \
-	 LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_DIR |                            \
-	 LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_MAKE_FIFO |                              \
-	 LANDLOCK_ACCESS_FS_MAKE_SYM | LANDLOCK_ACCESS_FS_REFER)
-#define NEVER                                                                                      \
-	(LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_MAKE_CHAR |                               \
-	 LANDLOCK_ACCESS_FS_MAKE_BLOCK | LANDLOCK_ACCESS_FS_MAKE_SOCK)
 
 static int open_enclosing_folder(const char *destination, struct error *error)
 {
@@ -39,31 +24,14 @@ static int open_enclosing_folder(const char *destination, struct error *error)
 	return fd < 0 ? error_from_errno(error, "cannot write to %s", destination) : fd;
 }
 
-/*
- * For good, lets this process write only beneath the destination, or beside it if it is no folder,
- * and run no program. Does nothing on a kernel without Landlock.
- */
+/* Beside the destination, if it is no folder. */
 static int confine_to_destination(const char *destination, struct error *error)
 {
-	struct landlock_ruleset_attr rules = {.handled_access_fs = UNPACKING | NEVER};
-
-	if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) <
-	    LANDLOCK_ABI_WITH_REFER)
-		return 0;
-
 	scoped_fd int folder = open_enclosing_folder(destination, error);
-	scoped_fd int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0);
-	struct landlock_path_beneath_attr beneath = {.allowed_access = UNPACKING,
-						     .parent_fd = folder};
 
-	if (folder < 0)
-		return -1;
-	if (ruleset < 0 ||
-	    syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &beneath, 0) ||
-	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-	    syscall(SYS_landlock_restrict_self, ruleset, 0))
+	if (folder >= 0 && fence_raise(&folder, 1, false))
 		return error_from_errno(error, "cannot confine the copy to %s", destination);
-	return 0;
+	return folder < 0 ? -1 : 0;
 }
 
 /* Returns the path in "ZONE:PATH", or NULL for a local path, which may be written "./a:b". */
@@ -94,16 +62,6 @@ static int request_copy(struct call *call, const char *operand, bool is_inward, 
 	if (strstr(error->message, "'tree_version'"))
 		error->code = EPROTONOSUPPORT;
 	return -1;
-}
-
-/* A stopped zone was booted for the copy, and its disk is safe only once it is down again. */
-static int finish_copy(struct call *call, struct error *error)
-{
-	close(take_fd(&call->reader.fds[0]));
-	if (!json_is_true(call->result, "pending"))
-		return 0;
-	shutdown(call->reader.socket, SHUT_WR);
-	return client_receive(call, error);
 }
 
 static int check_ends(const char *source, const char *destination, struct error *error)
@@ -138,7 +96,7 @@ static int copy_in_version(const char *source, const char *destination, uint32_t
 			       : tree_copy_out(stream_fd, path_in_zone(source), destination, notes,
 					       error);
 
-	return finish_copy(&call, result ? &ignored : error) ? -1 : result;
+	return client_finish_copy(&call, result ? &ignored : error) ? -1 : result;
 }
 
 static int copy(struct invocation *invocation, struct error *error)

@@ -21,6 +21,8 @@
 #include "init/container/command.h"
 #include "init/container/privileges.h"
 #include "init/identity/identity.h"
+#include "init/review/export.h"
+#include "init/review/layers.h"
 #include "init/storage/mounting.h"
 #include "init/storage/rootfs.h"
 #include "init/trust/trust.h"
@@ -260,12 +262,28 @@ static _Noreturn void run_copy(const char *source, const char *destination, uint
 	_exit(EXIT_FAILURE);
 }
 
+/* Among init's own mounts, where the layers are. Returns only on failure. */
+static int run_review(const struct child *child, struct error *error)
+{
+	bool has_input = spec_find(child->own, ALCOVE_SPEC_STDIN);
+
+	if (connect_stdio(child, 0, error) < 0)
+		return ALCOVE_CODE_FAILED;
+	layers_close_others();
+	if (!export_run(has_input, error))
+		_exit(EXIT_SUCCESS);
+	(void)fputs(error->message, stderr);
+	_exit(EXIT_FAILURE);
+}
+
 /* Returns only on failure, with the exit code. */
 static int run(struct child *child, struct error *error)
 {
 	const char *source = spec_find(child->own, ALCOVE_SPEC_COPY_OUT);
 	const char *destination = spec_find(child->own, ALCOVE_SPEC_COPY_IN);
 
+	if (spec_find(child->own, ALCOVE_SPEC_REVIEW))
+		return run_review(child, error);
 	if (enter_container(child, error) < 0)
 		return ALCOVE_CODE_FAILED;
 	umask(S_IWGRP | S_IWOTH);

@@ -23,6 +23,7 @@
 #define LIMBO_ENTRY "x"
 
 static int tree = -1;
+static const struct refresher_follower *follower;
 /* A step has failed for want of memory, so its notice must be obeyed again. */
 static bool is_short;
 
@@ -175,6 +176,8 @@ static void repeat_naming(const struct alcove_notice *notice, gid_t index)
 	setfsgid(0);
 	if (result)
 		refresh_name(folder, name);
+	if (follower)
+		follower->note_name(folder, name);
 }
 
 static int move(int from, const char *name, int to, const char *new_name, gid_t index)
@@ -213,6 +216,10 @@ static void repeat_move(const struct alcove_notice *notice, gid_t index)
 		refresh_name(to, new_name);
 	else if (limbo >= 0)
 		refresh_name(limbo, LIMBO_ENTRY);
+	if (follower) {
+		follower->note_name(from, name);
+		follower->note_name(to, new_name);
+	}
 }
 
 /* Linux drops a file system's unused entries whenever it is configured, even with no change. */
@@ -256,6 +263,9 @@ static void obey(const struct alcove_notice *notice, gid_t index)
 	case ALCOVE_NOTICE_SWEEP:
 		listers_start(tree);
 		break;
+	case ALCOVE_NOTICE_MOMENT:
+		follower->note_moment(notice->node);
+		break;
 	default:
 		repeat_naming(notice, index);
 	}
@@ -263,21 +273,27 @@ static void obey(const struct alcove_notice *notice, gid_t index)
 
 static void obey_all(const char *bytes, const char *end)
 {
+	bool has_changes = false;
+
 	for (gid_t index = 1; bytes < end; index++) {
 		const struct alcove_notice *notice = (const void *)bytes;
 
+		has_changes |= notice->kind <= ALCOVE_NOTICE_SHRINK;
 		for (is_short = false, obey(notice, index); is_short; obey(notice, index)) {
 			is_short = false;
 			usleep(SHORTAGE_PAUSE_US);
 		}
 		bytes += notice->bytes;
 	}
+	if (follower && has_changes)
+		follower->catch_up();
 }
 
-int refresher_run(const char *path, struct error *error)
+int refresher_run(const char *path, const struct refresher_follower *given, struct error *error)
 {
 	static struct alcove_notices batch;
 
+	follower = given;
 	tree = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	scoped_fd int probe = open_cached(ROOT_NODE, O_PATH);

@@ -11,6 +11,7 @@
 #include "base/scope.h"
 #include "init/channel.h"
 #include "init/container/user.h"
+#include "init/review/layers.h"
 #include "init/storage/mounting.h"
 #include "init/storage/seed.h"
 #include "init/storage/served.h"
@@ -36,6 +37,8 @@ static char *staged_source(const struct stage_mount *wanted)
 		return memory_printf(ALCOVE_SHARE_TAG "/%s", wanted->source);
 	if (stage_is_type(wanted, "volume"))
 		return memory_printf("%s/" DATA, wanted->source);
+	if (stage_is_type(wanted, "review"))
+		return memory_printf(LAYERS_VIEW_PREFIX "%s", wanted->source);
 	if (stage_is_type(wanted, "shm"))
 		return memory_printf("shm-%s", wanted->source);
 	return stage_is_type(wanted, "resolver") ? memory_printf(RESOLVER) : NULL;
@@ -140,14 +143,15 @@ static int name_owner(const struct spec *spec, struct error *error)
 	return channel < 0 ? -1 : 0;
 }
 
-static int mount_host_tree(const struct spec *spec, struct error *error)
+static int mount_host_tree(const struct spec *spec, bool is_overlaid, struct error *error)
 {
-	if (access(MOUNTING_STAGE "/" ALCOVE_SHARE_TAG, F_OK) == 0)
-		return 0;
+	static bool has_named_owner;
+
 	/* Only an image's container can have ":idmap". */
-	if (!spec_find(spec, ALCOVE_SPEC_ROOT) && name_owner(spec, error) < 0)
+	if (!has_named_owner && !spec_find(spec, ALCOVE_SPEC_ROOT) && name_owner(spec, error) < 0)
 		return -1;
-	return served_mount(ALCOVE_SHARE_TAG, error);
+	has_named_owner = true;
+	return served_mount(is_overlaid ? ALCOVE_ROOTS_TAG : ALCOVE_SHARE_TAG, is_overlaid, error);
 }
 
 static int add_source(const struct stage_mount *wanted, void *spec, struct error *error)
@@ -158,14 +162,20 @@ static int add_source(const struct stage_mount *wanted, void *spec, struct error
 		return mount_shm(wanted, error);
 	if (stage_is_type(wanted, "volume"))
 		return mount_volume(wanted, error);
-	return stage_is_type(wanted, "bind") ? mount_host_tree(spec, error) : 0;
+	if (stage_is_type(wanted, "review"))
+		return mount_host_tree(spec, true, error)
+			       ?: layers_add(strtoul(wanted->source, NULL, 10), wanted->path,
+					     error);
+	return stage_is_type(wanted, "bind") ? mount_host_tree(spec, false, error) : 0;
 }
 
 int stage_add(const struct spec *spec, struct error *error)
 {
-	if (spec_find(spec, ALCOVE_SPEC_ROOT) && served_mount(ALCOVE_ROOTS_TAG, error) < 0)
+	if (spec_find(spec, ALCOVE_SPEC_ROOT) && served_mount(ALCOVE_ROOTS_TAG, false, error) < 0)
 		return -1;
-	return stage_each_mount(spec, add_source, (void *)spec, error);
+	if (stage_each_mount(spec, add_source, (void *)spec, error) < 0)
+		return -1;
+	return all_layers.count ? served_refresh(ALCOVE_ROOTS_TAG, true, error) : 0;
 }
 
 int stage_seed_volume(const struct stage_mount *wanted, void *stage, struct error *error)

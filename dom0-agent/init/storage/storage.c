@@ -14,10 +14,9 @@
 #include "base/scope.h"
 #include "init/storage/mounting.h"
 
-#define DISK "/disk"
 /* The disk's layout; the number is its version. */
-#define UPPER DISK "/upper-1"
-#define WORK DISK "/work-1"
+#define UPPER STORAGE_DISK "/upper-1"
+#define WORK STORAGE_DISK "/work-1"
 #define ENGINE_PREFIX "engine-1-"
 /* ext4 refuses writes a little before the last block goes. */
 #define NEARLY_FULL_BLOCKS 256
@@ -51,7 +50,7 @@ int storage_mount_disks(struct error *error)
 {
 	if (mounting_add_from("/dev/vda", "squashfs", STORAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
 		return error_wrap(error, "the image is damaged; load it again");
-	if (mounting_add_from("/dev/vdb", "ext4", DISK, 0, STORAGE_EXT4_OPTIONS, error) < 0)
+	if (mounting_add_from("/dev/vdb", "ext4", STORAGE_DISK, 0, STORAGE_EXT4_OPTIONS, error) < 0)
 		return error_wrap(error, "the zone's disk is damaged");
 	return make_upper(error) < 0 ? -1 : mounting_make_folder(WORK, error);
 }
@@ -67,7 +66,7 @@ int storage_mount_root(const char *layer, struct error *error)
 
 int storage_open_disk(void)
 {
-	return open(DISK, O_PATH | O_CLOEXEC);
+	return open(STORAGE_DISK, O_PATH | O_CLOEXEC);
 }
 
 static bool is_empty_folder(const char *path)
@@ -119,7 +118,7 @@ void storage_await_discards(void)
 
 bool storage_flush(void)
 {
-	scoped_fd int fd = open(DISK, O_DIRECTORY | O_CLOEXEC);
+	scoped_fd int fd = open(STORAGE_DISK, O_DIRECTORY | O_CLOEXEC);
 
 	if (fd < 0 || syncfs(fd) < 0)
 		return false;
@@ -131,6 +130,6 @@ bool storage_is_full(void)
 {
 	struct statfs status;
 
-	return statfs(DISK, &status) == 0 &&
+	return statfs(STORAGE_DISK, &status) == 0 &&
 	       (status.f_bavail < NEARLY_FULL_BLOCKS || !status.f_ffree);
 }

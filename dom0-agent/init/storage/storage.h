@@ -7,6 +7,7 @@
 #include "base/error.h"
 
 #define STORAGE_IMAGE "/image"
+#define STORAGE_DISK "/disk"
 #define STORAGE_ROOT "/root"
 /* Either of ext4's background jobs would read or write all over a new disk. */
 #define STORAGE_EXT4_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,discard"

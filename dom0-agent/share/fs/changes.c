@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "share/fs/backlog.h"
+#include "share/fs/hiding.h"
+#include "share/fs/overlaid.h"
 #include "share/fs/settings.h"
 
 #define CONTENT_EVENTS (FAN_MODIFY | FAN_ATTRIB | FAN_CLOSE_WRITE)
@@ -50,12 +52,13 @@ static struct node *node_at(const struct node *folder, const char *text)
 	return name ? name->node : NULL;
 }
 
-static bool is_hidden(struct node *folder, const char *name)
+static bool is_hidden(struct node *folder, const char *name, uint64_t events)
 {
 	const struct cover *cover = name_cover(folder, name);
 	const struct node *node = node_at(folder, name);
 
-	return cover && cover->is_hidden && node && !node->source;
+	return (cover && cover->is_hidden && node && !node->source) ||
+	       (!node && hiding_bars_name(folder, name, events & FAN_ONDIR));
 }
 
 static void doubt_folder(struct node *folder)
@@ -134,7 +137,7 @@ void changes_assume(struct node *folder, const char *name, uint64_t events)
 	}
 	if (is_renaming)
 		doubt_folder(folder);
-	if (is_hidden(folder, name))
+	if (is_hidden(folder, name, events))
 		return;
 	if (is_renaming)
 		change.victim = check_name(folder, name);
@@ -173,12 +176,12 @@ static void take_move(const struct event *event, struct node *from, struct node 
 		doubt_folder(from);
 	if (to)
 		doubt_folder(to);
-	if (from && !is_hidden(from, name)) {
+	if (from && !is_hidden(from, name, event->mask)) {
 		change.folder = node_id(from);
 		change.name = name;
 		change.node = check_name(from, name);
 	}
-	if (to && !is_hidden(to, new_name)) {
+	if (to && !is_hidden(to, new_name, event->mask)) {
 		change.new_folder = node_id(to);
 		change.new_name = new_name;
 		change.victim = check_name(to, new_name);
@@ -290,6 +293,8 @@ static bool take_events(const char *bytes, const char *end, const struct node *o
 			backlog_overflow();
 		if (backlog_is_dropping())
 			continue;
+		overlaid_note_events();
+		hiding_forget_paths();
 		read_places(bytes + header.metadata_len, bytes + header.event_len, &event);
 		(event.mask & FAN_RENAME ? take_rename : take_event)(&event);
 	}

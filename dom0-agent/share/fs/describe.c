@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/scope.h"
+#include "share/fs/hiding.h"
+#include "share/fs/overlaid.h"
 #include "share/fs/settings.h"
 
 static bool has_room_to_cache(void)
@@ -118,10 +120,12 @@ static uint64_t fill(struct node *node, struct statx *status, struct fuse_attr *
 
 	*attr = translate(node, status);
 	node->group = status->stx_gid;
-	if (S_ISDIR(node->type))
+	if (S_ISDIR(node->type)) {
 		salt_mtime(node, status, attr);
-	else
+	} else {
 		describe_note(node, status);
+		overlaid_note_file(status);
+	}
 	return is_current ? DESCRIBE_FOR_GOOD_SECONDS : 0;
 }
 
@@ -220,6 +224,8 @@ int describe_name(struct node *folder, const char *name, enum describe_way way,
 	if (!folder->source)
 		return ENOENT;
 	describe_watch_folder(folder);
+	if (hiding_hides_name(folder, name))
+		return ENOENT;
 	if (cover && cover->is_hidden)
 		node = find_stand_in(folder, name, way != DESCRIBE_IF_KNOWN);
 	if (!node && !(node = find_real(folder, name, way, &status)))

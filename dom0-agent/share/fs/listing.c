@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "share/fs/describe.h"
+#include "share/fs/hiding.h"
 #include "share/fs/prefetch.h"
 
 #define MAX_STREAMS 64
@@ -133,6 +134,9 @@ static bool is_dots(const char *name)
 static bool describe(struct node *folder, const struct dirent64 *found, bool may_cache,
 		     struct fuse_direntplus *record)
 {
+	if (!may_cache && !is_dots(found->d_name) && hiding_hides_name(folder, found->d_name))
+		return false;
+
 	int result = may_cache && !is_dots(found->d_name)
 			     ? describe_name(folder, found->d_name,
 					     found->d_type == DT_DIR ? DESCRIBE_AND_OPEN

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "share/fs/describe.h"
+#include "share/fs/hiding.h"
 #include "share/fs/prefetch.h"
 #include "share/fs/settings.h"
 
@@ -42,6 +43,8 @@ static int refuse(int code)
 
 static int prepare_to_remove(struct request *request, const char *name)
 {
+	if (hiding_hides_name(request->node, name))
+		return refuse(ENOENT);
 	if (name_cover(request->node, name))
 		return refuse(EBUSY);
 	node_note_own_change(request->node);
@@ -56,6 +59,8 @@ int naming_prepare(struct request *request, const char *name, mode_t mode)
 		return refuse(ENOMEM);
 	if (!S_ISDIR(mode) && (mode & (S_ISUID | S_ISGID)) && !settings.serves_roots)
 		return refuse(EPERM);
+	if (*name && hiding_bars_name(request->node, name, S_ISDIR(mode)))
+		return refuse(EACCES);
 	/* Init makes what it is to mount on. */
 	if (cover && !S_ISDIR(mode) && !(cover->is_hidden && S_ISREG(mode)))
 		return refuse(EBUSY);
@@ -116,7 +121,7 @@ int naming_link(struct request *request)
 	struct node *node = node_find(request->in.link.oldnodeid);
 	const char *name = request->names[0];
 
-	if (!node)
+	if (!node || hiding_hides_node(node))
 		return ESTALE;
 
 	int fd = node_fd(node), at = fd < 0 ? -1 : naming_prepare(request, name, S_IFLNK);
@@ -213,6 +218,13 @@ int naming_rename(struct request *request)
 		return EPERM;
 	if (name_cover(to, new_name))
 		return EBUSY;
+
+	int refusal = hiding_check_move(from, name, to, new_name);
+
+	if (!refusal && (flags & RENAME_EXCHANGE))
+		refusal = hiding_check_move(to, new_name, from, name);
+	if (refusal)
+		return refusal;
 
 	struct node *other = hold_victim(to, new_name);
 	int at = prepare_to_remove(request, name), new_at = at < 0 ? -1 : node_fd(to);

@@ -9,6 +9,7 @@
 #include "share/fs/backlog.h"
 #include "share/fs/changes.h"
 #include "share/fs/describe.h"
+#include "share/fs/hiding.h"
 #include "share/fs/settings.h"
 
 #define NODES_PER_STEP 256
@@ -34,6 +35,7 @@ static void check_new_name(struct node *folder, const char *name)
 	struct statx status;
 
 	if (!strcmp(name, ".") || !strcmp(name, "..") || name_find(folder, name) ||
+	    hiding_hides_name(folder, name) ||
 	    statx(node_fd(folder), name, AT_SYMLINK_NOFOLLOW, NODE_STATX, &status))
 		return;
 	if (!is_recent(&status))
@@ -142,6 +144,7 @@ bool recheck_step(uint64_t since_ns)
 		recheck_stop();
 		return false;
 	}
+	hiding_forget_paths();
 	backlog_jump_queue(true);
 	if (recheck.ids)
 		go_on();

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "share/fs/listers.h"
 #include "share/fs/locks.h"
+#include "share/fs/overlaid.h"
 #include "share/fs/recheck.h"
 #include "share/fs/settings.h"
 
@@ -143,6 +144,10 @@ static bool bring_up_to_date(struct change *change)
 {
 	const struct node *node = node_find(change->node);
 
+	if (change->kind == ALCOVE_NOTICE_MOMENT) {
+		change->node = overlaid_take_moment();
+		return true;
+	}
 	change->folder = node_id(node_find(change->folder));
 	change->new_folder = node_id(node_find(change->new_folder));
 	change->node = node && node->lookups ? change->node : 0;

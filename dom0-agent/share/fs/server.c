@@ -11,10 +11,12 @@
 #include "share/fs/attributes.h"
 #include "share/fs/changes.h"
 #include "share/fs/files.h"
+#include "share/fs/hiding.h"
 #include "share/fs/listers.h"
 #include "share/fs/listing.h"
 #include "share/fs/locks.h"
 #include "share/fs/naming.h"
+#include "share/fs/overlaid.h"
 #include "share/fs/prefetch.h"
 #include "share/fs/refresher.h"
 #include "share/fs/replay.h"
@@ -281,6 +283,8 @@ static int serve(struct request *request, const struct operation *operation)
 			return ENAMETOOLONG;
 	if (!has(operation, FREE))
 		settings.charge(count_data_bytes(request));
+	if (request->node && !has(operation, FREE) && hiding_hides_node(request->node))
+		return ESTALE;
 	take_on_rights(request, operation);
 	request->has_echo = has(operation, CHANGING);
 	if (has(operation, CHANGING) || request->header.opcode == FUSE_OPEN)
@@ -293,12 +297,15 @@ static int serve(struct request *request, const struct operation *operation)
 		result = operation->serve(request);
 	if (request->has_echo && marks.count)
 		take_echo(request);
+	if (!refresher_has_sent(request))
+		overlaid_finish(request, backlog_is_settled() && !refresher_is_replaying());
 	return result;
 }
 
 static int perform(struct request *request, const struct operation *operation)
 {
-	if (!operation->serve)
+	/* An overlay would ask every file for attributes of its own. After this, it asks none. */
+	if (!operation->serve || (settings.is_overlaid && request->header.opcode == FUSE_GETXATTR))
 		return ENOSYS;
 	if (is_on_empty_file(request, operation))
 		return 0;
@@ -329,6 +336,7 @@ int server_take(struct request *request, struct error *error)
 				 header->opcode);
 	if (refresher_has_sent(request))
 		request_note_progress();
+	hiding_forget_paths();
 
 	int result = perform(request, operation);
 
@@ -405,12 +413,14 @@ void server_stop(void)
 	locks_stop();
 	prefetch_stop();
 	refresher_stop();
+	overlaid_stop();
 	watch_clear(synced_fd);
 	syncing_stop();
 	backlog_clear();
 	nodes_stop();
 	listing_tidy();
 	covers_clear();
+	hiding_stop();
 	watch_close(&settings.events_fd);
 	is_hearing = false;
 }

@@ -16,6 +16,7 @@ struct settings {
 	pid_t own_pid;	       /* whose events are echoes of the zone's own changes */
 	const char *fd_folder; /* the way to /proc/self/fd: empty, or ending in a slash */
 	bool serves_roots;     /* each entry is a container's own, and may have set-id files */
+	bool is_overlaid;      /* each is read-only, and lies under a review mount */
 
 	/* Past the first, the zone is let cache no more. Past the second, look-ups fail. */
 	size_t cache_bytes, max_bytes;

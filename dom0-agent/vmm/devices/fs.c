@@ -117,20 +117,22 @@ void fs_settle(struct fs *fs)
 static int pass_owner_on(struct vsock_connection *channel, const char *bytes, size_t length,
 			 struct error *error)
 {
-	struct fs *fs = channel->owner;
+	struct fs *trees = channel->owner, *fs = trees;
 
 	fs->owner_bytes += length;
 	if (fs->owner_bytes > sizeof(struct alcove_owner))
 		return error_set(error, EPROTO, "its init sent a malformed owner");
-	(void)send(fs->link.control_fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+	for (; fs < trees + SHARE_MAX_SERVERS; fs++)
+		if (fs->link.tally)
+			(void)send(fs->link.control_fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
 	return 0;
 }
 
-void fs_await_owner(struct fs *fs, struct vsock *vsock)
+void fs_await_owner(struct fs trees[SHARE_MAX_SERVERS], struct vsock *vsock)
 {
 	static const struct vsock_handler handler = {pass_owner_on, NULL};
 
-	vsock_await(vsock, &fs->owner_channel, ALCOVE_INIT_OWNER_PORT, &handler, fs);
+	vsock_await(vsock, &trees->owner_channel, ALCOVE_INIT_OWNER_PORT, &handler, trees);
 }
 
 void fs_init(struct fs *fs, const char *tag)

@@ -51,7 +51,7 @@ bool fs_is_settled(const struct fs *fs);
 /* Asks to be told when that has become so for the changes until now. */
 void fs_settle(struct fs *fs);
 
-/* Passes what init sends to ALCOVE_INIT_OWNER_PORT on to the server's launcher. */
-void fs_await_owner(struct fs *fs, struct vsock *vsock);
+/* Passes what init sends to ALCOVE_INIT_OWNER_PORT on to each server's launcher. */
+void fs_await_owner(struct fs trees[SHARE_MAX_SERVERS], struct vsock *vsock);
 
 #endif

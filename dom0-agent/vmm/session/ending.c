@@ -61,6 +61,8 @@ static _Noreturn void record_and_exit(struct session *session, enum vmm_reason r
 		session->is_log_full && !*text ? "the host had no room for the end of the log"
 					       : text);
 
+	exit.flags = (session->is_unchanged ? VMM_EXIT_UNCHANGED : 0) |
+		     (session->has_started ? 0 : VMM_EXIT_UNSTARTED);
 	if (session->is_log_full)
 		processes_release_unlogged(session);
 	session->is_log_full = false;

@@ -115,6 +115,8 @@ static bool take_ended(struct session *session, struct process *process, union r
 {
 	if (report->ending.code > UINT8_MAX)
 		return false;
+	if (process->number == ALCOVE_MAIN_PROCESS)
+		session->is_unchanged = report->ending.flags & ALCOVE_ENDING_UNCHANGED;
 	if ((report->ending.flags & ALCOVE_ENDING_UNFLUSHED) && !session->machine->disk.is_doomed)
 		end_process(process, VMM_REASON_EXITED, ALCOVE_CODE_FAILED,
 			    ALCOVE_UNFLUSHED_TEXT " the zone's disk; see logs --console");

@@ -41,6 +41,7 @@ struct session {
 
 	/* ending.c */
 	struct patience patience;
+	bool is_unchanged; /* see ALCOVE_ENDING_UNCHANGED */
 	enum vmm_reason asked_reason;
 	bool is_urgent;
 	struct vmm_exit verdict; /* init's report; its reason is 0 until then */

@@ -144,7 +144,7 @@ static void only_a_read_only_part_of_a_writable_directory_gets_a_guard(void **st
 		config_with("{'source':'/src/.git','target':'/w/.git','read_only':true},"
 			    "{'source':'/src','target':'/w','idmap':true},"
 			    "{'source':'/src2','target':'/w/2','read_only':true}");
-	scoped_json cJSON *words = mounts_share_words(config);
+	scoped_json cJSON *words = mounts_share_words(config, false);
 
 	(void)state;
 	assert_json(words, "['1','/src/.git','0', '2','/src','1', '1','/src/.git','1/.git',"
@@ -157,7 +157,7 @@ static void a_volume_or_a_tmpfs_within_a_host_directory_hides_what_is_there(void
 		config_with("{'source':'/s','target':'/a','read_only':true},"
 			    "{'volume':'v','target':'/a/v'},"
 			    "{'volume':'w','target':'/aw'}");
-	scoped_json cJSON *words = mounts_share_words(config);
+	scoped_json cJSON *words = mounts_share_words(config, false);
 
 	(void)state;
 	assert_json(words, "['1','/s','0', '8','','0/v', '8','','0/b/c']");

@@ -114,7 +114,7 @@ static void start_zone(const char *place, char **command)
 		err(EXIT_FAILURE, "cannot mount %s", place);
 	if (fork_child()) {
 		close_range(STDIN_FILENO, STDOUT_FILENO, 0);
-		refresher_run(place, &error);
+		refresher_run(place, NULL, &error);
 		_exit(EXIT_FAILURE);
 	}
 	if (fork_child()) {

@@ -11,121 +11,13 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "../agent/folder.h"
-#include "../vmm/checks.h"
 #include "base/array.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/units.h"
-#include "fake_kernel.h"
+#include "served_tree.h"
 #include "share/fs/nodes.h"
-
-#define SERVER_TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
-
-static struct fake_call call, next_batch;
-static uint64_t source;
-
-static int ask(uint32_t opcode, uint64_t node, const void *fixed, size_t length, const char *name)
-{
-	struct fuse_in_header header = {.opcode = opcode,
-					.nodeid = node,
-					.uid = geteuid(),
-					.gid = getegid(),
-					.pid = FAKE_WORKLOAD};
-	char body[256];
-	char *end = mempcpy(body, fixed, length);
-
-	end = name ? stpcpy(end, name) + 1 : end;
-	assert_int_equal(fake_send(&call, header, body, (size_t)(end - body), FAKE_ANSWER_BYTES),
-			 0);
-	assert_int_equal(call.finishes, 1);
-	return -call.header.error;
-}
-
-#define ASK(opcode, node, type, name, ...)                                                         \
-	ask(FUSE_##opcode, node, &(struct fuse_##type##_in){__VA_ARGS__},                          \
-	    sizeof(struct fuse_##type##_in), name)
-
-static uint64_t look_up(uint64_t in, const char *name)
-{
-	assert_int_equal(ask(FUSE_LOOKUP, in, "", 0, name), 0);
-	return call.answer.entry.nodeid;
-}
-
-static bool is_cached(uint64_t in, const char *name)
-{
-	return !ask(FUSE_LOOKUP, in, "", 0, name) && call.answer.entry.entry_valid;
-}
-
-static uint64_t open_file(uint64_t node, uint32_t flags)
-{
-	assert_int_equal(ASK(OPEN, node, open, NULL, .flags = flags), 0);
-	return call.answer.open.fh;
-}
-
-static void make_file(const char *path, const char *text)
-{
-	scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
-
-	assert_int_equal(file_write_fd(fd, text, strlen(text)), 0);
-}
-
-static void ask_for_batch(void)
-{
-	struct fuse_in_header header = {
-		.opcode = FUSE_IOCTL, .nodeid = FUSE_ROOT_ID, .pid = FAKE_REFRESHER};
-	struct fuse_ioctl_in ioctl = {.cmd = ALCOVE_REFRESH_NEXT};
-
-	assert_int_equal(fake_send(&next_batch, header, &ioctl, sizeof(ioctl), FAKE_ANSWER_BYTES),
-			 0);
-}
-
-static void begin_caching(void)
-{
-	if (settings.events_fd < 0) {
-		print_message("skipped: this machine has no fanotify for users\n");
-		skip();
-	}
-	ask_for_batch();
-}
-
-static bool has_settled;
-
-static void note_settled(struct backlog_waiter *waiter)
-{
-	(void)waiter;
-	has_settled = true;
-}
-
-static void begin_settling(void)
-{
-	static struct backlog_waiter waiter = {.wake = note_settled};
-
-	has_settled = false;
-	server_settle(&waiter);
-	server_tick();
-}
-
-/* Plays a refresher that only confirms. Returns how many notices of that kind it was given. */
-static size_t settle(uint8_t kind)
-{
-	size_t count = 0;
-
-	for (begin_settling(); !has_settled; server_tick()) {
-		const char *bytes = next_batch.answer.batch.notices.bytes;
-		const struct alcove_notice *notice;
-
-		if (!next_batch.finishes)
-			continue;
-		for (int at = 0; at < next_batch.answer.batch.result.result; at += notice->bytes) {
-			notice = (const void *)(bytes + at);
-			count += notice->kind == kind;
-		}
-		ask_for_batch();
-	}
-	return count;
-}
 
 static size_t count_descriptors(void)
 {
@@ -136,29 +28,6 @@ static size_t count_descriptors(void)
 		count++;
 	closedir(list);
 	return count;
-}
-
-/* The current folder is then the tree's only entry, and "../../outside" is not in the tree. */
-static int start(void **state)
-{
-	struct error error;
-
-	if (make_folder(state) || chdir(folder) || mkdir("tree", 0755) || mkdir("tree/0", 0755))
-		return -1;
-	make_file("outside", "secret");
-
-	struct settings wanted = fake_settings("tree");
-
-	if (server_start(&wanted, &error) || chdir("tree/0"))
-		return -1;
-	source = look_up(FUSE_ROOT_ID, "0");
-	return 0;
-}
-
-static int stop(void **state)
-{
-	server_stop();
-	return nodes_bytes() || remove_folder(state);
 }
 
 TEST(what_no_kernel_sends_ends_the_zone)
@@ -336,30 +205,6 @@ TEST(a_listing_is_outdated_even_if_the_folders_time_is_put_back)
 	assert_false(mkdir("new", 0755) || utimensat(AT_FDCWD, ".", times, 0));
 	assert_int_equal(ask(FUSE_GETATTR, source, "", 0, NULL), 0);
 	assert_int_not_equal(call.answer.attributes.attr.mtimensec, 0);
-}
-
-TEST(a_hidden_place_stays_hidden_and_the_way_to_it_stays_put)
-{
-	covers_add("0/config/secret", true);
-	ASK(FORGET, source, forget, NULL, 1);
-	source = look_up(FUSE_ROOT_ID, "0");
-	assert_int_equal(mkdir("config", 0755), 0);
-	make_file("config/secret", "text");
-
-	uint64_t config = look_up(source, "config"), secret = look_up(config, "secret");
-
-	assert_int_equal(call.answer.entry.attr.size, 0);
-	assert_int_equal(ASK(OPEN, secret, open, NULL, .flags = O_WRONLY), EROFS);
-	assert_int_equal(ASK(LINK, source, link, "copy", secret), EROFS);
-	assert_int_equal(ask(FUSE_UNLINK, config, "", 0, "secret"), EBUSY);
-	assert_int_equal(ask(FUSE_RMDIR, source, "", 0, "config"), EBUSY);
-	assert_int_equal(unlink("config/secret"), 0);
-	assert_int_equal(look_up(config, "secret"), secret);
-
-	assert_false(rename("config", "old") || mkdir("config", 0755));
-	make_file("config/secret", "text");
-	look_up(look_up(source, "config"), "secret");
-	assert_int_equal(call.answer.entry.attr.size, 0);
 }
 
 TEST(a_sweep_waits_for_its_folder_to_be_listed)
@@ -646,51 +491,6 @@ TEST(a_rename_by_an_outdated_name_puts_no_folder_within_itself)
 	assert_int_equal(look_up(source, "y"), moved);
 }
 
-static void hide(const char *path)
-{
-	covers_add(path, true);
-	ASK(FORGET, source, forget, NULL, 1);
-	source = look_up(FUSE_ROOT_ID, "0");
-}
-
-static uint64_t size_of(uint64_t in, const char *name)
-{
-	look_up(in, name);
-	return call.answer.entry.attr.size;
-}
-
-/* Hard links stand for a file system that folds case. */
-TEST(a_hidden_place_is_hidden_in_any_spelling_that_leads_to_it)
-{
-	hide("0/secret");
-	make_file("secret", "text");
-	make_file("Secret", "other");
-	assert_false(link("secret", "SECRET") || link("secret", "\u017fecret"));
-	assert_int_equal(size_of(source, "SECRET"), 0);
-	assert_int_equal(size_of(source, "\u017fecret"), 0);
-	assert_int_equal(size_of(source, "Secret"), 5);
-	assert_int_equal(ask(FUSE_UNLINK, source, "", 0, "SECRET"), EBUSY);
-	assert_int_equal(ASK(CREATE, source, create, "SECRET", .flags = O_RDWR), ESTALE);
-	assert_int_equal(ask(FUSE_UNLINK, source, "", 0, "Secret"), 0);
-}
-
-TEST(a_cover_follows_a_moved_folder_that_the_zone_has_forgotten)
-{
-	hide("0/config/secret");
-	assert_int_equal(mkdir("config", 0755), 0);
-	make_file("config/secret", "text");
-	ASK(FORGET, look_up(source, "config"), forget, NULL, 1);
-	assert_int_equal(rename("config", "old"), 0);
-
-	uint64_t old = look_up(source, "old");
-
-	assert_int_equal(size_of(old, "secret"), 0);
-	ASK(FORGET, call.answer.entry.nodeid, forget, NULL, 1);
-	assert_false(unlink("old/secret") || rmdir("old"));
-	ASK(FORGET, old, forget, NULL, 1);
-	assert_null(node_find(old));
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -705,7 +505,6 @@ int main(void)
 		SERVER_TEST(a_file_that_reuses_an_inode_number_is_another),
 		SERVER_TEST(folders_that_the_host_turns_inside_out_are_still_let_go),
 		SERVER_TEST(a_listing_is_outdated_even_if_the_folders_time_is_put_back),
-		SERVER_TEST(a_hidden_place_stays_hidden_and_the_way_to_it_stays_put),
 		SERVER_TEST(a_sweep_waits_for_its_folder_to_be_listed),
 		SERVER_TEST(requests_and_their_bytes_are_charged),
 		SERVER_TEST(waiters_for_locks_cannot_fill_the_queue),
@@ -715,8 +514,6 @@ int main(void)
 		SERVER_TEST(a_request_waits_for_a_slow_refresher_but_not_for_a_stuck_one),
 		SERVER_TEST(a_write_past_the_zones_cache_has_its_readers_pages_dropped),
 		SERVER_TEST(a_rename_by_an_outdated_name_puts_no_folder_within_itself),
-		SERVER_TEST(a_hidden_place_is_hidden_in_any_spelling_that_leads_to_it),
-		SERVER_TEST(a_cover_follows_a_moved_folder_that_the_zone_has_forgotten),
 	};
 	struct rlimit limit;
 

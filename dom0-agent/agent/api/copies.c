@@ -1,0 +1,61 @@
+#include "agent/api/copies.h"
+
+#include <poll.h>
+
+#include "base/scope.h"
+#include "protocol/tree/format.h"
+
+int copies_begin(struct request *request, struct zone *zone, struct file_copy *copy,
+		 struct error *error)
+{
+	scoped_fd int stream = request_give_stream(request, error);
+
+	if (stream < 0 || operation_begin_copy(zone, copy, request->caller.socket, stream, error))
+		return -1;
+	json_set_string(request->result, "id", zone->id);
+	json_set_integer(request->result, "process", copy->process);
+	return 0;
+}
+
+static void await_client_done(const struct request *request, struct zone *zone)
+{
+	struct pollfd done = {.fd = request->reader.socket, .events = POLLRDHUP};
+
+	pthread_mutex_unlock(&zone->lock);
+	(void)TEMP_FAILURE_RETRY(poll(&done, 1, -1));
+	pthread_mutex_lock(&zone->lock);
+}
+
+int copies_finish(struct request *request, struct zone *zone, const struct file_copy *copy,
+		  struct error *error)
+{
+	if (!copy->own_run)
+		return 0;
+	json_set_bool(request->result, "pending", true);
+	if (!request_reply(request))
+		await_client_done(request, zone);
+	if (operation_end_copy(zone, copy, error))
+		return -1;
+	json_set_bool(request->result, "pending", false);
+	request_reply(request);
+	return 0;
+}
+
+static int copy_files(struct request *request, struct zone *zone, struct error *error)
+{
+	struct file_copy copy = {0};
+
+	request_decode(request, &copy);
+	return copies_begin(request, zone, &copy, error)
+		       ?: copies_finish(request, zone, &copy, error);
+}
+
+static const struct field copy_params[] = {
+	ZONE_PARAM,
+	{"path", INTO(struct file_copy, path), .is_required = true},
+	{"into_zone", INTO(struct file_copy, is_inward)},
+	{"tree_version", INTO(struct file_copy, tree_version), .min = 1, .max = TREE_VERSION},
+	{0},
+};
+
+const struct method copy_methods[] = {{"copy", copy_params, .call_on = copy_files}, {0}};

@@ -1,0 +1,25 @@
+/* Goes over the paths at which a review mount may differ from the host's tree, and no others. */
+#ifndef ALCOVE_INIT_REVIEW_WALK_H
+#define ALCOVE_INIT_REVIEW_WALK_H
+
+#include "init/review/bases.h"
+
+struct walk_step {
+	const struct layers *layers;
+	const char *path;
+	struct stat view, lower;
+	/* The path is a folder that shows the lower layer's through it. */
+	bool is_merged;
+	/* It lies beneath one that is not, so that it cannot follow the host by itself. */
+	bool is_within;
+	struct alcove_review_base base;
+};
+
+/* Returns 0 to go on. Anything else ends the walk, and is its result. */
+typedef int walk_visitor(const struct walk_step *step, void *context, struct error *error);
+
+/* A folder comes before what is in it. */
+int walk_changes(const struct layers *layers, walk_visitor *visit, void *context,
+		 struct error *error);
+
+#endif

@@ -1,0 +1,10 @@
+/* What a reviewer must not miss: a change that would run on the host, or hide itself or another. */
+#ifndef ALCOVE_REVIEW_HAZARDS_H
+#define ALCOVE_REVIEW_HAZARDS_H
+
+#include "review/review.h"
+
+/* Returns what it is, or NULL. That says nothing of whether the change is safe. */
+const char *hazards_find(const struct item *item);
+
+#endif
