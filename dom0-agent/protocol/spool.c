@@ -33,27 +33,27 @@ int spool_open(struct spool *spool, int fd, struct error *error)
 	return 0;
 }
 
-static uint64_t taken_count(const struct spool_file *file, enum spool_kind kind, size_t index)
+static uint64_t taken_count(const struct spool_file *file, unsigned int table, size_t index)
 {
-	return __atomic_load_n(&file->taken.of[kind][index], __ATOMIC_SEQ_CST);
+	return __atomic_load_n(&file->taken.of[table][index], __ATOMIC_SEQ_CST);
 }
 
 /* Places come into use from the front, so a quiet zone touches few pages. */
-static size_t find_place(const struct spool_file *file, enum spool_kind kind,
+static size_t find_place(const struct spool_file *file, unsigned int table,
 			 const struct spool_event *event)
 {
 	size_t vacant = SPOOL_PLACES;
 
 	for (size_t i = 0; i < SPOOL_PLACES; i++) {
-		uint64_t added = file->added.of[kind][i];
+		uint64_t added = file->added.of[table][i];
 
 		if (!added)
 			return i;
-		if (!memcmp(&file->places[kind][i].event, event, sizeof(*event)))
+		if (!memcmp(&file->places[table][i].event, event, sizeof(*event)))
 			return i;
-		if (added == taken_count(file, kind, i) &&
+		if (added == taken_count(file, table, i) &&
 		    (vacant == SPOOL_PLACES ||
-		     file->places[kind][i].last_ns < file->places[kind][vacant].last_ns))
+		     file->places[table][i].last_ns < file->places[table][vacant].last_ns))
 			vacant = i;
 	}
 	return vacant;
@@ -66,14 +66,15 @@ void spool_add(struct spool *spool, enum spool_kind kind, const struct spool_eve
 	if (!file)
 		return;
 
-	size_t index = find_place(file, kind, event);
-	uint64_t *added = &file->added.of[kind][index];
+	unsigned int table = spool_table(kind);
+	size_t index = find_place(file, table, event);
+	uint64_t *added = &file->added.of[table][index];
 
 	if (index < SPOOL_PLACES) {
-		struct spool_place *place = &file->places[kind][index];
+		struct spool_place *place = &file->places[table][index];
 
 		place->last_ns = (int64_t)clock_realtime_ns();
-		if (*added == taken_count(file, kind, index)) {
+		if (*added == taken_count(file, table, index)) {
 			place->first_ns = place->last_ns;
 			place->event = *event;
 		}
@@ -82,6 +83,6 @@ void spool_add(struct spool *spool, enum spool_kind kind, const struct spool_eve
 	/* While the agent is behind on a place, it comes back without being called. */
 	uint64_t before = __atomic_fetch_add(added, 1, __ATOMIC_SEQ_CST);
 
-	if (before == taken_count(file, kind, index))
+	if (before == taken_count(file, table, index))
 		(void)!pwrite(spool->fd, "", 1, offsetof(struct spool_file, bell));
 }

@@ -21,15 +21,28 @@ enum spool_kind {
 	SPOOL_DENIED,  /* the same and reason; secret, if one is concerned */
 	SPOOL_SECRET,  /* a value was put in: host, port, secret, text */
 	SPOOL_PROCESS, /* by the zone's own word: uid, and the program as text */
+	SPOOL_ENDING,  /* of any process but the main one: process, exit_code, reason */
 	SPOOL_KINDS,
 };
+
+#define SPOOL_TABLES 4
+
+/* Only a VMM tells of endings and only a gateway of what is allowed, and each has its own file. */
+static inline unsigned int spool_table(enum spool_kind kind)
+{
+	return kind == SPOOL_ENDING ? SPOOL_ALLOWED : kind;
+}
 
 /* Start it zeroed: repeats are found by comparing bytes. Strings may be cut, and need no NUL. */
 struct spool_event {
 	uint8_t protocol; /* enum protocol */
-	uint8_t reason;	  /* enum denial_reason */
-	uint16_t port;
-	uint32_t uid;
+	uint8_t reason;	  /* enum denial_reason, or for an ending enum vmm_reason */
+	union {
+		uint16_t port, exit_code;
+	};
+	union {
+		uint32_t uid, process;
+	};
 	char host[256];
 	char secret[64]; /* its name */
 	char text[168];	 /* any bytes. A request is "METHOD /path", without its query. */
@@ -42,17 +55,18 @@ struct spool_place {
 
 /* The last of a kind's counts is that of its dropped events. */
 struct spool_counts {
-	uint64_t of[SPOOL_KINDS][SPOOL_PLACES + 1];
+	uint64_t of[SPOOL_TABLES][SPOOL_PLACES + 1];
 };
 
 struct spool_file {
 	uint64_t version; /* the agent's, like taken */
 	uint64_t bell;	  /* written with a system call, which the agent hears of */
 	struct spool_counts added, taken;
-	struct spool_place places[SPOOL_KINDS][SPOOL_PLACES];
+	struct spool_place places[SPOOL_TABLES][SPOOL_PLACES];
 };
 
-_Static_assert(sizeof(struct spool_place) == 512, "a stored format");
+_Static_assert(sizeof(struct spool_place) == 512 && sizeof(struct spool_file) == 540752,
+	       "a stored format");
 
 /* One that is all zeroes discards its events. */
 struct spool {

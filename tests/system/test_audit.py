@@ -86,6 +86,34 @@ def test_what_happens_without_an_agent_is_recorded_by_the_next(lab, internet):
     assert ask(lab, "audit", "verify", "--json")["problems"] == []
 
 
+def test_an_exit_status_is_recorded_without_an_agent_and_leads_to_its_command(lab):
+    script = "echo ready; read go; exit 7"
+    with zones.started(lab, "ending") as zone, lab.popen(
+            "alcove", "exec", "-i", zone.name, "sh", "-c", script) as client:
+        assert client.stdout.readline() == b"ready\n"
+        lab.sh("alcove-lab-agent kill")
+        try:
+            client.communicate(b"\n", timeout=120)
+        finally:
+            lab.sh("alcove-lab-agent start")
+        log = {record["seq"]: record for record in zone.audit("command")}
+        [started], [ended] = zone.audit("exec-started"), zone.audit("exec-ended")
+    assert log[started["command_seq"]]["params"]["command"] == ["sh", "-c", script]
+    assert (ended["process"], ended["exit_code"], ended["reported_by"]) == (
+        started["process"], 7, "zone")
+
+
+def test_since_leaves_out_what_is_older_and_the_seal(lab):
+    lab.sh("alcove create --name dated busybox true; alcove rm dated")
+    log = records(lab, "dated")
+    assert records(lab, f"dated --since {log[-1]['time']}") == [
+        record for record in log if record["time"] >= log[-1]["time"]] != log
+    assert records(lab, "dated --since 24h") == log
+    assert records(lab, "dated --since 2999-01-01") == []
+    assert json.loads(lab.sh("alcove audit --json --since 1h | tail -1"))["type"] != "seal"
+    assert_refused(lab.run("alcove", "audit", "--zone", "nobody", "--since", "1h"), 1, "no record")
+
+
 @pytest.mark.parametrize("edit, finding", [
     ("2s/time\":\"2/time\":\"1/", "an edit: record 2"), ("2d", "a gap: record 2"),
     ("1d", "a gap at the start"), ("$d", "a cut tail"), ("$s/last\":/last\":1/", "bad signature")])

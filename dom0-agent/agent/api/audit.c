@@ -14,7 +14,9 @@
 struct export
 {
 	int socket;
-	const char *zone; /* a name or the start of an id; NULL for all records */
+	const char *zone;	     /* a name or the start of an id; NULL for all records */
+	struct timestamp_text since; /* empty for all records */
+	bool knows_zone;
 	struct byte_queue batch;
 };
 
@@ -31,17 +33,45 @@ static int flush(struct export *export, struct error *error)
 	return 0;
 }
 
+static bool is_of_zone(const struct record_head *record, const char *zone)
+{
+	return record->subject.id[0] && (!strcmp(record->subject.name, zone) ||
+					 !strncmp(record->subject.id, zone, strlen(zone)));
+}
+
+static int look_for_zone(void *context, const struct line_reader *reader, struct error *error)
+{
+	struct export *export = context;
+	struct record_head record;
+
+	(void)error;
+	export->knows_zone = export->knows_zone || (record_parse(reader->line, &record) &&
+						    is_of_zone(&record, export->zone));
+	return 0;
+}
+
+/* So that a misspelt name does not pass for a zone that has been quiet. */
+static int require_zone(struct export *export, const struct audit_snapshot *snapshot,
+			struct error *error)
+{
+	if (audit_snapshot_visit(snapshot, look_for_zone, export, error))
+		return -1;
+	return export->knows_zone
+		       ? 0
+		       : error_set(error, ESRCH, "the audit log has no record of zone '%s'",
+				   export->zone);
+}
+
 /* Not the segments' seals: a copy that was cut at one of them would look whole. */
 static bool is_wanted(const struct export *export, const char *line)
 {
 	struct record_head record;
 	struct seal seal;
 
-	if (!export->zone)
+	if (!export->zone && !export->since.text[0])
 		return !seal_parse(line, &seal);
-	return record_parse(line, &record) && record.subject.id[0] &&
-	       (!strcmp(record.subject.name, export->zone) ||
-		!strncmp(record.subject.id, export->zone, strlen(export->zone)));
+	return record_parse(line, &record) && strcmp(record.time.text, export->since.text) >= 0 &&
+	       (!export->zone || is_of_zone(&record, export->zone));
 }
 
 static int export_line(void *context, const struct line_reader *reader, struct error *error)
@@ -85,6 +115,11 @@ static int read_log(struct request *request, struct error *error)
 	audit_catch_up(NULL);
 	if (audit_log_snapshot(&host_audit_log, &snapshot, error))
 		return -1;
+	if (json_get(request->params, "since_ms")) {
+		export.since = timestamp_format(json_integer(request->params, "since_ms", 0));
+		if (reference && !id && require_zone(&export, &snapshot, error))
+			return -1;
+	}
 	/* After the snapshot, so that no copy which has lost its seal ends where the log does. */
 	request_record(request, NULL);
 	json_set_bool(request->result, "recording", audit_is_enabled());
@@ -129,7 +164,8 @@ static int show_metrics(struct request *request, struct error *error)
 	return request_answer_text(request, "text", metrics_render(error));
 }
 
-static const struct field read_params[] = {{"zone", .type = FIELD_STRING}, {0}};
+static const struct field read_params[] = {
+	{"zone", .type = FIELD_STRING}, {"since_ms", FIELD_INTEGER, .max = TIMESTAMP_MAX_MS}, {0}};
 static const struct field verify_params[] = {{"key", .type = FIELD_STRING}, {0}};
 static const struct field digest_params[] = {
 	{"command", FIELD_STRING, FIELD_LIST, .is_required = true}, {0}};

@@ -1,6 +1,7 @@
 /* The methods behind alcove-oci. */
 #include "agent/engine/containers.h"
 #include "agent/api/request.h"
+#include "agent/audit/audit.h"
 #include "agent/engine/bundle_check.h"
 #include "agent/features/storage.h"
 #include "agent/lifecycle/operations.h"
@@ -22,6 +23,8 @@ static int describe(struct request *request, const struct zone *zone, uint32_t p
 {
 	json_set_string(request->result, "zone", zone->id);
 	json_set_integer(request->result, "process", process);
+	if (process > ALCOVE_MAIN_PROCESS)
+		audit_record_exec(&zone->subject, request->command_seq, process);
 	return process ? 0 : -1;
 }
 

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "agent/api/request.h"
+#include "agent/audit/audit.h"
 #include "agent/lifecycle/operations.h"
 #include "agent/model/config.h"
 #include "agent/zone/control.h"
@@ -13,6 +14,8 @@ static void describe_process(struct request *request, const struct zone *zone, u
 {
 	json_set_string(request->result, "id", zone->id);
 	json_set_integer(request->result, "process", process);
+	if (process != ALCOVE_MAIN_PROCESS)
+		audit_record_exec(&zone->subject, request->command_seq, process);
 }
 
 static int exec(struct request *request, struct zone *zone, struct error *error)

@@ -146,7 +146,7 @@ void request_record(struct request *request, const struct zone *zone)
 	 */
 	if (zone && zone_has_run(zone))
 		audit_catch_up(&zone->subject);
-	audit_record(&request->subject, "command", details);
+	request->command_seq = audit_record(&request->subject, "command", details);
 }
 
 /* Also for a request that failed before it was recorded. */

@@ -20,6 +20,7 @@ struct request {
 	const cJSON *params;
 	void *lists;		/* of request_decode() */
 	struct subject subject; /* the zone under which the command was recorded */
+	uint64_t command_seq;	/* the number of that record, or 0 */
 
 	/* The method fills these in. They are sent when it has returned, unless it has replied. */
 	cJSON *result;

@@ -34,10 +34,9 @@ static const char *const spool_names[AUDIT_HELPERS] = {
 
 /* So that a subverted VMM cannot speak for the gateway. */
 static const enum audit_helper witnesses[SPOOL_KINDS] = {
-	[SPOOL_ALLOWED] = AUDIT_GATEWAY,
-	[SPOOL_DENIED] = AUDIT_GATEWAY,
-	[SPOOL_SECRET] = AUDIT_GATEWAY,
-	[SPOOL_PROCESS] = AUDIT_VMM,
+	[SPOOL_ALLOWED] = AUDIT_GATEWAY, [SPOOL_DENIED] = AUDIT_GATEWAY,
+	[SPOOL_SECRET] = AUDIT_GATEWAY,	 [SPOOL_PROCESS] = AUDIT_VMM,
+	[SPOOL_ENDING] = AUDIT_VMM,
 };
 
 static struct audit_log *the_log;
@@ -187,6 +186,17 @@ int accounts_open_spool(const struct subject *zone, enum audit_helper helper, bo
 		find_or_add(zone)->watches[helper] = watch;
 	pthread_mutex_unlock(&lock);
 	return watch < 0 ? -1 : take_fd(&fd);
+}
+
+void accounts_expect_ending(const struct subject *zone)
+{
+	pthread_mutex_lock(&lock);
+
+	struct account *account = find(zone);
+
+	if (account)
+		account->intakes[SPOOL_ENDING].expected_count++;
+	pthread_mutex_unlock(&lock);
 }
 
 void accounts_catch_up(const struct subject *zone)

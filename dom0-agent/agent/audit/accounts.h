@@ -23,6 +23,9 @@ bool accounts_tend(void);
 int accounts_open_spool(const struct subject *zone, enum audit_helper helper, bool may_create,
 			struct error *error);
 
+/* One more exit status is recorded, whatever the allowance says. */
+void accounts_expect_ending(const struct subject *zone);
+
 /* Takes all that is waiting, for one zone or with NULL for every zone. */
 void accounts_catch_up(const struct subject *zone);
 

@@ -87,13 +87,27 @@ static void wake_tender(void)
 	eventfd_write(appended_fd, 1);
 }
 
-void audit_record(const struct subject *zone, const char *type, cJSON *details)
+uint64_t audit_record(const struct subject *zone, const char *type, cJSON *details)
 {
+	uint64_t seq = 0;
+
 	if (is_enabled) {
-		audit_log_append(&host_audit_log, zone ?: &(struct subject){0}, type, details);
+		seq = audit_log_append(&host_audit_log, zone ?: &(struct subject){0}, type,
+				       details);
 		wake_tender();
 	}
 	cJSON_Delete(details);
+	return seq;
+}
+
+void audit_record_exec(const struct subject *zone, uint64_t command_seq, uint32_t process)
+{
+	cJSON *details = cJSON_CreateObject();
+
+	json_set_integer(details, "command_seq", (int64_t)command_seq);
+	json_set_integer(details, "process", process);
+	audit_record(zone, "exec-started", details);
+	accounts_expect_ending(zone);
 }
 
 static void record_unless_too_many(const struct subject *zone, const char *type, cJSON *details)

@@ -15,13 +15,16 @@ bool audit_is_enabled(void);
 
 /*
  * Appends a record with the members of details, and takes those over. Either pointer may be NULL.
- * The zone's lock may be held or not. Strings may hold any bytes.
+ * The zone's lock may be held or not. Strings may hold any bytes. Returns its number, or 0.
  */
-void audit_record(const struct subject *zone, const char *type, cJSON *details);
+uint64_t audit_record(const struct subject *zone, const char *type, cJSON *details);
+
+/* Ties the record of a command to the process that it began, and so to that one's exit status. */
+void audit_record_exec(const struct subject *zone, uint64_t command_seq, uint32_t process);
 
 /*
- * The same for an identity issued, and for a caller who was turned away. There can be any number of
- * those, so an excess is only counted.
+ * As audit_record(), for an identity issued, and for a caller who was turned away. There can be any
+ * number of those, so an excess is only counted.
  */
 void audit_record_identity(const struct subject *zone, cJSON *details);
 void audit_record_stranger(cJSON *details);

@@ -7,16 +7,15 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "protocol/ledger.h"
+#include "protocol/vmm.h"
 
 #define DROPPED SPOOL_PLACES /* the index of that count */
 #define FNV_BASIS 0xcbf29ce484222325ULL
 #define FNV_PRIME 0x100000001b3ULL
 
 static const char *const types[SPOOL_KINDS] = {
-	[SPOOL_ALLOWED] = "allowed",
-	[SPOOL_DENIED] = "denied",
-	[SPOOL_SECRET] = "secret-used",
-	[SPOOL_PROCESS] = "process",
+	[SPOOL_ALLOWED] = "allowed", [SPOOL_DENIED] = "denied",	    [SPOOL_SECRET] = "secret-used",
+	[SPOOL_PROCESS] = "process", [SPOOL_ENDING] = "exec-ended",
 };
 
 /* A collision only makes news wait as a repeat would. */
@@ -58,6 +57,21 @@ static void describe_traffic(cJSON *details, enum spool_kind kind, const struct 
 		json_set_string(details, "reason", ledger_reason_name(event->reason));
 }
 
+/* init cannot give the reason for which the VMM ends a process. */
+static void describe_ending(cJSON *details, const struct spool_event *event)
+{
+	struct vmm_exit exit = {
+		.version = VMM_PROTOCOL_VERSION, .reason = event->reason, .code = event->exit_code};
+	bool is_valid = vmm_exit_validate(&exit);
+
+	json_set_integer(details, "process", event->process);
+	json_set(details, "exit_code",
+		 is_valid ? cJSON_CreateNumber(exit.code) : cJSON_CreateNull());
+	json_set_string(details, "reason", is_valid ? vmm_reason_name(exit.reason) : NULL);
+	json_set_string(details, "reported_by",
+			exit.reason == VMM_REASON_DESTROYED ? "host" : "zone");
+}
+
 static void record(const struct intake_order *order, enum spool_kind kind,
 		   const struct spool_place *place, uint64_t count)
 {
@@ -71,6 +85,8 @@ static void record(const struct intake_order *order, enum spool_kind kind,
 		json_set_string(details, "reported_by", "zone");
 		json_set_string(details, "program", *masked ? masked : NULL);
 		json_set_integer(details, "uid", place->event.uid);
+	} else if (kind == SPOOL_ENDING) {
+		describe_ending(details, &place->event);
 	} else {
 		describe_traffic(details, kind, &place->event);
 	}
@@ -99,6 +115,10 @@ static enum fate decide(struct intake *intake, bool is_repeat, const struct inta
 {
 	if (is_repeat && order->scope != INTAKE_ROUND)
 		return order->scope == INTAKE_ALL ? FATE_RECORD : FATE_WAIT;
+	if (intake->expected_count) {
+		intake->expected_count--;
+		return FATE_RECORD;
+	}
 	if (allowance_spend(&intake->allowance, order->per_hour, is_repeat ? 0.5 : 1,
 			    order->now_ms))
 		return FATE_RECORD;
@@ -116,7 +136,8 @@ static enum fate take_place(struct intake *intake, int fd, enum spool_kind kind,
 	struct spool_place place;
 
 	if (index == DROPPED ||
-	    !read_at(fd, &place, sizeof(place), offsetof(struct spool_file, places[kind][index])))
+	    !read_at(fd, &place, sizeof(place),
+		     offsetof(struct spool_file, places[spool_table(kind)][index])))
 		return order->scope == INTAKE_NEWS ? FATE_WAIT : FATE_OMIT;
 	if (!intake->fingerprints)
 		intake->fingerprints = memory_zeroed(SPOOL_PLACES * sizeof(*intake->fingerprints));
@@ -135,11 +156,12 @@ static enum fate take_place(struct intake *intake, int fd, enum spool_kind kind,
 bool intake_take(struct intake *intake, int spool_fd, enum spool_kind kind,
 		 const struct intake_order *order)
 {
-	size_t taken_offset = offsetof(struct spool_file, taken.of[kind]);
+	size_t taken_offset = offsetof(struct spool_file, taken.of[spool_table(kind)]);
 	uint64_t added[SPOOL_PLACES + 1], taken[SPOOL_PLACES + 1], omitted = 0;
 	bool has_taken = false, has_left = false;
 
-	if (!read_at(spool_fd, added, sizeof(added), offsetof(struct spool_file, added.of[kind])) ||
+	if (!read_at(spool_fd, added, sizeof(added),
+		     offsetof(struct spool_file, added.of[spool_table(kind)])) ||
 	    !read_at(spool_fd, taken, sizeof(taken), taken_offset))
 		return false;
 	for (size_t i = 0; i <= DROPPED; i++) {

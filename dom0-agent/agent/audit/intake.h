@@ -39,7 +39,8 @@ enum intake_scope {
 /* One kind of event of one zone. Starts zeroed. */
 struct intake {
 	struct allowance allowance;
-	uint64_t *fingerprints; /* of the event last recorded from each place */
+	uint64_t expected_count; /* events that a caller has brought on, which cost no allowance */
+	uint64_t *fingerprints;	 /* of the event last recorded from each place */
 };
 
 struct intake_order {

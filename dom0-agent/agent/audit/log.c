@@ -129,17 +129,21 @@ static int tell_of_losses(struct audit_log *log, struct error *error)
 	return 0;
 }
 
-void audit_log_append(struct audit_log *log, const struct subject *subject, const char *type,
-		      const cJSON *details)
+uint64_t audit_log_append(struct audit_log *log, const struct subject *subject, const char *type,
+			  const cJSON *details)
 {
 	scoped_memory char *body = record_make_body(subject, type, details);
 	struct error error;
 
 	pthread_mutex_lock(&log->lock);
-	if ((tell_of_losses(log, &error) || write_record(log, body, &error)) &&
-	    log->lost_count++ == log->lost_and_told_count)
+
+	bool is_lost = tell_of_losses(log, &error) || write_record(log, body, &error);
+	uint64_t seq = is_lost ? 0 : log->extent.last.seq;
+
+	if (is_lost && log->lost_count++ == log->lost_and_told_count)
 		warnx("%s", error.message);
 	pthread_mutex_unlock(&log->lock);
+	return seq;
 }
 
 /* The records go first, so that the head is never ahead of them. */
@@ -453,10 +457,15 @@ int audit_snapshot_visit(const struct audit_snapshot *snapshot, line_visitor *vi
 {
 	const struct segments *segments = &snapshot->segments;
 
-	for (size_t i = 0; i < segments->count; i++)
-		if (segments->each[i].first >= snapshot->extent.first &&
-		    segment_visit(&segments->each[i], visit, context, error))
+	for (size_t i = 0; i < segments->count; i++) {
+		const struct segment *segment = &segments->each[i];
+
+		if (lseek(segment->fd, 0, SEEK_SET))
+			return error_from_errno(error, "cannot read the records");
+		if (segment->first >= snapshot->extent.first &&
+		    segment_visit(segment, visit, context, error))
 			return -1;
+	}
 	return 0;
 }
 

@@ -68,9 +68,12 @@ int audit_log_open(struct audit_log *log, const char *state_folder, uint64_t max
 		   struct error *error);
 void audit_log_close(struct audit_log *log);
 
-/* details may be NULL. What cannot be written is counted, and told once writing works again. */
-void audit_log_append(struct audit_log *log, const struct subject *subject, const char *type,
-		      const cJSON *details);
+/*
+ * Returns the record's number. details may be NULL. What cannot be written is counted, is told once
+ * writing works again, and has the number 0.
+ */
+uint64_t audit_log_append(struct audit_log *log, const struct subject *subject, const char *type,
+			  const cJSON *details);
 
 /* Also starts a new segment when one is full, and removes the oldest. */
 int audit_log_commit(struct audit_log *log, struct error *error);

@@ -118,8 +118,8 @@ bool record_parse(const char *line, struct record_head *head)
 	*head = (struct record_head){0};
 	/* A record of the host has null where the last two would be. */
 	return sscanf(line,
-		      LINE_START "%18" SCNu64 ",\"prev\":\"%71[^\"]\",\"time\":\"%*[^\"]\","
+		      LINE_START "%18" SCNu64 ",\"prev\":\"%71[^\"]\",\"time\":\"%39[^\"]\","
 				 "\"type\":\"%31[^\"]\",\"zone\":\"%64[^\"]\",\"name\":\"%128[^\"]",
-		      &head->seq, head->prev.text, head->type, head->subject.id,
-		      head->subject.name) >= 3;
+		      &head->seq, head->prev.text, head->time.text, head->type, head->subject.id,
+		      head->subject.name) >= 4;
 }

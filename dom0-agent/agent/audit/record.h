@@ -5,6 +5,7 @@
 #include "agent/model/types.h"
 #include "agent/model/words.h"
 #include "base/digest.h"
+#include "base/timestamp.h"
 
 #define RECORD_VERSION 1
 
@@ -39,6 +40,7 @@ char *record_chain(struct link *last, const char *body);
 struct record_head {
 	uint64_t seq;
 	struct digest prev;
+	struct timestamp_text time;
 	char type[32];
 	struct subject subject;
 };

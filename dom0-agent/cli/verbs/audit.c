@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/line_reader.h"
 #include "base/scope.h"
+#include "base/timestamp.h"
 #include "base/units.h"
 #include "cli/client.h"
 #include "cli/values.h"
@@ -72,20 +73,23 @@ static void print_record(const struct line_reader *reader)
 			print_member(member);
 }
 
-static int print_records(struct line_reader *reader, bool is_json, const char *zone,
+static int print_records(struct line_reader *reader, bool is_json, const cJSON *params,
 			 struct error *error)
 {
+	const char *zone = json_string(params, "zone", NULL);
+	bool has_since = json_get(params, "since_ms");
+
 	for (bool has_any = false; !ferror(stdout); has_any = true) {
 		if (line_reader_next(reader, error) <= 0 || !reader->has_newline)
 			return error_set(error, EPIPE, "the agent stopped before the last record");
 
 		bool is_seal = !strncmp(reader->line, SEAL_START, strlen(SEAL_START));
 
-		if (is_seal && zone && !has_any)
+		if (is_seal && zone && !has_since && !has_any)
 			return error_set(error, ESRCH, "the audit log has no record of zone '%s'",
 					 zone);
 		/* Only the whole log can be verified. */
-		if (is_seal && (zone || !is_json))
+		if (is_seal && (zone || has_since || !is_json))
 			return 0;
 		if (is_json)
 			print_plainly(reader->line, reader->length);
@@ -111,8 +115,8 @@ static int show(struct invocation *invocation, struct error *error)
 							.left_bytes = UINT64_MAX};
 
 	byte_queue_append(&reader.pending, call.reader.buffer, call.reader.length);
-	return print_records(&reader, json_is_true(invocation->local, "json"),
-			     json_string(invocation->params, "zone", NULL), error);
+	return print_records(&reader, json_is_true(invocation->local, "json"), invocation->params,
+			     error);
 }
 
 static int open_input(const char *path, struct error *error)
@@ -188,9 +192,21 @@ static int value_key_file(cJSON *object, const char *key, const char *value, str
 	return text ? value_string(object, key, text, error) : -1;
 }
 
+static int value_moment(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	int64_t time_ms;
+
+	if (timestamp_parse_moment(value, timestamp_now(), &time_ms, error))
+		return -1;
+	json_set_integer(object, key, time_ms);
+	return 0;
+}
+
 static const struct cli_option show_options[] = {
 	{"zone", 0, "ZONE", "zone", value_string, "Only this zone, which may have been removed",
 	 false},
+	{"since", 0, "TIME", "since_ms", value_moment,
+	 "Only from then on: 10m, 2025-01-31T23:59:00Z or a Unix time", false},
 	JSON_OPTION,
 	{0},
 };
@@ -205,7 +221,7 @@ const struct verb audit_verbs[] = {
 	{
 		.name = "audit",
 		.summary = "Print the audit log",
-		.examples = "alcove audit --zone job\n"
+		.examples = "alcove audit --zone job --since 10m\n"
 			    "alcove audit --json | jq 'select(.type == \"denied\")'\n",
 		.options = show_options,
 		.run = show,

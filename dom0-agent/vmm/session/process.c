@@ -123,10 +123,22 @@ struct vmm_exit process_make_exit(enum vmm_reason reason, uint32_t code, const c
 	return exit;
 }
 
+static void report_ending(const struct process *process, const struct vmm_exit *exit)
+{
+	struct spool_event event = {.process = process->number,
+				    .exit_code = (uint16_t)exit->code,
+				    .reason = (uint8_t)exit->reason};
+
+	spool_add(&process->session->spool, SPOOL_ENDING, &event);
+}
+
 static void dismiss(struct process *process, const struct vmm_exit *exit)
 {
 	struct session *session = process->session;
 
+	/* First, so that a client who has the exit status finds it on record. */
+	if (process->number != ALCOVE_MAIN_PROCESS)
+		report_ending(process, exit);
 	clients_dismiss(process, exit);
 	for (int stream = 0; stream < PROCESS_STREAMS; stream++)
 		vsock_close(&session->machine->vsock, &process->streams[stream]);

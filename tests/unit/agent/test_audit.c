@@ -8,6 +8,7 @@
 #include "agent/audit/intake.h"
 #include "agent/audit/verify.h"
 #include "base/units.h"
+#include "protocol/vmm.h"
 
 #define FIRST_SEGMENT "audit/0000000000000001.jsonl"
 
@@ -177,18 +178,25 @@ static void rotation_bounds_the_size_and_keeps_the_chain(void **state)
 	assert_int_equal(faccessat(folder_fd, FIRST_SEGMENT, F_OK, 0), -1);
 }
 
+static int open_spool(struct spool *spool)
+{
+	int fd = memfd_create("spool", 0);
+
+	assert_int_equal(ftruncate(fd, sizeof(struct spool_file)), 0);
+	assert_true(pwrite(fd, &(uint64_t){SPOOL_VERSION}, sizeof(uint64_t), 0) > 0);
+	assert_int_equal(spool_open(spool, fd, &error), 0);
+	return fd;
+}
+
 static void a_flood_is_counted_in_few_records(void **state)
 {
-	scoped_fd int fd = memfd_create("spool", 0);
 	struct intake_order order = {&the_log, &the_host, 10, 1, INTAKE_ROUND};
 	struct intake intake = {0};
 	struct spool spool;
+	scoped_fd int fd = open_spool(&spool);
 
 	(void)state;
 	open_log(GIB);
-	assert_int_equal(ftruncate(fd, sizeof(struct spool_file)), 0);
-	assert_true(pwrite(fd, &(uint64_t){SPOOL_VERSION}, sizeof(uint64_t), 0) > 0);
-	assert_int_equal(spool_open(&spool, fd, &error), 0);
 	for (uint16_t port = 1; port <= 5000; port++)
 		spool_add(&spool, SPOOL_DENIED, &(struct spool_event){.port = port});
 	intake_take(&intake, fd, SPOOL_DENIED, &order);
@@ -199,6 +207,38 @@ static void a_flood_is_counted_in_few_records(void **state)
 	scoped_memory char *text = file_read_text(folder_fd, FIRST_SEGMENT, MIB, &error);
 
 	assert_non_null(strstr(text, "\"of\":\"denied\",\"count\":4990}"));
+}
+
+static void no_flood_crowds_out_an_exit_status_that_is_expected(void **state)
+{
+	struct intake_order order = {&the_log, &the_host, 1, 1, INTAKE_ROUND};
+	struct intake intake = {.expected_count = 2};
+	struct spool spool;
+	scoped_fd int fd = open_spool(&spool);
+	const struct spool_event endings[] = {
+		{.process = 2, .exit_code = 7, .reason = VMM_REASON_EXITED},
+		{.process = 3, .exit_code = 137, .reason = VMM_REASON_DESTROYED},
+		{.process = 4, .exit_code = 999, .reason = 200},
+		{.process = 5, .reason = VMM_REASON_EXITED},
+	};
+
+	(void)state;
+	open_log(GIB);
+	for (uint32_t uid = 0; uid < 1000; uid++)
+		spool_add(&spool, SPOOL_PROCESS, &(struct spool_event){.uid = uid});
+	for (size_t i = 0; i < ARRAY_LENGTH(endings); i++)
+		spool_add(&spool, SPOOL_ENDING, &endings[i]);
+	intake_take(&intake, fd, SPOOL_ENDING, &order);
+	intake_forget_places(&intake);
+	audit_log_close(&the_log);
+
+	scoped_memory char *text = file_read_text(folder_fd, FIRST_SEGMENT, MIB, &error);
+
+	assert_non_null(
+		strstr(text, ":2,\"exit_code\":7,\"reason\":\"exited\",\"reported_by\":\"zone\""));
+	assert_non_null(strstr(text, ":137,\"reason\":\"destroyed\",\"reported_by\":\"host\""));
+	assert_non_null(strstr(text, ":4,\"exit_code\":null,\"reason\":null"));
+	assert_non_null(strstr(text, "\"of\":\"exec-ended\",\"count\":1}"));
 }
 
 int main(void)
@@ -212,6 +252,7 @@ int main(void)
 		folder_test(the_log_goes_on_after_a_segment_that_cannot_be_read),
 		folder_test(rotation_bounds_the_size_and_keeps_the_chain),
 		folder_test(a_flood_is_counted_in_few_records),
+		folder_test(no_flood_crowds_out_an_exit_status_that_is_expected),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -56,6 +56,50 @@ static void durations_add_up_their_terms(void **state)
 			       "not a duration");
 }
 
+static void moments_take_dockers_spellings(void **state)
+{
+	static const struct spelling moments[] = {
+		{"10m", 1738367340000},
+		{"1h30m", 1738362540000},
+		{"99999d", 0},
+		{"0", 0},
+		{"600", 600000},
+		{"1738367940.123456789", 1738367940123},
+		{"2025-01-31T23:59:00Z", 1738367940000},
+		{"2025-01-31T23:59:00.5+01:30", 1738362540500},
+		{"2025-01-31T23:59Z", 1738367940000},
+		{"2025-01-31T23-01:00", 1738368000000},
+		{"2025-01-31Z", 1738281600000},
+		{"2025-01-31-02:00", 1738288800000},
+		{"2025-01-31", 1738278000000},
+		{"2025-07-01T12:00:00", 1751364000000},
+		{"1960-01-01", 0},
+	};
+	static const char *const bad[] = {"",
+					  "now",
+					  "-5m",
+					  "2025-02-30",
+					  "2025-13-01",
+					  "2025-01-31T",
+					  "2025-01-31T24:00",
+					  "2025-01-31 12:00",
+					  "2025-01-31T12:00+25:00",
+					  "1738367940000"};
+	int64_t time_ms;
+
+	(void)state;
+	setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", true);
+	for (size_t i = 0; i < ARRAY_LENGTH(moments); i++) {
+		assert_int_equal(
+			timestamp_parse_moment(moments[i].text, 1738367940000, &time_ms, &error),
+			0);
+		assert_int_equal(time_ms, moments[i].value);
+	}
+	for (size_t i = 0; i < ARRAY_LENGTH(bad); i++)
+		assert_refused(timestamp_parse_moment(bad[i], 0, &time_ms, &error), &error,
+			       "not a time");
+}
+
 static void integers_are_whole_and_bounded(void **state)
 {
 	int64_t number = 0;
@@ -93,6 +137,7 @@ int main(void)
 		cmocka_unit_test(sizes_take_dockers_spellings),
 		cmocka_unit_test(other_sizes_are_refused),
 		cmocka_unit_test(durations_add_up_their_terms),
+		cmocka_unit_test(moments_take_dockers_spellings),
 		cmocka_unit_test(integers_are_whole_and_bounded),
 		cmocka_unit_test(sizes_and_ages_print_briefly),
 		cmocka_unit_test(timestamps_are_rfc_3339),
