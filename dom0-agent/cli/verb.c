@@ -9,9 +9,9 @@
 #include "base/suggest.h"
 
 const struct verb *const verb_tables[] = {
-	run_verbs,	lifecycle_verbs, list_verbs,  logs_verbs,   copy_verbs,	   review_verbs,
-	monitor_verbs,	image_verbs,	 login_verbs, volume_verbs, network_verbs, secret_verbs,
-	identity_verbs, audit_verbs,	 host_verbs,  NULL};
+	run_verbs,	lifecycle_verbs, list_verbs,   logs_verbs,   copy_verbs,    review_verbs,
+	monitor_verbs,	image_verbs,	 login_verbs,  volume_verbs, network_verbs, secret_verbs,
+	identity_verbs, audit_verbs,	 report_verbs, host_verbs,   NULL};
 
 /* Docker's other names for the same things. */
 static const struct {

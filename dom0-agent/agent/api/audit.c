@@ -1,10 +1,12 @@
-/* The methods that read and verify the audit log, and the one for metrics. */
+/* The methods that read, sum up and verify the audit log, and the one for metrics. */
 #include <sys/socket.h>
 
 #include "agent/api/metrics.h"
 #include "agent/api/request.h"
 #include "agent/audit/audit.h"
 #include "agent/audit/redact.h"
+#include "agent/audit/report/report.h"
+#include "agent/audit/report/signature.h"
 #include "agent/audit/verify.h"
 #include "agent/zone/zones.h"
 #include "base/scope.h"
@@ -128,6 +130,45 @@ static int read_log(struct request *request, struct error *error)
 	return send_records(&export, &snapshot, error) && error->code != EPIPE ? -1 : 0;
 }
 
+/* Returns the zone's state, or NULL if there is no such zone now. */
+static const char *find_existing(const char *reference, struct subject *subject,
+				 struct error *error)
+{
+	scoped_zone struct zone *zone = zones_acquire(reference, error);
+
+	if (!zone)
+		return NULL;
+	*subject = zone->subject;
+	return status_state_name(zone->status.state);
+}
+
+static int show_report(struct request *request, struct error *error)
+{
+	const char *reference = json_string(request->params, "zone", "");
+	scoped_snapshot struct audit_snapshot snapshot = {0};
+	struct subject existing = {0}, zone;
+	const char *state = find_existing(reference, &existing, error);
+
+	if (!state && error->code != ESRCH)
+		return -1;
+	if (state)
+		audit_catch_up(&existing);
+	if (audit_log_snapshot(&host_audit_log, &snapshot, error) ||
+	    report_find_zone(&snapshot, reference, state ? &existing : NULL, &zone, error))
+		return -1;
+
+	scoped_json cJSON *report =
+		report_make(&snapshot, host_audit_log.key, &zone,
+			    strcmp(zone.id, existing.id) ? "removed" : state, error);
+
+	if (!report)
+		return -1;
+	return request_answer_text(request, "text",
+				   signature_sign_report(host_audit_log.key, report,
+							 json_is_true(request->params, "json"),
+							 error));
+}
+
 static int verify(struct request *request, struct error *error)
 {
 	const char *text = json_string(request->params, "key", NULL);
@@ -166,12 +207,14 @@ static int show_metrics(struct request *request, struct error *error)
 
 static const struct field read_params[] = {
 	{"zone", .type = FIELD_STRING}, {"since_ms", FIELD_INTEGER, .max = TIMESTAMP_MAX_MS}, {0}};
+static const struct field report_params[] = {ZONE_PARAM, {"json", .type = FIELD_BOOL}, {0}};
 static const struct field verify_params[] = {{"key", .type = FIELD_STRING}, {0}};
 static const struct field digest_params[] = {
 	{"command", FIELD_STRING, FIELD_LIST, .is_required = true}, {0}};
 
 const struct method audit_methods[] = {
 	{"audit", read_params, .call = read_log, .recording = RECORD_ITSELF},
+	{"report", report_params, .call = show_report},
 	{"audit.verify", verify_params, .call = verify, .recording = RECORD_NEVER},
 	{"audit.key", no_params, .call = show_key, .recording = RECORD_NEVER},
 	/* A guess at a label's value has no name by which it could be masked. */

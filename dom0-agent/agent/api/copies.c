@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "agent/audit/audit.h"
 #include "base/scope.h"
 #include "protocol/tree/format.h"
 
@@ -14,6 +15,7 @@ int copies_begin(struct request *request, struct zone *zone, struct file_copy *c
 		return -1;
 	json_set_string(request->result, "id", zone->id);
 	json_set_integer(request->result, "process", copy->process);
+	audit_record_exec(&zone->subject, request->command_seq, copy->process);
 	return 0;
 }
 

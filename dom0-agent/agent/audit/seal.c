@@ -9,11 +9,40 @@
 #include "base/scope.h"
 
 #define ALGORITHM "ED25519"
-#define SIGNATURE_BYTES 64
+#define SIGNATURE_BYTES (SEAL_SIGNATURE_DIGITS / 2)
 /* All that comes before this is signed. */
 #define SIGNATURE_START ",\"signature\":\""
 #define SIGNATURE_END "\"}"
-#define UNSIGNED_LENGTH (strlen(SIGNATURE_START SIGNATURE_END) + 2 * (size_t)SIGNATURE_BYTES)
+#define UNSIGNED_LENGTH (strlen(SIGNATURE_START SIGNATURE_END) + SEAL_SIGNATURE_DIGITS)
+
+int seal_sign_text(EVP_PKEY *key, const char *text, char digits[SEAL_SIGNATURE_DIGITS + 1],
+		   struct error *error)
+{
+	EVP_MD_CTX *context = EVP_MD_CTX_new();
+	unsigned char signature[SIGNATURE_BYTES];
+	bool is_signed = context && EVP_DigestSignInit(context, NULL, NULL, NULL, key) > 0 &&
+			 EVP_DigestSign(context, signature, &(size_t){sizeof(signature)},
+					(const unsigned char *)text, strlen(text)) > 0;
+
+	EVP_MD_CTX_free(context);
+	if (!is_signed)
+		return error_set(error, EIO, "cannot sign with the audit log's key");
+	hex_encode(signature, sizeof(signature), digits);
+	return 0;
+}
+
+bool seal_is_signed(EVP_PKEY *key, const char *text, size_t length, const char *digits)
+{
+	unsigned char signature[SIGNATURE_BYTES];
+	EVP_MD_CTX *context = EVP_MD_CTX_new();
+	bool is_signed = context && hex_decode(digits, signature, sizeof(signature)) &&
+			 EVP_DigestVerifyInit(context, NULL, NULL, NULL, key) > 0 &&
+			 EVP_DigestVerify(context, signature, sizeof(signature),
+					  (const unsigned char *)text, length) == 1;
+
+	EVP_MD_CTX_free(context);
+	return is_signed;
+}
 
 char *seal_sign(EVP_PKEY *key, const struct seal *seal, struct error *error)
 {
@@ -22,19 +51,10 @@ char *seal_sign(EVP_PKEY *key, const struct seal *seal, struct error *error)
 			      ",\"hash\":\"%s\",\"time\":\"%s\",\"type\":\"seal\",\"zone\":null",
 			      RECORD_VERSION, seal->first, seal->last.seq, seal->last.hash.text,
 			      timestamp_format(timestamp_now()).text);
-	EVP_MD_CTX *context = EVP_MD_CTX_new();
-	unsigned char signature[SIGNATURE_BYTES];
-	char digits[HEX_TEXT_BYTES(SIGNATURE_BYTES)];
-	bool is_signed = context && EVP_DigestSignInit(context, NULL, NULL, NULL, key) > 0 &&
-			 EVP_DigestSign(context, signature, &(size_t){sizeof(signature)},
-					(unsigned char *)claim, strlen(claim)) > 0;
+	char digits[SEAL_SIGNATURE_DIGITS + 1];
 
-	EVP_MD_CTX_free(context);
-	if (!is_signed) {
-		error_set(error, EIO, "cannot sign the audit log");
+	if (seal_sign_text(key, claim, digits, error))
 		return NULL;
-	}
-	hex_encode(signature, sizeof(signature), digits);
 	return memory_printf("%s" SIGNATURE_START "%s" SIGNATURE_END "\n", claim, digits);
 }
 
@@ -49,26 +69,16 @@ bool seal_parse(const char *line, struct seal *seal)
 
 bool seal_is_genuine(EVP_PKEY *key, const char *line, size_t length)
 {
-	unsigned char signature[SIGNATURE_BYTES];
-
 	if (length < UNSIGNED_LENGTH)
 		return false;
 
 	size_t signed_length = length - UNSIGNED_LENGTH;
 	const char *rest = line + signed_length;
 
-	if (strncmp(rest, SIGNATURE_START, strlen(SIGNATURE_START)) ||
-	    !hex_decode(rest + strlen(SIGNATURE_START), signature, sizeof(signature)) ||
-	    strncmp(line + length - strlen(SIGNATURE_END), SIGNATURE_END, strlen(SIGNATURE_END)))
-		return false;
-
-	EVP_MD_CTX *context = EVP_MD_CTX_new();
-	bool is_genuine = context && EVP_DigestVerifyInit(context, NULL, NULL, NULL, key) > 0 &&
-			  EVP_DigestVerify(context, signature, sizeof(signature),
-					   (const unsigned char *)line, signed_length) == 1;
-
-	EVP_MD_CTX_free(context);
-	return is_genuine;
+	return !strncmp(rest, SIGNATURE_START, strlen(SIGNATURE_START)) &&
+	       !strncmp(line + length - strlen(SIGNATURE_END), SIGNATURE_END,
+			strlen(SIGNATURE_END)) &&
+	       seal_is_signed(key, line, signed_length, rest + strlen(SIGNATURE_START));
 }
 
 EVP_PKEY *seal_make_key(struct error *error)

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "agent/audit/report/signature.h"
+
 #define MAX_PROBLEMS 20
 #define PROBLEM_BYTES 256
 
@@ -14,7 +16,8 @@ struct inspection {
 	uint64_t first; /* the number of the first record */
 	struct link last;
 	bool ends_in_seal;
-	struct seal seal; /* the latest genuine one */
+	struct seal seal;		  /* the latest genuine one */
+	struct signature_check signature; /* in place of the above, for a zone's report */
 };
 
 __attribute__((format(printf, 2, 3))) static void complain(struct inspection *inspection,
@@ -103,6 +106,17 @@ static int visit_line(void *inspection, const struct line_reader *reader, struct
 	return 0;
 }
 
+static int visit_file_line(void *context, const struct line_reader *reader, struct error *error)
+{
+	struct inspection *inspection = context;
+	struct signature_check *signature = &inspection->signature;
+
+	if (signature->form ||
+	    (!inspection->line_count && signature_begin_check(signature, reader->line)))
+		return signature_take_line(signature, reader, error);
+	return visit_line(inspection, reader, error);
+}
+
 static void conclude(struct inspection *inspection, cJSON *report)
 {
 	const struct seal *seal = &inspection->seal;
@@ -110,6 +124,7 @@ static void conclude(struct inspection *inspection, cJSON *report)
 
 	if (seal->first && first > seal->first)
 		complain_of_gap(inspection, "a gap at the start", seal->first, first - 1);
+	json_set_string(report, "kind", "log");
 	json_set_integer(report, "records", (int64_t)inspection->record_count);
 	json_set_integer(report, "first", (int64_t)inspection->first);
 	json_set_integer(report, "last", (int64_t)inspection->last.seq);
@@ -160,8 +175,18 @@ int verify_file(int fd, const struct audit_snapshot *live, EVP_PKEY *key, cJSON 
 	struct inspection inspection = {.key = key,
 					.problems = json_ensure_array(report, "problems")};
 	struct segment whole = {.fd = fd, .bytes = UINT64_MAX};
+	int result =
+		segment_visit(find_own(fd, live) ?: &whole, visit_file_line, &inspection, error);
 
-	if (segment_visit(find_own(fd, live) ?: &whole, visit_line, &inspection, error))
+	if (inspection.signature.form) {
+		json_set_string(report, "kind", "report");
+		if (!signature_end_check(&inspection.signature, key))
+			complain(
+				&inspection,
+				"a bad signature: the report was edited, or made with another key");
+		return result;
+	}
+	if (result)
 		return -1;
 	if (!inspection.ends_in_seal)
 		check_open_end(&inspection, live);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "agent/audit/audit.h"
 #include "agent/features/holding.h"
 #include "agent/zone/store.h"
 #include "base/file.h"
@@ -46,6 +47,20 @@ void review_note_exit(const struct zone *zone, const struct vmm_exit *exit)
 	if ((exit->flags & VMM_EXIT_UNCHANGED) ||
 	    ((exit->flags & VMM_EXIT_UNSTARTED) && zone->run.began_unchanged))
 		review_note_none_left(zone);
+}
+
+void review_audit_exit(const struct zone *zone, const struct vmm_exit *exit)
+{
+	if (!(exit->flags & VMM_EXIT_UNCHANGED) || !config_has_reviews(zone->config))
+		return;
+
+	cJSON *details = cJSON_CreateObject();
+
+	json_set_string(details, "action", "found");
+	json_set_integer(details, "count", 0);
+	json_set_integer(details, "remaining", 0);
+	json_set_bool(details, "is_whole", true);
+	audit_record(&zone->subject, "changes", details);
 }
 
 bool review_is_pending(const struct zone *zone)

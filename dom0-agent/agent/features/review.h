@@ -15,4 +15,7 @@ void review_note_none_left(const struct zone *zone);
 /* The file in which alcove-review keeps what it has shown. */
 int review_open_shown(const struct zone *zone, struct error *error);
 
+/* A zone that ended unchanged may be removed at once, and its report should say so. */
+void review_audit_exit(const struct zone *zone, const struct vmm_exit *exit);
+
 #endif

@@ -152,6 +152,7 @@ static void record_end(struct zone *zone)
 		status_plan_restart(&zone->status, zone->config);
 	zones_publish(zone);
 	announce_end(zone);
+	review_audit_exit(zone, &exit);
 	run_auto_remove(zone);
 	/* While the record is there, a new agent knows of a run that the status may lack. */
 	if (!zone->is_removed && store_commit_status(zone))

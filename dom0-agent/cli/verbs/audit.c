@@ -140,6 +140,8 @@ static int verify(struct invocation *invocation, struct error *error)
 
 	if (json_is_true(invocation->local, "json"))
 		verb_print_json(report);
+	else if (!problem && !strcmp(json_string(report, "kind", ""), "report"))
+		puts("Intact: a signed report");
 	else if (!problem)
 		printf("Intact: records %" PRId64 " to %" PRId64 "%s%s\n",
 		       json_integer(report, "first", 0), json_integer(report, "last", 0),
@@ -229,7 +231,7 @@ const struct verb audit_verbs[] = {
 	{
 		.name = "audit verify",
 		.operands = "[FILE]",
-		.summary = "Look for edits, gaps and a cut tail in the log or a copy",
+		.summary = "Look for edits, gaps and a cut tail in the log, a copy or a report",
 		.examples = "alcove audit verify\n"
 			    "alcove audit --json >copy.jsonl && alcove audit verify copy.jsonl\n",
 		.options = verify_options,
