@@ -20,11 +20,20 @@ struct spot {
 	const struct review *review;
 	const struct item *item;
 	int folder;
-	const char *name;
+	const char *name, *draft;
 };
 
-/* These return -1 with errno. */
+/* These return -1 with errno, which is EEXIST if the host has changed the path. */
 typedef int step(const struct spot *spot);
+
+/* Just before its file is destroyed, since copying and syncing can take long. */
+static int check_host(const struct spot *spot)
+{
+	if (compare_still_holds(spot->review, spot->item))
+		return 0;
+	errno = EEXIST;
+	return -1;
+}
 
 static bool is_replaced(const struct item *item)
 {
@@ -34,8 +43,9 @@ static bool is_replaced(const struct item *item)
 
 static int remove_old(const struct spot *spot)
 {
-	return unlinkat(spot->folder, spot->name,
-			S_ISDIR(spot->item->host.mode) ? AT_REMOVEDIR : 0);
+	return check_host(spot)
+		       ?: unlinkat(spot->folder, spot->name,
+				   S_ISDIR(spot->item->host.mode) ? AT_REMOVEDIR : 0);
 }
 
 /* As far as the caller may: root's new files would otherwise lock the tree's owner out. */
@@ -86,7 +96,7 @@ static int copy_contents(const struct spot *spot, int fd)
 
 static int take_name(const struct spot *spot)
 {
-	return renameat(spot->folder, REVIEW_DRAFT_NAME, spot->folder, spot->name);
+	return check_host(spot) ?: renameat(spot->folder, spot->draft, spot->folder, spot->name);
 }
 
 static int write_file(const struct spot *spot)
@@ -96,8 +106,8 @@ static int write_file(const struct spot *spot)
 
 	/* Not every file system has files without a name. */
 	if (!is_unnamed && errno == EOPNOTSUPP)
-		fd = openat(spot->folder, REVIEW_DRAFT_NAME,
-			    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+		fd = openat(spot->folder, spot->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+			    0600);
 	if (fd < 0 || copy_contents(spot, fd) || keep_attributes(spot, fd))
 		return -1;
 	hand_over(spot, fd, "");
@@ -106,10 +116,26 @@ static int write_file(const struct spot *spot)
 
 	scoped_memory char *self = memory_printf("/proc/self/fd/%d", fd);
 
-	if (is_unnamed && linkat(AT_FDCWD, self, spot->folder,
-				 replaces ? REVIEW_DRAFT_NAME : spot->name, AT_SYMLINK_FOLLOW))
+	if (is_unnamed && linkat(AT_FDCWD, self, spot->folder, replaces ? spot->draft : spot->name,
+				 AT_SYMLINK_FOLLOW))
 		return -1;
 	return is_unnamed && !replaces ? 0 : take_name(spot);
+}
+
+static int write_link(const struct spot *spot)
+{
+	if (symlinkat(spot->item->target, spot->folder, spot->draft))
+		return -1;
+	hand_over(spot, spot->folder, spot->draft);
+	return take_name(spot);
+}
+
+static void remove_draft(const struct spot *spot)
+{
+	int code = errno;
+
+	(void)unlinkat(spot->folder, spot->draft, 0);
+	errno = code;
 }
 
 static int write_new(const struct spot *spot)
@@ -122,24 +148,35 @@ static int write_new(const struct spot *spot)
 		hand_over(spot, spot->folder, spot->name);
 		return 0;
 	}
-	(void)unlinkat(spot->folder, REVIEW_DRAFT_NAME, 0);
-	if (S_ISREG(item->mode))
-		return write_file(spot);
-	if (symlinkat(item->target, spot->folder, REVIEW_DRAFT_NAME))
-		return -1;
-	hand_over(spot, spot->folder, REVIEW_DRAFT_NAME);
-	return take_name(spot);
+	remove_draft(spot);
+	if (!(S_ISREG(item->mode) ? write_file : write_link)(spot))
+		return 0;
+	remove_draft(spot);
+	return -1;
 }
 
-static int set_folder_mode(const struct spot *spot)
+static int change_mode(const struct spot *spot, mode_t mode)
 {
 	struct stat status;
 
 	return fstatat(spot->folder, spot->name, &status, AT_SYMLINK_NOFOLLOW)
 		       ?: fchmodat(spot->folder, spot->name,
-				   (status.st_mode & (S_ISGID | S_ISVTX)) |
-					   (spot->item->mode & ACCESSPERMS),
+				   (status.st_mode & (S_ISGID | S_ISVTX)) | (mode & ACCESSPERMS),
 				   AT_SYMLINK_NOFOLLOW);
+}
+
+static int set_folder_mode(const struct spot *spot)
+{
+	return change_mode(spot, spot->item->mode);
+}
+
+/* If this fails, so does the step that needed it. */
+static int open_folder_up(const struct spot *spot)
+{
+	const struct item *item = spot->item;
+
+	(void)change_mode(spot, (S_ISDIR(item->mode) ? item->mode : item->host.mode) | S_IRWXU);
+	return 0;
 }
 
 static int take_step(const struct review *review, const struct item *item, step *act,
@@ -150,13 +187,14 @@ static int take_step(const struct review *review, const struct item *item, step 
 	const char *slash = strrchr(item->path, '/');
 	scoped_fd int folder = review_open_beneath(&review->sources[item->mount], dirname(path),
 						   O_PATH | O_DIRECTORY);
-	bool destroys = act == remove_old || (act == write_new && is_replaced(item));
+	struct spot spot = {review, item, folder, slash ? slash + 1 : item->path,
+			    review->draft_name};
 
-	if (destroys && !compare_still_holds(review, item))
-		return error_set(error, EBUSY, "%s has changed on the host just now", name);
-	if (folder < 0 || act(&(struct spot){review, item, folder, slash ? slash + 1 : item->path}))
-		return error_from_errno(error, "cannot write %s", name);
-	return 0;
+	if (folder >= 0 && !act(&spot))
+		return 0;
+	return errno == EEXIST
+		       ? error_set(error, EBUSY, "%s has changed on the host just now", name)
+		       : error_from_errno(error, "cannot write %s", name);
 }
 
 static bool is_wanted(const struct item *item)
@@ -166,16 +204,20 @@ static bool is_wanted(const struct item *item)
 
 int apply_changes(struct review *review, struct error *error)
 {
-	for_each_item_backwards(item, review)
-	{
+	/* A read-only folder that is to go or to get another mode may first need work within. */
+	for_each(item, review->items)
+		if (is_wanted(item) && item->changes_within && S_ISDIR(item->host.mode) &&
+		    !(item->host.mode & S_IWUSR) && take_step(review, item, open_folder_up, error))
+			return -1;
+	for_each_item_backwards(item, review) {
 		if (!is_wanted(item) || !item->host.mode || is_replaced(item))
 			continue;
 		if (take_step(review, item, remove_old, error))
 			return -1;
 		item->is_done = item->status == 'D';
+		memset(&item->host, 0, sizeof(item->host));
 	}
-	for_each_item(item, review)
-	{
+	for_each_item(item, review) {
 		if (!is_wanted(item) || (S_ISDIR(item->mode) && is_replaced(item)))
 			continue;
 		if (take_step(review, item, write_new, error))
@@ -183,8 +225,7 @@ int apply_changes(struct review *review, struct error *error)
 		item->is_done = !S_ISDIR(item->mode);
 	}
 	/* Last, since a folder may lose the right to be written in. */
-	for_each_item_backwards(item, review)
-	{
+	for_each_item_backwards(item, review) {
 		if (is_wanted(item) && take_step(review, item, set_folder_mode, error))
 			return -1;
 		item->is_done |= is_wanted(item);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scope.h"
+#include "review/hazards.h"
 
 static uint64_t nanoseconds(struct timespec time)
 {
@@ -59,19 +60,27 @@ static bool matches(const struct review *review, const struct item *item, unsign
 			 flags | (S_ISDIR(item->host.mode) ? HIDE_FOLDER : 0));
 }
 
+/* Each folder says for itself whether it folds case. */
+static bool folds_case(const struct review *review, const struct item *item)
+{
+	scoped_fd int folder = review_open_beneath(&review->sources[item->mount],
+						   item->parent ? item->parent->path : ".", O_PATH);
+
+	return folder >= 0 && file_folds_case(folder, basename(item->path));
+}
+
 static const char *find_reason_to_leave(const struct review *review, const struct item *item)
 {
-	const struct source *source = &review->sources[item->mount];
-
-	for (const cJSON *covered = source->covered; covered; covered = covered->next)
-		if (review_is_within(covered->valuestring, item->path))
+	for (const cJSON *each = review->sources[item->mount].covered; each; each = each->next)
+		if (review_is_within(each->valuestring, item->path) ||
+		    (!strcasecmp(each->valuestring, item->path) && folds_case(review, item)))
 			return "";
 	if (item->parent && item->parent->left_out)
 		return "";
 	if (matches(review, item, 0) ||
-	    (matches(review, item, HIDE_ANY_CASE) && file_folds_case(source->fd, item->path)))
+	    (matches(review, item, HIDE_ANY_CASE) && folds_case(review, item)))
 		return "it is hidden";
-	if (!strcmp(basename(item->path), REVIEW_DRAFT_NAME))
+	if (!strncasecmp(basename(item->path), REVIEW_DRAFT_PREFIX, strlen(REVIEW_DRAFT_PREFIX)))
 		return "Alcove needs that name";
 	if (item->mode && !compare_wanted_mode(item) &&
 	    (!item->host.mode || (item->mode & S_IFMT) == (item->host.mode & S_IFMT)))
@@ -186,7 +195,10 @@ static int judge_folder(const struct review *review, struct item *item)
 		item->status = 0;
 		item->left_out = "";
 	}
-	item->is_implied = item->changes_within && item->status != 'M';
+	if (item->status &&
+	    (S_ISDIR(item->mode) || (item->is_chosen && review->action == REVIEW_SHOW)))
+		item->hazard = hazards_find(review, item);
+	item->is_implied = item->changes_within && item->status != 'M' && !item->hazard;
 	return 0;
 }
 
@@ -216,8 +228,7 @@ static int fail(const struct review *review, const struct item *item, struct err
 
 int compare_with_host(struct review *review, struct error *error)
 {
-	for_each_item(item, review)
-	{
+	for_each_item(item, review) {
 		bool may_exist = !item->parent || S_ISDIR(item->parent->host.mode);
 
 		if (may_exist && !(item->parent && item->parent->left_out) && look(review, item))
@@ -227,8 +238,7 @@ int compare_with_host(struct review *review, struct error *error)
 			return fail(review, item, error);
 		item->conflict = item->status ? find_conflict(item) : NULL;
 	}
-	for_each_item_backwards(item, review)
-	{
+	for_each_item_backwards(item, review) {
 		if (judge_folder(review, item))
 			return fail(review, item, error);
 		pass_to_parent(review, item);

@@ -110,8 +110,10 @@ static int get_item(struct reader *reader, const struct alcove_review_entry *ent
 	size_t count = review->items.count;
 
 	if (entry->mount >= review->source_count || entry->path_length >= PATH_MAX ||
-	    !is_mode(entry->mode))
+	    !is_mode(entry->mode) || entry->reserved || entry->base.reserved)
 		return refuse(reader, "an entry is malformed");
+	if (count && entry->mount < review->items.each[count - 1].mount)
+		return refuse(reader, "a mount is out of order");
 	if (count == EXPORT_MAX_ITEMS)
 		return refuse(reader, "there are over a million");
 
@@ -138,23 +140,14 @@ static int get_item(struct reader *reader, const struct alcove_review_entry *ent
 	return S_ISREG(item->mode) || S_ISLNK(item->mode) ? get_contents(reader, item) : 0;
 }
 
-static int compare_items(const void *left, const void *right)
-{
-	const struct item *one = left, *other = right;
-
-	return one->mount != other->mount ? (int)one->mount - (int)other->mount
-					  : strcmp(one->path, other->path);
-}
-
 static int find_parents(struct reader *reader)
 {
 	struct review *review = reader->review;
 
-	for_each_item(item, review)
-	{
+	for_each_item(item, review) {
 		const char *slash = strrchr(item->path, '/');
 
-		if (item > review->items.each && !compare_items(item - 1, item))
+		if (item > review->items.each && !review_compare_items(item - 1, item))
 			return refuse(reader, "a path comes twice");
 		if (!slash)
 			continue;
@@ -162,11 +155,11 @@ static int find_parents(struct reader *reader)
 		scoped_memory char *folder =
 			memory_printf("%.*s", (int)(slash - item->path), item->path);
 
-		item->parent =
-			bsearch(&(struct item){item->mount, .path = folder}, review->items.each,
-				review->items.count, sizeof(*item), compare_items);
+		item->parent = review_find(review, item->mount, folder);
 		if (!item->parent || (item->mode && !S_ISDIR(item->parent->mode)))
 			return refuse(reader, "a path lies in no folder");
+		if (item->parent->number > item->number)
+			return refuse(reader, "a path is out of order");
 	}
 	return 0;
 }
@@ -192,7 +185,8 @@ static int get_all(struct reader *reader)
 	if (review->spool >= 0 && ftruncate(review->spool, (off_t)reader->spool_bytes))
 		return error_from_errno(reader->error, "cannot keep the changes");
 	if (review->items.count)
-		qsort(review->items.each, review->items.count, sizeof(struct item), compare_items);
+		qsort(review->items.each, review->items.count, sizeof(struct item),
+		      review_compare_items);
 	return find_parents(reader);
 }
 

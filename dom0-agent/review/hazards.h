@@ -4,7 +4,10 @@
 
 #include "review/review.h"
 
-/* Returns what it is, or NULL. That says nothing of whether the change is safe. */
-const char *hazards_find(const struct item *item);
+/*
+ * Returns what it is, or NULL, which says nothing of whether the change is safe. Needs to know
+ * which items are left out.
+ */
+const char *hazards_find(const struct review *review, const struct item *item);
 
 #endif

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 
 #include "base/fence.h"
 #include "base/file.h"
@@ -11,21 +12,15 @@
 #include "review/apply.h"
 #include "review/compare.h"
 #include "review/export.h"
-#include "review/hazards.h"
 #include "review/patch.h"
 #include "review/shown.h"
 
+/* So that the audit log has no need to cut its record. */
 #define MAX_NOTED_CHANGES 200
+#define MAX_NOTED_BYTES 16384
+#define MAX_NOTED_PATH_BYTES 4096
 
 static struct errand errand = {.fd = REVIEW_FD_STREAM};
-
-static void remark(const struct review *review, const struct item *item, const char *kind,
-		   const char *text)
-{
-	scoped_memory char *name = review_name(review, item);
-
-	(void)fprintf(stderr, "alcove: %s: %s: %s\n", kind, name, text);
-}
 
 static cJSON *describe(const struct review *review, const struct item *item)
 {
@@ -47,7 +42,7 @@ static void print_changes(const struct review *review, bool is_json)
 
 		scoped_json cJSON *change = describe(review, item);
 
-		json_set_string(change, "warning", hazards_find(item));
+		json_set_string(change, "warning", item->hazard);
 		json_set_string(change, "conflict", item->conflict);
 		if (is_json)
 			cJSON_AddItemToArray(changes, cJSON_Duplicate(change, true));
@@ -59,14 +54,13 @@ static void print_changes(const struct review *review, bool is_json)
 
 	if (is_json)
 		puts(text);
-	(void)fflush(stdout);
 }
 
 static void print_left_out(const struct review *review)
 {
 	for_each(item, review->items)
 		if (item->is_chosen && item->left_out && *item->left_out)
-			remark(review, item, "left out", item->left_out);
+			review_remark(review, item, "left out", item->left_out);
 }
 
 /* Last, so that no long listing can push them out of sight. */
@@ -75,26 +69,31 @@ static void print_warnings(const struct review *review, bool is_patch)
 	for_each(item, review->items) {
 		if (is_patch && review_is_listed(item) && patch_leaves_out(item) &&
 		    !strcasestr(item->path, ".git/objects/"))
-			remark(review, item, "not in the patch", "git cannot apply it");
+			review_remark(review, item, "not in the patch", "git cannot apply it");
+		else if (is_patch && review_is_listed(item) && patch_hides_mode(item))
+			review_remark(review, item, "not in the patch", "its new mode");
 		if (item->status && item->is_chosen && item->conflict)
-			remark(review, item, "conflict", item->conflict);
+			review_remark(review, item, "conflict", item->conflict);
 	}
 	for_each(item, review->items)
-		if (item->status && item->is_chosen && hazards_find(item))
-			remark(review, item, "warning", hazards_find(item));
+		if (item->status && item->is_chosen && item->hazard)
+			review_remark(review, item, "warning", item->hazard);
 }
 
 static int show(struct review *review, const cJSON *job, struct error *error)
 {
 	bool is_patch = json_is_true(job, "patch");
 
-	if (is_patch && patch_print(review, stdout, error))
+	if (shown_begin_look(REVIEW_FD_SHOWN, review, error) ||
+	    (is_patch && patch_print(review, stdout, error)))
 		return -1;
 	if (!is_patch)
 		print_changes(review, json_is_true(job, "json"));
+	if (fflush(stdout) || ferror(stdout))
+		return error_from_errno(error, "cannot print the changes");
 	print_left_out(review);
 	print_warnings(review, is_patch);
-	return shown_record(REVIEW_FD_SHOWN, review, error);
+	return shown_end_look(REVIEW_FD_SHOWN, review, error);
 }
 
 static int apply(struct review *review, bool is_forced, struct error *error)
@@ -107,7 +106,7 @@ static int apply(struct review *review, bool is_forced, struct error *error)
 		if (!item->status || !item->is_chosen || !item->conflict ||
 		    (is_forced && !item->is_blocked))
 			continue;
-		remark(review, item, "conflict", item->conflict);
+		review_remark(review, item, "conflict", item->conflict);
 		has_conflict = true;
 		is_blocked |= item->is_blocked;
 	}
@@ -134,22 +133,27 @@ static uint8_t verdict_on(const struct review *review, const struct item *item)
 static int send_verdicts(struct review *review, struct error *error)
 {
 	scoped_memory uint8_t *verdicts = memory_zeroed(review->items.count + 1);
+
+	for_each_item(item, review) {
+		verdicts[item->number] = verdict_on(review, item);
+		item->is_done |= verdicts[item->number] == ALCOVE_REVIEW_DISCARD && item->left_out;
+	}
+	if (shown_settle(REVIEW_FD_SHOWN, review, verdicts, error))
+		return -1;
+
 	FILE *output = errand_open(&errand, "w");
 
 	if (!output)
 		return error_from_errno(error, "cannot write to the stream");
-	for_each_item(item, review)
-	{
-		verdicts[item->number] = verdict_on(review, item);
-		item->is_done |= verdicts[item->number] == ALCOVE_REVIEW_DISCARD && item->left_out;
-	}
 	(void)fwrite(verdicts, 1, review->items.count, output);
 	(void)fclose(output);
 	if (errand_await_exit(&errand, error))
 		return review->action == REVIEW_APPLY ? error_wrap(error, "all is written, but")
 						      : -1;
-	for_each_item(item, review) item->is_done |=
-		verdicts[item->number] == ALCOVE_REVIEW_DISCARD;
+	for_each_item(item, review)
+		item->is_done |= verdicts[item->number] == ALCOVE_REVIEW_DISCARD;
+	if (review->is_whole && !review->lacks_shown_change)
+		shown_forget(REVIEW_FD_SHOWN);
 	return 0;
 }
 
@@ -160,11 +164,8 @@ static int check_scopes(const struct review *review, struct error *error)
 		const struct source *source = &review->sources[scope->mount];
 		scoped_fd int fd =
 			review_open_beneath(source, *scope->path ? scope->path : ".", O_PATH);
-		bool is_found = fd >= 0;
 
-		for_each(item, review->items)
-			is_found |= item->mount == scope->mount && !strcmp(item->path, scope->path);
-		if (!is_found)
+		if (fd < 0 && !review_find(review, scope->mount, scope->path))
 			return error_set(error, ENOENT, "neither the zone nor the host has %s/%s",
 					 source->path, scope->path);
 	}
@@ -203,6 +204,17 @@ static int confine(struct review *review, bool is_patch, struct error *error)
 	return 0;
 }
 
+static void note_change(const struct review *review, const struct item *item, cJSON *changes,
+			size_t *room)
+{
+	scoped_memory char *name = review_name(review, item);
+
+	if (strlen(name) > MIN(*room, MAX_NOTED_PATH_BYTES))
+		return;
+	*room -= strlen(name);
+	cJSON_AddItemToArray(changes, describe(review, item));
+}
+
 /* For the audit log, also when only a part was written. */
 static void write_note(const struct review *review)
 {
@@ -210,12 +222,13 @@ static void write_note(const struct review *review)
 	scoped_json cJSON *note = cJSON_CreateObject();
 	cJSON *changes = json_ensure_array(note, "changes");
 	int64_t count = 0, remaining = 0;
+	size_t room = MAX_NOTED_BYTES;
 
 	for_each(item, review->items) {
 		remaining += item->status && !item->is_done && !item->is_implied;
 		if (review_is_listed(item) && (item->is_done || review->action < REVIEW_APPLY) &&
 		    count++ < MAX_NOTED_CHANGES)
-			cJSON_AddItemToArray(changes, describe(review, item));
+			note_change(review, item, changes, &room);
 	}
 	json_set_string(note, "action", actions[review->action]);
 	json_set_integer(note, "count", count);
@@ -225,8 +238,6 @@ static void write_note(const struct review *review)
 	scoped_memory char *text = cJSON_PrintUnformatted(note);
 
 	(void)!pwrite(REVIEW_FD_JOB, text, strlen(text), 0);
-	if (!remaining && review->action >= REVIEW_APPLY)
-		(void)!ftruncate(REVIEW_FD_SHOWN, 0);
 }
 
 static int act(struct review *review, const cJSON *job, struct error *error)

@@ -60,6 +60,14 @@ bool patch_leaves_out(const struct item *item)
 	       MAX(item->size, item->host.size) > MAX_FILE_BYTES;
 }
 
+bool patch_hides_mode(const struct item *item)
+{
+	return S_ISREG(item->mode) && S_ISREG(item->host.mode) &&
+	       (item->mode ^ item->host.mode) &
+		       (git_mode(item->mode) == git_mode(item->host.mode) ? ACCESSPERMS
+									  : DEFFILEMODE);
+}
+
 static int load_old(const struct review *review, const struct item *item, struct blob *blob,
 		    struct error *error)
 {
@@ -284,5 +292,5 @@ int patch_print(const struct review *review, FILE *output, struct error *error)
 
 		return error_wrap(error, "%s", name);
 	}
-	return fflush(output) ? error_from_errno(error, "cannot write the patch") : 0;
+	return 0;
 }

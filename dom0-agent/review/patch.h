@@ -12,6 +12,8 @@
 
 /* git has no way to say it, or refuses to apply it. */
 bool patch_leaves_out(const struct item *item);
+/* git knows of a file's mode only whether its owner may run it. */
+bool patch_hides_mode(const struct item *item);
 
 int patch_print(const struct review *review, FILE *output, struct error *error);
 

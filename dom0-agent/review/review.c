@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -38,6 +39,21 @@ bool review_is_named(const struct review *review, uint32_t mount, const char *pa
 	return false;
 }
 
+int review_compare_items(const void *left, const void *right)
+{
+	const struct item *one = left, *other = right;
+
+	return (int)one->mount - (int)other->mount ?: strcmp(one->path, other->path);
+}
+
+struct item *review_find(const struct review *review, uint32_t mount, const char *path)
+{
+	return review->items.count
+		       ? bsearch(&(struct item){mount, .path = (char *)path}, review->items.each,
+				 review->items.count, sizeof(struct item), review_compare_items)
+		       : NULL;
+}
+
 char *review_name(const struct review *review, const struct item *item)
 {
 	const char *top = review->sources[item->mount].path;
@@ -47,6 +63,14 @@ char *review_name(const struct review *review, const struct item *item)
 
 	printable_copy(name, room, whole);
 	return name;
+}
+
+void review_remark(const struct review *review, const struct item *item, const char *kind,
+		   const char *text)
+{
+	scoped_memory char *name = review_name(review, item);
+
+	(void)fprintf(stderr, "alcove: %s: %s: %s\n", kind, name, text);
 }
 
 static void add_scope(struct review *review, size_t mount, const char *path)
@@ -123,6 +147,8 @@ int review_open(struct review *review, const cJSON *job, struct error *error)
 	*review = (struct review){.action = (enum review_action)json_integer(job, "action", 0),
 				  .is_whole = !json_first(job, "paths"),
 				  .spool = -1};
+	(void)snprintf(review->draft_name, sizeof(review->draft_name), REVIEW_DRAFT_PREFIX "%.12s",
+		       json_string(job, "id", ""));
 	for (const cJSON *each = json_first(job, "reviews");
 	     each && review->source_count < ALCOVE_MAX_REVIEWS; each = each->next) {
 		const char *path = json_string(each, "source", "");
@@ -146,8 +172,7 @@ int review_open(struct review *review, const cJSON *job, struct error *error)
 
 void review_close(struct review *review)
 {
-	for_each_item(item, review)
-	{
+	for_each_item(item, review) {
 		free(item->path);
 		free(item->target);
 	}

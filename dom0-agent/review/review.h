@@ -16,8 +16,8 @@
 #include "policy/hide.h"
 #include "protocol/review.h"
 
-/* Where a new file waits for its name. */
-#define REVIEW_DRAFT_NAME ".alcove-apply"
+/* Where a new file waits for its name. The zone's id follows, since several may apply at once. */
+#define REVIEW_DRAFT_PREFIX ".alcove-apply-"
 
 struct source {
 	const char *path, *target;
@@ -50,6 +50,7 @@ struct item {
 	char status;	      /* A, M, D, or 0 for no change */
 	const char *left_out; /* why it is never applied, or NULL */
 	const char *conflict; /* what the host has done meanwhile, or NULL */
+	const char *hazard;   /* see hazards.h; for files, only when they are shown */
 	bool is_blocked;      /* by a conflict that not even force overrides */
 	bool is_chosen;
 	bool is_implied; /* a folder whose change goes without saying */
@@ -59,12 +60,14 @@ struct item {
 
 struct review {
 	enum review_action action;
+	char draft_name[sizeof(REVIEW_DRAFT_PREFIX) + 12];
 	struct source sources[ALCOVE_MAX_REVIEWS];
 	size_t source_count;
 	struct hide_rules hidden;
 	LIST_OF(struct scope) scopes;
 	bool is_whole; /* the user named no path */
-	int spool;     /* has the bytes of the chosen files, or is -1 */
+	bool lacks_shown_change;
+	int spool; /* has the bytes of the chosen files, or is -1 */
 	/* By mount and path, and so a folder comes before what is in it. */
 	LIST_OF(struct item) items;
 };
@@ -86,11 +89,17 @@ void review_close(struct review *review);
 bool review_is_within(const char *top, const char *path);
 bool review_is_named(const struct review *review, uint32_t mount, const char *path);
 
+/* The order of the items, for qsort(). Once they are in it, they can be found. */
+int review_compare_items(const void *left, const void *right);
+struct item *review_find(const struct review *review, uint32_t mount, const char *path);
+
 /* Follows no link, and never leaves the source. Returns -1 with errno. */
 int review_open_beneath(const struct source *source, const char *path, int flags);
 
 /* The host's whole path as one printable line, to be freed. */
 char *review_name(const struct review *review, const struct item *item);
+void review_remark(const struct review *review, const struct item *item, const char *kind,
+		   const char *text);
 
 static inline bool review_is_listed(const struct item *item)
 {

@@ -5,9 +5,9 @@
  *
  * The export is ALCOVE_REVIEW_VERSION as a uint32_t, an entry for each path at which the zone's
  * tree may differ from the host's, and an entry that is all zeroes. The folders that lead to a path
- * have entries too. Each is followed by its path from the top of the mount, with no NUL. A file's
- * bytes or a link's target follow that in pieces, each after its length as a uint32_t. Only the
- * last may be short, and an empty one follows it.
+ * have entries before it, and the mounts come in order. Each entry is followed by its path from the
+ * top of the mount, with no NUL. A file's bytes or a link's target follow that in pieces, each
+ * after its length as a uint32_t. Only the last may be short, and an empty one follows it.
  *
  * If the exec has input, init then reads one byte of enum alcove_review_verdict for each entry, and
  * acts on them once it has all.
