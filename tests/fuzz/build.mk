@@ -86,6 +86,9 @@ $(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,unpacker)
 $(eval $(call fuzz_target,share,share,1000,$(SHARE_FS_SOURCES) tests/unit/share/fake_kernel.c \
 	$(call product,protocol,virtqueue),$(call wrap,symlinkat fallocate setfsuid)))
 
+$(eval $(call fuzz_target,review,export hide,5000,$(call product,policy,hide) \
+	$(call product,review,apply compare export hazards review),$(REVIEW_LIBRARIES)))
+
 UNIT_TESTS += $(FUZZ_TARGETS:%=unit-fuzz-%)
 .PHONY: fuzz
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
