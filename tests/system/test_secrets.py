@@ -116,8 +116,10 @@ def test_another_host_and_plain_http_never_get_the_value(zone, internet):
 
 
 def test_tls_is_opened_only_where_there_is_a_secret(zone):
-    assert curl(zone, "--cacert /mock.pem https://b.test/").text == "hello"
-    assert curl(zone, "--cacert /mock.pem https://a.test/").code == 60
+    # curl also reads the system's folder of roots, which has the zone's CA.
+    only_the_mock = "--cacert /mock.pem --capath /tmp"
+    assert curl(zone, f"{only_the_mock} https://b.test/").text == "hello"
+    assert curl(zone, f"{only_the_mock} https://a.test/").code == 60
 
 
 def test_the_chain_passes_strict_verification(zone):
