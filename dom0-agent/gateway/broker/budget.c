@@ -10,7 +10,6 @@
 
 #define BURSTS_PER_SECOND 10
 
-static uint64_t open_connections;
 static bool has_hit_bytes_out;
 
 /* When all that has moved would have been moved at the allowed rate. */
@@ -89,20 +88,6 @@ struct grant_uses *budget_uses_of(const struct grant *grant)
 			return uses;
 	}
 	return NULL;
-}
-
-bool budget_open_connection(void)
-{
-	if (open_connections >= broker.settings.limits.connections)
-		return false;
-	open_connections++;
-	broker.ledger->connections++;
-	return true;
-}
-
-void budget_close_connection(void)
-{
-	open_connections--;
 }
 
 int budget_wait_ms(void)

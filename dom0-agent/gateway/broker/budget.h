@@ -17,10 +17,6 @@ struct grant_uses *budget_uses_of(const struct grant *grant);
 /* Takes over a connection, and sends it a byte once there have been that many denials. */
 void budget_set_alarm(int connection, uint64_t denials);
 
-/* False at the limit on connections. */
-bool budget_open_connection(void);
-void budget_close_connection(void);
-
 /* How many bytes may move now, at most wanted. With 0, budget_wait_ms() says for how long. */
 size_t budget_allowance(size_t wanted);
 int budget_wait_ms(void);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #include "base/clock.h"
@@ -14,6 +15,7 @@
 #include "gateway/broker/budget.h"
 
 #define IDLE_MS 60000
+#define MIN_KEPT 1024
 #define FIRST_CLIENT_PORT 1024
 
 struct conversation {
@@ -27,6 +29,7 @@ struct conversation {
 };
 
 static TAILQ_HEAD(, conversation) conversations = TAILQ_HEAD_INITIALIZER(conversations);
+static uint64_t conversation_count;
 static uint8_t payload[ALCOVE_NET_MTU];
 
 static void touch(struct conversation *conversation)
@@ -36,26 +39,27 @@ static void touch(struct conversation *conversation)
 	TAILQ_INSERT_TAIL(&conversations, conversation, link);
 }
 
-static struct conversation *add(struct conversation wanted)
-{
-	if (!budget_open_connection()) {
-		budget_deny(&wanted.destination, DENIAL_LIMIT);
-		return NULL;
-	}
-	struct conversation *conversation = memory_zeroed(sizeof(*conversation));
-
-	*conversation = wanted;
-	TAILQ_INSERT_TAIL(&conversations, conversation, link);
-	return conversation;
-}
-
 static void end(struct conversation *conversation)
 {
 	if (!conversation->is_inbound)
 		watch_close(&conversation->fd);
 	TAILQ_REMOVE(&conversations, conversation, link);
-	budget_close_connection();
+	conversation_count--;
 	free(conversation);
+}
+
+/* Nothing says when one is over, and most are brief, so the longest idle makes room. */
+static struct conversation *add(struct conversation wanted)
+{
+	struct conversation *conversation = memory_zeroed(sizeof(*conversation));
+
+	if (conversation_count >= MAX(broker.settings.limits.connections, MIN_KEPT))
+		end(TAILQ_FIRST(&conversations));
+	*conversation = wanted;
+	TAILQ_INSERT_TAIL(&conversations, conversation, link);
+	conversation_count++;
+	broker.ledger->connections++;
+	return conversation;
 }
 
 static struct conversation *find(struct tuple tuple)
@@ -104,11 +108,13 @@ static struct conversation *begin(struct tuple tuple)
 
 	scoped_fd int fd = wanted.fd =
 		socket(wanted.remote.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK, 0);
-	struct conversation *conversation =
-		connect(fd, &wanted.remote.any, sizeof(wanted.remote)) ? NULL : add(wanted);
 
-	if (conversation)
-		watch_set(take_fd(&fd), EPOLLIN, hear_remote, conversation);
+	if (connect(fd, &wanted.remote.any, sizeof(wanted.remote)))
+		return NULL;
+
+	struct conversation *conversation = add(wanted);
+
+	watch_set(take_fd(&fd), EPOLLIN, hear_remote, conversation);
 	return conversation;
 }
 

@@ -1,5 +1,4 @@
-/* A zone's UDP, out and in. A conversation counts as a connection until it has been idle a minute.
- */
+/* A zone's UDP, out and in. A conversation ends after an idle minute, or to make room. */
 #ifndef ALCOVE_GATEWAY_BROKER_DATAGRAMS_H
 #define ALCOVE_GATEWAY_BROKER_DATAGRAMS_H
 

@@ -18,6 +18,7 @@
 #include "gateway/broker/delivery.h"
 #include "gateway/broker/proxy.h"
 #include "gateway/broker/relay.h"
+#include "gateway/broker/seats.h"
 #include "gateway/interceptor/interceptor.h"
 
 #define EDGES (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
@@ -31,6 +32,7 @@ struct stream {
 		OPEN
 	} phase;
 	struct tuple tuple;
+	struct seat seat;
 	bool is_inbound;
 	bool wants_turn; /* it has work that no edge will announce */
 	uint64_t due_ms; /* or it will have then; 0 for never */
@@ -52,6 +54,10 @@ struct published {
 };
 
 static TAILQ_HEAD(, stream) streams = TAILQ_HEAD_INITIALIZER(streams);
+static bool is_delivering(const void *owner);
+static void evict(void *owner);
+static struct seats seats = {
+	.each = TAILQ_HEAD_INITIALIZER(seats.each), .is_delivering = is_delivering, .evict = evict};
 static bool any_wants_turn, has_zone_ended;
 static uint64_t first_due_ms = UINT64_MAX;
 
@@ -93,24 +99,58 @@ static void end_stream(struct stream *stream, bool is_reset)
 	close_end(&stream->remote, is_reset);
 	greeting_clear(&stream->greeting);
 	TAILQ_REMOVE(&streams, stream, link);
-	budget_close_connection();
+	seats_leave(&seats, &stream->seat);
 	free(stream);
 }
 
 /* A closed socket goes on sending, but only until its peer says something more. */
-static bool is_finished(const struct stream *stream)
+static bool has_reached_remote(const struct stream *stream)
 {
-	if (!stream->zone.is_shut || !(stream->remote.is_shut || has_zone_ended))
-		return false;
-
 	struct delivery delivery = delivery_of(stream->remote.fd);
 
 	return !delivery.has_unsent && (stream->remote.has_ended || !delivery.has_unacknowledged);
 }
 
+static bool is_delivering(const void *owner)
+{
+	const struct stream *stream = owner;
+
+	return !has_reached_remote(stream) || delivery_of(stream->zone.fd).has_unsent;
+}
+
+/* The zone may yet read what its peer said before closing. TLS shows by itself if it was cut. */
+static void evict(void *owner)
+{
+	struct stream *stream = owner;
+
+	if (stream->remote.is_shut || stream->interception)
+		close_end(&stream->zone, false);
+	end_stream(stream, true);
+}
+
+static uint64_t count_carried(void)
+{
+	return broker.ledger->bytes_in + broker.ledger->bytes_out;
+}
+
+static void note_use(struct stream *stream, bool was_used)
+{
+	enum closer closer = stream->zone.has_ended ? CLOSED_BY_ZONE : CLOSED_BY_NOBODY;
+
+	seats_note(&seats, &stream->seat, stream->remote.has_ended ? CLOSED_BY_PEER : closer,
+		   was_used, clock_monotonic_ms());
+}
+
+static bool is_finished(const struct stream *stream)
+{
+	return stream->zone.is_shut && (stream->remote.is_shut || has_zone_ended) &&
+	       has_reached_remote(stream);
+}
+
 static void pump(struct stream *stream)
 {
 	enum relay_result in = RELAY_IDLE, out = RELAY_IDLE;
+	uint64_t carried = count_carried();
 
 	if (!stream->interception) {
 		in = relay_in(&stream->remote, stream->zone.fd, &stream->greeting);
@@ -131,6 +171,7 @@ static void pump(struct stream *stream)
 	broker.ledger->malformed += out == RELAY_MALFORMED;
 	if (out == RELAY_OVER_LIMIT)
 		budget_deny(&stream->destination, DENIAL_LIMIT);
+	note_use(stream, carried != count_carried());
 	stream->wants_turn = in != RELAY_IDLE || out != RELAY_IDLE;
 	any_wants_turn |= stream->wants_turn;
 	/* An ended zone does not wait for a reader that could only get a part. */
@@ -278,12 +319,17 @@ static void expect_greeting(struct stream *stream)
 static struct stream *add_stream(struct tuple tuple, const struct destination *destination,
 				 enum verdict verdict)
 {
-	if (budget_is_spent() || !budget_open_connection()) {
-		budget_deny(destination, DENIAL_LIMIT);
-		return NULL;
-	}
 	struct stream *stream = memory_zeroed(sizeof(*stream));
 
+	stream->seat.owner = stream;
+	if (budget_is_spent() ||
+	    !seats_take(&seats, &stream->seat, broker.settings.limits.connections,
+			clock_monotonic_ms())) {
+		budget_deny(destination, DENIAL_LIMIT);
+		free(stream);
+		return NULL;
+	}
+	broker.ledger->connections++;
 	stream->tuple = tuple;
 	set_destination(stream, destination, verdict);
 	stream->zone.fd = stream->remote.fd = -1;
