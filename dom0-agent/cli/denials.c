@@ -15,7 +15,9 @@
 static const struct {
 	const char *reason, *text;
 } explanations[] = {
-	{"closed-address", "the name leads into a closed range; see the setting internal_ranges"},
+	{"no-rule", "no rule can name that"},
+	{"no-name", "the client named no host; it must send an SNI or a Host"},
+	{"proxy", "the way there is the proxy, which carries only TCP"},
 	{"wrong-name", "the SNI or Host is not a name that was allowed for that address"},
 	{"limit", "the zone is at a limit of its policy"},
 	{"method-or-path", "no rule has that method and path; 'alcove audit' shows them"},
@@ -29,20 +31,52 @@ static char *describe_target(const cJSON *denial)
 	const char *host = json_string(denial, "host", "");
 	int port = (int)json_integer(denial, "port", 0);
 
+	if (!strcmp(json_string(denial, "protocol", ""), "icmp"))
+		return memory_printf("ping to %s", host);
 	if (!port)
 		return memory_printf("look-up of %s", host);
-	return memory_printf("%s to %s:%d", json_string(denial, "protocol", ""), host, port);
+	return memory_printf("%s to %s:%d%s", json_string(denial, "protocol", ""), host, port,
+			     strcmp(json_string(denial, "reason", ""), "no-name") != 0
+				     ? ""
+				     : " with no SNI or Host");
+}
+
+/* NULL if it lacked none. */
+static char *describe_allowing(const cJSON *denial)
+{
+	const char *rule = json_string(denial, "rule", NULL);
+
+	if (!rule)
+		return NULL;
+	if (json_is_true(denial, "removed"))
+		return memory_printf("run with --allow %s", rule);
+	return memory_printf("alcove allow %s %s%s", json_string(denial, "name", ""),
+			     *rule == '-' ? "-- " : "", rule);
+}
+
+static char *describe_opening(const cJSON *denial)
+{
+	scoped_memory char *allowing = describe_allowing(denial);
+
+	return memory_printf("it leads into a closed range: add %s to the setting internal_ranges, "
+			     "and restart the agent and the zone%s%s",
+			     json_string(denial, "address", "its address"),
+			     allowing ? "; then " : "", allowing ?: "");
 }
 
 static char *describe_remedy(const cJSON *denial)
 {
-	const char *rule = json_string(denial, "rule", NULL),
-		   *reason = json_string(denial, "reason", "");
+	const char *reason = json_string(denial, "reason", ""),
+		   *limit = json_string(denial, "limit", NULL);
 
-	if (rule && json_is_true(denial, "removed"))
-		return memory_printf("run with --allow %s", rule);
-	if (rule)
-		return memory_printf("alcove allow %s %s", json_string(denial, "name", ""), rule);
+	if (!strcmp(reason, "closed-address"))
+		return describe_opening(denial);
+	if (json_string(denial, "rule", NULL))
+		return describe_allowing(denial);
+	if (limit && !strcmp(limit, "look-ups"))
+		return memory_printf("too many look-ups were under way");
+	if (limit)
+		return memory_printf("run with a higher limits.%s in --policy", limit);
 	for (size_t i = 0; i < ARRAY_LENGTH(explanations); i++)
 		if (!strcmp(reason, explanations[i].reason))
 			return memory_printf("%s", explanations[i].text);

@@ -31,7 +31,7 @@
 	 "Replace the image's entry point", false}, \
 	{"hostname", 'h', "NAME", CONFIG_KEY(hostname), value_string, "Set the host name", false}, \
 	{"add-host", 0, "NAME:IP", CONFIG_KEY(extra_hosts), value_list, \
-	 "Add a line to /etc/hosts", false}, \
+	 "Add a line to /etc/hosts; host-gateway is dom0", false}, \
 	{"init", 0, NULL, CONFIG_KEY(init), NULL, \
 	 "Have PID 1 reap orphans and pass signals on", false}, \
 	{"label", 'l', "KEY[=VALUE]", CONFIG_KEY(labels), value_pair, "Label the zone", false}, \

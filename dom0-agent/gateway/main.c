@@ -23,6 +23,7 @@
 #include "gateway/broker/budget.h"
 #include "gateway/broker/confine.h"
 #include "gateway/broker/datagrams.h"
+#include "gateway/broker/echoes.h"
 #include "gateway/broker/mappings.h"
 #include "gateway/broker/proxy.h"
 #include "gateway/broker/relay.h"
@@ -168,6 +169,8 @@ static void hear_stack(void *unused, uint32_t events)
 		resolver_ask((struct asker){.tuple = tuple}, message.payload, message.length);
 	else if (message.header.kind == WIRE_DATAGRAM)
 		datagrams_send(&message);
+	else if (message.header.kind == WIRE_ECHO)
+		echoes_send(&message);
 	else
 		broker.ledger->malformed++;
 	scope_close(&message.fd);
@@ -207,6 +210,7 @@ static int run_broker(int stack_fd, struct error *error)
 	if (broker_load(error) || upstream_open(error) || proxy_locate(error) ||
 	    relay_setup(error) || prepare_interceptor(error))
 		return -1;
+	echoes_open();
 	if (confine_broker(settings->broker_uid, error))
 		return -1;
 	watch_set(stack_fd, EPOLLIN, hear_stack, NULL);

@@ -12,6 +12,7 @@
 
 enum wire_kind {
 	WIRE_DATAGRAM = 1, /* either way, with its payload */
+	WIRE_ECHO, /* a ping's request or reply; the ports are its number and its identifier */
 	/* From the stack. */
 	WIRE_SYN,
 	WIRE_STREAM, /* answers ACCEPT and INBOUND, with the zone's end as a descriptor, or none */
@@ -21,6 +22,7 @@ enum wire_kind {
 	WIRE_ACCEPT,
 	WIRE_REFUSE,
 	WIRE_UNREACHABLE, /* for a datagram */
+	WIRE_PROHIBITED,  /* for a ping */
 	WIRE_INBOUND,	  /* connect to a port of the zone's, from the remote address */
 };
 

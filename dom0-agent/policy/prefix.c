@@ -1,5 +1,6 @@
 #include "policy/prefix.h"
 
+#include <alcove/network.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,6 +74,13 @@ struct in6_addr address_from_ipv4(uint32_t ipv4)
 uint32_t address_to_ipv4(const struct in6_addr *address)
 {
 	return ntohl(address->s6_addr32[3]);
+}
+
+bool address_is_routed(uint32_t ipv4)
+{
+	return ipv4 >> 24 != 0 && ipv4 >> 24 != IN_LOOPBACKNET && ipv4 < INADDR_UNSPEC_GROUP &&
+	       (ipv4 & ALCOVE_NET_MASK) != ALCOVE_NET_NETWORK &&
+	       ipv4 - ALCOVE_NET_STAND_IN_BASE >= ALCOVE_NET_STAND_IN_COUNT;
 }
 
 struct address_text address_format(const struct in6_addr *address)

@@ -24,6 +24,9 @@ bool prefix_contains(const struct prefix *prefix, const struct in6_addr *address
 struct in6_addr address_from_ipv4(uint32_t ipv4);
 uint32_t address_to_ipv4(const struct in6_addr *address);
 
+/* Whether a zone would send a packet for it to the gateway, meaning that very address. */
+bool address_is_routed(uint32_t ipv4);
+
 struct address_text {
 	char text[INET6_ADDRSTRLEN + 12];
 };

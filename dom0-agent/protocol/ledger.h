@@ -14,6 +14,7 @@ enum protocol {
 	PROTOCOL_DNS = 1,
 	PROTOCOL_TCP = 2,
 	PROTOCOL_UDP = 3,
+	PROTOCOL_ICMP = 4,
 };
 
 enum denial_reason {
@@ -25,6 +26,14 @@ enum denial_reason {
 	DENIAL_OWN_KEY = 6,	/* the zone sent a key of its own to a host that has a secret */
 	DENIAL_GRANT_ENDED = 7, /* the secret has expired, or its budget is spent */
 	DENIAL_CERTIFICATE = 8, /* the server did not prove its name */
+	DENIAL_NO_NAME = 9,	/* what the zone said names no host, and only a name allowed it */
+	DENIAL_PROXY = 10,	/* the way there is the proxy, which carries only TCP */
+};
+
+enum ledger_limit {
+	LIMIT_CONNECTIONS = 1,
+	LIMIT_BYTES_OUT = 2,
+	LIMIT_LOOKUPS = 3,
 };
 
 struct denial {
@@ -34,12 +43,21 @@ struct denial {
 	uint8_t protocol; /* enum protocol */
 	uint8_t reason;	  /* enum denial_reason */
 	char host[HOST_NAME_BYTES];
-	uint8_t padding[6];
+	uint8_t address[4];	/* the name's in IPv4, if it is closed or went unnamed; or zero */
+	uint8_t limit;		/* enum ledger_limit, or 0 */
+	uint8_t needs_rule_too; /* beside the opening of its closed address */
 };
 
 /* The words of docs/network.md, or NULL for a number that is none of these. */
 const char *ledger_protocol_name(unsigned int protocol);
 const char *ledger_reason_name(unsigned int reason);
+const char *ledger_limit_name(unsigned int limit);
+
+/* Empty if it has none. */
+struct address_text ledger_address_of(const struct denial *denial);
+
+/* The rule that it lacked, which is for that one host; empty if there is none. */
+struct rule_text ledger_rule_for(const struct denial *denial);
 
 struct grant_uses {
 	char name[GRANT_NAME_BYTES]; /* empty: a free place */

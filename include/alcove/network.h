@@ -7,9 +7,13 @@
 /* RFC 7335 sets 192.0.0.0/29 aside for links that never leave a host. */
 #define ALCOVE_NET_NETWORK 0xc0000000U
 #define ALCOVE_NET_MASK 0xfffffff8U
-#define ALCOVE_NET_GATEWAY 0xc0000001U /* also the name server */
+#define ALCOVE_NET_GATEWAY 0xc0000001U /* also the name server, and dom0's loopback */
 #define ALCOVE_NET_GATEWAY_TEXT "192.0.0.1"
 #define ALCOVE_NET_ZONE 0xc0000002U
+
+/* For hosts that a zone could not dial. 198.18.0.0/15 is set aside for benchmarks. */
+#define ALCOVE_NET_STAND_IN_BASE 0xc6120000U
+#define ALCOVE_NET_STAND_IN_COUNT 0x20000U
 
 /* A datagram to this port of the gateway asks it to take at once what the zone has yet to send. */
 #define ALCOVE_NET_ENDING_PORT 9

@@ -67,7 +67,8 @@ $(eval $(call fuzz_target,opened,exchange,5000,tests/unit/gateway/fake_session.c
 	$(call product,policy,aws_key request_path),-lhttp_parser -lnghttp2 $(INTERCEPTOR_LIBRARIES),\
 	$(call product,gateway/broker,policy)))
 $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent/model,config egress wanted_secrets) \
-	$(call product,gateway/broker,policy) $(call product,base,json schema suggest units) $(FUZZ_RULES),\
+	$(call product,gateway/broker,policy) $(call product,protocol,ledger) \
+	$(call product,base,json schema suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(wildcard dom0-agent/agent/model/*.c)))
 
 $(eval $(call fuzz_target,mask,mask,10000,$(call product,agent/audit,credential mask),-lcjson))

@@ -17,13 +17,16 @@ enum {
 	IP_BODY = IP + 20,
 	TCP_FLAGS = 13,
 	UDP_HEADER_BYTES = 8,
+	ICMP_ID = 4,
+	ICMP_HEADER_BYTES = 8,
 };
 
 #define ETHERTYPE_ARP 0x0806
+#define ECHO_REQUEST 8
 #define SYN 0x02
 #define ACK 0x10
 
-static uint8_t reply[ALCOVE_NET_MAX_FRAME_BYTES];
+static uint8_t reply[ALCOVE_NET_MAX_FRAME_BYTES + 1];
 
 static uint32_t number_at(const uint8_t *bytes, size_t width)
 {
@@ -78,6 +81,19 @@ static void check_refusal(const struct frame *frame)
 	REQUIRE(has_valid_checksum(reply + IP_BODY, length - IP_BODY));
 }
 
+static void check_ping(const struct frame *frame, const uint8_t *body)
+{
+	size_t length =
+		frame_write_echo(reply, frame->tuple, frame->payload, frame->payload_length);
+
+	reply[length] = 0;
+	REQUIRE(length == IP_BODY + ICMP_HEADER_BYTES + frame->payload_length);
+	REQUIRE(reply[IP_BODY] == 0 && has_valid_checksum(reply + IP_BODY, length - IP_BODY));
+	REQUIRE(!memcmp(reply + IP_BODY + ICMP_ID, body + ICMP_ID, length - IP_BODY - ICMP_ID));
+	length = frame_write_prohibited(reply, frame->tuple);
+	REQUIRE(has_valid_checksum(reply + IP_BODY, length - IP_BODY));
+}
+
 FUZZ(input)
 {
 	const uint8_t *bytes = input->bytes;
@@ -96,6 +112,12 @@ FUZZ(input)
 	REQUIRE(number_at(bytes + IP_SOURCE, 4) == ALCOVE_NET_ZONE);
 	REQUIRE(!(number_at(bytes + IP_FRAGMENT, 2) & 0x3fff));
 	REQUIRE(frame.tuple.remote_address == number_at(bytes + IP_DESTINATION, 4));
+	if (frame.kind == FRAME_ECHO) {
+		REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_ICMP && *body == ECHO_REQUEST);
+		REQUIRE(frame.payload + frame.payload_length == end);
+		check_ping(&frame, body);
+		return;
+	}
 	REQUIRE(frame.tuple.zone_port == number_at(body, 2));
 	REQUIRE(frame.tuple.remote_port == number_at(body + 2, 2));
 	if (frame.kind == FRAME_DATAGRAM) {

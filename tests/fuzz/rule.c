@@ -1,4 +1,6 @@
 /* The input is a line that may be a rule or a range, a line with a name, then an IPv4 address. */
+#include <stdio.h>
+
 #include "base/scope.h"
 #include "fuzz.h"
 #include "gateway/broker/policy.h"
@@ -87,6 +89,28 @@ static void check_verdicts(const struct rule *rule, struct destination to)
 	REQUIRE(decide(*rule, 0, &to) == VERDICT_NO_RULE);
 }
 
+/* A zone chooses the names in its denials, and an operator pastes the remedy into a shell. */
+static void check_remedy(const struct destination *to)
+{
+	struct denial denial = {
+		.protocol = to->protocol, .port = to->port, .reason = DENIAL_NO_RULE};
+	struct error error;
+	struct rule rule;
+
+	(void)snprintf(denial.host, sizeof(denial.host), "%s",
+		       to->name[0] ? to->name : address_format(&to->address).text);
+
+	struct rule_text remedy = ledger_rule_for(&denial);
+
+	if (!remedy.text[0])
+		return;
+	REQUIRE(!remedy.text[strspn(remedy.text, "abcdefghijklmnopqrstuvwxyz0123456789-_.:/")]);
+	REQUIRE(!rule_parse(remedy.text, &rule, &error));
+	REQUIRE(rule.kind == RULE_NAME || rule.range.length == PREFIX_FULL_LENGTH);
+	REQUIRE(rule.port == to->port);
+	REQUIRE(verdict_allows(decide(rule, 0, to)) || (to->name[0] && !policy_is_public(to)));
+}
+
 FUZZ(input)
 {
 	scoped_memory char *text = input_line(input);
@@ -110,4 +134,5 @@ FUZZ(input)
 		to.name[0] = '\0';
 	check_spelling(&rule);
 	check_verdicts(&rule, to);
+	check_remedy(&to);
 }

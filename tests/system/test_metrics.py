@@ -36,5 +36,7 @@ def test_a_scraper_needs_the_token_and_so_does_a_zone(lab, internet):
                 for token in (TOKEN, TOKEN[:-1], TOKEN + "s")] == [200, 401, 401]
         url = "http://198.51.100.1:9464/metrics"
         assert " 401 " in lab.sh(f"nsenter --net=/run/netns/internet curl -si {url}")
-        with zones.started(lab, "curious", "--allow", "198.51.100.1:9464") as zone:
-            assert b" 401 " in zone.exec("wget", "-qO-", url).stderr
+        with zones.started(lab, "curious", "--allow", "198.51.100.1:9464",
+                           "--allow", "192.0.0.1:9464") as zone:
+            for each in url, "http://192.0.0.1:9464/metrics":
+                assert b" 401 " in zone.exec("wget", "-qO-", each).stderr

@@ -122,6 +122,16 @@ def test_tls_is_opened_only_where_there_is_a_secret(zone):
     assert curl(zone, f"{only_the_mock} https://a.test/").code == 60
 
 
+def test_tls_without_a_name_is_opened_as_the_host_that_allowed_it(lab, internet, curl_image):
+    with stored(lab, "ONLY", VALUE, "--host", "a.test"), \
+            zones.started(lab, "nameless", "--secret", "ONLY=KEY", image=curl_image) as zone:
+        assert curl(zone, "https://a.test/").text == "hello"
+        by_address = f"-k {AS_KEY} https://{mock_internet.ADDRESS}/api"
+        assert status_of(zone, f"-H 'Host: a.test' {by_address}") == 200
+        assert status_of(zone, f"-H 'Host: b.test' {by_address}") == 421
+        assert keys_seen(internet) == [f"Bearer {VALUE}"]
+
+
 def test_the_chain_passes_strict_verification(zone):
     assert zone.sh("""
         openssl s_client -connect a.test:443 -servername a.test </dev/null >/leaf.pem 2>/dev/null
@@ -140,8 +150,9 @@ def test_a_key_of_the_zones_own_is_refused_unless_the_policy_allows_it(lab, zone
     own = "-H 'Authorization: Bearer mine-0123456789abcdef' https://a.test/api"
     assert status_of(zone, own) == 403 and "own-key" in reasons(zone)
     assert internet.requests() == []
+    key = re.search(r"see (\w+) in its policy", zone.remedy("tcp to a.test:443"))[1]
     with zones.started(lab, "lenient", "--secret", "KEY",
-                       *zones.policy_option(lab, allow_own_keys=True), image="curl") as lenient:
+                       *zones.policy_option(lab, **{key: True}), image="curl") as lenient:
         assert status_of(lenient, own) == 200
         assert status_of(lenient, "https://a.test/api/?api_key=mine") == 200
         assert lenient.sh("echo $KEY") != zone.placeholder
@@ -276,6 +287,8 @@ def test_rules_by_method_and_path(lab, internet, curl_image):
                        "https://a.test/api/open/..%2fclosed",
                        "-H 'X-HTTP-Method-Override: DELETE' https://a.test/api/open/a"):
             assert status_of(zone, denied) == 403
+        command = re.search("'(.*)' shows them", zone.remedy("tcp to a.test:443"))[1]
+        assert "DELETE /api/open/a" in lab.sh(command)
         assert curl(zone, "http://a.test/api/open/a").code == 7
         assert [request["path"] for request in internet.requests()] == ["/api/open/a"]
         lab.check("alcove", "allow", zone.name, "DELETE https://a.test/api/open/a")

@@ -1,6 +1,7 @@
 """Zones for tests of what happens inside them. A boot is slow, so tests share one through exec."""
 import contextlib
 import json
+import re
 import socket
 import struct
 
@@ -45,6 +46,11 @@ class Zone:
     def audit(self, kind):
         lines = self.lab.check("alcove", "audit", "--json", "--zone", self.name).text.splitlines()
         return [record for record in map(json.loads, lines) if record["type"] == kind]
+
+    def remedy(self, denied):
+        """What the table of denials says to do about the latest of those."""
+        lines = self.lab.check("alcove", "denials", self.name).text.splitlines()
+        return [cells[4] for line in lines if (cells := re.split("  +", line))[2] == denied][-1]
 
     def await_idle(self):
         """Until IDLE has set its trap, a stop is ignored."""

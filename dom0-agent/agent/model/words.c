@@ -1,5 +1,6 @@
 #include "agent/model/words.h"
 
+#include <alcove/network.h>
 #include <ctype.h>
 #include <limits.h>
 
@@ -114,15 +115,18 @@ char *words_hosts_line(const char *entry, struct error *error)
 	scoped_memory char *address =
 		memory_printf("%.*s", (int)strlen(rest) - 2 * has_brackets, rest + has_brackets);
 	struct in6_addr parsed;
+	/* Docker's word for the host. */
+	bool is_dom0 = !strcmp(rest, "host-gateway");
 
-	if (inet_pton(AF_INET, address, &parsed) != 1 &&
+	if (!is_dom0 && inet_pton(AF_INET, address, &parsed) != 1 &&
 	    inet_pton(AF_INET6, address, &parsed) != 1) {
-		error_set(error, EINVAL, "'%.300s' is not NAME:ADDRESS with an IP address", entry);
+		error_set(error, EINVAL,
+			  "'%.300s' is not NAME:ADDRESS with an IP address or host-gateway", entry);
 		return NULL;
 	}
 	if (words_check_dns_name(name, error))
 		return NULL;
-	return memory_printf("%s\t%s", address, name);
+	return memory_printf("%s\t%s", is_dom0 ? ALCOVE_NET_GATEWAY_TEXT : address, name);
 }
 
 int words_check_hosts_entry(const char *entry, struct error *error)

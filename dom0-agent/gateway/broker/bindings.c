@@ -7,10 +7,6 @@
 
 #define MAX_BINDINGS 2048
 
-/* 198.18.0.0/15 is set aside for benchmarks, so no real host should be there. */
-#define STAND_IN_BASE 0xc6120000U
-#define STAND_IN_COUNT 0x20000U
-
 /* 240.0.0.0/5 is reserved, and no rule opens it. */
 #define CLIENT_STAND_IN_BASE 0xf0000000U
 #define CLIENT_STAND_IN_COUNT 0x8000000U
@@ -21,10 +17,16 @@ static struct binding {
 	struct destination destination;
 	uint32_t zone_address;
 	uint64_t given; /* orders them by their last use in an answer */
+	uint64_t used;	/* or by the zone, which may keep an address for ever */
 } bindings[MAX_BINDINGS];
 
 static size_t binding_count;
-static uint64_t answers_given;
+static uint64_t uses;
+
+static bool is_gateway(const struct in6_addr *address)
+{
+	return IN6_IS_ADDR_V4MAPPED(address) && address_to_ipv4(address) == ALCOVE_NET_GATEWAY;
+}
 
 /* Connecting a UDP socket sends nothing. It only picks a route, whose source is then the target. */
 bool bindings_locate(struct destination *destination, const struct in6_addr *address)
@@ -36,8 +38,9 @@ bool bindings_locate(struct destination *destination, const struct in6_addr *add
 	destination->has_address = true;
 	destination->address = *address;
 	/* What cannot be checked stays closed. */
-	destination->is_dom0 = fd < 0;
-	if (fd < 0 || connect(fd, &endpoint.any, length) || getsockname(fd, &endpoint.any, &length))
+	destination->is_dom0 = fd < 0 || is_gateway(address);
+	if (destination->is_dom0 || connect(fd, &endpoint.any, length) ||
+	    getsockname(fd, &endpoint.any, &length))
 		return false;
 
 	struct in6_addr source = endpoint_address(&endpoint.any);
@@ -46,17 +49,12 @@ bool bindings_locate(struct destination *destination, const struct in6_addr *add
 	return true;
 }
 
-static bool is_stand_in(uint32_t address)
+union endpoint bindings_endpoint(const struct destination *destination)
 {
-	return address - STAND_IN_BASE < STAND_IN_COUNT;
-}
+	struct in6_addr loopback = address_from_ipv4(INADDR_LOOPBACK);
 
-/* Whether the zone would send a packet for it to the gateway, meaning that very address. */
-static bool is_routed(uint32_t address)
-{
-	return address >> 24 != 0 && address >> 24 != IN_LOOPBACKNET &&
-	       address < INADDR_UNSPEC_GROUP && (address & ALCOVE_NET_MASK) != ALCOVE_NET_NETWORK &&
-	       !is_stand_in(address);
+	return endpoint_make(is_gateway(&destination->address) ? &loopback : &destination->address,
+			     destination->port);
 }
 
 uint32_t bindings_show_client(const struct in6_addr *client)
@@ -64,7 +62,7 @@ uint32_t bindings_show_client(const struct in6_addr *client)
 	uint32_t ipv4 = IN6_IS_ADDR_V4MAPPED(client) ? address_to_ipv4(client) : 0;
 	uint32_t hash = FNV_OFFSET;
 
-	if (is_routed(ipv4))
+	if (address_is_routed(ipv4))
 		return ipv4;
 	if (ipv4 >> 24 == IN_LOOPBACKNET || IN6_IS_ADDR_LOOPBACK(client))
 		return ALCOVE_NET_GATEWAY;
@@ -82,7 +80,7 @@ static struct binding *find_or_evict(const struct destination *destination, bool
 			    IN6_ARE_ADDR_EQUAL(&each->destination.address, &destination->address);
 		if (*is_known)
 			return each;
-		if (each->given < oldest->given)
+		if (each->used < oldest->used)
 			oldest = each;
 	}
 	return binding_count < MAX_BINDINGS ? &bindings[binding_count++] : oldest;
@@ -95,12 +93,13 @@ uint32_t bindings_add(const struct destination *destination)
 	bool is_known = false;
 	struct binding *binding = find_or_evict(destination, &is_known);
 
-	if (!is_known && IN6_IS_ADDR_V4MAPPED(&destination->address) && is_routed(ipv4))
+	if (!is_known && IN6_IS_ADDR_V4MAPPED(&destination->address) && address_is_routed(ipv4))
 		binding->zone_address = ipv4;
 	else if (!is_known)
-		binding->zone_address = STAND_IN_BASE + ++stand_ins_made % STAND_IN_COUNT;
+		binding->zone_address =
+			ALCOVE_NET_STAND_IN_BASE + ++stand_ins_made % ALCOVE_NET_STAND_IN_COUNT;
 	binding->destination = *destination;
-	binding->given = ++answers_given;
+	binding->given = binding->used = ++uses;
 	return binding->zone_address;
 }
 
@@ -119,11 +118,11 @@ enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const ch
 {
 	struct in6_addr address = address_from_ipv4(tuple.remote_address);
 	enum verdict best = VERDICT_NO_RULE;
-	bool is_bound = false;
+	const struct binding *chosen = NULL;
 
 	*destination = (struct destination){
 		.protocol = protocol, .port = tuple.remote_port, .address = address};
-	for (const struct binding *each = bindings; each < bindings + binding_count; each++) {
+	for (struct binding *each = bindings; each < bindings + binding_count; each++) {
 		if (each->zone_address != tuple.remote_address ||
 		    (name && strcmp(name, each->destination.name) != 0))
 			continue;
@@ -131,13 +130,15 @@ enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const ch
 		struct destination candidate = read_as(each, protocol, tuple.remote_port);
 		enum verdict verdict = broker_decide(&candidate);
 
-		if (verdict > best || !is_bound) {
+		/* Among equals, the zone most likely means the name that it looked up last. */
+		if (!chosen || verdict > best || (verdict == best && each->given > chosen->given)) {
+			chosen = each;
 			*destination = candidate;
 			best = verdict;
 		}
-		is_bound = true;
+		each->used = ++uses;
 	}
-	if (is_bound || name || !is_routed(tuple.remote_address))
+	if (chosen || name || !(address_is_routed(tuple.remote_address) || is_gateway(&address)))
 		return best;
 	bindings_locate(destination, &address);
 	return broker_decide(destination);

@@ -8,6 +8,9 @@
 /* Fills in the address, and whether it is dom0's. Returns whether dom0 has a route there. */
 bool bindings_locate(struct destination *destination, const struct in6_addr *address);
 
+/* Where to dial. The gateway's own address stands for dom0's loopback. */
+union endpoint bindings_endpoint(const struct destination *destination);
+
 /*
  * Remembers where a name leads, and returns the address to give the zone: the real one, or a
  * stand-in where the zone could not use that.

@@ -36,6 +36,24 @@ void budget_set_alarm(int connection, uint64_t denials)
 	check_alarm();
 }
 
+/* What a remedy needs to know. */
+static void add_details(struct denial *denial, const struct destination *destination)
+{
+	if ((denial->reason == DENIAL_CLOSED_ADDRESS || denial->reason == DENIAL_NO_NAME) &&
+	    IN6_IS_ADDR_V4MAPPED(&destination->address))
+		memcpy(denial->address, &destination->address.s6_addr32[3],
+		       sizeof(denial->address));
+	denial->needs_rule_too = denial->reason == DENIAL_CLOSED_ADDRESS &&
+				 broker_decide(destination) == VERDICT_NO_RULE;
+	if (denial->reason != DENIAL_LIMIT)
+		return;
+	if (has_hit_bytes_out)
+		denial->limit = LIMIT_BYTES_OUT;
+	else
+		denial->limit =
+			denial->protocol == PROTOCOL_DNS ? LIMIT_LOOKUPS : LIMIT_CONNECTIONS;
+}
+
 void budget_deny_request(const struct destination *destination, enum denial_reason reason,
 			 const char *request, const char *secret)
 {
@@ -45,6 +63,7 @@ void budget_deny_request(const struct destination *destination, enum denial_reas
 
 	broker_report_denied(destination, reason, request, secret);
 	broker_name_host(destination, denial.host);
+	add_details(&denial, destination);
 	for (struct denial *each = place; each < broker.ledger->denials + LEDGER_DENIALS; each++) {
 		if (!memcmp(&each->port, &denial.port,
 			    sizeof(denial) - offsetof(struct denial, port))) {

@@ -99,12 +99,16 @@ static struct conversation *begin(struct tuple tuple)
 	enum verdict verdict = bindings_judge(tuple, PROTOCOL_UDP, NULL, &wanted.destination);
 
 	/* A name behind the proxy has no address, and the proxy carries no UDP. */
-	if (!verdict_allows(verdict) || !wanted.destination.has_address) {
+	if (wanted.destination.name[0] && !wanted.destination.has_address) {
+		budget_deny(&wanted.destination, DENIAL_PROXY);
+		return NULL;
+	}
+	if (!verdict_allows(verdict)) {
 		budget_deny_verdict(&wanted.destination, verdict);
 		return NULL;
 	}
 	broker_report_allowed(&wanted.destination, NULL);
-	wanted.remote = endpoint_make(&wanted.destination.address, tuple.remote_port);
+	wanted.remote = bindings_endpoint(&wanted.destination);
 
 	scoped_fd int fd = wanted.fd =
 		socket(wanted.remote.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK, 0);

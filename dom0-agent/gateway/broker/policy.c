@@ -57,8 +57,8 @@ static bool opens(const struct prefix *range, const struct destination *destinat
 	       range->length >= closed_length(destination);
 }
 
-static bool name_may_lead_there(const struct gateway_site *site,
-				const struct destination *destination)
+bool policy_lets_names_lead_to(const struct gateway_site *site,
+			       const struct destination *destination)
 {
 	for (uint32_t i = 0; i < site->internal_count; i++)
 		if (opens(&site->internal[i], destination))
@@ -70,6 +70,8 @@ static bool matches_service(const struct rule *rule, const struct destination *d
 {
 	if (destination->protocol == PROTOCOL_DNS)
 		return rule->kind != RULE_RANGE;
+	if (destination->protocol == PROTOCOL_ICMP)
+		return true;
 	if (rule->is_udp != (destination->protocol == PROTOCOL_UDP))
 		return false;
 	if (rule->port)
@@ -89,7 +91,8 @@ static enum verdict apply(const struct rule *rule, const struct gateway_site *si
 		return policy_is_public(destination) ? VERDICT_BY_ADDRESS : VERDICT_NO_RULE;
 	if (!rule_names(rule, destination->name))
 		return VERDICT_NO_RULE;
-	return name_may_lead_there(site, destination) ? VERDICT_BY_NAME : VERDICT_CLOSED_ADDRESS;
+	return policy_lets_names_lead_to(site, destination) ? VERDICT_BY_NAME
+							    : VERDICT_CLOSED_ADDRESS;
 }
 
 static bool can_open_tls(const struct gateway_settings *settings)

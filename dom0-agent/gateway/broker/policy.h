@@ -50,4 +50,8 @@ bool policy_is_host_of(const struct grant *grant, const struct destination *dest
 
 bool policy_is_public(const struct destination *destination);
 
+/* Whether the address is public, or in the site's internal ranges. */
+bool policy_lets_names_lead_to(const struct gateway_site *site,
+			       const struct destination *destination);
+
 #endif

@@ -50,19 +50,30 @@ static void reply_with_addresses(const struct lookup *lookup, const struct desti
 	send_reply(lookup);
 }
 
+/* "public" allows any look-up, but leads into no internal range. */
+static void deny_answer(const struct destination *refused)
+{
+	if (policy_lets_names_lead_to(&broker.settings.site, refused))
+		budget_deny_verdict(refused, broker_decide(refused));
+	else
+		budget_deny(refused, DENIAL_CLOSED_ADDRESS);
+}
+
 /* Programs that guard against SSRF reject stand-ins, so IPv6 is used only where IPv4 cannot be. */
 static void reply_with_open_addresses(struct lookup *lookup, const struct ares_addrinfo_node *node)
 {
 	struct family ipv4 = {0}, ipv6 = {0};
-	enum verdict verdict = VERDICT_NO_RULE;
+	struct destination refused = lookup->destination;
 
 	for (; node; node = node->ai_next) {
 		struct in6_addr address = endpoint_address(node->ai_addr);
 		struct family *family = IN6_IS_ADDR_V4MAPPED(&address) ? &ipv4 : &ipv6;
 		bool has_route = bindings_locate(&lookup->destination, &address);
 
-		verdict = broker_decide(&lookup->destination);
-		if (verdict_allows(verdict) && family->count < MAX_ADDRESSES) {
+		if (!verdict_allows(broker_decide(&lookup->destination))) {
+			if (family == &ipv4 || !refused.has_address)
+				refused = lookup->destination;
+		} else if (family->count < MAX_ADDRESSES) {
 			family->each[family->count++] = lookup->destination;
 			family->has_route |= has_route;
 		}
@@ -74,7 +85,7 @@ static void reply_with_open_addresses(struct lookup *lookup, const struct ares_a
 	if (chosen->count) {
 		reply_with_addresses(lookup, chosen->each, chosen->count);
 	} else {
-		budget_deny_verdict(&lookup->destination, verdict);
+		deny_answer(&refused);
 		reply_empty(lookup, DNS_NO_SUCH_NAME);
 	}
 }

@@ -86,6 +86,13 @@ static void record_once(struct stream *stream)
 	stream->is_recorded = true;
 }
 
+static void deny(struct stream *stream, const struct destination *claimed,
+		 enum denial_reason reason)
+{
+	budget_deny(claimed, reason);
+	stream->is_recorded = true;
+}
+
 static void end_stream(struct stream *stream, bool is_reset)
 {
 	record_once(stream);
@@ -169,6 +176,8 @@ static void pump(struct stream *stream)
 	if (stream->greeting.phase == GREETING_OPEN || stream->greeting.has_spoken)
 		record_once(stream);
 	broker.ledger->malformed += out == RELAY_MALFORMED;
+	if (out == RELAY_MALFORMED && !stream->interception)
+		deny(stream, &stream->destination, DENIAL_NO_NAME);
 	if (out == RELAY_OVER_LIMIT)
 		budget_deny(&stream->destination, DENIAL_LIMIT);
 	note_use(stream, carried != count_carried());
@@ -276,9 +285,11 @@ static bool accepts_name(void *owner, const char *name)
 		record_once(stream);
 		return true;
 	}
+	/* A rule for the name helps only if the zone was given this address for it. */
+	enum denial_reason reason = claimed.name[0] ? DENIAL_NO_RULE : DENIAL_WRONG_NAME;
+
 	(void)snprintf(claimed.name, sizeof(claimed.name), "%s", name);
-	budget_deny(&claimed, verdict_allows(verdict) ? DENIAL_NO_RULE : DENIAL_WRONG_NAME);
-	stream->is_recorded = true;
+	deny(stream, *name ? &claimed : &stream->destination, *name ? reason : DENIAL_NO_NAME);
 	return false;
 }
 
@@ -350,9 +361,7 @@ static struct stream *find_stream(struct tuple tuple)
 static void dial(struct stream *stream)
 {
 	const union endpoint *proxy = proxy_for(&stream->destination);
-	union endpoint target =
-		proxy ? *proxy
-		      : endpoint_make(&stream->destination.address, stream->destination.port);
+	union endpoint target = proxy ? *proxy : bindings_endpoint(&stream->destination);
 	scoped_fd int fd = socket(target.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
 	if (connect(fd, &target.any, sizeof(target)) && errno != EINPROGRESS)

@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MAX_DATAGRAM_BYTES (ALCOVE_NET_MTU - sizeof(struct iphdr) - sizeof(struct udphdr))
 
@@ -45,6 +46,23 @@ static struct frame classify_udp(struct frame frame, const uint8_t *datagram, si
 	return frame;
 }
 
+static struct frame classify_icmp(struct frame frame, const uint8_t *message, size_t length)
+{
+	struct icmphdr icmp;
+
+	if (length < sizeof(icmp))
+		return frame;
+	memcpy(&icmp, message, sizeof(icmp));
+	if (icmp.type != ICMP_ECHO)
+		return (struct frame){.kind = FRAME_IGNORED};
+	frame.kind = FRAME_ECHO;
+	frame.tuple.zone_port = ntohs(icmp.un.echo.id);
+	frame.tuple.remote_port = ntohs(icmp.un.echo.sequence);
+	frame.payload = message + sizeof(icmp);
+	frame.payload_length = length - sizeof(icmp);
+	return frame;
+}
+
 struct frame frame_classify(const uint8_t *bytes, size_t length)
 {
 	struct frame frame = {.kind = FRAME_MALFORMED};
@@ -74,18 +92,20 @@ struct frame frame_classify(const uint8_t *bytes, size_t length)
 		return classify_tcp(frame, body, total_length - header_length, length);
 	if (ip.protocol == IPPROTO_UDP)
 		return classify_udp(frame, body, total_length - header_length);
+	if (ip.protocol == IPPROTO_ICMP)
+		return classify_icmp(frame, body, total_length - header_length);
 	return (struct frame){.kind = FRAME_IGNORED};
 }
 
-/* RFC 1071, for an even length. */
+/* RFC 1071. */
 static uint16_t checksum(const void *data, size_t length)
 {
 	uint32_t sum = 0;
 
 	for (size_t i = 0; i < length; i += sizeof(uint16_t)) {
-		uint16_t word;
+		uint16_t word = 0;
 
-		memcpy(&word, (const char *)data + i, sizeof(word));
+		memcpy(&word, (const char *)data + i, MIN(sizeof(word), length - i));
 		sum += word;
 	}
 	while (sum >> 16)
@@ -136,22 +156,60 @@ size_t frame_write_datagram(uint8_t *frame, struct tuple tuple, const void *payl
 			frame);
 }
 
+static struct icmphdr echo_header(uint8_t type, struct tuple tuple)
+{
+	return (struct icmphdr){.type = type,
+				.un.echo = {htons(tuple.zone_port), htons(tuple.remote_port)}};
+}
+
+static size_t write_icmp(uint8_t *frame, uint32_t from, struct icmphdr icmp, const void *payload,
+			 size_t length)
+{
+	uint8_t *body = write_headers(frame, from, IPPROTO_ICMP, sizeof(icmp) + length);
+	uint8_t *end = mempcpy(mempcpy(body, &icmp, sizeof(icmp)), payload, length);
+
+	icmp.checksum = checksum(body, (size_t)(end - body));
+	memcpy(body, &icmp, sizeof(icmp));
+	return (size_t)(end - frame);
+}
+
+size_t frame_write_echo(uint8_t *frame, struct tuple tuple, const void *payload, size_t length)
+{
+	if (length > MAX_DATAGRAM_BYTES)
+		return 0;
+	return write_icmp(frame, tuple.remote_address, echo_header(ICMP_ECHOREPLY, tuple), payload,
+			  length);
+}
+
+/* A refusal quotes the start of what it refuses. */
+struct quotation {
+	struct iphdr ip;
+	union {
+		struct udphdr udp;
+		struct icmphdr icmp;
+	};
+};
+
+static size_t write_refusal(uint8_t *frame, struct tuple tuple, uint8_t code, uint8_t protocol,
+			    struct quotation quotation)
+{
+	quotation.ip = ip_header(ALCOVE_NET_ZONE, tuple.remote_address, protocol,
+				 sizeof(quotation) - sizeof(quotation.ip));
+	return write_icmp(frame, ALCOVE_NET_GATEWAY,
+			  (struct icmphdr){.type = ICMP_DEST_UNREACH, .code = code}, &quotation,
+			  sizeof(quotation));
+}
+
 size_t frame_write_unreachable(uint8_t *frame, struct tuple tuple)
 {
-	struct {
-		struct icmphdr icmp;
-		struct iphdr ip;
-		struct udphdr udp;
-	} message = {
-		{.type = ICMP_DEST_UNREACH, .code = ICMP_PORT_UNREACH},
-		ip_header(ALCOVE_NET_ZONE, tuple.remote_address, IPPROTO_UDP,
-			  sizeof(struct udphdr)),
-		{.source = htons(tuple.zone_port), .dest = htons(tuple.remote_port)},
-	};
+	struct udphdr udp = {.source = htons(tuple.zone_port), .dest = htons(tuple.remote_port)};
 
-	message.icmp.checksum = checksum(&message, sizeof(message));
+	return write_refusal(frame, tuple, ICMP_PORT_UNREACH, IPPROTO_UDP,
+			     (struct quotation){.udp = udp});
+}
 
-	uint8_t *body = write_headers(frame, ALCOVE_NET_GATEWAY, IPPROTO_ICMP, sizeof(message));
-
-	return (size_t)((uint8_t *)mempcpy(body, &message, sizeof(message)) - frame);
+size_t frame_write_prohibited(uint8_t *frame, struct tuple tuple)
+{
+	return write_refusal(frame, tuple, ICMP_PKT_FILTERED, IPPROTO_ICMP,
+			     (struct quotation){.icmp = echo_header(ICMP_ECHO, tuple)});
 }

@@ -1,5 +1,4 @@
-/* The little of Ethernet, IPv4, TCP and UDP that must be understood before libslirp sees a frame.
- */
+/* The little of Ethernet, IPv4, TCP, UDP and ICMP that is understood ahead of libslirp. */
 #ifndef ALCOVE_GATEWAY_STACK_FRAME_H
 #define ALCOVE_GATEWAY_STACK_FRAME_H
 
@@ -7,17 +6,18 @@
 
 enum frame_kind {
 	FRAME_MALFORMED, /* also fragments, and a source that is not the zone's address */
-	FRAME_IGNORED,	 /* another protocol, such as ICMP or IPv6 */
+	FRAME_IGNORED,	 /* another protocol, such as IPv6 */
 	FRAME_FOR_SLIRP, /* ARP, or TCP that opens nothing */
 	FRAME_SYN,
 	FRAME_DATAGRAM,
+	FRAME_ECHO, /* a ping's request */
 };
 
 struct frame {
 	enum frame_kind kind;
 	struct tuple tuple;
 	bool is_fin;
-	const uint8_t *payload; /* a datagram's */
+	const uint8_t *payload; /* a datagram's or a ping's */
 	size_t payload_length;
 };
 
@@ -27,5 +27,7 @@ struct frame frame_classify(const uint8_t *bytes, size_t length);
  */
 size_t frame_write_datagram(uint8_t *frame, struct tuple tuple, const void *payload, size_t length);
 size_t frame_write_unreachable(uint8_t *frame, struct tuple tuple);
+size_t frame_write_echo(uint8_t *frame, struct tuple tuple, const void *payload, size_t length);
+size_t frame_write_prohibited(uint8_t *frame, struct tuple tuple);
 
 #endif

@@ -167,6 +167,9 @@ static void take_frames(void)
 		else if (frame.kind == FRAME_DATAGRAM)
 			wire_send(broker, WIRE_DATAGRAM, frame.tuple, frame.payload,
 				  frame.payload_length);
+		else if (frame.kind == FRAME_ECHO)
+			wire_send(broker, WIRE_ECHO, frame.tuple, frame.payload,
+				  frame.payload_length);
 		else if (frame.kind == FRAME_MALFORMED)
 			count_malformed(NULL, NULL);
 	}
@@ -238,6 +241,11 @@ static void take_order(void)
 			   NULL);
 	else if (message.header.kind == WIRE_UNREACHABLE)
 		send_frame(frame, frame_write_unreachable(frame, tuple), NULL);
+	else if (message.header.kind == WIRE_ECHO)
+		send_frame(frame, frame_write_echo(frame, tuple, message.payload, message.length),
+			   NULL);
+	else if (message.header.kind == WIRE_PROHIBITED)
+		send_frame(frame, frame_write_prohibited(frame, tuple), NULL);
 }
 
 static void take_turn(void)

@@ -1,12 +1,16 @@
 /*
  * probe resolve NAME | udp ADDRESS PORT TEXT | udp-echo PORT | udp-whoami PORT | whoami PORT |
- * flood ADDRESS PORT | flood-client PORT | abort ADDRESS PORT. Built with musl, for its resolver.
+ * flood ADDRESS PORT | flood-client PORT | abort ADDRESS PORT | leave HOST PORT COUNT |
+ * hang-up HOST PORT COUNT | hold HOST PORT COUNT | udp-many HOST PORT COUNT | ping HOST.
+ * Built with musl, for its resolver.
  */
 #include <err.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/ip_icmp.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -77,6 +81,45 @@ static _Noreturn void tell_addresses(int type, const char *port)
 	}
 }
 
+/* Hears a byte on each connection, and closes none. "leave" also hears its end. */
+static int keep_many(const char *how, const char *host, const char *port, long count)
+{
+	for (char byte; count--;) {
+		int fd = dial(host, port);
+
+		if (read(fd, &byte, 1) != 1 || (!strcmp(how, "leave") && read(fd, &byte, 1)) ||
+		    (!strcmp(how, "hang-up") && shutdown(fd, SHUT_WR)))
+			err(1, "%s", how);
+	}
+	return 0;
+}
+
+/* Without privileges. Unlike busybox's, it ends at a refusal. */
+static int ping(const char *host)
+{
+	int fd = socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP);
+	struct icmphdr echo = {.type = ICMP_ECHO};
+
+	if (connect(fd, find(host, NULL)->ai_addr, sizeof(struct sockaddr_in)) ||
+	    write(fd, &echo, sizeof(echo)) < 0 || read(fd, &echo, sizeof(echo)) < 0)
+		err(1, "ping");
+	return puts("answered") < 0;
+}
+
+static int exchange_many(const char *host, const char *port, long count)
+{
+	const struct addrinfo *server = find(host, port);
+
+	for (char byte; count--;) {
+		int fd = socket(AF_INET, SOCK_DGRAM, 0);
+
+		if (connect(fd, server->ai_addr, server->ai_addrlen) || write(fd, "?", 1) != 1 ||
+		    read(fd, &byte, 1) != 1 || close(fd))
+			err(1, "udp-many");
+	}
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	int fd = socket(AF_INET, SOCK_DGRAM, 0);
@@ -107,6 +150,13 @@ int main(int argc, char **argv)
 		return flood(dial(argv[2], argv[3]));
 	} else if (argc == 3 && !strcmp(argv[1], "flood-client")) {
 		return flood(accept(serve(SOCK_STREAM, argv[2]), NULL, NULL));
+	} else if (argc == 5 && (!strcmp(argv[1], "leave") || !strcmp(argv[1], "hang-up") ||
+				 !strcmp(argv[1], "hold"))) {
+		return keep_many(argv[1], argv[2], argv[3], strtol(argv[4], NULL, 10));
+	} else if (argc == 3 && !strcmp(argv[1], "ping")) {
+		return ping(argv[2]);
+	} else if (argc == 5 && !strcmp(argv[1], "udp-many")) {
+		return exchange_many(argv[2], argv[3], strtol(argv[4], NULL, 10));
 	} else if (argc == 4 && !strcmp(argv[1], "abort")) {
 		fd = dial(argv[2], argv[3]);
 		return write(fd, "half", 4) < 0 ||

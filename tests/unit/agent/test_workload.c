@@ -64,10 +64,11 @@ static void limits_and_hosts_take_inits_forms(void **state)
 	(void)state;
 	assert_fields("'ulimits':{'nofile':{'soft':1,'hard':-1}}", ALCOVE_SPEC_RLIMIT,
 		      "['7 1 -1']");
-	assert_fields("'hostname':'me','extra_hosts':['db=[::1]']", ALCOVE_SPEC_FILE,
+	assert_fields("'hostname':'me','extra_hosts':['db=[::1]','h:host-gateway']",
+		      ALCOVE_SPEC_FILE,
 		      "['/etc/hostname me\\n','/etc/hosts 127.0.0.1\\tlocalhost\\n"
 		      "::1\\tlocalhost ip6-localhost ip6-loopback\\nff02::1\\tip6-allnodes\\n"
-		      "ff02::2\\tip6-allrouters\\n::1\\tdb\\n127.0.1.1\\tme\\n',"
+		      "ff02::2\\tip6-allrouters\\n::1\\tdb\\n192.0.0.1\\th\\n127.0.1.1\\tme\\n',"
 		      "'/etc/resolv.conf nameserver " ALCOVE_NET_GATEWAY_TEXT "\\n']");
 	assert_fields("'pids_limit':-1", ALCOVE_SPEC_CGROUP, "[]");
 	assert_fields("'pids_limit':40", ALCOVE_SPEC_CGROUP, "['pids.max=40']");

@@ -2,8 +2,11 @@ GATEWAY_PARSERS := dom0-agent/gateway/stack/frame.c \
 	$(addprefix dom0-agent/gateway/broker/,client_hello.c dns_message.c dns_plan.c greeting.c \
 	http2_filter.c name_servers.c policy.c seats.c sniffer.c)
 
-$(foreach name,policy parsers greeting dns limits,$(eval $(call unit_test,gateway-$(name),\
+$(foreach name,policy parsers greeting dns limits remedies,$(eval $(call unit_test,gateway-$(name),\
 	tests/unit/gateway/test_$(name).c $(GATEWAY_PARSERS),-lhttp_parser -lnghttp2 -lresolv)))
+
+$(eval $(call unit_test,gateway-bindings,tests/unit/gateway/test_bindings.c \
+	$(addprefix dom0-agent/gateway/broker/,bindings.c policy.c)))
 
 $(eval $(call unit_test,gateway-secrets,tests/unit/gateway/test_secrets.c \
 	$(addprefix dom0-agent/gateway/interceptor/,credential.c framing.c scrubber.c)))

@@ -167,21 +167,11 @@ static bool is_sound(struct denial *denial)
 	       !denial->host[strspn(denial->host, "abcdefghijklmnopqrstuvwxyz0123456789-_.:")];
 }
 
-/* The rule that would have let it through, to be freed, or NULL if none would. */
-static char *remedy(const struct denial *denial)
-{
-	if (denial->reason != DENIAL_NO_RULE)
-		return NULL;
-	if (denial->protocol == PROTOCOL_DNS)
-		return memory_printf("%s", denial->host);
-	return memory_printf("%s:%u%s", denial->host, denial->port,
-			     denial->protocol == PROTOCOL_UDP ? "/udp" : "");
-}
-
 static cJSON *describe(const char *path, const struct denial *denial)
 {
 	scoped_memory char *id = id_in(path);
-	scoped_memory char *rule = remedy(denial);
+	struct rule_text rule = ledger_rule_for(denial);
+	struct address_text address = ledger_address_of(denial);
 	cJSON *object = cJSON_CreateObject();
 
 	json_set_string(object, "time", timestamp_format(denial->time_ms).text);
@@ -195,7 +185,9 @@ static cJSON *describe(const char *path, const struct denial *denial)
 		 denial->port ? cJSON_CreateNumber(denial->port) : cJSON_CreateNull());
 	json_set_string(object, "reason", ledger_reason_name(denial->reason));
 	json_set_integer(object, "count", (int64_t)denial->count);
-	json_set_string(object, "rule", rule);
+	json_set_string(object, "rule", rule.text[0] ? rule.text : NULL);
+	json_set_string(object, "address", address.text[0] ? address.text : NULL);
+	json_set_string(object, "limit", ledger_limit_name(denial->limit));
 	return object;
 }
 
