@@ -5,8 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/scope.h"
 #include "base/units.h"
+#include "image/export/capture.h"
+#include "image/export/squash.h"
 #include "image/flatten/flatten.h"
 #include "image/scan.h"
 #include "image/verbs.h"
@@ -17,27 +20,29 @@
 struct verb {
 	const char *name;
 	const char *usage;
-	const char *options; /* by their letters in all_options */
-	bool has_operand;
+	const char *options;  /* by their letters in all_options */
+	const char *required; /* likewise, of the descriptors */
+	int min_operands, max_operands;
 	cJSON *(*run)(const struct arguments *arguments, struct error *error);
 };
 
 static const struct option all_options[] = {
-	{"tag", required_argument, NULL, 't'},
-	{"fd", required_argument, NULL, 'f'},
-	{"settings", required_argument, NULL, 's'},
-	{"keep", required_argument, NULL, 'k'},
-	{0},
+	{"tag", required_argument, NULL, 't'},	   {"fd", required_argument, NULL, 'f'},
+	{"details", required_argument, NULL, 'd'}, {"settings", required_argument, NULL, 's'},
+	{"keep", required_argument, NULL, 'k'},	   {0},
 };
 
 static const struct verb verbs[] = {
-	{"load", "[-t NAME] --fd N", "tf", false, verb_load},
-	{"pull", "NAME [--settings FILE] [--fd N]", "sf", true, verb_pull},
-	{"login", "REGISTRY [--settings FILE] [--fd N]", "sf", true, verb_login},
-	{"ls", "", "", false, verb_list},
-	{"resolve", "NAME_OR_DIGEST", "", true, verb_resolve},
-	{"rm", "NAME_OR_DIGEST [--keep DIGEST]...", "k", true, verb_remove},
-	{"prune", "[--keep DIGEST]...", "k", false, verb_prune},
+	{"load", "[-t NAME] --fd N", "tf", "f", 0, 0, verb_load},
+	{"pull", "NAME [--settings FILE] [--fd N]", "sf", "", 1, 1, verb_pull},
+	{"login", "REGISTRY [--settings FILE] [--fd N]", "sf", "", 1, 1, verb_login},
+	{"commit", "BASE [-t NAME] --fd N --details N", "tfd", "fd", 1, 1, verb_commit},
+	{"save", "NAME_OR_DIGEST... --fd N", "f", "f", 1, INT_MAX, verb_save},
+	{"tag", "NAME_OR_DIGEST NAME", "", "", 2, 2, verb_tag},
+	{"ls", "", "", "", 0, 0, verb_list},
+	{"resolve", "NAME_OR_DIGEST", "", "", 1, 1, verb_resolve},
+	{"rm", "NAME_OR_DIGEST [--keep DIGEST]...", "k", "", 1, 1, verb_remove},
+	{"prune", "[--keep DIGEST]...", "k", "", 0, 0, verb_prune},
 	{0},
 };
 
@@ -63,6 +68,8 @@ static int take_option(int letter, struct arguments *arguments, struct error *er
 	case 'k':
 		json_set_bool(arguments->kept, optarg, true);
 		return 0;
+	case 'd':
+		return parse_fd(optarg, &arguments->details_fd, error);
 	default:
 		return parse_fd(optarg, &arguments->fd, error);
 	}
@@ -79,11 +86,13 @@ static int parse_arguments(const struct verb *verb, int count, char **words,
 	       strchr(verb->options, letter))
 		if (take_option(letter, arguments, error))
 			return -1;
-	if (letter > 0 || count - optind != verb->has_operand ||
-	    (verb->run == verb_load && arguments->fd < 0))
+	if (letter > 0 || count - optind < verb->min_operands ||
+	    count - optind > verb->max_operands ||
+	    (strchr(verb->required, 'f') && arguments->fd < 0) ||
+	    (strchr(verb->required, 'd') && arguments->details_fd < 0))
 		return error_set(error, EINVAL, "usage: --store DIR %s %s", verb->name,
 				 verb->usage);
-	arguments->operand = words[optind];
+	arguments->operands = words + optind;
 	return 0;
 }
 
@@ -93,7 +102,8 @@ static const struct verb *find_verb(int argc, char **argv, struct error *error)
 		for (const struct verb *verb = verbs; verb->name; verb++)
 			if (!strcmp(verb->name, argv[3]))
 				return verb;
-	error_set(error, EINVAL, "usage: --store DIR load|pull|ls|resolve|rm|prune|login ...");
+	error_set(error, EINVAL,
+		  "usage: --store DIR load|pull|commit|save|tag|ls|resolve|rm|prune|login ...");
 	return NULL;
 }
 
@@ -101,7 +111,7 @@ static cJSON *run(int argc, char **argv, struct error *error)
 {
 	const struct verb *verb = find_verb(argc, argv, error);
 	scoped_json cJSON *kept = cJSON_CreateObject();
-	struct arguments arguments = {.fd = -1, .kept = kept};
+	struct arguments arguments = {.fd = -1, .details_fd = -1, .kept = kept};
 
 	if (!verb || parse_arguments(verb, argc - 3, argv + 3, &arguments, error) ||
 	    store_open(&arguments.store, argv[2], error))
@@ -124,12 +134,30 @@ static int complain(const struct error *error)
 	return error->code == ESRCH ? EXIT_NO_SUCH_IMAGE : EXIT_FAILURE;
 }
 
+static int run_job(const char *name)
+{
+	static const struct {
+		const char *name;
+		int (*run)(struct error *error);
+	} jobs[] = {
+		{SCAN_JOB, scan_job},
+		{FLATTEN_JOB, flatten_job},
+		{SQUASH_JOB, squash_job},
+		{RECEIVE_JOB, receive_job},
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(jobs); i++)
+		if (!strcmp(jobs[i].name, name))
+			return worker_main(jobs[i].run);
+	return EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
 	struct error error;
 
 	if (argc == 3 && !strcmp(argv[1], WORKER_OPTION))
-		return worker_main(strcmp(argv[2], SCAN_JOB) ? flatten_job : scan_job);
+		return run_job(argv[2]);
 	json_abort_without_memory();
 	(void)signal(SIGPIPE, SIG_IGN);
 

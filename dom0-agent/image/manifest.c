@@ -251,6 +251,44 @@ int manifest_select_among(const struct document_source *source, const cJSON *des
 	return conclude(&search, search_index(&search, descriptors, error), error);
 }
 
+cJSON *manifest_make_descriptor(const char *type, const char *digest, uint64_t size)
+{
+	cJSON *descriptor = cJSON_CreateObject();
+
+	json_set_string(descriptor, "mediaType", type);
+	json_set_string(descriptor, "digest", digest);
+	json_set_integer(descriptor, "size", (int64_t)size);
+	return descriptor;
+}
+
+cJSON *manifest_make(const char *config, size_t length)
+{
+	cJSON *manifest = cJSON_CreateObject();
+
+	json_set_integer(manifest, "schemaVersion", 2);
+	json_set_string(manifest, "mediaType", MEDIA_OCI_MANIFEST);
+	json_set(
+		manifest, "config",
+		manifest_make_descriptor(MEDIA_OCI_CONFIG, digest_of(config, length).text, length));
+	json_ensure_array(manifest, "layers");
+	return manifest;
+}
+
+static char *copy_config(void *text, const struct descriptor *descriptor, bool is_manifest,
+			 size_t *length, struct error *error)
+{
+	(void)descriptor, (void)is_manifest, (void)error;
+	*length = strlen(text);
+	return memory_printf("%s", (const char *)text);
+}
+
+int manifest_read_made(const char *manifest, const char *config, struct image *image,
+		       struct error *error)
+{
+	return manifest_select(&(struct document_source){copy_config, (void *)config}, manifest,
+			       strlen(manifest), image, error);
+}
+
 void image_release(struct image *image)
 {
 	free(image->config_text);

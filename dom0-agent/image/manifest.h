@@ -50,6 +50,12 @@ int manifest_select_among(const struct document_source *source, const cJSON *des
 
 int manifest_check_count(const cJSON *array, int limit, const char *things, struct error *error);
 
+/* For an image that comes with no manifest. A new one lists no layers yet. */
+cJSON *manifest_make(const char *config, size_t length);
+cJSON *manifest_make_descriptor(const char *type, const char *digest, uint64_t size);
+int manifest_read_made(const char *manifest, const char *config, struct image *image,
+		       struct error *error);
+
 void image_release(struct image *image);
 
 #endif

@@ -81,6 +81,19 @@ int reference_parse(const char *text, struct reference *reference, struct error 
 	return 0;
 }
 
+int reference_parse_tag(const char *text, struct reference_text *name, struct error *error)
+{
+	struct reference reference;
+
+	if (reference_parse(text, &reference, error))
+		return -1;
+	if (*reference.digest.text)
+		return error_set(error, EINVAL, "'%.80s' has a digest; give NAME or NAME:TAG",
+				 text);
+	*name = reference_format(&reference);
+	return 0;
+}
+
 struct reference_text reference_format(const struct reference *reference)
 {
 	const char *repository = reference->repository;

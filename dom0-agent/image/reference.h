@@ -24,4 +24,7 @@ int reference_parse(const char *text, struct reference *reference, struct error 
 /* The shortest spelling that keeps the tag, such as "debian:12". Equal references give the same. */
 struct reference_text reference_format(const struct reference *reference);
 
+/* Both, for a name that is to be given: a digest in it would vouch for what nobody checked. */
+int reference_parse_tag(const char *text, struct reference_text *name, struct error *error);
+
 #endif

@@ -1,10 +1,11 @@
-/* The verbs that need only the catalog: ls, resolve, rm and prune. */
+/* The verbs that need only the catalog: ls, resolve, tag, rm and prune. */
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/scope.h"
 #include "image/catalog.h"
 #include "image/limits.h"
+#include "image/reference.h"
 #include "image/verbs.h"
 
 cJSON *verb_list(const struct arguments *arguments, struct error *error)
@@ -54,9 +55,35 @@ cJSON *verb_resolve(const struct arguments *arguments, struct error *error)
 	if (catalog_open(&catalog, &arguments->store, error))
 		return NULL;
 
-	const cJSON *record = catalog_find(&catalog, arguments->operand, &is_by_name, error);
+	const cJSON *record = catalog_find(&catalog, arguments->operands[0], &is_by_name, error);
 
 	return record ? describe(&arguments->store, record, error) : NULL;
+}
+
+cJSON *verb_tag(const struct arguments *arguments, struct error *error)
+{
+	scoped_catalog struct catalog catalog;
+	struct reference_text name;
+	bool is_by_name;
+
+	if (catalog_open(&catalog, &arguments->store, error) ||
+	    reference_parse_tag(arguments->operands[1], &name, error))
+		return NULL;
+
+	scoped_json cJSON *record = cJSON_Duplicate(
+		catalog_find(&catalog, arguments->operands[0], &is_by_name, error), true);
+
+	if (!record)
+		return NULL;
+	json_set_string(record, "name", name.text);
+	catalog_add(&catalog, record);
+	if (catalog_save(&catalog, error))
+		return NULL;
+
+	cJSON *summaries = cJSON_CreateArray();
+
+	cJSON_AddItemToArray(summaries, catalog_summarise(record));
+	return summaries;
 }
 
 static bool is_kept(const struct arguments *arguments, const cJSON *record)
@@ -89,7 +116,7 @@ cJSON *verb_remove(const struct arguments *arguments, struct error *error)
 	if (catalog_open(&catalog, &arguments->store, error))
 		return NULL;
 
-	cJSON *found = catalog_find(&catalog, arguments->operand, &is_by_name, error);
+	cJSON *found = catalog_find(&catalog, arguments->operands[0], &is_by_name, error);
 
 	if (!found)
 		return NULL;
@@ -97,7 +124,7 @@ cJSON *verb_remove(const struct arguments *arguments, struct error *error)
 	    (!is_by_name || catalog_count_records(&catalog, found) == 1)) {
 		error_set(error, EBUSY,
 			  "a zone uses '%s'; remove the zone first (see 'alcove ps -a')",
-			  arguments->operand);
+			  arguments->operands[0]);
 		return NULL;
 	}
 

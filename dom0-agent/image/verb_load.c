@@ -26,16 +26,6 @@ static int docker_archive_find_layer(const struct bundle *bundle, const cJSON *i
 	return bundle_find(bundle, name ? name : "a layer's name", extent, error);
 }
 
-static cJSON *make_descriptor(const char *type, const char *digest, uint64_t size)
-{
-	cJSON *descriptor = cJSON_CreateObject();
-
-	json_set_string(descriptor, "mediaType", type);
-	json_set_string(descriptor, "digest", digest);
-	json_set_integer(descriptor, "size", (int64_t)size);
-	return descriptor;
-}
-
 static bool is_plain_tar(const struct extent *extent)
 {
 	char magic[sizeof(TAR_MAGIC)] = "";
@@ -60,7 +50,8 @@ static int add_layer(const struct extent *extent, const char *diff_id, cJSON *la
 			return -1;
 		digest = hasher_finish(&hasher);
 	}
-	cJSON_AddItemToArray(layers, make_descriptor(MEDIA_OCI_LAYER, digest.text, extent->size));
+	cJSON_AddItemToArray(layers,
+			     manifest_make_descriptor(MEDIA_OCI_LAYER, digest.text, extent->size));
 	return 0;
 }
 
@@ -107,14 +98,6 @@ static int check_config(const char *name, const struct digest *actual, struct er
 	return 0;
 }
 
-static char *copy_config(void *text, const struct descriptor *descriptor, bool is_manifest,
-			 size_t *length, struct error *error)
-{
-	(void)descriptor, (void)is_manifest, (void)error;
-	*length = strlen(text);
-	return memory_printf("%s", (const char *)text);
-}
-
 /* Reads an item of manifest.json. The image's digest is that of an OCI manifest made up for it. */
 static int docker_archive_read(const struct bundle *bundle, const cJSON *item, struct image *image,
 			       struct error *error)
@@ -126,20 +109,16 @@ static int docker_archive_read(const struct bundle *bundle, const cJSON *item, s
 	if (!config)
 		return -1;
 
-	scoped_json cJSON *manifest = cJSON_CreateObject();
+	scoped_json cJSON *manifest = manifest_make(config, length);
 	struct digest digest = digest_of(config, length);
 
-	json_set_integer(manifest, "schemaVersion", 2);
-	json_set_string(manifest, "mediaType", MEDIA_OCI_MANIFEST);
-	json_set(manifest, "config", make_descriptor(MEDIA_OCI_CONFIG, digest.text, length));
 	if (check_config(name, &digest, error) ||
 	    add_layers(bundle, item, config, json_ensure_array(manifest, "layers"), error))
 		return -1;
 
 	scoped_memory char *text = cJSON_PrintUnformatted(manifest);
 
-	return manifest_select(&(struct document_source){copy_config, config}, text, strlen(text),
-			       image, error);
+	return manifest_read_made(text, config, image, error);
 }
 
 struct load {
@@ -179,21 +158,6 @@ static int open_layers(void *context, const struct image *image, struct extent *
 	return 0;
 }
 
-/* An archive's names are tags alone: a digest in one would vouch for what nobody checked. */
-static bool parse_tag(const char *text, struct reference_text *name, struct error *error)
-{
-	struct reference reference;
-
-	if (reference_parse(text, &reference, error))
-		return false;
-	if (*reference.digest.text) {
-		error_set(error, EINVAL, "'%.80s' has a digest; give NAME or NAME:TAG", text);
-		return false;
-	}
-	*name = reference_format(&reference);
-	return true;
-}
-
 static int add(struct load *load, const char *own_name, const struct image *image,
 	       struct error *error)
 {
@@ -209,7 +173,7 @@ static int add(struct load *load, const char *own_name, const struct image *imag
 	if (cJSON_GetArraySize(load->import->records) == MAX_MANIFESTS)
 		return error_set(error, E2BIG, "it has more names than the limit of %d",
 				 MAX_MANIFESTS);
-	if (!name && own_name && parse_tag(own_name, &parsed, error))
+	if (!name && own_name && !reference_parse_tag(own_name, &parsed, error))
 		name = parsed.text;
 	return import_add(load->import, name, image, &layers, error);
 }
@@ -322,7 +286,7 @@ cJSON *verb_load(const struct arguments *arguments, struct error *error)
 {
 	struct reference_text name;
 
-	if (arguments->name && !parse_tag(arguments->name, &name, error))
+	if (arguments->name && reference_parse_tag(arguments->name, &name, error))
 		return NULL;
 
 	scoped_import struct import import = import_begin(&arguments->store);

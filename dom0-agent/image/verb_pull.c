@@ -105,7 +105,7 @@ cJSON *verb_pull(const struct arguments *arguments, struct error *error)
 {
 	struct reference reference;
 
-	if (reference_parse(arguments->operand, &reference, error))
+	if (reference_parse(arguments->operands[0], &reference, error))
 		return NULL;
 
 	scoped_client struct client client;
@@ -127,7 +127,7 @@ cJSON *verb_login(const struct arguments *arguments, struct error *error)
 {
 	char registry[REGISTRY_NAME_BYTES];
 
-	if (registry_name_parse(arguments->operand, registry, error))
+	if (registry_name_parse(arguments->operands[0], registry, error))
 		return NULL;
 
 	scoped_transfer struct transfer transfer = {.fd = -1, .max_length = MIB};

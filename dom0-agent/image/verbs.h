@@ -6,16 +6,20 @@
 
 struct arguments {
 	struct store store;
-	const char *operand;
+	char *const *operands;	   /* ends with NULL */
 	const char *name;	   /* -t */
 	const char *settings_path; /* --settings, or NULL */
 	int fd;			   /* --fd, or -1 */
+	int details_fd;		   /* --details, or -1 */
 	cJSON *kept;		   /* --keep, as keys */
 };
 
 cJSON *verb_load(const struct arguments *arguments, struct error *error);
 cJSON *verb_pull(const struct arguments *arguments, struct error *error);
 cJSON *verb_login(const struct arguments *arguments, struct error *error);
+cJSON *verb_commit(const struct arguments *arguments, struct error *error);
+cJSON *verb_save(const struct arguments *arguments, struct error *error);
+cJSON *verb_tag(const struct arguments *arguments, struct error *error);
 cJSON *verb_list(const struct arguments *arguments, struct error *error);
 cJSON *verb_resolve(const struct arguments *arguments, struct error *error);
 cJSON *verb_remove(const struct arguments *arguments, struct error *error);

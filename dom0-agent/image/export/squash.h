@@ -1,0 +1,12 @@
+/* The jailed job that turns a disk, its input, back into one layer. A disk always gives the same.
+ */
+#ifndef ALCOVE_IMAGE_EXPORT_SQUASH_H
+#define ALCOVE_IMAGE_EXPORT_SQUASH_H
+
+#include "base/error.h"
+
+#define SQUASH_JOB "squash"
+
+int squash_job(struct error *error);
+
+#endif
