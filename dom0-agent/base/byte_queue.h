@@ -14,7 +14,7 @@ struct byte_queue {
 
 static inline char *byte_queue_front(const struct byte_queue *queue)
 {
-	return queue->storage + queue->start;
+	return queue->start ? queue->storage + queue->start : queue->storage;
 }
 
 void byte_queue_append(struct byte_queue *queue, const void *bytes, size_t length);

@@ -9,9 +9,9 @@
 #include "base/suggest.h"
 
 const struct verb *const verb_tables[] = {
-	run_verbs,	lifecycle_verbs, list_verbs,   logs_verbs,   copy_verbs,    review_verbs,
-	monitor_verbs,	image_verbs,	 login_verbs,  volume_verbs, network_verbs, secret_verbs,
-	identity_verbs, audit_verbs,	 report_verbs, host_verbs,   NULL};
+	run_verbs,     lifecycle_verbs, list_verbs,   logs_verbs,   copy_verbs,	  review_verbs,
+	monitor_verbs, image_verbs,	export_verbs, login_verbs,  volume_verbs, network_verbs,
+	secret_verbs,  identity_verbs,	audit_verbs,  report_verbs, host_verbs,	  NULL};
 
 /* Docker's other names for the same things. */
 static const struct {
@@ -20,7 +20,7 @@ static const struct {
 	{"images", "image ls"},	      {"image list", "image ls"},   {"rmi", "image rm"},
 	{"image remove", "image rm"}, {"load", "image load"},	    {"pull", "image pull"},
 	{"volume list", "volume ls"}, {"secret list", "secret ls"}, {"info", "host info"},
-	{"--version", "version"},
+	{"--version", "version"},     {"save", "image save"},	    {"tag", "image tag"},
 };
 
 static const char *const groups[] = {"image", "volume", "secret", "identity", "host"};

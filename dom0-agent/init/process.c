@@ -14,6 +14,7 @@
 #include "base/scope.h"
 #include "base/watch.h"
 #include "init/channel.h"
+#include "init/commit/commit.h"
 #include "init/container/cgroup.h"
 #include "init/container/child.h"
 #include "init/network.h"
@@ -106,7 +107,7 @@ static void read_status(void *owner, uint32_t events)
 static bool is_known(enum alcove_spec_tag tag, bool is_container)
 {
 	switch (tag) {
-	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_REVIEW:
+	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_LEAVE_OUT:
 	case ALCOVE_SPEC_RLIMIT:
 	case ALCOVE_SPEC_TRUST:
 		return true;
@@ -169,8 +170,8 @@ void process_start(struct container *container, uint32_t number, const struct sp
 	struct error error;
 
 	*process = (struct process){.container = container, .number = number, .status = -1};
-	process->may_freeze =
-		spec_find(spec, ALCOVE_SPEC_REVIEW) && spec_find(spec, ALCOVE_SPEC_STDIN);
+	process->may_freeze = commit_freezes(spec) || (spec_find(spec, ALCOVE_SPEC_REVIEW) &&
+						       spec_find(spec, ALCOVE_SPEC_STDIN));
 	LIST_INSERT_HEAD(&processes, process, link);
 	if (container->main_pid)
 		process->oom_kills_before = cgroup_oom_kills(container->cgroup);

@@ -20,13 +20,13 @@ _alcove_takes_value() {
 # Prints what can be operand number $2 (from 0) of the verb $1.
 _alcove_operands() {
 	case $1,$2 in
-	run,0 | create,0 | "image rm",*) alcove image ls | _alcove_column ;;
+	run,0 | create,0 | "image rm",* | "image save",* | "image tag",0) alcove image ls | _alcove_column ;;
 	"secret rm",* | "secret set",0) alcove secret ls -q ;;
 	"volume rm",*) alcove volume ls -q ;;
 	exec,0 | attach,0 | stop,* | kill,* | pause,* | unpause,* | stats,*)
 		alcove ps | _alcove_column 2
 		;;
-	logs,0 | allow,0 | revoke,0 | denials,0 | changes,0 | apply,0 | discard,0 | \
+	logs,0 | commit,0 | allow,0 | revoke,0 | denials,0 | changes,0 | apply,0 | discard,0 | \
 		start,* | restart,* | wait,* | rm,* | inspect,*)
 		alcove ps -a | _alcove_column 2
 		;;

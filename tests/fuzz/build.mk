@@ -71,12 +71,15 @@ $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent/mod
 	$(call product,base,json schema suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(wildcard dom0-agent/agent/model/*.c)))
 
+$(eval $(call fuzz_target,change,change,10000,$(call product,agent/model,image_config),\
+	$(AGENT_LIBRARIES),$(wildcard dom0-agent/agent/model/*.c)))
+
 $(eval $(call fuzz_target,mask,mask,10000,$(call product,agent/audit,credential mask),-lcjson))
 $(eval $(call fuzz_target,report,report signed_file moment,3000,$(call product,agent/audit,record seal verify) \
 	$(call product,agent/audit/report,commands files history page signature tally) \
 	$(call product,base,line_reader timestamp),$(AGENT_LIBRARIES),$(call product,agent/audit,log)))
 
-$(eval $(call fuzz_target,trust,java_store,20000,$(call product,init/trust,der java_store),-lnettle))
+$(eval $(call fuzz_target,trust,java_store traces,20000,$(call product,init/trust,der java_store traces),-lnettle))
 
 $(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,unpacker) \
 	$(call product,image/flatten,changeset disk inodes layer_reader tree) \

@@ -58,4 +58,14 @@ FUZZ(input)
 	REQUIRE(memmem(after.bytes + before.length, after.length - before.length, certificate.bytes,
 		       certificate.length));
 	REQUIRE(java_store_add(span_of(&once), certificate, &twice));
+
+	scoped_bytes struct byte_queue without = {0}, again_without = {0};
+
+	/* Adding reads no entry, so it also takes a store whose entries are damaged. */
+	if (!java_store_remove(store, certificate, &without))
+		return;
+	REQUIRE(java_store_remove(span_of(&twice), certificate, &again_without));
+	REQUIRE(again_without.length == without.length &&
+		!memcmp(byte_queue_front(&again_without), byte_queue_front(&without),
+			without.length));
 }

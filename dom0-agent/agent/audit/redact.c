@@ -13,6 +13,7 @@
 #define DIGEST_NAME "hmac-sha256:"
 #define KEY_PURPOSE "alcove audit digest v1"
 #define SEED_BYTES 32
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 struct redaction {
 	EVP_PKEY *key;
@@ -77,6 +78,19 @@ static void drop_values(cJSON *variables)
 			*sign = '\0';
 		else
 			mask_string(item);
+	}
+}
+
+/* Of a commit's change only the instruction stays, since any may set a variable or a command. */
+static void drop_operands(cJSON *changes)
+{
+	for (cJSON *item = changes ? changes->child : NULL; item; item = item->next) {
+		char *name = cJSON_GetStringValue(item);
+
+		if (!name)
+			continue;
+		name += strspn(name, " \t");
+		name[strspn(name, LETTERS)] = '\0';
 	}
 }
 
@@ -165,6 +179,11 @@ cJSON *redact_params(const cJSON *params, EVP_PKEY *log_key, cJSON *digests)
 	cJSON_DeleteItemFromObjectCaseSensitive(copy, "value");
 	mask_address(json_get(copy, "name"));
 	mask_address(json_get(copy, "rule"));
+	mask_address(json_get(copy, "source"));
+	mask_string(json_get(copy, "message"));
+	drop_operands(json_get(copy, "changes"));
+	for (cJSON *name = (cJSON *)json_first(copy, "names"); name; name = name->next)
+		mask_address(name);
 	redact_process(copy, &redaction);
 	redact_process(json_get(copy, "settings"), &redaction);
 	redact_config(json_get(copy, "config"), &redaction);

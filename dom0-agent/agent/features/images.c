@@ -17,6 +17,8 @@
 
 #define STORE_NAME "images"
 #define INPUT_FD "3" /* the tool's, after its three standard ones */
+#define DETAILS_FD "4"
+#define TOOL_FD_COUNT 5
 
 /* Read from a look-up until its zone is registered, and written over a removal. */
 static pthread_rwlock_t store_lock = PTHREAD_RWLOCK_INITIALIZER;
@@ -54,13 +56,14 @@ static void report_failure(int status, const char *complaint, struct error *erro
 		error_set(error, is_missing ? ESRCH : EIO, "%s", complaint);
 }
 
-static int await_tool(const cJSON *words, const int fds[4], int client_fd, struct error *error)
+static int await_tool(const cJSON *words, const int fds[TOOL_FD_COUNT], int client_fd,
+		      struct error *error)
 {
 	scoped_memory char *path = memory_printf("%s/" TOOL_NAME, host.helpers),
 			   *store = host_state_path(STORE_NAME);
 	scoped_memory char **arguments =
 		memory_zeroed(((size_t)cJSON_GetArraySize(words) + 4) * sizeof(char *));
-	struct spawn spawn = {path, arguments, environ, fds, .fd_count = 4};
+	struct spawn spawn = {path, arguments, environ, fds, .fd_count = TOOL_FD_COUNT};
 	size_t count = 0;
 
 	arguments[count++] = TOOL_NAME;
@@ -76,14 +79,16 @@ static int await_tool(const cJSON *words, const int fds[4], int client_fd, struc
 	return status;
 }
 
-static cJSON *run_tool(const cJSON *words, int input_fd, int client_fd, struct error *error)
+static cJSON *run_tool_with(const cJSON *words, int input_fd, int details_fd, int client_fd,
+			    struct error *error)
 {
 	scoped_fd int output = memfd_create("output", MFD_CLOEXEC);
 	scoped_fd int complaints = memfd_create("complaints", MFD_CLOEXEC);
-	int status = output < 0 || complaints < 0
-			     ? error_from_errno(error, "cannot make a memory file")
-			     : await_tool(words, (int[]){-1, output, complaints, input_fd},
-					  client_fd, error);
+	int status =
+		output < 0 || complaints < 0
+			? error_from_errno(error, "cannot make a memory file")
+			: await_tool(words, (int[]){-1, output, complaints, input_fd, details_fd},
+				     client_fd, error);
 
 	if (status < 0)
 		return NULL;
@@ -96,6 +101,11 @@ static cJSON *run_tool(const cJSON *words, int input_fd, int client_fd, struct e
 	else if (!value)
 		error_wrap(error, "the output of " TOOL_NAME);
 	return value;
+}
+
+static cJSON *run_tool(const cJSON *words, int input_fd, int client_fd, struct error *error)
+{
+	return run_tool_with(words, input_fd, -1, client_fd, error);
 }
 
 static cJSON *ask_registry(const char *verb, const char *name, const struct caller *caller,
@@ -113,6 +123,36 @@ cJSON *images_load(int fd, const char *name, const struct caller *caller, struct
 	scoped_json cJSON *words = cJSON_CreateStringArray(all, name ? 5 : 3);
 
 	return run_tool(words, fd, caller->socket, error);
+}
+
+/* The details are no arguments, since any user can read those and variables may be secret. */
+cJSON *images_commit(const char *base, const char *name, int stream_fd, const cJSON *details,
+		     const struct caller *caller, struct error *error)
+{
+	const char *all[] = {"commit", base, "--fd", INPUT_FD, "--details", DETAILS_FD, "-t", name};
+	scoped_json cJSON *words = cJSON_CreateStringArray(all, name ? 8 : 6);
+	scoped_memory char *text = cJSON_PrintUnformatted(details);
+	scoped_fd int file = spawn_memory_file(text, strlen(text), error);
+
+	return file < 0 ? NULL : run_tool_with(words, stream_fd, file, caller->socket, error);
+}
+
+cJSON *images_save(int fd, const cJSON *names, const struct caller *caller, struct error *error)
+{
+	scoped_json cJSON *words =
+		cJSON_CreateStringArray((const char *[]){"save", "--fd", INPUT_FD, "--"}, 4);
+
+	for (const cJSON *name = names->child; name; name = name->next)
+		json_append_string(words, name->valuestring);
+	return run_tool(words, fd, caller->socket, error);
+}
+
+cJSON *images_tag(const char *source, const char *name, struct error *error)
+{
+	scoped_json cJSON *words =
+		cJSON_CreateStringArray((const char *[]){"tag", source, name}, 3);
+
+	return run_tool(words, -1, -1, error);
 }
 
 cJSON *images_list(const struct caller *caller, struct error *error)

@@ -31,6 +31,13 @@ cJSON *images_list(const struct caller *caller, struct error *error);
 cJSON *images_pull(const char *name, const struct caller *caller, struct error *error);
 cJSON *images_log_in(const char *registry, const struct caller *caller, struct error *error);
 
+/* The stream brings a layer for the image whose digest is base. name may be NULL. */
+cJSON *images_commit(const char *base, const char *name, int stream_fd, const cJSON *details,
+		     const struct caller *caller, struct error *error);
+/* Writes an archive to fd. names is an array of strings. */
+cJSON *images_save(int fd, const cJSON *names, const struct caller *caller, struct error *error);
+cJSON *images_tag(const char *source, const char *name, struct error *error);
+
 /* With no name, it prunes. Every image that a zone uses is kept. */
 cJSON *images_remove(const char *name, struct error *error);
 

@@ -229,6 +229,8 @@ static int exec_copy(struct zone *zone, struct file_copy *copy, int stream_fd, s
 {
 	scoped_spec struct spec spec = {0};
 
+	if (copy->errand)
+		return exec_spec(zone, copy->errand, 0, stream_fd, &copy->process, error);
 	if (copy->path)
 		spec_add(&spec, copy->is_inward ? ALCOVE_SPEC_COPY_IN : ALCOVE_SPEC_COPY_OUT,
 			 copy->path);

@@ -51,6 +51,7 @@ struct file_copy {
 		*path; /* NULL: the changes in its review mounts, and if inward, verdicts on them */
 	bool is_inward;
 	int64_t tree_version;
+	const struct spec *errand; /* unless NULL, the whole exec, in place of those */
 
 	/* These come back. */
 	uint32_t process;

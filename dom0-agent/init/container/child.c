@@ -17,6 +17,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "init/commit/commit.h"
 #include "init/container/cgroup.h"
 #include "init/container/command.h"
 #include "init/container/privileges.h"
@@ -263,14 +264,15 @@ static _Noreturn void run_copy(const char *source, const char *destination, uint
 }
 
 /* Among init's own mounts, where the layers are. Returns only on failure. */
-static int run_review(const struct child *child, struct error *error)
+static int run_export(const struct child *child, struct error *error)
 {
 	bool has_input = spec_find(child->own, ALCOVE_SPEC_STDIN);
+	bool is_commit = spec_find(child->own, ALCOVE_SPEC_COMMIT);
 
 	if (connect_stdio(child, 0, error) < 0)
 		return ALCOVE_CODE_FAILED;
 	layers_close_others();
-	if (!export_run(has_input, error))
+	if (!(is_commit ? commit_run(child->own, error) : export_run(has_input, error)))
 		_exit(EXIT_SUCCESS);
 	(void)fputs(error->message, stderr);
 	_exit(EXIT_FAILURE);
@@ -282,8 +284,8 @@ static int run(struct child *child, struct error *error)
 	const char *source = spec_find(child->own, ALCOVE_SPEC_COPY_OUT);
 	const char *destination = spec_find(child->own, ALCOVE_SPEC_COPY_IN);
 
-	if (spec_find(child->own, ALCOVE_SPEC_REVIEW))
-		return run_review(child, error);
+	if (spec_find(child->own, ALCOVE_SPEC_REVIEW) || spec_find(child->own, ALCOVE_SPEC_COMMIT))
+		return run_export(child, error);
 	if (enter_container(child, error) < 0)
 		return ALCOVE_CODE_FAILED;
 	umask(S_IWGRP | S_IWOTH);

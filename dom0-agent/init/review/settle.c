@@ -77,7 +77,7 @@ void settle_thaw(void)
 	file_write_text(AT_FDCWD, WORKLOAD_CGROUP "/cgroup.freeze", "0", &ignored);
 }
 
-static bool freeze(void)
+bool settle_freeze(void)
 {
 	scoped_fd int events = open(WORKLOAD_CGROUP "/cgroup.events", O_RDONLY | O_CLOEXEC);
 	struct error ignored;
@@ -266,7 +266,7 @@ int settle_mount(const struct layers *layers, struct verdict *verdicts, size_t c
 	qsort(verdicts, count, sizeof(*verdicts), compare_verdicts);
 	empty_trash(layers);
 
-	bool is_frozen = freeze();
+	bool is_frozen = settle_freeze();
 	int result = walk_changes(layers, note_place, &settling, error);
 
 	if (!result && is_frozen)

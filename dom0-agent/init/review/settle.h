@@ -25,4 +25,8 @@ int settle_mount(const struct layers *layers, struct verdict *verdicts, size_t c
 /* For init too, since whoever froze the workload may be killed. */
 void settle_thaw(void);
 
+/* Freezes the workload, but not the calling child of init's. Returns false if that takes too long.
+ */
+bool settle_freeze(void);
+
 #endif

@@ -14,8 +14,7 @@
 #include "base/scope.h"
 #include "init/storage/mounting.h"
 
-/* The disk's layout; the number is its version. */
-#define UPPER STORAGE_DISK "/upper-1"
+/* The rest of the disk's layout; the number is its version. */
 #define WORK STORAGE_DISK "/work-1"
 #define ENGINE_PREFIX "engine-1-"
 /* ext4 refuses writes a little before the last block goes. */
@@ -28,10 +27,11 @@ static int make_upper(struct error *error)
 {
 	struct stat image;
 
-	if (mkdir(UPPER, 0755) < 0 && errno == EEXIST)
+	if (mkdir(STORAGE_UPPER, 0755) < 0 && errno == EEXIST)
 		return 0;
-	if (stat(STORAGE_IMAGE, &image) < 0 || chown(UPPER, image.st_uid, image.st_gid) < 0 ||
-	    chmod(UPPER, image.st_mode & ALLPERMS) < 0)
+	if (stat(STORAGE_IMAGE, &image) < 0 ||
+	    chown(STORAGE_UPPER, image.st_uid, image.st_gid) < 0 ||
+	    chmod(STORAGE_UPPER, image.st_mode & ALLPERMS) < 0)
 		return error_from_errno(error, "cannot prepare the zone's disk");
 	return 0;
 }
@@ -57,9 +57,10 @@ int storage_mount_disks(struct error *error)
 
 int storage_mount_root(const char *layer, struct error *error)
 {
-	scoped_memory char *options = memory_printf("lowerdir=%s%s" STORAGE_IMAGE ",upperdir=" UPPER
-						    ",workdir=" WORK ",redirect_dir=on",
-						    layer ?: "", layer ? ":" : "");
+	scoped_memory char *options =
+		memory_printf("lowerdir=%s%s" STORAGE_IMAGE ",upperdir=" STORAGE_UPPER
+			      ",workdir=" WORK ",redirect_dir=on",
+			      layer ?: "", layer ? ":" : "");
 
 	return mounting_add("overlay", STORAGE_ROOT, 0, options, error);
 }

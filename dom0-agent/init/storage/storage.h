@@ -8,6 +8,7 @@
 
 #define STORAGE_IMAGE "/image"
 #define STORAGE_DISK "/disk"
+#define STORAGE_UPPER STORAGE_DISK "/upper-1" /* the number is its version */
 #define STORAGE_ROOT "/root"
 /* Either of ext4's background jobs would read or write all over a new disk. */
 #define STORAGE_EXT4_OPTIONS "noinit_itable,no_prefetch_block_bitmaps,discard"

@@ -10,4 +10,7 @@
  */
 bool java_store_add(struct span store, struct span certificate, struct byte_queue *result);
 
+/* The same, without each entry that trusts the certificate. */
+bool java_store_remove(struct span store, struct span certificate, struct byte_queue *result);
+
 #endif
