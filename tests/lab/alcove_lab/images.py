@@ -69,17 +69,18 @@ def busybox() -> Path:
                         lambda path: write_oci_archive(path, "busybox", [layer], config))
 
 
-def debian_with(*packages: str) -> Path:
-    """A real Debian 12, named "debian"."""
+def debian_with(*packages: str, without: tuple[str, ...] = ()) -> Path:
+    """A real Debian 12, named "debian", less the files that match a pattern in without."""
     config = {"Cmd": ["bash"], "Env": [SEARCH_PATH]}
 
     def build(path: Path) -> None:
         tools.announce(f"building a Debian image (a minute or two; kept in {cache.folder()})")
         layer = tools.run_as_root("mmdebstrap", "--mode=root", "--variant=apt", debian.SUITE, "-",
+                                  *(f"--dpkgopt=path-exclude={pattern}" for pattern in without),
                                   *debian.mmdebstrap_arguments(list(packages)))
         write_oci_archive(path, "debian", [layer], config)
 
-    return cache.cached("image-debian", (debian.SUITE, sorted(packages), config), build)
+    return cache.cached("image-debian", (debian.SUITE, sorted(packages), config, *without), build)
 
 
 def only_layer(image: Path) -> bytes:
