@@ -144,6 +144,11 @@ def test_mtab_and_pressure_are_there(plain, tuned):
     assert plain.sh(f"cat {files}").count("some avg10=") == 4
 
 
+def test_a_name_has_at_most_255_bytes(plain):
+    plain.sh(f"touch /tmp/{'n' * 255}; rm /tmp/{'n' * 255}")
+    assert b"too long" in plain.exec("touch", "/tmp/" + "n" * 256).stderr
+
+
 def test_a_small_zone_can_watch_a_large_repository(plain):
     watches, instances = plain.sh("cd /proc/sys/fs/inotify; cat *_watches *_instances").split()
     assert int(watches) >= 524288 and int(instances) >= 1024
