@@ -86,7 +86,9 @@ static int split(struct hide_pattern *made, const char *given, struct error *err
 			return refuse(given, at, "a name is needed here", error);
 		if (made->count >= MAX_PARTS - 1)
 			return refuse(given, at, "it is too deep", error);
-		made->parts[made->count++] = strcmp(part, any_folders) ? part : any_folders;
+		/* git takes any longer run of stars for two. */
+		made->parts[made->count++] =
+			part[1] && !part[strspn(part, "*")] ? any_folders : part;
 	}
 	/* At the end it means all that is within, and not the folder itself. */
 	if (made->parts[made->count - 1] == any_folders)

@@ -12,6 +12,8 @@
 /* NOLINTBEGIN(misc-no-recursion): bounded by the path. It knows no sets. */
 static bool matches(const char *pattern, const char *path, bool starts_name)
 {
+	if (starts_name && !strncmp(pattern, "***", 3))
+		return matches(pattern + 1, path, true);
 	if (starts_name && !strcmp(pattern, "**"))
 		return true;
 	if (starts_name && !strncmp(pattern, "**/", 3))

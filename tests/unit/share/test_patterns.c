@@ -11,7 +11,7 @@
 #define ROUNDS 200
 
 static const char *const names[] = {"a", "ab", ".b", "*"};
-static const char *const parts[] = {"a",  "ab",	 ".b", "*",   "**",   "**",   "a*",
+static const char *const parts[] = {"a",  "ab",	 ".b", "*",   "**",   "***",  "a*",
 				    "?b", "*.b", "?",  "\\*", "[ab]", "[!a]", "[[:alpha:]]b"};
 static unsigned int seed = 1;
 
