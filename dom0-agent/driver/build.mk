@@ -3,7 +3,7 @@ DOM0_KERNEL ?= $(shell dpkg-query -W -f '$${Depends}' linux-headers-6.12-amd64 |
 DRIVER_FILES := $(wildcard dom0-agent/driver/*.[ch]) dom0-agent/driver/Kbuild
 
 # Kbuild writes beside the source, so it is given a folder of links.
-$(BUILD)/alcove.ko: $(DRIVER_FILES) include/alcove/driver.h include/alcove/hypercall.h \
+$(BUILD)/alcove.ko: $(DRIVER_FILES) include/alcove/driver.h include/alcove/hypercall.h include/alcove/vcpu_record.h \
 		$(wildcard /usr/src/linux-headers-6.12*-amd64)
 	$(call say,KBUILD)mkdir -p $(BUILD)/driver && ln -sft $(BUILD)/driver $(abspath $(DRIVER_FILES) include)
 	@$(MAKE) -s -C /lib/modules/$(DOM0_KERNEL)/build M=$(abspath $(BUILD)/driver) BUILD= W=1 \

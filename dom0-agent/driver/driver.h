@@ -71,6 +71,8 @@ union alcove_request {
 	struct alcove_host_counters host_counters;
 	struct alcove_zone_copy zone_copy;
 	struct alcove_zone_discard zone_discard;
+	struct alcove_zone_read zone_read;
+	struct alcove_vcpu_transfer vcpu_transfer;
 	struct alcove_memory_range range;
 	struct alcove_doorbell doorbell;
 	struct alcove_line line;
@@ -115,6 +117,11 @@ extern const struct file_operations alcove_zone_operations;
 int alcove_zone_mmap(struct file *file, struct vm_area_struct *vma);
 int alcove_zone_populate(const struct alcove_zone *zone, struct alcove_memory_range range);
 int alcove_zone_discard(struct file *file, struct alcove_memory_range range);
+
+/* saving.c */
+int alcove_zone_read(struct alcove_zone_read *wanted);
+int alcove_vcpu_save(struct alcove_zone *zone, union alcove_request *request);
+int alcove_vcpu_load(union alcove_request *request);
 
 /* eventfds.c */
 int alcove_doorbell_add(struct alcove_zone *zone, const struct alcove_doorbell *wanted);

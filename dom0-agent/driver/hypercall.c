@@ -60,6 +60,8 @@ int alcove_errno(enum alcove_status status)
 		return -EBUSY;
 	case ALCOVE_ERR_STATE:
 		return -EALREADY;
+	case ALCOVE_ERR_OTHER_CPU:
+		return -ENOEXEC;
 	default:
 		return -EIO;
 	}

@@ -103,25 +103,59 @@ static struct file *get_zone_file(u64 descriptor)
 	return file;
 }
 
+/* What the hypervisor makes the source of a clone. */
+static struct file *get_first_template(const struct alcove_zone *zone)
+{
+	struct file *first = NULL;
+
+	for (; zone->template; zone = first->private_data)
+		first = zone->template;
+	return first ? get_file(first) : NULL;
+}
+
+/* Frames that wait to be cleared count as free, but cannot be had yet. */
+static int prefill(u64 handle)
+{
+	enum alcove_status status;
+	unsigned long generation;
+
+	do {
+		generation = alcove_pool_generation();
+		status = alcove_hypercall_steps(ALCOVE_CALL_ZONE_PREFILL, handle);
+	} while (status == ALCOVE_ERR_NO_MEMORY && !fatal_signal_pending(current) &&
+		 alcove_pool_wait(generation));
+	return alcove_errno(status);
+}
+
 long alcove_zone_copy(union alcove_request *request, unsigned long argument)
 {
 	struct alcove_zone_copy *copy = &request->zone_copy;
+	bool is_clone = copy->flags & ALCOVE_COPY_CLONE;
 	u64 descriptor = copy->source;
-	struct file *template = get_zone_file(descriptor);
+	struct file *file __free(fput) = get_zone_file(descriptor);
 
-	if (!template)
+	if (!file)
 		return -EBADF;
-	copy->source = ((struct alcove_zone *)template->private_data)->handle;
+
+	struct alcove_zone *source = file->private_data;
+
+	if (is_clone)
+		alcove_vcpu_flush_interrupts(source);
+	copy->source = source->handle;
 
 	int error = alcove_errno(alcove_hypercall(ALCOVE_CALL_ZONE_COPY, request, sizeof(*copy)));
 
-	if (error) {
-		fput(template);
+	if (error)
 		return error;
-	}
+
+	struct file *template = is_clone ? get_first_template(source) : get_file(file);
+
 	copy->source = descriptor;
-	alcove_hypercall_steps(ALCOVE_CALL_ZONE_PREFILL, copy->zone);
-	return hand_over(ALCOVE_IOCTL_ZONE_COPY, argument, request, copy->vcpus, template);
+	error = prefill(copy->zone);
+	if (!error)
+		return hand_over(ALCOVE_IOCTL_ZONE_COPY, argument, request, copy->vcpus, template);
+	destroy(copy->zone, template);
+	return error;
 }
 
 int alcove_zone_freeze(unsigned long descriptor)

@@ -59,6 +59,12 @@ static int serve(struct file *file, unsigned int command, unsigned long argument
 		return vcpu ? start(vcpu, request) : -ENOENT;
 	case ALCOVE_IOCTL_VCPU_RECALL:
 		return recall(find_vcpu(zone, argument));
+	case ALCOVE_IOCTL_READ:
+		return alcove_zone_read(&request->zone_read);
+	case ALCOVE_IOCTL_VCPU_SAVE:
+		return alcove_vcpu_save(zone, request);
+	case ALCOVE_IOCTL_VCPU_LOAD:
+		return alcove_vcpu_load(request);
 	case ALCOVE_IOCTL_ZONE_INFO:
 		return alcove_errno(alcove_hypercall(ALCOVE_CALL_ZONE_INFO, request, size));
 	default:

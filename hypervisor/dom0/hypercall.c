@@ -22,6 +22,8 @@ union request {
 	struct alcove_zone_create zone_create;
 	struct alcove_zone_copy zone_copy;
 	struct alcove_zone_discard zone_discard;
+	struct alcove_zone_read zone_read;
+	struct alcove_vcpu_transfer vcpu_transfer;
 	struct alcove_zone_info zone_info;
 	struct alcove_zone_grant zone_grant;
 	struct alcove_vcpu_start vcpu_start;
@@ -145,6 +147,21 @@ static enum alcove_status prefill(struct zone *zone, union request *request)
 	return ram_prefill(zone);
 }
 
+static enum alcove_status read_pages(struct zone *zone, union request *request)
+{
+	return ram_read(zone, &request->zone_read);
+}
+
+static enum alcove_status save(struct zone *zone, union request *request)
+{
+	return run_transfer_vcpu(zone, &request->vcpu_transfer, false);
+}
+
+static enum alcove_status load(struct zone *zone, union request *request)
+{
+	return run_transfer_vcpu(zone, &request->vcpu_transfer, true);
+}
+
 static enum alcove_status start(struct zone *zone, union request *request)
 {
 	return run_start_vcpu(zone, &request->vcpu_start);
@@ -183,6 +200,9 @@ static const struct hypercall calls[] = {
 	CALL(ZONE_FREEZE) = {IN(alcove_zone_handle), .serve = freeze},
 	CALL(ZONE_COPY) = {IN_OUT(alcove_zone_copy), .serve = copy},
 	CALL(ZONE_PREFILL) = {IN(alcove_zone_handle), .serve_zone = prefill},
+	CALL(ZONE_READ) = {IN_OUT(alcove_zone_read), .serve_zone = read_pages},
+	CALL(VCPU_SAVE) = {IN(alcove_vcpu_transfer), .serve_zone = save},
+	CALL(VCPU_LOAD) = {IN(alcove_vcpu_transfer), .serve_zone = load},
 };
 
 static enum alcove_status dispatch(const struct hypercall *call, union request *request)

@@ -26,8 +26,8 @@ static inline struct svm_vcpu *svm_vcpu(struct vcpu *vcpu)
 
 void svm_vcpu_load(struct vcpu *vcpu);
 void svm_vcpu_unload(struct vcpu *vcpu);
-void svm_vcpu_freeze(struct vcpu *vcpu);
-void svm_vcpu_reset(struct vcpu *vcpu, const struct start_segments *segments);
+void svm_vcpu_read_core(struct vcpu *vcpu, struct alcove_vcpu_core *core);
+void svm_vcpu_reset(struct vcpu *vcpu);
 void svm_vcpu_enter(struct vcpu *vcpu, struct vm_exit *exit);
 void svm_translate_exit(struct vcpu *vcpu, struct vm_exit *exit);
 

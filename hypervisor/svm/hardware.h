@@ -94,7 +94,7 @@ struct vmcb {
 	uint8_t reserved_0d0[0x330];
 
 	/* Attributes are packed into 12 bits here. */
-	struct segment es, cs, ss, ds, fs, gs, gdt, ldt, idt, tr;
+	struct alcove_segment es, cs, ss, ds, fs, gs, gdt, ldt, idt, tr;
 	uint8_t reserved_4a0[0x2b];
 	uint8_t cpl;
 	uint32_t reserved_4cc;
@@ -105,8 +105,12 @@ struct vmcb {
 	uint64_t rsp;
 	uint8_t reserved_5e0[0x18];
 	uint64_t rax;
-	uint8_t reserved_600[0x68];
+	uint64_t syscall_msrs[ALCOVE_SYSCALL_MSRS];
+	uint64_t sysenter_cs, sysenter_esp, sysenter_eip, cr2;
+	uint8_t reserved_648[0x20];
 	uint64_t pat;
+	uint8_t reserved_670[0x70];
+	uint64_t spec_ctrl;
 };
 
 _Static_assert(offsetof(struct vmcb, exit_code) == 0x70, "VMCB");
@@ -115,6 +119,7 @@ _Static_assert(offsetof(struct vmcb, es) == 0x400, "VMCB");
 _Static_assert(offsetof(struct vmcb, efer) == 0x4d0, "VMCB");
 _Static_assert(offsetof(struct vmcb, rip) == 0x578, "VMCB");
 _Static_assert(offsetof(struct vmcb, pat) == 0x668, "VMCB");
+_Static_assert(offsetof(struct vmcb, spec_ctrl) == 0x6e0, "VMCB");
 
 /* VMRUN, with every register but RAX and RSP taken from gpr and put back there. */
 void svm_run(phys_t address, uint64_t gpr[ALCOVE_GPR_COUNT]);

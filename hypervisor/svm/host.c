@@ -84,7 +84,7 @@ const struct virt_ops svm_ops = {
 	.flush_tlb = flush_tlb,
 	.vcpu_load = svm_vcpu_load,
 	.vcpu_unload = svm_vcpu_unload,
-	.vcpu_freeze = svm_vcpu_freeze,
+	.vcpu_read_core = svm_vcpu_read_core,
 	.vcpu_reset = svm_vcpu_reset,
 	.vcpu_enter = svm_vcpu_enter,
 };

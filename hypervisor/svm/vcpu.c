@@ -36,16 +36,40 @@ void svm_vcpu_unload(struct vcpu *vcpu)
 	svm_vmsave(heap_address(vcpu->control));
 }
 
-/* A VMCB is plain memory already. A copy must only not be taken for one that a CPU has cached. */
-void svm_vcpu_freeze(struct vcpu *vcpu)
+static struct alcove_segment *segment_in(struct vmcb *vmcb, enum alcove_segment_name name)
 {
-	svm_vcpu(vcpu)->last_tag = (struct tlb_tag){0};
+	struct alcove_segment *segments[] = {&vmcb->es,	 &vmcb->cs, &vmcb->ss,	&vmcb->ds,
+					     &vmcb->fs,	 &vmcb->gs, &vmcb->ldt, &vmcb->tr,
+					     &vmcb->gdt, &vmcb->idt};
+
+	return segments[name];
 }
 
-static struct segment packed(struct segment segment)
+void svm_vcpu_read_core(struct vcpu *vcpu, struct alcove_vcpu_core *core)
 {
-	segment.attributes = (segment.attributes & 0xff) | (segment.attributes >> 4 & 0xf00);
-	return segment;
+	struct vmcb *vmcb = vcpu->control;
+
+	*core = (struct alcove_vcpu_core){
+		.cr0 = vmcb->cr0,
+		.cr2 = vmcb->cr2,
+		.cr3 = vmcb->cr3,
+		.cr4 = vmcb->cr4,
+		.rflags = vmcb->rflags,
+		.sysenter_esp = vmcb->sysenter_esp,
+		.sysenter_eip = vmcb->sysenter_eip,
+		.sysenter_cs = vmcb->sysenter_cs,
+		.spec_ctrl = vmcb->spec_ctrl,
+		.dr6 = vmcb->dr6,
+		.dr7 = vmcb->dr7,
+		.privilege = vmcb->cpl,
+	};
+	memcpy(core->syscall_msrs, vmcb->syscall_msrs, sizeof(core->syscall_msrs));
+	for (unsigned name = 0; name < ALCOVE_SEGMENTS; name++) {
+		uint16_t packed = segment_in(vmcb, name)->attributes;
+
+		core->segments[name] = *segment_in(vmcb, name);
+		core->segments[name].attributes = (packed & 0xff) | (packed & 0xf00) << 4;
+	}
 }
 
 static void set_controls(const struct vcpu *vcpu, struct vmcb *vmcb)
@@ -60,24 +84,32 @@ static void set_controls(const struct vcpu *vcpu, struct vmcb *vmcb)
 	vmcb->nested_control = 1;
 }
 
-void svm_vcpu_reset(struct vcpu *vcpu, const struct start_segments *segments)
+void svm_vcpu_reset(struct vcpu *vcpu)
 {
 	struct vmcb *vmcb = memset(vcpu->control, 0, PAGE_BYTES);
+	const struct alcove_vcpu_core *core = &vcpu->core;
 
 	*svm_vcpu(vcpu) = (struct svm_vcpu){0};
 	set_controls(vcpu, vmcb);
-	vmcb->cs = packed(segments->code);
-	vmcb->es = vmcb->ss = vmcb->ds = vmcb->fs = vmcb->gs = packed(segments->data);
-	vmcb->gdt = segments->gdt;
-	vmcb->idt = segments->idt;
-	vmcb->ldt = SEGMENT_LDT;
-	vmcb->tr = SEGMENT_TSS;
-	vmcb->cr0 = vcpu->cr0;
-	vmcb->cr3 = vcpu->cr3;
-	vmcb->cr4 = vcpu->cr4;
-	vmcb->rflags = vcpu->rflags;
-	vmcb->dr6 = DR6_RESET;
-	vmcb->dr7 = DR7_RESET;
+	for (unsigned name = 0; name < ALCOVE_SEGMENTS; name++) {
+		uint16_t spread = core->segments[name].attributes;
+
+		*segment_in(vmcb, name) = core->segments[name];
+		segment_in(vmcb, name)->attributes = (spread & 0xff) | (spread >> 4 & 0xf00);
+	}
+	vmcb->cr0 = core->cr0;
+	vmcb->cr2 = core->cr2;
+	vmcb->cr3 = core->cr3;
+	vmcb->cr4 = core->cr4;
+	vmcb->rflags = core->rflags;
+	vmcb->sysenter_esp = core->sysenter_esp;
+	vmcb->sysenter_eip = core->sysenter_eip;
+	vmcb->sysenter_cs = core->sysenter_cs;
+	vmcb->spec_ctrl = core->spec_ctrl;
+	vmcb->dr6 = core->dr6;
+	vmcb->dr7 = core->dr7;
+	vmcb->cpl = core->privilege;
+	memcpy(vmcb->syscall_msrs, core->syscall_msrs, sizeof(core->syscall_msrs));
 	svm_vcpu_load(vcpu);
 }
 

@@ -6,7 +6,10 @@
 
 #define ZONE_XSTATES (XSTATE_X87 | XSTATE_SSE | XSTATE_AVX | XSTATE_AVX512 | XSTATE_PKRU)
 #define XSAVE_MXCSR_OFFSET 24
+#define XSAVE_HEADER_OFFSET 512
+#define XSAVE_HEADER_WORDS 8
 #define MXCSR_RESET 0x1f80
+#define MXCSR_MISALIGNED BIT(17)
 
 /* Fixed at boot. */
 static uint64_t switched_xstates;
@@ -78,6 +81,47 @@ static void change_xcr0(uint64_t from, uint64_t to)
 {
 	if (from != to && !xcr0_try_write(to))
 		panic("the CPU refused XCR0 %lx, which it had accepted", to);
+}
+
+uint64_t *context_msr(struct context *context, uint32_t msr)
+{
+	for (unsigned i = 0; i < switched_msr_count; i++) {
+		if (switched_msrs[i] == msr)
+			return &context->msr[i];
+	}
+	return NULL;
+}
+
+/* SDM, "Standard Form of XRSTOR". */
+static bool is_restorable(const uint8_t *area)
+{
+	bool has_misaligned_mode = cpuid_if_present(0x80000001, 0).ecx & BIT(7);
+	uint64_t header[XSAVE_HEADER_WORDS];
+	uint32_t mxcsr;
+
+	memcpy(header, area + XSAVE_HEADER_OFFSET, sizeof(header));
+	memcpy(&mxcsr, area + XSAVE_MXCSR_OFFSET, sizeof(mxcsr));
+	header[0] &= ~switched_xstates;
+	return is_all_zero(header, sizeof(header)) &&
+	       (mxcsr & ~(has_misaligned_mode ? MXCSR_MISALIGNED : 0)) <= UINT16_MAX;
+}
+
+/* The CPU is the judge of XCR0 and the MSRs, none of which the hypervisor itself depends on. */
+bool context_is_loadable(const struct context *context)
+{
+	uint64_t xcr0 = xcr0_read();
+
+	if ((context->xcr0 & ~context_zone_xstates()) || !xcr0_try_write(context->xcr0))
+		return false;
+	change_xcr0(context->xcr0, xcr0);
+	for (unsigned i = 0; i < switched_msr_count; i++) {
+		uint64_t own = msr_read(switched_msrs[i]);
+
+		if (!msr_try_write(switched_msrs[i], context->msr[i]))
+			return false;
+		msr_write(switched_msrs[i], own);
+	}
+	return is_restorable(context->xsave_area);
 }
 
 static void switch_xstate(struct context *from, const struct context *to)

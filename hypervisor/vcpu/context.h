@@ -27,6 +27,12 @@ uint64_t context_zone_xstates(void);
 bool context_init(struct context *context, enum heap_priority priority);
 void context_destroy(struct context *context);
 
+/* Where the context keeps that MSR, or NULL if this CPU has none. */
+uint64_t *context_msr(struct context *context, uint32_t msr);
+
+/* Whether switching to it would raise no fault. */
+bool context_is_loadable(const struct context *context);
+
 /* Unloads one vCPU from this CPU, with all its state, and loads the other. */
 void context_switch(struct vcpu *from, struct vcpu *to);
 

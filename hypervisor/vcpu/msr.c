@@ -4,7 +4,6 @@
 #include "zone/pv_eoi.h"
 #include "zone/pvclock.h"
 
-#define ZONE_EFER_BITS (EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE)
 #define OUTER_HYPERVISOR_MSRS 0x40000000
 #define SYSCFG_FIXED_MTRR_BITS (BIT(18) | BIT(19))
 

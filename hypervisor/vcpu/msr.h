@@ -4,6 +4,8 @@
 
 #include "vcpu/vcpu.h"
 
+#define ZONE_EFER_BITS (EFER_SCE | EFER_LME | EFER_LMA | EFER_NXE)
+
 /* For the back ends' bitmaps. Both lists end with 0. */
 extern const uint32_t msr_zone_direct[];  /* all others exit */
 extern const uint32_t msr_dom0_trapped[]; /* no others exit, if the bitmap covers them */

@@ -41,67 +41,103 @@ void vcpu_destroy(struct vcpu *vcpu)
 	heap_free_page(vcpu);
 }
 
-void vcpu_copy(struct vcpu *vcpu, const struct vcpu *frozen)
+void vcpu_read_core(struct vcpu *vcpu, struct alcove_vcpu_core *core)
 {
-	const struct vcpu own = *vcpu;
-
-	*vcpu = *frozen;
-	vcpu->zone = own.zone;
-	vcpu->nested_root = own.nested_root;
-	vcpu->tsc_offset = own.tsc_offset;
-	vcpu->control = memcpy(own.control, frozen->control, PAGE_BYTES);
-	vcpu->context.xsave_area =
-		memcpy(own.context.xsave_area, frozen->context.xsave_area, PAGE_BYTES);
-	vcpu->tag = (struct tlb_tag){0};
-	vcpu->exits = 0;
+	*core = vcpu->core;
+	if (!vcpu->needs_reset && vcpu->activity != VCPU_AWAITS_START)
+		virt->vcpu_read_core(vcpu, core);
 }
 
-static void reset(struct vcpu *vcpu)
+void vcpu_set_core(struct vcpu *vcpu, const struct alcove_vcpu_core *core)
 {
-	memset(vcpu->gpr, 0, sizeof(vcpu->gpr));
-	vcpu->rip = vcpu->efer = vcpu->cr3 = vcpu->cr4 = 0;
-	vcpu->rflags = RFLAGS_FIXED;
-	vcpu->event = (struct guest_event){0};
-	vcpu->has_interrupt_shadow = vcpu->is_nmi_blocked = false;
+	vcpu->core = *core;
+	vcpu->rflags = core->rflags;
+	vcpu->cr0 = core->cr0;
+	vcpu->cr3 = core->cr3;
+	vcpu->cr4 = core->cr4;
 	vcpu->tag = (struct tlb_tag){0};
-	vcpu->activity = VCPU_ACTIVE;
 	vcpu->needs_reset = true;
 }
 
-void vcpu_start_long_mode(struct vcpu *vcpu, const struct alcove_vcpu_start *start)
+void vcpu_freeze(struct vcpu *vcpu)
 {
-	reset(vcpu);
-	vcpu->rip = start->rip;
-	vcpu->gpr[ALCOVE_RSP] = start->rsp;
-	vcpu->gpr[ALCOVE_RSI] = start->rsi;
-	vcpu->cr0 = CR0_LONG_MODE;
-	vcpu->cr3 = start->cr3;
-	vcpu->cr4 = CR4_PAE;
+	struct alcove_vcpu_core core;
+
+	vcpu_read_core(vcpu, &core);
+	vcpu_set_core(vcpu, &core);
+}
+
+void vcpu_copy(struct vcpu *vcpu, struct vcpu *original)
+{
+	const struct vcpu own = *vcpu;
+	struct alcove_vcpu_core core;
+
+	vcpu_read_core(original, &core);
+	*vcpu = *original;
+	vcpu->zone = own.zone;
+	vcpu->nested_root = own.nested_root;
+	vcpu->tsc_offset = own.tsc_offset;
+	vcpu->control = own.control;
+	memset(vcpu->backend, 0, sizeof(vcpu->backend));
+	vcpu->context.xsave_area =
+		memcpy(own.context.xsave_area, original->context.xsave_area, PAGE_BYTES);
+	vcpu->is_claimed = false;
+	vcpu->exits = 0;
+	vcpu_set_core(vcpu, &core);
+}
+
+/* The core has its code segment, its tables and its control registers. */
+static void start(struct vcpu *vcpu, struct alcove_vcpu_core *core, struct alcove_segment data)
+{
+	for (unsigned name = ALCOVE_ES; name <= ALCOVE_GS; name++)
+		core->segments[name] = name == ALCOVE_CS ? core->segments[name] : data;
+	core->segments[ALCOVE_LDT] = (struct alcove_segment){.attributes = 0x82, .limit = 0xffff};
+	core->segments[ALCOVE_TR] = (struct alcove_segment){.attributes = 0x8b, .limit = 0xffff};
+	core->rflags = RFLAGS_FIXED;
+	core->dr6 = DR6_RESET;
+	core->dr7 = DR7_RESET;
+	vcpu_set_core(vcpu, core);
+	memset(vcpu->gpr, 0, sizeof(vcpu->gpr));
+	vcpu->rip = vcpu->efer = 0;
+	vcpu->event = (struct guest_event){0};
+	vcpu->has_interrupt_shadow = vcpu->is_nmi_blocked = false;
+	vcpu->activity = VCPU_ACTIVE;
+}
+
+void vcpu_start_long_mode(struct vcpu *vcpu, const struct alcove_vcpu_start *request)
+{
+	struct alcove_vcpu_core core = {
+		.segments[ALCOVE_CS] = {0x10, 0xa09b, UINT32_MAX, 0},
+		.segments[ALCOVE_GDT] = {.base = request->gdt_base, .limit = request->gdt_limit},
+		.cr0 = CR0_LONG_MODE,
+		.cr3 = request->cr3,
+		.cr4 = CR4_PAE,
+	};
+
+	start(vcpu, &core, (struct alcove_segment){0x18, 0xc093, UINT32_MAX, 0});
+	vcpu->rip = request->rip;
+	vcpu->gpr[ALCOVE_RSP] = request->rsp;
+	vcpu->gpr[ALCOVE_RSI] = request->rsi;
 	/* Woken through the mailbox, Linux meets no-execute bits before it writes EFER. */
 	vcpu->efer = EFER_LME | EFER_LMA | EFER_NXE;
-	vcpu->start = (struct start_segments){
-		.code = {.selector = 0x10, .attributes = 0xa09b, .limit = UINT32_MAX},
-		.data = {.selector = 0x18, .attributes = 0xc093, .limit = UINT32_MAX},
-		.gdt = {.base = start->gdt_base, .limit = start->gdt_limit},
-	};
 }
 
 void vcpu_start_real_mode(struct vcpu *vcpu, uint8_t sipi_vector)
 {
-	reset(vcpu);
-	vcpu->cr0 = CR0_ET;
-	vcpu->start = (struct start_segments){
-		.code = {sipi_vector << 8, 0x9b, 0xffff, sipi_vector * PAGE_BYTES},
-		.data = {.attributes = 0x93, .limit = 0xffff},
-		.gdt = {.limit = 0xffff},
-		.idt = {.limit = 0xffff},
+	struct alcove_vcpu_core core = {
+		.segments[ALCOVE_CS] = {sipi_vector << 8, 0x9b, 0xffff, sipi_vector * PAGE_BYTES},
+		.segments[ALCOVE_GDT].limit = 0xffff,
+		.segments[ALCOVE_IDT].limit = 0xffff,
+		.cr0 = CR0_ET,
 	};
+
+	start(vcpu, &core, (struct alcove_segment){0, 0x93, 0xffff, 0});
 }
 
 void vcpu_enter(struct vcpu *vcpu, struct vm_exit *exit)
 {
 	if (vcpu->needs_reset) {
-		virt->vcpu_reset(vcpu, &vcpu->start);
+		virt->vcpu_reset(vcpu);
 		vcpu->needs_reset = false;
 	}
 	event_choose(vcpu);

@@ -47,7 +47,7 @@ struct vcpu {
 	bool wants_interrupt_window;
 	bool wants_nmi_window;
 
-	/* It reads these at a reset and writes them at each exit. */
+	/* It writes these at each exit. */
 	uint64_t rflags, cr0, cr3, cr4;
 	uint8_t privilege;
 	bool is_64bit;
@@ -55,8 +55,8 @@ struct vcpu {
 	uint64_t backend[12]; /* the back end's own; zero at creation */
 	struct context context;
 	bool nmi_is_pending; /* atomic: other vCPUs set it */
-	struct start_segments start;
-	bool needs_reset;
+	bool needs_reset;    /* or else the back end has the core, and this one is out of date */
+	struct alcove_vcpu_core core;
 
 	/* Zones only. */
 	bool is_claimed; /* atomic: a CPU is working on it */
@@ -81,10 +81,16 @@ enum outcome {
 struct vcpu *vcpu_create(struct zone *zone, unsigned id, const struct page_table *nested);
 void vcpu_destroy(struct vcpu *vcpu); /* takes NULL */
 
-/* Gives a new vCPU the state of a frozen one. */
-void vcpu_copy(struct vcpu *vcpu, const struct vcpu *frozen);
+/* These three are for a zone's vCPU that is not running. */
+void vcpu_read_core(struct vcpu *vcpu, struct alcove_vcpu_core *core);
+void vcpu_set_core(struct vcpu *vcpu, const struct alcove_vcpu_core *core);
+/* After this, any number of CPUs may copy it at once. */
+void vcpu_freeze(struct vcpu *vcpu);
 
-void vcpu_start_long_mode(struct vcpu *vcpu, const struct alcove_vcpu_start *start);
+/* Gives a new vCPU the state of another. */
+void vcpu_copy(struct vcpu *vcpu, struct vcpu *original);
+
+void vcpu_start_long_mode(struct vcpu *vcpu, const struct alcove_vcpu_start *request);
 void vcpu_start_real_mode(struct vcpu *vcpu, uint8_t sipi_vector);
 
 /* Runs a loaded vCPU until its next exit. */

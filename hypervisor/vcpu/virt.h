@@ -7,7 +7,7 @@
 
 #include "memory/page_table.h"
 
-#include <alcove/hypercall.h>
+#include <alcove/vcpu_record.h>
 
 struct vcpu;
 
@@ -41,21 +41,6 @@ struct vm_exit {
 	bool is_fetch; /* a nested fault on an instruction fetch, or in the guest's own page walk */
 };
 
-struct segment {
-	uint16_t selector;
-	uint16_t attributes; /* bits 8 to 23 of the descriptor's upper half */
-	uint32_t limit;
-	uint64_t base;
-};
-
-#define SEGMENT_LDT ((struct segment){.attributes = 0x82, .limit = 0xffff})
-#define SEGMENT_TSS ((struct segment){.attributes = 0x8b, .limit = 0xffff})
-
-/* What struct vcpu itself does not hold of the state in which a vCPU starts. */
-struct start_segments {
-	struct segment code, data, gdt, idt;
-};
-
 struct virt_ops {
 	const char *name;
 	enum alcove_backend id;
@@ -71,10 +56,10 @@ struct virt_ops {
 	/* One vCPU at a time is loaded on a CPU. An unloaded zone's vCPU may go to any other. */
 	void (*vcpu_load)(struct vcpu *vcpu);
 	void (*vcpu_unload)(struct vcpu *vcpu);
-	/* Leaves all that an unloaded vCPU needs in plain memory, so that it can be copied. */
-	void (*vcpu_freeze)(struct vcpu *vcpu);
-	/* These two need the vCPU loaded. */
-	void (*vcpu_reset)(struct vcpu *vcpu, const struct start_segments *segments);
+	/* For a zone's vCPU that is unloaded, and has been entered since its last reset. */
+	void (*vcpu_read_core)(struct vcpu *vcpu, struct alcove_vcpu_core *core);
+	/* These two need the vCPU loaded. The first gives it its core. */
+	void (*vcpu_reset)(struct vcpu *vcpu);
 	void (*vcpu_enter)(struct vcpu *vcpu, struct vm_exit *exit);
 };
 

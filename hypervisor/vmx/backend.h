@@ -18,16 +18,15 @@ extern struct vmx_host {
 	struct vmx_controls dom0, zone;
 } vmx_host;
 
-#define VMX_SYSCALL_MSR_COUNT 5
+extern const uint32_t vmx_syscall_msrs[ALCOVE_SYSCALL_MSRS];
 
 struct vmx_vcpu {
 	bool is_known;	  /* the CPU has initialised the VMCS */
-	bool is_frozen;	  /* the page holds a list of fields instead */
 	bool is_launched; /* since the last VMCLEAR */
 	uint32_t shadow;  /* which of STI and MOV SS cast the interrupt shadow */
 	/* What AMD keeps in the VMCB, and Intel leaves in the CPU. */
 	uint64_t cr2, dr6;
-	uint64_t syscall_msrs[VMX_SYSCALL_MSR_COUNT];
+	uint64_t syscall_msrs[ALCOVE_SYSCALL_MSRS];
 };
 
 _Static_assert(sizeof(struct vmx_vcpu) <= sizeof((struct vcpu){0}.backend), "too large");
@@ -42,13 +41,10 @@ static inline const struct vmx_controls *vmx_controls(const struct vcpu *vcpu)
 	return vcpu->zone ? &vmx_host.zone : &vmx_host.dom0;
 }
 
-/* Makes the page a VMCS, and current. A frozen vCPU gets its fields back. */
-void vmx_initialise(struct vcpu *vcpu);
-
 void vmx_vcpu_load(struct vcpu *vcpu);
 void vmx_vcpu_unload(struct vcpu *vcpu);
-void vmx_vcpu_freeze(struct vcpu *vcpu);
-void vmx_vcpu_reset(struct vcpu *vcpu, const struct start_segments *segments);
+void vmx_vcpu_read_core(struct vcpu *vcpu, struct alcove_vcpu_core *core);
+void vmx_vcpu_reset(struct vcpu *vcpu);
 void vmx_vcpu_enter(struct vcpu *vcpu, struct vm_exit *exit);
 void vmx_translate_exit(struct vcpu *vcpu, struct vm_exit *exit);
 

@@ -80,7 +80,7 @@ enum vmx_msr {
 
 enum vmcs_field {
 	VMCS_VPID = 0x0000,
-	VMCS_GUEST_SELECTOR = 0x0800, /* these four plus twice the enum vmcs_segment */
+	VMCS_GUEST_SELECTOR = 0x0800, /* these four plus twice the enum alcove_segment_name */
 	VMCS_GUEST_LIMIT = 0x4800,
 	VMCS_GUEST_ATTRIBUTES = 0x4814,
 	VMCS_GUEST_BASE = 0x6806,
@@ -147,19 +147,6 @@ enum vmcs_field {
 	VMCS_HOST_IDT_BASE = 0x6c0e,
 	VMCS_HOST_SYSENTER_ESP = 0x6c10,
 	VMCS_HOST_SYSENTER_EIP = 0x6c12,
-};
-
-enum vmcs_segment {
-	VMCS_ES,
-	VMCS_CS,
-	VMCS_SS,
-	VMCS_DS,
-	VMCS_FS,
-	VMCS_GS,
-	VMCS_LDT,
-	VMCS_TR,
-	VMCS_GDT, /* the last two have only a limit and a base */
-	VMCS_IDT,
 };
 
 #define VMX_SEGMENT_LONG BIT(13)

@@ -158,7 +158,7 @@ const struct virt_ops vmx_ops = {
 	.flush_tlb = flush_tlb,
 	.vcpu_load = vmx_vcpu_load,
 	.vcpu_unload = vmx_vcpu_unload,
-	.vcpu_freeze = vmx_vcpu_freeze,
+	.vcpu_read_core = vmx_vcpu_read_core,
 	.vcpu_reset = vmx_vcpu_reset,
 	.vcpu_enter = vmx_vcpu_enter,
 };

@@ -4,7 +4,7 @@
 #include "machine/machine.h"
 #include "vmx/backend.h"
 
-static const uint32_t syscall_msrs[VMX_SYSCALL_MSR_COUNT] = {
+const uint32_t vmx_syscall_msrs[ALCOVE_SYSCALL_MSRS] = {
 	MSR_STAR, MSR_LSTAR, MSR_CSTAR, MSR_SFMASK, MSR_KERNEL_GS_BASE,
 };
 
@@ -12,12 +12,14 @@ void vmx_vcpu_load(struct vcpu *vcpu)
 {
 	struct vmx_vcpu *own = vmx_vcpu(vcpu);
 
-	if (own->is_known)
-		INVARIANT(vmx_make_current(heap_address(vcpu->control)));
-	else
-		vmx_initialise(vcpu);
-	for (unsigned i = 0; i < VMX_SYSCALL_MSR_COUNT; i++)
-		msr_write(syscall_msrs[i], own->syscall_msrs[i]);
+	if (!own->is_known) {
+		*(uint32_t *)vcpu->control = vmx_host.revision;
+		INVARIANT(vmx_clear(heap_address(vcpu->control)));
+		own->is_known = true;
+	}
+	INVARIANT(vmx_make_current(heap_address(vcpu->control)));
+	for (unsigned i = 0; i < ALCOVE_SYSCALL_MSRS; i++)
+		msr_write(vmx_syscall_msrs[i], own->syscall_msrs[i]);
 	register_write(REGISTER_CR2, own->cr2);
 	register_write(REGISTER_DR6, own->dr6);
 }
@@ -26,8 +28,8 @@ void vmx_vcpu_unload(struct vcpu *vcpu)
 {
 	struct vmx_vcpu *own = vmx_vcpu(vcpu);
 
-	for (unsigned i = 0; i < VMX_SYSCALL_MSR_COUNT; i++)
-		own->syscall_msrs[i] = msr_read(syscall_msrs[i]);
+	for (unsigned i = 0; i < ALCOVE_SYSCALL_MSRS; i++)
+		own->syscall_msrs[i] = msr_read(vmx_syscall_msrs[i]);
 	own->cr2 = register_read(REGISTER_CR2);
 	own->dr6 = register_read(REGISTER_DR6);
 	/*
@@ -83,9 +85,9 @@ static void get_state(struct vcpu *vcpu)
 	vcpu->cr3 = vmcs_read(VMCS_GUEST_CR3);
 	vcpu->cr4 = vmcs_read(VMCS_GUEST_CR4);
 	/* The privilege level is SS's, not CS's. */
-	vcpu->privilege = vmcs_read(VMCS_GUEST_ATTRIBUTES + 2 * VMCS_SS) >> 5 & 3;
+	vcpu->privilege = vmcs_read(VMCS_GUEST_ATTRIBUTES + 2 * ALCOVE_SS) >> 5 & 3;
 	vcpu->is_64bit = (vcpu->efer & EFER_LMA) &&
-			 (vmcs_read(VMCS_GUEST_ATTRIBUTES + 2 * VMCS_CS) & VMX_SEGMENT_LONG);
+			 (vmcs_read(VMCS_GUEST_ATTRIBUTES + 2 * ALCOVE_CS) & VMX_SEGMENT_LONG);
 	vmx_vcpu(vcpu)->shadow = blocking & (BLOCKED_BY_STI | BLOCKED_BY_MOV_SS);
 	vcpu->has_interrupt_shadow = vmx_vcpu(vcpu)->shadow;
 	vcpu->is_nmi_blocked = blocking & BLOCKED_BY_NMI;

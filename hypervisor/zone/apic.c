@@ -45,6 +45,40 @@ void apic_reset(struct apic *apic)
 	apic->timer = (struct apic_timer){.lvt = APIC_LVT_MASKED};
 }
 
+void apic_save(const struct apic *apic, struct alcove_apic_record *record)
+{
+	*record = (struct alcove_apic_record){
+		.command = apic->command,
+		.pv_eoi_msr = apic->pv_eoi_msr,
+		.timer_due_tsc = apic->timer.due_tsc,
+		.signals = shared_load(&apic->signals),
+		.task_priority = apic->task_priority,
+		.spurious = apic->spurious,
+		.timer_lvt = apic->timer.lvt,
+		.timer_count = apic->timer.initial_count,
+		.timer_divide = apic->timer.divide,
+	};
+	for (unsigned i = 0; i < APIC_VECTOR_WORDS; i++)
+		record->requested[i] = shared_load(&apic->requested[i]);
+	memcpy(record->in_service, apic->in_service, sizeof(apic->in_service));
+	memcpy(record->lvt, apic->lvt, sizeof(apic->lvt));
+}
+
+void apic_load(struct apic *apic, const struct alcove_apic_record *record)
+{
+	apic->command = record->command;
+	apic->pv_eoi_msr = record->pv_eoi_msr;
+	shared_store(&apic->signals, record->signals);
+	apic->task_priority = record->task_priority & 0xff;
+	apic->spurious = record->spurious & 0x1ff;
+	apic->timer = (struct apic_timer){record->timer_lvt, record->timer_count,
+					  record->timer_divide, record->timer_due_tsc};
+	apic_raise_all(apic, record->requested);
+	shared_and(&apic->requested[0], ~(BIT(FIRST_LEGAL_VECTOR) - 1));
+	memcpy(apic->in_service, record->in_service, sizeof(apic->in_service));
+	memcpy(apic->lvt, record->lvt, sizeof(apic->lvt));
+}
+
 static unsigned highest_vector(const uint64_t *words)
 {
 	for (unsigned i = APIC_VECTOR_WORDS; i-- > 0;) {

@@ -7,6 +7,8 @@
 
 #include "base/base.h"
 
+#include <alcove/vcpu_record.h>
+
 #define APIC_VECTOR_WORDS 4
 #define APIC_LVT_MASKED 0x10000U
 
@@ -39,6 +41,10 @@ struct apic {
 struct vcpu;
 
 void apic_reset(struct apic *apic);
+
+/* Without its flags. Loading drops the bits that the guest could not have set. */
+void apic_save(const struct apic *apic, struct alcove_apic_record *record);
+void apic_load(struct apic *apic, const struct alcove_apic_record *record);
 
 /* From any CPU. */
 void apic_raise(struct apic *apic, unsigned vector);

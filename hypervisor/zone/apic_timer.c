@@ -128,11 +128,12 @@ void apic_timer_poll(struct vcpu *vcpu)
 uint64_t apic_timer_deadline(const struct vcpu *vcpu)
 {
 	const struct apic_timer *timer = &vcpu->apic.timer;
-	uint64_t host_tsc_at_zero = -vcpu->tsc_offset;
-	uint64_t deadline;
+	/* A zone that was saved before a reboot may be ahead of the host. */
+	uint64_t now = tsc_read(), zone_now = now + vcpu->tsc_offset;
+	uint64_t left = timer->due_tsc - min_u64(timer->due_tsc, zone_now), deadline;
 
 	if (!timer->due_tsc || (timer->lvt & APIC_LVT_MASKED) ||
-	    __builtin_add_overflow(timer->due_tsc, host_tsc_at_zero, &deadline))
+	    __builtin_add_overflow(now, left, &deadline))
 		return 0;
 	return deadline;
 }

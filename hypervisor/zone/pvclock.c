@@ -1,5 +1,6 @@
 #include "zone/pvclock.h"
 
+#include "machine/machine.h"
 #include "zone/ram.h"
 
 #define TSC_IS_STABLE 1
@@ -31,10 +32,31 @@ static void set_scale(struct pvclock_time *time, uint64_t tsc_khz)
 	time->multiplier = (nanoseconds << 32) / tsc_khz;
 }
 
-/* All vCPUs share one TSC, which starts at 0 and never changes rate: one record serves for good. */
+struct alcove_clock_record pvclock_read(const struct zone *zone)
+{
+	uint64_t tsc = tsc_read() + zone->vcpus[0]->tsc_offset;
+	struct pvclock_time time = {0};
+
+	set_scale(&time, zone->tsc_khz);
+
+	uint64_t ticks = tsc - zone->clock.tsc;
+
+	ticks = time.shift < 0 ? ticks >> -time.shift : ticks << time.shift;
+	return (struct alcove_clock_record){
+		.tsc = tsc,
+		.ns = zone->clock.ns + (uint64_t)((unsigned __int128)ticks * time.multiplier >> 32),
+		.version = zone->clock.version + VERSION_SETTLED,
+	};
+}
+
+/* All vCPUs share one TSC, which changes rate only through a snapshot. */
 enum outcome pvclock_write_time(struct vcpu *vcpu, uint64_t value)
 {
-	struct pvclock_time time = {.version = VERSION_SETTLED, .flags = TSC_IS_STABLE};
+	const struct alcove_clock_record *base = &vcpu->zone->clock;
+	struct pvclock_time time = {.version = (base->version + VERSION_SETTLED) & ~1U,
+				    .base_tsc = base->tsc,
+				    .base_ns = base->ns,
+				    .flags = TSC_IS_STABLE};
 	enum outcome outcome = OUTCOME_DONE;
 
 	set_scale(&time, vcpu->zone->tsc_khz);

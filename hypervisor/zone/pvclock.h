@@ -17,6 +17,9 @@ struct pvclock_time {
 	uint8_t flags, more_padding[2];
 };
 
+/* The zone's clock now, with a version from which a later zone can go on. */
+struct alcove_clock_record pvclock_read(const struct zone *zone);
+
 enum outcome pvclock_write_time(struct vcpu *vcpu, uint64_t value);
 enum outcome pvclock_write_wall(struct vcpu *vcpu, uint64_t value);
 

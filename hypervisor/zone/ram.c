@@ -7,6 +7,10 @@
 #include "memory/pool.h"
 #include "silicon/speculation.h"
 
+/* Roughly in pages looked up. */
+#define STEP_BUDGET 2048
+#define PAGE_COPY_COST 8
+
 #define DEVICE_WINDOW_BYTES (ALCOVE_DEVICE_WINDOW_END - ALCOVE_DEVICE_WINDOW_START)
 
 gpa_t ram_end(const struct zone *zone)
@@ -35,22 +39,35 @@ static bool is_growing_into(const struct zone *zone, gpa_t address)
 	       is_well_used(zone, GPA(address.value + LARGE_PAGE_BYTES));
 }
 
-/* What the zone's template has there. Without one, it is all a gap. */
-static struct extent original_of(const struct zone *zone, gpa_t address)
+/*
+ * What the first of a zone and its templates has there, as far as last, which is left out. It is a
+ * large page or a large gap only if all of that is alike. A read-only page is its template's.
+ */
+static struct extent look_through(const struct zone *zone, const struct zone *last, gpa_t address)
 {
-	if (!zone->source)
-		return (struct extent){.bytes = LARGE_PAGE_BYTES};
-	return page_table_lookup(&zone->source->nested, address.value);
+	uint64_t bytes = LARGE_PAGE_BYTES;
+
+	for (; zone != last; zone = zone->source) {
+		struct extent page = page_table_lookup(&zone->nested, address.value);
+		uint64_t offset = address.value & (page.bytes - 1);
+
+		bytes = min_u64(bytes, page.bytes);
+		if (page.is_mapped && !page.is_read_only)
+			return (struct extent){true, page.frame + align_down(offset, bytes), bytes,
+					       false};
+	}
+	return (struct extent){.bytes = bytes};
 }
 
-static phys_t new_frame(const struct zone *zone, gpa_t address, uint64_t bytes)
+/* It starts as a copy of that part of the original, unless that is a gap. */
+static phys_t new_frame(const struct zone *zone, gpa_t address, uint64_t bytes,
+			struct extent original)
 {
-	struct extent original = original_of(zone, address);
 	phys_t frame = pool_alloc(zone->slot, bytes);
-	uint64_t offset = align_down(address.value & (original.bytes - 1), PAGE_BYTES);
+	uint64_t offset = align_down(address.value & (original.bytes - 1), bytes);
 
 	if (frame && original.is_mapped)
-		physical_copy(frame, original.frame + offset, PAGE_BYTES);
+		physical_copy(frame, original.frame + offset, bytes);
 	if (frame)
 		counter_add(original.is_mapped ? ALCOVE_COUNT_BYTES_COPIED
 					       : ALCOVE_COUNT_BYTES_FRESH,
@@ -59,7 +76,8 @@ static phys_t new_frame(const struct zone *zone, gpa_t address, uint64_t bytes)
 }
 
 /* Maps the page that is described: a spare if it names a frame, or else a new one. */
-static struct extent map_page(struct zone *zone, gpa_t address, struct extent page)
+static struct extent map_page(struct zone *zone, gpa_t address, struct extent page,
+			      struct extent original)
 {
 	uint64_t *entry = page_table_reserve(&zone->nested, address.value, page.bytes);
 
@@ -69,7 +87,7 @@ static struct extent map_page(struct zone *zone, gpa_t address, struct extent pa
 		pool_adopt_spare(zone->slot, page.frame);
 		counter_add(ALCOVE_COUNT_BYTES_REUSED, page.bytes);
 	} else {
-		page.frame = new_frame(zone, address, page.bytes);
+		page.frame = new_frame(zone, address, page.bytes, original);
 	}
 	page.is_mapped = page.frame;
 	if (page.is_mapped) {
@@ -79,12 +97,11 @@ static struct extent map_page(struct zone *zone, gpa_t address, struct extent pa
 	return page;
 }
 
-static bool has_room_for_large_page(const struct zone *zone, gpa_t address, struct extent gap)
+static bool has_room_for_large_page(const struct zone *zone, gpa_t address, struct extent gap,
+				    struct extent original)
 {
-	struct extent original = original_of(zone, address);
-
 	return !(defences.used & ALCOVE_DEFENCE_SMALL_PAGES) && gap.bytes >= LARGE_PAGE_BYTES &&
-	       !original.is_mapped && original.bytes >= LARGE_PAGE_BYTES &&
+	       original.bytes == LARGE_PAGE_BYTES &&
 	       ram_contains(zone, GPA(address.value | (LARGE_PAGE_BYTES - 1)));
 }
 
@@ -94,21 +111,34 @@ enum need {
 	NEED_LARGE_PAGE
 };
 
+/* A kernel that has only just booted uses little of its large pages. A workload filled its own. */
+static bool wants_large_page(const struct zone *zone, gpa_t address, struct extent original,
+			     enum need need)
+{
+	if (original.is_mapped)
+		return zone->source->original &&
+		       look_through(zone->source, zone->source->source, address).is_mapped;
+	return need == NEED_LARGE_PAGE || is_growing_into(zone, address);
+}
+
 static struct extent fill_gap(struct zone *zone, gpa_t address, struct extent gap, enum need need)
 {
-	struct extent page = {0};
+	struct extent page = {0}, original = look_through(zone->source, NULL, address);
 	bool is_from_reserve = pool_is_low();
 
 	/* A warm-up copy takes small pages, and starts each read-only, to show exactly what it
 	 * uses. */
-	if (!zone->is_warm_up && !is_from_reserve && has_room_for_large_page(zone, address, gap) &&
-	    (need == NEED_LARGE_PAGE || is_growing_into(zone, address)))
-		page = map_page(zone, address, (struct extent){.bytes = LARGE_PAGE_BYTES});
+	if (!zone->is_warm_up && !is_from_reserve &&
+	    has_room_for_large_page(zone, address, gap, original) &&
+	    wants_large_page(zone, address, original, need))
+		page = map_page(zone, address, (struct extent){.bytes = LARGE_PAGE_BYTES},
+				original);
 	if (!page.is_mapped)
 		page = map_page(
 			zone, address,
 			(struct extent){.bytes = PAGE_BYTES,
-					.is_read_only = zone->is_warm_up && need == NEED_READ});
+					.is_read_only = zone->is_warm_up && need == NEED_READ},
+			original);
 	shared_add(&zone->faults, page.is_mapped);
 	if (!is_from_reserve)
 		shared_store(&zone->overdraft_bytes, 0);
@@ -156,18 +186,88 @@ bool ram_prefill_locked(struct zone *copy, gpa_t address, bool is_read_only, phy
 	struct extent page = {.frame = spare, .bytes = PAGE_BYTES, .is_read_only = is_read_only};
 
 	return !page_table_lookup(&copy->nested, address.value).is_mapped &&
-	       map_page(copy, address, page).is_mapped;
+	       map_page(copy, address, page, look_through(copy->source, NULL, address)).is_mapped;
+}
+
+/* Returns how much it has dealt with from that address on, or 0 if memory is short. */
+static uint64_t clone_page(struct zone *clone, gpa_t address, struct extent original)
+{
+	struct extent gap = page_table_lookup(&clone->nested, address.value), page = {0};
+
+	if (!original.is_mapped)
+		return original.bytes - address.value % original.bytes;
+	if (gap.is_mapped)
+		return PAGE_BYTES;
+	/* The reserve is for zones that run. */
+	if (pool_is_low())
+		return 0;
+	if (has_room_for_large_page(clone, address, gap, original))
+		page = map_page(clone, address, (struct extent){.bytes = LARGE_PAGE_BYTES},
+				original);
+	if (!page.is_mapped)
+		page = map_page(clone, address, (struct extent){.bytes = PAGE_BYTES}, original);
+	return page.is_mapped ? page.bytes - address.value % page.bytes : 0;
+}
+
+static enum alcove_status clone_some(struct zone *clone, struct zone *original)
+{
+	gpa_t *at = &clone->cloned_up_to;
+	uint64_t done = PAGE_BYTES;
+
+	lock_take(&original->memory_lock);
+	for (uint64_t cost = 0; done && cost < STEP_BUDGET && at->value < ram_end(clone).value;) {
+		struct extent page = look_through(original, clone->source, *at);
+
+		done = clone_page(clone, *at, page);
+		at->value += done;
+		cost += page.is_mapped ? done / PAGE_BYTES * PAGE_COPY_COST : 1;
+	}
+	lock_release(&original->memory_lock);
+	return done ? ALCOVE_ERR_AGAIN : ALCOVE_ERR_NO_MEMORY;
 }
 
 enum alcove_status ram_prefill(struct zone *zone)
 {
-	if (!zone->source)
-		return ALCOVE_ERR_STATE;
-	lock_take(&zone->memory_lock);
-	bool is_finished = working_set_prefill(zone);
+	struct zone *original = zone->original ? zone_get(zone->original) : NULL;
+	enum alcove_status status = ALCOVE_OK;
 
+	lock_take(&zone->memory_lock);
+	if (zone->original && zone->cloned_up_to.value < ram_end(zone).value)
+		status = original ? clone_some(zone, original) : ALCOVE_ERR_NOT_FOUND;
+	else if (zone->source && !working_set_prefill(zone))
+		status = ALCOVE_ERR_AGAIN;
 	lock_release(&zone->memory_lock);
-	return is_finished ? ALCOVE_OK : ALCOVE_ERR_AGAIN;
+	if (original)
+		zone_put(original);
+	return zone->source || zone->original ? status : ALCOVE_ERR_STATE;
+}
+
+enum alcove_status ram_read(struct zone *zone, struct alcove_zone_read *request)
+{
+	uint64_t at = request->address, room = request->bytes;
+
+	if ((at | room) % PAGE_BYTES || !room || room > LARGE_PAGE_BYTES)
+		return ALCOVE_ERR_INVALID;
+	if (!dom0_memory_is_ram(request->buffer, room))
+		return ALCOVE_ERR_ADDRESS;
+	request->bytes = 0;
+	lock_take(&zone->memory_lock);
+	for (unsigned cost = 0; cost < STEP_BUDGET && at < ram_end(zone).value; cost++) {
+		struct extent page = look_through(zone, NULL, GPA(at));
+		uint64_t offset = at % page.bytes, bytes = page.bytes - offset;
+
+		if (request->bytes == room || (request->bytes && !page.is_mapped))
+			break;
+		if (page.is_mapped) {
+			bytes = min_u64(bytes, room - request->bytes);
+			physical_copy(request->buffer + request->bytes, page.frame + offset, bytes);
+			request->bytes += bytes;
+		}
+		at += bytes;
+	}
+	lock_release(&zone->memory_lock);
+	request->address = at - request->bytes;
+	return ALCOVE_OK;
 }
 
 enum alcove_status ram_write(struct zone *zone, gpa_t address, const void *data, size_t bytes)

@@ -17,8 +17,10 @@ bool ram_is_overdrawn(const struct zone *zone);
 /* Fills a missing page of a copy, from the spare if that is not 0. False if it did not. */
 bool ram_prefill_locked(struct zone *copy, gpa_t address, bool is_read_only, phys_t spare);
 
-/* One bounded step of filling in a copy's working set. */
+/* One bounded step of filling in a clone's pages, and then a copy's working set. */
 enum alcove_status ram_prefill(struct zone *zone);
+
+enum alcove_status ram_read(struct zone *zone, struct alcove_zone_read *request);
 
 /* The only ways in which the hypervisor writes to a zone. The bytes must lie in one page. */
 enum alcove_status ram_write(struct zone *zone, gpa_t address, const void *data, size_t bytes);

@@ -1,11 +1,13 @@
 #include "zone/run.h"
 
+#include "dom0/memory.h"
 #include "machine/machine.h"
 #include "silicon/speculation.h"
 #include "zone/apic_timer.h"
 #include "zone/exit.h"
 #include "zone/ipi.h"
 #include "zone/ram.h"
+#include "zone/record.h"
 
 /*
  * A guest can exit again and again without finishing an instruction, and then no interrupt ever
@@ -36,6 +38,26 @@ enum alcove_status run_start_vcpu(struct zone *zone, const struct alcove_vcpu_st
 		vcpu_start_long_mode(vcpu, request);
 	else
 		status = ALCOVE_ERR_STATE;
+	shared_store(&vcpu->is_claimed, false);
+	return status;
+}
+
+enum alcove_status run_transfer_vcpu(struct zone *zone, const struct alcove_vcpu_transfer *request,
+				     bool is_load)
+{
+	if (request->reserved)
+		return ALCOVE_ERR_INVALID;
+	if (!dom0_memory_is_ram(request->record, sizeof(struct alcove_vcpu_record)))
+		return ALCOVE_ERR_ADDRESS;
+
+	enum alcove_status status = claim(zone, request->vcpu);
+
+	if (status != ALCOVE_OK)
+		return status;
+
+	struct vcpu *vcpu = zone->vcpus[request->vcpu];
+
+	status = (is_load ? record_load : record_save)(vcpu, request->record);
 	shared_store(&vcpu->is_claimed, false);
 	return status;
 }

@@ -52,24 +52,25 @@ struct zone *shape_build(const struct alcove_zone_create *request, uint64_t firs
 	return NULL;
 }
 
-struct zone *shape_copy(struct zone *template, const uint8_t label[ALCOVE_LABEL_BYTES])
+struct zone *shape_copy(const struct zone *original, const uint8_t label[ALCOVE_LABEL_BYTES])
 {
 	struct alcove_zone_create request = {
-		.memory_bytes = template->memory_bytes,
-		.vcpus = template->vcpu_count,
-		.tsc_khz = template->tsc_khz,
+		.memory_bytes = original->memory_bytes,
+		.vcpus = original->vcpu_count,
+		.tsc_khz = original->tsc_khz,
 	};
 
-	memcpy(request.ports, template->ports, sizeof(request.ports));
+	memcpy(request.ports, original->ports, sizeof(request.ports));
 	memcpy(request.label, label, sizeof(request.label));
 
-	struct zone *zone = shape_build(&request, template->frozen_tsc);
+	struct zone *zone = shape_build(
+		&request, original->frozen_tsc ?: tsc_read() + original->vcpus[0]->tsc_offset);
 
 	if (!zone)
 		return NULL;
-	zone->source = template;
+	zone->clock = original->clock;
 	for (unsigned i = 0; i < zone->vcpu_count; i++)
-		vcpu_copy(zone->vcpus[i], template->vcpus[i]);
+		vcpu_copy(zone->vcpus[i], original->vcpus[i]);
 	return zone;
 }
 

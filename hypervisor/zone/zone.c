@@ -82,12 +82,59 @@ static enum alcove_status get_template(uint64_t handle, struct zone **template)
 	return is_ready ? ALCOVE_OK : ALCOVE_ERR_STATE;
 }
 
+static enum alcove_status shape_clone(const struct zone *original, const uint8_t *label,
+				      struct zone **clone)
+{
+	enum alcove_status status = ALCOVE_OK;
+	unsigned claimed = 0;
+
+	while (claimed < original->vcpu_count &&
+	       !shared_swap(&original->vcpus[claimed]->is_claimed, true))
+		claimed++;
+	if (claimed < original->vcpu_count)
+		status = ALCOVE_ERR_BUSY;
+	else if (shared_load(&original->stop_reason))
+		status = ALCOVE_ERR_STATE;
+	else if (!(*clone = shape_copy(original, label)))
+		status = ALCOVE_ERR_NO_MEMORY;
+	while (claimed--)
+		shared_store(&original->vcpus[claimed]->is_claimed, false);
+	return status;
+}
+
+/* Its source has none itself, so no chain is longer than a copy, a frozen clone and a template. */
+static enum alcove_status clone_zone(struct alcove_zone_copy *request)
+{
+	struct zone *original = zone_get(request->source), *clone = NULL;
+
+	if (!original)
+		return ALCOVE_ERR_NOT_FOUND;
+
+	enum alcove_status status = shape_clone(original, request->label, &clone);
+
+	if (clone) {
+		clone->original = original->handle;
+		for (struct zone *each = original->source; each; each = each->source)
+			clone->source = each;
+		lock_take(&table.lock);
+		if (clone->source)
+			clone->source->users++;
+		lock_release(&table.lock);
+		request->vcpus = clone->vcpu_count;
+		status = publish(clone, &request->zone);
+	}
+	zone_put(original);
+	return status;
+}
+
 enum alcove_status zone_copy(struct alcove_zone_copy *request)
 {
 	struct zone *template;
 
-	if ((request->flags & ~ALCOVE_COPY_TEACH) || request->reserved)
+	if (request->flags > ALCOVE_COPY_CLONE || request->reserved)
 		return ALCOVE_ERR_INVALID;
+	if (request->flags == ALCOVE_COPY_CLONE)
+		return clone_zone(request);
 
 	enum alcove_status status = get_template(request->source, &template);
 
@@ -100,6 +147,7 @@ enum alcove_status zone_copy(struct alcove_zone_copy *request)
 		zone_put(template);
 		return ALCOVE_ERR_NO_MEMORY;
 	}
+	zone->source = template;
 	zone->is_warm_up = request->flags & ALCOVE_COPY_TEACH;
 	if (zone->is_warm_up && shared_swap(&template->working_set.has_warm_up, true)) {
 		free_zone(zone);
@@ -113,7 +161,8 @@ static bool can_freeze(const struct zone *zone)
 {
 	uint32_t reason = shared_load(&zone->stop_reason);
 
-	return !zone->source && !zone->is_template && (!reason || reason == ALCOVE_STOP_FROZEN);
+	return (!zone->source || zone->original) && !zone->is_template &&
+	       (!reason || reason == ALCOVE_STOP_FROZEN);
 }
 
 /* Takes a zone out of service for good, and makes the caller its only user. */
@@ -172,7 +221,7 @@ enum alcove_status zone_freeze(uint64_t handle)
 	}
 	zone->frozen_tsc = tsc_read() + zone->vcpus[0]->tsc_offset;
 	for (unsigned i = 0; i < zone->vcpu_count; i++)
-		virt->vcpu_freeze(zone->vcpus[i]);
+		vcpu_freeze(zone->vcpus[i]);
 	lock_take(&table.lock);
 	zone->is_template = true;
 	table.template_count++;

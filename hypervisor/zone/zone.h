@@ -16,7 +16,10 @@ struct zone {
 	struct vcpu *vcpus[ALCOVE_MAX_VCPUS];
 	struct alcove_port_range ports[ALCOVE_MAX_PORT_RANGES];
 	uint8_t label[ALCOVE_LABEL_BYTES];
-	struct zone *source; /* the template, if this is a copy */
+	/* The template, if this is a copy. One that is a frozen clone may have one itself. */
+	struct zone *source;
+	uint64_t original;		  /* the handle of the zone that this is a clone of, or 0 */
+	struct alcove_clock_record clock; /* its base; set anew by loading the first vCPU */
 	bool is_warm_up;
 
 	/* The zone table's lock. */
@@ -35,7 +38,7 @@ struct zone {
 	uint64_t resident_bytes;
 	uint64_t faults;
 	/* How far the work that is done in steps has come. */
-	gpa_t revoked_up_to, released_up_to;
+	gpa_t cloned_up_to, revoked_up_to, released_up_to;
 	unsigned prefilled, handed_back;
 };
 

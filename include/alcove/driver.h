@@ -5,12 +5,13 @@
  *
  * Errors: EINVAL (a bad field), ENOENT (no such zone or vCPU), ENOMEM (the pool is dry, or too
  * small for the zone), ENOSPC (too many zones, doorbells or lines), EBUSY (another thread runs that
- * vCPU), EALREADY (the state of the zone or the vCPU does not allow it).
+ * vCPU), EALREADY (the state of the zone or the vCPU does not allow it), ENOEXEC (this CPU lacks
+ * what a vCPU record needs).
  */
 #ifndef ALCOVE_DRIVER_H
 #define ALCOVE_DRIVER_H
 
-#include <alcove/hypercall.h>
+#include <alcove/vcpu_record.h>
 #include <linux/ioctl.h>
 
 #define ALCOVE_DEVICE_PATH "/dev/alcove"
@@ -56,12 +57,12 @@ struct alcove_line {
 /*
  * Turns a zone into a template, which can only be copied. The argument is the zone's descriptor,
  * not a pointer. No thread may be running it; an access that its VMM has not finished is tried
- * again in each copy. A copy, or a zone that has stopped, cannot be frozen.
+ * again in each copy. A copy other than a clone, or a zone that has stopped, cannot be frozen.
  */
 #define ALCOVE_IOCTL_ZONE_FREEZE _IO(ALCOVE_IOCTL_TYPE, 0x05)
 /*
  * Like ZONE_CREATE, with the template's descriptor in source. The copy has its working set filled
- * in, its vCPUs need no VCPU_START, and it keeps the template alive.
+ * in, its vCPUs need no VCPU_START, and it keeps the template alive. A clone has all its pages.
  */
 #define ALCOVE_IOCTL_ZONE_COPY _IOWR(ALCOVE_IOCTL_TYPE, 0x06, struct alcove_zone_copy)
 
@@ -95,5 +96,12 @@ struct alcove_line {
 #define ALCOVE_IOCTL_DOORBELL _IOW(ALCOVE_IOCTL_TYPE, 0x17, struct alcove_doorbell)
 /* From now on each signal of the eventfd raises that interrupt. A later call re-routes it. */
 #define ALCOVE_IOCTL_LINE _IOW(ALCOVE_IOCTL_TYPE, 0x18, struct alcove_line)
+/*
+ * These three take an address of the caller's for the buffer or the record. The first may give
+ * fewer bytes than there are, and none only at the end of the zone's RAM.
+ */
+#define ALCOVE_IOCTL_READ _IOWR(ALCOVE_IOCTL_TYPE, 0x19, struct alcove_zone_read)
+#define ALCOVE_IOCTL_VCPU_SAVE _IOW(ALCOVE_IOCTL_TYPE, 0x1a, struct alcove_vcpu_transfer)
+#define ALCOVE_IOCTL_VCPU_LOAD _IOW(ALCOVE_IOCTL_TYPE, 0x1b, struct alcove_vcpu_transfer)
 
 #endif

@@ -60,6 +60,9 @@ enum alcove_call {
 	ALCOVE_CALL_ZONE_FREEZE = 0x41c0000f,
 	ALCOVE_CALL_ZONE_COPY = 0x41c00010,
 	ALCOVE_CALL_ZONE_PREFILL = 0x41c00011,
+	ALCOVE_CALL_ZONE_READ = 0x41c00012,
+	ALCOVE_CALL_VCPU_SAVE = 0x41c00013,
+	ALCOVE_CALL_VCPU_LOAD = 0x41c00014,
 };
 
 enum alcove_status {
@@ -75,6 +78,7 @@ enum alcove_status {
 	ALCOVE_ERR_AGAIN = -9,	    /* one bounded step is done: repeat the call */
 	ALCOVE_ERR_STATE = -10,	    /* the object's state does not allow the call */
 	ALCOVE_ERR_UNSYNCED = -11,  /* some CPU must first make ALCOVE_CALL_CPU_SYNC */
+	ALCOVE_ERR_OTHER_CPU = -12, /* a vCPU record needs what this CPU lacks */
 	ALCOVE_ERR_NO_CALL = -1000, /* no such call; the value that Linux expects of KVM */
 };
 
@@ -169,6 +173,11 @@ struct alcove_zone_handle {
  * Only one copy may teach, and it must run nothing untrusted: all later copies see the result.
  */
 #define ALCOVE_COPY_TEACH 0x1
+/*
+ * Makes a clone: the source is no template, but a zone that dom0 keeps still until ZONE_PREFILL has
+ * copied its pages. The clone then depends only on the first template that the source came from.
+ */
+#define ALCOVE_COPY_CLONE 0x2
 
 /* Makes a zone that goes on from where a template was frozen, TSC included. */
 struct alcove_zone_copy {
@@ -186,6 +195,23 @@ struct alcove_zone_discard {
 	uint64_t zone;	  /* in */
 	uint64_t address; /* in and out: guest-physical, in whole pages like bytes */
 	uint64_t bytes;	  /* in and out: 0 when all is done */
+};
+
+/* Copies the next pages that a zone has, or would get from a template, and fills none. */
+struct alcove_zone_read {
+	uint64_t zone;	  /* in */
+	uint64_t address; /* in: where to look from; out: where the pages are, or how far it looked
+			   */
+	uint64_t buffer;  /* in: in dom0's RAM */
+	uint64_t bytes;	  /* in: its size, in whole pages up to a large one; out: may be 0 */
+};
+
+/* For VCPU_SAVE and VCPU_LOAD. All in. */
+struct alcove_vcpu_transfer {
+	uint64_t zone;
+	uint32_t vcpu;
+	uint32_t reserved;
+	uint64_t record; /* in dom0's RAM: a struct alcove_vcpu_record (<alcove/vcpu_record.h>) */
 };
 
 /* Why a zone can never run again. */
@@ -331,6 +357,8 @@ _Static_assert(sizeof(struct alcove_host_counters) == 256, "ABI");
 _Static_assert(sizeof(struct alcove_zone_handle) == 8, "ABI");
 _Static_assert(sizeof(struct alcove_zone_copy) == 96, "ABI");
 _Static_assert(sizeof(struct alcove_zone_discard) == 24, "ABI");
+_Static_assert(sizeof(struct alcove_zone_read) == 32, "ABI");
+_Static_assert(sizeof(struct alcove_vcpu_transfer) == 24, "ABI");
 _Static_assert(sizeof(struct alcove_zone_info) == 128, "ABI");
 _Static_assert(sizeof(struct alcove_zone_grant) == 40, "ABI");
 _Static_assert(sizeof(struct alcove_vcpu_start) == 64, "ABI");

@@ -9,9 +9,11 @@
 
 #define MAX_STEPS 64
 #define MAX_OPS 8
-#define CALL_COUNT (ALCOVE_CALL_ZONE_PREFILL - ALCOVE_CALL_HOST_INFO + 1)
+#define CALL_COUNT (ALCOVE_CALL_VCPU_LOAD - ALCOVE_CALL_HOST_INFO + 1)
 #define GUEST_ADDRESS_LIMIT BIT(40)
 #define GUARD_BYTES 64
+#define PIECE_BYTES 256UL
+#define RECORD_PIECES 6 /* as far as the end of the XSAVE header */
 
 enum step {
 	CALL_WELL,
@@ -28,6 +30,8 @@ union request {
 	struct alcove_zone_copy copy;
 	struct alcove_zone_discard discard;
 	struct alcove_zone_grant grant;
+	struct alcove_zone_read read;
+	struct alcove_vcpu_transfer transfer;
 	struct alcove_vcpu_run run;
 	struct alcove_vcpu_interrupt interrupt;
 	uint8_t bytes[sizeof(struct alcove_host_log) + GUARD_BYTES];
@@ -44,6 +48,8 @@ static const size_t request_sizes[CALL_COUNT] = {
 	SIZE(VCPU_INTERRUPT, vcpu_interrupt), SIZE(HOST_COUNTERS, host_counters),
 	SIZE(ZONE_DISCARD, zone_discard),     SIZE(ZONE_FREEZE, zone_handle),
 	SIZE(ZONE_COPY, zone_copy),	      SIZE(ZONE_PREFILL, zone_handle),
+	SIZE(ZONE_READ, zone_read),	      SIZE(VCPU_SAVE, vcpu_transfer),
+	SIZE(VCPU_LOAD, vcpu_transfer),
 };
 
 static struct fake_op ops[MAX_OPS];
@@ -100,6 +106,14 @@ static void make_request(union request *request, uint64_t call, uint64_t zone, u
 		break;
 	case ALCOVE_CALL_ZONE_GRANT:
 		request->grant.address = argument * PAGE_BYTES;
+		break;
+	case ALCOVE_CALL_ZONE_READ:
+		request->read =
+			(struct alcove_zone_read){zone, 0, HOST_BUFFER, argument * PAGE_BYTES};
+		break;
+	case ALCOVE_CALL_VCPU_SAVE:
+	case ALCOVE_CALL_VCPU_LOAD:
+		request->transfer = (struct alcove_vcpu_transfer){zone, argument, 0, HOST_RECORD};
 		break;
 	case ALCOVE_CALL_VCPU_INTERRUPT:
 		request->interrupt.vector = argument;
@@ -164,6 +178,12 @@ static void follow_success(uint64_t call, const union request *request)
 	}
 }
 
+static bool aims_at_its_request(uint64_t call, const union request *request)
+{
+	return (call == ALCOVE_CALL_ZONE_READ && request->read.buffer < HOST_RECORD) ||
+	       (call == ALCOVE_CALL_VCPU_SAVE && request->transfer.record < HOST_RECORD);
+}
+
 static void call_well(struct input *input)
 {
 	unsigned int index = input_u8(input) % CALL_COUNT;
@@ -175,6 +195,15 @@ static void call_well(struct input *input)
 	input_damage(input, &request, size ?: 1);
 	if (call == ALCOVE_CALL_VCPU_RUN)
 		load_script(request.zone);
+	/* The record is the last that was saved. */
+	if (call == ALCOVE_CALL_VCPU_LOAD)
+		for (unsigned int rounds = input_u8(input) % 16; rounds; rounds--)
+			input_damage(input,
+				     fake.memory + HOST_RECORD +
+					     input_u8(input) % RECORD_PIECES * PIECE_BYTES,
+				     PIECE_BYTES);
+	if (aims_at_its_request(call, &request))
+		return;
 	memcpy(fake.memory + HOST_REQUEST, &request, sizeof(request));
 
 	uint64_t digest = ownership_digest();
@@ -185,12 +214,13 @@ static void call_well(struct input *input)
 	REQUIRE(!memcmp(answer.bytes + output_bytes, request.bytes + output_bytes,
 			sizeof(answer) - output_bytes));
 	REQUIRE(status == ALCOVE_OK ||
-		(status <= ALCOVE_ERR_INVALID && status >= ALCOVE_ERR_UNSYNCED));
-	/* A grant that then finds no table for dom0 leaves the zone its new page. */
+		(status <= ALCOVE_ERR_INVALID && status >= ALCOVE_ERR_OTHER_CPU));
+	/* A grant or a clone that runs out of memory leaves the zone its new pages. */
 	if (status == ALCOVE_OK)
 		follow_success(call, &answer);
 	else if (status != ALCOVE_ERR_AGAIN &&
-		 (call != ALCOVE_CALL_ZONE_GRANT || status != ALCOVE_ERR_NO_MEMORY))
+		 ((call != ALCOVE_CALL_ZONE_GRANT && call != ALCOVE_CALL_ZONE_PREFILL) ||
+		  status != ALCOVE_ERR_NO_MEMORY))
 		REQUIRE(ownership_digest() == digest);
 }
 

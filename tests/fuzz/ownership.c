@@ -10,7 +10,7 @@
 #define POOL_PAGES (HOST_POOL_BYTES / PAGE_BYTES)
 
 static struct followed {
-	uint64_t handle;
+	uint64_t handle, parent; /* its template or its original */
 	const struct zone *real; /* NULL once it is gone */
 } zones[MAX_ZONES];
 static unsigned int made;
@@ -31,7 +31,8 @@ void ownership_add(uint64_t handle)
 	struct zone *real = zone_get(handle);
 
 	REQUIRE(handle && real && !find(handle) && made < MAX_ZONES);
-	zones[made++] = (struct followed){handle, real};
+	zones[made++] = (struct followed){
+		handle, real->original ?: (real->source ? real->source->handle : 0), real};
 	zone_put(real);
 }
 
@@ -68,9 +69,8 @@ void ownership_check_word(uint64_t handle, uint64_t word)
 	const struct followed *zone = find(handle);
 
 	REQUIRE(zone && zone->real);
-	if (word >> 32 != MARK >> 32 || word == ownership_mark(handle))
-		return;
-	REQUIRE(zone->real->source && word == ownership_mark(zone->real->source->handle));
+	while (word >> 32 == MARK >> 32 && word != ownership_mark(zone->handle))
+		REQUIRE((zone = find(zone->parent)));
 }
 
 uint64_t ownership_digest(void)

@@ -11,7 +11,7 @@ void ownership_destroy_all(void);
 /* The handle of the zone that was made in that turn, even if it is gone; or 0. */
 uint64_t ownership_handle(unsigned int number);
 
-/* The word that a zone writes to its memory. It may read only its own, and its template's. */
+/* The word that a zone writes to its memory. It may read only its own, and its ancestors'. */
 uint64_t ownership_mark(uint64_t handle);
 void ownership_check_word(uint64_t handle, uint64_t word);
 

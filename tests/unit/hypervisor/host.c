@@ -76,6 +76,21 @@ int host_run_on_both_vendors(const struct CMUnitTest *tests, size_t count)
 	return failures;
 }
 
+int64_t host_save(uint64_t zone, unsigned vcpu, struct alcove_vcpu_record *record)
+{
+	int64_t status =
+		CALL(VCPU_SAVE, (&(struct alcove_vcpu_transfer){zone, vcpu, 0, HOST_RECORD}));
+
+	memcpy(record, fake.memory + HOST_RECORD, sizeof(*record));
+	return status;
+}
+
+int64_t host_load(uint64_t zone, unsigned vcpu, const struct alcove_vcpu_record *record)
+{
+	memcpy(fake.memory + HOST_RECORD, record, sizeof(*record));
+	return CALL(VCPU_LOAD, (&(struct alcove_vcpu_transfer){zone, vcpu, 0, HOST_RECORD}));
+}
+
 void host_script(struct fake_script *script, const struct fake_op *ops, size_t count)
 {
 	memcpy(script->ops, ops, count * sizeof(*ops));

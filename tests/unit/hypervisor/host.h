@@ -8,6 +8,8 @@
 #define HOST_HEAP (16 * MIB)
 #define HOST_POOL_BYTES (32 * MIB) /* half below 4 GiB, and half above */
 #define HOST_REQUEST 0x5f80	   /* so that long requests cross a page */
+#define HOST_RECORD 0x8f00
+#define HOST_BUFFER (4 * MIB) /* for a large page */
 #define HOST_TSC_KHZ 2000000
 
 extern enum alcove_backend host_vendor;
@@ -36,6 +38,9 @@ int64_t host_steps(uint64_t call, uint64_t zone);
 void host_destroy(uint64_t zone);
 void host_reclaim(void);
 struct alcove_zone_grant host_grant(uint64_t zone, uint64_t address, uint32_t flags);
+
+int64_t host_save(uint64_t zone, unsigned vcpu, struct alcove_vcpu_record *record);
+int64_t host_load(uint64_t zone, unsigned vcpu, const struct alcove_vcpu_record *record);
 
 void host_script(struct fake_script *script, const struct fake_op *ops, size_t count);
 #define SCRIPT(script, ...)                                                                        \

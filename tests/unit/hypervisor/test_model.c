@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define SEEDS 4
+#define SEEDS 6
 #define STEPS 1500
 #define MAX_LIVE 6
 #define ZONE_BYTES (12 * MIB)
@@ -15,13 +15,13 @@
 struct modelled_zone {
 	uint64_t handle; /* 0: none */
 	struct zone *real;
-	bool is_template;
-	uint64_t words[PLACES];
+	bool is_template, is_clone;
+	uint64_t words[PLACES], register_word;
 };
 
 static struct modelled_zone zones[MAX_LIVE];
 static unsigned short random_state[3];
-static unsigned refusals_for_memory, copies_made;
+static unsigned refusals_for_memory, copies_made, clones_made, zones_restored, forks_of_forks;
 static void **hoard;
 
 static uint64_t random_below(uint64_t limit)
@@ -48,6 +48,68 @@ static void follow(struct modelled_zone *zone, uint64_t handle)
 	zone_put(zone->real);
 }
 
+static void inherit(struct modelled_zone *zone, const struct modelled_zone *source)
+{
+	memcpy(zone->words, source->words, sizeof(zone->words));
+	zone->register_word = source->register_word;
+}
+
+static void destroy(struct modelled_zone *zone);
+
+static void clone(struct modelled_zone *zone, const struct modelled_zone *original)
+{
+	struct alcove_zone_copy copy = {.source = original->handle, .flags = ALCOVE_COPY_CLONE};
+
+	if (!succeeds(CALL(ZONE_COPY, &copy)))
+		return;
+	follow(zone, copy.zone);
+	inherit(zone, original);
+	zone->is_clone = true;
+	if (!succeeds(host_steps(ALCOVE_CALL_ZONE_PREFILL, copy.zone))) {
+		destroy(zone);
+		return;
+	}
+	clones_made++;
+	forks_of_forks += original->real->source && original->real->source->original;
+}
+
+/* Only the pages that the model follows are written, or the pool would run out. */
+static bool restore_pages(const struct modelled_zone *zone, uint64_t saved)
+{
+	for (uint64_t at = 0; at < ZONE_BYTES;) {
+		struct alcove_zone_read read = {saved, at, HOST_BUFFER,
+						(1 + random_below(512)) * PAGE_BYTES};
+
+		assert_int_equal(CALL(ZONE_READ, &read), ALCOVE_OK);
+		at = read.address + read.bytes;
+		for (unsigned place = 0; place < PLACES; place++) {
+			uint64_t offset = address_of(place) - read.address;
+			struct alcove_zone_grant grant = {zone->handle,
+							  .address = address_of(place)};
+
+			if (offset >= read.bytes)
+				continue;
+			if (!succeeds(CALL(ZONE_GRANT, &grant)))
+				return false;
+			memcpy(fake.memory + grant.frame + address_of(place) - grant.address,
+			       fake.memory + HOST_BUFFER + offset, PAGE_BYTES);
+		}
+	}
+	return true;
+}
+
+static void restore(struct modelled_zone *zone, const struct modelled_zone *saved)
+{
+	struct alcove_vcpu_record record;
+
+	assert_int_equal(host_save(saved->handle, 0, &record), ALCOVE_OK);
+	inherit(zone, saved);
+	if (restore_pages(zone, saved->handle) && succeeds(host_load(zone->handle, 0, &record)))
+		zones_restored++;
+	else
+		destroy(zone);
+}
+
 static void create(struct modelled_zone *zone)
 {
 	const struct modelled_zone *source = &zones[random_below(MAX_LIVE)];
@@ -56,16 +118,22 @@ static void create(struct modelled_zone *zone)
 	struct alcove_zone_copy copy = {.source = source->handle};
 
 	if (source->is_template) {
-		copy.flags = source->real->working_set.has_warm_up ? 0 : ALCOVE_COPY_TEACH;
+		if (!source->is_clone && !source->real->working_set.has_warm_up)
+			copy.flags = ALCOVE_COPY_TEACH;
 		if (!succeeds(CALL(ZONE_COPY, &copy)))
 			return;
 		follow(zone, copy.zone);
-		memcpy(zone->words, source->words, sizeof(zone->words));
+		inherit(zone, source);
 		assert_int_equal(host_steps(ALCOVE_CALL_ZONE_PREFILL, copy.zone), ALCOVE_OK);
 		copies_made++;
+	} else if (source->handle && random_below(2)) {
+		clone(zone, source);
 	} else if (succeeds(CALL(ZONE_CREATE, &create))) {
 		follow(zone, create.zone);
-		CALL(VCPU_START, &(struct alcove_vcpu_start){.zone = create.zone});
+		if (source != zone && source->handle && random_below(2))
+			restore(zone, source);
+		else
+			CALL(VCPU_START, &(struct alcove_vcpu_start){.zone = create.zone});
 	}
 }
 
@@ -85,7 +153,7 @@ static void destroy(struct modelled_zone *zone)
 
 static void freeze(struct modelled_zone *zone)
 {
-	zone->is_template = !zone->real->source;
+	zone->is_template = !zone->real->source || zone->is_clone;
 	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_FREEZE, zone->handle),
 			 zone->is_template ? ALCOVE_OK : ALCOVE_ERR_STATE);
 }
@@ -107,6 +175,10 @@ static void access_from_zone(struct modelled_zone *zone)
 		assert_int_equal(fake.zone.loaded, zone->words[place]);
 	if (random_below(2) && runs(zone, (struct fake_op)STORE(address_of(place), word)))
 		zone->words[place] = word;
+	if (runs(zone, (struct fake_op)RDMSR(MSR_LSTAR)))
+		assert_int_equal(fake.zone.loaded, zone->register_word);
+	if (random_below(2) && runs(zone, (struct fake_op)WRMSR(MSR_LSTAR, word)))
+		zone->register_word = word;
 }
 
 static void access_from_dom0(struct modelled_zone *zone)
@@ -247,21 +319,22 @@ static void check_frames(bool also_dom0s)
 
 static void no_frame_has_two_owners_and_none_is_lost(void **state)
 {
-	refusals_for_memory = copies_made = 0;
+	refusals_for_memory = copies_made = clones_made = zones_restored = forks_of_forks = 0;
 	for (unsigned seed = 0; seed < SEEDS; seed++) {
 		random_state[0] = random_state[1] = random_state[2] = seed;
 		for (unsigned step = 0; step < STEPS; step++) {
 			take_a_step();
 			check_frames(step % 50 == 0);
 		}
-		/* Copies go in the first pass, and their templates in the second. */
-		for (unsigned i = 0; i < 2 * MAX_LIVE; i++) {
+		/* Copies go first, then frozen clones, and then templates. */
+		for (unsigned i = 0; i < 3 * MAX_LIVE; i++) {
 			if (zones[i % MAX_LIVE].handle)
 				destroy(&zones[i % MAX_LIVE]);
 		}
 	}
 	free_hoarded(UINT64_MAX);
 	assert_true(refusals_for_memory > 100 && copies_made > 20);
+	assert_true(clones_made > 20 && zones_restored > 10 && forks_of_forks > 0);
 }
 
 int main(void)

@@ -188,20 +188,32 @@ bool xcr0_try_write(uint64_t value)
 	return is_valid;
 }
 
+/* In words. */
+enum {
+	XSAVE_MXCSR = 3,
+	XSAVE_HEADER = 64,
+	XSAVE_PAST_HEADER = 72
+};
+
 /* Like the real ones, these pass over what XCR0 does not enable. */
 void xstate_save(void *area, uint64_t components)
 {
 	for (unsigned i = 0; i < COUNT_OF(FAKE_CPU->xstate); i++) {
 		if (components & FAKE_CPU->xcr0 & BIT(i))
-			((uint64_t *)area)[64 + i] = FAKE_CPU->xstate[i];
+			((uint64_t *)area)[XSAVE_PAST_HEADER + i] = FAKE_CPU->xstate[i];
 	}
 }
 
 void xstate_restore(const void *area, uint64_t components)
 {
+	const uint64_t *words = area;
+
+	if ((words[XSAVE_HEADER] & ~FAKE_CPU->xcr0) || words[XSAVE_HEADER + 1] ||
+	    words[XSAVE_HEADER + 2] || (uint32_t)words[XSAVE_MXCSR] > UINT16_MAX)
+		fail_msg("#GP in the hypervisor, restoring an XSAVE area");
 	for (unsigned i = 0; i < COUNT_OF(FAKE_CPU->xstate); i++) {
 		if (components & FAKE_CPU->xcr0 & BIT(i))
-			FAKE_CPU->xstate[i] = ((const uint64_t *)area)[64 + i];
+			FAKE_CPU->xstate[i] = words[XSAVE_PAST_HEADER + i];
 	}
 }
 

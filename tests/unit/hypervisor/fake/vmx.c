@@ -176,7 +176,7 @@ static void write_exit(struct fake_exit exit)
 	vmcs_write(VMCS_GUEST_PHYSICAL_ADDRESS, exit.op.address);
 	vmcs_write(VMCS_INTERRUPTED_EVENT, exit.interrupted_event);
 	vmcs_write(VMCS_INTERRUPTED_ERROR_CODE, 0);
-	vmcs_write(VMCS_GUEST_ATTRIBUTES + 2 * VMCS_SS, 0x93 | fake.privilege << 5);
+	vmcs_write(VMCS_GUEST_ATTRIBUTES + 2 * ALCOVE_SS, 0x93 | fake.privilege << 5);
 	vmcs_write(VMCS_GUEST_RFLAGS, vmcs_read(VMCS_GUEST_RFLAGS) | RFLAGS_IF);
 }
 
