@@ -41,7 +41,7 @@ lint-python:
 		--cache-dir=$(BUILD)/lint/mypy $(TYPED_PYTHON))
 
 lint-size:
-	@.ci/hypervisor-size $(HYPERVISOR_LINE_LIMIT) include/alcove/hypercall.h \
+	@.ci/hypervisor-size $(HYPERVISOR_LINE_LIMIT) include/alcove/hypercall.h include/alcove/vcpu_record.h \
 		$$(find hypervisor -name '*.[chS]')
 
 lint-layers:

@@ -75,6 +75,8 @@
 	 "Writable disk (default 10g)", false}, \
 	{"timeout", 0, "DURATION", CONFIG_KEY(timeout_ms), value_duration, \
 	 "Kill the zone after this long, such as 90s or 1h", false}, \
+	{"idle-suspend", 0, "DURATION", CONFIG_KEY(idle_suspend_ms), value_duration, \
+	 "Suspend the zone when it has been idle this long, until it is wanted", false}, \
 	{"kernel", 0, "FILE", CONFIG_KEY(kernel), value_path, "Boot this ELF vmlinux", false}, \
 	{"cold", 0, NULL, CONFIG_KEY(cold), NULL, \
 	 "Boot the kernel; do not copy a template", false}, \

@@ -277,7 +277,7 @@ static int conclude(const struct vmm_exit *exit, struct error *error)
 {
 	if (session.has_detached)
 		return 0;
-	if (session.run)
+	if (session.run && exit->reason != VMM_REASON_SUSPENDED)
 		await_record();
 	if (exit->text[0])
 		(void)fprintf(stderr, "alcove: %s\n", exit->text);

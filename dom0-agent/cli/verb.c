@@ -9,21 +9,23 @@
 #include "base/suggest.h"
 
 const struct verb *const verb_tables[] = {
-	run_verbs,     lifecycle_verbs, list_verbs,   logs_verbs,   copy_verbs,	  review_verbs,
-	monitor_verbs, image_verbs,	export_verbs, login_verbs,  volume_verbs, network_verbs,
-	secret_verbs,  identity_verbs,	audit_verbs,  report_verbs, host_verbs,	  NULL};
+	run_verbs,    lifecycle_verbs, list_verbs,    logs_verbs,   copy_verbs,
+	review_verbs, fork_verbs,      monitor_verbs, image_verbs,  export_verbs,
+	login_verbs,  volume_verbs,    network_verbs, secret_verbs, identity_verbs,
+	audit_verbs,  report_verbs,    host_verbs,    NULL};
 
 /* Docker's other names for the same things. */
 static const struct {
 	const char *alias, *name;
 } aliases[] = {
-	{"images", "image ls"},	      {"image list", "image ls"},   {"rmi", "image rm"},
-	{"image remove", "image rm"}, {"load", "image load"},	    {"pull", "image pull"},
-	{"volume list", "volume ls"}, {"secret list", "secret ls"}, {"info", "host info"},
-	{"--version", "version"},     {"save", "image save"},	    {"tag", "image tag"},
+	{"images", "image ls"},		  {"image list", "image ls"},	{"rmi", "image rm"},
+	{"image remove", "image rm"},	  {"load", "image load"},	{"pull", "image pull"},
+	{"volume list", "volume ls"},	  {"secret list", "secret ls"}, {"info", "host info"},
+	{"--version", "version"},	  {"save", "image save"},	{"tag", "image tag"},
+	{"snapshot list", "snapshot ls"},
 };
 
-static const char *const groups[] = {"image", "volume", "secret", "identity", "host"};
+static const char *const groups[] = {"image", "volume", "snapshot", "secret", "identity", "host"};
 
 bool verb_is_group(const char *word)
 {

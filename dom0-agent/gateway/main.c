@@ -69,6 +69,17 @@ static int64_t until_next_expiry_ms(void)
 	return next_ms == INT64_MAX ? INT_MAX : next_ms - timestamp_now();
 }
 
+static void park(int agent)
+{
+	if (streams_are_in_use())
+		return;
+	fcntl(agent, F_SETFL, 0);
+	for (uint32_t i = 0; i < broker.settings.published_count; i++)
+		fd_passing_send(agent, "", 1, &(int){GATEWAY_FD_FIRST_PUBLISHED + (int)i}, 1);
+	send(agent, "", 1, MSG_NOSIGNAL);
+	(void)TEMP_FAILURE_RETRY(recv(agent, &(char){0}, 1, 0));
+}
+
 static void hear_agent(void *owner, uint32_t events)
 {
 	char bytes[MESSAGE_MAX_BYTES];
@@ -86,6 +97,8 @@ static void hear_agent(void *owner, uint32_t events)
 	if (request.verb == GATEWAY_AWAIT_DENIALS) {
 		watch_clear(client);
 		budget_set_alarm(take_fd(&client), request.denials);
+	} else if (request.verb == GATEWAY_PARK) {
+		park(client);
 	} else if (request.verb == GATEWAY_REPLACE_AUTHORITY) {
 		/* Half of it must not hold. The next gateway starts with all of it. */
 		if (!broker_read_authority(file, 0))

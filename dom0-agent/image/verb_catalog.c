@@ -122,9 +122,10 @@ cJSON *verb_remove(const struct arguments *arguments, struct error *error)
 		return NULL;
 	if (is_kept(arguments, found) &&
 	    (!is_by_name || catalog_count_records(&catalog, found) == 1)) {
-		error_set(error, EBUSY,
-			  "a zone uses '%s'; remove the zone first (see 'alcove ps -a')",
-			  arguments->operands[0]);
+		error_set(
+			error, EBUSY,
+			"a zone uses '%s', or a snapshot does; remove that first (see 'alcove ps -a' and 'alcove snapshot ls')",
+			arguments->operands[0]);
 		return NULL;
 	}
 

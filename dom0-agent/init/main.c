@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/watch.h"
+#include "init/carry_on.h"
 #include "init/channel.h"
 #include "init/container/cgroup.h"
 #include "init/identity/grpc.h"
@@ -174,6 +175,13 @@ static void obey(void *owner, uint32_t events)
 		break;
 	case ALCOVE_ORDER_RENEW:
 		identity_renew();
+		break;
+	case ALCOVE_ORDER_HOLD:
+		carry_on_hold();
+		break;
+	case ALCOVE_ORDER_GO_ON:
+		if (carry_on(payload, order.length, &error) < 0)
+			give_up(&error);
 		break;
 	default:
 		errx(EXIT_FAILURE, "order %u is unknown", order.type);

@@ -19,4 +19,7 @@ int network_take_over(const struct spec *spec, struct error *error);
  */
 void network_flush(void);
 
+/* Those that leave the zone, whose other ends a zone that was restored has lost. */
+void network_reset_connections(void);
+
 #endif

@@ -1,4 +1,4 @@
-/* Keeps a zone alive until the last bytes of its TCP connections have left it. */
+/* The ends of the TCP connections that leave a zone: seeing their last bytes off, or a reset. */
 #include <alcove/network.h>
 #include <fcntl.h>
 #include <linux/inet_diag.h>
@@ -17,9 +17,9 @@
 /* A gateway gives up on a stalled peer by itself, and sooner. */
 #define GATEWAY_PATIENCE_MS 90000
 #define LONGEST_PAUSE_MS 50
-#define SENDING_STATES                                                                             \
+#define CONNECTED_STATES                                                                           \
 	(1 << TCP_ESTABLISHED | 1 << TCP_CLOSE_WAIT | 1 << TCP_FIN_WAIT1 | 1 << TCP_CLOSING |      \
-	 1 << TCP_LAST_ACK)
+	 1 << TCP_LAST_ACK | 1 << TCP_FIN_WAIT2 | 1 << TCP_SYN_RECV)
 
 struct backlog {
 	uint64_t bytes; /* unsent or unacknowledged; a FIN counts as one */
@@ -69,9 +69,10 @@ static bool leaves_zone(const struct inet_diag_msg *socket)
 
 static void visit_family(uint8_t family, socket_visitor *visit, struct backlog *backlog)
 {
-	scoped_fd int kernel = ask_kernel(
-		SOCK_DIAG_BY_FAMILY, NLM_F_DUMP,
-		(struct inet_diag_req_v2){.sdiag_family = family, .idiag_states = SENDING_STATES});
+	scoped_fd int kernel =
+		ask_kernel(SOCK_DIAG_BY_FAMILY, NLM_F_DUMP,
+			   (struct inet_diag_req_v2){.sdiag_family = family,
+						     .idiag_states = CONNECTED_STATES});
 	_Alignas(struct nlmsghdr) char batch[8192];
 
 	for (ssize_t left; (left = recv(kernel, batch, sizeof(batch), 0)) > 0;)
@@ -81,12 +82,12 @@ static void visit_family(uint8_t family, socket_visitor *visit, struct backlog *
 
 			if (message->nlmsg_type != SOCK_DIAG_BY_FAMILY)
 				return;
-			if (socket->idiag_wqueue && leaves_zone(socket))
+			if (leaves_zone(socket))
 				visit(socket, backlog);
 		}
 }
 
-static struct backlog visit_senders(socket_visitor *visit)
+static struct backlog visit_connections(socket_visitor *visit)
 {
 	struct backlog backlog = {0};
 
@@ -101,7 +102,8 @@ static void count(const struct inet_diag_msg *socket, struct backlog *backlog)
 	struct in6_addr behind_gateway = address_from_ipv4(ALCOVE_NET_ZONE);
 
 	backlog->bytes += socket->idiag_wqueue;
-	backlog->is_for_gateway |= IN6_ARE_ADDR_EQUAL(&from, &behind_gateway);
+	backlog->is_for_gateway |=
+		socket->idiag_wqueue && IN6_ARE_ADDR_EQUAL(&from, &behind_gateway);
 }
 
 static void reset(const struct inet_diag_msg *socket, struct backlog *backlog)
@@ -112,6 +114,18 @@ static void reset(const struct inet_diag_msg *socket, struct backlog *backlog)
 
 	(void)backlog;
 	scope_close(&kernel);
+}
+
+static void reset_if_sending(const struct inet_diag_msg *socket, struct backlog *backlog)
+{
+	if (socket->idiag_wqueue)
+		reset(socket, backlog);
+}
+
+void network_reset_connections(void)
+{
+	if (has_tcp_sockets())
+		visit_connections(reset);
 }
 
 static void tell_gateway(void)
@@ -128,7 +142,7 @@ void network_flush(void)
 	if (!has_tcp_sockets())
 		return;
 
-	struct backlog backlog = visit_senders(count);
+	struct backlog backlog = visit_connections(count);
 	uint64_t least = backlog.bytes;
 	/* The sum of the pauses, since the clock also runs while dom0 holds the zone up. */
 	int stalled_ms = 0;
@@ -139,10 +153,10 @@ void network_flush(void)
 		stalled_ms = backlog.bytes < least ? 0 : stalled_ms + pause_ms;
 		least = MIN(least, backlog.bytes);
 		if (stalled_ms > (backlog.is_for_gateway ? GATEWAY_PATIENCE_MS : PATIENCE_MS)) {
-			visit_senders(reset);
+			visit_connections(reset_if_sending);
 			return;
 		}
 		poll(NULL, 0, pause_ms);
-		backlog = visit_senders(count);
+		backlog = visit_connections(count);
 	}
 }

@@ -252,7 +252,7 @@ static void note_death(struct process *process, int wait_status)
 {
 	process->phase = PHASE_LINGERING;
 	process->wait_status = wait_status;
-	if (process->may_freeze)
+	if (process->may_freeze && !processes_may_freeze())
 		settle_thaw();
 	if (!is_main(process))
 		process->linger_deadline_ms = clock_monotonic_ms() + LINGER_MS;
@@ -371,4 +371,14 @@ int processes_settle(void)
 		release(process);
 	}
 	return (int)sleep_ms;
+}
+
+bool processes_may_freeze(void)
+{
+	const struct process *process;
+
+	LIST_FOREACH(process, &processes, link)
+		if (process->may_freeze && process->phase != PHASE_LINGERING)
+			break;
+	return process;
 }

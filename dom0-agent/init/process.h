@@ -27,6 +27,9 @@ int processes_settle(void);
 /* Returns once it has built its container and started, or has failed. */
 void process_await_start(uint32_t number);
 
+/* Whether one may be freezing and thawing the workload, to settle its review mounts. */
+bool processes_may_freeze(void);
+
 /* Ends the run. With drops_disk, the zone's own disk is then not flushed. */
 void processes_kill(bool drops_disk);
 

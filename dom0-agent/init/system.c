@@ -96,6 +96,14 @@ void system_step_clock(int64_t step_ns)
 				 .time = {(step_ns - fraction_ns) / second_ns, fraction_ns}});
 }
 
+void system_catch_up(uint64_t realtime_ns)
+{
+	int64_t lag_ns = (int64_t)(realtime_ns - clock_realtime_ns());
+
+	if (lag_ns > 0)
+		system_step_clock(lag_ns);
+}
+
 static void free_clean_cache(void)
 {
 	struct error ignored;

@@ -17,6 +17,8 @@ int system_wake(const struct alcove_wake *wake, struct error *error);
 int system_set_sysctl(const char *setting, struct error *error);
 
 void system_step_clock(int64_t step_ns);
+/* Steps it only forwards, since that time is stale by its journey. */
+void system_catch_up(uint64_t realtime_ns);
 
 /* Frees the file cache in the background, clean pages first. */
 void system_trim(void);

@@ -22,8 +22,10 @@ _alcove_operands() {
 	case $1,$2 in
 	run,0 | create,0 | "image rm",* | "image save",* | "image tag",0) alcove image ls | _alcove_column ;;
 	"secret rm",* | "secret set",0) alcove secret ls -q ;;
+	"snapshot rm",* | "snapshot restore",0) alcove snapshot ls -q ;;
 	"volume rm",*) alcove volume ls -q ;;
-	exec,0 | attach,0 | stop,* | kill,* | pause,* | unpause,* | stats,*)
+	exec,0 | attach,0 | stop,* | kill,* | pause,* | unpause,* | stats,* | fork,0 | \
+		suspend,* | resume,* | "snapshot create",0)
 		alcove ps | _alcove_column 2
 		;;
 	logs,0 | commit,0 | allow,0 | revoke,0 | denials,0 | changes,0 | apply,0 | discard,0 | \
@@ -41,7 +43,7 @@ _alcove_candidates() {
 		_alcove_verbs ""
 		return
 	fi
-	if [[ $verb =~ ^(image|volume|secret|identity|host)$ ||
+	if [[ $verb =~ ^(image|volume|snapshot|secret|identity|host)$ ||
 		($verb == audit && ${COMP_WORDS[2]} != -*) ]]; then
 		((COMP_CWORD > 2)) || { _alcove_verbs "$verb"; return; }
 		verb+=" ${COMP_WORDS[index++]}"

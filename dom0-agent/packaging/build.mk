@@ -54,7 +54,7 @@ install-alcove: $(AGENT_FILES)
 
 install-alcove-dkms:
 	install -D -m644 -t "$(DESTDIR)/usr/src/alcove-$(ALCOVE_VERSION)" $(DRIVER_FILES)
-	install -D -m644 -t "$(DESTDIR)/usr/src/alcove-$(ALCOVE_VERSION)/include/alcove" include/alcove/driver.h include/alcove/hypercall.h
+	install -D -m644 -t "$(DESTDIR)/usr/src/alcove-$(ALCOVE_VERSION)/include/alcove" include/alcove/driver.h include/alcove/hypercall.h include/alcove/vcpu_record.h
 	$(call install_template,$(PACKAGING)/dkms.conf,"$(DESTDIR)/usr/src/alcove-$(ALCOVE_VERSION)/dkms.conf")
 
 install-alcove-hypervisor: $(HYPERVISOR_FILES)

@@ -46,6 +46,7 @@
 	ONE(uint64_t, memory_bytes, .max = UNITS_MAX, .default_number = CONFIG_DEFAULT_BYTES) \
 	ONE(int64_t, disk_bytes, .max = UNITS_MAX, .default_number = CONFIG_UNSET) \
 	ONE(uint64_t, timeout_ms, .max = UNITS_MAX) \
+	ONE(uint64_t, idle_suspend_ms, .max = UNITS_MAX) \
 	ONE(struct vmm_rates, rates, .members = rates_fields) \
 	ONE(const char *, kernel, .check = words_check_absolute) \
 	ONE(bool, cold) \

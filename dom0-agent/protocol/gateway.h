@@ -36,6 +36,7 @@ enum gateway_fd {
 	GATEWAY_FD_CONTROL,	    /* listens; a client sends one struct gateway_request */
 	GATEWAY_FD_LEDGER,	    /* see ledger.h */
 	GATEWAY_FD_SPOOL,	    /* see spool.h */
+	GATEWAY_FD_BUDGET,	    /* see ledger.h; closed for a zone that has no limits */
 	GATEWAY_FD_FIRST_PUBLISHED, /* bound sockets, in the order of the settings */
 };
 
@@ -131,6 +132,7 @@ struct gateway_settings {
 	struct gateway_site site;
 	uint32_t published_count;
 	struct gateway_port published[GATEWAY_MAX_PUBLISHED];
+	bool has_budget;
 	bool allows_own_keys; /* the zone may send keys of its own to hosts that have a secret */
 	struct gateway_ca ca;
 	struct gateway_rules rules;
@@ -147,6 +149,12 @@ enum gateway_verb {
 	GATEWAY_HANG_UP = 0,	       /* which shows that it still answers */
 	GATEWAY_REPLACE_AUTHORITY = 1, /* with a file that holds struct gateway_authority */
 	GATEWAY_AWAIT_DENIALS = 2,
+	/*
+	 * Unless a connection is open: sends a byte with each published socket and then one
+	 * without, and does nothing more until the agent hangs up. So no caller is accepted and
+	 * then lost.
+	 */
+	GATEWAY_PARK = 3,
 };
 
 struct gateway_request {

@@ -64,6 +64,31 @@ struct grant_uses {
 	uint64_t count;
 };
 
+#define BUDGET_VERSION 1
+
+/*
+ * What counts against a zone's limits, if it has any, and against those of all its forks. Their
+ * gateways map one file. The agent has named the grants.
+ */
+struct budget {
+	uint64_t version;
+	uint64_t bytes_out;
+	struct grant_uses grants[GATEWAY_MAX_GRANTS];
+};
+
+/* Adds to one of those counts, unless that would pass a limit that is not 0. */
+static inline bool budget_take(uint64_t *count, uint64_t amount, uint64_t limit)
+{
+	uint64_t old = __atomic_load_n(count, __ATOMIC_RELAXED);
+
+	do {
+		if (limit && (old > limit || amount > limit - old))
+			return false;
+	} while (!__atomic_compare_exchange_n(count, &old, old + amount, true, __ATOMIC_RELAXED,
+					      __ATOMIC_RELAXED));
+	return true;
+}
+
 /* Fields are added at the end. Those that a shorter file lacks are 0. */
 struct ledger {
 	uint64_t version;

@@ -78,6 +78,13 @@ enum share_message_kind {
 	SHARE_SETTLE = 3, /* sent back once the zone has all that the host has changed until now */
 	/* The server's first, with an epoll set that is ready while events wait to be read. */
 	SHARE_WATCHING = 4,
+	/*
+	 * The server answers with its state and then the same kind, which has the cause if it
+	 * cannot. It then touches neither the zone nor the host's files until SHARE_GO_ON.
+	 */
+	SHARE_SAVE = 5,
+	SHARE_STATE = 6, /* a piece of that, also for a new server, ahead of SHARE_RINGS */
+	SHARE_GO_ON = 7,
 };
 
 enum share_memory_fd {
@@ -99,6 +106,15 @@ struct share_message {
 	struct share_ring {
 		uint64_t descriptors, available, used, size;
 	} rings[SHARE_QUEUES];
+};
+
+#define SHARE_PIECE_BYTES (32 << 10)
+#define SHARE_MAX_STATE_BYTES (128 << 20)
+
+/* As long as what it carries. */
+struct share_packet {
+	struct share_message message;
+	char bytes[SHARE_PIECE_BYTES];
 };
 
 #endif

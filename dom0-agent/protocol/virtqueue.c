@@ -93,6 +93,13 @@ static int walk_chain(const struct virtqueue *queue, const struct guest_memory *
 	return broken(error, "has a loop");
 }
 
+int virtqueue_pop_again(const struct virtqueue *queue, const struct guest_memory *memory,
+			uint16_t head, struct chain *chain, struct error *error)
+{
+	chain->head = head;
+	return walk_chain(queue, memory, chain, error);
+}
+
 int virtqueue_pop(struct virtqueue *queue, const struct guest_memory *memory, struct chain *chain,
 		  struct error *error)
 {

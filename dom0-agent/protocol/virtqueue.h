@@ -42,6 +42,9 @@ int virtqueue_enable(struct virtqueue *queue, const struct guest_memory *memory,
 /* Returns 1 with a chain, 0 if there is none, or -1 if the driver broke the rules. */
 int virtqueue_pop(struct virtqueue *queue, const struct guest_memory *memory, struct chain *chain,
 		  struct error *error);
+/* One that was popped by an earlier process, and never pushed. Returns 1 or -1 too. */
+int virtqueue_pop_again(const struct virtqueue *queue, const struct guest_memory *memory,
+			uint16_t head, struct chain *chain, struct error *error);
 void virtqueue_push(struct virtqueue *queue, const struct guest_memory *memory,
 		    const struct chain *chain, uint32_t written);
 

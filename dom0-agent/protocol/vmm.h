@@ -25,6 +25,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "protocol/disk_layers.h"
 #include "protocol/message.h"
 #include "protocol/spec.h"
 #include "protocol/stream.h"
@@ -47,6 +48,7 @@ enum vmm_reason {
 	VMM_REASON_DISK_FULL = 7,   /* the zone's own, with the workload's code */
 	VMM_REASON_HOST_MEMORY = 8, /* 137, like the next */
 	VMM_REASON_DESTROYED = 9,
+	VMM_REASON_SUSPENDED = 10, /* 125 */
 };
 
 /* How a run or a process ended: the exit record, and the last frame of a stream. */
@@ -87,11 +89,20 @@ struct vmm_exit {
 #define VMM_RAW_LINK 0x100
 /* For an end: waiting for the host to have room counts as making no progress. */
 #define VMM_URGENT 0x200
+/* For a capture: the state gets the zone's pages and vCPUs too. */
+#define VMM_WITH_MEMORY 0x400
+/*
+ * For a capture or a launch: the state belongs with the disk as it is. The VMM empties it, durably,
+ * before the zone goes on. So for as long as it has any bytes, the zone can be resumed from it.
+ */
+#define VMM_SUSPENSION 0x800
+/* For a capture: refuse if any client is attached. */
+#define VMM_IF_ALONE 0x1000
 
 /* In the text of an exit whose zone did not finish its flush. */
 #define VMM_CUT_SHORT_TEXT "the zone was destroyed before it had flushed its files"
 
-/* A frozen zone, and the state of its devices, which only VMMs read. */
+/* What a zone can go on from: a frozen or held zone, and a state, which only VMMs read. */
 struct vmm_template {
 	int zone_fd;
 	int state_fd;
@@ -109,6 +120,10 @@ enum vmm_origin {
 	 * answers when init waits for orders, and exits. The caller then freezes the zone.
 	 */
 	VMM_BOOT_TEMPLATE,
+	/* These go on with the workload that was captured. The spec is for ALCOVE_ORDER_GO_ON. */
+	VMM_FORK,	   /* a copy of a frozen clone */
+	VMM_FORK_AS_CLONE, /* of a zone that is held */
+	VMM_RESTORE,	   /* from a state with memory; it needs no zone */
 };
 
 enum vmm_tree {
@@ -149,11 +164,13 @@ struct vmm_launch {
 	int kernel_fd;	     /* an ELF vmlinux, or -1 for zone-kernel */
 	int image_fd;	     /* SquashFS, read-only */
 	int disk_fd;	     /* ext4, read-write */
-	int stream_fd;	     /* a client attached from the start (vmm_stream_pair), or -1 */
-	int identity_fd;     /* the VMM's end of the identity link, or -1 */
-	int spool_fd;	     /* for the programs that the zone reports (spool.h), or -1 */
-	uid_t uid;	     /* also the gid; this zone's alone, and not 0 */
-	uint32_t flags;	     /* of those above */
+	int lower_fds[DISK_MAX_LAYERS - 1]; /* the layers beneath that */
+	uint32_t lower_count;
+	int stream_fd;	 /* a client attached from the start (vmm_stream_pair), or -1 */
+	int identity_fd; /* the VMM's end of the identity link, or -1 */
+	int spool_fd;	 /* for the programs that the zone reports (spool.h), or -1 */
+	uid_t uid;	 /* also the gid; this zone's alone, and not 0 */
+	uint32_t flags;	 /* of those above */
 	uint32_t vcpus;
 	uint64_t memory_bytes;
 	uint64_t log_bytes;	  /* the most that the output log may take; at least 256 KiB */
@@ -175,6 +192,12 @@ struct vmm_process {
 /* Creates the zone and starts its VMM, without waiting. The caller keeps its descriptors. */
 int vmm_launch(const struct vmm_launch *launch, struct vmm_process *process, struct error *error);
 
+/* Returns a descriptor of that VMM's zone. */
+int vmm_open_zone(int pidfd, struct error *error);
+
+/* Returns a frozen clone of a zone that is held, from which any number of forks can be copied. */
+int vmm_freeze_clone(int device_fd, int zone_fd, struct error *error);
+
 /* Returns a pidfd for the folder's VMM, and its pid. Fails with ESRCH if none runs. */
 int vmm_open_process(int folder_fd, pid_t *pid, struct error *error);
 
@@ -192,6 +215,13 @@ enum vmm_verb {
 	VMM_ADJUST = 12,   /* process and a spec; answered when init has, with its usage */
 	VMM_END = 13,  /* reason, flags: kills the workload, flushes and ends; answered at once */
 	VMM_TRIM = 14, /* has the zone give its file cache back to the pool */
+	/*
+	 * flags, an empty file for the state, and perhaps all the layers that the disk is to have
+	 * from now on. It is answered once the state is written, and the zone is then held still.
+	 * Closing the connection lets it go on, and a byte on it ends the run as suspended.
+	 */
+	VMM_CAPTURE = 15,
+	VMM_ACTIVITY = 16, /* the only one whose reply has the last two members */
 };
 
 struct vmm_request {
@@ -230,6 +260,8 @@ struct vmm_reply {
 	uint64_t disk_written_bytes;
 	struct alcove_usage usage; /* the zone's own word, as of the last VMM_USAGE */
 	char text[VMM_TEXT_BYTES];
+	uint64_t activity; /* grows with each client, and with all that it sends to a network */
+	uint64_t clients;
 };
 
 #define VMM_REPLY_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct vmm_reply, text)
@@ -240,6 +272,10 @@ struct vmm_reply {
  */
 int vmm_send(int folder_fd, const struct vmm_request *request, int stream_fd,
 	     const struct spec *spec, struct error *error);
+
+/* The same with any descriptors. */
+int vmm_send_fds(int folder_fd, const struct vmm_request *request, const int *fds, size_t count,
+		 struct error *error);
 
 /*
  * Waits for the reply (for ever if timeout_ms is -1). A refusal fails with the VMM's own code and

@@ -27,6 +27,7 @@ static const char *const reason_names[] = {
 	[VMM_REASON_DISK_FULL] = "disk-full",
 	[VMM_REASON_HOST_MEMORY] = "host-memory",
 	[VMM_REASON_DESTROYED] = "destroyed",
+	[VMM_REASON_SUSPENDED] = "suspended",
 };
 
 const char *vmm_reason_name(enum vmm_reason reason)
@@ -106,17 +107,11 @@ int vmm_open_process(int folder_fd, pid_t *pid, struct error *error)
 	return again < 0 ? -1 : take_fd(&pidfd);
 }
 
-int vmm_send(int folder_fd, const struct vmm_request *request, int stream_fd,
-	     const struct spec *spec, struct error *error)
+int vmm_send_fds(int folder_fd, const struct vmm_request *request, const int *fds, size_t count,
+		 struct error *error)
 {
 	struct vmm_request message = *request;
-	scoped_fd int spec_fd = spec ? vmm_spec_file(spec, error) : -1;
-
-	if (spec && spec_fd < 0)
-		return -1;
 	scoped_fd int fd = connect_to(folder_fd, error);
-	int fds[] = {stream_fd < 0 ? spec_fd : stream_fd, spec_fd};
-	size_t count = (stream_fd >= 0) + (spec != NULL);
 
 	if (fd < 0)
 		return -1;
@@ -124,6 +119,17 @@ int vmm_send(int folder_fd, const struct vmm_request *request, int stream_fd,
 	if (fd_passing_send(fd, &message, sizeof(message), fds, count) < 0)
 		return fail_to_reach(error);
 	return take_fd(&fd);
+}
+
+int vmm_send(int folder_fd, const struct vmm_request *request, int stream_fd,
+	     const struct spec *spec, struct error *error)
+{
+	scoped_fd int spec_fd = spec ? vmm_spec_file(spec, error) : -1;
+	int fds[] = {stream_fd < 0 ? spec_fd : stream_fd, spec_fd};
+
+	if (spec && spec_fd < 0)
+		return -1;
+	return vmm_send_fds(folder_fd, request, fds, (stream_fd >= 0) + (spec != NULL), error);
 }
 
 int vmm_receive(int answer, int timeout_ms, struct vmm_reply *reply, struct error *error)

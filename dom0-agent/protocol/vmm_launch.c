@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -51,17 +52,37 @@ static int create_zone(const struct vmm_launch *launch, struct error *error)
 	return fd;
 }
 
-static int copy_zone(const struct vmm_launch *launch, struct error *error)
+static int copy_zone(int device_fd, int source_fd, uint32_t flags, const char *label,
+		     struct error *error)
 {
-	struct alcove_zone_copy request = {
-		.source = (uint64_t)launch->template->zone_fd,
-		.flags = launch->origin == VMM_COPY_TO_WARM_UP ? ALCOVE_COPY_TEACH : 0,
-	};
+	struct alcove_zone_copy request = {.source = (uint64_t)source_fd, .flags = flags};
 
-	(void)snprintf((char *)request.label, sizeof(request.label), "%s", launch->label);
-	int fd = ioctl(launch->device_fd, ALCOVE_IOCTL_ZONE_COPY, &request);
+	(void)snprintf((char *)request.label, sizeof(request.label), "%s", label);
+	int fd = ioctl(device_fd, ALCOVE_IOCTL_ZONE_COPY, &request);
 
-	return fd < 0 ? error_from_errno(error, "cannot copy the zone's template") : fd;
+	if (fd >= 0 || flags != ALCOVE_COPY_CLONE)
+		return fd < 0 ? error_from_errno(error, "cannot copy the zone's template") : fd;
+	if (errno == ENOMEM)
+		return error_set(error, ENOMEM, "the host has no room for a copy of its memory");
+	if (errno == EINVAL)
+		return error_set(error, ENOTSUP, "the hypervisor is older than the agent; reboot");
+	return error_from_errno(error, "cannot copy its memory");
+}
+
+int vmm_open_zone(int pidfd, struct error *error)
+{
+	int fd = pidfd_getfd(pidfd, VMM_FD_ZONE, 0);
+
+	return fd < 0 ? error_from_errno(error, "cannot reach the zone's memory") : fd;
+}
+
+int vmm_freeze_clone(int device_fd, int zone_fd, struct error *error)
+{
+	scoped_fd int clone = copy_zone(device_fd, zone_fd, ALCOVE_COPY_CLONE, "clone", error);
+
+	if (clone >= 0 && ioctl(device_fd, ALCOVE_IOCTL_ZONE_FREEZE, clone) < 0)
+		return error_from_errno(error, "cannot freeze the copy of its memory");
+	return take_fd(&clone);
 }
 
 static int open_helper(const struct vmm_launch *launch, const char *name, struct error *error)
@@ -96,9 +117,17 @@ static bool gather_machine(const struct vmm_launch *launch, struct descriptors *
 {
 	struct vmm_template *template = launch->template;
 
-	if (launch->origin == VMM_COPY || launch->origin == VMM_COPY_TO_WARM_UP) {
+	uint32_t flags = launch->origin == VMM_COPY_TO_WARM_UP ? ALCOVE_COPY_TEACH
+			 : launch->origin == VMM_FORK_AS_CLONE ? ALCOVE_COPY_CLONE
+							       : 0;
+
+	if (launch->origin != VMM_BOOT && launch->origin != VMM_BOOT_TEMPLATE) {
 		all->lent[VMM_FD_SNAPSHOT] = template->state_fd;
-		return keep(all, VMM_FD_ZONE, copy_zone(launch, error));
+		return keep(all, VMM_FD_ZONE,
+			    launch->origin == VMM_RESTORE
+				    ? create_zone(launch, error)
+				    : copy_zone(launch->device_fd, template->zone_fd, flags,
+						launch->label, error));
 	}
 	all->lent[VMM_FD_KERNEL] = launch->kernel_fd;
 	if ((launch->kernel_fd < 0 &&
@@ -122,6 +151,8 @@ static void lend(const struct vmm_launch *launch, int *fds)
 	fds[VMM_FD_STREAM] = launch->stream_fd;
 	fds[VMM_FD_IDENTITY] = launch->identity_fd;
 	fds[VMM_FD_SPOOL] = launch->spool_fd;
+	for (uint32_t i = 0; i < launch->lower_count; i++)
+		fds[VMM_FD_LOWER_LAYERS + i] = launch->lower_fds[i];
 	for (uint32_t i = 0; i < mounts->volume_count; i++)
 		fds[VMM_FD_VOLUMES + i] = mounts->volume_fds[i];
 	for (int tree = 0; tree < VMM_TREES; tree++) {
@@ -148,6 +179,7 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 		.volume_count = launch->mounts.volume_count,
 		.read_only_volumes = launch->mounts.read_only_volumes,
 		.rates = launch->rates,
+		.lower_count = launch->lower_count,
 		.log_bytes = launch->log_bytes,
 		.timeout_ms = launch->timeout_ms,
 		.boot_timeout_ms = launch->boot_timeout_ms ?: DEFAULT_BOOT_TIMEOUT_MS,

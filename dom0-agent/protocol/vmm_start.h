@@ -35,7 +35,8 @@ enum vmm_fd {
 	VMM_FD_IDENTITY,
 	VMM_FD_SPOOL,
 	VMM_FD_VOLUMES,
-	VMM_FD_COUNT = VMM_FD_VOLUMES + ALCOVE_MAX_VOLUMES,
+	VMM_FD_LOWER_LAYERS = VMM_FD_VOLUMES + ALCOVE_MAX_VOLUMES,
+	VMM_FD_COUNT = VMM_FD_LOWER_LAYERS + DISK_MAX_LAYERS - 1,
 };
 
 struct vmm_settings {
@@ -54,6 +55,7 @@ struct vmm_settings {
 	uint64_t timeout_ms;
 	uint64_t boot_timeout_ms;
 	struct vmm_rates rates;
+	uint64_t lower_count;
 };
 
 #define VMM_SETTINGS_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct vmm_settings, rates.device_accesses)

@@ -1,6 +1,7 @@
 #include "share/device.h"
 
 #include <linux/virtio_ring.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -11,6 +12,7 @@
 #include "base/throttle.h"
 #include "base/watch.h"
 #include "protocol/share.h"
+#include "share/fs/saving.h"
 #include "share/fs/server.h"
 
 #define MAX_JOBS (SHARE_QUEUES * SHARE_QUEUE_SIZE)
@@ -25,7 +27,16 @@ struct job {
 	struct request request;
 	struct queue *queue;
 	struct job *next_spare;
+	bool is_open; /* taken, and not finished */
 	struct chain chain;
+};
+
+/* The start of a saved state. The server's own part follows. */
+struct saved_queues {
+	struct saved_queue {
+		uint16_t next_available, next_used;
+		uint8_t is_open[SHARE_QUEUE_SIZE]; /* by the head of each chain */
+	} each[SHARE_QUEUES];
 };
 
 static struct {
@@ -34,10 +45,11 @@ static struct {
 	struct share_tally_row *row;
 	struct throttle operations, bytes;
 	struct queue queues[SHARE_QUEUES];
-	struct job *spare_jobs;
+	struct job *jobs[MAX_JOBS + 1], *spare_jobs;
+	struct byte_queue state; /* as it comes in */
 	size_t job_count;
 	struct backlog_waiter barrier;
-	bool is_settling;
+	bool is_asked_to_settle, is_settling;
 	bool has_ended;
 	struct error failure; /* its code is 0 until then */
 } device;
@@ -47,6 +59,7 @@ static void finish(struct request *request, uint32_t written)
 	struct job *job = (struct job *)request;
 
 	virtqueue_push(&job->queue->ring, &device.memory, &job->chain, written);
+	job->is_open = false;
 	job->next_spare = device.spare_jobs;
 	device.spare_jobs = job;
 }
@@ -69,16 +82,19 @@ static bool covers_offers(const void *start, size_t length)
 	return false;
 }
 
-/* Returns 1 if it took a request, 0 if there was none, or -1. */
-static int take_request(struct queue *queue, struct error *error)
+/* Takes the next, or with a head that is not -1, that. Returns 1, 0 if there was none, or -1. */
+static int take_chain(struct queue *queue, int head, struct error *error)
 {
-	if (!device.spare_jobs && device.job_count++ > MAX_JOBS)
+	if (!device.spare_jobs && device.job_count > MAX_JOBS)
 		return error_set(error, EPROTO, "more requests are open than its queues hold");
 	if (!device.spare_jobs)
-		device.spare_jobs = memory_zeroed(sizeof(struct job));
+		device.spare_jobs = device.jobs[device.job_count++] =
+			memory_zeroed(sizeof(struct job));
 
 	struct job *job = device.spare_jobs;
-	int found = virtqueue_pop(&queue->ring, &device.memory, &job->chain, error);
+	int found = head < 0 ? virtqueue_pop(&queue->ring, &device.memory, &job->chain, error)
+			     : virtqueue_pop_again(&queue->ring, &device.memory, (uint16_t)head,
+						   &job->chain, error);
 
 	if (found <= 0)
 		return found;
@@ -88,6 +104,7 @@ static int take_request(struct queue *queue, struct error *error)
 			return error_set(error, EPROTO, "a buffer lies over a queue");
 	device.spare_jobs = job->next_spare;
 	job->queue = queue;
+	job->is_open = true;
 	job->request.data = job->chain.readable;
 	job->request.room = job->chain.writable;
 	job->request.finish = finish;
@@ -102,10 +119,10 @@ static int serve_queue(struct queue *queue, struct error *error)
 
 	virtqueue_set_notifications(&queue->ring, &device.memory, false);
 	for (uint32_t count = 0; found > 0 && count < queue->ring.size; count++) {
-		if ((found = take_request(queue, error)))
+		if ((found = take_chain(queue, -1, error)))
 			continue;
 		virtqueue_set_notifications(&queue->ring, &device.memory, true);
-		found = take_request(queue, error);
+		found = take_chain(queue, -1, error);
 	}
 	return found;
 }
@@ -180,21 +197,100 @@ static int take_rings(const struct share_message *message, struct error *error)
 	return 0;
 }
 
+static int restore(struct error *error)
+{
+	struct saved_queues saved;
+
+	if (device.state.length < sizeof(saved))
+		return error_set(error, EBADMSG, "its saved state is cut short");
+	memcpy(&saved, byte_queue_front(&device.state), sizeof(saved));
+	byte_queue_drop(&device.state, sizeof(saved));
+	if (saving_read(&device.state, error))
+		return -1;
+	byte_queue_clear(&device.state);
+	for (size_t i = 0; i < SHARE_QUEUES; i++) {
+		struct queue *queue = &device.queues[i];
+
+		queue->ring.next_available = saved.each[i].next_available;
+		queue->told_used = queue->ring.next_used = saved.each[i].next_used;
+		for (int head = 0; head < SHARE_QUEUE_SIZE; head++)
+			if (saved.each[i].is_open[head] && take_chain(queue, head, error) < 0)
+				return -1;
+	}
+	return 0;
+}
+
+static void send_piece(enum share_message_kind kind, const char *bytes, size_t length)
+{
+	static struct share_packet packet;
+
+	packet.message.kind = kind;
+	memcpy(packet.bytes, bytes, length);
+	(void)fd_passing_send(device.vmm, &packet, sizeof(packet.message) + length, NULL, 0);
+}
+
+static void save(void)
+{
+	struct byte_queue state = {0};
+	struct saved_queues saved = {0};
+	struct error error = {0};
+	bool has_failed = saving_write(&state, &error);
+
+	interrupt_zone();
+	for (size_t i = 0; i < SHARE_QUEUES; i++) {
+		saved.each[i].next_available = device.queues[i].ring.next_available;
+		saved.each[i].next_used = device.queues[i].ring.next_used;
+	}
+	for (struct job **job = device.jobs; job < device.jobs + device.job_count; job++)
+		if ((*job)->is_open)
+			saved.each[(*job)->queue - device.queues].is_open[(*job)->chain.head] =
+				true;
+	send_piece(SHARE_STATE, (const char *)&saved, sizeof(saved));
+	for (size_t at = 0; !has_failed && at < state.length; at += SHARE_PIECE_BYTES)
+		send_piece(SHARE_STATE, byte_queue_front(&state) + at,
+			   MIN(state.length - at, SHARE_PIECE_BYTES));
+	byte_queue_clear(&state);
+	send_piece(SHARE_SAVE, error.message, has_failed ? strlen(error.message) : 0);
+}
+
+/* Returns its kind, or 0 if the VMM is gone. */
+static uint32_t obey_vmm(void)
+{
+	static struct share_packet packet;
+	const struct share_message *message = &packet.message;
+	ssize_t length = fd_passing_receive(device.vmm, &packet, sizeof(packet), NULL, 0) -
+			 (ssize_t)sizeof(*message);
+	bool has_begun = device.queues[0].ring.is_ready;
+
+	if (length < 0) {
+		device.has_ended = true;
+	} else if (message->kind == SHARE_STATE && !has_begun) {
+		byte_queue_append(&device.state, packet.bytes, (size_t)length);
+		device.has_ended = device.state.length > SHARE_MAX_STATE_BYTES;
+	} else if (message->kind == SHARE_RINGS && !has_begun) {
+		device.has_ended = take_rings(message, &device.failure) ||
+				   (device.state.length && restore(&device.failure));
+	} else if (message->kind == SHARE_SETTLE) {
+		device.is_asked_to_settle = true;
+	}
+	return device.has_ended ? 0 : message->kind;
+}
+
 static void take_message(void *owner, uint32_t events)
 {
-	struct share_message message;
-
 	(void)owner;
 	(void)events;
-	if (fd_passing_receive(device.vmm, &message, sizeof(message), NULL, 0) != sizeof(message)) {
-		device.has_ended = true;
-	} else if (message.kind == SHARE_RINGS && !device.queues[0].ring.is_ready) {
-		device.has_ended = take_rings(&message, &device.failure);
-	} else if (message.kind == SHARE_SETTLE && !device.is_settling) {
+	if (obey_vmm() == SHARE_SAVE) {
+		save();
+		for (uint32_t kind = SHARE_SAVE; kind && kind != SHARE_GO_ON;)
+			kind = obey_vmm();
+	}
+	if (device.is_asked_to_settle && !device.is_settling && !device.has_ended) {
 		device.is_settling = true;
 		device.barrier.wake = tell_settled;
 		server_settle(&device.barrier);
 	}
+	device.is_asked_to_settle = false;
 }
 
 /* The queues are looked at after every wait. The eventfd is never read: each signal is an edge. */

@@ -28,6 +28,9 @@ static const struct jail_rule rules[] = {
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_ZONE_INFO)},
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_DOORBELL)},
 	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_LINE)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_READ)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_VCPU_SAVE)},
+	{SYS_ioctl, WHEN_ARGUMENT(1, ALCOVE_IOCTL_VCPU_LOAD)},
 	/* Disks, logs and specs. */
 	{.call = SYS_pread64},
 	{.call = SYS_pwrite64},

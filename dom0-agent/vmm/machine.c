@@ -76,11 +76,13 @@ uint32_t machine_plugged_slots(const struct machine *machine)
 	return plugged;
 }
 
-int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
-		      struct error *error)
+int machine_add_disks(struct machine *machine, int image_fd, const int *layer_fds,
+		      size_t layer_count, enum block_mode disk_mode, struct error *error)
 {
-	if (block_init(&machine->image, &machine->disks, image_fd, BLOCK_READ_ONLY, error) < 0 ||
-	    block_init(&machine->disk, &machine->disks, disk_fd, disk_mode, error) < 0)
+	if (block_init(&machine->image, &machine->disks, &image_fd, 1, BLOCK_READ_ONLY, error) <
+		    0 ||
+	    block_init(&machine->disk, &machine->disks, layer_fds, layer_count, disk_mode, error) <
+		    0)
 		return -1;
 	pthread_mutex_init(&machine->image_lock, NULL);
 	pthread_mutex_init(&machine->disk_lock, NULL);
@@ -89,11 +91,26 @@ int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum b
 	return 0;
 }
 
+static struct block *disk_in(const struct machine *machine, int slot)
+{
+	struct virtio_device *device = machine->slots[slot];
+
+	return device && device->kind->id == VIRTIO_ID_BLOCK ? (struct block *)device : NULL;
+}
+
 void machine_quiesce(struct machine *machine)
 {
 	for (int slot = 0; slot < SLOT_COUNT; slot++)
-		if (machine->slots[slot] && machine->slots[slot]->kind->id == VIRTIO_ID_BLOCK)
-			block_quiesce((struct block *)machine->slots[slot]);
+		if (disk_in(machine, slot))
+			block_quiesce(disk_in(machine, slot));
+}
+
+int machine_flush_disks(struct machine *machine, struct error *error)
+{
+	for (int slot = 0; slot < SLOT_COUNT; slot++)
+		if (disk_in(machine, slot) && block_flush(disk_in(machine, slot), error))
+			return -1;
+	return 0;
 }
 
 uint64_t machine_measure_work(struct machine *machine)

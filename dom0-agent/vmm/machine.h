@@ -45,8 +45,8 @@ struct machine {
 
 /* On zeroed memory. The caller then sets memory, and adds the disks. */
 void machine_init(struct machine *machine, int zone_fd);
-int machine_add_disks(struct machine *machine, int image_fd, int disk_fd, enum block_mode disk_mode,
-		      struct error *error);
+int machine_add_disks(struct machine *machine, int image_fd, const int *layer_fds,
+		      size_t layer_count, enum block_mode disk_mode, struct error *error);
 
 void machine_set_rates(struct machine *machine, const struct vmm_rates *rates);
 
@@ -59,6 +59,9 @@ uint32_t machine_plugged_slots(const struct machine *machine);
 
 /* With every vCPU parked and no lock held: waits until the disks have answered all requests. */
 void machine_quiesce(struct machine *machine);
+
+/* After that. */
+int machine_flush_disks(struct machine *machine, struct error *error);
 
 /*
  * Grows with what the zone gets done: its disks' work, frames sent, requests to file servers and

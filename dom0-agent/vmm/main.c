@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/scope.h"
 #include "base/watch.h"
 #include "protocol/vmm_start.h"
 #include "vmm/boot/boot.h"
@@ -20,8 +21,10 @@
 #include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"
 #include "vmm/session/loop.h"
+#include "vmm/session/orders.h"
 #include "vmm/session/reports.h"
 #include "vmm/session/wall_clock.h"
+#include "vmm/state/state.h"
 #include "vmm/template.h"
 
 #define CONSOLE_LOG_BYTES (512 << 10)
@@ -84,6 +87,7 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 		.deadline_ms = settings->timeout_ms ? now + settings->timeout_ms : 0,
 		.is_log_durable = !(settings->flags & VMM_DISPOSABLE),
 		.is_template = settings->origin == VMM_BOOT_TEMPLATE,
+		.is_restored = settings->origin >= VMM_FORK,
 		.listener = VMM_FD_LISTENER,
 		.launch_answer = VMM_FD_ANSWER,
 	};
@@ -101,6 +105,8 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 		return 0;
 	if (wall_clock_open(&session, error) < 0)
 		return -1;
+	if (session.is_restored)
+		return 0;
 
 	struct process *first = process_start(&session, ALCOVE_ORDER_CREATE, VMM_FD_SPEC, error);
 
@@ -138,29 +144,72 @@ static int boot_zone(struct error *error)
 	return vcpus_start(&vcpus, &first, error);
 }
 
-static int resume_copy(struct error *error)
+static int resume_copy(const struct vmm_settings *settings, struct error *error)
 {
-	if (template_restore(&session, VMM_FD_SNAPSHOT, error) < 0)
+	if (template_restore(&session, VMM_FD_SNAPSHOT, settings->origin, error) < 0)
 		return -1;
 	close(VMM_FD_SNAPSHOT);
 	console_note(&machine.console, "started as a copy of a template");
 	return vcpus_start(&vcpus, NULL, error);
 }
 
-static int start_zone(const struct vmm_settings *settings, struct error *error)
+/* Whatever can be refused comes before the state is spent. */
+static int go_on(const struct vmm_settings *settings, const struct spec *identity,
+		 struct error *error)
+{
+	session.is_init_ready = true;
+	if (state_load(&session, VMM_FD_SNAPSHOT, settings->origin, error) < 0 ||
+	    orders_go_on(&session, VMM_FD_SPEC, identity, error) < 0 ||
+	    (settings->has_stream && client_attach(process_find(&session, ALCOVE_MAIN_PROCESS),
+						   VMM_FD_STREAM, settings->flags, error) < 0) ||
+	    ((settings->flags & VMM_SUSPENSION) && state_spend(VMM_FD_SNAPSHOT, error) < 0))
+		return -1;
+	close(VMM_FD_SNAPSHOT);
+	session.has_started = true;
+	console_note(&machine.console, "goes on from a saved state");
+	issuer_resume(&session);
+	processes_pass_held_output(&session);
+	if (state_resume(&session, error) < 0 || vcpus_start(&vcpus, NULL, error) < 0)
+		return -1;
+	session_answer_launch(&session, NULL);
+	return 0;
+}
+
+static int add_disks(const struct vmm_settings *settings, struct error *error)
 {
 	enum block_mode mode = settings->flags & VMM_DISPOSABLE ? BLOCK_DISPOSABLE : BLOCK_DURABLE;
-	bool is_copy = settings->origin == VMM_COPY || settings->origin == VMM_COPY_TO_WARM_UP;
+	int layers[DISK_MAX_LAYERS];
+
+	for (size_t i = 0; i < DISK_MAX_LAYERS; i++)
+		layers[i] = i < settings->lower_count ? VMM_FD_LOWER_LAYERS + (int)i : VMM_FD_DISK;
+	return machine_add_disks(&machine, VMM_FD_IMAGE, layers, settings->lower_count + 1, mode,
+				 error);
+}
+
+static int start_zone(const struct vmm_settings *settings, struct error *error)
+{
+	scoped_spec struct spec identity = {0};
+	scoped_fd int spec_fd = VMM_FD_SPEC;
 
 	close(VMM_FD_SETTINGS);
-	close(VMM_FD_SPEC);
-	if (machine_add_disks(&machine, VMM_FD_IMAGE, VMM_FD_DISK, mode, error) < 0 ||
-	    mounts_plug(&machine, settings, fail, error) < 0)
+	if (add_disks(settings, error) < 0 || mounts_plug(&machine, settings, fail, error) < 0)
 		return -1;
 	/* As late as can be, since the agent signs while this process starts. */
-	if (settings->has_identity && issuer_open(&session, VMM_FD_IDENTITY, error) < 0)
+	if (settings->has_identity && issuer_open(&session, VMM_FD_IDENTITY, &identity, error) < 0)
 		return -1;
-	return is_copy ? resume_copy(error) : boot_zone(error);
+	if (session.is_restored) {
+		pthread_mutex_lock(&machine.lock);
+
+		int result = go_on(settings, &identity, error);
+
+		pthread_mutex_unlock(&machine.lock);
+		return result;
+	}
+	if (settings->has_identity)
+		orders_send_first(&session, ALCOVE_ORDER_IDENTITY, identity.bytes, identity.length);
+	return settings->origin == VMM_COPY || settings->origin == VMM_COPY_TO_WARM_UP
+		       ? resume_copy(settings, error)
+		       : boot_zone(error);
 }
 
 static _Noreturn void serve(void)

@@ -57,8 +57,8 @@ int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
 	for (uint32_t i = 0; i < settings->volume_count; i++) {
 		bool is_read_only = settings->read_only_volumes & 1U << i;
 
-		if (block_init(&volumes[i].block, &machine->disks, VMM_FD_VOLUMES + (int)i,
-			       is_read_only ? BLOCK_READ_ONLY : BLOCK_DURABLE, error) < 0)
+		if (block_init(&volumes[i].block, &machine->disks, &(int){VMM_FD_VOLUMES + (int)i},
+			       1, is_read_only ? BLOCK_READ_ONLY : BLOCK_DURABLE, error) < 0)
 			return -1;
 		machine_plug(machine, SLOT_FIRST_VOLUME + i, &volumes[i].block.device,
 			     &volumes[i].lock);

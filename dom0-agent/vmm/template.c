@@ -1,6 +1,5 @@
 #include "vmm/template.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,59 +7,20 @@
 #include "vmm/session/ending.h"
 #include "vmm/session/loop.h"
 #include "vmm/session/orders.h"
+#include "vmm/state/state.h"
 
 #define STEP_MS 100
 /* Linux reports a part of its free memory every two seconds, and in a small zone none at all. */
 #define SILENT_STEPS 25
 #define MAX_SETTLING_STEPS 100
 
-#define SNAPSHOT_VERSION 1
-
-/* Only the program that wrote it reads it: the agent drops a template when that is replaced. */
-struct snapshot {
-	uint32_t version;
-	uint32_t bytes;
-	struct ioapic_state ioapic;
-	struct virtio_state devices[SLOT_COUNT];
-	struct vsock_flow channel;
-	struct fetch_state moves;
-};
-
-int template_save(const struct session *session, int fd, struct error *error)
+int template_restore(struct session *session, int fd, enum vmm_origin origin, struct error *error)
 {
-	const struct machine *machine = session->machine;
-	struct snapshot snapshot = {.version = SNAPSHOT_VERSION,
-				    .bytes = sizeof(snapshot),
-				    .ioapic = machine->ioapic.state,
-				    .channel = session->channel.flow,
-				    .moves = machine->fetch.state};
-
-	for (int slot = 0; slot < SLOT_COUNT; slot++)
-		if (machine->slots[slot])
-			snapshot.devices[slot] = machine->slots[slot]->state;
-	if (pwrite(fd, &snapshot, sizeof(snapshot), 0) != sizeof(snapshot))
-		return error_from_errno(error, "cannot save the devices");
-	return 0;
-}
-
-int template_restore(struct session *session, int fd, struct error *error)
-{
-	struct machine *machine = session->machine;
-	struct snapshot snapshot;
-
-	if (pread(fd, &snapshot, sizeof(snapshot), 0) != sizeof(snapshot) ||
-	    snapshot.version != SNAPSHOT_VERSION || snapshot.bytes != sizeof(snapshot))
-		return error_set(error, EPROTO, "its template is from another version; try again");
-	machine->ioapic.state = snapshot.ioapic;
-	machine->fetch.state = snapshot.moves;
-	for (int slot = 0; slot < SLOT_COUNT; slot++)
-		if (machine->slots[slot])
-			machine->slots[slot]->state = snapshot.devices[slot];
-	session->channel.flow = snapshot.channel;
-	session->channel.phase = VSOCK_OPEN;
+	if (state_load(session, fd, origin, error))
+		return -1;
 	session->is_init_ready = true;
 	orders_begin(session);
-	return vsock_flush(&machine->vsock, error);
+	return vsock_flush(&session->machine->vsock, error);
 }
 
 /* Returns whether init was ready when the step began. */
@@ -105,7 +65,7 @@ void template_become(struct session *session, int snapshot_fd)
 	vcpus_park(session->vcpus);
 	machine_quiesce(session->machine);
 	pthread_mutex_lock(&session->machine->lock);
-	if (template_save(session, snapshot_fd, &error) < 0)
+	if (state_save(session, snapshot_fd, false, &error) < 0)
 		ending_fail(session, &error);
 	session_answer_launch(session, NULL);
 	_exit(EXIT_SUCCESS);

@@ -1,6 +1,6 @@
 /*
- * The VMM's share of a template: the devices' state, at the moment when init waits for orders. One
- * VMM boots a zone only to save that, and the VMM of each copy starts from it.
+ * The VMM's share of a template: its state (state/state.h), at the moment when init waits for
+ * orders. One VMM boots a zone only to save that, and the VMM of each copy starts from it.
  */
 #ifndef ALCOVE_VMM_TEMPLATE_H
 #define ALCOVE_VMM_TEMPLATE_H
@@ -10,10 +10,7 @@
 /* With no lock held. Waits until the zone is at rest, saves the devices, answers and exits. */
 _Noreturn void template_become(struct session *session, int snapshot_fd);
 
-/* With every vCPU parked. */
-int template_save(const struct session *session, int fd, struct error *error);
-
 /* Before any vCPU runs. The session's orders are then ready to go. */
-int template_restore(struct session *session, int fd, struct error *error);
+int template_restore(struct session *session, int fd, enum vmm_origin origin, struct error *error);
 
 #endif

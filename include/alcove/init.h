@@ -6,7 +6,8 @@
  * The VMM then sends orders. Each order and report is a struct alcove_init_header and its payload.
  * Every standard stream of a process is a connection of its own, which init makes, so that each has
  * its own flow control and end of file. A payload may grow at its end: a longer one is read as far
- * as it is known, and a shorter one is padded with zeros.
+ * as it is known, and a shorter one is padded with zeros. A snapshot holds a running init, so all
+ * of this is a stored format, and only ever grows.
  */
 #ifndef ALCOVE_INIT_H
 #define ALCOVE_INIT_H
@@ -62,6 +63,12 @@ enum alcove_order {
 	ALCOVE_ORDER_END = 10,	 /* uint32_t, ALCOVE_END_*: kill every process */
 	ALCOVE_ORDER_TRIM = 11,	 /* nothing: free the file cache, for the balloon to report */
 	ALCOVE_ORDER_CLOCK = 12, /* int64_t: step the clock by so many ns, and report it */
+	ALCOVE_ORDER_HOLD = 13,	 /* nothing: freeze the workload; answered by ALCOVE_REPORT_HELD */
+	/*
+	 * Thaw it. For a zone that goes on from a saved state, there is a struct alcove_wake and
+	 * then a spec, with its identity and any new HOSTNAME. Its connections are reset first.
+	 */
+	ALCOVE_ORDER_GO_ON = 14,
 };
 
 enum alcove_report {
@@ -76,6 +83,8 @@ enum alcove_report {
 	ALCOVE_REPORT_PROGRAM = 8,  /* struct alcove_program */
 	ALCOVE_REPORT_ADJUSTED = 9, /* struct alcove_adjusted */
 	ALCOVE_REPORT_CLOCK = 10,   /* uint64_t: ns since 1970 */
+	ALCOVE_REPORT_HELD = 11,    /* struct alcove_failure, whose text is empty if it is */
+	ALCOVE_REPORT_RESET = 12, /* nothing: its old connections are gone, and new ones may come */
 };
 
 #define ALCOVE_END_DISPOSABLE 0x1 /* the zone's own disk need not be flushed */

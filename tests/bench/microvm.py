@@ -56,7 +56,7 @@ def snapshot(host: Host, memory_mib: int, *workload: str) -> list[str]:
         return [*command(memory_mib, "sh", "-c", script), "-object", backend,
                 "-machine", "memory-backend=ram"]
 
-    host.check("python3", "-c", SAVE.read_text(), STATE, *with_memory("on"))
+    host.check("python3", "-c", SAVE.read_text(), "devices", STATE, *with_memory("on"))
     # The monitor reads its commands from a file, which needs no second process.
     host.write(f"{MONITOR}.out", b"")
     host.write(f"{MONITOR}.in", b"migrate_set_capability x-ignore-shared on\n"

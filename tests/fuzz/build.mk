@@ -48,7 +48,7 @@ FUZZ_VMM := $(filter-out %/main.c %/confine.c,$(VMM_SOURCES)) $(call product,bas
 FUZZ_VMM_FLAGS := -lcmocka -lfdt $(call wrap,ioctl)
 
 $(eval $(call fuzz_target,mmio,decode bus,10000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS) -lZydis))
-$(eval $(call fuzz_target,virtio,rings vsock,2000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
+$(eval $(call fuzz_target,virtio,rings vsock state,3000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
 $(eval $(call fuzz_target,init,init,2000,$(FUZZ_VMM) tests/fuzz/fake_agent.c,\
 	$(FUZZ_VMM_FLAGS) $(call wrap,_exit)))
 $(eval $(call fuzz_target,kernel,kernel,5000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))

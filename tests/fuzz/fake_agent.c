@@ -13,6 +13,7 @@
 #include "protocol/stream.h"
 #include "vmm/session/control.h"
 #include "vmm/session/issuer.h"
+#include "vmm/session/orders.h"
 
 #define MAX_REQUESTS 16
 #define IDENTITY "\x60spiffe://a.test"
@@ -64,7 +65,11 @@ void fake_agent_open(struct session *session)
 	REQUIRE(!vmm_identity_pair(link, &zone.error));
 	identity_link = link[0];
 	REQUIRE(write(identity_link, IDENTITY, sizeof(IDENTITY)) > 0);
-	REQUIRE(!issuer_open(session, link[1], &zone.error));
+
+	scoped_spec struct spec first = {0};
+
+	REQUIRE(!issuer_open(session, link[1], &first, &zone.error));
+	orders_send_first(session, ALCOVE_ORDER_IDENTITY, first.bytes, first.length);
 	control_open(session);
 }
 

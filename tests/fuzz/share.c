@@ -1,7 +1,8 @@
 /*
  * The input is a zone's FUSE requests, between changes by the host, in a real tree. Each step is a
  * byte. 0 is a request: bytes for its type, node, pid and gid, two for the room of its answer, one
- * for its length, and the rest. 1 has the server catch up. Others are the host's, with two paths.
+ * for its length, and the rest. 1 has the server catch up. 255 moves to a new server, with damage
+ * to what was saved. Others are the host's, with two paths.
  *
  * Every link that the zone makes leads to one file outside the tree, so a finding harms only that.
  */
@@ -19,6 +20,7 @@
 #include "base/scope.h"
 #include "fuzz.h"
 #include "share/fs/nodes.h"
+#include "share/fs/saving.h"
 
 #define MAX_CALLS 48
 #define MAX_FILE_BYTES (64 << 20)
@@ -144,6 +146,41 @@ static void act_as_host(int tree, uint8_t step, struct input *input)
 		(void)mknodat(tree, path, S_IFREG | 0644, 0);
 }
 
+static void start_server(struct input *input)
+{
+	scoped_memory char *path = memory_printf("%s/tree", top);
+	struct settings wanted = fake_settings(path);
+	struct error error;
+
+	/* The host's changes come from this process too. */
+	wanted.own_pid = input->length % 2 ? wanted.own_pid : -1;
+	wanted.max_marks = 4;
+	wanted.max_notices = input_u8(input);
+	wanted.cache_bytes = 3000;
+	wanted.max_bytes = 5000;
+	covers_add(HIDDEN, true);
+	REQUIRE(!server_start(&wanted, &error));
+}
+
+/* Returns false if it ends the zone. */
+static bool move_to_new_server(struct input *input)
+{
+	struct byte_queue state = {0};
+	struct error error;
+	bool goes_on = true;
+
+	if (!saving_write(&state, &error)) {
+		size_t start = input_u16(input) % state.length;
+
+		server_stop();
+		start_server(input);
+		input_damage(input, (char *)byte_queue_front(&state) + start, state.length - start);
+		goes_on = !saving_read(&state, &error);
+	}
+	byte_queue_clear(&state);
+	return goes_on;
+}
+
 static void play(int tree, struct input *input)
 {
 	for (bool goes_on = true; goes_on && input->length;) {
@@ -153,6 +190,8 @@ static void play(int tree, struct input *input)
 			goes_on = send_request(input);
 		else if (step == 1)
 			catch_up();
+		else if (step == UINT8_MAX)
+			goes_on = move_to_new_server(input);
 		else
 			act_as_host(tree, step, input);
 		REQUIRE(nodes_bytes() < settings.max_bytes + 1024);
@@ -183,20 +222,10 @@ static int lowest_free_descriptors(void)
 	return sum;
 }
 
-static void serve(int tree, const char *path, struct input *input)
+static void serve(int tree, struct input *input)
 {
-	struct settings wanted = fake_settings(path);
-	struct error error;
-
-	/* The host's changes come from this process too. */
-	wanted.own_pid = input->length % 2 ? wanted.own_pid : -1;
-	wanted.max_marks = 4;
-	wanted.max_notices = input_u8(input);
-	wanted.cache_bytes = 3000;
-	wanted.max_bytes = 5000;
-	covers_add(HIDDEN, true);
 	call_count = 0;
-	REQUIRE(!server_start(&wanted, &error));
+	start_server(input);
 	play(tree, input);
 	server_stop();
 	check_answers();
@@ -224,7 +253,7 @@ FUZZ(input)
 	/* Anew each time, since libFuzzer opens pipes of its own between inputs. */
 	int free_descriptors = lowest_free_descriptors();
 
-	serve(tree, path, input);
+	serve(tree, input);
 	REQUIRE(!has_started || lowest_free_descriptors() == free_descriptors);
 	has_started = true;
 	REQUIRE(!fchmod(way, 0700));

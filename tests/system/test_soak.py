@@ -28,6 +28,7 @@ def test_nothing_leaks_and_no_exit_code_is_lost(new_lab):
         print(report["counts"])
     assert report["wrong"] == []
     assert report["counts"]["killed the agent"] and report["counts"]["killed alcove-vmm"]
+    assert report["counts"]["copies made"] and ask(lab, "snapshot", "ls", "--json") == []
     assert free_bytes_with_no_agent(lab) == before
     assert ask(lab, "host", "info", "--json")["zones"] == 0
     lab.check("alcove", "audit", "verify")

@@ -107,7 +107,7 @@ static int add_host(FILE *out, struct error *error)
 static void add_states(FILE *out, const struct zone_list *list)
 {
 	static const enum zone_state states[] = {ZONE_CREATED, ZONE_RUNNING, ZONE_PAUSED,
-						 ZONE_SHUTOFF, ZONE_CRASHED};
+						 ZONE_SHUTOFF, ZONE_CRASHED, ZONE_SUSPENDED};
 
 	begin_family(out, "zones", "Zones that the agent keeps.");
 	for (size_t state = 0; state < ARRAY_LENGTH(states); state++) {
@@ -145,7 +145,7 @@ static struct zone_sample sample_zone(const struct zone *zone, const struct labe
 	/* The names are the config's, since a gateway could put anything in the ledger. */
 	for_each(secret, zone->config->wanted_secrets) {
 		(void)snprintf(uses->name, sizeof(uses->name), "%s", secret->name);
-		uses->count = ledgers_count_uses(ledger, uses->name);
+		uses->count = ledgers_count_uses(ledger->grants, uses->name);
 		uses++;
 	}
 	return sample;

@@ -69,6 +69,7 @@ static cJSON *describe_zone(const struct zone *zone, const struct zone_status *s
 	json_set(object, "command", workload_command(zone->config, &zone->image));
 	json_set(object, "labels", merge_labels(zone));
 	json_set_string(object, "created", timestamp_format(zone->created_ms).text);
+	json_set_string(object, "parent", zone->lineage.parent[0] ? zone->lineage.parent : NULL);
 	status_describe(status, object);
 	json_set_string(object, "damage", zone->damage);
 	json_set_string(object, "spiffe_id", spiffe_id);
@@ -88,8 +89,8 @@ static int list(struct request *request, struct error *error)
 
 	(void)error;
 	for (const struct listed_zone *item = all.items; item < all.items + all.count; item++) {
-		if (!item->is_listed ||
-		    !(wants_all || status_is_live(&item->status) || item->status.is_restarting))
+		if (!item->is_listed || !(wants_all || status_has_workload(&item->status) ||
+					  item->status.is_restarting))
 			continue;
 		cJSON_AddItemToArray(zones, describe_zone(item->zone, &item->status, &census));
 	}

@@ -108,6 +108,7 @@ static int kill_main(struct request *request, struct zone *zone, struct error *e
 static int pause_zone(struct request *request, struct zone *zone, struct error *error)
 {
 	(void)request;
+	zone_await_stir(zone);
 	return control_set_paused(zone, true, error);
 }
 

@@ -21,6 +21,11 @@ struct start {
 			   */
 	struct alcove_window window;
 
+	/* To go on with a workload that was saved: VMM_FORK or a later one. Otherwise 0. */
+	enum vmm_origin origin;
+	struct vmm_template *saved; /* NULL for the zone's own suspension */
+	bool has_new_hostname;
+
 	/* For an engine's zone: fills in the spec and the flags for its first container. */
 	int (*describe)(const void *bundle, const struct zone *zone, struct spec *spec,
 			uint32_t *flags, struct error *error);
@@ -32,6 +37,11 @@ struct start {
 };
 
 #define START_FOR(client) .client_fd = (client), .stream_fd = -1, .answer = -1
+
+static inline bool start_goes_on(const struct start *start)
+{
+	return start->origin >= VMM_FORK;
+}
 
 /* A start on its way. Each row adds what the VMM is to get. */
 struct launch {
@@ -79,6 +89,9 @@ struct holding {
 
 	/* Also after its own acquire has failed, and for a run that ended while no agent ran. */
 	void (*release)(struct zone *zone);
+
+	/* After that, if the zone is suspended; and when a new agent finds it so. */
+	void (*rest)(struct zone *zone);
 };
 
 #endif

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "agent/host/host.h"
+#include "agent/zone/snapshots.h"
 #include "agent/zone/zones.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -311,16 +312,28 @@ static int add_keeps(cJSON *words, struct error *error)
 
 	if (zone_list_require_configs(&list, error))
 		return error_wrap(error, "any image may be in use");
-	for (size_t i = 0; i < list.count; i++) {
-		const char *digest = list.items[i].zone->image.digest;
+	for (size_t i = 0; i < list.count; i++)
+		json_set_bool(kept, list.items[i].zone->image.digest, true);
 
-		if (json_get(kept, digest))
-			continue;
-		json_set_bool(kept, digest, true);
+	/* After the zones, since one may be saved and then removed meanwhile. */
+	scoped_json cJSON *snapshots = snapshots_list();
+
+	for (const cJSON *each = snapshots->child; each; each = each->next) {
+		if (json_get(each, "error"))
+			return error_set(error, EBUSY, "any image may be in use: %s",
+					 json_string(each, "error", ""));
+		json_set_bool(kept, json_string(each, "image_digest", ""), true);
+	}
+	for (const cJSON *each = kept->child; each; each = each->next) {
 		json_append_string(words, "--keep");
-		json_append_string(words, digest);
+		json_append_string(words, each->string);
 	}
 	return 0;
+}
+
+void images_hold(void)
+{
+	pthread_rwlock_rdlock(&store_lock);
 }
 
 cJSON *images_remove(const char *name, struct error *error)

@@ -23,6 +23,8 @@ struct caller {
  */
 cJSON *images_acquire(const char *name, enum pull_policy policy, const struct caller *caller,
 		      struct error *error);
+/* The same for a zone whose image is known. */
+void images_hold(void);
 void images_release(void);
 
 /* fd is an archive or a layout. name may be NULL. */

@@ -5,6 +5,7 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <sys/param.h>
 
 #include "agent/audit/audit.h"
 #include "agent/features/holding.h"
@@ -13,6 +14,8 @@
 #include "agent/host/templates.h"
 #include "agent/model/mounts.h"
 #include "agent/model/workload.h"
+#include "agent/zone/store.h"
+#include "base/timestamp.h"
 
 static int make_cgroup(struct launch *launch, struct error *error)
 {
@@ -75,12 +78,28 @@ static void await_template(const struct zone *zone, struct zone_size size, bool 
 		templates_await(size);
 }
 
+static int choose_saved(struct launch *launch, struct vmm_template *own, struct error *error)
+{
+	struct vmm_launch *vmm = &launch->vmm;
+
+	vmm->origin = launch->start->origin;
+	vmm->template = launch->start->saved ?: own;
+	if (launch->start->saved)
+		return 0;
+	vmm->flags |= VMM_SUSPENSION;
+	own->state_fd = launch_keep(
+		launch, openat(vmm->folder_fd, STORE_SUSPENDED_NAME, O_RDWR | O_CLOEXEC));
+	return own->state_fd < 0 ? error_from_errno(error, "cannot open the zone's state") : 0;
+}
+
 /* A copy does without the zone's own kernel: files must come out even if that fails. */
 static int choose_kernel(struct launch *launch, struct error *error)
 {
 	const struct zone_config *config = launch->zone->config;
 	struct vmm_template *template = launch->own;
 
+	if (start_goes_on(launch->start))
+		return choose_saved(launch, template, error);
 	if (!must_boot(config, launch->start->is_for_copy)) {
 		launch->vmm.origin = templates_open(launch->size, template) ? VMM_COPY : VMM_BOOT;
 		launch->vmm.template = template;
@@ -104,6 +123,17 @@ const struct holding kernel_holding = {
 	.acquire = choose_kernel,
 };
 
+/* A suspension counts, like a pause. */
+static uint64_t time_left_ms(const struct zone *zone)
+{
+	int64_t used_ms = zone->status.state == ZONE_SUSPENDED
+				  ? timestamp_now() - zone->status.started_ms
+				  : 0;
+	int64_t left_ms = (int64_t)zone->config->timeout_ms - MAX(used_ms, 0);
+
+	return zone->config->timeout_ms ? (uint64_t)MAX(left_ms, 1) : 0;
+}
+
 static int describe_workload(struct launch *launch, struct error *error)
 {
 	const struct zone_config *config = launch->zone->config;
@@ -125,8 +155,11 @@ static int describe_workload(struct launch *launch, struct error *error)
 		vmm->flags |= VMM_DISPOSABLE;
 		spec_add(&launch->spec, ALCOVE_SPEC_DISPOSABLE, "");
 	}
-	vmm->timeout_ms = config->timeout_ms;
-	workload_main_spec(config, &launch->zone->image, start->window, &launch->spec);
+	vmm->timeout_ms = time_left_ms(launch->zone);
+	if (!start_goes_on(start))
+		workload_main_spec(config, &launch->zone->image, start->window, &launch->spec);
+	else if (start->has_new_hostname)
+		spec_add(&launch->spec, ALCOVE_SPEC_HOSTNAME, config->hostname);
 	return 0;
 }
 

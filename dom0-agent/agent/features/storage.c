@@ -8,8 +8,10 @@
 #include "agent/features/holding.h"
 #include "agent/host/host.h"
 #include "agent/model/mounts.h"
+#include "agent/zone/disk.h"
 #include "agent/zone/store.h"
 #include "agent/zone/volumes.h"
+#include "agent/zone/zones.h"
 #include "base/fd_passing.h"
 #include "base/scope.h"
 #include "base/spawn.h"
@@ -18,33 +20,63 @@
 
 #define MOUNTER_TIMEOUT_MS 30000
 
-static int open_disk(struct launch *launch, int folder, const char *path, int flags,
-		     struct error *error)
+static int open_image(struct launch *launch, struct error *error)
 {
-	/* Every machine has these two disks, and an engine's containers use neither. */
-	if (launch->zone->config->engine.cgroup)
-		return launch_keep(launch, spawn_memory_file(NULL, 0, error));
+	const struct zone *zone = launch->zone;
+	bool goes_on = start_goes_on(launch->start);
+	const char *path = goes_on ? STORE_IMAGE_NAME : zone->image.disk;
+	int fd = openat(launch->vmm.folder_fd, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
-	int fd = openat(folder, path, flags | O_NONBLOCK | O_CLOEXEC);
-
-	return fd < 0 ? error_from_errno(error, "cannot open %s", path) : launch_keep(launch, fd);
+	if (fd < 0)
+		return error_from_errno(error, "the zone's image: cannot open %s", path);
+	if (!goes_on && zone->status.runs)
+		unlinkat(launch->vmm.folder_fd, STORE_IMAGE_NAME, 0);
+	launch->vmm.image_fd = launch_keep(launch, fd);
+	return 0;
 }
 
 static int open_disks(struct launch *launch, struct error *error)
 {
 	struct vmm_launch *vmm = &launch->vmm;
+	scoped_disk struct disk_files disk = {0};
 
 	vmm->folder_fd = launch_keep(launch, store_open_folder(launch->zone, error));
 	if (vmm->folder_fd < 0)
 		return -1;
-	vmm->image_fd = open_disk(launch, AT_FDCWD, launch->zone->image.disk, O_RDONLY, error);
-	if (vmm->image_fd < 0)
-		return error_wrap(error, "the zone's image");
-	vmm->disk_fd = open_disk(launch, vmm->folder_fd, STORE_DISK_NAME, O_RDWR, error);
-	return vmm->disk_fd < 0 ? -1 : 0;
+	/* Every machine has these two disks, and an engine's containers use neither. */
+	if (launch->zone->config->engine.cgroup) {
+		vmm->image_fd = launch_keep(launch, spawn_memory_file(NULL, 0, error));
+		vmm->disk_fd = launch_keep(launch, spawn_memory_file(NULL, 0, error));
+		return vmm->image_fd < 0 || vmm->disk_fd < 0 ? -1 : 0;
+	}
+	if (open_image(launch, error) || disk_open(vmm->folder_fd, &disk, error))
+		return -1;
+	vmm->disk_fd = launch_keep(launch, disk.fds[--disk.count]);
+	for (vmm->lower_count = (uint32_t)disk.count; disk.count; disk.count--)
+		vmm->lower_fds[disk.count - 1] = launch_keep(launch, disk.fds[disk.count - 1]);
+	return 0;
 }
 
 const struct holding disks_holding = {.serves_copies = true, .acquire = open_disks};
+
+/* Its kernel still has the volume mounted, though no process holds the lock. */
+static int refuse_if_suspended_in(const struct zone *zone, const struct zone_mount *wanted,
+				  struct error *error)
+{
+	scoped_zone_list struct zone_list list = zones_list();
+
+	for (const struct listed_zone *other = list.items; other < list.items + list.count; other++)
+		for_each(mount, other->zone->config->mounts)
+			if (other->zone != zone && mount->volume &&
+			    !strcmp(mount->volume, wanted->volume) &&
+			    !(mount->read_only && wanted->read_only) &&
+			    store_is_suspended(other->zone))
+				return error_set(
+					error, EBUSY,
+					"the volume %s is in use by the suspended zone %s; stop that first",
+					wanted->volume, other->zone->name);
+	return 0;
+}
 
 /* The VMM's descriptors hold the volumes' locks, so those go when it does. */
 static int open_volumes(struct launch *launch, struct error *error)
@@ -57,7 +89,7 @@ static int open_volumes(struct launch *launch, struct error *error)
 
 		int fd = launch_keep(launch, volumes_open(mount->volume, mount->read_only, error));
 
-		if (fd < 0)
+		if (fd < 0 || refuse_if_suspended_in(launch->zone, mount, error))
 			return -1;
 		mounts->read_only_volumes |= (uint32_t)mount->read_only << mounts->volume_count;
 		mounts->volume_fds[mounts->volume_count++] = fd;

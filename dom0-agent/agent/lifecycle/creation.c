@@ -112,13 +112,38 @@ struct zone *creation_reserve(const struct zone_config *config, const struct cal
 	return zone;
 }
 
-int creation_finish(struct zone *zone, bool is_to_start, struct error *error)
+struct zone *creation_reserve_heir(const struct snapshot *snapshot, const char *name,
+				   const cJSON *publish, struct error *error)
 {
-	zone->is_one_shot = is_to_start && zone->config->auto_remove;
+	struct lineage lineage = lineage_decode(json_get(snapshot->record, "lineage"));
+	char id[ZONE_ID_LENGTH + 1];
+	struct zone_config *config =
+		make_id(id, error)
+			? NULL
+			: config_inherit(json_get(snapshot->record, "config"),
+					 &(struct heir){id, lineage.parent, name, publish}, error);
+
+	if (!config)
+		return NULL;
+
+	struct zone *zone =
+		zone_new(id, config,
+			 image_decode(cJSON_Duplicate(json_get(snapshot->record, "image"), true)));
+
+	zone->created_ms = timestamp_now();
+	zone->lineage = lineage;
+	if (!check_for_host(config, error) && !zones_add(zone, error))
+		return zone;
+	zone_release(&zone);
+	return NULL;
+}
+
+static int store_and_publish(struct zone *zone, int heritage, struct error *error)
+{
 	/* The first disk of each size takes a run of mke2fs. */
 	pthread_mutex_unlock(&zone->lock);
 
-	bool has_failed = store_create(zone, error);
+	bool has_failed = store_create(zone, heritage, error);
 
 	pthread_mutex_lock(&zone->lock);
 	if (has_failed) {
@@ -128,4 +153,16 @@ int creation_finish(struct zone *zone, bool is_to_start, struct error *error)
 	zones_publish(zone);
 	events_emit(zone, VIR_DOMAIN_EVENT_DEFINED);
 	return 0;
+}
+
+int creation_finish(struct zone *zone, bool is_to_start, struct error *error)
+{
+	zone->is_one_shot = is_to_start && zone->config->auto_remove;
+	return store_and_publish(zone, -1, error);
+}
+
+int creation_finish_heir(struct zone *zone, const struct snapshot *snapshot, struct error *error)
+{
+	zone->is_one_shot = zone->config->auto_remove;
+	return store_and_publish(zone, snapshot->folder, error);
 }

@@ -8,6 +8,7 @@
 #include "agent/host/admission.h"
 #include "agent/host/threads.h"
 #include "agent/lifecycle/run.h"
+#include "agent/lifecycle/suspension.h"
 #include "agent/model/workload.h"
 #include "agent/zone/control.h"
 #include "agent/zone/zones.h"
@@ -26,6 +27,7 @@ static int refuse_engines(const struct zone *zone, struct error *error)
 
 static int launch_unless_running(struct zone *zone, struct start *start, struct error *error)
 {
+	zone_await_stir(zone);
 	if (run_await_turn(zone, start, error))
 		return -1;
 	if (!zone_has_run(zone)) {
@@ -86,6 +88,10 @@ int operation_stop(struct zone *zone, const struct stop *stop, struct error *err
 	int64_t seconds =
 		stop->seconds == STOP_OWN_SECONDS ? zone->config->stop_timeout : stop->seconds;
 
+	/* Its workload gets its signal, and its files their flush. */
+	if (suspension_end(zone, -1, error))
+		return error_wrap(error, "zone %s stays suspended, until 'alcove kill %s'",
+				  zone->name, zone->name);
 	control_note_user_stop(zone);
 	if (!status_is_live(&zone->status))
 		return 0;
@@ -114,13 +120,27 @@ int operation_restart(struct zone *zone, const struct stop *stop, struct start *
 	return result;
 }
 
+/* For a zone that could not be resumed, with the error that says why. It always fails. */
+static int drop_suspension(struct zone *zone, struct error *error)
+{
+	if (run_drop_suspension(zone, error))
+		return -1;
+	error->code = ECANCELED;
+	return error_wrap(error, "zone %s: " VMM_CUT_SHORT_TEXT, zone->name);
+}
+
 int operation_kill(struct zone *zone, int signal, struct error *error)
 {
 	bool is_stop = signal == SIGKILL || signal == own_stop_signal(zone);
+	bool is_stuck = suspension_end(zone, -1, error) && zone->status.state == ZONE_SUSPENDED;
 	bool was_restarting = zone->status.is_restarting;
 
+	if (is_stuck && signal != SIGKILL)
+		return -1;
 	if (is_stop)
 		control_note_user_stop(zone);
+	if (is_stuck)
+		return drop_suspension(zone, error);
 	if (is_stop && was_restarting)
 		return 0;
 	if (control_require_live(zone, error))
@@ -134,9 +154,14 @@ int operation_wait(struct zone *zone, int64_t run, int client_fd, struct zone_st
 		   struct error *error)
 {
 	*ending = zone->status;
-	if (!status_is_live(ending) || (run >= 0 && run != ending->runs))
-		return 0;
-	return zone_await_end(zone, client_fd, -1, ending, error);
+	while (status_has_workload(ending) && (run < 0 || run == ending->runs)) {
+		if (zone_await_change(zone, client_fd, ending, error))
+			return -1;
+		/* It may have been resumed, and have ended, before this has the lock again. */
+		if (ending->state == ZONE_SUSPENDED)
+			*ending = zone->status;
+	}
+	return 0;
 }
 
 static bool writes_what_outlives_it(const struct zone *zone)
@@ -153,6 +178,10 @@ static int end_for_removal(struct zone *zone, struct removal *removal, struct er
 	int result = 0;
 
 	zone->holds++;
+	/* What a suspended zone has written to a volume may still be in its memory alone. */
+	if (!removal->skips_flush && writes_what_outlives_it(zone) &&
+	    suspension_end(zone, -1, error) && zone->status.state == ZONE_SUSPENDED)
+		result = drop_suspension(zone, error);
 	while (zone_has_run(zone)) {
 		if (removal->skips_flush)
 			control_abort(zone);
@@ -160,6 +189,8 @@ static int end_for_removal(struct zone *zone, struct removal *removal, struct er
 			result |= control_end(zone, VMM_REASON_DESTROYED,
 					      VMM_DISPOSABLE | VMM_URGENT, error);
 	}
+	if (zone->status.state == ZONE_SUSPENDED)
+		result |= run_drop_suspension(zone, error);
 	zone->holds--;
 	if (!result || writes_what_outlives_it(zone))
 		return result;
@@ -171,10 +202,13 @@ int operation_remove(struct zone *zone, struct removal *removal, struct error *e
 {
 	bool takes_volumes = removal->takes_volumes || zone->config->auto_remove;
 
-	if (!removal->is_forced && (zone_has_run(zone) || zone->status.is_restarting))
+	if (!removal->is_forced && (zone_has_run(zone) || zone->status.is_restarting ||
+				    zone->status.state == ZONE_SUSPENDED))
 		return error_set(error, EBUSY,
 				 "zone %s is %s; stop it first, or use 'alcove rm -f'", zone->name,
-				 zone->status.state == ZONE_PAUSED ? "paused" : "running");
+				 status_has_workload(&zone->status)
+					 ? status_state_name(zone->status.state)
+					 : "running");
 	if (!removal->is_forced && review_is_pending(zone))
 		return error_set(
 			error, EBUSY,
@@ -195,7 +229,7 @@ int operation_attach(struct zone *zone, int stream_fd, struct error *error)
 				    .flags = zone->config->process.interactive ? VMM_STDIN : 0};
 	struct vmm_reply reply;
 
-	return control_require_running(zone, error)
+	return suspension_attend(zone, -1, error) || control_require_running(zone, error)
 		       ? -1
 		       : control_call(zone, &order, stream_fd, NULL, &reply, error);
 }
@@ -220,7 +254,7 @@ int operation_exec(struct zone *zone, const struct process_config *process,
 	scoped_spec struct spec spec = {0};
 
 	workload_exec_spec(process, window, &spec);
-	return control_require_running(zone, error)
+	return suspension_attend(zone, -1, error) || control_require_running(zone, error)
 		       ? -1
 		       : exec_spec(zone, &spec, flags, stream_fd, number, error);
 }
@@ -255,7 +289,7 @@ int operation_begin_copy(struct zone *zone, struct file_copy *copy, int client_f
 			    .only_reads = !copy->is_inward};
 	struct error ignored;
 
-	if (run_await_turn(zone, &own, error))
+	if (suspension_attend(zone, client_fd, error) || run_await_turn(zone, &own, error))
 		return -1;
 	if (status_is_live(&zone->status))
 		return control_require_running(zone, error)
@@ -290,6 +324,9 @@ struct stopping {
 static void stop_until_next_boot(struct stopping *stopping)
 {
 	struct zone *zone = stopping->zone;
+
+	zone_await_stir(zone);
+
 	bool was_live = status_is_live(&zone->status);
 	int64_t seconds = zone->config->stop_timeout < 0 ? SHUTDOWN_GRACE_SECONDS
 							 : zone->config->stop_timeout;

@@ -10,6 +10,7 @@
 #include "agent/host/processes.h"
 #include "agent/lifecycle/run.h"
 #include "agent/model/config.h"
+#include "agent/zone/snapshots.h"
 #include "agent/zone/zones.h"
 #include "base/clock.h"
 #include "base/scope.h"
@@ -69,7 +70,7 @@ static bool has_unstored_run(const struct zone *zone, int folder, bool is_seen)
 {
 	struct vmm_exit exit;
 
-	if (status_is_live(&zone->status))
+	if (status_has_workload(&zone->status))
 		return false;
 	return is_seen || (vmm_read_exit(folder, &exit) &&
 			   (int64_t)(exit.realtime_ns / NS_PER_MS) != zone->status.finished_ms);
@@ -150,6 +151,10 @@ static void resume(struct zone *zone, const struct census *census)
 
 	if (zone->damage && (seen || !zone->is_one_shot))
 		warnx("zone %s is damaged: %s", zone->name, zone->damage);
+	/* Its state decides whether it is suspended, and the status may be behind or damaged. */
+	if (zone->status.state == ZONE_SUSPENDED ? seen || !store_is_suspended(zone)
+						 : !seen && store_is_suspended(zone))
+		status_resume(&zone->status, seen ? host.boot_id : "");
 	if (has_unstored_run(zone, folder, seen)) {
 		status_begin_run(&zone->status, host.boot_id, timestamp_now());
 		store_commit_status(zone);
@@ -187,15 +192,22 @@ static void sweep_cgroup(const char *id, const struct census *census)
 static void settle(struct zone *zone)
 {
 	struct zone_status *status = &zone->status;
+	struct error error;
 
 	/* It was adopted, and may have ended already. */
 	if (zone->run.serial)
 		return;
+	if (status->state == ZONE_SUSPENDED)
+		run_rest(zone);
 	if (status_is_live(status)) {
 		run_conclude_lost(zone);
 		if (status->is_restarting)
 			return;
 	}
+	/* A fork that never ran has lost the memory that it was to go on with. */
+	if (zone->lineage.parent[0] && !status->runs && !zone->damage &&
+	    run_remove_zone(zone, STORE_KEEP_VOLUMES, &error))
+		warnx("%s", error.message);
 	if (zone->is_one_shot || status_has_ended(status))
 		run_auto_remove(zone);
 	if (status_starts_at_boot(status, zone->config->restart, host.boot_id)) {
@@ -219,6 +231,7 @@ int recovery_run(const char *cgroup_folder, struct error *error)
 	load_by_labels(&census);
 	if (visit_names(folder, sweep_folder, &census, error))
 		return -1;
+	snapshots_sweep();
 
 	scoped_zone_list struct zone_list list = zones_list();
 

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "agent/audit/audit.h"
+#include "agent/features/network/ports.h"
 #include "agent/features/review.h"
 #include "agent/host/cgroup.h"
 #include "agent/host/host.h"
@@ -41,7 +42,8 @@
 	ROW(grants_holding) \
 	ROW(kernel_holding) \
 	ROW(identity_holding) \
-	ROW(gateway_holding)
+	ROW(gateway_holding) \
+	ROW(idle_holding)
 /* clang-format on */
 
 #define AS_DECLARATION(name) extern const struct holding name;
@@ -82,6 +84,14 @@ static void close_run(struct zone *zone, size_t held)
 		if (row(held, zone->run.is_for_copy)->release)
 			holdings[held]->release(zone);
 	phase_step(&zone->run.phase, RUN_ENDS);
+	zone_set_still(zone, false);
+}
+
+void run_rest(struct zone *zone)
+{
+	for (size_t i = 0; i < ROWS && zone->config_state == CONFIG_WHOLE; i++)
+		if (holdings[i]->rest)
+			holdings[i]->rest(zone);
 }
 
 int run_remove_zone(struct zone *zone, enum store_removal removal, struct error *error)
@@ -103,7 +113,8 @@ void run_auto_remove(struct zone *zone)
 	struct error error;
 
 	if (zone->config->auto_remove && !zone->is_removed && !zone->holds && !zone_has_run(zone) &&
-	    !review_is_pending(zone) && run_remove_zone(zone, STORE_WITH_VOLUMES, &error))
+	    zone->status.state != ZONE_SUSPENDED && !review_is_pending(zone) &&
+	    run_remove_zone(zone, STORE_WITH_VOLUMES, &error))
 		warnx("%s", error.message);
 }
 
@@ -137,6 +148,27 @@ static void announce_end(const struct zone *zone)
 	events_emit(zone, VIR_DOMAIN_EVENT_STOPPED);
 }
 
+static void note_end(struct zone *zone, const struct vmm_exit *exit)
+{
+	ports_unpark(zone);
+	review_note_exit(zone, exit);
+	status_end_run(&zone->status, exit);
+	if (!zone->holds)
+		status_plan_restart(&zone->status, zone->config);
+	zones_publish(zone);
+	announce_end(zone);
+	review_audit_exit(zone, exit);
+	run_auto_remove(zone);
+}
+
+static void note_suspension(struct zone *zone, const struct vmm_exit *exit)
+{
+	status_suspend(&zone->status, exit);
+	zones_publish(zone);
+	events_emit(zone, VIR_DOMAIN_EVENT_PMSUSPENDED);
+	run_rest(zone);
+}
+
 /* The run has given back all that it held. */
 static void record_end(struct zone *zone)
 {
@@ -146,19 +178,28 @@ static void record_end(struct zone *zone)
 
 	if (!vmm_read_exit(folder, &exit))
 		exit = presume_exit(zone);
-	review_note_exit(zone, &exit);
-	status_end_run(&zone->status, &exit);
-	if (!zone->holds)
-		status_plan_restart(&zone->status, zone->config);
-	zones_publish(zone);
-	announce_end(zone);
-	review_audit_exit(zone, &exit);
-	run_auto_remove(zone);
+	(store_is_suspended(zone) ? note_suspension : note_end)(zone, &exit);
 	/* While the record is there, a new agent knows of a run that the status may lack. */
 	if (!zone->is_removed && store_commit_status(zone))
 		unlinkat(folder, VMM_EXIT_NAME, 0);
 	if (zone->status.is_restarting)
 		run_schedule_restart(zone);
+}
+
+int run_drop_suspension(struct zone *zone, struct error *error)
+{
+	scoped_fd int folder = store_open_folder(zone, error);
+	struct vmm_exit exit =
+		make_exit(VMM_REASON_DESTROYED, ALCOVE_CODE_KILLED, VMM_CUT_SHORT_TEXT);
+
+	if (folder >= 0 &&
+	    ((unlinkat(folder, STORE_SUSPENDED_NAME, 0) && errno != ENOENT) || fsync(folder)))
+		return error_from_errno(error, "cannot remove the state of zone %s", zone->name);
+	note_end(zone, &exit);
+	if (!zone->is_removed)
+		store_commit_status(zone);
+	zone_wake_waiters(zone);
+	return 0;
 }
 
 void run_conclude_lost(struct zone *zone)
@@ -307,16 +348,33 @@ static int walk_forwards(struct launch *launch, void **own, pid_t *pid, struct e
 	return answer;
 }
 
+static void note_start(struct zone *zone, const struct start *start, pid_t pid)
+{
+	bool resumes = zone->status.state == ZONE_SUSPENDED;
+
+	if (resumes)
+		status_resume(&zone->status, host.boot_id);
+	else
+		status_begin_run(&zone->status, host.boot_id, timestamp_now());
+	zone->status.vmm_pid = pid;
+	zone_set_still(zone, start_goes_on(start));
+	store_commit_status(zone);
+	events_emit(zone, resumes ? VIR_DOMAIN_EVENT_RESUMED : VIR_DOMAIN_EVENT_STARTED);
+}
+
 int run_begin(struct zone *zone, struct start *start, struct error *error)
 {
 	struct launch launch = {zone, start, size_for(zone, start),
 				.vmm = {.kernel_fd = -1, .identity_fd = -1, .spool_fd = -1}};
+	bool resumes = zone->status.state == ZONE_SUSPENDED;
 	void *own[ROWS] = {0};
 	pid_t pid = 0;
 
 	if (zone_require_config(zone, start->is_for_copy ? CONFIG_PARTLY_UNKNOWN : CONFIG_WHOLE,
-				error))
+				error) ||
+	    (resumes && start->is_for_copy && control_require_live(zone, error)))
 		return -1;
+	start->origin = resumes ? VMM_RESTORE : start->origin;
 	open_run(zone, start->is_for_copy);
 	start->answer = walk_forwards(&launch, own, &pid, error);
 	for_each(fd, launch.kept)
@@ -325,11 +383,12 @@ int run_begin(struct zone *zone, struct start *start, struct error *error)
 		free(own[i]);
 	free(launch.kept.each);
 	spec_free(&launch.spec);
-	if (start->answer >= 0 && !start->is_for_copy) {
-		status_begin_run(&zone->status, host.boot_id, timestamp_now());
-		zone->status.vmm_pid = pid;
-		store_commit_status(zone);
-		events_emit(zone, VIR_DOMAIN_EVENT_STARTED);
+	if (start->answer >= 0 && !start->is_for_copy)
+		note_start(zone, start, pid);
+	if (start->answer < 0 && resumes) {
+		(void)snprintf(zone->status.message, sizeof(zone->status.message), "%.*s",
+			       VMM_TEXT_BYTES - 1, error->message);
+		run_rest(zone);
 	}
 	return start->answer < 0 ? -1 : 0;
 }
@@ -343,7 +402,7 @@ static int explain_failure(struct zone *zone, uint64_t serial, int *exit_code, s
 	if (zone->run.serial == serial)
 		zone_await_end(zone, -1, FAILING_VMM_TIMEOUT_MS, &ending, &ignored);
 	error->code = EIO;
-	if (zone->run.is_for_copy || !status_has_ended(&ending))
+	if (zone->run.is_for_copy || !(status_has_ended(&ending) || ending.state == ZONE_SUSPENDED))
 		return -1;
 	*exit_code = ending.exit_code ? ending.exit_code : ALCOVE_CODE_FAILED;
 	return ending.message[0] ? error_set(error, EIO, "%s", ending.message) : -1;
@@ -364,7 +423,11 @@ int run_await_start(struct zone *zone, struct start *start, struct error *error)
 
 	pthread_mutex_lock(&zone->lock);
 	if (result)
-		return explain_failure(zone, serial, &start->exit_code, error);
+		result = explain_failure(zone, serial, &start->exit_code, error);
+	if (start_goes_on(start) && zone->run.serial == serial)
+		zone_set_still(zone, false);
+	if (result)
+		return -1;
 	/* Only now, so that a fraction of a CPU slows no boot. */
 	if (size.cpus < size.vcpus && zone_is_in_run(zone, serial) &&
 	    zone->run.phase != PHASE_KILLED && cgroup_limit_cpus(zone->cgroup, size.cpus, error)) {
@@ -380,7 +443,7 @@ void run_note_failed_start(struct zone *zone, const struct error *error)
 	struct vmm_exit exit =
 		make_exit(VMM_REASON_BOOT_FAILED, ALCOVE_CODE_FAILED, error->message);
 
-	if (zone->config->restart == RESTART_NO)
+	if (zone->config->restart == RESTART_NO || zone->status.state == ZONE_SUSPENDED)
 		return;
 	status_begin_run(&zone->status, host.boot_id, timestamp_now());
 	status_end_run(&zone->status, &exit);

@@ -43,4 +43,10 @@ int run_remove_zone(struct zone *zone, enum store_removal removal, struct error 
 /* The same, for a zone that asked for it; a failure is logged. */
 void run_auto_remove(struct zone *zone);
 
+/* For a suspended zone that a new agent has loaded. */
+void run_rest(struct zone *zone);
+
+/* Ends a suspended zone's run without resuming it, so that what it had not synced is lost. */
+int run_drop_suspension(struct zone *zone, struct error *error);
+
 #endif

@@ -224,6 +224,23 @@ struct zone_config *config_complete(const struct zone_config *given, const struc
 	return NULL;
 }
 
+struct zone_config *config_inherit(const cJSON *document, const struct heir *heir,
+				   struct error *error)
+{
+	scoped_memory char *name = memory_printf("zone-%.*s", DEFAULT_NAME_ID_LENGTH, heir->id);
+	scoped_memory char *hostname = memory_printf("%.*s", ZONE_SHORT_ID_LENGTH, heir->id);
+	scoped_memory char *parents = memory_printf("%.*s", ZONE_SHORT_ID_LENGTH, heir->parent_id);
+	scoped_json cJSON *own = cJSON_Duplicate(document, true);
+
+	json_set_string(own, CONFIG_KEY(name), heir->name ?: name);
+	if (!strcmp(json_string(own, CONFIG_KEY(hostname), ""), parents))
+		json_set_string(own, CONFIG_KEY(hostname), hostname);
+	cJSON_DeleteItemFromObjectCaseSensitive(own, CONFIG_KEY(publish));
+	if (heir->publish)
+		json_set(own, CONFIG_KEY(publish), cJSON_Duplicate(heir->publish, true));
+	return config_decode(own, error);
+}
+
 int config_amend(struct zone_config **config, const char *key, cJSON *value, struct error *error)
 {
 	scoped_json cJSON *trial = cJSON_Duplicate((*config)->document, true);

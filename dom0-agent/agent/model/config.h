@@ -26,6 +26,17 @@ void config_release(struct zone_config **config);
 struct zone_config *config_complete(const struct zone_config *given, const struct new_zone *zone,
 				    struct error *error);
 
+/* What a fork, or a zone from a snapshot, has otherwise than its parent. */
+struct heir {
+	const char *id, *parent_id;
+	const char *name;     /* or NULL */
+	const cJSON *publish; /* an array, or NULL */
+};
+
+/* From the parent's document. A host name that was the parent's id becomes the heir's. */
+struct zone_config *config_inherit(const cJSON *document, const struct heir *heir,
+				   struct error *error);
+
 /* Replaces the config with one that has that value, which it takes over, unless that is refused. */
 int config_amend(struct zone_config **config, const char *key, cJSON *value, struct error *error);
 

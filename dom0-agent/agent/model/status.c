@@ -14,12 +14,17 @@
 
 static const char *const state_names[] = {
 	[ZONE_CREATED] = "created", [ZONE_RUNNING] = "running", [ZONE_PAUSED] = "paused",
-	[ZONE_SHUTOFF] = "shutoff", [ZONE_CRASHED] = "crashed",
+	[ZONE_SHUTOFF] = "shutoff", [ZONE_CRASHED] = "crashed", [ZONE_SUSPENDED] = "suspended",
 };
 
 bool status_is_live(const struct zone_status *status)
 {
 	return status->state == ZONE_RUNNING || status->state == ZONE_PAUSED;
+}
+
+bool status_has_workload(const struct zone_status *status)
+{
+	return status_is_live(status) || status->state == ZONE_SUSPENDED;
 }
 
 bool status_has_ended(const struct zone_status *status)
@@ -59,6 +64,21 @@ void status_end_run(struct zone_status *status, const struct vmm_exit *exit)
 	memcpy(status->message, exit->text, sizeof(status->message));
 }
 
+void status_suspend(struct zone_status *status, const struct vmm_exit *exit)
+{
+	status->state = ZONE_SUSPENDED;
+	status->vmm_pid = 0;
+	(void)snprintf(status->message, sizeof(status->message), "%s",
+		       exit->reason == VMM_REASON_BOOT_FAILED ? exit->text : "");
+}
+
+void status_resume(struct zone_status *status, const char *boot_id)
+{
+	status->state = ZONE_RUNNING;
+	status->message[0] = '\0';
+	(void)snprintf(status->boot_id, sizeof(status->boot_id), "%s", boot_id);
+}
+
 static bool policy_wants_restart(const struct zone_status *status, const struct zone_config *config)
 {
 	if (status->is_stopped_by_user || config->restart == RESTART_NO)
@@ -94,6 +114,8 @@ static int libvirt_reason(const struct zone_status *status)
 		return VIR_DOMAIN_RUNNING_BOOTED;
 	if (status->state == ZONE_PAUSED)
 		return VIR_DOMAIN_PAUSED_USER;
+	if (status->state == ZONE_SUSPENDED)
+		return VIR_DOMAIN_PMSUSPENDED_UNKNOWN;
 	switch (status->reason) {
 	case VMM_REASON_PANIC:
 		return VIR_DOMAIN_CRASHED_PANICKED;
@@ -178,6 +200,24 @@ int status_decode(const cJSON *object, struct zone_status *status, struct error 
 	    (status_has_ended(status) && !vmm_reason_name(status->reason)))
 		return error_set(error, EINVAL, "it holds no valid state");
 	return 0;
+}
+
+cJSON *lineage_encode(const struct lineage *lineage)
+{
+	cJSON *object = cJSON_CreateObject();
+
+	json_set_string(object, "parent", lineage->parent);
+	json_set_integer(object, "founded_ms", lineage->founded_ms);
+	return object;
+}
+
+struct lineage lineage_decode(const cJSON *object)
+{
+	struct lineage lineage = {.founded_ms = json_integer(object, "founded_ms", 0)};
+
+	(void)snprintf(lineage.parent, sizeof(lineage.parent), "%s",
+		       json_string(object, "parent", ""));
+	return lineage;
 }
 
 static const struct {

@@ -18,6 +18,7 @@ enum zone_state {
 	ZONE_PAUSED = VIR_DOMAIN_PAUSED,
 	ZONE_SHUTOFF = VIR_DOMAIN_SHUTOFF,
 	ZONE_CRASHED = VIR_DOMAIN_CRASHED,
+	ZONE_SUSPENDED = VIR_DOMAIN_PMSUSPENDED,
 };
 
 struct zone_status {
@@ -39,11 +40,18 @@ struct zone_status {
 
 /* Running or paused. */
 bool status_is_live(const struct zone_status *status);
+/* Those, or suspended. */
+bool status_has_workload(const struct zone_status *status);
 bool status_has_ended(const struct zone_status *status);
 const char *status_state_name(enum zone_state state);
 
 void status_begin_run(struct zone_status *status, const char *boot_id, int64_t now_ms);
 void status_end_run(struct zone_status *status, const struct vmm_exit *exit);
+
+/* To a user it stays the same run. The exit is the VMM's, whose text tells of a failure to resume.
+ */
+void status_suspend(struct zone_status *status, const struct vmm_exit *exit);
+void status_resume(struct zone_status *status, const char *boot_id);
 
 /* After a run: applies the config's restart policy, and sets is_restarting and backoff_ms. */
 void status_plan_restart(struct zone_status *status, const struct zone_config *config);
@@ -58,6 +66,15 @@ void status_describe(const struct zone_status *status, cJSON *object);
 /* The stored form. */
 cJSON *status_encode(const struct zone_status *status);
 int status_decode(const cJSON *object, struct zone_status *status, struct error *error);
+
+/* Where a fork, or a zone from a snapshot, comes from. Any other's is all zeros. */
+struct lineage {
+	char parent[ZONE_ID_LENGTH + 1];
+	int64_t founded_ms; /* when the first of its ancestors was created */
+};
+
+cJSON *lineage_encode(const struct lineage *lineage);
+struct lineage lineage_decode(const cJSON *object);
 
 enum run_phase {
 	PHASE_IDLE,	/* there is no run */

@@ -18,6 +18,10 @@
 
 static int refuse_stopped(const struct zone *zone, struct error *error)
 {
+	if (zone->status.state == ZONE_SUSPENDED)
+		return error_set(error, EBUSY,
+				 "zone %s is suspended; resume it with 'alcove resume %s'",
+				 zone->name, zone->name);
 	return error_set(error, EBUSY, "zone %s is not running; start it with 'alcove start %s'",
 			 zone->name, zone->name);
 }
@@ -104,7 +108,7 @@ void control_note_user_stop(struct zone *zone)
 {
 	struct zone_status *status = &zone->status;
 
-	if (!status_is_live(status) && !status->is_restarting)
+	if (!status_has_workload(status) && !status->is_restarting)
 		return;
 	status->is_stopped_by_user = true;
 	status->is_restarting = false;

@@ -33,6 +33,7 @@ static const struct {
 	[VIR_DOMAIN_EVENT_RESUMED] = {"resumed", VIR_DOMAIN_EVENT_RESUMED_UNPAUSED},
 	[VIR_DOMAIN_EVENT_STOPPED] = {"stopped", VIR_DOMAIN_EVENT_STOPPED_SHUTDOWN},
 	[VIR_DOMAIN_EVENT_CRASHED] = {"crashed", VIR_DOMAIN_EVENT_CRASHED_PANICKED},
+	[VIR_DOMAIN_EVENT_PMSUSPENDED] = {"pmsuspended", VIR_DOMAIN_EVENT_PMSUSPENDED_DISK},
 };
 
 static int stop_detail(enum vmm_reason reason)
@@ -88,6 +89,8 @@ static void record(const struct zone *zone, virDomainEventType type)
 	if (type == VIR_DOMAIN_EVENT_DEFINED)
 		json_set_string(details, "image_digest",
 				*zone->image.digest ? zone->image.digest : NULL);
+	if (type == VIR_DOMAIN_EVENT_DEFINED && zone->lineage.parent[0])
+		json_set_string(details, "parent", zone->lineage.parent);
 	if (type == VIR_DOMAIN_EVENT_STOPPED)
 		describe_ending(zone, details);
 	audit_record(&zone->subject, types[type].name, details);

@@ -8,6 +8,7 @@
 
 #include "agent/host/host.h"
 #include "agent/model/config.h"
+#include "agent/zone/disk.h"
 #include "agent/zone/volumes.h"
 #include "agent/zone/zones.h"
 #include "base/file.h"
@@ -89,7 +90,7 @@ int store_write(const struct zone *zone, const char *name, cJSON *object, int ve
 static int write_disk(const struct zone *zone, int folder, struct error *error)
 {
 	uint64_t bytes = (uint64_t)zone->config->disk_bytes;
-	scoped_fd int fd = openat(folder, STORE_DISK_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	scoped_fd int fd = openat(folder, DISK_FLAT_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
 	if (fd < 0)
 		return error_from_errno(error, "cannot make the zone's disk");
@@ -100,13 +101,53 @@ static int write_disk(const struct zone *zone, int folder, struct error *error)
 	return 0;
 }
 
-static int fill_folder(const struct zone *zone, const char *name, struct error *error)
+/* These are only ever replaced, but for the budget, which is meant to be one. */
+static int link_heirlooms(int from, int to, struct error *error)
+{
+	static const char *const names[] = {STORE_IMAGE_NAME, STORE_GRANTS_NAME, STORE_RULES_NAME,
+					    STORE_MEASURED_NAME, STORE_BUDGET_NAME};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		if (linkat(from, names[i], to, names[i], 0) && errno != ENOENT)
+			return error_from_errno(error, "cannot share the zone's %s", names[i]);
+	return 0;
+}
+
+int store_bequeath(const struct zone *zone, int heritage, struct error *error)
+{
+	scoped_fd int folder = store_open_folder(zone, error);
+
+	return folder < 0 || link_heirlooms(folder, heritage, error) ||
+			       disk_share(folder, heritage, error)
+		       ? -1
+		       : 0;
+}
+
+bool store_is_suspended(const struct zone *zone)
+{
+	scoped_memory char *path = memory_printf("%s/" STORE_SUSPENDED_NAME, zone->id);
+	struct stat state;
+
+	return !fstatat(host.zones_fd, path, &state, 0) && state.st_size;
+}
+
+static int furnish(const struct zone *zone, int folder, int heritage, struct error *error)
+{
+	if (heritage >= 0)
+		return link_heirlooms(heritage, folder, error)
+			       ?: disk_inherit(heritage, folder, is_durable(zone), error);
+	return zone->config->engine.cgroup ? 0 : write_disk(zone, folder, error);
+}
+
+static int fill_folder(const struct zone *zone, const char *name, int heritage, struct error *error)
 {
 	scoped_fd int folder = open_folder(name, error);
 	scoped_json cJSON *record = cJSON_CreateObject();
 
-	if (folder < 0 || (!zone->config->engine.cgroup && write_disk(zone, folder, error)))
+	if (folder < 0 || furnish(zone, folder, heritage, error))
 		return -1;
+	if (zone->lineage.parent[0])
+		json_set(record, "lineage", lineage_encode(&zone->lineage));
 	json_set_integer(record, "created_ms", zone->created_ms);
 	json_set_bool(record, "one_shot", zone->is_one_shot);
 	json_set(record, "config", cJSON_Duplicate(zone->config->document, true));
@@ -167,7 +208,7 @@ static int finish_folder(const struct zone *zone, const char *name, struct error
 	return sync_folders(error);
 }
 
-int store_create(const struct zone *zone, struct error *error)
+int store_create(const struct zone *zone, int heritage, struct error *error)
 {
 	scoped_memory char *name =
 		memory_printf("%s%s", zone->id, is_durable(zone) ? UNFINISHED_SUFFIX : "");
@@ -176,7 +217,7 @@ int store_create(const struct zone *zone, struct error *error)
 	if (mkdirat(host.zones_fd, name, is_durable(zone) ? 0700 : 0700 | DISPOSABLE_MARK))
 		return error_from_errno(error,
 					"cannot make the zone's folder in " HOST_STATE_FOLDER);
-	if (!create_volumes(zone, error) && !fill_folder(zone, name, error) &&
+	if (!create_volumes(zone, error) && !fill_folder(zone, name, heritage, error) &&
 	    !finish_folder(zone, name, error))
 		return 0;
 	renameat(host.zones_fd, zone->id, host.zones_fd, name);
@@ -290,6 +331,7 @@ static struct zone *salvage(const char *id, int folder, const struct error *dama
 
 	zone_note_damage(zone, damage->message);
 	fstatat(host.zones_fd, id, &file, 0);
+	zone->lineage = lineage_decode(json_get(record, "lineage"));
 	zone->created_ms = json_integer(record, "created_ms", file.st_mtime * 1000);
 	zone->is_one_shot =
 		zone->config->auto_remove && (is_unwritten || json_is_true(record, "one_shot"));
@@ -324,6 +366,7 @@ static struct zone *load_record(const char *id, int folder)
 
 	zone->created_ms = json_integer(record, "created_ms", 0);
 	zone->is_one_shot = json_is_true(record, "one_shot");
+	zone->lineage = lineage_decode(json_get(record, "lineage"));
 	return zone;
 }
 

@@ -15,16 +15,31 @@
 #include "base/schema.h"
 
 #define STORE_VERSION 1
-#define STORE_DISK_NAME "disk"
 #define STORE_GRANTS_NAME "grants.json"
+#define STORE_RULES_NAME "rules.json"
+#define STORE_MEASURED_NAME "measured.json"
+#define STORE_BUDGET_NAME "budget"
+/* A link to the image's disk as the zone's kernel knows it, from its first saving to its next boot.
+ */
+#define STORE_IMAGE_NAME "image"
+#define STORE_SUSPENDED_NAME "suspended" /* see VMM_SUSPENSION */
 
 enum store_removal {
 	STORE_KEEP_VOLUMES,
 	STORE_WITH_VOLUMES, /* its anonymous ones, unless another zone names them */
 };
 
-/* Makes the folder, a blank disk, the volumes and the record; or at most its named volumes. */
-int store_create(const struct zone *zone, struct error *error);
+/*
+ * Makes the folder, a disk, the volumes and the record; or at most its named volumes. The disk is
+ * blank, unless heritage is a folder to which store_bequeath() has given files, and not -1.
+ */
+int store_create(const struct zone *zone, int heritage, struct error *error);
+
+/* For a zone that is held, and has a new top layer: links all that a copy of it carries on with. */
+int store_bequeath(const struct zone *zone, int heritage, struct error *error);
+
+/* Whether it has a state from which it can be resumed. */
+bool store_is_suspended(const struct zone *zone);
 
 /* A status that could not be read is first set aside. */
 int store_save_status(struct zone *zone, struct error *error);

@@ -8,6 +8,7 @@
 #include "agent/host/host.h"
 #include "agent/model/mounts.h"
 #include "agent/zone/zones.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -238,4 +239,14 @@ int volumes_open(const char *name, bool is_read_only, struct error *error)
 			"the volume %s is in use by a running zone; stop that, mount it :ro in both, or share a host directory",
 			name);
 	return take_fd(&fd);
+}
+
+uint64_t volumes_stamp(const char *name)
+{
+	scoped_memory char *path = path_of(name);
+	struct stat file;
+
+	if (stat(path, &file))
+		return 0;
+	return (uint64_t)file.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)file.st_mtim.tv_nsec;
 }

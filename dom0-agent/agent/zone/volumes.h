@@ -31,4 +31,7 @@ cJSON *volumes_list(void);
  */
 int volumes_open(const char *name, bool is_read_only, struct error *error);
 
+/* Changes whenever the volume is written. 0 if it is not there. */
+uint64_t volumes_stamp(const char *name);
+
 #endif

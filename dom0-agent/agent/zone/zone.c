@@ -105,11 +105,11 @@ static void forget_waiter(struct zone *zone, const struct zone_waiter *waiter)
 	*link = waiter->next;
 }
 
-int zone_await_end(struct zone *zone, int client_fd, int timeout_ms, struct zone_status *ending,
-		   struct error *error)
+static int await(struct zone *zone, bool is_over, int client_fd, int timeout_ms,
+		 struct zone_status *ending, struct error *error)
 {
 	scoped_fd int event_fd = eventfd(0, EFD_CLOEXEC);
-	struct zone_waiter waiter = {event_fd, !zone_has_run(zone), zone->status, zone->waiters};
+	struct zone_waiter waiter = {event_fd, is_over, zone->status, zone->waiters};
 	struct pollfd wanted[] = {{.fd = event_fd, .events = POLLIN}, {.fd = client_fd}};
 
 	if (event_fd < 0)
@@ -128,6 +128,30 @@ int zone_await_end(struct zone *zone, int client_fd, int timeout_ms, struct zone
 	if (ending)
 		*ending = waiter.ending;
 	return 0;
+}
+
+int zone_await_end(struct zone *zone, int client_fd, int timeout_ms, struct zone_status *ending,
+		   struct error *error)
+{
+	return await(zone, !zone_has_run(zone), client_fd, timeout_ms, ending, error);
+}
+
+int zone_await_change(struct zone *zone, int client_fd, struct zone_status *ending,
+		      struct error *error)
+{
+	return await(zone, !status_has_workload(&zone->status), client_fd, -1, ending, error);
+}
+
+void zone_set_still(struct zone *zone, bool is_still)
+{
+	zone->run.is_still = is_still;
+	pthread_cond_broadcast(&zone->stirred);
+}
+
+void zone_await_stir(struct zone *zone)
+{
+	while (zone->run.is_still)
+		pthread_cond_wait(&zone->stirred, &zone->lock);
 }
 
 void zone_wake_waiters(struct zone *zone)

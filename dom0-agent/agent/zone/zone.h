@@ -24,9 +24,14 @@ struct run {
 	bool began_unchanged; /* its review mounts had nothing pending, as far as this agent knows
 			       */
 	bool was_cut_short;   /* once it is over: its VMM was killed, or failed at a copy */
-	uint64_t serial;      /* tells it from the zone's later runs */
+	bool is_still; /* it is being saved or restored, and its VMM takes no requests meanwhile */
+	uint64_t serial; /* tells it from the zone's later runs */
 	int pidfd;
 	int slot; /* from admission, or -1 */
+	struct idleness {
+		uint64_t since_ms, activity;
+		int64_t cpu_us;
+	} idle; /* as of the last look */
 };
 
 /* How much of the stored config this agent could read. Only a whole one can be started. */
@@ -46,6 +51,7 @@ struct zone {
 	struct zone_config *config;
 	struct image image;
 	int64_t created_ms;
+	struct lineage lineage;
 	bool is_one_shot; /* made by "run" to be removed, so of no use unless it starts */
 	enum config_state config_state;
 	char *damage; /* what was wrong with its files when they were loaded, or NULL */
@@ -60,6 +66,8 @@ struct zone {
 	bool is_removed;
 	bool has_unread_status; /* its file is damaged, and still in place */
 	struct zone_waiter *waiters;
+	pthread_cond_t stirred;	     /* its run is no longer still */
+	struct parked_ports *parked; /* see features/network/ports.h; or NULL */
 
 	/* Under the list's lock. */
 	bool is_listed;
@@ -81,6 +89,12 @@ void zone_guess(struct zone *zone, const char *key, cJSON *value);
 
 /* Fails with EBUSY if its config is in a worse state than that. */
 int zone_require_config(const struct zone *zone, enum config_state worst, struct error *error);
+
+/* From when its secrets' lifetimes count: no fork prolongs them. */
+static inline int64_t zone_granted_ms(const struct zone *zone)
+{
+	return zone->lineage.founded_ms ?: zone->created_ms;
+}
 
 /* The rest need the zone's lock. */
 static inline bool zone_has_run(const struct zone *zone)
@@ -104,7 +118,16 @@ bool zone_run_goes_on(const struct zone *zone, uint64_t serial);
 int zone_await_end(struct zone *zone, int client_fd, int timeout_ms, struct zone_status *ending,
 		   struct error *error);
 
+/* The same, also while it is suspended: it returns once the next run, or the suspension, is over.
+ */
+int zone_await_change(struct zone *zone, int client_fd, struct zone_status *ending,
+		      struct error *error);
+
 void zone_wake_waiters(struct zone *zone);
+
+void zone_set_still(struct zone *zone, bool is_still);
+/* Lets go of the lock until it is not. */
+void zone_await_stir(struct zone *zone);
 
 /* Work that was put off. It has a thread of its own, and is called with the zone locked. */
 struct zone_task {

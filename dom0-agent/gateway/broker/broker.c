@@ -70,6 +70,10 @@ int broker_load(struct error *error)
 			     GATEWAY_FD_LEDGER, 0);
 	if (broker.ledger == MAP_FAILED)
 		return error_from_errno(error, "cannot map the ledger");
+	if (broker.settings.has_budget &&
+	    (broker.budget = mmap(NULL, sizeof(*broker.budget), PROT_READ | PROT_WRITE, MAP_SHARED,
+				  GATEWAY_FD_BUDGET, 0)) == MAP_FAILED)
+		return error_from_errno(error, "cannot map the budget");
 	close(GATEWAY_FD_SETTINGS);
 	if (spool_open(&broker.spool, GATEWAY_FD_SPOOL, error))
 		return -1;

@@ -12,6 +12,7 @@
 extern struct broker {
 	struct gateway_settings settings;
 	struct ledger *ledger;
+	struct budget *budget; /* or NULL */
 	struct spool spool;
 	int stack_fd;
 } broker;

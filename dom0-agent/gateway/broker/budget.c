@@ -99,7 +99,8 @@ void budget_deny_verdict(const struct destination *destination, enum verdict ver
 struct grant_uses *budget_uses_of(const struct grant *grant)
 {
 	for (size_t i = 0; i < GATEWAY_MAX_GRANTS; i++) {
-		struct grant_uses *uses = &broker.ledger->grants[i];
+		struct grant_uses *uses =
+			broker.budget ? &broker.budget->grants[i] : &broker.ledger->grants[i];
 
 		if (!uses->name[0])
 			memcpy(uses->name, grant->name, sizeof(uses->name));
@@ -144,7 +145,8 @@ bool budget_count_out(size_t bytes)
 {
 	uint64_t limit = broker.settings.limits.bytes_out;
 
-	has_hit_bytes_out |= limit && broker.ledger->bytes_out + bytes > limit;
+	has_hit_bytes_out |= limit && !has_hit_bytes_out &&
+			     !budget_take(&broker.budget->bytes_out, bytes, limit);
 	if (has_hit_bytes_out)
 		return false;
 	broker.ledger->bytes_out += bytes;

@@ -487,6 +487,16 @@ bool streams_are_left(void)
 	return !TAILQ_EMPTY(&streams);
 }
 
+bool streams_are_in_use(void)
+{
+	const struct seat *seat;
+
+	TAILQ_FOREACH(seat, &seats.each, link)
+		if (seat->closer != CLOSED_BY_PEER || is_delivering(seat->owner))
+			return true;
+	return false;
+}
+
 uint64_t streams_count_delivered(void)
 {
 	const struct stream *stream;

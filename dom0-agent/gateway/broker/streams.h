@@ -18,6 +18,8 @@ void streams_review(void);
 /* From now on each ends as soon as its peer has all that the zone sent. */
 void streams_outlive_zone(void);
 bool streams_are_left(void);
+/* Leaves out those that the peer has closed, which may lie in a pool for ever. */
+bool streams_are_in_use(void);
 
 /* What the peers of those that are left have acknowledged. */
 uint64_t streams_count_delivered(void);

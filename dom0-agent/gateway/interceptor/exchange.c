@@ -121,8 +121,7 @@ static void count_request(struct exchange *exchange, const struct admission *adm
 	GRANTS_FOREACH(grant) {
 		if (!admission->is_used[grant - broker.settings.grants.each])
 			continue;
-		*next = budget_uses_of(grant);
-		(*next++)->count++;
+		*next++ = budget_uses_of(grant);
 		broker_report_secret(admission->destination, admission->summary, grant->name);
 	}
 }
@@ -150,7 +149,7 @@ bool exchange_admit(struct exchange *exchange, struct fields *head, bool has_bod
 				      .summary = summary};
 
 	if (!check_host(exchange, &admission) || !check_rules(exchange, &admission, target) ||
-	    !keys_admit(&admission))
+	    !keys_admit(&admission) || !keys_count_uses(&admission))
 		return false;
 	count_request(exchange, &admission);
 	if (admission.signer)

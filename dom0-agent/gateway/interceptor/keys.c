@@ -277,3 +277,15 @@ bool keys_admit(struct admission *admission)
 	prepare_for_echoes(admission);
 	return true;
 }
+
+bool keys_count_uses(struct admission *admission)
+{
+	GRANTS_FOREACH(grant) {
+		if (!admission->is_used[grant - broker.settings.grants.each])
+			continue;
+		while (!budget_take(&budget_uses_of(grant)->count, 1, grant->requests))
+			if (!use_grant(admission, grant))
+				return false;
+	}
+	return true;
+}

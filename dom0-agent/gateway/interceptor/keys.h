@@ -23,6 +23,9 @@ struct admission {
 /* If it returns false, the answer is a refusal. Else that has learned what to hide. */
 bool keys_admit(struct admission *admission);
 
+/* Then this. It refuses too, if the gateway of a fork has just taken a budget's last request. */
+bool keys_count_uses(struct admission *admission);
+
 /* The secret that a key in this header would compete with, or NULL. */
 const struct grant *keys_find_rival(const struct destination *destination, const char *header);
 

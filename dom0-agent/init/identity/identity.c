@@ -181,6 +181,14 @@ static void ask(void)
 		     take_renewal, NULL);
 }
 
+int identity_replace(const struct spec *fields, struct error *error)
+{
+	if (identity_install(fields, error) < 0)
+		return -1;
+	announce_renewal();
+	return 0;
+}
+
 void identity_renew(void)
 {
 	if (!identity_is_present())

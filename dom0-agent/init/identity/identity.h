@@ -41,4 +41,7 @@ void identity_forget_question(const void *owner);
 
 void identity_take_answer(const struct spec *answer);
 
+/* For a zone that goes on from another's state. */
+int identity_replace(const struct spec *fields, struct error *error);
+
 #endif

@@ -245,6 +245,19 @@ void backlog_wake_early(struct backlog_waiter *waiter)
 	waiter->wake(waiter);
 }
 
+void backlog_visit(change_visitor *visit, void *context)
+{
+	const struct notice *notice;
+
+	TAILQ_FOREACH(notice, &notices, link)
+		visit(&notice->change, context);
+}
+
+void backlog_recheck_since(uint64_t since_ns)
+{
+	append(&(struct change){.kind = NOTICE_RECHECK, .since_ns = since_ns});
+}
+
 bool backlog_is_awaited(void)
 {
 	return !TAILQ_EMPTY(&waiters);

@@ -79,6 +79,12 @@ void backlog_await(struct backlog_waiter *waiter);
 void backlog_wake_early(struct backlog_waiter *waiter);
 bool backlog_is_awaited(void);
 
+typedef void change_visitor(const struct change *change, void *context);
+void backlog_visit(change_visitor *visit, void *context);
+
+/* For a new server: a recheck of all that may have changed since that time. */
+void backlog_recheck_since(uint64_t since_ns);
+
 /* Wakes the waiters too. */
 void backlog_clear(void);
 

@@ -210,11 +210,15 @@ int locks_test(struct request *request)
 	return request_put(request, &answer, sizeof(answer));
 }
 
-static int try_flock(const struct handle *handle, uint32_t type)
+static int try_flock(struct handle *handle, uint32_t type)
 {
 	int operation = type == F_RDLCK ? LOCK_SH : type == F_WRLCK ? LOCK_EX : LOCK_UN;
 
-	return flock(handle->fd, operation | LOCK_NB) ? errno : 0;
+	int result = flock(handle->fd, operation | LOCK_NB) ? errno : 0;
+
+	/* Linux lets go of the old lock before it tries for another kind. */
+	handle->is_flocked = !result && operation != LOCK_UN;
+	return result;
 }
 
 static void append_range(struct ranges *ranges, struct range range)
@@ -287,7 +291,7 @@ static int try_range(const struct handle *handle, const struct fuse_lk_in *wante
 static int try_lock(struct request *request)
 {
 	const struct fuse_lk_in *wanted = &request->in.lock;
-	const struct handle *handle = handle_find(wanted->fh);
+	struct handle *handle = handle_find(wanted->fh);
 
 	if (!handle)
 		return EBADF;
@@ -384,6 +388,11 @@ bool locks_release(const struct handle *handle)
 		remove_owner(owner);
 	retry_at_once();
 	return has_closed;
+}
+
+bool locks_hold_ranges(void)
+{
+	return range_count;
 }
 
 void locks_stop(void)

@@ -16,6 +16,7 @@ extern struct lock_waiters lock_waiters;
 
 request_handler locks_test, locks_set, locks_flush;
 
+bool locks_hold_ranges(void);
 bool locks_are_used(const struct node *node);
 
 /* Before the handle is closed. Returns whether a file of an owner's was closed. */

@@ -63,6 +63,11 @@ void marks_allow(bool is_allowed)
 	max_marks = is_allowed && settings.events_fd >= 0 ? settings.max_marks : 0;
 }
 
+bool marks_are_allowed(void)
+{
+	return max_marks;
+}
+
 bool marks_have_room(void)
 {
 	return marks.count < max_marks;

@@ -32,6 +32,7 @@ uint64_t marks_key(const void *fsid, const struct file_handle *handle);
 
 /* No mark is made before the first of these, when the zone has someone to tell. */
 void marks_allow(bool is_allowed);
+bool marks_are_allowed(void);
 bool marks_have_room(void);
 
 /* Returns NULL with errno. */

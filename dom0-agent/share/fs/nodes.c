@@ -22,6 +22,8 @@
 const struct open_how nodes_open_how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
 					.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
 
+struct node_ids nodes_last_ids;
+
 struct recent {
 	TAILQ_HEAD(, node) nodes; /* the oldest first */
 	size_t count, limit;
@@ -31,7 +33,6 @@ static struct recent files = {TAILQ_HEAD_INITIALIZER(files.nodes), .limit = RECE
 static struct recent folders = {TAILQ_HEAD_INITIALIZER(folders.nodes), .limit = RECENT_FOLDERS};
 static struct table by_id, by_inode, names, handles;
 static struct byte_queue unwanted; /* the ids of nodes that may have no use left */
-static uint64_t last_node, last_handle;
 static size_t used_bytes;
 
 size_t nodes_count(void)
@@ -213,6 +214,11 @@ static uint64_t name_key(const struct node *folder, const char *text)
 	return table_hash(node_id(folder), text, strlen(text));
 }
 
+bool name_is_component(const char *name)
+{
+	return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
+
 uint64_t name_bit(const char *text)
 {
 	return 1ULL << (table_hash(0, text, strlen(text)) >> 32) % 64;
@@ -339,7 +345,7 @@ static bool is_full(void)
 	return used_bytes >= settings.max_bytes;
 }
 
-struct node *node_make_ghost(mode_t type)
+static struct node *make_node(uint64_t id, mode_t type)
 {
 	if (is_full())
 		return NULL;
@@ -349,9 +355,14 @@ struct node *node_make_ghost(mode_t type)
 	used_bytes += node_bytes(type) + OVERHEAD_BYTES;
 	node->type = type;
 	node->fd = -1;
-	table_add(&by_id, &node->by_id, ++last_node);
+	table_add(&by_id, &node->by_id, id);
 	reconsider(node);
 	return node;
+}
+
+struct node *node_make_ghost(mode_t type)
+{
+	return make_node(++nodes_last_ids.node, type);
 }
 
 static bool is_twin(const struct source *source, const struct statx *status)
@@ -359,19 +370,20 @@ static bool is_twin(const struct source *source, const struct statx *status)
 	return source->is_overlay && !S_ISDIR(status->stx_mode) && status->stx_nlink > 1;
 }
 
-static struct node *add_node(const struct node *folder, const struct statx *status, int at,
-			     const char *path)
+/* Returns false with errno. */
+static bool identify(struct node *node, const struct node *folder, const struct statx *status,
+		     int at, const char *path)
 {
 	struct source *source = source_find(status);
 	scoped_fd int top = source || !*path ? -1 : nodes_open_name(at, path);
-	struct node *node =
-		source || !*path || top >= 0 ? node_make_ghost(status->stx_mode & S_IFMT) : NULL;
 
-	if (!node)
-		return NULL;
+	if (!source && *path && top < 0)
+		return false;
 	if (!source)
 		source = source_add(*path ? top : at, status, folder ? folder->source : NULL);
 	source->uses++;
+	if (node->source)
+		source_release(node->source);
 	node->source = source;
 	node->inode = status->stx_ino;
 	node->device = source_device(status);
@@ -382,7 +394,15 @@ static struct node *add_node(const struct node *folder, const struct statx *stat
 	node->is_top = status->stx_attributes & STATX_ATTR_MOUNT_ROOT;
 	node->is_indexed = true;
 	table_add(&by_inode, &node->by_inode, node->inode);
-	return node;
+	return true;
+}
+
+static struct node *add_node(const struct node *folder, const struct statx *status, int at,
+			     const char *path)
+{
+	struct node *node = node_make_ghost(status->stx_mode & S_IFMT);
+
+	return node && identify(node, folder, status, at, path) ? node : NULL;
 }
 
 static struct node *find_file(const struct node *folder, const char *text,
@@ -421,6 +441,25 @@ struct node *node_meet(struct node *folder, const char *name, const struct statx
 	if (!node && (node = add_node(folder, status, at, path)) && name)
 		name_set(folder, name, node);
 	return node;
+}
+
+struct node *node_restore(uint64_t id, mode_t type, bool is_ghost)
+{
+	struct node *node =
+		id && id <= nodes_last_ids.node && !node_find(id) ? make_node(id, type) : NULL;
+
+	if (node && !is_ghost) {
+		node->source = node_find(FUSE_ROOT_ID)->source;
+		node->source->uses++;
+	}
+	return node;
+}
+
+bool node_give_file(struct node *node, struct node *folder, const char *name,
+		    const struct statx *status)
+{
+	return !find_file(folder, name, status, node_fd(folder), name) &&
+	       identify(node, folder, status, node_fd(folder), name);
 }
 
 void node_forget(struct node *node, uint64_t lookups)
@@ -513,7 +552,7 @@ int nodes_start(void)
 	struct statx status;
 	struct node *root;
 
-	last_node = last_handle = 0;
+	nodes_last_ids = (struct node_ids){0};
 	if (statx(settings.root_fd, "", AT_EMPTY_PATH, NODE_STATX, &status) ||
 	    !(root = add_node(NULL, &status, settings.root_fd, "")))
 		return -1;
@@ -541,14 +580,25 @@ void nodes_stop(void)
 
 /* Handles. */
 
-struct handle *handle_add(struct node *node, int fd)
+static struct handle *make_handle(uint64_t id, struct node *node, int fd)
 {
 	struct handle *handle = memory_zeroed(sizeof(*handle));
 
 	*handle = (struct handle){.node = node, .fd = fd};
-	table_add(&handles, &handle->entry, ++last_handle);
+	table_add(&handles, &handle->entry, id);
 	LIST_INSERT_HEAD(&node->handles, handle, link);
 	return handle;
+}
+
+struct handle *handle_add(struct node *node, int fd)
+{
+	return make_handle(++nodes_last_ids.handle, node, fd);
+}
+
+struct handle *handle_restore(uint64_t id, struct node *node, int fd)
+{
+	return id && id <= nodes_last_ids.handle && !handle_find(id) ? make_handle(id, node, fd)
+								     : NULL;
 }
 
 struct handle *handle_find(uint64_t id)

@@ -37,7 +37,8 @@ struct handle {
 	LIST_ENTRY(handle) link;
 	struct node *node;
 	int fd;
-	int access;	     /* O_RDONLY, O_WRONLY or O_RDWR */
+	int access; /* O_RDONLY, O_WRONLY or O_RDWR */
+	bool is_flocked;
 	bool is_direct;	     /* its reads and writes go past the zone's cache */
 	bool renews_pages;   /* its opening dropped those pages, and new ones can be trusted */
 	uint32_t renewed_at; /* the node's count of changes at that time */
@@ -125,6 +126,22 @@ struct node *node_meet(struct node *folder, const char *name, const struct statx
 		       const char *path);
 struct node *node_make_ghost(mode_t type);
 
+/*
+ * For a server that goes on from a saved state. Such a node is stale, like one whose file is gone,
+ * unless it is a ghost or is given a file. These two return NULL if the id is of no use.
+ */
+struct node *node_restore(uint64_t id, mode_t type, bool is_ghost);
+struct handle *handle_restore(uint64_t id, struct node *node, int fd);
+bool node_give_file(struct node *node, struct node *folder, const char *name,
+		    const struct statx *status);
+
+/* The latest ids of each kind, which are never used again. */
+struct node_ids {
+	uint64_t node, handle;
+};
+
+extern struct node_ids nodes_last_ids;
+
 void node_forget(struct node *node, uint64_t lookups);
 
 /* Its file is gone, so that one with the same number is another. */
@@ -147,6 +164,7 @@ void node_doubt(struct node *node);
 void node_note_own_change(struct node *node);
 void node_outdate_listing(struct node *node);
 
+bool name_is_component(const char *name);
 uint64_t name_bit(const char *text);
 struct name *name_find(const struct node *folder, const char *text);
 /* Also by another spelling, where the file system folds case. NULL if it has none. */

@@ -47,6 +47,23 @@ const struct change *refresher_find_change(const struct request *request)
 	return index < refresher.batch_count ? &refresher.batch[index]->change : NULL;
 }
 
+void refresher_visit(change_visitor *visit, void *context)
+{
+	for (size_t i = 0; i < refresher.batch_count; i++)
+		visit(&refresher.batch[i]->change, context);
+}
+
+uint32_t refresher_thread(void)
+{
+	return refresher.thread;
+}
+
+void refresher_restore(uint32_t thread, bool can_refresh)
+{
+	refresher.thread = thread;
+	marks_allow(can_refresh);
+}
+
 static void free_batch(void)
 {
 	while (refresher.batch_count)
@@ -57,10 +74,8 @@ static int await_batch(struct request *request, bool can_refresh)
 {
 	uint64_t now_ms = clock_monotonic_ms();
 
-	if (!refresher.thread) {
-		refresher.thread = request->header.pid;
-		marks_allow(can_refresh);
-	}
+	if (!refresher.thread)
+		refresher_restore(request->header.pid, can_refresh);
 	if (!refresher_has_sent(request) || refresher.idle)
 		return EBUSY;
 	refresher.idle = request;

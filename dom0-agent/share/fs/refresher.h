@@ -23,6 +23,13 @@ bool refresher_is_ready(uint64_t now_ms);
 /* Returns the monotonic time by which to call it again, or UINT64_MAX. */
 uint64_t refresher_tick(uint64_t now_ms);
 
+/* The batch that it has not confirmed. */
+void refresher_visit(change_visitor *visit, void *context);
+
+/* 0 until it has first asked. A new server must know it before it takes any request. */
+uint32_t refresher_thread(void);
+void refresher_restore(uint32_t thread, bool can_refresh);
+
 void refresher_stop(void);
 
 #endif

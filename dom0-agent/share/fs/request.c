@@ -95,6 +95,12 @@ void request_note_progress(void)
 	stall_check_ms = 0;
 }
 
+void request_end_waits(void)
+{
+	while (!TAILQ_EMPTY(&settling))
+		backlog_wake_early(&TAILQ_FIRST(&settling)->waiter);
+}
+
 /* Who asks for a lock holds none that the refresher needs, so letting the others go may do. */
 static unsigned int patience_of(const struct request *request)
 {

@@ -97,6 +97,8 @@ void request_finish(struct request *request, int result);
  */
 uint64_t request_tick(uint64_t now_ms);
 void request_note_progress(void);
+/* Answers them all now. */
+void request_end_waits(void);
 
 /* What follows is done on the host with these ids. The capabilities stay. */
 void request_act_as(uid_t uid, gid_t gid);

@@ -175,11 +175,6 @@ static bool has(const struct operation *operation, unsigned int flags)
 	return (operation->flags & flags) == flags;
 }
 
-static bool is_component(const char *name)
-{
-	return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
-}
-
 static bool read_strings(struct request *request, const struct operation *operation)
 {
 	static char text[MAX_TEXT_BYTES];
@@ -191,7 +186,7 @@ static bool read_strings(struct request *request, const struct operation *operat
 	for (unsigned int i = 0; i < operation->strings; i++) {
 		size_t length = strnlen(next, left);
 
-		if (length == left || (i < operation->components && !is_component(next)))
+		if (length == left || (i < operation->components && !name_is_component(next)))
 			return false;
 		request->names[i] = next;
 		next += length + 1;

@@ -77,6 +77,8 @@ static const char command_line[] =
 	"noreplace-smp "
 	/* The clock's watchdog would wake an idle zone twice a second. */
 	"tsc=reliable "
+	/* Unlike the bare TSC, it can be given another rate when a snapshot is restored. */
+	"clocksource=kvm-clock "
 	/* Mounts and cgroups wait for grace periods, which otherwise last several ticks. */
 	"rcupdate.rcu_expedited=1 "
 	/* Otherwise each frame that is sent costs an interrupt. */

@@ -36,13 +36,46 @@ static bool may_risk(struct block *block, size_t bytes)
 	return (block->risked_bytes += bytes) <= MAX_RISKED_BYTES;
 }
 
+/* Only what one layer has in a row. */
 static ssize_t read_some(struct block *block, struct buffers data, off_t offset)
 {
-	ssize_t done = preadv2(block->fd, data.parts, data.count, offset,
-			       block->is_handed_over ? 0 : RWF_NOWAIT);
+	size_t room = data.bytes;
+	int fd = block->layers.fds[disk_layers_find(&block->layers, (uint64_t)offset, &room)];
+	struct iovec clipped = {data.parts->iov_base, room};
+
+	while (data.count > 1 && data.bytes > room)
+		data.bytes -= data.parts[--data.count].iov_len;
+	if (data.bytes > room)
+		data = (struct buffers){&clipped, 1, room};
+
+	ssize_t done =
+		preadv2(fd, data.parts, data.count, offset, block->is_handed_over ? 0 : RWF_NOWAIT);
 
 	if (done < 0 && errno == EOPNOTSUPP && may_risk(block, data.bytes))
-		return preadv2(block->fd, data.parts, data.count, offset, 0);
+		return preadv2(fd, data.parts, data.count, offset, 0);
+	return done;
+}
+
+static bool lacks_room(void)
+{
+	return errno == ENOSPC || errno == EDQUOT;
+}
+
+static ssize_t write_some(struct disk_layers *layers, struct buffers data, off_t offset)
+{
+	if (disk_layers_prepare(layers, (uint64_t)offset, data.bytes))
+		return -1;
+
+	ssize_t done = pwritev(disk_layers_top(layers), data.parts, data.count, offset);
+
+	if (done <= 0)
+		return done;
+	/* A block that is left half written must not become the top's, so all is tried again. */
+	if (layers->count > 1 && (size_t)done < data.bytes && (offset + done) % DISK_BLOCK_BYTES) {
+		errno = ENOSPC;
+		return -1;
+	}
+	disk_layers_note(layers, (uint64_t)offset, (size_t)done);
 	return done;
 }
 
@@ -53,10 +86,11 @@ static ssize_t write_when_there_is_room(struct block *block, struct buffers data
 	if (!block->is_handed_over && !may_risk(block, data.bytes))
 		return 0;
 	for (;; shortage_await_disk(shortage)) {
-		if (shortage_allows_write(shortage, block->fd, offset, data.bytes)) {
-			ssize_t done = pwritev(block->fd, data.parts, data.count, offset);
+		if (shortage_allows_write(shortage, disk_layers_top(&block->layers), offset,
+					  data.bytes)) {
+			ssize_t done = write_some(&block->layers, data, offset);
 
-			if (done >= 0 || (errno != ENOSPC && errno != EDQUOT))
+			if (done >= 0 || !lacks_room())
 				return done;
 		}
 		if (block->is_doomed || !block->is_handed_over)
@@ -124,7 +158,7 @@ static int transfer(struct block *block, bool is_write, uint64_t sector, struct 
 }
 
 /* A discard is a hint, so a file system that cannot make holes does not fail it. */
-static int discard(const struct block *block, struct buffers data)
+static int discard(struct block *block, struct buffers data)
 {
 	struct virtio_blk_discard_write_zeroes range;
 
@@ -136,19 +170,29 @@ static int discard(const struct block *block, struct buffers data)
 		return VIRTIO_BLK_S_UNSUPP;
 	if (!block->is_handed_over)
 		return VIRTIO_NOT_NOW;
-	(void)fallocate(block->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-			(off_t)(range.sector * SECTOR_BYTES),
-			(off_t)range.num_sectors * SECTOR_BYTES);
+	if (!fallocate(disk_layers_top(&block->layers), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+		       (off_t)(range.sector * SECTOR_BYTES),
+		       (off_t)range.num_sectors * SECTOR_BYTES))
+		disk_layers_note(&block->layers, range.sector * SECTOR_BYTES,
+				 (uint64_t)range.num_sectors * SECTOR_BYTES);
 	return VIRTIO_BLK_S_OK;
 }
 
-static int flush(const struct block *block)
+/* A disposable disk is still used again by a restart, which needs its map. */
+static int flush(struct block *block)
 {
-	if (block->mode != BLOCK_DURABLE || block->is_doomed)
+	bool is_durable = block->mode == BLOCK_DURABLE;
+
+	if (block->is_doomed || (!is_durable && block->layers.count == 1))
 		return VIRTIO_BLK_S_OK;
 	if (!block->is_handed_over)
 		return VIRTIO_NOT_NOW;
-	return fdatasync(block->fd) < 0 ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK;
+	while (disk_layers_flush(&block->layers, is_durable)) {
+		if (!lacks_room() || block->is_doomed)
+			return VIRTIO_BLK_S_IOERR;
+		shortage_await_disk(block->group->shortage);
+	}
+	return VIRTIO_BLK_S_OK;
 }
 
 static int dispatch(struct block *block, const struct virtio_blk_outhdr *request,
@@ -320,17 +364,38 @@ void block_quiesce(struct block *block)
 	pthread_mutex_unlock(block->device.lock);
 }
 
-int block_init(struct block *block, struct block_group *group, int fd, enum block_mode mode,
-	       struct error *error)
+int block_flush(struct block *block, struct error *error)
+{
+	if (block->mode != BLOCK_READ_ONLY &&
+	    disk_layers_flush(&block->layers, block->mode == BLOCK_DURABLE))
+		return error_from_errno(error, "cannot flush the zone's disk");
+	return 0;
+}
+
+int block_replace_layers(struct block *block, const int *fds, size_t count, struct error *error)
+{
+	struct disk_layers old = block->layers, fresh;
+
+	if (disk_layers_map(&fresh, fds, count, error))
+		return -1;
+	block->layers = fresh;
+	for (size_t i = 0; i < old.count; i++)
+		close(old.fds[i]);
+	disk_layers_unmap(&old);
+	return 0;
+}
+
+int block_init(struct block *block, struct block_group *group, const int *fds, size_t count,
+	       enum block_mode mode, struct error *error)
 {
 	static const struct virtio_kind kind = {VIRTIO_ID_BLOCK, {QUEUE_SIZE}, notify};
 	int features = mode == BLOCK_READ_ONLY
 			       ? 1 << VIRTIO_BLK_F_RO
 			       : 1 << VIRTIO_BLK_F_FLUSH | 1 << VIRTIO_BLK_F_DISCARD;
-	off_t bytes = lseek(fd, 0, SEEK_END);
+	struct disk_layers layers;
 
-	if (bytes < 0)
-		return error_from_errno(error, "cannot measure a disk");
+	if (disk_layers_map(&layers, fds, count, error))
+		return -1;
 	*block = (struct block){
 		.device = {.kind = &kind,
 			   .features = 1 << VIRTIO_BLK_F_SEG_MAX | 1 << VIRTIO_BLK_F_SIZE_MAX |
@@ -345,9 +410,9 @@ int block_init(struct block *block, struct block_group *group, int fd, enum bloc
 			   .max_discard_seg = 1,
 			   .discard_sector_alignment = PAGE_SECTORS},
 		.group = group,
-		.fd = fd,
+		.layers = layers,
 		.mode = mode,
-		.sectors = (uint64_t)bytes / SECTOR_BYTES,
+		.sectors = layers.bytes / SECTOR_BYTES,
 	};
 	return 0;
 }

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "base/throttle.h"
+#include "protocol/disk_layers.h"
 #include "vmm/devices/virtio.h"
 #include "vmm/shortage.h"
 
@@ -38,12 +39,12 @@ struct block {
 	struct virtio_device device;
 	struct virtio_blk_config config;
 	struct block_group *group;
-	int fd;
 	enum block_mode mode;
 	uint64_t sectors;      /* of the file */
 	atomic_bool is_doomed; /* about to be removed, so a write fails rather than waits */
 
 	/* Only for whichever thread has the ring. */
+	struct disk_layers layers;
 	bool is_deferred;      /* the next request would wait */
 	size_t charged_bytes;  /* for that one */
 	uint64_t risked_bytes; /* see may_risk() */
@@ -57,10 +58,14 @@ struct block {
 };
 
 /* A write waits for as long as dom0 has no room for it. */
-int block_init(struct block *block, struct block_group *group, int fd, enum block_mode mode,
-	       struct error *error);
+int block_init(struct block *block, struct block_group *group, const int *fds, size_t count,
+	       enum block_mode mode, struct error *error);
 
 /* With no lock held, and no vCPU running: returns once every request has been answered. */
 void block_quiesce(struct block *block);
+
+/* These two are for a disk that is quiesced. The second takes the files over, unless it fails. */
+int block_flush(struct block *block, struct error *error);
+int block_replace_layers(struct block *block, const int *fds, size_t count, struct error *error);
 
 #endif

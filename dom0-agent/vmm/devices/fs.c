@@ -74,24 +74,85 @@ static void take_server_output(void *owner, uint32_t events)
 	fs->fail(&error);
 }
 
+/* Returns how many bytes came after the message, or -1 with errno. */
+static ssize_t receive(struct fs *fs, struct share_packet *packet)
+{
+	scoped_fd int fd = -1;
+	ssize_t length = fd_passing_receive(fs->link.server_fd, packet, sizeof(*packet), &fd, 1);
+
+	if (length < (ssize_t)sizeof(packet->message)) {
+		errno = length < 0 ? errno : EPIPE;
+		return -1;
+	}
+	if (packet->message.kind == SHARE_WATCHING && fs->events_fd < 0) {
+		fs->events_fd = take_fd(&fd);
+	} else if (packet->message.kind == SHARE_SETTLE && fs->is_settling) {
+		fs->is_settling = fs->is_restored = false;
+		fs->settled(fs->owner);
+	}
+	return length - (ssize_t)sizeof(packet->message);
+}
+
 static void take_server_message(void *owner, uint32_t events)
 {
 	struct fs *fs = owner;
-	struct share_message message;
-	scoped_fd int fd = -1;
-	ssize_t length = fd_passing_receive(fs->link.server_fd, &message, sizeof(message), &fd, 1);
+	struct share_packet packet;
 
 	(void)events;
-	if (length < 0 && errno == EAGAIN)
-		return;
-	if (length != sizeof(message)) {
+	if (receive(fs, &packet) < 0 && errno != EAGAIN)
 		watch_clear(fs->link.server_fd);
-	} else if (message.kind == SHARE_WATCHING && fs->events_fd < 0) {
-		fs->events_fd = take_fd(&fd);
-	} else if (message.kind == SHARE_SETTLE && fs->is_settling) {
-		fs->is_settling = false;
-		fs->settled(fs->owner);
+}
+
+int fs_save(struct fs *fs, int (*put)(void *to, const void *piece, size_t length, struct error *),
+	    void *to, struct error *error)
+{
+	struct share_packet packet = {0};
+	ssize_t length = 0, total = 0;
+	int result = 0;
+
+	if (!fs->device.kick_fds)
+		return 0;
+	fcntl(fs->link.server_fd, F_SETFL, 0);
+	tell_server(fs, &(struct share_message){.kind = SHARE_SAVE}, NULL, 0);
+	while (packet.message.kind != SHARE_SAVE) {
+		if ((length = receive(fs, &packet)) < 0 ||
+		    (total += (ssize_t)sizeof(packet.message) + length) > SHARE_MAX_STATE_BYTES)
+			return error_set(error, EIO, "its file server has failed");
+		if (packet.message.kind == SHARE_STATE && !result)
+			result = put(to, packet.bytes, (size_t)length, error);
 	}
+	return length ? error_set(error, EBUSY, "%.*s", (int)length, packet.bytes) : result;
+}
+
+void fs_go_on(struct fs *fs)
+{
+	if (!fs->device.kick_fds)
+		return;
+	tell_server(fs, &(struct share_message){.kind = SHARE_GO_ON}, NULL, 0);
+	fcntl(fs->link.server_fd, F_SETFL, O_NONBLOCK);
+}
+
+int fs_restore(struct fs *fs, const void *piece, size_t length, struct error *error)
+{
+	struct share_packet packet = {.message.kind = SHARE_STATE};
+
+	if (!fs->link.tally || !is_driven(fs) || length > sizeof(packet.bytes))
+		return error_set(error, EBADMSG, "it was saved with other host directories");
+	memcpy(packet.bytes, piece, length);
+	fs->is_restored = true;
+	fcntl(fs->link.server_fd, F_SETFL, 0);
+	if (send(fs->link.server_fd, &packet, sizeof(packet.message) + length, MSG_NOSIGNAL) >= 0)
+		return 0;
+	take_server_output(fs, EPOLLIN);
+	return error_set(error, EIO, "its file server ended: %s", fs->last_words);
+}
+
+void fs_resume(struct fs *fs)
+{
+	if (!fs->is_restored)
+		return;
+	start_server(fs);
+	fcntl(fs->link.server_fd, F_SETFL, O_NONBLOCK);
 }
 
 uint64_t fs_count_requests(const struct fs *fs)
@@ -104,8 +165,9 @@ bool fs_is_settled(const struct fs *fs)
 {
 	struct epoll_event event;
 
-	return !fs->device.kick_fds || (!epoll_wait(fs->events_fd, &event, 1, 0) &&
-					!fs->link.tally->servers[fs->link.row].is_unsettled);
+	return !fs->device.kick_fds ||
+	       (!fs->is_restored && !epoll_wait(fs->events_fd, &event, 1, 0) &&
+		!fs->link.tally->servers[fs->link.row].is_unsettled);
 }
 
 void fs_settle(struct fs *fs)
@@ -114,18 +176,22 @@ void fs_settle(struct fs *fs)
 	tell_server(fs, &(struct share_message){.kind = SHARE_SETTLE}, NULL, 0);
 }
 
-static int pass_owner_on(struct vsock_connection *channel, const char *bytes, size_t length,
-			 struct error *error)
+int fs_take_owner(struct fs trees[SHARE_MAX_SERVERS], const char *bytes, size_t length,
+		  struct error *error)
 {
-	struct fs *trees = channel->owner, *fs = trees;
-
-	fs->owner_bytes += length;
-	if (fs->owner_bytes > sizeof(struct alcove_owner))
+	if (trees->owner_bytes.length + length > sizeof(struct alcove_owner))
 		return error_set(error, EPROTO, "its init sent a malformed owner");
-	for (; fs < trees + SHARE_MAX_SERVERS; fs++)
+	byte_queue_append(&trees->owner_bytes, bytes, length);
+	for (struct fs *fs = trees; fs < trees + SHARE_MAX_SERVERS; fs++)
 		if (fs->link.tally)
 			(void)send(fs->link.control_fd, bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
 	return 0;
+}
+
+static int pass_owner_on(struct vsock_connection *channel, const char *bytes, size_t length,
+			 struct error *error)
+{
+	return fs_take_owner(channel->owner, bytes, length, error);
 }
 
 void fs_await_owner(struct fs trees[SHARE_MAX_SERVERS], struct vsock *vsock)

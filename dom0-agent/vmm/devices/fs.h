@@ -32,11 +32,12 @@ struct fs {
 	void *owner;
 
 	struct vsock_connection owner_channel;
-	size_t owner_bytes; /* passed on so far */
+	struct byte_queue owner_bytes; /* passed on so far */
 	int kick_fds[SHARE_QUEUES];
 	int call_fd;
 	int events_fd; /* see SHARE_WATCHING; -1 until then */
 	bool is_settling;
+	bool is_restored; /* and has not settled since */
 	char last_words[FS_LAST_WORDS_BYTES];
 };
 
@@ -53,5 +54,18 @@ void fs_settle(struct fs *fs);
 
 /* Passes what init sends to ALCOVE_INIT_OWNER_PORT on to each server's launcher. */
 void fs_await_owner(struct fs trees[SHARE_MAX_SERVERS], struct vsock *vsock);
+
+/* For a zone whose init has sent that already. */
+int fs_take_owner(struct fs trees[SHARE_MAX_SERVERS], const char *bytes, size_t length,
+		  struct error *error);
+
+/* Has the server stop, and passes on each piece of its state. fs_go_on() follows in any case. */
+int fs_save(struct fs *fs, int (*put)(void *to, const void *piece, size_t length, struct error *),
+	    void *to, struct error *error);
+void fs_go_on(struct fs *fs);
+
+/* Gives a new server one of those pieces; and after the last, the queues. */
+int fs_restore(struct fs *fs, const void *piece, size_t length, struct error *error);
+void fs_resume(struct fs *fs);
 
 #endif

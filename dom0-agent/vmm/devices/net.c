@@ -121,7 +121,8 @@ static void watch_link(struct net *net)
 {
 	if (net->link >= 0)
 		watch_set(net->link,
-			  (net->lacks_buffers ? 0 : EPOLLIN) | (net->is_link_full ? EPOLLOUT : 0),
+			  (net->lacks_buffers || net->is_deaf ? 0 : EPOLLIN) |
+				  (net->is_link_full ? EPOLLOUT : 0),
 			  serve_link, net);
 }
 
@@ -155,6 +156,12 @@ int net_connect(struct net *net, int link, struct error *error)
 	net->link = link;
 	net->lacks_buffers = false;
 	return notify(&net->device, QUEUE_FROM_ZONE, error);
+}
+
+void net_set_deaf(struct net *net, bool is_deaf)
+{
+	net->is_deaf = is_deaf;
+	watch_link(net);
 }
 
 void net_init(struct net *net)

@@ -15,6 +15,7 @@ struct net {
 	bool is_link_raw;			 /* see VMM_RAW_LINK */
 	bool is_link_full;
 	bool lacks_buffers;
+	bool is_deaf; /* frames for the zone wait in the link */
 	uint64_t sent_bytes;
 };
 
@@ -22,5 +23,7 @@ void net_init(struct net *net);
 
 /* Takes over the socket, in place of any earlier one. */
 int net_connect(struct net *net, int link, struct error *error);
+
+void net_set_deaf(struct net *net, bool is_deaf);
 
 #endif

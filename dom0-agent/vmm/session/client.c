@@ -52,6 +52,8 @@ int client_attach(struct process *process, int fd, uint32_t flags, struct error 
 	*client = (struct client){.process = process, .fd = fd, .flags = flags};
 	LIST_INSERT_HEAD(&process->clients, client, link);
 	process->client_count++;
+	process->session->client_count++;
+	process->session->visits++;
 	rearm(client);
 	return 0;
 }
@@ -59,6 +61,7 @@ int client_attach(struct process *process, int fd, uint32_t flags, struct error 
 static void detach(struct client *client)
 {
 	client->process->client_count--;
+	client->process->session->client_count--;
 	LIST_REMOVE(client, link);
 	watch_close(&client->fd);
 	byte_queue_clear(&client->inbox);
@@ -132,9 +135,24 @@ void clients_dismiss(struct process *process, const struct vmm_exit *exit)
 	}
 }
 
+static bool owns_input(const struct client *client)
+{
+	return (client->flags & VMM_STDIN) && (client->flags & VMM_STDIN_ONCE);
+}
+
+bool clients_own_input(const struct process *process)
+{
+	const struct client *client;
+
+	LIST_FOREACH(client, &process->clients, link)
+		if (owns_input(client))
+			break;
+	return client;
+}
+
 static void end_input(struct client *client)
 {
-	if ((client->flags & VMM_STDIN) && (client->flags & VMM_STDIN_ONCE))
+	if (owns_input(client))
 		vsock_finish(&client->process->streams[STREAM_STDIN]);
 }
 

@@ -16,6 +16,8 @@ int client_attach(struct process *process, int fd, uint32_t flags, struct error 
 
 void clients_send(struct process *process, enum stream_type type, const void *bytes, size_t length);
 bool clients_are_lagging(const struct process *process);
+/* Whether its input ends when they are gone. */
+bool clients_own_input(const struct process *process);
 void clients_resume_input(struct process *process);
 void clients_dismiss(struct process *process, const struct vmm_exit *exit);
 

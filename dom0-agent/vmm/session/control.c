@@ -13,8 +13,10 @@
 #include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"
 #include "vmm/session/orders.h"
+#include "vmm/state/capture.h"
 
 #define MAX_REQUESTS 64
+#define MAX_FDS (1 + DISK_MAX_LAYERS)
 #define USAGE_WAIT_MS 400
 
 struct request {
@@ -33,7 +35,8 @@ static void answer(struct request *request, const struct error *error)
 {
 	struct session *session = request->session;
 
-	session_reply(session, request->fd, request->started_process, error);
+	if (request->fd >= 0)
+		session_reply(session, request->fd, request->started_process, error);
 	watch_close(&request->fd);
 	LIST_REMOVE(request, link);
 	free(request);
@@ -121,6 +124,19 @@ static int ask_usage(struct request *request, struct error *error)
 	return 0;
 }
 
+static int tell_activity(struct request *request)
+{
+	const struct session *session = request->session;
+	struct vmm_reply reply = {.version = VMM_PROTOCOL_VERSION,
+				  .state = session_state(session),
+				  .activity = session->visits + session->machine->net.sent_bytes,
+				  .clients = session->client_count};
+
+	(void)send(request->fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+	watch_close(&request->fd);
+	return 0;
+}
+
 static int order_process(struct session *session, const struct vmm_request *message,
 			 struct error *error)
 {
@@ -162,7 +178,7 @@ static int exec(struct request *request, uint32_t flags, int fds[2], struct erro
 	return 0;
 }
 
-static int perform(struct request *request, const struct vmm_request *message, int fds[2],
+static int perform(struct request *request, const struct vmm_request *message, int fds[MAX_FDS],
 		   struct error *error)
 {
 	struct session *session = request->session;
@@ -170,6 +186,8 @@ static int perform(struct request *request, const struct vmm_request *message, i
 	switch (message->verb) {
 	case VMM_STATUS:
 		return 0;
+	case VMM_ACTIVITY:
+		return tell_activity(request);
 	case VMM_USAGE:
 		return ask_usage(request, error);
 	case VMM_SIGNAL:
@@ -179,6 +197,8 @@ static int perform(struct request *request, const struct vmm_request *message, i
 	case VMM_UNPAUSE:
 		if (session->machine->shortage.is_ending)
 			return error_set(error, EBUSY, "the zone is ending");
+		if (session->capture.is_under_way)
+			return error_set(error, EBUSY, "the zone is being saved; try again");
 		session_set_paused(session, message->verb == VMM_PAUSE);
 		return 0;
 	case VMM_ATTACH:
@@ -203,6 +223,8 @@ static int perform(struct request *request, const struct vmm_request *message, i
 			return 0;
 		shortage_allow_trim(&session->machine->shortage);
 		return orders_send(session, ALCOVE_ORDER_TRIM, 0, NULL, 0, error);
+	case VMM_CAPTURE:
+		return capture_begin(session, &request->fd, fds, message->flags, error);
 	default:
 		return error_set(error, ENOSYS,
 				 "this zone's VMM is older than the agent; restart the zone");
@@ -215,8 +237,8 @@ static void serve_request(void *owner, uint32_t events)
 	char bytes[MESSAGE_MAX_BYTES];
 	struct vmm_request message;
 	struct error error;
-	int fds[2];
-	ssize_t got = fd_passing_receive(request->fd, bytes, sizeof(bytes), fds, 2);
+	int fds[MAX_FDS];
+	ssize_t got = fd_passing_receive(request->fd, bytes, sizeof(bytes), fds, MAX_FDS);
 
 	(void)events;
 	/* One that waits for init comes here again, and is dropped, only if the agent gives up. */
@@ -228,8 +250,8 @@ static void serve_request(void *owner, uint32_t events)
 			     ? perform(request, &message, fds, &error)
 			     : error_set(&error, EPROTO, "the VMM cannot read that request");
 
-	scope_close(&fds[0]);
-	scope_close(&fds[1]);
+	for (size_t i = 0; i < MAX_FDS; i++)
+		scope_close(&fds[i]);
 	if (result < 0 ||
 	    !(request->awaits_usage || request->awaits_start || request->awaited_adjustment))
 		answer(request, result < 0 ? &error : NULL);

@@ -87,9 +87,17 @@ void ending_fail(struct session *session, const struct error *error)
 		record_and_exit(
 			session, VMM_REASON_HOST_MEMORY, ALCOVE_CODE_KILLED,
 			"the host ran out of memory for zones; stop some, or overcommit less");
-	error_wrap(&story, session->has_started ? "the zone crashed" : "the zone did not boot");
+	error_wrap(&story, session->has_started	  ? "the zone crashed"
+			   : session->is_restored ? "the zone cannot be restored"
+						  : "the zone did not boot");
 	record_and_exit(session, session->has_started ? VMM_REASON_PANIC : VMM_REASON_BOOT_FAILED,
 			ALCOVE_CODE_FAILED, story.message);
+}
+
+void ending_suspend(struct session *session)
+{
+	record_and_exit(session, VMM_REASON_SUSPENDED, ALCOVE_CODE_FAILED,
+			"the zone was suspended");
 }
 
 static const char *story_of(enum vmm_reason reason)

@@ -21,6 +21,9 @@ void ending_conclude(struct session *session, enum vmm_reason reason, uint32_t c
 /* Ends a zone that cannot go on, at once. EFAULT is a dry pool, and the rest are the zone's. */
 _Noreturn void ending_fail(struct session *session, const struct error *error);
 
+/* For a zone that is held, and whose state is safe. */
+_Noreturn void ending_suspend(struct session *session);
+
 /* For each turn of the main loop. It also gives up on a boot that makes no progress. */
 void ending_tick(struct session *session);
 

@@ -62,24 +62,30 @@ static void forward(struct session *session)
 		lose_agent(session);
 }
 
-int issuer_open(struct session *session, int link, struct error *error)
+int issuer_open(struct session *session, int link, struct spec *first, struct error *error)
 {
-	scoped_answer struct spec first = {0};
-
-	if (!receive(link, 0, &first))
+	if (!receive(link, 0, first))
 		return error_set(error, ECONNRESET,
 				 "the agent stopped before it issued an identity");
 
 	const char *failure =
-		spec_find(&first, ALCOVE_SPEC_OUTAGE) ?: spec_find(&first, ALCOVE_SPEC_REFUSAL);
+		spec_find(first, ALCOVE_SPEC_OUTAGE) ?: spec_find(first, ALCOVE_SPEC_REFUSAL);
 
 	if (failure)
 		return error_set(error, EIO, "it got no identity: %s", failure);
-	orders_send_first(session, ALCOVE_ORDER_IDENTITY, first.bytes, first.length);
 	session->has_identity = true;
 	session->issuer = link;
 	watch_set(link, EPOLLIN, hear, session);
 	return 0;
+}
+
+void issuer_resume(struct session *session)
+{
+	if (!session->has_identity)
+		session->issuer = -1;
+	session->has_identity = true;
+	if (session->question.length)
+		forward(session);
 }
 
 int issuer_connect(struct session *session, int *link, struct error *error)

@@ -5,8 +5,11 @@
 
 #include "vmm/session/session.h"
 
-/* Before the zone runs: waits for its first identity, which init then gets before its workload. */
-int issuer_open(struct session *session, int link, struct error *error);
+/* Before the zone runs: waits for its first identity, which init is to get before all else. */
+int issuer_open(struct session *session, int link, struct spec *first, struct error *error);
+
+/* For a zone that was restored, with that link or without: it may have asked, and may ask. */
+void issuer_resume(struct session *session);
 
 /* Takes *link in place of the old one, unless it fails. */
 int issuer_connect(struct session *session, int *link, struct error *error);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
+#define scoped_queue __attribute__((cleanup(byte_queue_clear)))
 #define MAX_UNREAD_BYTES (4 * (size_t)ALCOVE_MAX_SPEC_BYTES)
 
 int orders_send(struct session *session, enum alcove_order order, uint32_t process,
@@ -22,8 +23,7 @@ int orders_send(struct session *session, enum alcove_order order, uint32_t proce
 	return 0;
 }
 
-int orders_send_spec(struct session *session, enum alcove_order order, uint32_t process,
-		     int spec_fd, struct error *error)
+static int append_spec(struct byte_queue *payload, int spec_fd, struct error *error)
 {
 	off_t length = lseek(spec_fd, 0, SEEK_END);
 
@@ -34,7 +34,17 @@ int orders_send_spec(struct session *session, enum alcove_order order, uint32_t 
 
 	if (pread(spec_fd, spec, (size_t)length, 0) != length)
 		return error_set(error, EIO, "cannot read the process spec");
-	return orders_send(session, order, process, spec, (size_t)length, error);
+	byte_queue_append(payload, spec, (size_t)length);
+	return 0;
+}
+
+int orders_send_spec(struct session *session, enum alcove_order order, uint32_t process,
+		     int spec_fd, struct error *error)
+{
+	scoped_queue struct byte_queue spec = {0};
+
+	return append_spec(&spec, spec_fd, error)
+		       ?: orders_send(session, order, process, spec.storage, spec.length, error);
 }
 
 void orders_send_first(struct session *session, enum alcove_order order, const void *payload,
@@ -49,13 +59,33 @@ void orders_send_first(struct session *session, enum alcove_order order, const v
 	byte_queue_clear(&later);
 }
 
-void orders_wake(struct session *session)
+static struct alcove_wake make_wake(void)
 {
 	struct alcove_wake wake = {.realtime_ns = clock_realtime_ns()};
-	struct error error;
 
 	arc4random_buf(wake.seed, sizeof(wake.seed));
+	return wake;
+}
+
+void orders_wake(struct session *session)
+{
+	struct alcove_wake wake = make_wake();
+	struct error error;
+
 	(void)orders_send(session, ALCOVE_ORDER_WAKE, 0, &wake, sizeof(wake), &error);
+}
+
+int orders_go_on(struct session *session, int spec_fd, const struct spec *identity,
+		 struct error *error)
+{
+	scoped_queue struct byte_queue payload = {0};
+	struct alcove_wake wake = make_wake();
+
+	byte_queue_append(&payload, &wake, sizeof(wake));
+	byte_queue_append(&payload, identity->bytes, identity->length);
+	return append_spec(&payload, spec_fd, error)
+		       ?: orders_send(session, ALCOVE_ORDER_GO_ON, 0, payload.storage,
+				      payload.length, error);
 }
 
 void orders_begin(struct session *session)

@@ -22,4 +22,8 @@ void orders_begin(struct session *session);
 /* Sends dom0's time and a fresh seed. */
 void orders_wake(struct session *session);
 
+/* For a zone that was restored. Its identity may have no fields. */
+int orders_go_on(struct session *session, int spec_fd, const struct spec *identity,
+		 struct error *error);
+
 #endif

@@ -52,6 +52,14 @@ void process_release_output(struct process *process)
 	release(process, false);
 }
 
+void processes_pass_held_output(struct session *session)
+{
+	struct process *process;
+
+	LIST_FOREACH(process, &session->processes, link)
+		process_release_output(process);
+}
+
 static int receive_output(struct vsock_connection *connection, const char *bytes, size_t length,
 			  struct error *error)
 {
@@ -70,22 +78,14 @@ static void want_input(struct vsock_connection *connection)
 	clients_resume_input(connection->owner);
 }
 
-struct process *process_start(struct session *session, enum alcove_order order, int spec_fd,
-			      struct error *error)
+struct process *process_add(struct session *session, uint32_t number)
 {
 	static const struct vsock_handler input = {.emptied = want_input};
 	static const struct vsock_handler output = {.received = receive_output};
-
-	if (session->process_count == ALCOVE_MAX_PROCESSES) {
-		error_set(error, EAGAIN, "the zone already has %d execs", ALCOVE_MAX_PROCESSES - 1);
-		return NULL;
-	}
-	if (orders_send_spec(session, order, session->last_process + 1, spec_fd, error) < 0)
-		return NULL;
 	struct process *process = memory_zeroed(sizeof(*process));
 
 	process->session = session;
-	process->number = ++session->last_process;
+	process->number = number;
 	for (uint32_t stream = 0; stream < PROCESS_STREAMS; stream++)
 		vsock_await(&session->machine->vsock, &process->streams[stream],
 			    ALCOVE_INIT_STREAM_PORT(process->number, stream),
@@ -93,6 +93,18 @@ struct process *process_start(struct session *session, enum alcove_order order, 
 	LIST_INSERT_HEAD(&session->processes, process, link);
 	session->process_count++;
 	return process;
+}
+
+struct process *process_start(struct session *session, enum alcove_order order, int spec_fd,
+			      struct error *error)
+{
+	if (session->process_count == ALCOVE_MAX_PROCESSES) {
+		error_set(error, EAGAIN, "the zone already has %d execs", ALCOVE_MAX_PROCESSES - 1);
+		return NULL;
+	}
+	if (orders_send_spec(session, order, session->last_process + 1, spec_fd, error) < 0)
+		return NULL;
+	return process_add(session, ++session->last_process);
 }
 
 struct process *process_find(const struct session *session, uint32_t number)

@@ -21,10 +21,13 @@ struct process {
 /* Orders init to start the spec in the file. The first process is the main one. NULL on failure. */
 struct process *process_start(struct session *session, enum alcove_order order, int spec_fd,
 			      struct error *error);
+/* For one that init has already. */
+struct process *process_add(struct session *session, uint32_t number);
 struct process *process_find(const struct session *session, uint32_t number);
 
 /* Passes on as much held output as the clients can now take. */
 void process_release_output(struct process *process);
+void processes_pass_held_output(struct session *session);
 void process_note_death(struct process *process);
 
 struct vmm_exit process_make_exit(enum vmm_reason reason, uint32_t code, const char *text);

@@ -12,6 +12,7 @@
 #include "vmm/session/orders.h"
 #include "vmm/session/process.h"
 #include "vmm/session/wall_clock.h"
+#include "vmm/state/capture.h"
 
 _Static_assert(sizeof((struct spool_event){0}.text) == ALCOVE_PROGRAM_TEXT_BYTES,
 	       "see take_program()");
@@ -166,6 +167,20 @@ static bool take_clock(struct session *session, struct process *process, union r
 	return wall_clock_take_report(session, report->realtime_ns);
 }
 
+static bool take_reset(struct session *session, struct process *process, union report *report)
+{
+	(void)process, (void)report;
+	net_set_deaf(&session->machine->net, false);
+	return true;
+}
+
+static bool take_held(struct session *session, struct process *process, union report *report)
+{
+	(void)process;
+	report->failure.text[sizeof(report->failure.text) - 1] = '\0';
+	return capture_take_report(session, report->failure.text);
+}
+
 #define THROUGH(member) MESSAGE_BYTES_THROUGH(union report, member)
 
 static const struct report_kind kinds[] = {
@@ -179,6 +194,8 @@ static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_PROGRAM] = {take_program, THROUGH(program.text), false},
 	[ALCOVE_REPORT_ADJUSTED] = {take_adjusted, THROUGH(adjusted.failure), false},
 	[ALCOVE_REPORT_CLOCK] = {take_clock, THROUGH(realtime_ns), false},
+	[ALCOVE_REPORT_HELD] = {take_held, THROUGH(failure.text), false},
+	[ALCOVE_REPORT_RESET] = {take_reset, 0, false},
 };
 
 /* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */

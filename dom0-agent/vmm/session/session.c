@@ -98,7 +98,7 @@ void session_reply(const struct session *session, int fd, uint32_t process,
 		(void)snprintf(reply.text, sizeof(reply.text), "%.*s", VMM_TEXT_BYTES - 1,
 			       error->message);
 	}
-	(void)send(fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
+	(void)send(fd, &reply, VMM_REPLY_FIRST_BYTES, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void session_answer_launch(struct session *session, const char *failure)

@@ -22,6 +22,15 @@ struct wall_clock {
 	unsigned int looks_left;
 };
 
+struct capture {
+	bool is_under_way;
+	unsigned int unanswered; /* orders to hold, of which all but the last were called off */
+	uint32_t flags;
+	int agent, state_fd;
+	int layer_fds[DISK_MAX_LAYERS];
+	size_t layer_count;
+};
+
 struct session {
 	struct machine *machine;
 	struct vcpus *vcpus;
@@ -47,6 +56,10 @@ struct session {
 	struct vmm_exit verdict; /* init's report; its reason is 0 until then */
 	int signals;
 
+	/* state/capture.c */
+	struct capture capture;
+	bool is_restored; /* it goes on with a workload that was captured */
+
 	/* wall_clock.c */
 	struct wall_clock clock;
 
@@ -70,6 +83,7 @@ struct session {
 	LIST_HEAD(, process) processes;
 	unsigned int process_count;
 	uint32_t last_process;
+	uint64_t client_count, visits; /* of all processes: now, and ever */
 
 	/* control.c */
 	int listener;

@@ -98,13 +98,44 @@ def exec_and_stop(name):
     return None if done.returncode == 7 else f"7 from an exec, not {done}"
 
 
+def suspend_and_stop(name):
+    persist("suspend", name)
+    persist("resume", name)
+    stop(name)
+
+
+def copy_and_stop(name, *verb):
+    """The copy ends as its original does. One whose making was cut off is only removed."""
+    copy = f"{name}-copy"
+    is_made = not alcove(*verb, "--name", copy, name).returncode
+    stop(name)
+    if is_made:
+        stop(copy)
+        persist("wait", copy)
+        counts["copies made"] += 1
+    codes = {inspect(each)["exit_code"] for each in ([name, copy] if is_made else [])}
+    persist("rm", "-f", copy)
+    return f"one code, not {codes}" if len(codes) > 1 and not {name, copy} & victims else None
+
+
+def fork_and_stop(name):
+    return copy_and_stop(name, "fork")
+
+
+def restore_and_stop(name):
+    persist("snapshot", "create", name, name)
+    wanted = copy_and_stop(name, "snapshot", "restore")
+    persist("snapshot", "rm", name)
+    return wanted
+
+
 def live(number):
     chance = random.Random(f"{sys.argv[2]} {number}")
     name, code = f"soak-{number}", chance.randrange(100)
     options = chance.choices([[], ["-v", "/var/tmp:/mnt:ro"], ["-p", f"{20000 + number}:80"]],
                              [18, 1, 1])[0]
-    kind = chance.choices([attached, detached, stop, kill, pause_and_stop, exec_and_stop],
-                          [15, 1, 1, 1, 1, 1])[0]
+    kind = chance.choices([attached, detached, stop, kill, pause_and_stop, exec_and_stop,
+                           suspend_and_stop, fork_and_stop, restore_and_stop], [15] + [1] * 8)[0]
     counts[kind.__name__] += 1
     if kind is attached:
         name, wanted, got = attached(name, code, options)

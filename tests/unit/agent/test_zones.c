@@ -103,7 +103,7 @@ static void store_running_zone(bool is_disposable)
 	zone_guess(zone, "auto_remove", cJSON_CreateBool(is_disposable));
 	zone->created_ms = 1700000000123;
 	status_begin_run(&zone->status, "boot", 5);
-	assert_int_equal(store_create(zone, &error), 0);
+	assert_int_equal(store_create(zone, -1, &error), 0);
 	assert_int_equal(store_save_status(zone, &error), 0);
 }
 
@@ -282,7 +282,7 @@ static void a_failed_create_leaves_no_folder(void **state)
 
 	(void)state;
 	zone->config->disk_bytes = 1;
-	assert_refused(store_create(zone, &error), &error, "disk");
+	assert_refused(store_create(zone, -1, &error), &error, "disk");
 	assert_false(is_there(ID) || is_there(ID ".unfinished"));
 }
 

@@ -38,14 +38,15 @@ int __wrap_clock_nanosleep(clockid_t clock, int flags, const struct timespec *ti
 	pauses++;
 	free_blocks = HOST_DISK_BLOCKS;
 	if (disk_after_pause >= 0)
-		dup2(disk_after_pause, zone.machine.disk.fd);
+		dup2(disk_after_pause, zone.machine.disk.layers.fds[0]);
 	return 0;
 }
 
 static void open_disk(enum layout_slot slot, enum block_mode mode)
 {
 	assert_int_equal(machine_add_disks(&zone.machine, fake_file(NULL, SECTORS * 512),
-					   fake_file(NULL, SECTORS * 512), mode, &zone.error),
+					   &(int){fake_file(NULL, SECTORS * 512)}, 1, mode,
+					   &zone.error),
 			 0);
 	fake_queue_open(&queue, slot, 0);
 }
@@ -86,7 +87,7 @@ TEST(what_is_written_is_stored_and_read_back)
 			 BLOCK_CLAIMED_BYTES / 512);
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, 62, fake_place(bytes, 1024), 1024), 0);
 	assert_int_equal(request(VIRTIO_BLK_T_FLUSH, 0, 0, 0), 0);
-	assert_int_equal(pread(zone.machine.disk.fd, stored, 1024, 62 * 512), 1024);
+	assert_int_equal(pread(zone.machine.disk.layers.fds[0], stored, 1024, 62 * 512), 1024);
 	assert_memory_equal(stored, bytes, 1024);
 	assert_int_equal(request(VIRTIO_BLK_T_IN, 62, copy, 1024), 0);
 	assert_memory_equal(fake_at(copy), bytes, 1024);
@@ -102,7 +103,7 @@ TEST(a_zone_cannot_grow_its_disk)
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, 1ULL << 55, 0, 512), VIRTIO_BLK_S_IOERR);
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, SECTORS, 0, 511), VIRTIO_BLK_S_IOERR);
 	assert_int_equal(request(VIRTIO_BLK_T_WRITE_ZEROES, 0, 0, 16), VIRTIO_BLK_S_UNSUPP);
-	assert_int_equal(lseek(zone.machine.disk.fd, 0, SEEK_END), SECTORS * 512);
+	assert_int_equal(lseek(zone.machine.disk.layers.fds[0], 0, SEEK_END), SECTORS * 512);
 }
 
 TEST(the_image_is_read_only_and_a_disposable_disk_is_never_flushed)
@@ -110,7 +111,7 @@ TEST(the_image_is_read_only_and_a_disposable_disk_is_never_flushed)
 	open_disk(SLOT_IMAGE, BLOCK_DISPOSABLE);
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, 0, 512), VIRTIO_BLK_S_IOERR);
 	fake_queue_open(&queue, SLOT_DISK, 0);
-	close(zone.machine.disk.fd);
+	close(zone.machine.disk.layers.fds[0]);
 	assert_int_equal(request(VIRTIO_BLK_T_FLUSH, 0, 0, 0), VIRTIO_BLK_S_OK);
 }
 
@@ -130,8 +131,8 @@ TEST(a_write_waits_until_the_host_has_room_unless_its_disk_is_doomed)
 	char stored[4] = "";
 
 	open_disk(SLOT_DISK, BLOCK_DURABLE);
-	disk_after_pause = dup(zone.machine.disk.fd);
-	dup2(full, zone.machine.disk.fd);
+	disk_after_pause = dup(zone.machine.disk.layers.fds[0]);
+	dup2(full, zone.machine.disk.layers.fds[0]);
 	pauses = 0;
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, fake_place((char[512]){"kept"}, 512), 512),
 			 0);
@@ -139,7 +140,7 @@ TEST(a_write_waits_until_the_host_has_room_unless_its_disk_is_doomed)
 	assert_int_equal(pread(disk_after_pause, stored, 4, 0), 4);
 	assert_memory_equal(stored, "kept", 4);
 	disk_after_pause = -1;
-	dup2(full, zone.machine.disk.fd);
+	dup2(full, zone.machine.disk.layers.fds[0]);
 	zone.machine.disk.is_doomed = true;
 	assert_int_equal(request(VIRTIO_BLK_T_OUT, 0, 0, 512), VIRTIO_BLK_S_IOERR);
 	assert_int_equal(pauses, 1);
@@ -158,8 +159,8 @@ static bool write_with_room(uint64_t blocks, uint64_t sector)
 TEST(a_zone_gets_a_share_of_the_hosts_last_room_and_more_to_end)
 {
 	open_disk(SLOT_DISK, BLOCK_DURABLE);
-	assert_int_equal(ftruncate(zone.machine.disk.fd, 0), 0);
-	assert_int_equal(ftruncate(zone.machine.disk.fd, SECTORS * 512), 0);
+	assert_int_equal(ftruncate(zone.machine.disk.layers.fds[0], 0), 0);
+	assert_int_equal(ftruncate(zone.machine.disk.layers.fds[0], SECTORS * 512), 0);
 	assert_false(write_with_room(200, 0));
 	assert_false(write_with_room(200, 8));
 	assert_false(write_with_room(0, 0)); /* it needs no new room */
@@ -188,7 +189,7 @@ TEST(a_discard_gives_the_space_back_to_the_host)
 	assert_int_equal(discard(UINT64_MAX, 2, 0), VIRTIO_BLK_S_IOERR);
 	assert_int_equal(discard(8, 8, 1), VIRTIO_BLK_S_UNSUPP);
 	assert_int_equal(discard(8, SECTORS - 8, 0), VIRTIO_BLK_S_OK);
-	assert_int_equal(fstat(zone.machine.disk.fd, &file), 0);
+	assert_int_equal(fstat(zone.machine.disk.layers.fds[0], &file), 0);
 	assert_int_equal(file.st_blocks, 8);
 	assert_int_equal(file.st_size, SECTORS * 512);
 	fake_queue_open(&queue, SLOT_IMAGE, 0);

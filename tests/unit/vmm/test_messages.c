@@ -35,14 +35,26 @@ TEST(a_message_is_cut_or_padded_but_never_below_its_first_size)
 	assert_false(message_take(message, 4, 0, "", -1));
 }
 
+static size_t length_of_a_reply(void)
+{
+	int ends[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+
+	scoped_fd int vmm = ends[0], agent = ends[1];
+
+	session_reply(&session, vmm, 0, NULL);
+	return (size_t)recv(agent, grown, sizeof(grown), 0);
+}
+
 /* Before one of these grows, see what protocol/message.h asks of its sender. */
 TEST(what_is_sent_has_the_size_that_released_helpers_insist_on)
 {
 	const size_t sizes[][3] = {
 		{24, VMM_REQUEST_FIRST_BYTES, sizeof(struct vmm_request)},
-		{336, VMM_REPLY_FIRST_BYTES, sizeof(struct vmm_reply)},
+		{336, VMM_REPLY_FIRST_BYTES, length_of_a_reply()},
 		{280, VMM_EXIT_FIRST_BYTES, sizeof(struct vmm_exit)},
-		{104, VMM_SETTINGS_FIRST_BYTES, sizeof(struct vmm_settings)},
+		{104, VMM_SETTINGS_FIRST_BYTES, offsetof(struct vmm_settings, lower_count)},
 		{8192, VMM_QUESTION_FIRST_BYTES, sizeof(struct alcove_question)},
 		{16, GATEWAY_REQUEST_FIRST_BYTES, sizeof(struct gateway_request)},
 	};

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "fake_init.h"
 #include "vmm/session/wall_clock.h"
+#include "vmm/state/state.h"
 #include "vmm/template.h"
 
 /* Writes as Linux would, until the window closes. */
@@ -216,21 +217,25 @@ TEST(the_agent_believes_no_malformed_reply)
 	send(session.launch_answer, &forged, sizeof(forged), 0);
 	assert_int_equal(vmm_receive(launch_answer, 0, &reply, &zone.error), -1);
 	assert_int_equal(zone.error.code, EPROTO);
-	assert_false(vmm_exit_validate(&(struct vmm_exit){.version = 1, .reason = 10}));
+	assert_false(vmm_exit_validate(&(struct vmm_exit){.version = 1, .reason = 11}));
 	assert_false(vmm_exit_validate(&(struct vmm_exit){.version = 1, .reason = 1, .code = 256}));
 }
 
 TEST(a_template_hears_nothing_and_its_copy_is_woken_first)
 {
 	struct machine *machine = &zone.machine;
+	struct process *first = LIST_FIRST(&session.processes);
 	int file = fake_file(NULL, 0);
 
 	session.is_template = true;
 	connect_port(ALCOVE_INIT_CONTROL_PORT);
 	report(ALCOVE_REPORT_READY, 0, &(uint32_t){ALCOVE_INIT_VERSION}, 4);
 	assert_null(fake_vsock_receive());
-	assert_int_equal(template_restore(&session, file, &zone.error), -1);
-	assert_int_equal(template_save(&session, file, &zone.error), 0);
+	assert_int_equal(template_restore(&session, file, VMM_COPY, &zone.error), -1);
+	/* Only a copy has one. */
+	LIST_REMOVE(first, link);
+	assert_int_equal(state_save(&session, file, false, &zone.error), 0);
+	LIST_INSERT_HEAD(&session.processes, first, link);
 
 	/* As a new VMM has them. */
 	machine->vsock.device.state = (struct virtio_state){0};
@@ -239,7 +244,7 @@ TEST(a_template_hears_nothing_and_its_copy_is_woken_first)
 	session.channel.phase = VSOCK_AWAITED;
 	session.is_template = session.is_init_ready = false;
 	zone.last_interrupt.vector = 0;
-	assert_int_equal(template_restore(&session, file, &zone.error), 0);
+	assert_int_equal(template_restore(&session, file, VMM_COPY, &zone.error), 0);
 	assert_int_equal(zone.last_interrupt.vector, FAKE_VECTOR(SLOT_VSOCK));
 	assert_order(assert_order(fake_vsock_receive() + 1, ALCOVE_ORDER_WAKE, 0),
 		     ALCOVE_ORDER_CREATE, MAIN);

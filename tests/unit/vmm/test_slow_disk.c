@@ -94,7 +94,7 @@ static int setup(void **state)
 	is_slow = true;
 	is_out_of_threads = false;
 	slow_read_errno = 0;
-	machine_add_disks(&zone.machine, fake_file(NULL, 4096), fake_file(NULL, 2 << 20),
+	machine_add_disks(&zone.machine, fake_file(NULL, 4096), &(int){fake_file(NULL, 2 << 20)}, 1,
 			  BLOCK_DURABLE, &zone.error);
 	fake_queue_open(&queue, SLOT_DISK, 0);
 	return 0;
@@ -243,8 +243,8 @@ TEST(with_no_thread_to_be_had_the_vcpu_serves)
 
 static void add_large_disk(void)
 {
-	machine_add_disks(&zone.machine, fake_file(NULL, 4096), fake_file(NULL, 16 << 20),
-			  BLOCK_DURABLE, &zone.error);
+	machine_add_disks(&zone.machine, fake_file(NULL, 4096), &(int){fake_file(NULL, 16 << 20)},
+			  1, BLOCK_DURABLE, &zone.error);
 	fake_queue_open(&queue, SLOT_DISK, 0);
 }
 

@@ -23,7 +23,6 @@
 #include "base/scope.h"
 
 /* It keeps a run's kernel digest for the next agent. */
-#define RECORD_NAME "measured.json"
 #define RECORD_VERSION 1
 
 /* The agent's time is not under a zone's CPU limit, so after a burst the zone's questions wait. */
@@ -299,18 +298,21 @@ static void *serve(void *argument)
 	return NULL;
 }
 
-/* In place and unsynced: the zone does not run until this is whole, nor after a power cut. */
+/* Unsynced: no zone runs until this is whole, nor after a power cut. Its forks keep the old file.
+ */
 static int save_kernel_digest(const struct zone *zone, const struct digest *digest,
 			      struct error *error)
 {
-	scoped_memory char *path = memory_printf("%s/" RECORD_NAME, zone->id);
+	scoped_memory char *path = memory_printf("%s/" STORE_MEASURED_NAME, zone->id);
 	scoped_memory char *text = memory_printf("{\"version\":%d,\"kernel_digest\":\"%s\"}\n",
 						 RECORD_VERSION, digest->text);
-	scoped_fd int fd =
-		openat(host.zones_fd, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	unlinkat(host.zones_fd, path, 0);
+
+	scoped_fd int fd = openat(host.zones_fd, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
 	if (fd < 0 || file_write_fd(fd, text, strlen(text)))
-		return error_from_errno(error, "cannot write the zone's " RECORD_NAME);
+		return error_from_errno(error, "cannot write the zone's " STORE_MEASURED_NAME);
 	return 0;
 }
 
@@ -318,12 +320,13 @@ static int load_kernel_digest(const struct zone *zone, struct digest *digest, st
 {
 	scoped_fd int folder = store_open_folder(zone, error);
 	scoped_json cJSON *record =
-		folder < 0 ? NULL : json_read_file(folder, RECORD_NAME, KIB, error);
+		folder < 0 ? NULL : json_read_file(folder, STORE_MEASURED_NAME, KIB, error);
 
 	if (!record)
 		return -1;
 	if (json_integer(record, "version", 0) != RECORD_VERSION)
-		return error_set(error, EPROTONOSUPPORT, RECORD_NAME " needs a newer agent");
+		return error_set(error, EPROTONOSUPPORT,
+				 STORE_MEASURED_NAME " needs a newer agent");
 	return digest_parse(json_string(record, "kernel_digest", ""), digest, error);
 }
 
@@ -342,7 +345,11 @@ static int make_link(struct launch *launch, struct error *error)
 
 	if (!host.settings.identity.is_enabled)
 		return 0;
-	if (vmm->origin == VMM_COPY) {
+	if (start_goes_on(launch->start)) {
+		/* Without the record, it was started while identities were turned off. */
+		if (load_kernel_digest(launch->zone, &first->kernel, error))
+			return error->code == ENOENT ? 0 : -1;
+	} else if (vmm->origin == VMM_COPY) {
 		if (digest_parse(vmm->template->kernel_digest, &first->kernel, error))
 			return -1;
 	} else {
@@ -368,13 +375,14 @@ static void send_first(struct launch *launch)
 	const struct first_link *first = launch->own;
 	struct error error;
 
-	if (!host.settings.identity.is_enabled)
+	if (launch->vmm.identity_fd < 0)
 		return;
 
 	struct identity_link *link =
 		open_link(launch->zone, launch_take(launch, first->fd), &first->kernel);
 
-	if (save_kernel_digest(launch->zone, &first->kernel, &error)
+	if (!start_goes_on(launch->start) &&
+			    save_kernel_digest(launch->zone, &first->kernel, &error)
 		    ? send_failure(link, ALCOVE_SPEC_OUTAGE, error.message)
 		    : answer(link, &question))
 		await_question(link);

@@ -132,11 +132,11 @@ uint64_t ledgers_take_cut_count(const struct zone *zone)
 	return ledger->cut;
 }
 
-uint64_t ledgers_count_uses(const struct ledger *ledger, const char *secret)
+uint64_t ledgers_count_uses(const struct grant_uses grants[GATEWAY_MAX_GRANTS], const char *secret)
 {
 	for (size_t i = 0; i < GATEWAY_MAX_GRANTS; i++)
-		if (!strncmp(ledger->grants[i].name, secret, GRANT_NAME_BYTES))
-			return ledger->grants[i].count;
+		if (!strncmp(grants[i].name, secret, GRANT_NAME_BYTES))
+			return grants[i].count;
 	return 0;
 }
 

@@ -20,7 +20,7 @@ struct ledger *ledgers_read(const struct zone *zone);
 /* Once the gateway has gone: how many streams it had to cut since this was last asked. */
 uint64_t ledgers_take_cut_count(const struct zone *zone);
 
-uint64_t ledgers_count_uses(const struct ledger *ledger, const char *secret);
+uint64_t ledgers_count_uses(const struct grant_uses grants[GATEWAY_MAX_GRANTS], const char *secret);
 
 void ledgers_describe_counters(const struct zone *zone, cJSON *object);
 

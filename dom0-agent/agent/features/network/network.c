@@ -10,7 +10,9 @@
 
 #include "agent/audit/audit.h"
 #include "agent/features/holding.h"
+#include "agent/features/network/budgets.h"
 #include "agent/features/network/ledgers.h"
+#include "agent/features/network/ports.h"
 #include "agent/features/network/resolver_files.h"
 #include "agent/features/network/rules.h"
 #include "agent/features/network/tripwire.h"
@@ -35,46 +37,7 @@
 
 #define scoped_settings __attribute__((cleanup(forget_settings)))
 
-/* Published ports. They are bound here, as root, so that a port in use fails the start. */
-struct ports {
-	uint32_t count;
-	int fds[GATEWAY_MAX_PUBLISHED];
-	struct gateway_port each[GATEWAY_MAX_PUBLISHED];
-};
-
 static void begin(struct zone *zone, const struct ports *ports, unsigned int failures);
-
-static int open_port(const char *text, struct gateway_port *port, struct error *error)
-{
-	union endpoint end = {0};
-
-	if (egress_parse_port(text, &end, port, error))
-		return -1;
-
-	scoped_fd int fd =
-		socket(end.any.sa_family,
-		       (port->is_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-	/* For UDP, reuse would let two zones share a port. */
-	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){!port->is_udp}, sizeof(int));
-	if (end.any.sa_family == AF_INET6)
-		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){1}, sizeof(int));
-	if (fd < 0 || bind(fd, &end.any, sizeof(end)) || (!port->is_udp && listen(fd, SOMAXCONN)))
-		return error_from_errno(error, "cannot publish %s", text);
-	return take_fd(&fd);
-}
-
-static int open_ports(const struct zone_config *config, struct ports *ports, struct error *error)
-{
-	for_each(text, config->publish) {
-		int fd = open_port(*text, &ports->each[ports->count], error);
-
-		if (fd < 0)
-			return -1;
-		ports->fds[ports->count++] = fd;
-	}
-	return 0;
-}
 
 int network_connect(const struct zone *zone)
 {
@@ -98,11 +61,10 @@ static void begin_again(struct zone *zone, unsigned int failures)
 	struct ports ports = {0};
 	struct error error;
 
-	if (open_ports(zone->config, &ports, &error))
+	if (ports_open(zone, &ports, &error))
 		warnx("zone %s: %s", zone->name, error.message);
 	begin(zone, &ports, failures);
-	while (ports.count)
-		close(ports.fds[--ports.count]);
+	ports_close(&ports);
 }
 
 /* The pause grows, since a zone that can crash its gateway must not keep the agent busy. */
@@ -167,6 +129,7 @@ static int write_settings(const struct zone *zone, const struct ports *ports,
 	settings->site = host.settings.site;
 	settings->published_count = ports->count;
 	memcpy(settings->published, ports->each, sizeof(ports->each));
+	settings->has_budget = budgets_are_needed(zone->config);
 	settings->allows_own_keys = zone->config->policy.allow_own_keys;
 	if (rules_load(zone, &settings->rules, error) ||
 	    grants_load(zone, &settings->grants, &settings->ca, error))
@@ -182,7 +145,10 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 	scoped_fd int cgroup = folder < 0 ? -1 : cgroup_open(zone->cgroup, error);
 	scoped_fd int file = cgroup < 0 ? -1 : write_settings(zone, ports, settings, error);
 	scoped_fd int ledger = file < 0 ? -1 : ledgers_open(zone, error);
-	scoped_fd int control = ledger < 0 ? -1 : spawn_listen(folder, SOCKET_NAME, error);
+	scoped_fd int budget = ledger >= 0 && settings->has_budget ? budgets_open(zone, error) : -1;
+	scoped_fd int control = ledger < 0 || (settings->has_budget && budget < 0)
+					? -1
+					: spawn_listen(folder, SOCKET_NAME, error);
 	scoped_fd int spool = control < 0 ? -1 : audit_open_spool(&zone->subject, AUDIT_GATEWAY);
 	int fds[GATEWAY_FD_FIRST_PUBLISHED + GATEWAY_MAX_PUBLISHED] = {
 		-1,
@@ -193,6 +159,7 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 		[GATEWAY_FD_CONTROL] = control,
 		[GATEWAY_FD_LEDGER] = ledger,
 		[GATEWAY_FD_SPOOL] = spool,
+		[GATEWAY_FD_BUDGET] = budget,
 	};
 	scoped_memory char *path = memory_printf("%s/%s", host.helpers, gateway_program(settings));
 	struct spawn spawn = {.path = path,
@@ -262,7 +229,7 @@ static void begin(struct zone *zone, const struct ports *ports, unsigned int fai
 static int bind_ports(struct launch *launch, struct error *error)
 {
 	struct ports *ports = launch->own;
-	int result = open_ports(launch->zone->config, ports, error);
+	int result = ports_open(launch->zone, ports, error);
 
 	for (uint32_t i = 0; i < ports->count; i++)
 		launch_keep(launch, ports->fds[i]);
@@ -353,7 +320,12 @@ static bool is_answering(const struct zone *zone)
 /* The gateway judges its peers' progress. One that is stuck goes with the zone's cgroup. */
 static void await_delivery(struct zone *zone)
 {
-	scoped_fd int gateway = network_connect(zone);
+	pthread_mutex_lock(&zone->lock);
+
+	/* One that is parked has nothing to deliver, and must accept no caller on its way out. */
+	scoped_fd int gateway = zone->parked ? -1 : network_connect(zone);
+
+	pthread_mutex_unlock(&zone->lock);
 
 	while (gateway >= 0 && poll(&(struct pollfd){.fd = gateway}, 1, DRAIN_CHECK_MS) <= 0)
 		if (!is_answering(zone) && poll(&(struct pollfd){.fd = gateway}, 1, 0) <= 0) {

@@ -7,7 +7,6 @@
 #include "base/timestamp.h"
 
 /* Once this file exists it has all the rules, and the config's no longer count. */
-#define RULES_NAME "rules.json"
 #define RULES_VERSION 1
 
 static const struct field stored_rule_fields[] = {
@@ -38,7 +37,7 @@ static int add_each(struct gateway_rules *rules, const cJSON *item, struct error
 int rules_load(const struct zone *zone, struct gateway_rules *rules, struct error *error)
 {
 	scoped_json cJSON *stored =
-		store_read_checked(zone, RULES_NAME, RULES_VERSION, stored_fields, error);
+		store_read_checked(zone, STORE_RULES_NAME, RULES_VERSION, stored_fields, error);
 
 	rules->version = GATEWAY_PROTOCOL_VERSION;
 	rules->count = 0;
@@ -58,7 +57,7 @@ int rules_save(const struct zone *zone, const struct gateway_rules *rules, struc
 		json_set_integer(item, "expires_ms", rules->each[i].expires_ms);
 		cJSON_AddItemToArray(json_ensure_array(stored, "rules"), item);
 	}
-	return store_write(zone, RULES_NAME, stored, RULES_VERSION, error);
+	return store_write(zone, STORE_RULES_NAME, stored, RULES_VERSION, error);
 }
 
 char *rules_policy_text(const struct zone *zone, struct error *error)

@@ -7,7 +7,7 @@
 
 #include "agent/features/holding.h"
 #include "agent/features/identity/x509.h"
-#include "agent/features/network/ledgers.h"
+#include "agent/features/network/budgets.h"
 #include "agent/features/secrets/secrets.h"
 #include "agent/model/egress.h"
 #include "agent/model/wanted_secrets.h"
@@ -198,6 +198,8 @@ static void add_host_roots(struct spec *spec)
 
 static int add_to_launch(struct launch *launch, struct error *error)
 {
+	if (start_goes_on(launch->start))
+		return 0;
 	if (grants_add_to_spec(launch->zone, &launch->spec, error))
 		return -1;
 	if (spec_find(&launch->spec, ALCOVE_SPEC_TRUST))
@@ -213,7 +215,7 @@ int grants_ensure_ca(const struct zone *zone, struct error *error)
 
 	if (stored || error->code != ENOENT)
 		return stored ? 0 : -1;
-	if (status_is_live(&zone->status))
+	if (status_has_workload(&zone->status))
 		return error_set(
 			error, EBUSY,
 			"zone %s started without a CA, so its requests cannot be read; stop it first, or allow the whole host",
@@ -225,8 +227,9 @@ int grants_ensure_ca(const struct zone *zone, struct error *error)
 /* 0 for never. */
 static int64_t expiry_ms(const struct zone *zone, const struct wanted_secret *secret)
 {
-	return secret->terms.lifetime_ms ? zone->created_ms + (int64_t)secret->terms.lifetime_ms
-					 : 0;
+	return secret->terms.lifetime_ms
+		       ? zone_granted_ms(zone) + (int64_t)secret->terms.lifetime_ms
+		       : 0;
 }
 
 static void set_use(struct grant *grant, const cJSON *about)
@@ -309,12 +312,10 @@ static const char *state_of(const struct zone *zone, const struct wanted_secret 
 
 cJSON *grants_describe(const struct zone *zone)
 {
-
-	scoped_memory struct ledger *ledger = ledgers_read(zone);
 	cJSON *list = cJSON_CreateArray();
 
 	for_each(secret, zone->config->wanted_secrets) {
-		uint64_t uses = ledgers_count_uses(ledger, secret->name);
+		uint64_t uses = budgets_count_uses(zone, secret->name);
 		int64_t expires_ms = expiry_ms(zone, secret);
 		cJSON *item = cJSON_CreateObject();
 		struct error error;
