@@ -10,6 +10,7 @@
 /* Roughly in pages looked up. */
 #define STEP_BUDGET 2048
 #define PAGE_COPY_COST 8
+#define MAX_EAGER_BYTES (32 * MIB)
 
 #define DEVICE_WINDOW_BYTES (ALCOVE_DEVICE_WINDOW_END - ALCOVE_DEVICE_WINDOW_START)
 
@@ -185,7 +186,8 @@ bool ram_prefill_locked(struct zone *copy, gpa_t address, bool is_read_only, phy
 {
 	struct extent page = {.frame = spare, .bytes = PAGE_BYTES, .is_read_only = is_read_only};
 
-	return !page_table_lookup(&copy->nested, address.value).is_mapped &&
+	return !look_through(copy->source, zone_first_template(copy), address).is_mapped &&
+	       !page_table_lookup(&copy->nested, address.value).is_mapped &&
 	       map_page(copy, address, page, look_through(copy->source, NULL, address)).is_mapped;
 }
 
@@ -226,16 +228,38 @@ static enum alcove_status clone_some(struct zone *clone, struct zone *original)
 	return done ? ALCOVE_ERR_AGAIN : ALCOVE_ERR_NO_MEMORY;
 }
 
+/* A fault costs far more than copying a small page, but not than copying a large one. */
+static void copy_some_small_pages(struct zone *copy)
+{
+	gpa_t *at = &copy->cloned_up_to;
+
+	for (uint64_t cost = 0; cost < STEP_BUDGET && at->value < ram_end(copy).value; cost++) {
+		struct extent page = look_through(copy->source, copy->source->source, *at);
+
+		if (page.is_mapped && page.bytes == PAGE_BYTES) {
+			if (copy->resident_bytes >= MAX_EAGER_BYTES || !clone_page(copy, *at, page))
+				*at = ram_end(copy);
+			cost += PAGE_COPY_COST;
+		}
+		at->value += page.bytes;
+	}
+}
+
 enum alcove_status ram_prefill(struct zone *zone)
 {
 	struct zone *original = zone->original ? zone_get(zone->original) : NULL;
-	enum alcove_status status = ALCOVE_OK;
+	enum alcove_status status = ALCOVE_ERR_AGAIN;
 
 	lock_take(&zone->memory_lock);
-	if (zone->original && zone->cloned_up_to.value < ram_end(zone).value)
+
+	bool has_more_to_copy = zone->cloned_up_to.value < ram_end(zone).value;
+
+	if (has_more_to_copy && zone->original)
 		status = original ? clone_some(zone, original) : ALCOVE_ERR_NOT_FOUND;
-	else if (zone->source && !working_set_prefill(zone))
-		status = ALCOVE_ERR_AGAIN;
+	else if (has_more_to_copy && zone->source && zone->source->original)
+		copy_some_small_pages(zone);
+	else if (!zone->source || working_set_prefill(zone))
+		status = ALCOVE_OK;
 	lock_release(&zone->memory_lock);
 	if (original)
 		zone_put(original);

@@ -27,7 +27,7 @@ static gpa_t address_of(const struct working_page *page)
 static bool take_step(struct zone *copy, unsigned *done,
 		      void (*visit)(struct zone *copy, struct working_page *page))
 {
-	struct working_set *set = &copy->source->working_set;
+	struct working_set *set = &zone_first_template(copy)->working_set;
 
 	lock_take(&set->lock);
 	for (unsigned i = 0; i < PAGES_PER_STEP && *done < set->count; i++)

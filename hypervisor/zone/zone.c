@@ -114,8 +114,7 @@ static enum alcove_status clone_zone(struct alcove_zone_copy *request)
 
 	if (clone) {
 		clone->original = original->handle;
-		for (struct zone *each = original->source; each; each = each->source)
-			clone->source = each;
+		clone->source = zone_first_template(original);
 		lock_take(&table.lock);
 		if (clone->source)
 			clone->source->users++;
@@ -149,7 +148,8 @@ enum alcove_status zone_copy(struct alcove_zone_copy *request)
 	}
 	zone->source = template;
 	zone->is_warm_up = request->flags & ALCOVE_COPY_TEACH;
-	if (zone->is_warm_up && shared_swap(&template->working_set.has_warm_up, true)) {
+	if (zone->is_warm_up &&
+	    (template->original || shared_swap(&template->working_set.has_warm_up, true))) {
 		free_zone(zone);
 		return ALCOVE_ERR_STATE;
 	}

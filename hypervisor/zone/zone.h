@@ -42,6 +42,12 @@ struct zone {
 	unsigned prefilled, handed_back;
 };
 
+/* The one that has the working set; or NULL. */
+static inline struct zone *zone_first_template(const struct zone *zone)
+{
+	return zone->source && zone->source->source ? zone->source->source : zone->source;
+}
+
 enum alcove_status zone_create(struct alcove_zone_create *request);
 enum alcove_status zone_copy(struct alcove_zone_copy *request);
 

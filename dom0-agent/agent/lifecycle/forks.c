@@ -174,7 +174,7 @@ static void let_go_unlocked(struct hold *hold)
 
 /*
  * One copy is itself the clone, and so has its pages at once. Several share a frozen one, from
- * which each takes a page of its own at its first touch.
+ * which each takes pages of its own.
  */
 static int launch_forks(struct hold *hold, struct batch *batch, const struct snapshot *draft,
 			struct vmm_template *saved, struct error *error)

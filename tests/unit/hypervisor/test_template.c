@@ -177,6 +177,33 @@ static void a_page_that_anyone_could_write_never_passes_on(void **state)
 	}
 }
 
+static void forks_start_with_their_pages_and_leave_none_to_the_template(void **state)
+{
+	warm_up_twice();
+
+	uint64_t parent = copy_with(0);
+	struct alcove_zone_copy frozen = {.source = parent, .flags = ALCOVE_COPY_CLONE};
+
+	RUN(parent, STORE(CODE, 0xbad), STORE(0x3000, 3));
+	assert_int_equal(CALL(ZONE_COPY, &frozen), ALCOVE_OK);
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_PREFILL, frozen.zone), ALCOVE_OK);
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_FREEZE, frozen.zone), ALCOVE_OK);
+
+	struct alcove_zone_copy fork = {.source = frozen.zone, .flags = ALCOVE_COPY_TEACH};
+	uint64_t faults = counter(ALCOVE_COUNT_EXITS_MEMORY);
+
+	assert_int_equal(CALL(ZONE_COPY, &fork), ALCOVE_ERR_STATE);
+	fork.flags = 0;
+	assert_int_equal(CALL(ZONE_COPY, &fork), ALCOVE_OK);
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_PREFILL, fork.zone), ALCOVE_OK);
+	assert_true(load(fork.zone, CODE) == 0xbad && load(fork.zone, 0x3000) == 3 &&
+		    load(fork.zone, DATA) == 0xda7a);
+	assert_int_equal(counter(ALCOVE_COUNT_EXITS_MEMORY), faults);
+	host_destroy(fork.zone);
+	host_destroy(frozen.zone);
+	assert_int_equal(load(copy_with(0), CODE), 0xc0de);
+}
+
 static void spares_give_way_when_the_pool_is_dry(void **state)
 {
 	phys_t spare = warm_up_twice();
@@ -235,6 +262,7 @@ int main(void)
 		TEMPLATE_TEST(freezing_revokes_the_grants),
 		TEMPLATE_TEST(the_working_set_is_filled_ahead_and_its_unwritten_pages_pass_on),
 		TEMPLATE_TEST(a_page_that_anyone_could_write_never_passes_on),
+		TEMPLATE_TEST(forks_start_with_their_pages_and_leave_none_to_the_template),
 		TEMPLATE_TEST(spares_give_way_when_the_pool_is_dry),
 		TEMPLATE_TEST(discarding_frees_whole_pages_and_no_cpu_keeps_them),
 	};
