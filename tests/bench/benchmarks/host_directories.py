@@ -70,6 +70,9 @@ def make_tree(shells: dict[str, Shell], tree: str, files: int, files_per_folder:
 def race_git(hosts: Hosts, contenders: dict[str, Sandbox], tree: str,
              rounds: int) -> Iterator[Comparison]:
     """The host's own cache is warm in both rows. KVM would take a minute for each run."""
+    # For a minute after the host wrote it, the index is read anew at each open.
+    for host_of_tree in hosts.values():
+        host_of_tree.wait_for(f"find {sandboxes.REPOSITORY}/{tree}/.git/index -cmin +1 | grep .")
     warm = {name: functools.partial(time_status, each.inside, tree, "command")
             for name, each in contenders.items() if name != "kvm"}
     yield Comparison(f"warm git status, {tree} folders", "ms", interleave(warm, rounds))
