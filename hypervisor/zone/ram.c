@@ -11,6 +11,9 @@
 #define STEP_BUDGET 2048
 #define PAGE_COPY_COST 8
 #define MAX_EAGER_BYTES (32 * MIB)
+/* More than a start takes, so that an idle zone gets only what it touches. */
+#define FAULTS_OF_A_BUSY_ZONE 512
+#define CLUSTER_BYTES (16 * PAGE_BYTES)
 
 #define DEVICE_WINDOW_BYTES (ALCOVE_DEVICE_WINDOW_END - ALCOVE_DEVICE_WINDOW_START)
 
@@ -122,6 +125,23 @@ static bool wants_large_page(const struct zone *zone, gpa_t address, struct exte
 	return need == NEED_LARGE_PAGE || is_growing_into(zone, address);
 }
 
+/* A zone that takes one blank page after another gets the rest of the cluster with no exits. */
+static void fill_cluster(struct zone *zone, gpa_t address)
+{
+	uint64_t start = align_down(address.value, CLUSTER_BYTES);
+
+	if (zone->is_warm_up || zone->faults < FAULTS_OF_A_BUSY_ZONE ||
+	    page_table_population(&zone->nested, start) < CLUSTER_BYTES / PAGE_BYTES)
+		return;
+	for (gpa_t at = GPA(start); at.value < start + CLUSTER_BYTES; at.value += PAGE_BYTES) {
+		if (ram_contains(zone, at) && !pool_is_low() &&
+		    !page_table_lookup(&zone->nested, at.value).is_mapped &&
+		    !look_through(zone->source, NULL, at).is_mapped)
+			map_page(zone, at, (struct extent){.bytes = PAGE_BYTES},
+				 (struct extent){.bytes = PAGE_BYTES});
+	}
+}
+
 static struct extent fill_gap(struct zone *zone, gpa_t address, struct extent gap, enum need need)
 {
 	struct extent page = {0}, original = look_through(zone->source, NULL, address);
@@ -140,6 +160,8 @@ static struct extent fill_gap(struct zone *zone, gpa_t address, struct extent ga
 			(struct extent){.bytes = PAGE_BYTES,
 					.is_read_only = zone->is_warm_up && need == NEED_READ},
 			original);
+	if (page.is_mapped && page.bytes == PAGE_BYTES && !original.is_mapped)
+		fill_cluster(zone, address);
 	shared_add(&zone->faults, page.is_mapped);
 	if (!is_from_reserve)
 		shared_store(&zone->overdraft_bytes, 0);

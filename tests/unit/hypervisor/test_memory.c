@@ -45,6 +45,17 @@ static void only_a_growing_zone_gets_large_pages(void **state)
 	assert_int_equal(host_zone_info(zone).resident_bytes, 7 * MIB);
 }
 
+static void a_busy_zone_gets_blank_pages_in_clusters(void **state)
+{
+	uint64_t zone = host_zone(16 * MIB, 1);
+
+	touch_pages(zone, 0, 2 * MIB);
+	assert_int_equal(host_zone_info(zone).faults, 512);
+	touch_pages(zone, 8 * MIB, 65 * PAGE_BYTES);
+	assert_int_equal(host_zone_info(zone).faults, 512 + 16 + 4);
+	assert_int_equal(host_zone_info(zone).resident_bytes, 2 * MIB + 80 * PAGE_BYTES);
+}
+
 static void a_dry_pool_stops_only_the_zone_that_asks(void **state)
 {
 	uint64_t hog = host_zone(HOST_POOL_BYTES, 1), other = host_zone(8 * MIB, 1);
@@ -242,6 +253,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		HOST_TEST(pages_come_on_first_touch_and_cleared),
 		HOST_TEST(only_a_growing_zone_gets_large_pages),
+		HOST_TEST(a_busy_zone_gets_blank_pages_in_clusters),
 		HOST_TEST(a_dry_pool_stops_only_the_zone_that_asks),
 		HOST_TEST(a_growing_zone_leaves_the_reserve_to_the_others),
 		HOST_TEST(destruction_is_in_steps_and_returns_everything),
