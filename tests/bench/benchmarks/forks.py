@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 
 from alcove_lab import images
+from alcove_lab.errors import LabError
 from alcove_lab.host import Host
 
 from .. import microvm
@@ -34,15 +35,29 @@ def forker(host: Host, name: str, script: str = "true", *options: str) -> Callab
     return functools.partial(time_copies, host, "fork", PREFIX + name)
 
 
+def race_brood(host: Host, fork: Callable[[], float], rounds: int) -> Comparison:
+    """Only one zone gets the pages that the last has left, with the emulator's translations."""
+    def after_another_has_ended() -> float:
+        fork()
+        return fork()
+
+    def while_another_runs() -> float:
+        host.check("alcove", "fork", "--name", f"{COPY}-early", f"{PREFIX}idle")
+        host.check("alcove", "exec", f"{COPY}-early", "true")
+        return fork()
+
+    brood = functools.partial(time_copies, host, "fork", f"-n {BROOD} {PREFIX}idle", BROOD)
+    forks = {"many": brood, "one": after_another_has_ended, "one more": while_another_runs}
+    return Comparison(f"each of {BROOD} forks", "ms", interleave(forks, rounds, warm_up=1),
+                      subject="many")
+
+
 def race_own(host: Host, rounds: int) -> Iterator[Comparison]:
     fork = forker(host, "idle")
     start = functools.partial(time_copies, host, "run -d", IDLE)
     yield Comparison("fork of an idle zone", "ms",
                      interleave({"fork": fork, "start": start}, rounds), subject="fork")
-    brood = functools.partial(time_copies, host, "fork", f"-n {BROOD} {PREFIX}idle", BROOD)
-    yield Comparison(f"each of {BROOD} forks", "ms",
-                     interleave({"many": brood, "one": fork}, min(rounds, SLOW_ROUNDS), warm_up=1),
-                     subject="many")
+    yield race_brood(host, fork, min(rounds, SLOW_ROUNDS))
     laden = forker(host, "laden", "dd if=/dev/zero of=/file bs=4M count=512 oflag=direct; sync")
     host.check("sync", timeout=600)
     yield Comparison("fork with 2 GiB on its disk", "ms",
@@ -54,14 +69,17 @@ def race_own(host: Host, rounds: int) -> Iterator[Comparison]:
 def kvm_copier(host: Host) -> Iterator[Callable[[], list[float]]]:
     """Yields what times one save and one restore."""
     microvm.write_root_disk(host, images.busybox_layer())
-    script = ("stty -echo; mount -t devtmpfs dev /dev 2>&-; mount -t tmpfs -o size=90% fill /tmp; "
-              f"{FILL.replace('/fill', '/tmp')}; echo ready; read line; echo hi; read line")
+    # The kernel would take an argument with "=" or "." in it for its own.
+    script = (f"stty -echo; mount -t ramfs fill /tmp && {FILL.replace('/fill', '/tmp')} && "
+              "echo ready; read line; echo hi; read line")
     with host.popen("python3", "-c", microvm.SAVE.read_text(), "copy", microvm.STATE,
                     *microvm.command(MEMORY_MIB, "sh", "-c", f'"{script}"'), bufsize=0) as copier:
         def copy() -> list[float]:
             assert copier.stdin and copier.stdout
             copier.stdin.write(b"\n")
-            return list(map(float, copier.stdout.readline().split()))
+            if not (line := copier.stdout.readline()):
+                raise LabError(f"QEMU was not copied: {copier.communicate()[1].decode()}")
+            return list(map(float, line.split()))
 
         yield copy
 
