@@ -47,7 +47,8 @@ def race_brood(host: Host, fork: Callable[[], float], rounds: int) -> Comparison
         return fork()
 
     brood = functools.partial(time_copies, host, "fork", f"-n {BROOD} {PREFIX}idle", BROOD)
-    forks = {"many": brood, "one": after_another_has_ended, "one more": while_another_runs}
+    forks: dict[str, Callable[[], float]] = {"many": brood, "one": after_another_has_ended,
+                                             "one more": while_another_runs}
     return Comparison(f"each of {BROOD} forks", "ms", interleave(forks, rounds, warm_up=1),
                       subject="many")
 

@@ -74,8 +74,8 @@ def race_changes(host: Host, rounds: int) -> Comparison:
             inside.run(f"cd /host/review; for n in $(seq {count // 10}); do "
                        "for m in $(seq 10); do echo new >$n/$m; done; done")
             tasks[title] = functools.partial(time_changes, f"changer{number}", count)
-        return Comparison("alcove changes", "ms", interleave(tasks, min(rounds, SLOW_ROUNDS)),
-                          subject=next(iter(cases)))
+        samples = interleave(tasks, min(rounds, SLOW_ROUNDS))
+    return Comparison("alcove changes", "ms", samples, subject=next(iter(cases)))
 
 
 def measure(hosts: Hosts, rounds: int) -> Iterator[Comparison]:
