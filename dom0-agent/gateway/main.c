@@ -14,15 +14,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "base/fd_passing.h"
 #include "base/scope.h"
-#include "base/timestamp.h"
 #include "base/watch.h"
 #include "gateway/broker/broker.h"
-#include "gateway/broker/budget.h"
 #include "gateway/broker/confine.h"
 #include "gateway/broker/datagrams.h"
+#include "gateway/broker/dialling.h"
 #include "gateway/broker/echoes.h"
 #include "gateway/broker/mappings.h"
 #include "gateway/broker/proxy.h"
@@ -31,14 +30,12 @@
 #include "gateway/broker/streams.h"
 #include "gateway/broker/upstream.h"
 #include "gateway/interceptor/interceptor.h"
+#include "gateway/orders.h"
 #include "gateway/stack/stack.h"
 
 #define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
 #define DRAIN_LOOK_MS 1000
 #define DRAIN_IDLE_LOOKS 60
-
-/* When the open connections were last held against the rules. */
-static int64_t reviewed_ms;
 
 /* The delivery of what a zone had sent before it ended. */
 static struct {
@@ -46,79 +43,6 @@ static struct {
 	uint64_t delivered;
 	unsigned int idle_looks;
 } drain;
-
-static void review(void)
-{
-	reviewed_ms = timestamp_now();
-	streams_review();
-	datagrams_review();
-}
-
-static int64_t until_next_expiry_ms(void)
-{
-	const struct gateway_rules *rules = &broker.settings.rules;
-	const struct gateway_grants *grants = &broker.settings.grants;
-	int64_t next_ms = INT64_MAX;
-
-	for (uint32_t i = 0; i < rules->count; i++)
-		if (rules->each[i].expires_ms > reviewed_ms)
-			next_ms = MIN(next_ms, rules->each[i].expires_ms);
-	for (uint32_t i = 0; i < grants->count; i++)
-		if (grants->each[i].expires_ms > reviewed_ms)
-			next_ms = MIN(next_ms, grants->each[i].expires_ms);
-	return next_ms == INT64_MAX ? INT_MAX : next_ms - timestamp_now();
-}
-
-static void park(int agent)
-{
-	if (streams_are_in_use())
-		return;
-	fcntl(agent, F_SETFL, 0);
-	for (uint32_t i = 0; i < broker.settings.published_count; i++)
-		fd_passing_send(agent, "", 1, &(int){GATEWAY_FD_FIRST_PUBLISHED + (int)i}, 1);
-	send(agent, "", 1, MSG_NOSIGNAL);
-	(void)TEMP_FAILURE_RETRY(recv(agent, &(char){0}, 1, 0));
-}
-
-static void hear_agent(void *owner, uint32_t events)
-{
-	char bytes[MESSAGE_MAX_BYTES];
-	struct gateway_request request;
-	scoped_fd int file = -1;
-	int client = (int)(intptr_t)owner;
-	ssize_t length = fd_passing_receive(client, bytes, sizeof(bytes), &file, 1);
-
-	(void)events;
-	if (length < 0 && errno == EAGAIN)
-		return;
-	if (!message_take(&request, sizeof(request), GATEWAY_REQUEST_FIRST_BYTES, bytes, length) ||
-	    request.version != GATEWAY_PROTOCOL_VERSION)
-		request.verb = GATEWAY_HANG_UP;
-	if (request.verb == GATEWAY_AWAIT_DENIALS) {
-		watch_clear(client);
-		budget_set_alarm(take_fd(&client), request.denials);
-	} else if (request.verb == GATEWAY_PARK) {
-		park(client);
-	} else if (request.verb == GATEWAY_REPLACE_AUTHORITY) {
-		/* Half of it must not hold. The next gateway starts with all of it. */
-		if (!broker_read_authority(file, 0))
-			_exit(EXIT_FAILURE);
-		review();
-		send(client, "", 1, MSG_NOSIGNAL);
-	}
-	watch_close(&client);
-}
-
-/* The agent also connects and says nothing, to hear when the gateway ends. */
-static void accept_agent(void *unused, uint32_t events)
-{
-	intptr_t client = accept4(GATEWAY_FD_CONTROL, NULL, NULL, SOCK_NONBLOCK);
-
-	(void)unused;
-	(void)events;
-	if (client >= 0)
-		watch_set((int)client, EPOLLIN, hear_agent, (void *)client);
-}
 
 static void begin_drain(void)
 {
@@ -171,7 +95,7 @@ static void hear_stack(void *unused, uint32_t events)
 	if (is_syn && is_query)
 		wire_send(broker.stack_fd, WIRE_ACCEPT, tuple, message.payload, message.length);
 	else if (is_syn)
-		streams_dial(&message);
+		dialling_begin(&message);
 	else if (message.header.kind == WIRE_ZONE_ENDED && !drain.next_look_ms)
 		begin_drain();
 	else if (message.header.kind == WIRE_STREAM && is_query)
@@ -192,14 +116,16 @@ static void hear_stack(void *unused, uint32_t events)
 static void take_turn(void)
 {
 	struct watch_batch batch;
-	int64_t timeout_ms = MIN(MIN(upstream_tick(), datagrams_tick()), streams_tick());
+	int (*const ticks[])(void) = {upstream_tick, datagrams_tick, streams_tick,
+				      orders_tick,   mappings_tick,  drain_tick};
+	int timeout_ms = INT_MAX;
 
-	if (until_next_expiry_ms() <= 0)
-		review();
-	timeout_ms = MIN(timeout_ms, mappings_tick());
-	timeout_ms = MIN(timeout_ms, drain_tick());
-	timeout_ms = MAX(MIN(timeout_ms, until_next_expiry_ms()), 0);
-	watch_wait(&batch, timeout_ms < INT_MAX ? (int)timeout_ms : -1);
+	for (size_t i = 0; i < ARRAY_LENGTH(ticks); i++) {
+		int wanted_ms = ticks[i]();
+
+		timeout_ms = MIN(timeout_ms, MAX(wanted_ms, 0));
+	}
+	watch_wait(&batch, timeout_ms < INT_MAX ? timeout_ms : -1);
 	watch_dispatch(&batch);
 }
 
@@ -227,9 +153,9 @@ static int run_broker(int stack_fd, struct error *error)
 	if (confine_broker(settings->broker_uid, error))
 		return -1;
 	watch_set(stack_fd, EPOLLIN, hear_stack, NULL);
-	watch_set(GATEWAY_FD_CONTROL, EPOLLIN, accept_agent, NULL);
+	orders_open();
 	for (uint32_t i = 0; i < settings->published_count; i++)
-		(settings->published[i].is_udp ? datagrams_publish : streams_publish)(
+		(settings->published[i].is_udp ? datagrams_publish : dialling_publish)(
 			GATEWAY_FD_FIRST_PUBLISHED + (int)i, settings->published[i].zone_port);
 	for (;;)
 		take_turn();

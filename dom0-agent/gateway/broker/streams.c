@@ -16,42 +16,10 @@
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/delivery.h"
-#include "gateway/broker/proxy.h"
-#include "gateway/broker/relay.h"
-#include "gateway/broker/seats.h"
+#include "gateway/broker/stream.h"
 #include "gateway/interceptor/interceptor.h"
 
 #define EDGES (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
-
-struct stream {
-	TAILQ_ENTRY(stream) link;
-	enum {
-		DIALLING,
-		ASKING_PROXY,
-		AWAITING_STACK,
-		OPEN
-	} phase;
-	struct tuple tuple;
-	struct seat seat;
-	bool is_inbound;
-	bool wants_turn; /* it has work that no edge will announce */
-	uint64_t due_ms; /* or it will have then; 0 for never */
-	struct destination destination;
-	enum verdict verdict;
-	bool had_tls_to_open; /* under that name, when it was judged */
-	bool is_recorded;
-	bool is_reset_by_zone;
-	struct interception *interception; /* which then carries it, and not the relay */
-	struct relay_end zone, remote;
-	struct greeting greeting;
-	size_t syn_length;
-	uint8_t syn[WIRE_MAX_SYN_BYTES];
-};
-
-struct published {
-	int listener;
-	uint16_t zone_port;
-};
 
 static TAILQ_HEAD(, stream) streams = TAILQ_HEAD_INITIALIZER(streams);
 static bool is_delivering(const void *owner);
@@ -93,7 +61,7 @@ static void deny(struct stream *stream, const struct destination *claimed,
 	stream->is_recorded = true;
 }
 
-static void end_stream(struct stream *stream, bool is_reset)
+void stream_end(struct stream *stream, bool is_reset)
 {
 	record_once(stream);
 	broker.ledger->cut += has_zone_ended && is_reset && stream->phase == OPEN;
@@ -132,7 +100,7 @@ static void evict(void *owner)
 
 	if (stream->remote.is_shut || stream->interception)
 		close_end(&stream->zone, false);
-	end_stream(stream, true);
+	stream_end(stream, true);
 }
 
 static uint64_t count_carried(void)
@@ -186,9 +154,9 @@ static void pump(struct stream *stream)
 	/* An ended zone does not wait for a reader that could only get a part. */
 	if (in >= RELAY_BROKEN || out >= RELAY_BROKEN ||
 	    (has_zone_ended && stream->is_reset_by_zone && !stream->zone.is_shut))
-		end_stream(stream, true);
+		stream_end(stream, true);
 	else if (is_finished(stream))
-		end_stream(stream, false);
+		stream_end(stream, false);
 }
 
 static void note_events(struct relay_end *end, uint32_t events)
@@ -206,44 +174,13 @@ static void serve_zone_end(void *owner, uint32_t events)
 	pump(stream);
 }
 
-/* 1 once the far end has answered, 0 until then, -1 if it never will. */
-static int go_on_dialling(struct stream *stream)
-{
-	struct tcp_info info = {0};
-
-	if (stream->phase == ASKING_PROXY) {
-		int answer = proxy_read_answer(stream->remote.fd);
-
-		return !answer && stream->remote.has_hung_up ? -1 : answer;
-	}
-	/* The state, rather than the event, which may be an earlier socket's. */
-	getsockopt(stream->remote.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
-	if (info.tcpi_state == TCP_SYN_SENT)
-		return 0;
-	if (info.tcpi_state != TCP_ESTABLISHED && info.tcpi_state != TCP_CLOSE_WAIT)
-		return -1;
-	if (!proxy_for(&stream->destination))
-		return 1;
-	stream->phase = ASKING_PROXY;
-	return proxy_ask(stream->remote.fd, &stream->destination) ? 0 : -1;
-}
-
 static void serve_remote_end(void *owner, uint32_t events)
 {
 	struct stream *stream = owner;
 
 	note_events(&stream->remote, events);
-	if (stream->phase == OPEN) {
+	if (stream->phase == OPEN)
 		pump(stream);
-	} else if (stream->phase != AWAITING_STACK) {
-		int result = go_on_dialling(stream);
-
-		if (result > 0 && wire_send(broker.stack_fd, WIRE_ACCEPT, stream->tuple,
-					    stream->syn, stream->syn_length))
-			stream->phase = AWAITING_STACK;
-		else if (result)
-			end_stream(stream, true);
-	}
 }
 
 static void watch_end(struct stream *stream, struct relay_end *end, int fd, watch_callback *serve)
@@ -254,6 +191,15 @@ static void watch_end(struct stream *stream, struct relay_end *end, int fd, watc
 	if (end == &stream->remote)
 		reset_at_close(fd, true);
 	watch_set(fd, EDGES, serve, stream);
+}
+
+void stream_open(struct stream *stream)
+{
+	stream->phase = AWAITING_STACK;
+	watch_end(stream, &stream->remote, stream->remote.fd, serve_remote_end);
+	if (!wire_send(broker.stack_fd, stream->is_inbound ? WIRE_INBOUND : WIRE_ACCEPT,
+		       stream->tuple, stream->syn, stream->syn_length))
+		stream_end(stream, true);
 }
 
 static void set_destination(struct stream *stream, const struct destination *destination,
@@ -309,7 +255,7 @@ static bool opens_name(void *owner, const char *name)
 	return true;
 }
 
-static void expect_greeting(struct stream *stream)
+void stream_expect_greeting(struct stream *stream)
 {
 	struct greeting *greeting = &stream->greeting;
 
@@ -326,9 +272,8 @@ static void expect_greeting(struct stream *stream)
 		greeting->phase = GREETING_OPEN;
 }
 
-/* NULL at the limit. */
-static struct stream *add_stream(struct tuple tuple, const struct destination *destination,
-				 enum verdict verdict)
+struct stream *stream_add(struct tuple tuple, const struct destination *destination,
+			  enum verdict verdict)
 {
 	struct stream *stream = memory_zeroed(sizeof(*stream));
 
@@ -348,7 +293,7 @@ static struct stream *add_stream(struct tuple tuple, const struct destination *d
 	return stream;
 }
 
-static struct stream *find_stream(struct tuple tuple)
+struct stream *stream_find(struct tuple tuple)
 {
 	struct stream *stream;
 
@@ -358,91 +303,18 @@ static struct stream *find_stream(struct tuple tuple)
 	return stream;
 }
 
-static void dial(struct stream *stream)
-{
-	const union endpoint *proxy = proxy_for(&stream->destination);
-	union endpoint target = proxy ? *proxy : bindings_endpoint(&stream->destination);
-	scoped_fd int fd = socket(target.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
-
-	if (connect(fd, &target.any, sizeof(target)) && errno != EINPROGRESS)
-		end_stream(stream, true);
-	else
-		watch_end(stream, &stream->remote, take_fd(&fd), serve_remote_end);
-}
-
-void streams_dial(const struct wire_message *syn)
-{
-	struct tuple tuple = syn->header.tuple;
-	struct destination destination;
-	struct stream *stream = NULL;
-
-	if (find_stream(tuple))
-		return;
-
-	enum verdict verdict = bindings_judge(tuple, PROTOCOL_TCP, NULL, &destination);
-
-	if (verdict_allows(verdict))
-		stream = add_stream(tuple, &destination, verdict);
-	else
-		budget_deny_verdict(&destination, verdict);
-	if (!stream) {
-		wire_send(broker.stack_fd, WIRE_REFUSE, tuple, syn->payload, syn->length);
-		return;
-	}
-	stream->syn_length = syn->length;
-	memcpy(stream->syn, syn->payload, syn->length);
-	expect_greeting(stream);
-	dial(stream);
-}
-
 void streams_attach(struct tuple tuple, int fd)
 {
-	struct stream *stream = find_stream(tuple);
+	struct stream *stream = stream_find(tuple);
 
 	if (!stream || stream->phase != AWAITING_STACK) {
 		scope_close(&fd);
 	} else if (fd < 0) {
-		end_stream(stream, true);
+		stream_end(stream, true);
 	} else {
 		stream->phase = OPEN;
 		watch_end(stream, &stream->zone, fd, serve_zone_end);
 	}
-}
-
-static void accept_inbound(void *owner, uint32_t events)
-{
-	static uint32_t serial;
-	const struct published *published = owner;
-	union endpoint client = {0};
-	scoped_fd int fd = accept4(published->listener, &client.any, &(socklen_t){sizeof(client)},
-				   SOCK_NONBLOCK);
-	struct destination source = {.protocol = PROTOCOL_TCP,
-				     .address = endpoint_address(&client.any),
-				     .port = published->zone_port};
-	struct tuple tuple = {.remote_address = bindings_show_client(&source.address),
-			      .zone_port = published->zone_port,
-			      .sequence = ++serial};
-	struct stream *stream = fd < 0 ? NULL : add_stream(tuple, &source, VERDICT_BY_ADDRESS);
-
-	(void)events;
-	if (!stream) {
-		reset_at_close(fd, true);
-		return;
-	}
-	stream->is_inbound = stream->is_recorded = true;
-	stream->greeting.phase = GREETING_OPEN;
-	stream->phase = AWAITING_STACK;
-	watch_end(stream, &stream->remote, take_fd(&fd), serve_remote_end);
-	if (!wire_send(broker.stack_fd, WIRE_INBOUND, tuple, NULL, 0))
-		end_stream(stream, true);
-}
-
-void streams_publish(int listener, uint16_t zone_port)
-{
-	struct published *published = memory_zeroed(sizeof(*published));
-
-	*published = (struct published){listener, zone_port};
-	watch_set(listener, EPOLLIN, accept_inbound, published);
 }
 
 /*
@@ -466,7 +338,7 @@ void streams_review(void)
 	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
 		next = TAILQ_NEXT(stream, link);
 		if (!stream->is_inbound && !is_still_allowed(stream))
-			end_stream(stream, true);
+			stream_end(stream, true);
 	}
 }
 
@@ -478,7 +350,7 @@ void streams_outlive_zone(void)
 		if (stream->phase == OPEN)
 			pump(stream);
 		else
-			end_stream(stream, true);
+			stream_end(stream, true);
 	}
 }
 
@@ -511,7 +383,7 @@ void streams_cut_all(void)
 {
 	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
 		next = TAILQ_NEXT(stream, link);
-		end_stream(stream, true);
+		stream_end(stream, true);
 	}
 }
 

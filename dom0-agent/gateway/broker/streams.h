@@ -4,13 +4,8 @@
 
 #include "gateway/wire.h"
 
-/* Answers a SYN only once the far end has, so that a failure is one of the zone's connect(). */
-void streams_dial(const struct wire_message *syn);
-
 /* Takes over the zone's end, which is -1 if the stack could not make it. */
 void streams_attach(struct tuple tuple, int fd);
-
-void streams_publish(int listener, uint16_t zone_port);
 
 /* Resets those that the rules no longer allow. */
 void streams_review(void);
