@@ -128,7 +128,11 @@ const struct cli_option start_options[] = {
 };
 
 const struct cli_option exec_options[] = {
+	{"detach", 'd', NULL, "detach", NULL, "Leave it running, and drop its output", false},
 	PROCESS_OPTIONS,
+	{"timeout", 0, "DURATION", CONFIG_KEY(timeout_ms), value_duration,
+	 "Kill it, and what it has started, after this long", false},
+	{.name = "privileged", .help = "privileges are the whole zone's; give it to 'alcove run'"},
 	DETACH_KEYS_OPTION,
 	{0},
 };

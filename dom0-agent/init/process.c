@@ -1,5 +1,7 @@
 #include "init/process.h"
 
+#include <dirent.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -45,11 +47,13 @@ struct process {
 	struct alcove_window early_window; /* a resize that came before the terminal did */
 	struct alcove_failure failure;	   /* its code is 0 if there was none */
 	uint64_t oom_kills_before;
+	uint64_t deadline_ms; /* of ALCOVE_SPEC_TIMEOUT, or 0 */
 	uint64_t linger_deadline_ms;
 	int wait_status;
 	sigset_t early_signals; /* those that came before the command could take them */
 	bool may_freeze;
 	bool was_signalled;
+	bool has_timed_out;
 	bool has_reported_start;
 };
 
@@ -107,7 +111,7 @@ static void read_status(void *owner, uint32_t events)
 static bool is_known(enum alcove_spec_tag tag, bool is_container)
 {
 	switch (tag) {
-	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_LEAVE_OUT:
+	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_TIMEOUT:
 	case ALCOVE_SPEC_RLIMIT:
 	case ALCOVE_SPEC_TRUST:
 		return true;
@@ -167,9 +171,12 @@ void process_start(struct container *container, uint32_t number, const struct sp
 	struct process *process = memory_zeroed(sizeof(*process));
 	struct child child = {&container->spec, spec, container->main_pidfd,
 			      {-1, -1, -1},	-1,   container->cgroup};
+	const char *timeout_ms = spec_find(spec, ALCOVE_SPEC_TIMEOUT);
 	struct error error;
 
 	*process = (struct process){.container = container, .number = number, .status = -1};
+	if (timeout_ms)
+		process->deadline_ms = clock_monotonic_ms() + strtoull(timeout_ms, NULL, 10);
 	process->may_freeze = commit_freezes(spec) || (spec_find(spec, ALCOVE_SPEC_REVIEW) &&
 						       spec_find(spec, ALCOVE_SPEC_STDIN));
 	LIST_INSERT_HEAD(&processes, process, link);
@@ -281,6 +288,8 @@ static struct alcove_ending describe_ending(const struct process *process)
 	if (ending.code == ALCOVE_CODE_KILLED &&
 	    cgroup_oom_kills(process->container->cgroup) > process->oom_kills_before)
 		ending.flags |= ALCOVE_ENDING_OOM;
+	if (ending.code == ALCOVE_CODE_KILLED && process->has_timed_out)
+		ending.flags |= ALCOVE_ENDING_TIMEOUT;
 	if (ending.code && storage_is_full())
 		ending.flags |= ALCOVE_ENDING_DISK_FULL;
 	return ending;
@@ -350,13 +359,49 @@ static bool has_execs(const struct process *main_process)
 	return false;
 }
 
+/* By whole groups, which no fork can outrun. A shell with a terminal has one for each job. */
+static void kill_session(pid_t leader)
+{
+	DIR *listing = opendir("/proc");
+
+	kill(leader, SIGKILL);
+	kill(-leader, SIGKILL);
+	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		pid_t group = pid && getsid(pid) == leader ? getpgid(pid) : -1;
+
+		if (group > 1)
+			kill(-group, SIGKILL);
+	}
+	if (listing)
+		closedir(listing);
+}
+
+/* Returns how many ms it has left, or -1U if there is nothing to wait for. */
+static unsigned int enforce_deadline(struct process *process)
+{
+	if (!process->deadline_ms || process->has_timed_out || process->phase != PHASE_ALIVE)
+		return -1U;
+
+	uint64_t now = clock_monotonic_ms();
+
+	if (now < process->deadline_ms)
+		return (unsigned int)MIN(process->deadline_ms - now, INT_MAX);
+	process->has_timed_out = true;
+	kill_session(process->pid);
+	return -1U;
+}
+
 int processes_settle(void)
 {
 	unsigned int sleep_ms = -1U;
 	struct process *next;
 
 	for (struct process *process = LIST_FIRST(&processes); process; process = next) {
+		unsigned int allowed_ms = enforce_deadline(process);
+
 		next = LIST_NEXT(process, link);
+		sleep_ms = MIN(sleep_ms, allowed_ms);
 		if (process->status >= 0)
 			continue;
 		unsigned int left_ms = process->phase == PHASE_LINGERING ? linger(process) : 0;

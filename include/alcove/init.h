@@ -115,6 +115,7 @@ struct alcove_failure {
 #define ALCOVE_ENDING_DISK_FULL 0x4  /* the zone's disk had no room left */
 #define ALCOVE_ENDING_UNFLUSHED 0x8  /* the zone's own disk could not be flushed */
 #define ALCOVE_ENDING_UNCHANGED 0x10 /* its review mounts are the same as the host's trees */
+#define ALCOVE_ENDING_TIMEOUT 0x20   /* see ALCOVE_SPEC_TIMEOUT */
 
 struct alcove_ending {
 	uint32_t code; /* 0 to 255 */
@@ -193,6 +194,7 @@ enum alcove_spec_tag {
 	 */
 	ALCOVE_SPEC_COMMIT = 18,
 	ALCOVE_SPEC_LEAVE_OUT = 19, /* * for COMMIT: the path of a mount */
+	ALCOVE_SPEC_TIMEOUT = 20,   /* for an exec: after so many ms, its session is killed */
 
 	/* For a container; they hold for its execs too, which may add RLIMIT and repeat TRUST. */
 	ALCOVE_SPEC_HOSTNAME = 32,

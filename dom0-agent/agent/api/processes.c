@@ -18,24 +18,45 @@ static void describe_process(struct request *request, const struct zone *zone, u
 		audit_record_exec(&zone->subject, request->command_seq, process);
 }
 
+/* With no client, the VMM drops the output. */
+static int open_unheard_stream(struct error *error)
+{
+	int pair[2];
+
+	if (vmm_stream_pair(pair, error))
+		return -1;
+	close(pair[1]);
+	return pair[0];
+}
+
 static int exec(struct request *request, struct zone *zone, struct error *error)
 {
-	struct process_config process = {0};
+	struct exec exec = {.window = request_window(request)};
 	uint32_t number;
 
-	request_decode(request, &process);
-	if (!process.command.count)
+	request_decode(request, &exec);
+	if (!exec.process.command.count)
 		return error_set(error, EINVAL,
-				 process.command.each ? "%s: it is empty" : "'%s' is missing",
+				 exec.process.command.each ? "%s: it is empty" : "'%s' is missing",
 				 CONFIG_KEY(command));
+	if (exec.is_detached && json_is_true(request->params, "inline"))
+		return error_set(error, EINVAL, "a detached command has no stream to put inline");
 
-	scoped_fd int stream = request_give_stream(request, error);
+	scoped_fd int stream =
+		exec.is_detached ? open_unheard_stream(error) : request_give_stream(request, error);
 
-	if (stream < 0 ||
-	    operation_exec(zone, &process, request_window(request), stream, &number, error))
+	if (stream < 0)
 		return -1;
-	describe_process(request, zone, number);
-	return 0;
+	if (!operation_exec(zone, &exec, stream, &number, error)) {
+		describe_process(request, zone, number);
+		return 0;
+	}
+	if (exec.is_detached && (error->code == ENOENT || error->code == EACCES)) {
+		request->exit_code =
+			error->code == ENOENT ? ALCOVE_CODE_NOT_FOUND : ALCOVE_CODE_CANNOT_RUN;
+		error->code = EIO;
+	}
+	return -1;
 }
 
 static int attach(struct request *request, struct zone *zone, struct error *error)
@@ -91,8 +112,16 @@ static int logs(struct request *request, struct zone *zone, struct error *error)
 	return 0;
 }
 
+_Static_assert(offsetof(struct exec, process) == 0, "as PROCESS_FIELDS has it");
+
 static const struct field exec_params[] = {
-	PROCESS_FIELDS ZONE_PARAM, WINDOW_PARAMS, INLINE_PARAM, {0}};
+	PROCESS_FIELDS ZONE_PARAM,
+	WINDOW_PARAMS,
+	INLINE_PARAM,
+	{CONFIG_KEY(timeout_ms), INTO(struct exec, timeout_ms), .max = UNITS_MAX},
+	{"detach", INTO(struct exec, is_detached)},
+	{0},
+};
 static const struct field signal_params[] = {
 	ZONE_PARAM, PROCESS_PARAM, SIGNAL_PARAM(.is_required = true), {0}};
 static const struct field resize_params[] = {ZONE_PARAM, PROCESS_PARAM, WINDOW_PARAMS, {0}};

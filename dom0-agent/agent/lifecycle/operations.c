@@ -1,6 +1,7 @@
 #include "agent/lifecycle/operations.h"
 
 #include <err.h>
+#include <inttypes.h>
 #include <semaphore.h>
 #include <signal.h>
 
@@ -246,14 +247,18 @@ static int exec_spec(struct zone *zone, const struct spec *spec, uint32_t flags,
 	return 0;
 }
 
-int operation_exec(struct zone *zone, const struct process_config *process,
-		   struct alcove_window window, int stream_fd, uint32_t *number,
+int operation_exec(struct zone *zone, const struct exec *exec, int stream_fd, uint32_t *number,
 		   struct error *error)
 {
+	const struct process_config *process = &exec->process;
 	uint32_t flags = process->interactive ? VMM_STDIN | (process->tty ? 0 : VMM_STDIN_ONCE) : 0;
 	scoped_spec struct spec spec = {0};
 
-	workload_exec_spec(process, window, &spec);
+	workload_exec_spec(process, exec->window, &spec);
+	if (exec->timeout_ms)
+		spec_add_format(&spec, ALCOVE_SPEC_TIMEOUT, "%" PRIu64, exec->timeout_ms);
+	if (exec->is_detached)
+		flags = VMM_AWAIT_START;
 	return suspension_attend(zone, -1, error) || control_require_running(zone, error)
 		       ? -1
 		       : exec_spec(zone, &spec, flags, stream_fd, number, error);

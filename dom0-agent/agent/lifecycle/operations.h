@@ -42,8 +42,16 @@ int operation_remove(struct zone *zone, struct removal *removal, struct error *e
 
 /* stream_fd is the VMM's end of the client's stream. */
 int operation_attach(struct zone *zone, int stream_fd, struct error *error);
-int operation_exec(struct zone *zone, const struct process_config *process,
-		   struct alcove_window window, int stream_fd, uint32_t *number,
+
+struct exec {
+	struct process_config process;
+	struct alcove_window window;
+	uint64_t timeout_ms; /* 0: none */
+	/* It is awaited until it has started: code 127 is then ENOENT, and 126 EACCES. */
+	bool is_detached;
+};
+
+int operation_exec(struct zone *zone, const struct exec *exec, int stream_fd, uint32_t *number,
 		   struct error *error);
 
 struct file_copy {

@@ -29,18 +29,26 @@ static cJSON *wrap_config(struct invocation *invocation)
 	return params;
 }
 
+/* For a command that is left running, and so has a code of its own only if it could not start. */
+static int call_detached(struct call *call, const char *method, const cJSON *params,
+			 struct error *error)
+{
+	if (!client_call(call, method, params, error))
+		return 0;
+	if (!call->exit_code)
+		return -1;
+	verb_complain(error);
+	return call->exit_code;
+}
+
 static int call_and_print_id(const char *method, const cJSON *params, struct error *error)
 {
 	scoped_call struct call call = {0};
+	int code = call_detached(&call, method, params, error);
 
-	if (!client_call(&call, method, params, error)) {
+	if (!code)
 		puts(json_string(call.result, "id", ""));
-		return 0;
-	}
-	if (!call.exit_code)
-		return -1;
-	verb_complain(error);
-	return call.exit_code;
+	return code;
 }
 
 static int create(struct invocation *invocation, struct error *error)
@@ -88,11 +96,14 @@ static int start(struct invocation *invocation, struct error *error)
 static int exec(struct invocation *invocation, struct error *error)
 {
 	cJSON *params = invocation->params;
+	scoped_call struct call call = {0};
 
+	add_operands(invocation, "zone");
+	if (json_is_true(params, "detach"))
+		return call_detached(&call, "exec", params, error);
 	if (session_check_terminal(json_is_true(params, CONFIG_KEY(tty)),
 				   json_is_true(params, CONFIG_KEY(interactive)), error))
 		return -1;
-	add_operands(invocation, "zone");
 	if (json_is_true(params, CONFIG_KEY(tty)))
 		session_add_window(params);
 	return session_run(&(struct session_request){"exec", params, invocation->local, true},

@@ -121,6 +121,10 @@ static bool take_ended(struct session *session, struct process *process, union r
 	if ((report->ending.flags & ALCOVE_ENDING_UNFLUSHED) && !session->machine->disk.is_doomed)
 		end_process(process, VMM_REASON_EXITED, ALCOVE_CODE_FAILED,
 			    ALCOVE_UNFLUSHED_TEXT " the zone's disk; see logs --console");
+	else if ((report->ending.flags & ALCOVE_ENDING_TIMEOUT) &&
+		 process->number != ALCOVE_MAIN_PROCESS)
+		end_process(process, VMM_REASON_TIMEOUT, ALCOVE_CODE_KILLED,
+			    "the command ran out of time, and was killed");
 	else if (reason_of(&report->ending) == VMM_REASON_OOM)
 		end_for_memory(session, process);
 	else

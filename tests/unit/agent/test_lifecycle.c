@@ -84,11 +84,11 @@ static void a_pause_and_its_end_each_happen_once(void **state)
 	assert_refused(start_and_await(zone), &error, "is paused");
 	assert_refused(operation_attach(zone, -1, &error), &error, "is paused");
 	assert_refused(
-		operation_exec(zone, &process, (struct alcove_window){0}, -1, &number, &error),
+		operation_exec(zone, &(struct exec){.process = process}, -1, &number, &error),
 		&error, "is paused");
 	assert_done(control_set_paused(zone, false, &error));
 	assert_true(zone->status.state == ZONE_RUNNING && zone->run.phase == PHASE_RUNNING);
-	assert_done(operation_exec(zone, &process, (struct alcove_window){0}, -1, &number, &error));
+	assert_done(operation_exec(zone, &(struct exec){.process = process}, -1, &number, &error));
 	assert_int_equal(number, 2);
 	assert_events("defined started suspended resumed ");
 }
