@@ -26,7 +26,7 @@ static const struct {
 	{"certificate", "dom0 does not trust the server's certificate for that name"},
 };
 
-static char *describe_target(const cJSON *denial)
+char *denials_describe_target(const cJSON *denial)
 {
 	const char *host = json_string(denial, "host", "");
 	int port = (int)json_integer(denial, "port", 0);
@@ -89,7 +89,7 @@ void denials_print_table(const cJSON *first)
 		(const char *[]){"LAST", "ZONE", "DENIED", "TIMES", "REMEDY", NULL});
 
 	for (const cJSON *denial = first; denial; denial = denial->next) {
-		scoped_memory char *target = describe_target(denial);
+		scoped_memory char *target = denials_describe_target(denial);
 		scoped_memory char *remedy = describe_remedy(denial);
 		int64_t age_ms =
 			timestamp_now() - timestamp_parse(json_string(denial, "time", NULL));
@@ -116,7 +116,7 @@ void denials_mention(const char *zone, int64_t since_ms)
 		return;
 	for (const cJSON *denial = json_first(call.result, "denials"); denial;
 	     denial = denial->next) {
-		scoped_memory char *target = describe_target(denial);
+		scoped_memory char *target = denials_describe_target(denial);
 		scoped_memory char *remedy = describe_remedy(denial);
 
 		if (mentions++ == MAX_MENTIONS) {

@@ -6,6 +6,9 @@
 
 void denials_print_table(const cJSON *first);
 
+/* As in "tcp to example.com:22"; to be freed. */
+char *denials_describe_target(const cJSON *denial);
+
 /* After a failure: names on stderr what the zone was denied since then, if anything. */
 void denials_mention(const char *zone, int64_t since_ms);
 

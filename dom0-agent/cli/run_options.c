@@ -88,6 +88,8 @@
 	 "gateway (default) or none", false}, \
 	{"allow", 0, "RULE", CONFIG_KEY(allow), value_list, \
 	 "Let it reach HOST, *.DOMAIN, CIDR or public", false}, \
+	{"ask", 0, "DURATION", CONFIG_KEY(ask_ms), value_duration, \
+	 "Hold other connections this long, for 'allow' or 'deny'", false}, \
 	{"secret", 0, "NAME[=ENV_NAME]", CONFIG_KEY(secrets), value_list, \
 	 "Let it use a secret, through a placeholder", false}, \
 	{"policy", 0, "FILE", CONFIG_KEY(policy), value_json_file, \

@@ -14,6 +14,7 @@
 #include "cli/client.h"
 #include "cli/denials.h"
 #include "cli/detach_keys.h"
+#include "cli/questions.h"
 #include "cli/terminal.h"
 #include "protocol/vmm.h"
 
@@ -305,7 +306,11 @@ static int join(const struct session_request *request, struct error *error)
 	json_set_string(session.target, "zone", json_string(call.result, "id", ""));
 	json_set_integer(session.target, "process",
 			 json_integer(call.result, "process", ALCOVE_MAIN_PROCESS));
-	return start_pumps(request, call.result, error);
+	if (start_pumps(request, call.result, error))
+		return -1;
+	return json_is_true(call.result, "asks")
+		       ? questions_follow(json_string(session.target, "zone", ""), error)
+		       : 0;
 }
 
 int session_run(const struct session_request *request, struct error *error)

@@ -18,6 +18,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/watch.h"
+#include "gateway/asking/waiting.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/confine.h"
 #include "gateway/broker/datagrams.h"
@@ -49,6 +50,7 @@ static void begin_drain(void)
 	drain.next_look_ms = clock_monotonic_ms() + DRAIN_LOOK_MS;
 	for (uint32_t i = 0; i < broker.settings.published_count; i++)
 		watch_close(&(int){GATEWAY_FD_FIRST_PUBLISHED + (int)i});
+	waiting_outlive_zone();
 	streams_outlive_zone();
 	shutdown(broker.stack_fd, SHUT_WR);
 }
@@ -116,8 +118,8 @@ static void hear_stack(void *unused, uint32_t events)
 static void take_turn(void)
 {
 	struct watch_batch batch;
-	int (*const ticks[])(void) = {upstream_tick, datagrams_tick, streams_tick,
-				      orders_tick,   mappings_tick,  drain_tick};
+	int (*const ticks[])(void) = {waiting_tick, upstream_tick, datagrams_tick, streams_tick,
+				      orders_tick,  mappings_tick, drain_tick};
 	int timeout_ms = INT_MAX;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(ticks); i++) {

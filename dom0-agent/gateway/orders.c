@@ -12,6 +12,8 @@
 #include "base/scope.h"
 #include "base/timestamp.h"
 #include "base/watch.h"
+#include "gateway/asking/questions.h"
+#include "gateway/asking/waiting.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/datagrams.h"
@@ -25,6 +27,7 @@ static void review(void)
 	reviewed_ms = timestamp_now();
 	streams_review();
 	datagrams_review();
+	waiting_review();
 }
 
 static int64_t until_next_expiry_ms(void)
@@ -44,7 +47,7 @@ static int64_t until_next_expiry_ms(void)
 
 static void park(int agent)
 {
-	if (streams_are_in_use())
+	if (streams_are_in_use() || waiting_has_any())
 		return;
 	fcntl(agent, F_SETFL, 0);
 	for (uint32_t i = 0; i < broker.settings.published_count; i++)
@@ -67,9 +70,9 @@ static void hear_agent(void *owner, uint32_t events)
 	if (!message_take(&request, sizeof(request), GATEWAY_REQUEST_FIRST_BYTES, bytes, length) ||
 	    request.version != GATEWAY_PROTOCOL_VERSION)
 		request.verb = GATEWAY_HANG_UP;
-	if (request.verb == GATEWAY_AWAIT_DENIALS) {
+	if (request.verb == GATEWAY_AWAIT_DENIALS || request.verb == GATEWAY_AWAIT_QUESTIONS) {
 		watch_clear(client);
-		budget_set_alarm(take_fd(&client), request.denials);
+		budget_set_alarm(take_fd(&client), &request);
 	} else if (request.verb == GATEWAY_PARK) {
 		park(client);
 	} else if (request.verb == GATEWAY_REPLACE_AUTHORITY) {
@@ -95,6 +98,7 @@ static void accept_agent(void *unused, uint32_t events)
 
 void orders_open(void)
 {
+	questions_forget_all();
 	watch_set(GATEWAY_FD_CONTROL, EPOLLIN, accept_agent, NULL);
 }
 

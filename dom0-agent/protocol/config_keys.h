@@ -52,6 +52,7 @@
 	ONE(bool, cold) \
 	ONE(enum network_mode, network, .choices = network_modes) \
 	LIST(const char *, allow, .check = egress_check_rule) \
+	ONE(uint64_t, ask_ms, .max = UNITS_MAX) \
 	LIST(const char *, secrets, .check = wanted_secrets_check_option) \
 	ONE(struct zone_policy, policy, .members = policy_fields) \
 	LIST(const char *, publish, .check = egress_check_port) \

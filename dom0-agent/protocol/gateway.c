@@ -90,9 +90,9 @@ int gateway_send_authority(int connection, const struct gateway_authority *autho
 	return 0;
 }
 
-int gateway_await_denials(int connection, uint64_t count, struct error *error)
+int gateway_await(int connection, enum gateway_verb verb, uint64_t count, struct error *error)
 {
-	struct gateway_request request = {GATEWAY_PROTOCOL_VERSION, GATEWAY_AWAIT_DENIALS, count};
+	struct gateway_request request = {GATEWAY_PROTOCOL_VERSION, verb, count};
 
 	if (send(connection, &request, sizeof(request), MSG_NOSIGNAL) < 0)
 		return error_from_errno(error, "cannot reach the zone's gateway");

@@ -93,6 +93,7 @@ int grant_check_header(const char *name, struct error *error);
 struct gateway_authority {
 	struct gateway_rules rules;
 	struct gateway_grants grants;
+	struct gateway_rules refusals; /* what is not asked about, unless a rule allows it anyway */
 };
 
 /*
@@ -137,6 +138,8 @@ struct gateway_settings {
 	struct gateway_ca ca;
 	struct gateway_rules rules;
 	struct gateway_grants grants;
+	struct gateway_rules refusals;
+	uint64_t ask_ms; /* how long a connection that no rule allows waits for one */
 };
 
 /* Which program to start. Only the one loads OpenSSL, which the other zones are spared. */
@@ -155,24 +158,26 @@ enum gateway_verb {
 	 * then lost.
 	 */
 	GATEWAY_PARK = 3,
+	GATEWAY_AWAIT_QUESTIONS = 4,
 };
 
 struct gateway_request {
 	uint32_t version;
 	uint32_t verb; /* enum gateway_verb */
-	uint64_t denials;
+	uint64_t count;
 };
 
-#define GATEWAY_REQUEST_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct gateway_request, denials)
+#define GATEWAY_REQUEST_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct gateway_request, count)
 
 /* A byte comes back once it holds, and the connections that it no longer allows have ended. */
 int gateway_send_authority(int connection, const struct gateway_authority *authority,
 			   struct error *error);
 
 /*
- * A byte comes back once the ledger's "denied" is at least count, which may be at once. A later
- * call closes the connection of an earlier one that still waits.
+ * A byte comes back once the ledger's "denied" or "asked", as the verb says, is at least count,
+ * which may be at once. A later call closes the connection of an earlier one that waits for the
+ * same.
  */
-int gateway_await_denials(int connection, uint64_t count, struct error *error);
+int gateway_await(int connection, enum gateway_verb verb, uint64_t count, struct error *error);
 
 #endif

@@ -9,6 +9,7 @@
 
 #define LEDGER_VERSION 1
 #define LEDGER_DENIALS 128
+#define LEDGER_QUESTIONS 16
 
 enum protocol {
 	PROTOCOL_DNS = 1,
@@ -59,6 +60,13 @@ struct address_text ledger_address_of(const struct denial *denial);
 /* The rule that it lacked, which is for that one host; empty if there is none. */
 struct rule_text ledger_rule_for(const struct denial *denial);
 
+/* Connections that wait for a rule. It means nothing once its gateway has gone. */
+struct question {
+	uint64_t number;      /* from the ledger's "asked", and written last; 0: an empty place */
+	int64_t expires_ms;   /* when the last of them will be refused */
+	struct denial denial; /* what they would leave. Its time is that of the first. */
+};
+
 struct grant_uses {
 	char name[GRANT_NAME_BYTES]; /* empty: a free place */
 	uint64_t count;
@@ -101,9 +109,12 @@ struct ledger {
 	struct denial denials[LEDGER_DENIALS]; /* a repeat is counted; the oldest gives way */
 	struct grant_uses grants[GATEWAY_MAX_GRANTS];
 	uint64_t cut; /* streams that were reset after the zone's end; the agent takes the count */
+	uint64_t asked;
+	struct question questions[LEDGER_QUESTIONS];
 };
 
-_Static_assert(sizeof(struct ledger) == 72 + LEDGER_DENIALS * 280 + GATEWAY_MAX_GRANTS * 72,
+_Static_assert(sizeof(struct ledger) ==
+		       80 + LEDGER_DENIALS * 280 + GATEWAY_MAX_GRANTS * 72 + LEDGER_QUESTIONS * 296,
 	       "a stored format");
 
 #endif

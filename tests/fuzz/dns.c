@@ -21,6 +21,7 @@ static void check_name(const struct dns_query *query, const ns_rr *question)
 static void check_plan(const struct dns_query *query)
 {
 	static struct gateway_settings settings = {
+		.ask_ms = 1,
 		.rules = {.count = 1, .each = {{.kind = RULE_NAME, .name = "a.test"}}}};
 	enum dns_step step = dns_plan_make(&settings, query, 0).step;
 	const char *rest = query->name;

@@ -6,6 +6,7 @@
 #include "agent/api/request.h"
 #include "agent/features/identity/identity.h"
 #include "agent/features/network/ledgers.h"
+#include "agent/features/network/pending.h"
 #include "agent/features/network/rules.h"
 #include "agent/features/secrets/grants.h"
 #include "agent/features/secrets/secrets.h"
@@ -21,9 +22,27 @@ static int allow(struct request *request, struct zone *zone, struct error *error
 			       json_integer(request->params, "duration_ms", 0), error);
 }
 
+static int deny(struct request *request, struct zone *zone, struct error *error)
+{
+	return authority_deny(zone, json_string(request->params, "rule", ""),
+			      json_integer(request->params, "duration_ms", 0), error);
+}
+
 static int revoke_rule(struct request *request, struct zone *zone, struct error *error)
 {
 	return authority_revoke(zone, json_string(request->params, "rule", ""), error);
+}
+
+static void describe_rules(const struct gateway_rules *rules, cJSON *list)
+{
+	for (const struct rule *rule = rules->each; rule < rules->each + rules->count; rule++) {
+		cJSON *item = cJSON_CreateObject();
+
+		json_set_string(item, "rule", rule_format(rule).text);
+		json_set_string(item, "expires",
+				rule->expires_ms ? timestamp_format(rule->expires_ms).text : NULL);
+		cJSON_AddItemToArray(list, item);
+	}
 }
 
 static int describe_network(struct request *request, struct zone *zone, struct error *error)
@@ -37,17 +56,10 @@ static int describe_network(struct request *request, struct zone *zone, struct e
 	json_ensure_array(request->result, CONFIG_KEY(publish));
 	for_each(port, zone->config->publish)
 		json_append_string(json_get(request->result, CONFIG_KEY(publish)), *port);
-
-	cJSON *list = json_ensure_array(request->result, "rules");
-
-	for (const struct rule *rule = rules->each; rule < rules->each + rules->count; rule++) {
-		cJSON *item = cJSON_CreateObject();
-
-		json_set_string(item, "rule", rule_format(rule).text);
-		json_set_string(item, "expires",
-				rule->expires_ms ? timestamp_format(rule->expires_ms).text : NULL);
-		cJSON_AddItemToArray(list, item);
-	}
+	describe_rules(rules, json_ensure_array(request->result, "rules"));
+	if (rules_load_refusals(zone, rules, error))
+		return -1;
+	describe_rules(rules, json_ensure_array(request->result, "refusals"));
 	json_set(request->result, "secrets", grants_describe(zone));
 	ledgers_describe_counters(zone, request->result);
 	return 0;
@@ -67,6 +79,19 @@ static int list_denials(struct request *request, struct error *error)
 		return -1;
 	json_set(request->result, "denials", denials ?: cJSON_CreateArray());
 	return 0;
+}
+
+static int list_pending(struct request *request, struct error *error)
+{
+	const char *reference = json_string(request->params, "zone", NULL);
+	scoped_zone struct zone *zone = reference ? zones_acquire(reference, error) : NULL;
+	cJSON *list = json_ensure_array(request->result, "pending");
+
+	if (zone)
+		pending_list(zone, list);
+	else if (!reference)
+		pending_list_all(list);
+	return reference && !zone ? -1 : 0;
 }
 
 static int set_secret(struct request *request, struct error *error)
@@ -158,6 +183,7 @@ static const struct field allow_params[] = {
 static const struct field revoke_params[] = {ZONE_PARAM, RULE_PARAM, {0}};
 static const struct field denials_params[] = {
 	{"zone", .type = FIELD_STRING}, {"since_ms", FIELD_INTEGER, .max = UNITS_MAX}, {0}};
+static const struct field pending_params[] = {{"zone", .type = FIELD_STRING}, {0}};
 static const struct field remove_params[] = {NAME_PARAM, {0}};
 static const struct field rotate_params[] = {{"revoke", .type = FIELD_BOOL}, {0}};
 
@@ -174,6 +200,8 @@ static const struct field set_params[] = {
 
 const struct method authority_methods[] = {
 	{"allow", allow_params, .call_on = allow},
+	{"deny", allow_params, .call_on = deny},
+	{"pending", pending_params, .call = list_pending, .recording = RECORD_NEVER},
 	{"revoke", revoke_params, .call_on = revoke_rule},
 	{"network", zone_params, .call_on = describe_network, .recording = RECORD_NEVER},
 	{"denials", denials_params, .call = list_denials, .recording = RECORD_NEVER},

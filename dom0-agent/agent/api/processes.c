@@ -66,6 +66,7 @@ static int attach(struct request *request, struct zone *zone, struct error *erro
 	json_set_integer(request->result, "run", zone->status.runs);
 	json_set_bool(request->result, CONFIG_KEY(tty), zone->config->process.tty);
 	json_set_bool(request->result, CONFIG_KEY(interactive), zone->config->process.interactive);
+	json_set_bool(request->result, "asks", zone->config->ask_ms);
 	describe_process(request, zone, ALCOVE_MAIN_PROCESS);
 	return stream < 0 ? -1 : operation_attach(zone, stream, error);
 }

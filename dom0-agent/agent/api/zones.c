@@ -42,6 +42,7 @@ static int answer_start(struct request *request, struct zone *zone, struct start
 	json_set_integer(request->result, "run", zone->status.runs);
 	json_set_bool(request->result, CONFIG_KEY(tty), zone->config->process.tty);
 	json_set_bool(request->result, CONFIG_KEY(interactive), zone->config->process.interactive);
+	json_set_bool(request->result, "asks", zone->config->ask_ms);
 	if (request->fd_count && request_reply(request)) {
 		operation_abandon(zone, start);
 		return 0;

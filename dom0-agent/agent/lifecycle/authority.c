@@ -15,26 +15,31 @@
 #include "base/timestamp.h"
 #include "policy/aws_key.h"
 
-static int change_rules(struct zone *zone, const char *rule_text, bool is_allowed,
-			int64_t duration_ms, struct error *error)
-{
-	scoped_memory struct gateway_rules *rules = memory_zeroed(sizeof(*rules));
-
+/* A zone's two lists, and the rule that is to change in them. */
+struct change {
+	struct gateway_rules rules, refusals;
 	struct rule rule;
+};
 
-	if (!config_has_gateway(zone->config))
-		return error_set(error, EBUSY, "zone %s was created with --network none",
-				 zone->name);
-	if (rule_parse(rule_text, &rule, error) || rules_load(zone, rules, error))
-		return -1;
-	rule.expires_ms = duration_ms ? timestamp_now() + duration_ms : 0;
-	if (is_allowed &&
-	    (egress_add(rules, &rule, error) || (rule.method[0] && grants_ensure_ca(zone, error))))
-		return -1;
-	if (!is_allowed && !egress_remove(rules, &rule))
-		return error_set(error, ESRCH,
-				 "zone %s has no rule %s; 'alcove network %s' lists its rules",
-				 zone->name, rule_format(&rule).text, zone->name);
+static struct change *begin_change(const struct zone *zone, const char *rule_text,
+				   int64_t duration_ms, struct error *error)
+{
+	struct change *change = memory_zeroed(sizeof(*change));
+
+	if (!config_has_gateway(zone->config)) {
+		error_set(error, EBUSY, "zone %s was created with --network none", zone->name);
+	} else if (!rule_parse(rule_text, &change->rule, error) &&
+		   !rules_load(zone, &change->rules, error) &&
+		   !rules_load_refusals(zone, &change->refusals, error)) {
+		change->rule.expires_ms = duration_ms ? timestamp_now() + duration_ms : 0;
+		return change;
+	}
+	free(change);
+	return NULL;
+}
+
+static int enforce_rules(struct zone *zone, const struct gateway_rules *rules, struct error *error)
+{
 	if (rules_save(zone, rules, error))
 		return -1;
 	/* Its token carries the digest of its rules. */
@@ -42,15 +47,63 @@ static int change_rules(struct zone *zone, const char *rule_text, bool is_allowe
 	return network_update(zone, error);
 }
 
+static int enforce_refusals(struct zone *zone, const struct gateway_rules *refusals,
+			    struct error *error)
+{
+	return rules_save_refusals(zone, refusals, error) ?: network_update(zone, error);
+}
+
 int authority_allow(struct zone *zone, const char *rule_text, int64_t duration_ms,
 		    struct error *error)
 {
-	return change_rules(zone, rule_text, true, duration_ms, error);
+	scoped_memory struct change *change = begin_change(zone, rule_text, duration_ms, error);
+
+	if (!change || egress_add(&change->rules, &change->rule, error) ||
+	    (change->rule.method[0] && grants_ensure_ca(zone, error)))
+		return -1;
+	if (egress_remove(&change->refusals, &change->rule) &&
+	    rules_save_refusals(zone, &change->refusals, error))
+		return -1;
+	return enforce_rules(zone, &change->rules, error);
+}
+
+int authority_deny(struct zone *zone, const char *rule_text, int64_t duration_ms,
+		   struct error *error)
+{
+	scoped_memory struct change *change = begin_change(zone, rule_text, duration_ms, error);
+
+	if (!change)
+		return -1;
+	if (!zone->config->ask_ms)
+		return error_set(
+			error, EBUSY,
+			"zone %s has no --ask, so it is refused whatever no rule allows; 'alcove revoke' takes a rule away",
+			zone->name);
+	if (change->rule.method[0])
+		return error_set(
+			error, EINVAL,
+			"only connections are asked about; give a host, and no method or path");
+	if (egress_remove(&change->rules, &change->rule))
+		return error_set(error, EBUSY,
+				 "zone %s has the rule %s; 'alcove revoke' takes it away",
+				 zone->name, rule_format(&change->rule).text);
+	return egress_add(&change->refusals, &change->rule, error)
+		       ?: enforce_refusals(zone, &change->refusals, error);
 }
 
 int authority_revoke(struct zone *zone, const char *rule_text, struct error *error)
 {
-	return change_rules(zone, rule_text, false, 0, error);
+	scoped_memory struct change *change = begin_change(zone, rule_text, 0, error);
+
+	if (!change)
+		return -1;
+	if (egress_remove(&change->rules, &change->rule))
+		return enforce_rules(zone, &change->rules, error);
+	if (egress_remove(&change->refusals, &change->rule))
+		return enforce_refusals(zone, &change->refusals, error);
+	return error_set(error, ESRCH,
+			 "zone %s has no rule %s; 'alcove network %s' lists its rules", zone->name,
+			 rule_format(&change->rule).text, zone->name);
 }
 
 static int refuse_no_hosts(struct error *error)

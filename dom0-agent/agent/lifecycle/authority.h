@@ -7,9 +7,13 @@
 
 #include "agent/zone/zone.h"
 
-/* These two need the zone's lock. With duration_ms 0, the rule lasts. */
+/* These three need the zone's lock. With duration_ms 0, the rule lasts. */
 int authority_allow(struct zone *zone, const char *rule_text, int64_t duration_ms,
 		    struct error *error);
+/* Refuses the connections that wait for such a rule, and later ones without asking. */
+int authority_deny(struct zone *zone, const char *rule_text, int64_t duration_ms,
+		   struct error *error);
+/* Takes back either. */
 int authority_revoke(struct zone *zone, const char *rule_text, struct error *error);
 
 /* With hosts it is bound anew. Without, it keeps each binding that is not given. */

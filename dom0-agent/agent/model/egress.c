@@ -4,6 +4,7 @@
 #include "base/scope.h"
 
 #define POLICY_TEXT_VERSION 1
+#define MS_PER_HOUR 3600000ULL
 
 int egress_check_rule(const char *text, struct error *error)
 {
@@ -42,6 +43,12 @@ int egress_check_config(const struct zone_config *config, struct error *error)
 		return error_set(
 			error, EINVAL,
 			"a zone with no network cannot have rules or published ports; drop --network none");
+	if (!config_has_gateway(config) && config->ask_ms)
+		return error_set(error, EINVAL,
+				 "a zone with no network has nothing to ask; drop --network none");
+	if (config->ask_ms > EGRESS_MAX_ASK_HOURS * MS_PER_HOUR)
+		return error_set(error, EINVAL, "a connection can wait %d hours at most",
+				 EGRESS_MAX_ASK_HOURS);
 	return 0;
 }
 

@@ -7,6 +7,9 @@
 
 #include "agent/model/types.h"
 
+/* A zone's kernel cannot be told to wait much longer for an answer to its SYN. */
+#define EGRESS_MAX_ASK_HOURS 3
+
 /* For the config's table, and then for what no one key shows. */
 int egress_check_rule(const char *text, struct error *error);
 int egress_check_port(const char *text, struct error *error);

@@ -12,6 +12,9 @@
 #include "policy/names.h"
 
 #define DEFAULT_SHM_BYTES (64 << 20)
+/* Linux gives a connect() up after two minutes. Each further retry adds as much. */
+#define SYN_RETRIES_TO_SPARE 8
+#define LONGEST_SYN_PAUSE_MS 120000
 #define STANDARD_HOSTS                                                                             \
 	"127.0.0.1\tlocalhost\n"                                                                   \
 	"::1\tlocalhost ip6-localhost ip6-loopback\n"                                              \
@@ -118,6 +121,9 @@ static void add_limits(struct spec *spec, const struct zone_config *config)
 	for_each(limit, config->ulimits)
 		spec_add_format(spec, ALCOVE_SPEC_RLIMIT, "%d %" PRId64 " %" PRId64,
 				names_rlimit(limit->name, &ignored), limit->soft, limit->hard);
+	if (config->ask_ms)
+		spec_add_format(spec, ALCOVE_SPEC_SYSCTL, "net.ipv4.tcp_syn_retries=%" PRIu64,
+				SYN_RETRIES_TO_SPARE + config->ask_ms / LONGEST_SYN_PAUSE_MS);
 	for_each(sysctl, config->sysctls)
 		spec_add_format(spec, ALCOVE_SPEC_SYSCTL, "%s=%s", sysctl->key, sysctl->value);
 	if (config->pids_limit > 0)

@@ -108,6 +108,14 @@ void events_emit(const struct zone *zone, virDomainEventType type)
 	pthread_mutex_unlock(&lock);
 }
 
+void events_tell(const cJSON *event)
+{
+	pthread_mutex_lock(&lock);
+	for (struct listener *each = LIST_FIRST(&listeners); each; each = LIST_NEXT(each, link))
+		deliver(each->socket, event);
+	pthread_mutex_unlock(&lock);
+}
+
 void events_serve(int socket, const cJSON *greeting)
 {
 	struct listener listener = {.socket = socket};

@@ -104,7 +104,8 @@ static int write_disk(const struct zone *zone, int folder, struct error *error)
 /* These are only ever replaced, but for the budget, which is meant to be one. */
 static int link_heirlooms(int from, int to, struct error *error)
 {
-	static const char *const names[] = {STORE_IMAGE_NAME, STORE_GRANTS_NAME, STORE_RULES_NAME,
+	static const char *const names[] = {STORE_IMAGE_NAME,	 STORE_GRANTS_NAME,
+					    STORE_RULES_NAME,	 STORE_REFUSALS_NAME,
 					    STORE_MEASURED_NAME, STORE_BUDGET_NAME};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)

@@ -17,6 +17,7 @@
 #define STORE_VERSION 1
 #define STORE_GRANTS_NAME "grants.json"
 #define STORE_RULES_NAME "rules.json"
+#define STORE_REFUSALS_NAME "refusals.json"
 #define STORE_MEASURED_NAME "measured.json"
 #define STORE_BUDGET_NAME "budget"
 /* A link to the image's disk as the zone's kernel knows it, from its first saving to its next boot.

@@ -27,7 +27,8 @@ struct run {
 	bool is_still; /* it is being saved or restored, and its VMM takes no requests meanwhile */
 	uint64_t serial; /* tells it from the zone's later runs */
 	int pidfd;
-	int slot; /* from admission, or -1 */
+	int slot;		 /* from admission, or -1 */
+	uint64_t questions_told; /* the number of the last that became an event */
 	struct idleness {
 		uint64_t since_ms, activity;
 		int64_t cpu_us;

@@ -121,7 +121,9 @@ static void print_event(const cJSON *event, bool is_json)
 	printf("%s  %-9s  %.12s  %s", json_string(event, "time", ""),
 	       json_string(event, "type", ""), json_string(event, "zone", ""),
 	       json_string(event, "name", ""));
-	if (json_get(event, "reason"))
+	if (json_get(event, "rule"))
+		printf("  (%s)", json_string(event, "rule", ""));
+	else if (json_get(event, "reason"))
 		printf("  (%s, %" PRId64 ")", json_string(event, "reason", ""),
 		       json_integer(event, "exit_code", 0));
 	putchar('\n');

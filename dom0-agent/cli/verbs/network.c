@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "cli/client.h"
 #include "cli/denials.h"
+#include "cli/questions.h"
 #include "cli/values.h"
 #include "cli/verb.h"
 
@@ -25,6 +26,13 @@ static int allow(struct invocation *invocation, struct error *error)
 	return call_with_operands(invocation, "allow", &call, error);
 }
 
+static int deny(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	return call_with_operands(invocation, "deny", &call, error);
+}
+
 static int revoke_rule(struct invocation *invocation, struct error *error)
 {
 	scoped_call struct call call = {0};
@@ -42,28 +50,45 @@ static int describe(struct invocation *invocation, struct error *error)
 	return 0;
 }
 
-static int list_denials(struct invocation *invocation, struct error *error)
+/* The method's result has a list of its own name. */
+static int list(struct invocation *invocation, const char *method,
+		void (*print_table)(const cJSON *first), struct error *error)
 {
 	scoped_call struct call call = {0};
 
-	if (call_with_operands(invocation, "denials", &call, error))
+	if (call_with_operands(invocation, method, &call, error))
 		return -1;
 
-	const cJSON *denial = json_first(call.result, "denials");
+	const cJSON *item = json_first(call.result, method);
 
 	for (const cJSON *each = json_first(call.result, "errors"); each; each = each->next)
 		warnx("%s", each->valuestring);
 	if (!json_is_true(invocation->local, "json")) {
-		denials_print_table(denial);
+		print_table(item);
 		return 0;
 	}
-	for (; denial; denial = denial->next) {
-		scoped_memory char *line = cJSON_PrintUnformatted(denial);
+	for (; item; item = item->next) {
+		scoped_memory char *line = cJSON_PrintUnformatted(item);
 
 		puts(line);
 	}
 	return 0;
 }
+
+static int list_denials(struct invocation *invocation, struct error *error)
+{
+	return list(invocation, "denials", denials_print_table, error);
+}
+
+static int list_pending(struct invocation *invocation, struct error *error)
+{
+	return list(invocation, "pending", questions_print_table, error);
+}
+
+static const struct cli_option deny_options[] = {
+	{"for", 0, "DURATION", "duration_ms", value_duration, "Ask again after this long", false},
+	{0},
+};
 
 static const struct cli_option allow_options[] = {
 	{"for", 0, "DURATION", "duration_ms", value_duration, "Revoke it after this long", false},
@@ -84,6 +109,26 @@ const struct verb network_verbs[] = {
 		.min_operands = 2,
 		.max_operands = 2,
 		.run = allow,
+	},
+	{
+		.name = "deny",
+		.operands = "ZONE RULE",
+		.summary = "Refuse what a zone with --ask waits for, and ask no more about it",
+		.examples = "alcove deny job tracker.example.com\n"
+			    "alcove deny job public --for 1h\n",
+		.options = deny_options,
+		.min_operands = 2,
+		.max_operands = 2,
+		.run = deny,
+	},
+	{
+		.name = "pending",
+		.operands = "[ZONE]",
+		.summary = "Show the connections that wait for 'allow' or 'deny'",
+		.examples = "alcove pending job\n",
+		.options = denials_options,
+		.max_operands = 1,
+		.run = list_pending,
 	},
 	{
 		.name = "revoke",

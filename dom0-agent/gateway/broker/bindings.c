@@ -1,6 +1,7 @@
 #include "gateway/broker/bindings.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/scope.h"
 #include "gateway/broker/broker.h"
@@ -16,8 +17,9 @@
 static struct binding {
 	struct destination destination;
 	uint32_t zone_address;
-	uint64_t given; /* orders them by their last use in an answer */
-	uint64_t used;	/* or by the zone, which may keep an address for ever */
+	uint64_t given;	     /* orders them by their last use in an answer */
+	uint64_t used;	     /* or by the zone, which may keep an address for ever */
+	bool was_unresolved; /* so it has a stand-in, which a later look-up must not get */
 } bindings[MAX_BINDINGS];
 
 static size_t binding_count;
@@ -57,18 +59,23 @@ union endpoint bindings_endpoint(const struct destination *destination)
 			     destination->port);
 }
 
+static uint32_t hash_of(uint32_t hash, const void *bytes, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		hash = (hash ^ ((const uint8_t *)bytes)[i]) * FNV_PRIME;
+	return hash;
+}
+
 uint32_t bindings_show_client(const struct in6_addr *client)
 {
 	uint32_t ipv4 = IN6_IS_ADDR_V4MAPPED(client) ? address_to_ipv4(client) : 0;
-	uint32_t hash = FNV_OFFSET;
 
 	if (address_is_routed(ipv4))
 		return ipv4;
 	if (ipv4 >> 24 == IN_LOOPBACKNET || IN6_IS_ADDR_LOOPBACK(client))
 		return ALCOVE_NET_GATEWAY;
-	for (size_t i = 0; i < sizeof(client->s6_addr); i++)
-		hash = (hash ^ client->s6_addr[i]) * FNV_PRIME;
-	return CLIENT_STAND_IN_BASE + hash % CLIENT_STAND_IN_COUNT;
+	return CLIENT_STAND_IN_BASE +
+	       hash_of(FNV_OFFSET, client, sizeof(*client)) % CLIENT_STAND_IN_COUNT;
 }
 
 static struct binding *find_or_evict(const struct destination *destination, bool *is_known)
@@ -76,7 +83,8 @@ static struct binding *find_or_evict(const struct destination *destination, bool
 	struct binding *oldest = bindings;
 
 	for (struct binding *each = bindings; each < bindings + binding_count; each++) {
-		*is_known = !strcmp(each->destination.name, destination->name) &&
+		*is_known = !each->was_unresolved &&
+			    !strcmp(each->destination.name, destination->name) &&
 			    IN6_ARE_ADDR_EQUAL(&each->destination.address, &destination->address);
 		if (*is_known)
 			return each;
@@ -86,21 +94,51 @@ static struct binding *find_or_evict(const struct destination *destination, bool
 	return binding_count < MAX_BINDINGS ? &bindings[binding_count++] : oldest;
 }
 
+/* By the name, so that the next gateway does not give another host one that the zone still has. */
+static uint32_t choose_stand_in(const struct destination *destination)
+{
+	uint32_t hash = hash_of(hash_of(FNV_OFFSET, destination->name, strlen(destination->name)),
+				&destination->address, sizeof(destination->address));
+
+	while (bindings_name_of(ALCOVE_NET_STAND_IN_BASE + hash % ALCOVE_NET_STAND_IN_COUNT))
+		hash++;
+	return ALCOVE_NET_STAND_IN_BASE + hash % ALCOVE_NET_STAND_IN_COUNT;
+}
+
 uint32_t bindings_add(const struct destination *destination)
 {
-	static uint32_t stand_ins_made;
 	uint32_t ipv4 = address_to_ipv4(&destination->address);
 	bool is_known = false;
 	struct binding *binding = find_or_evict(destination, &is_known);
+	bool is_usable = IN6_IS_ADDR_V4MAPPED(&destination->address) && address_is_routed(ipv4);
 
-	if (!is_known && IN6_IS_ADDR_V4MAPPED(&destination->address) && address_is_routed(ipv4))
-		binding->zone_address = ipv4;
-	else if (!is_known)
-		binding->zone_address =
-			ALCOVE_NET_STAND_IN_BASE + ++stand_ins_made % ALCOVE_NET_STAND_IN_COUNT;
+	if (!is_known)
+		*binding = (struct binding){
+			.zone_address = is_usable ? ipv4 : choose_stand_in(destination)};
 	binding->destination = *destination;
 	binding->given = binding->used = ++uses;
 	return binding->zone_address;
+}
+
+void bindings_resolve(const struct destination *destination)
+{
+	for (struct binding *each = bindings; each < bindings + binding_count; each++) {
+		if (each->destination.has_address ||
+		    strcmp(each->destination.name, destination->name) != 0)
+			continue;
+		each->destination = *destination;
+		each->was_unresolved = true;
+	}
+}
+
+/* Only the proxy can be sent to a name. */
+static enum verdict decide(const struct destination *destination)
+{
+	enum verdict verdict = broker_decide(destination);
+
+	return destination->has_address || broker.settings.site.proxy_port
+		       ? verdict
+		       : MIN(verdict, VERDICT_UNRESOLVED);
 }
 
 static struct destination read_as(const struct binding *binding, enum protocol protocol,
@@ -128,7 +166,7 @@ enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const ch
 			continue;
 
 		struct destination candidate = read_as(each, protocol, tuple.remote_port);
-		enum verdict verdict = broker_decide(&candidate);
+		enum verdict verdict = decide(&candidate);
 
 		/* Among equals, the zone most likely means the name that it looked up last. */
 		if (!chosen || verdict > best || (verdict == best && each->given > chosen->given)) {

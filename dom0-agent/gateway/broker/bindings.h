@@ -13,9 +13,12 @@ union endpoint bindings_endpoint(const struct destination *destination);
 
 /*
  * Remembers where a name leads, and returns the address to give the zone: the real one, or a
- * stand-in where the zone could not use that.
+ * stand-in where the zone could not use that, or the name has none yet.
  */
 uint32_t bindings_add(const struct destination *destination);
+
+/* From now on, the stand-in that the name got before it had an address leads to this one. */
+void bindings_resolve(const struct destination *destination);
 
 /*
  * Finds the most open reading of where the zone is going; with a name, only under that one. If

@@ -28,16 +28,28 @@ static bool read_list(int file, size_t offset, void *list, size_t head_bytes, co
 	return pread(file, list, bytes, (off_t)offset) == (ssize_t)bytes;
 }
 
+static bool read_rules(int file, size_t offset, struct gateway_rules *rules)
+{
+	return read_list(file, offset, rules, offsetof(struct gateway_rules, each), &rules->count,
+			 sizeof(struct rule), GATEWAY_MAX_RULES) &&
+	       rules->version == GATEWAY_PROTOCOL_VERSION;
+}
+
+static bool read_settings(size_t start, size_t end)
+{
+	return pread(GATEWAY_FD_SETTINGS, (char *)&broker.settings + start, end - start,
+		     (off_t)start) == (ssize_t)(end - start);
+}
+
 bool broker_read_authority(int file, size_t offset)
 {
-	struct gateway_rules *rules = &broker.settings.rules;
 	struct gateway_grants *grants = &broker.settings.grants;
 
 	explicit_bzero(grants->each, grants->count * sizeof(struct grant));
-	return read_list(file, offset, rules, offsetof(struct gateway_rules, each), &rules->count,
-			 sizeof(struct rule), GATEWAY_MAX_RULES) &&
-	       rules->version == GATEWAY_PROTOCOL_VERSION &&
-	       read_list(file, offset + sizeof(*rules), grants,
+	return read_rules(file, offset, &broker.settings.rules) &&
+	       read_rules(file, offset + offsetof(struct gateway_authority, refusals),
+			  &broker.settings.refusals) &&
+	       read_list(file, offset + offsetof(struct gateway_authority, grants), grants,
 			 offsetof(struct gateway_grants, each), &grants->count,
 			 sizeof(struct grant), GATEWAY_MAX_GRANTS);
 }
@@ -63,7 +75,8 @@ int broker_load(struct error *error)
 {
 	size_t fixed_bytes = offsetof(struct gateway_settings, rules);
 
-	if (pread(GATEWAY_FD_SETTINGS, &broker.settings, fixed_bytes, 0) != (ssize_t)fixed_bytes ||
+	if (!read_settings(0, fixed_bytes) ||
+	    !read_settings(offsetof(struct gateway_settings, ask_ms), sizeof(broker.settings)) ||
 	    !broker_read_authority(GATEWAY_FD_SETTINGS, fixed_bytes))
 		return error_set(error, EPROTO, "the agent is of another release; restart it");
 	broker.ledger = mmap(NULL, sizeof(*broker.ledger), PROT_READ | PROT_WRITE, MAP_SHARED,

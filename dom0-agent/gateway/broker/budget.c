@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/timestamp.h"
 #include "base/watch.h"
@@ -15,25 +16,31 @@ static bool has_hit_bytes_out;
 /* When all that has moved would have been moved at the allowed rate. */
 static uint64_t paid_until_ns;
 
-static struct {
+static struct alarm {
 	int connection;
-	uint64_t denials;
-} alarm_clock = {.connection = -1};
+	const uint64_t *counter;
+	uint64_t count;
+} alarms[] = {{.connection = -1}, {.connection = -1}};
 
-static void check_alarm(void)
+void budget_check_alarms(void)
 {
-	if (alarm_clock.connection < 0 || broker.ledger->denied < alarm_clock.denials)
-		return;
-	send(alarm_clock.connection, "", 1, MSG_NOSIGNAL);
-	watch_close(&alarm_clock.connection);
+	for (struct alarm *each = alarms; each < alarms + ARRAY_LENGTH(alarms); each++) {
+		if (each->connection < 0 || *each->counter < each->count)
+			continue;
+		send(each->connection, "", 1, MSG_NOSIGNAL);
+		watch_close(&each->connection);
+	}
 }
 
-void budget_set_alarm(int connection, uint64_t denials)
+void budget_set_alarm(int connection, const struct gateway_request *request)
 {
-	watch_close(&alarm_clock.connection);
-	alarm_clock.connection = connection;
-	alarm_clock.denials = denials;
-	check_alarm();
+	bool is_for_questions = request->verb == GATEWAY_AWAIT_QUESTIONS;
+
+	watch_close(&alarms[is_for_questions].connection);
+	alarms[is_for_questions] = (struct alarm){
+		connection, is_for_questions ? &broker.ledger->asked : &broker.ledger->denied,
+		request->count};
+	budget_check_alarms();
 }
 
 /* What a remedy needs to know. */
@@ -78,7 +85,7 @@ void budget_deny_request(const struct destination *destination, enum denial_reas
 	denial.time_ms = timestamp_now();
 	*place = denial;
 	broker.ledger->denied++;
-	check_alarm();
+	budget_check_alarms();
 }
 
 void budget_deny(const struct destination *destination, enum denial_reason reason)
@@ -92,7 +99,8 @@ void budget_deny_verdict(const struct destination *destination, enum verdict ver
 		budget_deny(destination, DENIAL_CLOSED_ADDRESS);
 	else if (verdict == VERDICT_GRANT_EXPIRED)
 		budget_deny(destination, DENIAL_GRANT_ENDED);
-	else
+	else if (verdict !=
+		 VERDICT_UNRESOLVED) /* its look-up failed, or left a denial of its own */
 		budget_deny(destination, DENIAL_NO_RULE);
 }
 

@@ -14,8 +14,9 @@ void budget_deny_request(const struct destination *destination, enum denial_reas
 /* The secret's place in the ledger, or NULL if there is no room for it. */
 struct grant_uses *budget_uses_of(const struct grant *grant);
 
-/* Takes over a connection, and sends it a byte once there have been that many denials. */
-void budget_set_alarm(int connection, uint64_t denials);
+/* Takes over a connection from gateway_await(), and sends it a byte once the count is reached. */
+void budget_set_alarm(int connection, const struct gateway_request *request);
+void budget_check_alarms(void);
 
 /* How many bytes may move now, at most wanted. With 0, budget_wait_ms() says for how long. */
 size_t budget_allowance(size_t wanted);

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/watch.h"
+#include "gateway/asking/waiting.h"
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
@@ -93,20 +94,8 @@ static void hear_remote(void *owner, uint32_t events)
 		wire_send(broker.stack_fd, WIRE_UNREACHABLE, conversation->tuple, NULL, 0);
 }
 
-static struct conversation *begin(struct tuple tuple)
+static struct conversation *dial(struct conversation wanted)
 {
-	struct conversation wanted = {.tuple = tuple};
-	enum verdict verdict = bindings_judge(tuple, PROTOCOL_UDP, NULL, &wanted.destination);
-
-	/* A name behind the proxy has no address, and the proxy carries no UDP. */
-	if (wanted.destination.name[0] && !wanted.destination.has_address) {
-		budget_deny(&wanted.destination, DENIAL_PROXY);
-		return NULL;
-	}
-	if (!verdict_allows(verdict)) {
-		budget_deny_verdict(&wanted.destination, verdict);
-		return NULL;
-	}
 	broker_report_allowed(&wanted.destination, NULL);
 	wanted.remote = bindings_endpoint(&wanted.destination);
 
@@ -122,15 +111,33 @@ static struct conversation *begin(struct tuple tuple)
 	return conversation;
 }
 
+/* NULL if the datagram was refused, or waits. */
+static struct conversation *begin(const struct wire_message *message)
+{
+	struct conversation wanted = {.tuple = message->header.tuple}, *conversation = NULL;
+	struct destination *destination = &wanted.destination;
+	enum verdict verdict = bindings_judge(wanted.tuple, PROTOCOL_UDP, NULL, destination);
+
+	/* A name behind the proxy has no address, and the proxy carries no UDP. */
+	if (broker.settings.site.proxy_port && destination->name[0] && !destination->has_address)
+		budget_deny(destination, DENIAL_PROXY);
+	else if (waiting_keep(message, destination, verdict, datagrams_send))
+		return NULL;
+	else if (verdict_allows(verdict))
+		conversation = dial(wanted);
+	else
+		budget_deny_verdict(destination, verdict);
+	if (!conversation)
+		wire_send(broker.stack_fd, WIRE_UNREACHABLE, wanted.tuple, NULL, 0);
+	return conversation;
+}
+
 void datagrams_send(const struct wire_message *message)
 {
-	struct conversation *conversation =
-		find(message->header.tuple) ?: begin(message->header.tuple);
+	struct conversation *conversation = find(message->header.tuple) ?: begin(message);
 
-	if (!conversation) {
-		wire_send(broker.stack_fd, WIRE_UNREACHABLE, message->header.tuple, NULL, 0);
+	if (!conversation)
 		return;
-	}
 	touch(conversation);
 	if (!budget_allowance(1))
 		return;

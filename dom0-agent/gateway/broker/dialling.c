@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/watch.h"
+#include "gateway/asking/waiting.h"
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
@@ -78,6 +79,8 @@ void dialling_begin(const struct wire_message *syn)
 
 	enum verdict verdict = bindings_judge(tuple, PROTOCOL_TCP, NULL, &destination);
 
+	if (waiting_keep(syn, &destination, verdict, dialling_begin))
+		return;
 	if (verdict_allows(verdict))
 		stream = stream_add(tuple, &destination, verdict);
 	else

@@ -164,6 +164,14 @@ static enum dns_step step_for(const struct gateway_settings *settings, uint16_t 
 		       : DNS_ASK_FOR_RECORDS;
 }
 
+/* A resolver gives up within seconds, so no query can wait for an answer. */
+static enum dns_step step_without_rule(uint16_t type, bool is_service)
+{
+	if (is_service || type == ns_t_aaaa || type == DNS_TYPE_HTTPS || type == DNS_TYPE_SVCB)
+		return DNS_ANSWER_NOT_YET;
+	return type == ns_t_a || type == ns_t_any ? DNS_ANSWER_STAND_IN : DNS_DENY;
+}
+
 struct dns_plan dns_plan_make(const struct gateway_settings *settings,
 			      const struct dns_query *query, int64_t now_ms)
 {
@@ -181,6 +189,8 @@ struct dns_plan dns_plan_make(const struct gateway_settings *settings,
 
 	if (host)
 		judge(&plan, settings, host, now_ms);
+	if (plan.verdict == VERDICT_NO_RULE && settings->ask_ms)
+		plan.step = step_without_rule(query->type, host);
 	if (!verdict_allows(plan.verdict))
 		return plan;
 	plan.step = host && port && !allows_port(settings, plan.destination, port, now_ms)

@@ -11,8 +11,10 @@
 struct dns_plan {
 	enum dns_step {
 		DNS_DENY,
-		DNS_ANSWER_EMPTY,   /* with the result */
-		DNS_ANSWER_REVERSE, /* from what the zone was given */
+		DNS_ANSWER_EMPTY,    /* with the result */
+		DNS_ANSWER_REVERSE,  /* from what the zone was given */
+		DNS_ANSWER_STAND_IN, /* there is no rule yet, and a connection will ask for one */
+		DNS_ANSWER_NOT_YET,  /* the same, for what clients ask beside the address */
 		DNS_ASK_FOR_ADDRESSES,
 		DNS_ASK_FOR_RECORDS,
 	} step;

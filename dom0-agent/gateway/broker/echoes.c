@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/watch.h"
+#include "gateway/asking/waiting.h"
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
@@ -114,13 +115,8 @@ static void ping(const struct wire_message *request, const struct in6_addr *addr
 	       sizeof(target));
 }
 
-static bool admits(struct tuple tuple, struct destination *destination)
+static bool admits(const struct destination *destination, enum verdict verdict)
 {
-	/* The ports of its tuple are not the host's. */
-	enum verdict verdict =
-		bindings_judge((struct tuple){.remote_address = tuple.remote_address},
-			       PROTOCOL_ICMP, NULL, destination);
-
 	/* A rule for TCP leads only through the proxy, so it must not let a ping go round it. */
 	if ((destination->name[0] || destination->has_address) && proxy_for(destination))
 		budget_deny(destination, DENIAL_PROXY);
@@ -133,19 +129,31 @@ static bool admits(struct tuple tuple, struct destination *destination)
 	return false;
 }
 
-void echoes_send(const struct wire_message *request)
+static void judge(const struct wire_message *request)
 {
 	struct tuple tuple = request->header.tuple;
 	struct destination destination;
+	/* The ports of its tuple are not the host's. */
+	enum verdict verdict =
+		bindings_judge((struct tuple){.remote_address = tuple.remote_address},
+			       PROTOCOL_ICMP, NULL, &destination);
 
-	if (tuple.remote_address == ALCOVE_NET_GATEWAY) {
-		wire_send(broker.stack_fd, WIRE_ECHO, tuple, request->payload, request->length);
-	} else if (!budget_allowance(1)) {
+	if (waiting_keep(request, &destination, verdict, echoes_send))
 		return;
-	} else if (admits(tuple, &destination)) {
+	if (admits(&destination, verdict)) {
 		broker_report_allowed(&destination, NULL);
 		ping(request, &destination.address);
 	} else {
 		wire_send(broker.stack_fd, WIRE_PROHIBITED, tuple, NULL, 0);
 	}
+}
+
+void echoes_send(const struct wire_message *request)
+{
+	struct tuple tuple = request->header.tuple;
+
+	if (tuple.remote_address == ALCOVE_NET_GATEWAY)
+		wire_send(broker.stack_fd, WIRE_ECHO, tuple, request->payload, request->length);
+	else if (budget_allowance(1))
+		judge(request);
 }

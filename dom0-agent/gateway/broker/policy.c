@@ -177,6 +177,29 @@ bool policy_allows_request(const struct gateway_settings *settings,
 		decide(settings, destination, now_ms, &(struct request){method, path}));
 }
 
+/* Unlike a rule that allows, a range need not name the closed ranges within it. */
+static bool covers(const struct rule *rule, const struct destination *destination)
+{
+	if (rule->kind == RULE_RANGE)
+		return destination->has_address &&
+		       prefix_contains(&rule->range, &destination->address);
+	return rule->kind == RULE_PUBLIC ? policy_is_public(destination)
+					 : rule_names(rule, destination->name);
+}
+
+bool policy_is_refused(const struct gateway_settings *settings,
+		       const struct destination *destination, int64_t now_ms)
+{
+	const struct gateway_rules *refusals = &settings->refusals;
+
+	for (const struct rule *rule = refusals->each; rule < refusals->each + refusals->count;
+	     rule++)
+		if (!policy_has_expired(rule->expires_ms, now_ms) &&
+		    matches_service(rule, destination) && covers(rule, destination))
+			return true;
+	return false;
+}
+
 bool policy_is_host_of(const struct grant *grant, const struct destination *destination)
 {
 	for (uint32_t i = 0; i < grant->host_count; i++)

@@ -19,6 +19,7 @@ enum verdict {
 	VERDICT_NO_RULE,
 	VERDICT_GRANT_EXPIRED,
 	VERDICT_CLOSED_ADDRESS,
+	VERDICT_UNRESOLVED, /* a rule has come for a name that has only a stand-in so far */
 	VERDICT_BY_REQUEST, /* only TLS that the gateway opens, to judge each request */
 	VERDICT_BY_NAME,    /* what is said on the connection must bear the name out */
 	VERDICT_BY_ADDRESS,
@@ -45,6 +46,10 @@ bool policy_opens_tls(const struct gateway_settings *settings,
 bool policy_allows_request(const struct gateway_settings *settings,
 			   const struct destination *destination, const char *method,
 			   const char *path, int64_t now_ms);
+
+/* Whether the operator has said no to it. */
+bool policy_is_refused(const struct gateway_settings *settings,
+		       const struct destination *destination, int64_t now_ms);
 
 bool policy_is_host_of(const struct grant *grant, const struct destination *destination);
 

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/timestamp.h"
+#include "gateway/asking/questions.h"
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
@@ -18,6 +19,7 @@ struct lookup {
 	struct asker asker;
 	struct dns_query query;
 	struct destination destination;
+	resolver_callback *done; /* in place of an asker and a query, for resolver_resolve() */
 };
 
 /* The open addresses that a name has in one family. */
@@ -37,6 +39,10 @@ static void send_reply(const struct lookup *lookup)
 
 static void reply_empty(const struct lookup *lookup, enum dns_result result)
 {
+	if (lookup->done) {
+		lookup->done(lookup->destination.name);
+		return;
+	}
 	dns_reply_begin(&reply, &lookup->query, result);
 	send_reply(lookup);
 }
@@ -82,7 +88,10 @@ static void reply_with_open_addresses(struct lookup *lookup, const struct ares_a
 	const struct family *chosen =
 		!ipv4.count || (!ipv4.has_route && ipv6.has_route) ? &ipv6 : &ipv4;
 
-	if (chosen->count) {
+	if (chosen->count && lookup->done) {
+		bindings_resolve(chosen->each);
+		lookup->done(lookup->destination.name);
+	} else if (chosen->count) {
 		reply_with_addresses(lookup, chosen->each, chosen->count);
 	} else {
 		deny_answer(&refused);
@@ -167,6 +176,9 @@ static void answer(struct lookup *lookup)
 		reply_empty(lookup, plan.result);
 	} else if (plan.step == DNS_ANSWER_REVERSE) {
 		reply_in_reverse(lookup, plan.reversed);
+	} else if (plan.step == DNS_ANSWER_STAND_IN || plan.step == DNS_ANSWER_NOT_YET) {
+		questions_note_lookup(&plan.destination);
+		reply_with_addresses(lookup, &plan.destination, plan.step == DNS_ANSWER_STAND_IN);
 	} else if (broker.settings.site.proxy_port) {
 		/* The name is the proxy's to resolve. */
 		broker_report_allowed(&plan.destination, NULL);
@@ -174,6 +186,15 @@ static void answer(struct lookup *lookup)
 	} else {
 		look_up(lookup, plan.step);
 	}
+}
+
+void resolver_resolve(const char *name, resolver_callback *done)
+{
+	struct lookup lookup = {.destination.protocol = PROTOCOL_DNS, .done = done};
+
+	memcpy(lookup.query.name, name, strlen(name) + 1);
+	memcpy(lookup.destination.name, name, strlen(name) + 1);
+	look_up(&lookup, DNS_ASK_FOR_ADDRESSES);
 }
 
 void resolver_ask(struct asker asker, const uint8_t *query, size_t length)

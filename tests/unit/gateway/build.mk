@@ -8,6 +8,11 @@ $(foreach name,policy parsers greeting dns limits remedies,$(eval $(call unit_te
 $(eval $(call unit_test,gateway-bindings,tests/unit/gateway/test_bindings.c \
 	$(addprefix dom0-agent/gateway/broker/,bindings.c policy.c)))
 
+$(eval $(call unit_test,gateway-asking,tests/unit/gateway/test_asking.c \
+	$(wildcard dom0-agent/gateway/asking/*.c) \
+	$(addprefix dom0-agent/gateway/broker/,bindings.c broker.c budget.c dns_plan.c mappings.c policy.c),\
+	-Xlinker --wrap=clock_gettime -Xlinker --wrap=connect))
+
 $(eval $(call unit_test,gateway-secrets,tests/unit/gateway/test_secrets.c \
 	$(addprefix dom0-agent/gateway/interceptor/,credential.c framing.c scrubber.c)))
 

@@ -191,6 +191,35 @@ static cJSON *describe(const char *path, const struct denial *denial)
 	return object;
 }
 
+static int compare_numbers(const void *left, const void *right)
+{
+	const struct question *one = left, *other = right;
+
+	return (one->number > other->number) - (one->number < other->number);
+}
+
+uint64_t ledgers_list_questions(const struct zone *zone, uint64_t after, cJSON *list)
+{
+	scoped_memory char *path = path_of(zone);
+	scoped_memory struct ledger *ledger = ledgers_read(zone);
+	struct question *questions = ledger->questions;
+
+	qsort(questions, LEDGER_QUESTIONS, sizeof(*questions), compare_numbers);
+	for (struct question *each = questions; each < questions + LEDGER_QUESTIONS; each++) {
+		if (each->number <= after || each->number > ledger->asked ||
+		    !is_sound(&each->denial) || !ledger_rule_for(&each->denial).text[0])
+			continue;
+
+		cJSON *item = describe(path, &each->denial);
+
+		json_set_string(item, "type", "pending");
+		json_set_integer(item, "number", (int64_t)each->number);
+		json_set_string(item, "expires", timestamp_format(each->expires_ms).text);
+		cJSON_AddItemToArray(list, item);
+	}
+	return ledger->asked;
+}
+
 static int compare_times(const void *left, const void *right)
 {
 	return strcmp(json_string(*(cJSON *const *)left, "time", ""),

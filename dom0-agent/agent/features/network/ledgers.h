@@ -30,4 +30,8 @@ void ledgers_describe_counters(const struct zone *zone, cJSON *object);
  */
 cJSON *ledgers_list_denials(const char *reference, int64_t since_ms, cJSON *problems);
 
+/* Appends those with higher numbers, oldest first. Returns the number of the last that was asked.
+ */
+uint64_t ledgers_list_questions(const struct zone *zone, uint64_t after, cJSON *list);
+
 #endif

@@ -12,6 +12,7 @@
 #include "agent/features/holding.h"
 #include "agent/features/network/budgets.h"
 #include "agent/features/network/ledgers.h"
+#include "agent/features/network/pending.h"
 #include "agent/features/network/ports.h"
 #include "agent/features/network/resolver_files.h"
 #include "agent/features/network/rules.h"
@@ -131,7 +132,9 @@ static int write_settings(const struct zone *zone, const struct ports *ports,
 	memcpy(settings->published, ports->each, sizeof(ports->each));
 	settings->has_budget = budgets_are_needed(zone->config);
 	settings->allows_own_keys = zone->config->policy.allow_own_keys;
+	settings->ask_ms = zone->config->ask_ms;
 	if (rules_load(zone, &settings->rules, error) ||
+	    rules_load_refusals(zone, &settings->refusals, error) ||
 	    grants_load(zone, &settings->grants, &settings->ca, error))
 		return -1;
 	return spawn_memory_file(settings, sizeof(*settings), error);
@@ -175,6 +178,7 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 	if (control < 0 || spawn_start(&spawn, &pidfd, error) < 0)
 		return -1;
 	tripwire_arm(zone);
+	pending_watch(zone);
 	return zone_defer(zone, &pidfd, replace_gateway, failures, error);
 }
 
@@ -245,6 +249,7 @@ static int send_authority(const struct zone *zone, int gateway, struct error *er
 {
 	scoped_memory struct gateway_authority *authority = memory_zeroed(sizeof(*authority));
 	bool has_failed = rules_load(zone, &authority->rules, error) ||
+			  rules_load_refusals(zone, &authority->refusals, error) ||
 			  grants_load(zone, &authority->grants, NULL, error) ||
 			  gateway_send_authority(gateway, authority, error);
 
@@ -272,6 +277,7 @@ static void adopt(struct zone *zone, const struct labelled_zone *seen)
 	    send_authority(zone, updater, &error))
 		warnx("zone %s: %s", zone->name, error.message);
 	tripwire_arm(zone);
+	pending_watch(zone);
 }
 
 static bool await_confirmation(struct zone *zone, int gateway)

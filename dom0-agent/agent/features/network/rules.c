@@ -34,19 +34,31 @@ static int add_each(struct gateway_rules *rules, const cJSON *item, struct error
 	return 0;
 }
 
-int rules_load(const struct zone *zone, struct gateway_rules *rules, struct error *error)
+static int load(const struct zone *zone, const char *name, struct gateway_rules *rules,
+		struct error *error)
 {
 	scoped_json cJSON *stored =
-		store_read_checked(zone, STORE_RULES_NAME, RULES_VERSION, stored_fields, error);
+		store_read_checked(zone, name, RULES_VERSION, stored_fields, error);
 
 	rules->version = GATEWAY_PROTOCOL_VERSION;
 	rules->count = 0;
-	if (stored)
-		return add_each(rules, json_first(stored, "rules"), error);
+	return stored ? add_each(rules, json_first(stored, "rules"), error) : -1;
+}
+
+int rules_load(const struct zone *zone, struct gateway_rules *rules, struct error *error)
+{
+	if (!load(zone, STORE_RULES_NAME, rules, error))
+		return 0;
 	return error->code == ENOENT ? egress_load_first(zone->config, rules, error) : -1;
 }
 
-int rules_save(const struct zone *zone, const struct gateway_rules *rules, struct error *error)
+int rules_load_refusals(const struct zone *zone, struct gateway_rules *rules, struct error *error)
+{
+	return load(zone, STORE_REFUSALS_NAME, rules, error) && error->code != ENOENT ? -1 : 0;
+}
+
+static int save(const struct zone *zone, const char *name, const struct gateway_rules *rules,
+		struct error *error)
 {
 	scoped_json cJSON *stored = cJSON_CreateObject();
 
@@ -57,7 +69,18 @@ int rules_save(const struct zone *zone, const struct gateway_rules *rules, struc
 		json_set_integer(item, "expires_ms", rules->each[i].expires_ms);
 		cJSON_AddItemToArray(json_ensure_array(stored, "rules"), item);
 	}
-	return store_write(zone, STORE_RULES_NAME, stored, RULES_VERSION, error);
+	return store_write(zone, name, stored, RULES_VERSION, error);
+}
+
+int rules_save(const struct zone *zone, const struct gateway_rules *rules, struct error *error)
+{
+	return save(zone, STORE_RULES_NAME, rules, error);
+}
+
+int rules_save_refusals(const struct zone *zone, const struct gateway_rules *rules,
+			struct error *error)
+{
+	return save(zone, STORE_REFUSALS_NAME, rules, error);
 }
 
 char *rules_policy_text(const struct zone *zone, struct error *error)

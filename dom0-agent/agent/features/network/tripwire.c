@@ -114,8 +114,8 @@ void tripwire_arm(struct zone *zone)
 	scoped_fd int gateway = count ? network_connect(zone) : -1;
 	struct error error;
 
-	if (gateway >= 0 &&
-	    (gateway_await_denials(gateway, (uint64_t)(count_answered(zone) + count), &error) ||
-	     zone_defer(zone, &gateway, hear_gateway, 0, &error)))
+	if (gateway >= 0 && (gateway_await(gateway, GATEWAY_AWAIT_DENIALS,
+					   (uint64_t)(count_answered(zone) + count), &error) ||
+			     zone_defer(zone, &gateway, hear_gateway, 0, &error)))
 		warnx("zone %s: on_denials: %s", zone->name, error.message);
 }
