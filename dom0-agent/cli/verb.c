@@ -25,7 +25,8 @@ static const struct {
 	{"snapshot list", "snapshot ls"},
 };
 
-static const char *const groups[] = {"image", "volume", "snapshot", "secret", "identity", "host"};
+static const char *const groups[] = {"image",	 "volume", "snapshot", "secret",
+				     "identity", "policy", "host"};
 
 bool verb_is_group(const char *word)
 {

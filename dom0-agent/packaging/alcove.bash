@@ -28,7 +28,7 @@ _alcove_operands() {
 		suspend,* | resume,* | "snapshot create",0)
 		alcove ps | _alcove_column 2
 		;;
-	logs,0 | commit,0 | allow,0 | deny,0 | pending,0 | revoke,0 | denials,0 | changes,0 | apply,0 | discard,0 | \
+	logs,0 | commit,0 | allow,0 | deny,0 | pending,0 | "policy suggest",0 | revoke,0 | denials,0 | changes,0 | apply,0 | discard,0 | \
 		start,* | restart,* | wait,* | rm,* | inspect,*)
 		alcove ps -a | _alcove_column 2
 		;;
@@ -43,7 +43,7 @@ _alcove_candidates() {
 		_alcove_verbs ""
 		return
 	fi
-	if [[ $verb =~ ^(image|volume|snapshot|secret|identity|host)$ ||
+	if [[ $verb =~ ^(image|volume|snapshot|secret|identity|policy|host)$ ||
 		($verb == audit && ${COMP_WORDS[2]} != -*) ]]; then
 		((COMP_CWORD > 2)) || { _alcove_verbs "$verb"; return; }
 		verb+=" ${COMP_WORDS[index++]}"

@@ -76,7 +76,7 @@ $(eval $(call fuzz_target,change,change,10000,$(call product,agent/model,image_c
 
 $(eval $(call fuzz_target,mask,mask,10000,$(call product,agent/audit,credential mask),-lcjson))
 $(eval $(call fuzz_target,report,report signed_file moment,3000,$(call product,agent/audit,record seal verify) \
-	$(call product,agent/audit/report,commands files history page signature tally) \
+	$(call product,agent/audit/report,commands files history page signature tally usage) \
 	$(call product,base,line_reader timestamp),$(AGENT_LIBRARIES),$(call product,agent/audit,log)))
 
 $(eval $(call fuzz_target,trust,java_store traces,20000,$(call product,init/trust,der java_store traces),-lnettle))

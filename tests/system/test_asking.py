@@ -1,4 +1,4 @@
-"""--ask, pending, allow and deny. Every server is in the lab's own dom0."""
+"""--ask, pending, allow, deny and policy suggest. Every server is in the lab's own dom0."""
 import json
 import select
 
@@ -70,6 +70,19 @@ def test_an_attached_run_tells_of_a_question_and_silence_denies(lab, internet):
         assert result.code == 1
         assert result.stderr.count(b"the zone asks for tcp to a.test:7") == 1
         assert b"the zone was denied: tcp to a.test:7" in result.stderr
+
+
+def test_a_suggested_policy_allows_a_removed_zones_run_and_no_more(lab, internet):
+    script = "wget -qO- http://a.test/ && echo hi | nc x.c.test 7; nc b.test 7"
+    run = ["alcove", "run", "--rm", "--name", "learner"]
+    first = lab.run(*run, "--allow=a.test", "--allow=*.c.test:7", "--allow=listed.test",
+                    "busybox", "sh", "-c", script)
+    suggested = lab.check("alcove", "policy", "suggest", "learner")
+    policy = json.loads(suggested.stdout)
+    assert policy == {"version": 1, "allow": ["a.test:80", "x.c.test:7"]}
+    assert b"denied is left out" in suggested.stderr
+    second = lab.run(*run, *zones.policy_option(lab, **policy), "busybox", "sh", "-c", script)
+    assert first.stdout == second.stdout == b"hello\nhi\n"
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@
 #include "agent/audit/redact.h"
 #include "agent/audit/report/report.h"
 #include "agent/audit/report/signature.h"
+#include "agent/audit/report/usage.h"
 #include "agent/audit/verify.h"
 #include "agent/zone/zones.h"
 #include "base/scope.h"
@@ -142,24 +143,31 @@ static const char *find_existing(const char *reference, struct subject *subject,
 	return status_state_name(zone->status.state);
 }
 
-static int show_report(struct request *request, struct error *error)
+/* Of the zone that the request names, which may have been removed. Returns its state, or NULL. */
+static const char *open_history(const struct request *request, struct audit_snapshot *snapshot,
+				struct subject *zone, struct error *error)
 {
 	const char *reference = json_string(request->params, "zone", "");
-	scoped_snapshot struct audit_snapshot snapshot = {0};
-	struct subject existing = {0}, zone;
+	struct subject existing = {0};
 	const char *state = find_existing(reference, &existing, error);
 
 	if (!state && error->code != ESRCH)
-		return -1;
+		return NULL;
 	if (state)
 		audit_catch_up(&existing);
-	if (audit_log_snapshot(&host_audit_log, &snapshot, error) ||
-	    report_find_zone(&snapshot, reference, state ? &existing : NULL, &zone, error))
-		return -1;
+	if (audit_log_snapshot(&host_audit_log, snapshot, error) ||
+	    report_find_zone(snapshot, reference, state ? &existing : NULL, zone, error))
+		return NULL;
+	return strcmp(zone->id, existing.id) ? "removed" : state;
+}
 
+static int show_report(struct request *request, struct error *error)
+{
+	scoped_snapshot struct audit_snapshot snapshot = {0};
+	struct subject zone;
+	const char *state = open_history(request, &snapshot, &zone, error);
 	scoped_json cJSON *report =
-		report_make(&snapshot, host_audit_log.key, &zone,
-			    strcmp(zone.id, existing.id) ? "removed" : state, error);
+		state ? report_make(&snapshot, host_audit_log.key, &zone, state, error) : NULL;
 
 	if (!report)
 		return -1;
@@ -167,6 +175,33 @@ static int show_report(struct request *request, struct error *error)
 				   signature_sign_report(host_audit_log.key, report,
 							 json_is_true(request->params, "json"),
 							 error));
+}
+
+static int take_usage(void *usage, const struct line_reader *reader, struct error *error)
+{
+	(void)error;
+	usage_take(usage, reader->line);
+	return 0;
+}
+
+static int suggest_policy(struct request *request, struct error *error)
+{
+	scoped_snapshot struct audit_snapshot snapshot = {0};
+	struct subject subject;
+	struct error ignored;
+
+	if (!audit_is_enabled())
+		return error_set(error, ENOTSUP,
+				 "a policy is made from the audit log, which is turned off");
+	if (!open_history(request, &snapshot, &subject, error))
+		return -1;
+
+	struct usage *usage = usage_begin(&subject);
+	int result = audit_snapshot_visit(&snapshot, take_usage, usage, error);
+	scoped_zone struct zone *zone = zones_acquire(subject.id, &ignored);
+
+	usage_end(usage, zone ? zone->config->document : NULL, request->result);
+	return result;
 }
 
 static int verify(struct request *request, struct error *error)
@@ -215,6 +250,7 @@ static const struct field digest_params[] = {
 const struct method audit_methods[] = {
 	{"audit", read_params, .call = read_log, .recording = RECORD_ITSELF},
 	{"report", report_params, .call = show_report},
+	{"policy.suggest", zone_params, .call = suggest_policy},
 	{"audit.verify", verify_params, .call = verify, .recording = RECORD_NEVER},
 	{"audit.key", no_params, .call = show_key, .recording = RECORD_NEVER},
 	/* A guess at a label's value has no name by which it could be masked. */

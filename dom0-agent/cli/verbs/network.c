@@ -85,6 +85,18 @@ static int list_pending(struct invocation *invocation, struct error *error)
 	return list(invocation, "pending", questions_print_table, error);
 }
 
+static int suggest(struct invocation *invocation, struct error *error)
+{
+	scoped_call struct call call = {0};
+
+	if (call_with_operands(invocation, "policy.suggest", &call, error))
+		return -1;
+	for (const cJSON *note = json_first(call.result, "notes"); note; note = note->next)
+		warnx("%s", note->valuestring);
+	verb_print_json(json_get(call.result, "policy"));
+	return 0;
+}
+
 static const struct cli_option deny_options[] = {
 	{"for", 0, "DURATION", "duration_ms", value_duration, "Ask again after this long", false},
 	{0},
@@ -95,7 +107,7 @@ static const struct cli_option allow_options[] = {
 	{0},
 };
 
-static const struct cli_option denials_options[] = {JSON_OPTION, {0}};
+static const struct cli_option json_options[] = {JSON_OPTION, {0}};
 
 const struct verb network_verbs[] = {
 	{
@@ -126,7 +138,7 @@ const struct verb network_verbs[] = {
 		.operands = "[ZONE]",
 		.summary = "Show the connections that wait for 'allow' or 'deny'",
 		.examples = "alcove pending job\n",
-		.options = denials_options,
+		.options = json_options,
 		.max_operands = 1,
 		.run = list_pending,
 	},
@@ -144,9 +156,20 @@ const struct verb network_verbs[] = {
 		.operands = "[ZONE]",
 		.summary = "Show what zones were refused, and what would allow it",
 		.examples = "alcove denials job\n",
-		.options = denials_options,
+		.options = json_options,
 		.max_operands = 1,
 		.run = list_denials,
+	},
+	{
+		.name = "policy suggest",
+		.operands = "ZONE",
+		.summary = "Print the narrowest policy that allows what a zone used",
+		.examples = "alcove policy suggest job > policy.json\n"
+			    "alcove run --policy policy.json busybox sh /job.sh\n",
+		.options = json_options,
+		.min_operands = 1,
+		.max_operands = 1,
+		.run = suggest,
 	},
 	{
 		.name = "network",
