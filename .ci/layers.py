@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Lowest first. Every other folder is a program, which lies above these and apart from the rest.
-SHARED_LAYERS = ["base", "policy", "protocol"]
+SHARED_LAYERS = ["base", "policy", "protocol", "stack"]
 USERS_OF_CLI = ["oci", "packaging"]
 AGENT_LAYERS = ["model", "host", "audit", "zone", "features", "lifecycle", "engine", "api", "main"]
 MAX_CIRCLE = 3

@@ -85,10 +85,12 @@ static int add_rules(scmp_filter_ctx filter, const struct jail_rule *rules, size
 
 	for (const struct jail_rule *rule = rules; !result && rule < rules + count; rule++) {
 		uint32_t action = rule->refusal ? SCMP_ACT_ERRNO(rule->refusal) : SCMP_ACT_ALLOW;
-		struct scmp_arg_cmp test = {rule->argument, SCMP_CMP_MASKED_EQ, rule->mask,
-					    rule->value};
+		struct scmp_arg_cmp tests[] = {
+			{rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value},
+			{rule->argument + 1, SCMP_CMP_MASKED_EQ, UINT32_MAX, rule->next_value}};
 
-		result = seccomp_rule_add_array(filter, action, rule->call, !!rule->mask, &test);
+		result = seccomp_rule_add_array(filter, action, rule->call,
+						!!rule->mask + !!rule->next_value, tests);
 	}
 	return result;
 }

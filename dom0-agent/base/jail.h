@@ -15,7 +15,8 @@ struct jail_rule {
 	unsigned int argument;
 	uint64_t mask;
 	uint64_t value;
-	int refusal; /* if not 0, the call fails with this errno instead */
+	uint32_t next_value; /* if not 0, what the argument after that one must be */
+	int refusal;	     /* if not 0, the call fails with this errno instead */
 };
 
 struct jail {

@@ -1,8 +1,7 @@
 /*
- * alcove-gateway (protocol/gateway.h has the contract). It forks the stack, which sees the zone's
- * frames and has no network, and becomes the broker, which has dom0's network, holds the policy and
- * never sees a frame. This is the broker's loop. It exits if the stack dies, or once an ended
- * zone's bytes are delivered.
+ * alcove-gateway (protocol/gateway.h has the contract): a zone's broker, which has dom0's network,
+ * holds the policy and never sees a frame. This is its loop. It exits once an ended zone's bytes
+ * are delivered.
  */
 #include <err.h>
 #include <errno.h>
@@ -18,6 +17,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/watch.h"
+#include "gateway/adapter.h"
 #include "gateway/asking/waiting.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/confine.h"
@@ -32,11 +32,12 @@
 #include "gateway/broker/upstream.h"
 #include "gateway/interceptor/interceptor.h"
 #include "gateway/orders.h"
-#include "gateway/stack/stack.h"
 
 #define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
 #define DRAIN_LOOK_MS 1000
 #define DRAIN_IDLE_LOOKS 60
+/* Far more than all the streams of a stack that is only slow can cause. */
+#define MAX_OUTBOX_BYTES (32 << 20)
 
 /* The delivery of what a zone had sent before it ended. */
 static struct {
@@ -51,8 +52,10 @@ static void begin_drain(void)
 	for (uint32_t i = 0; i < broker.settings.published_count; i++)
 		watch_close(&(int){GATEWAY_FD_FIRST_PUBLISHED + (int)i});
 	waiting_outlive_zone();
+	watch_clear(broker.stack.fd);
+	shutdown(broker.stack.fd, SHUT_RDWR);
+	wire_flush(&broker.stack);
 	streams_outlive_zone();
-	shutdown(broker.stack_fd, SHUT_WR);
 }
 
 /* Counts looks and not time, so that a gateway that dom0 keeps waiting loses no patience. */
@@ -77,42 +80,44 @@ static int drain_tick(void)
 	return (int)(drain.next_look_ms - now_ms);
 }
 
+static void take_message(const struct wire_message *message)
+{
+	struct tuple tuple = message->header.tuple;
+	bool is_query = tuple.remote_address == ALCOVE_NET_GATEWAY && tuple.remote_port == DNS_PORT;
+	bool is_syn = message->header.kind == WIRE_SYN && tuple.remote_port;
+
+	if (is_syn && is_query)
+		askers_accept(tuple, resolver_ask);
+	else if (is_syn)
+		dialling_begin(message);
+	else if (message->header.kind == WIRE_NOTES)
+		streams_take_notes(message);
+	else if (message->header.kind == WIRE_REST)
+		streams_take_rest(message);
+	else if (message->header.kind == WIRE_DATAGRAM && is_query)
+		resolver_ask((struct asker){.tuple = tuple}, message->payload, message->length);
+	else if (message->header.kind == WIRE_DATAGRAM)
+		datagrams_send(message);
+	else if (message->header.kind == WIRE_ECHO)
+		echoes_send(message);
+	else
+		broker.ledger->malformed++;
+}
+
 static void hear_stack(void *unused, uint32_t events)
 {
 	static struct wire_message message;
+	int received = events == EPOLLOUT ? 0 : wire_receive(&broker.stack, &message);
 
 	(void)unused;
-	(void)events;
-	int received = wire_receive(broker.stack_fd, &message);
-
-	if (received < 0)
-		_exit(EXIT_FAILURE);
-	if (!received)
-		return;
-
-	struct tuple tuple = message.header.tuple;
-	bool is_query = tuple.remote_address == ALCOVE_NET_GATEWAY && tuple.remote_port == DNS_PORT;
-	bool is_syn = message.header.kind == WIRE_SYN && message.length <= WIRE_MAX_SYN_BYTES;
-
-	if (is_syn && is_query)
-		wire_send(broker.stack_fd, WIRE_ACCEPT, tuple, message.payload, message.length);
-	else if (is_syn)
-		dialling_begin(&message);
-	else if (message.header.kind == WIRE_ZONE_ENDED && !drain.next_look_ms)
+	if (received)
+		wire_close_fds(&message);
+	if (received > 0)
+		take_message(&message);
+	else if (received)
 		begin_drain();
-	else if (message.header.kind == WIRE_STREAM && is_query)
-		askers_attach(tuple, take_fd(&message.fd), resolver_ask);
-	else if (message.header.kind == WIRE_STREAM)
-		streams_attach(tuple, take_fd(&message.fd));
-	else if (message.header.kind == WIRE_DATAGRAM && is_query)
-		resolver_ask((struct asker){.tuple = tuple}, message.payload, message.length);
-	else if (message.header.kind == WIRE_DATAGRAM)
-		datagrams_send(&message);
-	else if (message.header.kind == WIRE_ECHO)
-		echoes_send(&message);
-	else
-		broker.ledger->malformed++;
-	scope_close(&message.fd);
+	if (events & EPOLLOUT)
+		wire_flush(&broker.stack);
 }
 
 static void take_turn(void)
@@ -127,6 +132,11 @@ static void take_turn(void)
 
 		timeout_ms = MIN(timeout_ms, MAX(wanted_ms, 0));
 	}
+	if (broker.stack.outbox.length > MAX_OUTBOX_BYTES)
+		_exit(EXIT_FAILURE);
+	if (!drain.next_look_ms)
+		watch_set(broker.stack.fd, EPOLLIN | (broker.stack.outbox.length ? EPOLLOUT : 0),
+			  hear_stack, NULL);
 	watch_wait(&batch, timeout_ms < INT_MAX ? timeout_ms : -1);
 	watch_dispatch(&batch);
 }
@@ -145,7 +155,7 @@ static int run_broker(int stack_fd, struct error *error)
 {
 	const struct gateway_settings *settings = &broker.settings;
 
-	broker.stack_fd = stack_fd;
+	broker.stack.fd = stack_fd;
 	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
 		return error_from_errno(error, "cannot watch the stack");
 	if (broker_load(error) || upstream_open(error) || proxy_locate(error) ||
@@ -154,7 +164,6 @@ static int run_broker(int stack_fd, struct error *error)
 	echoes_open();
 	if (confine_broker(settings->broker_uid, error))
 		return -1;
-	watch_set(stack_fd, EPOLLIN, hear_stack, NULL);
 	orders_open();
 	for (uint32_t i = 0; i < settings->published_count; i++)
 		(settings->published[i].is_udp ? datagrams_publish : dialling_publish)(
@@ -165,30 +174,17 @@ static int run_broker(int stack_fd, struct error *error)
 
 static int serve(struct error *error)
 {
-	int pair[2];
 	uid_t stack_uid;
 
 	(void)signal(SIGPIPE, SIG_IGN);
-	/* The stack never has the settings in its memory: they hold the proxy's password. */
+	/* An adapter never has the settings in its memory: they hold the proxy's password. */
 	if (pread(GATEWAY_FD_SETTINGS, &stack_uid, sizeof(stack_uid),
 		  offsetof(struct gateway_settings, stack_uid)) != sizeof(stack_uid))
 		return error_set(error, EINVAL, "only alcove-agent can start this program");
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) < 0)
-		return error_from_errno(error, "cannot make a socket pair");
 
-	pid_t child = fork();
+	int link = stack_uid ? adapter_start(stack_uid, error) : GATEWAY_FD_LINK;
 
-	if (child < 0)
-		return error_from_errno(error, "cannot start the stack");
-	if (child == 0) {
-		int wire = dup2(pair[1], GATEWAY_FD_SETTINGS);
-
-		closefrom(GATEWAY_FD_CONTROL);
-		return stack_run(GATEWAY_FD_LINK, wire, stack_uid, error);
-	}
-	close(pair[1]);
-	close(GATEWAY_FD_LINK);
-	return run_broker(pair[0], error);
+	return link < 0 ? -1 : run_broker(link, error);
 }
 
 int main(void)

@@ -32,7 +32,7 @@
 
 enum gateway_fd {
 	GATEWAY_FD_SETTINGS = 3,    /* a file that holds struct gateway_settings */
-	GATEWAY_FD_LINK,	    /* one Ethernet frame a message, to and from the VMM */
+	GATEWAY_FD_LINK,	    /* to and from the VMM; see wire.h */
 	GATEWAY_FD_CONTROL,	    /* listens; a client sends one struct gateway_request */
 	GATEWAY_FD_LEDGER,	    /* see ledger.h */
 	GATEWAY_FD_SPOOL,	    /* see spool.h */
@@ -128,7 +128,8 @@ struct gateway_port {
 };
 
 struct gateway_settings {
-	uid_t broker_uid, stack_uid;
+	uid_t broker_uid;
+	uid_t stack_uid; /* not 0 if the link carries frames, so that the gateway needs a stack */
 	struct gateway_limits limits;
 	struct gateway_site site;
 	uint32_t published_count;

@@ -117,23 +117,27 @@ int virtqueue_pop(struct virtqueue *queue, const struct guest_memory *memory, st
 	return walk_chain(queue, memory, chain, error);
 }
 
-void virtqueue_stage(struct virtqueue *queue, const struct guest_memory *memory,
-		     const struct chain *chain, uint32_t written)
+void virtqueue_stage(struct virtqueue *queue, const struct guest_memory *memory, uint16_t head,
+		     uint32_t written)
 {
 	used_ring(queue, memory)->ring[queue->next_used++ % queue->size] =
-		(struct vring_used_elem){chain->head, written};
+		(struct vring_used_elem){head, written};
 }
 
-void virtqueue_publish(const struct virtqueue *queue, const struct guest_memory *memory,
-		       uint16_t next_used)
+uint16_t virtqueue_publish(const struct virtqueue *queue, const struct guest_memory *memory,
+			   uint16_t next_used)
 {
-	__atomic_store_n(&used_ring(queue, memory)->idx, next_used, __ATOMIC_RELEASE);
+	struct vring_used *ring = used_ring(queue, memory);
+	uint16_t before = __atomic_load_n(&ring->idx, __ATOMIC_RELAXED);
+
+	__atomic_store_n(&ring->idx, next_used, __ATOMIC_RELEASE);
+	return before;
 }
 
 void virtqueue_push(struct virtqueue *queue, const struct guest_memory *memory,
 		    const struct chain *chain, uint32_t written)
 {
-	virtqueue_stage(queue, memory, chain, written);
+	virtqueue_stage(queue, memory, chain->head, written);
 	virtqueue_publish(queue, memory, queue->next_used);
 }
 

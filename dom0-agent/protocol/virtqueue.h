@@ -49,10 +49,11 @@ void virtqueue_push(struct virtqueue *queue, const struct guest_memory *memory,
 		    const struct chain *chain, uint32_t written);
 
 /* The two halves of a push. The driver sees chains up to a value that next_used has had. */
-void virtqueue_stage(struct virtqueue *queue, const struct guest_memory *memory,
-		     const struct chain *chain, uint32_t written);
-void virtqueue_publish(const struct virtqueue *queue, const struct guest_memory *memory,
-		       uint16_t next_used);
+void virtqueue_stage(struct virtqueue *queue, const struct guest_memory *memory, uint16_t head,
+		     uint32_t written);
+/* Returns the value that the ring had, which the driver can have changed. */
+uint16_t virtqueue_publish(const struct virtqueue *queue, const struct guest_memory *memory,
+			   uint16_t next_used);
 
 /* used_before is next_used as of the last call. Only an event index needs it. */
 bool virtqueue_wants_interrupt(const struct virtqueue *queue, const struct guest_memory *memory,

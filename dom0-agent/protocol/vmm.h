@@ -85,8 +85,6 @@ struct vmm_exit {
 #define VMM_NEW_CONTAINER 0x40
 /* For an exec: answer once it has started. Code 127 fails with ENOENT, and 126 with EACCES. */
 #define VMM_AWAIT_START 0x80
-/* For a link: its frames may have crossed a wire, so the zone must verify their checksums. */
-#define VMM_RAW_LINK 0x100
 /* For an end: waiting for the host to have room counts as making no progress. */
 #define VMM_URGENT 0x200
 /* For a capture: the state gets the zone's pages and vCPUs too. */
@@ -210,7 +208,7 @@ enum vmm_verb {
 	VMM_UNPAUSE = 6, /* and corrects the zone's clock */
 	VMM_ATTACH = 7,	 /* flags and a stream: joins the main process; up to 32 clients */
 	VMM_EXEC = 8, /* flags, a stream and a spec; answered at once, with the process's number */
-	VMM_NETWORK = 10,  /* in place of a stream, the zone's link: a packet socket or a tap */
+	VMM_NETWORK = 10,  /* in place of a stream, a tap for the zone's frames */
 	VMM_IDENTITY = 11, /* likewise a new identity link, over which the zone then renews */
 	VMM_ADJUST = 12,   /* process and a spec; answered when init has, with its usage */
 	VMM_END = 13,  /* reason, flags: kills the workload, flushes and ends; answered at once */
@@ -222,6 +220,7 @@ enum vmm_verb {
 	 */
 	VMM_CAPTURE = 15,
 	VMM_ACTIVITY = 16, /* the only one whose reply has the last two members */
+	VMM_WIRE = 17,	   /* in place of a stream, a link to a broker (wire.h) */
 };
 
 struct vmm_request {

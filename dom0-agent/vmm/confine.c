@@ -10,6 +10,7 @@
 
 #include "base/array.h"
 #include "base/jail.h"
+#include "stack/calls.h"
 
 #define WHEN_ARGUMENT(index, wanted) .argument = (index), .mask = UINT32_MAX, .value = (wanted)
 #define NEW_NAMESPACES                                                                             \
@@ -41,28 +42,17 @@ static const struct jail_rule rules[] = {
 	{.call = SYS_ftruncate},
 	{.call = SYS_fstatfs},
 	{SYS_fallocate, WHEN_ARGUMENT(1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)},
-	{.call = SYS_close},
-	/* Throttles, patience and the zone's clock. */
+	/* Throttles and patience. */
 	{.call = SYS_clock_nanosleep},
 	{.call = SYS_getrusage},
-	{.call = SYS_timerfd_settime},
-	/* The network. */
-	{.call = SYS_readv},
-	{.call = SYS_writev},
-	/* The file server's doorbells. */
-	{.call = SYS_eventfd2},
+	/* A tap, and the file server's doorbells. */
+	{.call = SYS_read},
 	{.call = SYS_write},
-	/* The agent and the clients. */
-	{.call = SYS_epoll_ctl},
-	{.call = SYS_epoll_wait},
+	{.call = SYS_eventfd2},
+	/* The network. These also serve the agent, the clients and the zone's clock. */
+	STACK_CALLS,
 	{.call = SYS_accept4},
-	{.call = SYS_recvfrom},
-	{.call = SYS_recvmsg},
-	{.call = SYS_sendto},
-	{.call = SYS_sendmsg},
-	{.call = SYS_shutdown},
 	{SYS_ioctl, WHEN_ARGUMENT(1, SIOCOUTQ)},
-	{SYS_fcntl, WHEN_ARGUMENT(1, F_SETFL)},
 	/* Threads. A filter cannot read clone3's flags, so glibc is made to fall back to clone. */
 	{.call = SYS_clone3, .refusal = ENOSYS},
 	{.call = SYS_clone, .mask = CLONE_THREAD | NEW_NAMESPACES, .value = CLONE_THREAD},

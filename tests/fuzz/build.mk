@@ -56,8 +56,10 @@ $(eval $(call fuzz_target,kernel,kernel,5000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
 FUZZ_RULES := $(call product,policy,prefix request_path rule)
 
 $(eval $(call fuzz_target,packet,frame dns dns_answer name_servers,20000,\
-	$(call product,gateway,stack/frame broker/dns_message broker/dns_plan broker/name_servers broker/policy) \
+	$(call product,stack,frame) $(call product,gateway,broker/dns_message broker/dns_plan broker/name_servers broker/policy) \
 	$(FUZZ_RULES),-lresolv))
+$(eval $(call fuzz_target,tcp,tcp,4000,$(call product,stack,flow frame stack) $(call product,protocol,wire) \
+	$(call product,base,byte_queue) tests/unit/vmm/fake_link.c))
 $(eval $(call fuzz_target,stream,tls http http2 scrubber query,10000,\
 	$(call product,gateway,broker/client_hello broker/greeting interceptor/framing interceptor/scrubber) \
 	$(call product,gateway,broker/http2_filter broker/sniffer interceptor/credential) \

@@ -1,5 +1,5 @@
 /* The input is an Ethernet frame from a zone. */
-#include "gateway/stack/frame.h"
+#include "stack/frame.h"
 
 #include <arpa/inet.h>
 
@@ -15,7 +15,9 @@ enum {
 	IP_SOURCE = IP + 12,
 	IP_DESTINATION = IP + 16,
 	IP_BODY = IP + 20,
+	TCP_OFFSET = 12,
 	TCP_FLAGS = 13,
+	TCP_HEADER_BYTES = 20,
 	UDP_HEADER_BYTES = 8,
 	ICMP_ID = 4,
 	ICMP_HEADER_BYTES = 8,
@@ -23,8 +25,6 @@ enum {
 
 #define ETHERTYPE_ARP 0x0806
 #define ECHO_REQUEST 8
-#define SYN 0x02
-#define ACK 0x10
 
 static uint8_t reply[ALCOVE_NET_MAX_FRAME_BYTES + 1];
 
@@ -56,10 +56,9 @@ static void swap(uint8_t *first, size_t width)
 }
 
 /* An echo of the datagram, turned round again, is the same datagram. */
-static void check_echo(const struct frame *frame)
+static void check_echo(const struct frame *frame, const uint8_t *payload)
 {
-	size_t length =
-		frame_write_datagram(reply, frame->tuple, frame->payload, frame->payload_length);
+	size_t length = frame_write_datagram(reply, frame->tuple, payload, frame->payload_length);
 
 	REQUIRE(length && has_valid_checksum(reply + IP, IP_BODY - IP));
 	swap(reply + IP_SOURCE, sizeof(uint32_t));
@@ -69,7 +68,7 @@ static void check_echo(const struct frame *frame)
 
 	REQUIRE(echo.kind == FRAME_DATAGRAM && echo.payload_length == frame->payload_length);
 	REQUIRE(!memcmp(&echo.tuple, &frame->tuple, sizeof(echo.tuple)));
-	REQUIRE(!memcmp(echo.payload, frame->payload, echo.payload_length));
+	REQUIRE(!memcmp(reply + echo.payload_offset, payload, echo.payload_length));
 }
 
 static void check_refusal(const struct frame *frame)
@@ -83,8 +82,8 @@ static void check_refusal(const struct frame *frame)
 
 static void check_ping(const struct frame *frame, const uint8_t *body)
 {
-	size_t length =
-		frame_write_echo(reply, frame->tuple, frame->payload, frame->payload_length);
+	const uint8_t *payload = body + ICMP_HEADER_BYTES;
+	size_t length = frame_write_echo(reply, frame->tuple, payload, frame->payload_length);
 
 	reply[length] = 0;
 	REQUIRE(length == IP_BODY + ICMP_HEADER_BYTES + frame->payload_length);
@@ -92,6 +91,25 @@ static void check_ping(const struct frame *frame, const uint8_t *body)
 	REQUIRE(!memcmp(reply + IP_BODY + ICMP_ID, body + ICMP_ID, length - IP_BODY - ICMP_ID));
 	length = frame_write_prohibited(reply, frame->tuple);
 	REQUIRE(has_valid_checksum(reply + IP_BODY, length - IP_BODY));
+}
+
+/* With its checksum finished and turned round, it is valid and the same. */
+static void check_segment(const struct frame *frame)
+{
+	size_t length = frame_write_segment(reply, frame->tuple, &frame->segment, 0);
+
+	frame_finish_checksum(reply, length, FRAME_TCP_START, FRAME_TCP_CHECKSUM);
+	swap(reply + IP_SOURCE, sizeof(uint32_t));
+	swap(reply + IP_BODY, sizeof(uint16_t));
+
+	struct segment echo = frame_classify(reply, length).segment, sent = frame->segment;
+
+	REQUIRE(!frame->tuple.zone_port ||
+		(echo.sequence == sent.sequence && echo.window == sent.window &&
+		 echo.scale == sent.scale && echo.max_bytes == sent.max_bytes));
+	/* The rest of the pseudo-header. */
+	memcpy(reply + length, (uint8_t[]){0, IPPROTO_TCP, 0, (uint8_t)(length - IP_BODY)}, 4);
+	REQUIRE(has_valid_checksum(reply + IP_SOURCE, length + 4 - IP_SOURCE));
 }
 
 FUZZ(input)
@@ -102,34 +120,36 @@ FUZZ(input)
 	if (frame.kind == FRAME_MALFORMED || frame.kind == FRAME_IGNORED)
 		return;
 	if (number_at(bytes + ETHERTYPE, 2) == ETHERTYPE_ARP) {
-		REQUIRE(frame.kind == FRAME_FOR_SLIRP);
+		REQUIRE(frame.kind == FRAME_ARP);
 		return;
 	}
 	const uint8_t *body = bytes + IP + 4 * (bytes[IP] & 0xf);
 	const uint8_t *end = bytes + IP + number_at(bytes + IP_LENGTH, 2);
+	const uint8_t *payload = bytes + frame.payload_offset;
 
+	REQUIRE(frame.payload_offset <= FRAME_MAX_HEADER_BYTES &&
+		payload + frame.payload_length == end);
 	REQUIRE(body >= bytes + IP_BODY && end <= bytes + input->length);
 	REQUIRE(number_at(bytes + IP_SOURCE, 4) == ALCOVE_NET_ZONE);
 	REQUIRE(!(number_at(bytes + IP_FRAGMENT, 2) & 0x3fff));
 	REQUIRE(frame.tuple.remote_address == number_at(bytes + IP_DESTINATION, 4));
 	if (frame.kind == FRAME_ECHO) {
 		REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_ICMP && *body == ECHO_REQUEST);
-		REQUIRE(frame.payload + frame.payload_length == end);
 		check_ping(&frame, body);
 		return;
 	}
 	REQUIRE(frame.tuple.zone_port == number_at(body, 2));
 	REQUIRE(frame.tuple.remote_port == number_at(body + 2, 2));
 	if (frame.kind == FRAME_DATAGRAM) {
-		REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_UDP && frame.payload <= end);
-		REQUIRE(frame.payload == body + UDP_HEADER_BYTES);
-		REQUIRE(frame.payload_length == (size_t)(end - frame.payload));
-		check_echo(&frame);
+		REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_UDP && payload == body + UDP_HEADER_BYTES);
+		check_echo(&frame, payload);
 		check_refusal(&frame);
 		return;
 	}
-	/* libslirp would open a connection for any SYN that it saw. */
-	REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_TCP && body + TCP_FLAGS < end);
-	REQUIRE((frame.kind == FRAME_SYN) == ((body[TCP_FLAGS] & (SYN | ACK)) == SYN));
-	REQUIRE(frame.kind != FRAME_SYN || input->length <= WIRE_MAX_SYN_BYTES);
+	REQUIRE(frame.kind == FRAME_SEGMENT && bytes[IP_PROTOCOL] == IPPROTO_TCP);
+	REQUIRE(payload == body + 4 * (body[TCP_OFFSET] >> 4) &&
+		payload >= body + TCP_HEADER_BYTES);
+	REQUIRE(frame.segment.flags == body[TCP_FLAGS] &&
+		frame.segment.sequence == number_at(body + 4, 4));
+	check_segment(&frame);
 }

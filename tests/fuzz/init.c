@@ -100,7 +100,7 @@ static void make_request(struct input *input)
 	request.process = input_u8(input);
 	request.flags = input_u8(input);
 	/* These have nothing to do with what init says, and take other descriptors. */
-	if (request.verb != VMM_NETWORK && request.verb != VMM_IDENTITY)
+	if (request.verb != VMM_NETWORK && request.verb != VMM_WIRE && request.verb != VMM_IDENTITY)
 		fake_agent_request(&session, request);
 }
 

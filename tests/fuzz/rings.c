@@ -51,7 +51,8 @@ static bool is_in_ram(uint64_t address, uint64_t length)
 
 static size_t used_ring_bytes(const struct virtqueue *queue)
 {
-	return sizeof(struct vring_used) + queue->size * sizeof(struct vring_used_elem);
+	return sizeof(struct vring_used) + queue->size * sizeof(struct vring_used_elem) +
+	       queue->has_event_index * sizeof(uint16_t);
 }
 
 static bool is_writable(uint64_t address, size_t length)
@@ -85,7 +86,8 @@ static bool mark_writable(void)
 		overlaps |=
 			queue->is_ready &&
 			(is_writable(queue->descriptors, queue->size * sizeof(struct vring_desc)) ||
-			 is_writable(queue->available, (2 + queue->size) * sizeof(uint16_t)));
+			 is_writable(queue->available, (2 + queue->size + queue->has_event_index) *
+							       sizeof(uint16_t)));
 	return !overlaps;
 }
 
@@ -212,7 +214,7 @@ static int ignore(struct vsock_connection *connection, const char *bytes, size_t
 	return 0;
 }
 
-static void connect_far_ends(void)
+static void connect_far_ends(bool has_broker)
 {
 	static const struct vsock_handler handler = {.received = ignore};
 	static struct vsock_connection connection;
@@ -223,18 +225,21 @@ static void connect_far_ends(void)
 	vsock_send(&connection, "some bytes for the zone", 23);
 	REQUIRE(!socketpair(AF_UNIX, SOCK_SEQPACKET, 0, cable));
 	zone.machine.net.fail = zone.machine.disks.fail = end_zone;
-	REQUIRE(!net_connect(&zone.machine.net, cable[1], &zone.error));
+	(has_broker ? net_connect_broker : net_connect_tap)(&zone.machine.net, cable[1]);
 }
 
 FUZZ(input)
 {
+	uint8_t choice = input_u8(input);
+
 	small_zone_open();
-	connect_far_ends();
-	device = zone.machine.slots[input_u8(input) % SLOT_FIRST_VOLUME];
+	connect_far_ends(choice & 0x80);
+	device = zone.machine.slots[(choice & 0x7f) % SLOT_FIRST_VOLUME];
 	has_ended = false;
 	for (int steps = 0; steps < MAX_STEPS && input->length && !has_ended; steps++)
 		take_step(input);
-	watch_close(&zone.machine.net.link);
 	close(cable[0]);
+	watch_close(&zone.machine.net.tap);
+	stack_leave(&zone.machine.net.stack);
 	small_zone_close();
 }

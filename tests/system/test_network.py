@@ -235,20 +235,17 @@ def test_bad_rules_and_policies_are_refused_with_their_position(lab, options, po
 
 def test_the_gateway_is_jailed_and_a_dead_one_is_replaced(lab, zone):
     assert fetch(zone, "a.test").code == 0
-    broker, stack = gateways(zone)
-    facts = ("grep -E '^(Uid|CapEff|Seccomp):' /proc/{0}/status | cut -f2; "
-             "readlink /proc/{0}/ns/net; cd /proc/{0}/root; find . -type f | sort; "
-             "grep -c alcove-zone /proc/{0}/maps || true")
-    of_broker, of_stack = (lab.sh(facts.format(pid)).split() for pid in (broker, stack))
-    assert of_broker[1:] == ["0" * 16, "2", lab.sh("readlink /proc/1/ns/net"),
-                             "./etc/hosts", "./etc/resolv.conf", "0"]
-    assert of_stack[1:3] + of_stack[4:] == ["0" * 16, "2", "0"] and of_stack[3] != of_broker[3]
-    assert len({"0", of_broker[0], of_stack[0]}) == 3
-    for victim in (0, 1):
-        doomed = gateways(zone)[victim]
-        lab.sh(f"kill -9 {doomed}; while [ -s /proc/{doomed}/cmdline ]; do sleep 0.02; done")
-        lab.wait_for(f"alcove exec {zone.name} wget -qO- http://a.test/", timeout=60)
-        assert doomed not in gateways(zone)
+    broker, = gateways(zone)
+    facts = lab.sh(f"cd /proc/{broker}; grep -E '^(Uid|CapEff|Seccomp):' status | cut -f2; "
+                   "readlink ns/net; grep -c alcove-zone maps || true; "
+                   "cd root; find . -type f | sort").split()
+    assert facts[1:] == ["0" * 16, "2", lab.sh("readlink /proc/1/ns/net"), "0",
+                         "./etc/hosts", "./etc/resolv.conf"]
+    vmm_uid = lab.sh(f"grep ^Uid: /proc/{zone.inspect()['vmm_pid']}/status | cut -f2")
+    assert len({"0", facts[0], vmm_uid}) == 3
+    lab.sh(f"kill -9 {broker}; while [ -s /proc/{broker}/cmdline ]; do sleep 0.02; done")
+    lab.wait_for(f"alcove exec {zone.name} wget -qO- http://a.test/", timeout=60)
+    assert broker not in gateways(zone)
 
 
 def test_a_new_agent_adopts_gateways_and_upstream_may_be_ipv6(lab, zone, internet):

@@ -69,8 +69,7 @@ def test_all_arrives_at_a_half_closed_client_of_a_published_port(lab, internet, 
             assert internet.release() == f"{sent} end"
 
 
-@pytest.mark.parametrize("victim", ["alcove-vmm | head -1", "alcove-gateway | head -1",
-                                    "alcove-gateway | tail -1"], ids=["vmm", "broker", "stack"])
+@pytest.mark.parametrize("victim", ["alcove-vmm", "alcove-gateway"])
 def test_a_killed_helper_leaves_a_reset(lab, internet, victim):
     with sending(lab) as zone:
         members = f"/sys/fs/cgroup/alcove/{zone.inspect()['id']}/cgroup.procs"
@@ -79,6 +78,24 @@ def test_a_killed_helper_leaves_a_reset(lab, internet, victim):
         assert internet.release().endswith(" reset")
         if "vmm" in victim:
             lab.wait_for(f"grep -q 'zone sending ended, and 1 of its connections' {LOG}")
+
+
+@pytest.mark.parametrize("cut", [f"alcove revoke sending {RULE}", "kill -9 {broker}"],
+                         ids=["revoked", "broker-killed"])
+def test_a_vmm_that_does_not_let_go_of_its_socket_loses_it(lab, internet, cut):
+    with sending(lab) as zone:
+        status = zone.inspect()
+        vmm, members = status["vmm_pid"], f"/sys/fs/cgroup/alcove/{status['id']}/cgroup.procs"
+        broker = lab.sh(f"grep -vx {vmm} {members}")
+        sockets = [set(lab.sh(f"readlink /proc/{pid}/fd/* | grep socket:").split())
+                   for pid in (vmm, broker)]
+        assert len(sockets[0] & sockets[1]) == 1
+        lab.sh(f"kill -STOP {vmm}")
+        try:
+            lab.sh(cut.format(broker=broker))
+            assert internet.release().endswith(" reset")
+        finally:
+            lab.sh(f"kill -CONT {vmm}")
 
 
 def test_a_zones_own_reset_is_passed_on(lab, internet, probe_image):

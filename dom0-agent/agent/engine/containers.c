@@ -113,7 +113,7 @@ static int adjust(struct zone *zone, uint32_t container, const struct spec *spec
 static int connect_uplink(struct zone *zone, int network_namespace, struct spec *spec,
 			  struct error *error)
 {
-	struct vmm_request order = {.verb = VMM_NETWORK, .flags = VMM_RAW_LINK};
+	struct vmm_request order = {.verb = VMM_NETWORK};
 	scoped_fd int tap = -1;
 	struct vmm_reply reply;
 

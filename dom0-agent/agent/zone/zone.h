@@ -25,7 +25,8 @@ struct run {
 			       */
 	bool was_cut_short;   /* once it is over: its VMM was killed, or failed at a copy */
 	bool is_still; /* it is being saved or restored, and its VMM takes no requests meanwhile */
-	uint64_t serial; /* tells it from the zone's later runs */
+	bool has_own_stack; /* its VMM ends TCP itself, as far as this agent knows */
+	uint64_t serial;    /* tells it from the zone's later runs */
 	int pidfd;
 	int slot;		 /* from admission, or -1 */
 	uint64_t questions_told; /* the number of the last that became an event */

@@ -46,7 +46,7 @@ static void judge_again(const struct waiter *waiter, enum stage reached)
 
 	message->header = waiter->header;
 	message->length = waiter->length;
-	message->fd = -1;
+	message->fds[0] = message->fds[1] = -1;
 	memcpy(message->payload, waiter->payload, waiter->length);
 	stage = reached;
 	waiter->judge(message);
@@ -98,7 +98,6 @@ static bool is_being_looked_up(const char *name)
 	return false;
 }
 
-/* The zone repeats its SYN for as long as it waits. */
 static bool is_superfluous(const struct wire_header *header)
 {
 	const struct waiter *waiter;

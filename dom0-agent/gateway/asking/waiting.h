@@ -7,7 +7,7 @@
 #define ALCOVE_GATEWAY_ASKING_WAITING_H
 
 #include "gateway/broker/policy.h"
-#include "gateway/wire.h"
+#include "protocol/wire.h"
 
 #define WAITING_MAX_MESSAGES 1024
 #define WAITING_MAX_BYTES (1 << 20)

@@ -1,10 +1,10 @@
 #include "gateway/broker/askers.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <string.h>
 
 #include "base/byte_queue.h"
+#include "base/scope.h"
 #include "base/watch.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/dns_message.h"
@@ -30,6 +30,7 @@ static uint64_t uses;
 
 static void end(struct connection *connection)
 {
+	shutdown(connection->fd, SHUT_RDWR);
 	watch_close(&connection->fd);
 	byte_queue_clear(&connection->in);
 	byte_queue_clear(&connection->out);
@@ -107,20 +108,25 @@ static void serve(void *owner, uint32_t events)
 		watch_again(connection);
 }
 
-void askers_attach(struct tuple tuple, int fd, askers_callback *ask)
+void askers_accept(struct tuple tuple, askers_callback *ask)
 {
 	struct connection *place = connections;
+	int pair[2];
 
-	if (fd < 0)
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair)) {
+		broker_reset(tuple);
 		return;
+	}
+	/* The stack alone keeps its end, so that a connection that it drops ends here too. */
+	wire_send_fds(&broker.stack, (struct wire_header){WIRE_ACCEPT, tuple}, pair, 2);
+	close(pair[0]);
 	for (struct connection *each = place; place->used && each < connections + MAX_CONNECTIONS;
 	     each++)
 		if (each->used < place->used)
 			place = each;
 	if (place->used)
 		end(place);
-	*place = (struct connection){.used = ++uses, .fd = fd, .tuple = tuple, .ask = ask};
-	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	*place = (struct connection){.used = ++uses, .fd = pair[1], .tuple = tuple, .ask = ask};
 	watch_again(place);
 }
 
@@ -128,7 +134,7 @@ void askers_reply(struct asker asker, const uint8_t *reply, size_t length)
 {
 	if (!asker.is_stream) {
 		if (length)
-			wire_send(broker.stack_fd, WIRE_DATAGRAM, asker.tuple, reply, length);
+			broker_offer(WIRE_DATAGRAM, asker.tuple, reply, length);
 		return;
 	}
 	for (struct connection *each = connections; each < connections + MAX_CONNECTIONS; each++) {

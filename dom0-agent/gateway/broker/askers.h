@@ -2,7 +2,7 @@
 #ifndef ALCOVE_GATEWAY_BROKER_ASKERS_H
 #define ALCOVE_GATEWAY_BROKER_ASKERS_H
 
-#include "gateway/wire.h"
+#include "protocol/wire.h"
 
 struct asker {
 	struct tuple tuple;
@@ -12,8 +12,8 @@ struct asker {
 /* Must lead to one askers_reply(), now or later. */
 typedef void askers_callback(struct asker asker, const uint8_t *query, size_t length);
 
-/* Takes over the zone's end of a connection, which may be -1. The longest idle makes room. */
-void askers_attach(struct tuple tuple, int fd, askers_callback *ask);
+/* Answers the zone's SYN. The longest idle connection makes room. */
+void askers_accept(struct tuple tuple, askers_callback *ask);
 
 /* With a length of 0, there is no reply. */
 void askers_reply(struct asker asker, const uint8_t *reply, size_t length);

@@ -3,7 +3,7 @@
 #define ALCOVE_GATEWAY_BROKER_BINDINGS_H
 
 #include "gateway/broker/policy.h"
-#include "gateway/wire.h"
+#include "protocol/wire.h"
 
 /* Fills in the address, and whether it is dom0's. Returns whether dom0 has a route there. */
 bool bindings_locate(struct destination *destination, const struct in6_addr *address);

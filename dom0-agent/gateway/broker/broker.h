@@ -6,16 +6,29 @@
 #define ALCOVE_GATEWAY_BROKER_BROKER_H
 
 #include "gateway/broker/policy.h"
-#include "gateway/wire.h"
 #include "protocol/spool.h"
+#include "protocol/wire.h"
 
 extern struct broker {
 	struct gateway_settings settings;
 	struct ledger *ledger;
 	struct budget *budget; /* or NULL */
 	struct spool spool;
-	int stack_fd;
+	struct wire stack;
 } broker;
+
+/* Passes the stack a datagram or the like, which is lost if the stack is behind. */
+static inline void broker_offer(enum wire_kind kind, struct tuple tuple, const void *payload,
+				size_t length)
+{
+	wire_offer(&broker.stack, (struct wire_header){kind, tuple}, payload, length);
+}
+
+/* Also refuses a SYN. */
+static inline void broker_reset(struct tuple tuple)
+{
+	wire_send(&broker.stack, (struct wire_header){WIRE_RESET, tuple}, NULL, 0);
+}
 
 /* Reads the settings, and maps the ledger and the spool. */
 int broker_load(struct error *error);

@@ -1,5 +1,6 @@
 #include "gateway/broker/confine.h"
 
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -7,10 +8,15 @@
 #include "base/jail.h"
 #include "protocol/gateway.h"
 
-/* No Unix sockets: in dom0's network namespace they could reach its abstract ones. */
+/* No Unix socket that could dial: in dom0's network namespace it would reach abstract ones. */
 static const struct jail_rule jail_rules[] = {
 	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET},
 	{.call = SYS_socket, .mask = UINT32_MAX, .value = AF_INET6},
+	{.call = SYS_socketpair,
+	 .argument = 1,
+	 .mask = UINT32_MAX,
+	 .value = SOCK_STREAM | SOCK_NONBLOCK},
+	{.call = SYS_ioctl, .argument = 1, .mask = UINT32_MAX, .value = FIONREAD},
 	{.call = SYS_accept4},
 	{.call = SYS_connect},
 	{.call = SYS_shutdown},

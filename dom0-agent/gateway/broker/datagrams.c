@@ -79,7 +79,7 @@ static void pass_to_zone(struct conversation *conversation, size_t length)
 	if (!budget_allowance(1))
 		return;
 	budget_count_in(length);
-	wire_send(broker.stack_fd, WIRE_DATAGRAM, conversation->tuple, payload, length);
+	broker_offer(WIRE_DATAGRAM, conversation->tuple, payload, length);
 }
 
 static void hear_remote(void *owner, uint32_t events)
@@ -91,7 +91,7 @@ static void hear_remote(void *owner, uint32_t events)
 	if (length >= 0)
 		pass_to_zone(conversation, (size_t)length);
 	else if (errno != EAGAIN)
-		wire_send(broker.stack_fd, WIRE_UNREACHABLE, conversation->tuple, NULL, 0);
+		broker_offer(WIRE_UNREACHABLE, conversation->tuple, NULL, 0);
 }
 
 static struct conversation *dial(struct conversation wanted)
@@ -128,7 +128,7 @@ static struct conversation *begin(const struct wire_message *message)
 	else
 		budget_deny_verdict(destination, verdict);
 	if (!conversation)
-		wire_send(broker.stack_fd, WIRE_UNREACHABLE, wanted.tuple, NULL, 0);
+		broker_offer(WIRE_UNREACHABLE, wanted.tuple, NULL, 0);
 	return conversation;
 }
 

@@ -2,7 +2,7 @@
 #ifndef ALCOVE_GATEWAY_BROKER_DATAGRAMS_H
 #define ALCOVE_GATEWAY_BROKER_DATAGRAMS_H
 
-#include "gateway/wire.h"
+#include "protocol/wire.h"
 
 void datagrams_send(const struct wire_message *message);
 void datagrams_publish(int socket, uint16_t zone_port);

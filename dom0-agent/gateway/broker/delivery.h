@@ -1,4 +1,4 @@
-/* What dom0's kernel knows of the bytes that were written to a TCP socket. */
+/* What dom0's kernel knows of a TCP socket, whoever has used it. All is 0 for any other. */
 #ifndef ALCOVE_GATEWAY_BROKER_DELIVERY_H
 #define ALCOVE_GATEWAY_BROKER_DELIVERY_H
 
@@ -6,8 +6,9 @@
 #include <stdint.h>
 
 struct delivery {
-	uint64_t acknowledged_bytes;
-	bool has_unsent, has_unacknowledged; /* neither, once the connection is lost */
+	uint64_t sent_bytes, acknowledged_bytes, received_bytes;
+	bool is_over;
+	bool has_unsent, has_unacknowledged; /* neither, once it is over */
 };
 
 struct delivery delivery_of(int socket);

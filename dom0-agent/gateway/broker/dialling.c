@@ -62,8 +62,11 @@ static void dial(struct stream *stream)
 	int fd = socket(target.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
 	stream->remote.fd = fd;
+	/* One within the host is often there already. */
 	if (connect(fd, &target.any, sizeof(target)) && errno != EINPROGRESS)
 		stream_end(stream, true);
+	else if (!proxy && go_on_dialling(stream) > 0)
+		stream_open(stream);
 	else
 		watch_set(fd, EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, serve_dialling, stream);
 }
@@ -86,11 +89,9 @@ void dialling_begin(const struct wire_message *syn)
 	else
 		budget_deny_verdict(&destination, verdict);
 	if (!stream) {
-		wire_send(broker.stack_fd, WIRE_REFUSE, tuple, syn->payload, syn->length);
+		broker_reset(tuple);
 		return;
 	}
-	stream->syn_length = syn->length;
-	memcpy(stream->syn, syn->payload, syn->length);
 	stream_expect_greeting(stream);
 	dial(stream);
 }

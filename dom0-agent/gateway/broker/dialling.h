@@ -2,7 +2,7 @@
 #ifndef ALCOVE_GATEWAY_BROKER_DIALLING_H
 #define ALCOVE_GATEWAY_BROKER_DIALLING_H
 
-#include "gateway/wire.h"
+#include "protocol/wire.h"
 
 /* Answers a SYN only once the far end has, so that a failure is one of the zone's connect(). */
 void dialling_begin(const struct wire_message *syn);

@@ -57,8 +57,8 @@ static void hear_reply(void *owner, uint32_t events)
 	    !IN6_ARE_ADDR_EQUAL(&address, &echo->address))
 		return;
 	budget_count_in((size_t)length);
-	wire_send(broker.stack_fd, WIRE_ECHO, echo->tuple, byte_queue_front(&echo->payload),
-		  echo->payload.length);
+	broker_offer(WIRE_ECHO, echo->tuple, byte_queue_front(&echo->payload),
+		     echo->payload.length);
 	echo->is_open = false;
 	byte_queue_clear(&echo->payload);
 }
@@ -144,7 +144,7 @@ static void judge(const struct wire_message *request)
 		broker_report_allowed(&destination, NULL);
 		ping(request, &destination.address);
 	} else {
-		wire_send(broker.stack_fd, WIRE_PROHIBITED, tuple, NULL, 0);
+		broker_offer(WIRE_PROHIBITED, tuple, NULL, 0);
 	}
 }
 
@@ -153,7 +153,7 @@ void echoes_send(const struct wire_message *request)
 	struct tuple tuple = request->header.tuple;
 
 	if (tuple.remote_address == ALCOVE_NET_GATEWAY)
-		wire_send(broker.stack_fd, WIRE_ECHO, tuple, request->payload, request->length);
+		broker_offer(WIRE_ECHO, tuple, request->payload, request->length);
 	else if (budget_allowance(1))
 		judge(request);
 }

@@ -5,7 +5,7 @@
 #ifndef ALCOVE_GATEWAY_BROKER_ECHOES_H
 #define ALCOVE_GATEWAY_BROKER_ECHOES_H
 
-#include "gateway/wire.h"
+#include "protocol/wire.h"
 
 /* Before the jail. Where dom0 gives no socket for them, pings go unanswered. */
 void echoes_open(void);

@@ -43,11 +43,23 @@ static bool flush(struct relay_end *from, int to)
 		byte_queue_drop(&from->pending, (size_t)sent);
 		from->cleared -= (size_t)sent;
 	}
-	if (from->has_ended && !from->cleared && !from->is_cut && !from->is_shut) {
+	if (from->has_ended && !from->cleared && !from->is_shut) {
 		from->is_shut = true;
 		shutdown(to, SHUT_WR);
 	}
 	return true;
+}
+
+enum relay_result relay_discard(struct relay_end *from)
+{
+	for (int reads = 0; reads < READS_PER_TURN; reads++) {
+		ssize_t length = recv(from->fd, chunk, sizeof(chunk), MSG_TRUNC | MSG_DONTWAIT);
+
+		from->has_ended = !length;
+		if (length <= 0)
+			return !length || errno == EAGAIN ? RELAY_IDLE : RELAY_BROKEN;
+	}
+	return RELAY_BUSY;
 }
 
 ssize_t relay_fill(struct relay_end *from, size_t allowance)

@@ -13,7 +13,6 @@ struct relay_end {
 	bool has_hung_up;
 	bool is_bulky;		   /* its last read was large */
 	bool has_ended;		   /* all that it sent has been read */
-	bool is_cut;		   /* but it may have meant to send more */
 	bool is_shut;		   /* and passed on, with the end */
 	struct byte_queue pending; /* read from this end, and not yet written to the other */
 	size_t cleared;		   /* how much of that may be */
@@ -33,6 +32,9 @@ enum relay_result {
 int relay_setup(struct error *error);
 enum relay_result relay_out(struct relay_end *zone, int remote_fd, struct greeting *greeting);
 enum relay_result relay_in(struct relay_end *remote, int zone_fd, struct greeting *greeting);
+
+/* For an end whose bytes nobody wants any more. */
+enum relay_result relay_discard(struct relay_end *from);
 
 /* Reads once into pending. Returns how many bytes, or -1 if the connection is broken. */
 ssize_t relay_fill(struct relay_end *from, size_t allowance);

@@ -5,17 +5,18 @@
 #include "gateway/broker/policy.h"
 #include "gateway/broker/relay.h"
 #include "gateway/broker/seats.h"
-#include "gateway/wire.h"
+#include "protocol/wire.h"
 
 struct stream {
-	TAILQ_ENTRY(stream) link;
+	struct tuple tuple; /* first, as the key */
+	TAILQ_ENTRY(stream) link, turn_link;
 	enum {
 		DIALLING,
 		ASKING_PROXY,
-		AWAITING_STACK,
-		OPEN
+		RELAYED,      /* the stack has one of a pair of sockets, and "zone" is the other */
+		HANDING_OVER, /* until the stack says that it has changed to the far end's */
+		HANDED_OVER,
 	} phase;
-	struct tuple tuple;
 	struct seat seat;
 	bool is_inbound;
 	bool wants_turn; /* it has work that no edge will announce */
@@ -24,15 +25,22 @@ struct stream {
 	enum verdict verdict;
 	bool had_tls_to_open; /* under that name, when it was judged */
 	bool is_recorded;
-	bool is_reset_by_zone;
 	struct interception *interception; /* which then carries it, and not the relay */
 	struct relay_end zone, remote;
 	struct greeting greeting;
-	size_t syn_length;
-	uint8_t syn[WIRE_MAX_SYN_BYTES];
+	bool is_tcp;
+	uint64_t counted_in,
+		counted_out; /* how much of what the socket has seen is in the ledger */
+	bool has_zone_heard_end;
+	/* The socket that the stack uses. Once it has left, the broker finishes in its place. */
+	struct relay_end stack;
+	bool is_left;
 };
 
-/* It has no far end yet. NULL at a limit, which has then left a denial. */
+/*
+ * It has no far end yet. A caller whose port is 0 gets one that is free. NULL at a limit, which has
+ * then left a denial.
+ */
 struct stream *stream_add(struct tuple tuple, const struct destination *destination,
 			  enum verdict verdict);
 struct stream *stream_find(struct tuple tuple);

@@ -1,33 +1,88 @@
+/*
+ * The broker carries a stream for as long as it must read or meter it. Otherwise the stack gets the
+ * far end's own socket, and the broker keeps a duplicate: to count by what the kernel says, to cut
+ * it whatever the stack does, and to finish it when the zone has gone.
+ */
 #include "gateway/broker/streams.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <netinet/tcp.h>
-#include <stdio.h>
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
-#include <sys/queue.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/scope.h"
 #include "base/watch.h"
-#include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/delivery.h"
-#include "gateway/broker/stream.h"
+#include "gateway/broker/naming.h"
 #include "gateway/interceptor/interceptor.h"
 
 #define EDGES (EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET)
+#define FIRST_CLIENT_PORT 16384
+/* Twice what a stack holds at once. */
+#define MAX_REST_BYTES (64 << 20)
 
-static TAILQ_HEAD(, stream) streams = TAILQ_HEAD_INITIALIZER(streams);
+TAILQ_HEAD(streams, stream);
+static struct streams streams = TAILQ_HEAD_INITIALIZER(streams);
+static struct streams turns = TAILQ_HEAD_INITIALIZER(turns);
+static void *by_tuple;
 static bool is_delivering(const void *owner);
 static void evict(void *owner);
 static struct seats seats = {
 	.each = TAILQ_HEAD_INITIALIZER(seats.each), .is_delivering = is_delivering, .evict = evict};
-static bool any_wants_turn, has_zone_ended;
+static bool has_zone_ended;
 static uint64_t first_due_ms = UINT64_MAX;
+static size_t rest_bytes;
+
+static int compare_tuples(const void *first, const void *second)
+{
+	const struct tuple *one = first, *other = second;
+
+	return tuple_compare_ports(one, other)
+		       ?: (one->sequence > other->sequence) - (one->sequence < other->sequence);
+}
+
+struct stream *stream_find(struct tuple tuple)
+{
+	struct stream **found = tfind(&tuple, &by_tuple, compare_tuples);
+
+	return found ? *found : NULL;
+}
+
+static void want_turn(struct stream *stream, bool wants_turn)
+{
+	if (stream->wants_turn)
+		TAILQ_REMOVE(&turns, stream, turn_link);
+	if (wants_turn)
+		TAILQ_INSERT_TAIL(&turns, stream, turn_link);
+	stream->wants_turn = wants_turn;
+}
+
+static bool has_unread(int fd)
+{
+	int bytes = 0;
+
+	return !ioctl(fd, FIONREAD, &bytes) && bytes;
+}
+
+/* Brings the ledger up to date with one that the stack carries. Returns whether it had to. */
+static bool count(struct stream *stream, struct delivery delivery)
+{
+	uint64_t in = MAX(delivery.received_bytes, stream->counted_in) - stream->counted_in;
+	uint64_t out = MAX(delivery.sent_bytes, stream->counted_out) - stream->counted_out;
+
+	budget_count_in(in);
+	budget_count_out(out);
+	stream->counted_in += in;
+	stream->counted_out += out;
+	return in || out;
+}
 
 static void reset_at_close(int fd, bool is_reset)
 {
@@ -35,45 +90,52 @@ static void reset_at_close(int fd, bool is_reset)
 		   sizeof(struct linger));
 }
 
-static void close_end(struct relay_end *end, bool is_reset)
+/* A close would not do, since a stack may keep its copy. */
+static void end_remote(struct stream *stream, bool is_reset)
 {
-	if (end->fd >= 0)
-		reset_at_close(end->fd, is_reset);
-	/* Unread input would turn the close into a reset. */
-	if (!is_reset && !end->has_ended)
-		recv(end->fd, NULL, INT_MAX, MSG_TRUNC);
+	int fd = stream->remote.fd;
+	struct delivery delivery = delivery_of(fd);
+
+	if (stream->phase > RELAYED)
+		count(stream, delivery);
+	if (is_reset) {
+		(void)connect(fd, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr));
+	} else if (!delivery.is_over) {
+		reset_at_close(fd, false);
+		/* Unread input would turn the close into a reset. */
+		recv(fd, NULL, INT_MAX, MSG_TRUNC | MSG_DONTWAIT);
+		shutdown(fd, SHUT_RDWR);
+	}
+}
+
+static void close_end(struct relay_end *end)
+{
 	watch_close(&end->fd);
 	byte_queue_clear(&end->pending);
 }
 
-/* Names share addresses, so this waits until the zone has said which it means, or never will. */
-static void record_once(struct stream *stream)
-{
-	if (!stream->is_recorded)
-		broker_report_allowed(&stream->destination, NULL);
-	stream->is_recorded = true;
-}
-
-static void deny(struct stream *stream, const struct destination *claimed,
-		 enum denial_reason reason)
-{
-	budget_deny(claimed, reason);
-	stream->is_recorded = true;
-}
-
 void stream_end(struct stream *stream, bool is_reset)
 {
-	record_once(stream);
-	broker.ledger->cut += has_zone_ended && is_reset && stream->phase == OPEN;
+	naming_record_once(stream);
+	broker.ledger->cut += has_zone_ended && is_reset && stream->phase >= RELAYED;
 	if (stream->interception)
 		interceptor.close(stream->interception);
-	if (stream->phase < AWAITING_STACK)
-		wire_send(broker.stack_fd, WIRE_REFUSE, stream->tuple, stream->syn,
-			  stream->syn_length);
-	close_end(&stream->zone, is_reset);
-	close_end(&stream->remote, is_reset);
+	if (stream->remote.fd >= 0)
+		end_remote(stream, is_reset);
+	if (is_reset && !stream->is_left)
+		broker_reset(stream->tuple);
+	else if (stream->zone.fd >= 0)
+		shutdown(stream->zone.fd, SHUT_RDWR);
+	rest_bytes -= stream->stack.pending.length;
+	if (stream->stack.fd == stream->remote.fd)
+		stream->stack.fd = -1;
+	close_end(&stream->stack);
+	close_end(&stream->zone);
+	close_end(&stream->remote);
 	greeting_clear(&stream->greeting);
+	want_turn(stream, false);
 	TAILQ_REMOVE(&streams, stream, link);
+	tdelete(stream, &by_tuple, compare_tuples);
 	seats_leave(&seats, &stream->seat);
 	free(stream);
 }
@@ -90,22 +152,14 @@ static bool is_delivering(const void *owner)
 {
 	const struct stream *stream = owner;
 
-	return !has_reached_remote(stream) || delivery_of(stream->zone.fd).has_unsent;
+	return !has_reached_remote(stream) || stream->stack.pending.length ||
+	       (!stream->has_zone_heard_end && has_unread(stream->stack.fd));
 }
 
-/* The zone may yet read what its peer said before closing. TLS shows by itself if it was cut. */
+/* The zone can still read what it has been given. */
 static void evict(void *owner)
 {
-	struct stream *stream = owner;
-
-	if (stream->remote.is_shut || stream->interception)
-		close_end(&stream->zone, false);
-	stream_end(stream, true);
-}
-
-static uint64_t count_carried(void)
-{
-	return broker.ledger->bytes_in + broker.ledger->bytes_out;
+	stream_end(owner, true);
 }
 
 static void note_use(struct stream *stream, bool was_used)
@@ -116,23 +170,71 @@ static void note_use(struct stream *stream, bool was_used)
 		   was_used, clock_monotonic_ms());
 }
 
+/* In the stack's place. A peer that answers as it reads would stop if nobody took its answers. */
+static enum relay_result finish_for_stack(struct stream *stream)
+{
+	struct relay_end *stack = &stream->stack;
+	ssize_t sent = stack->pending.length
+			       ? send(stack->fd, byte_queue_front(&stack->pending),
+				      stack->pending.length, MSG_NOSIGNAL | MSG_DONTWAIT)
+			       : 0;
+
+	if (sent < 0 && errno != EAGAIN)
+		return RELAY_BROKEN;
+	byte_queue_drop(&stack->pending, (size_t)MAX(sent, 0));
+	rest_bytes -= (size_t)MAX(sent, 0);
+	if (!stack->pending.length && !stack->is_shut) {
+		stack->is_shut = true;
+		shutdown(stack->fd, SHUT_WR);
+	}
+	return relay_discard(stack);
+}
+
 static bool is_finished(const struct stream *stream)
 {
-	return stream->zone.is_shut && (stream->remote.is_shut || has_zone_ended) &&
+	return stream->zone.is_shut && (stream->remote.is_shut || stream->is_left) &&
 	       has_reached_remote(stream);
 }
 
-static void pump(struct stream *stream)
+static bool can_hand_over(const struct stream *stream)
+{
+	const struct gateway_limits *limits = &broker.settings.limits;
+
+	return stream->is_tcp && !limits->bytes_per_second && !limits->bytes_out &&
+	       stream->greeting.phase == GREETING_OPEN && !stream->interception;
+}
+
+static bool is_at_rest(const struct stream *stream)
+{
+	return !stream->is_left && !stream->zone.has_ended && !stream->remote.has_ended &&
+	       !stream->zone.pending.length && !stream->remote.pending.length &&
+	       !has_unread(stream->stack.fd);
+}
+
+static void hand_over(struct stream *stream, enum wire_kind kind)
+{
+	naming_record_once(stream);
+	want_turn(stream, false);
+	watch_clear(stream->remote.fd);
+	watch_clear(stream->zone.fd);
+	/* The stack finds its place by counting bytes, and an urgent one must count too. */
+	setsockopt(stream->remote.fd, SOL_SOCKET, SO_OOBINLINE, &(int){1}, sizeof(int));
+	wire_send_fds(&broker.stack, (struct wire_header){kind, stream->tuple}, &stream->remote.fd,
+		      1);
+}
+
+/* Returns the worse of the two directions' results. */
+static enum relay_result relay(struct stream *stream)
 {
 	enum relay_result in = RELAY_IDLE, out = RELAY_IDLE;
-	uint64_t carried = count_carried();
+	uint64_t bytes_in = broker.ledger->bytes_in, bytes_out = broker.ledger->bytes_out;
 
 	if (!stream->interception) {
 		in = relay_in(&stream->remote, stream->zone.fd, &stream->greeting);
-		/* A write that fails takes the socket's error, and a read then finds only an end.
-		 */
-		stream->zone.is_cut = in >= RELAY_BROKEN;
-		out = relay_out(&stream->zone, stream->remote.fd, &stream->greeting);
+		/* The zone's end must not be passed on as a clean one. */
+		out = in >= RELAY_BROKEN
+			      ? in
+			      : relay_out(&stream->zone, stream->remote.fd, &stream->greeting);
 	}
 	if (out == RELAY_TO_INTERCEPT)
 		stream->interception =
@@ -142,21 +244,38 @@ static void pump(struct stream *stream)
 	if (stream->due_ms)
 		first_due_ms = MIN(first_due_ms, stream->due_ms);
 	if (stream->greeting.phase == GREETING_OPEN || stream->greeting.has_spoken)
-		record_once(stream);
+		naming_record_once(stream);
 	broker.ledger->malformed += out == RELAY_MALFORMED;
 	if (out == RELAY_MALFORMED && !stream->interception)
-		deny(stream, &stream->destination, DENIAL_NO_NAME);
+		naming_deny(stream, &stream->destination, DENIAL_NO_NAME);
 	if (out == RELAY_OVER_LIMIT)
 		budget_deny(&stream->destination, DENIAL_LIMIT);
-	note_use(stream, carried != count_carried());
-	stream->wants_turn = in != RELAY_IDLE || out != RELAY_IDLE;
-	any_wants_turn |= stream->wants_turn;
-	/* An ended zone does not wait for a reader that could only get a part. */
-	if (in >= RELAY_BROKEN || out >= RELAY_BROKEN ||
-	    (has_zone_ended && stream->is_reset_by_zone && !stream->zone.is_shut))
-		stream_end(stream, true);
-	else if (is_finished(stream))
-		stream_end(stream, false);
+	stream->counted_in += broker.ledger->bytes_in - bytes_in;
+	stream->counted_out += broker.ledger->bytes_out - bytes_out;
+	note_use(stream,
+		 bytes_in != broker.ledger->bytes_in || bytes_out != broker.ledger->bytes_out);
+	return MAX(in, out);
+}
+
+static void pump(struct stream *stream)
+{
+	enum relay_result result = stream->is_left ? finish_for_stack(stream) : RELAY_IDLE;
+
+	if (stream->phase == RELAYED) {
+		enum relay_result relayed = relay(stream);
+
+		result = MAX(result, relayed);
+	} else {
+		stream->zone.is_shut = stream->stack.is_shut;
+		stream->remote.has_ended = stream->stack.has_ended;
+	}
+	want_turn(stream, result != RELAY_IDLE);
+	if (result >= RELAY_BROKEN || is_finished(stream)) {
+		stream_end(stream, result >= RELAY_BROKEN);
+	} else if (stream->phase == RELAYED && can_hand_over(stream) && is_at_rest(stream)) {
+		stream->phase = HANDING_OVER;
+		hand_over(stream, WIRE_HAND_OVER);
+	}
 }
 
 static void note_events(struct relay_end *end, uint32_t events)
@@ -167,109 +286,65 @@ static void note_events(struct relay_end *end, uint32_t events)
 
 static void serve_zone_end(void *owner, uint32_t events)
 {
-	struct stream *stream = owner;
-
-	note_events(&stream->zone, events);
-	stream->is_reset_by_zone |= events & EPOLLERR;
-	pump(stream);
+	note_events(&((struct stream *)owner)->zone, events);
+	pump(owner);
 }
 
 static void serve_remote_end(void *owner, uint32_t events)
 {
-	struct stream *stream = owner;
-
-	note_events(&stream->remote, events);
-	if (stream->phase == OPEN)
-		pump(stream);
+	note_events(&((struct stream *)owner)->remote, events);
+	pump(owner);
 }
 
-static void watch_end(struct stream *stream, struct relay_end *end, int fd, watch_callback *serve)
+static void serve_stack_end(void *owner, uint32_t events)
 {
-	end->fd = fd;
-	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-	/* From the start, so that the peer of a gateway that is killed sees no clean end. */
-	if (end == &stream->remote)
-		reset_at_close(fd, true);
-	watch_set(fd, EDGES, serve, stream);
+	(void)events;
+	pump(owner);
+}
+
+static void begin_relay(struct stream *stream)
+{
+	stream->phase = RELAYED;
+	watch_set(stream->zone.fd, EDGES, serve_zone_end, stream);
+	watch_set(stream->remote.fd, EDGES, serve_remote_end, stream);
 }
 
 void stream_open(struct stream *stream)
 {
-	stream->phase = AWAITING_STACK;
-	watch_end(stream, &stream->remote, stream->remote.fd, serve_remote_end);
-	if (!wire_send(broker.stack_fd, stream->is_inbound ? WIRE_INBOUND : WIRE_ACCEPT,
-		       stream->tuple, stream->syn, stream->syn_length))
-		stream_end(stream, true);
-}
+	enum wire_kind kind = stream->is_inbound ? WIRE_INBOUND : WIRE_ACCEPT;
+	int fd = stream->remote.fd, pair[2];
 
-static void set_destination(struct stream *stream, const struct destination *destination,
-			    enum verdict verdict)
-{
-	stream->is_recorded &= !strcmp(destination->name, stream->destination.name);
-	stream->destination = *destination;
-	stream->verdict = verdict;
-	stream->had_tls_to_open = policy_opens_tls(&broker.settings, destination, verdict);
-}
-
-static enum verdict judge_name(const struct stream *stream, const char *name,
-			       struct destination *claimed)
-{
-	if (strcmp(name, stream->destination.name) != 0)
-		return bindings_judge(stream->tuple, PROTOCOL_TCP, name, claimed);
-	*claimed = stream->destination;
-	return stream->verdict;
-}
-
-static bool accepts_name(void *owner, const char *name)
-{
-	struct stream *stream = owner;
-	struct destination claimed;
-	enum verdict verdict = judge_name(stream, name, &claimed);
-
-	if (verdict >= VERDICT_BY_NAME) {
-		set_destination(stream, &claimed, MIN(verdict, VERDICT_BY_NAME));
-		record_once(stream);
-		return true;
+	stream->is_tcp = !setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	/* From the start, so that the peer of a gateway that is killed sees no clean end. */
+	reset_at_close(fd, true);
+	if (stream->phase == ASKING_PROXY) {
+		stream->counted_in = delivery_of(fd).received_bytes;
+		stream->counted_out = delivery_of(fd).sent_bytes;
 	}
-	/* A rule for the name helps only if the zone was given this address for it. */
-	enum denial_reason reason = claimed.name[0] ? DENIAL_NO_RULE : DENIAL_WRONG_NAME;
-
-	(void)snprintf(claimed.name, sizeof(claimed.name), "%s", name);
-	deny(stream, *name ? &claimed : &stream->destination, *name ? reason : DENIAL_NO_NAME);
-	return false;
+	if (can_hand_over(stream)) {
+		stream->phase = HANDED_OVER;
+		stream->stack.fd = fd;
+		hand_over(stream, kind);
+	} else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair)) {
+		stream_end(stream, true);
+	} else {
+		stream->stack.fd = pair[0];
+		stream->zone.fd = pair[1];
+		begin_relay(stream);
+		wire_send_fds(&broker.stack, (struct wire_header){kind, stream->tuple}, pair, 2);
+	}
 }
 
-static bool opens_name(void *owner, const char *name)
+/* They go round, so that the zone has long forgotten the last connection from this one. */
+static void choose_client_port(struct tuple *tuple)
 {
-	struct stream *stream = owner;
-	struct destination claimed;
-	/* Without a name, it is opened as the host that allowed it, which the server must prove. */
-	bool is_implied = !*name && stream->verdict != VERDICT_BY_ADDRESS;
-	enum verdict verdict =
-		judge_name(stream, is_implied ? stream->destination.name : name, &claimed);
+	static uint16_t port;
 
-	if (!policy_opens_tls(&broker.settings, &claimed, verdict))
-		return false;
-	set_destination(stream, &claimed, VERDICT_BY_REQUEST);
-	record_once(stream);
-	return true;
-}
-
-void stream_expect_greeting(struct stream *stream)
-{
-	struct greeting *greeting = &stream->greeting;
-
-	*greeting = (struct greeting){.port = stream->tuple.remote_port,
-				      .may_be_opened = bindings_any_opens_tls(stream->tuple),
-				      .accepts_name = accepts_name,
-				      .opens_name = opens_name,
-				      .owner = stream};
-	if (stream->verdict == VERDICT_BY_REQUEST)
-		greeting->expects = GREETING_ONLY_WEB;
-	else if (stream->verdict == VERDICT_BY_ADDRESS && greeting->may_be_opened)
-		greeting->expects = GREETING_ANYTHING;
-	else if (stream->verdict == VERDICT_BY_ADDRESS)
-		greeting->phase = GREETING_OPEN;
+	do {
+		port = port < FIRST_CLIENT_PORT || port == UINT16_MAX ? FIRST_CLIENT_PORT
+								      : port + 1;
+		tuple->remote_port = port;
+	} while (tfind(tuple, &by_tuple, tuple_compare_ports));
 }
 
 struct stream *stream_add(struct tuple tuple, const struct destination *destination,
@@ -286,60 +361,96 @@ struct stream *stream_add(struct tuple tuple, const struct destination *destinat
 		return NULL;
 	}
 	broker.ledger->connections++;
+	if (!tuple.remote_port)
+		choose_client_port(&tuple);
 	stream->tuple = tuple;
-	set_destination(stream, destination, verdict);
-	stream->zone.fd = stream->remote.fd = -1;
+	naming_set_destination(stream, destination, verdict);
+	stream->zone.fd = stream->remote.fd = stream->stack.fd = -1;
 	TAILQ_INSERT_TAIL(&streams, stream, link);
+	if (!tsearch(stream, &by_tuple, compare_tuples))
+		abort();
 	return stream;
 }
 
-struct stream *stream_find(struct tuple tuple)
+static void take_back(struct stream *stream)
 {
-	struct stream *stream;
-
-	TAILQ_FOREACH(stream, &streams, link)
-		if (!memcmp(&stream->tuple, &tuple, sizeof(tuple)))
-			break;
-	return stream;
+	stream->is_left = true;
+	if (stream->phase == HANDED_OVER && !stream->stack.pending.length &&
+	    delivery_of(stream->remote.fd).is_over) {
+		stream_end(stream, false);
+		return;
+	}
+	if (stream->phase == HANDING_OVER)
+		begin_relay(stream);
+	watch_set(stream->stack.fd, EDGES, serve_stack_end, stream);
 }
 
-void streams_attach(struct tuple tuple, int fd)
+static void take_note(struct stream *stream, uint32_t news)
 {
-	struct stream *stream = stream_find(tuple);
-
-	if (!stream || stream->phase != AWAITING_STACK) {
-		scope_close(&fd);
-	} else if (fd < 0) {
+	if ((news & NEWS_TAKEN_OVER) && stream->phase == HANDING_OVER) {
+		stream->phase = HANDED_OVER;
+		watch_close(&stream->zone.fd);
+		watch_close(&stream->stack.fd);
+		stream->stack.fd = stream->remote.fd;
+	}
+	stream->has_zone_heard_end |= news & NEWS_PEER_CLOSED;
+	if (news & NEWS_RESET) {
+		/* What the zone said first is still judged, and passed on if there is room. */
+		if (stream->phase == RELAYED) {
+			stream->zone.is_readable = true;
+			relay(stream);
+		}
+		stream->is_left = true;
 		stream_end(stream, true);
-	} else {
-		stream->phase = OPEN;
-		watch_end(stream, &stream->zone, fd, serve_zone_end);
+	} else if ((news & NEWS_LEFT) && stream->phase >= RELAYED) {
+		take_back(stream);
+	} else if (stream->phase == HANDED_OVER) {
+		stream->zone.has_ended |= news & NEWS_ZONE_CLOSED;
+		stream->remote.has_ended |= stream->has_zone_heard_end;
+		note_use(stream, count(stream, delivery_of(stream->remote.fd)));
 	}
 }
 
-/*
- * One that its address let out was never held to a name, so a name cannot keep it open. One whose
- * host has been given a secret must be made anew, to be opened.
- */
-static bool is_still_allowed(const struct stream *stream)
+void streams_take_notes(const struct wire_message *message)
 {
-	enum verdict verdict = broker_decide(&stream->destination);
+	struct wire_note note;
 
-	if (verdict < stream->verdict)
-		return false;
-	if (stream->interception)
-		return interceptor.is_still_allowed(stream->interception);
-	return stream->had_tls_to_open ||
-	       !policy_opens_tls(&broker.settings, &stream->destination, verdict);
+	for (size_t at = 0; at + sizeof(note) <= message->length; at += sizeof(note)) {
+		memcpy(&note, message->payload + at, sizeof(note));
+
+		struct stream *stream = stream_find(note.tuple);
+
+		if (stream && !stream->is_left)
+			take_note(stream, note.news);
+	}
+}
+
+void streams_take_rest(const struct wire_message *message)
+{
+	struct stream *stream = stream_find(message->header.tuple);
+
+	if (!stream || stream->is_left)
+		return;
+	rest_bytes += message->length;
+	byte_queue_append(&stream->stack.pending, message->payload, message->length);
+	if (rest_bytes > MAX_REST_BYTES)
+		stream_end(stream, true);
 }
 
 void streams_review(void)
 {
 	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
 		next = TAILQ_NEXT(stream, link);
-		if (!stream->is_inbound && !is_still_allowed(stream))
+		if (!stream->is_inbound && !naming_is_still_allowed(stream))
 			stream_end(stream, true);
 	}
+}
+
+/* A stack that was killed may have closed it, and not said so. */
+static bool was_closed_by_stack(const struct stream *stream)
+{
+	return stream->phase >= RELAYED &&
+	       send(stream->stack.fd, "", 0, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 && errno == EPIPE;
 }
 
 void streams_outlive_zone(void)
@@ -347,8 +458,10 @@ void streams_outlive_zone(void)
 	has_zone_ended = true;
 	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
 		next = TAILQ_NEXT(stream, link);
-		if (stream->phase == OPEN)
-			pump(stream);
+		if (stream->is_left)
+			continue;
+		if (was_closed_by_stack(stream))
+			take_back(stream);
 		else
 			stream_end(stream, true);
 	}
@@ -404,7 +517,7 @@ static int wake_those_due(void)
 		if (stream->due_ms > now_ms)
 			first_due_ms = MIN(first_due_ms, stream->due_ms);
 		else if (stream->due_ms)
-			any_wants_turn = stream->wants_turn = true;
+			want_turn(stream, true);
 	}
 	return 0;
 }
@@ -413,20 +526,11 @@ static int wake_those_due(void)
 int streams_tick(void)
 {
 	int due_in_ms = wake_those_due();
-	struct stream *stream;
 
-	if (!any_wants_turn)
+	if (TAILQ_EMPTY(&turns))
 		return due_in_ms;
 	if (budget_wait_ms())
 		return budget_wait_ms();
-	TAILQ_FOREACH(stream, &streams, link)
-		if (stream->wants_turn)
-			break;
-	any_wants_turn = stream != NULL;
-	if (stream) {
-		TAILQ_REMOVE(&streams, stream, link);
-		TAILQ_INSERT_TAIL(&streams, stream, link);
-		pump(stream);
-	}
+	pump(TAILQ_FIRST(&turns));
 	return 0;
 }

@@ -2,10 +2,10 @@
 #ifndef ALCOVE_GATEWAY_BROKER_STREAMS_H
 #define ALCOVE_GATEWAY_BROKER_STREAMS_H
 
-#include "gateway/wire.h"
+#include "protocol/wire.h"
 
-/* Takes over the zone's end, which is -1 if the stack could not make it. */
-void streams_attach(struct tuple tuple, int fd);
+void streams_take_notes(const struct wire_message *message);
+void streams_take_rest(const struct wire_message *message);
 
 /* Resets those that the rules no longer allow. */
 void streams_review(void);

@@ -1,167 +1,268 @@
 /* Follows virtio 1.2, "Network Device". */
 #include "vmm/devices/net.h"
 
-#include <alcove/network.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/virtio_ids.h>
-#include <sys/uio.h>
+#include <linux/virtio_ring.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include "base/watch.h"
 
 #define QUEUE_TO_ZONE 0
 #define QUEUE_FROM_ZONE 1
+#define HEADER_BYTES sizeof(struct virtio_net_hdr_v1)
 
-/* What became of a chain. */
-enum {
-	CHAIN_FAILED = -1,
-	CHAIN_WAITS,
-	CHAIN_USED
-};
+/* The chains that have been taken for one frame. */
+static struct {
+	struct virtio_net_hdr_v1 *header;
+	uint32_t count;
+	struct {
+		uint16_t head;
+		size_t bytes;
+	} chains[VIRTQUEUE_MAX_SIZE];
+	struct iovec parts[2 * VIRTQUEUE_MAX_SIZE];
+} loan;
 
-typedef int chain_carrier(struct net *net, struct chain *chain, uint32_t *written,
-			  struct error *error);
+/* A tap's frames are of unknown length one way, and may lack a checksum the other. */
+static uint8_t tap_frame[ALCOVE_NET_MAX_FRAME_BYTES];
 
-static int link_failed(struct net *net, struct error *error)
+static struct net *owner_of(struct cable *cable)
 {
-	if (errno == EFAULT)
-		return error_from_errno(error, "cannot reach the zone's memory");
-	if (errno != EAGAIN)
-		watch_close(&net->link);
-	return CHAIN_WAITS;
-}
-
-static int send_frame(struct net *net, struct chain *chain, uint32_t *written, struct error *error)
-{
-	struct buffers *frame = &chain->readable;
-
-	*written = 0;
-	/* An empty message would read as the end of the link. */
-	if (!buffers_skip(frame, sizeof(struct virtio_net_hdr_v1)) || !frame->bytes ||
-	    frame->bytes > ALCOVE_NET_MAX_FRAME_BYTES)
-		return CHAIN_USED;
-	if (writev(net->link, frame->parts, frame->count) >= 0) {
-		net->sent_bytes += frame->bytes;
-		return CHAIN_USED;
-	}
-	net->is_link_full = true;
-	return link_failed(net, error);
-}
-
-static int receive_frame(struct net *net, struct chain *chain, uint32_t *written,
-			 struct error *error)
-{
-	const struct virtio_net_hdr_v1 header = {
-		.flags = net->is_link_raw ? 0 : VIRTIO_NET_HDR_F_DATA_VALID, .num_buffers = 1};
-	struct buffers *frame = &chain->writable;
-
-	if (!buffers_write(frame, &header, sizeof(header)) || !frame->bytes)
-		return error_set(error, EPROTO, "a network buffer is too small");
-
-	ssize_t length = readv(net->link, frame->parts, frame->count);
-
-	if (length == 0)
-		errno = EPIPE;
-	if (length <= 0)
-		return link_failed(net, error);
-	*written = (uint32_t)(sizeof(header) + (size_t)length);
-	return CHAIN_USED;
-}
-
-/* Takes one ring's worth at most. Returns 1 if the ring ran empty. */
-static int carry(struct net *net, unsigned int index, chain_carrier *carry_one, struct error *error)
-{
-	struct virtqueue *queue = &net->device.state.queues[index];
-	int found = queue->is_ready, result = CHAIN_USED;
-	uint32_t used = 0, written;
-	struct chain chain;
-
-	while (net->link >= 0 && used < queue->size && result == CHAIN_USED &&
-	       (found = virtqueue_pop(queue, net->device.memory, &chain, error)) > 0) {
-		result = carry_one(net, &chain, &written, error);
-		if (result == CHAIN_USED) {
-			virtqueue_stage(queue, net->device.memory, &chain, written);
-			used++;
-		} else {
-			queue->next_available--;
-		}
-	}
-	if (used && index == QUEUE_TO_ZONE)
-		virtio_deliver(&net->device, index);
-	else if (used)
-		virtio_publish(&net->device, index, queue->next_used);
-	return found < 0 || result == CHAIN_FAILED ? -1 : !found;
+	return (struct net *)((char *)cable - offsetof(struct net, cable));
 }
 
 /* The zone need say that it has added buffers only once there were none. */
-static int receive_frames(struct net *net, struct error *error)
+static bool pop(struct net *net, unsigned int index, struct chain *chain)
 {
-	struct virtqueue *queue = &net->device.state.queues[QUEUE_TO_ZONE];
-	int is_empty = carry(net, QUEUE_TO_ZONE, receive_frame, error);
+	struct virtqueue *queue = &net->device.state.queues[index];
+	struct error error;
+	int found = virtqueue_pop(queue, net->device.memory, chain, &error);
 
-	if (is_empty > 0) {
+	if (!found) {
 		virtqueue_set_notifications(queue, net->device.memory, true);
-		is_empty = carry(net, QUEUE_TO_ZONE, receive_frame, error);
+		found = virtqueue_pop(queue, net->device.memory, chain, &error);
 	}
-	if (!is_empty)
-		virtqueue_set_notifications(queue, net->device.memory, false);
-	net->lacks_buffers = is_empty;
-	return is_empty < 0 ? -1 : 0;
+	if (found < 0)
+		net->fail(&error);
+	return found > 0;
 }
 
-static int send_frames(struct net *net, struct error *error)
+static void add_to_loan(const struct chain *chain, struct buffers *room)
 {
-	net->is_link_full = false;
-	return carry(net, QUEUE_FROM_ZONE, send_frame, error) < 0 ? -1 : 0;
+	loan.chains[loan.count].head = chain->head;
+	loan.chains[loan.count++].bytes = chain->writable.bytes;
+	memcpy(room->parts + room->count, chain->writable.parts,
+	       (size_t)chain->writable.count * sizeof(struct iovec));
+	room->count += chain->writable.count;
+	room->bytes += chain->writable.bytes;
 }
 
-static void serve_link(void *owner, uint32_t events);
-
-static void watch_link(struct net *net)
+/* Linux puts the device's header in a piece of its own, or with room for all other headers. */
+static bool set_header_aside(struct buffers *room)
 {
-	if (net->link >= 0)
-		watch_set(net->link,
-			  (net->lacks_buffers || net->is_deaf ? 0 : EPOLLIN) |
-				  (net->is_link_full ? EPOLLOUT : 0),
-			  serve_link, net);
+	loan.header = room->parts[0].iov_base;
+	return room->count && room->parts[0].iov_len >= HEADER_BYTES &&
+	       buffers_skip(room, HEADER_BYTES) && room->count &&
+	       room->parts[0].iov_len >= FRAME_MAX_HEADER_BYTES;
 }
 
-static void serve_link(void *owner, uint32_t events)
+static bool borrow(struct cable *cable, size_t least, size_t most, struct buffers *room)
+{
+	struct net *net = owner_of(cable);
+	struct virtqueue *queue = &net->device.state.queues[QUEUE_TO_ZONE];
+	bool merges = net->device.state.driver_features & 1 << VIRTIO_NET_F_MRG_RXBUF;
+	struct chain chain;
+
+	*room = (struct buffers){.parts = loan.parts};
+	loan.count = 0;
+	while (!net->is_deaf && room->bytes < HEADER_BYTES + most &&
+	       loan.count < (merges ? queue->size : 1) && room->count <= VIRTQUEUE_MAX_SIZE &&
+	       pop(net, QUEUE_TO_ZONE, &chain))
+		add_to_loan(&chain, room);
+	if (loan.count && (!set_header_aside(room) || (!merges && room->bytes < least))) {
+		net->fail(&(struct error){EPROTO, "a network buffer is too small"});
+		room->bytes = 0;
+	}
+	net->lacks_buffers = room->bytes < least;
+	if (net->lacks_buffers)
+		queue->next_available -= loan.count;
+	else
+		buffers_limit(room, most);
+	return !net->lacks_buffers;
+}
+
+static void give(struct cable *cable, size_t length, bool is_tcp)
+{
+	struct net *net = owner_of(cable);
+	struct virtqueue *queue = &net->device.state.queues[QUEUE_TO_ZONE];
+	struct virtio_net_hdr_v1 header = {0};
+
+	for (size_t left = length ? HEADER_BYTES + length : 0; left; header.num_buffers++) {
+		size_t step = MIN(left, loan.chains[header.num_buffers].bytes);
+
+		virtqueue_stage(queue, net->device.memory, loan.chains[header.num_buffers].head,
+				(uint32_t)step);
+		left -= step;
+	}
+	queue->next_available -= loan.count - header.num_buffers;
+	if (!length)
+		return;
+	/* A tap's frames may have crossed a wire, so the zone must verify them. */
+	header.flags = net->tap >= 0 ? 0 : VIRTIO_NET_HDR_F_DATA_VALID;
+	if (is_tcp) {
+		header.flags = VIRTIO_NET_HDR_F_NEEDS_CSUM;
+		header.csum_start = FRAME_TCP_START;
+		header.csum_offset = FRAME_TCP_CHECKSUM;
+	}
+	memcpy(loan.header, &header, sizeof(header));
+	net->has_staged = true;
+}
+
+static void flush(struct cable *cable)
+{
+	struct net *net = owner_of(cable);
+
+	if (!net->has_staged)
+		return;
+	net->has_staged = false;
+	if (!net->lacks_buffers)
+		virtqueue_set_notifications(&net->device.state.queues[QUEUE_TO_ZONE],
+					    net->device.memory, false);
+	virtio_deliver(&net->device, QUEUE_TO_ZONE);
+}
+
+/* False if it must wait. dom0's kernel gets a whole frame, and nothing of the device's header. */
+static bool send_to_tap(struct net *net, const struct virtio_net_hdr_v1 *header,
+			struct buffers *frame)
+{
+	size_t length = frame->bytes;
+
+	if (length > sizeof(tap_frame) || !length)
+		return true;
+	buffers_read(frame, tap_frame, length);
+	if (header->flags & VIRTIO_NET_HDR_F_NEEDS_CSUM)
+		frame_finish_checksum(tap_frame, length, header->csum_start, header->csum_offset);
+	net->is_tap_full = write(net->tap, tap_frame, length) < 0 && errno == EAGAIN;
+	return !net->is_tap_full;
+}
+
+static bool takes_frames(const struct net *net)
+{
+	return net->tap >= 0 ? !net->is_tap_full : stack_takes_frames(&net->stack);
+}
+
+/* Takes one ring's worth at most. Returns whether more may be waiting. */
+static bool send_frames(struct net *net)
+{
+	struct virtqueue *queue = &net->device.state.queues[QUEUE_FROM_ZONE];
+	struct virtio_net_hdr_v1 header;
+	struct chain chain;
+	uint32_t used = 0;
+
+	for (; used < queue->size && takes_frames(net) && pop(net, QUEUE_FROM_ZONE, &chain);
+	     used++) {
+		bool is_frame = buffers_read(&chain.readable, &header, sizeof(header));
+
+		net->sent_bytes += MIN(chain.readable.bytes, ALCOVE_NET_MAX_FRAME_BYTES);
+		if (is_frame && net->tap < 0) {
+			stack_take_frame(&net->stack, &chain.readable);
+		} else if (is_frame && !send_to_tap(net, &header, &chain.readable)) {
+			queue->next_available--;
+			break;
+		}
+		virtqueue_stage(queue, net->device.memory, chain.head, 0);
+	}
+	if (used)
+		virtio_publish(&net->device, QUEUE_FROM_ZONE, queue->next_used);
+	return used && used == queue->size;
+}
+
+static void receive_from_tap(struct net *net)
+{
+	struct buffers room;
+
+	/* A frame is read only if there is a buffer, and is lost only if it needs more. */
+	for (int i = 0; i < VIRTQUEUE_MAX_SIZE && borrow(&net->cable, 1, 1, &room); i++) {
+		ssize_t length = read(net->tap, tap_frame, sizeof(tap_frame));
+
+		give(&net->cable, 0, false);
+		if (length == 0 || (length < 0 && errno != EAGAIN))
+			watch_close(&net->tap);
+		if (length <= 0 || !borrow(&net->cable, (size_t)length, (size_t)length, &room))
+			break;
+		buffers_write(&room, tap_frame, (size_t)length);
+		give(&net->cable, (size_t)length, false);
+	}
+	flush(&net->cable);
+}
+
+static void serve_tap(void *owner, uint32_t events);
+
+static void take_turn(struct net *net, bool has_frames)
+{
+	bool has_more = has_frames && send_frames(net);
+
+	if (net->tap >= 0) {
+		net->is_tap_full |= has_more;
+		watch_set(net->tap,
+			  (net->lacks_buffers ? 0 : EPOLLIN) | (net->is_tap_full ? EPOLLOUT : 0),
+			  serve_tap, net);
+		return;
+	}
+	if (has_more)
+		stack_ask_for_turn(&net->stack);
+	stack_finish_turn(&net->stack);
+}
+
+static void serve_tap(void *owner, uint32_t events)
 {
 	struct net *net = owner;
-	struct error error;
 
-	if (((events & EPOLLIN) && receive_frames(net, &error)) ||
-	    ((events & EPOLLOUT) && send_frames(net, &error)))
-		net->fail(&error);
+	if (events & EPOLLIN)
+		receive_from_tap(net);
 	if (events & (EPOLLHUP | EPOLLERR))
-		watch_close(&net->link);
-	watch_link(net);
+		watch_close(&net->tap);
+	net->is_tap_full &= !(events & EPOLLOUT);
+	take_turn(net, events & EPOLLOUT);
+}
+
+static void resume(struct cable *cable)
+{
+	take_turn(owner_of(cable), true);
 }
 
 static int notify(struct virtio_device *device, unsigned int queue, struct error *error)
 {
 	struct net *net = (struct net *)device;
-	int result = queue == QUEUE_FROM_ZONE ? send_frames(net, error) : 0;
 
+	(void)error;
 	net->lacks_buffers &= queue != QUEUE_TO_ZONE;
-	watch_link(net);
-	return result;
+	take_turn(net, queue == QUEUE_FROM_ZONE);
+	return 0;
 }
 
-int net_connect(struct net *net, int link, struct error *error)
+void net_connect_broker(struct net *net, int link)
 {
-	watch_close(&net->link);
-	fcntl(link, F_SETFL, O_NONBLOCK);
-	net->link = link;
-	net->lacks_buffers = false;
-	return notify(&net->device, QUEUE_FROM_ZONE, error);
+	stack_connect(&net->stack, link);
+	take_turn(net, true);
+}
+
+void net_connect_tap(struct net *net, int tap)
+{
+	watch_close(&net->tap);
+	fcntl(tap, F_SETFL, O_NONBLOCK);
+	net->tap = tap;
+	net->lacks_buffers = net->is_tap_full = false;
+	take_turn(net, true);
 }
 
 void net_set_deaf(struct net *net, bool is_deaf)
 {
-	net->is_deaf = is_deaf;
-	watch_link(net);
+	net->is_deaf = net->lacks_buffers = is_deaf;
+	take_turn(net, false);
 }
 
 void net_init(struct net *net)
@@ -170,11 +271,14 @@ void net_init(struct net *net)
 		VIRTIO_ID_NET, {VIRTQUEUE_MAX_SIZE, VIRTQUEUE_MAX_SIZE}, notify};
 
 	net->config = (struct virtio_net_config){.mac = ALCOVE_NET_ZONE_MAC, .mtu = ALCOVE_NET_MTU};
-	net->link = -1;
+	net->tap = -1;
+	net->cable = (struct cable){borrow, give, flush, resume};
+	stack_init(&net->stack, &net->cable);
 	net->device = (struct virtio_device){
 		.kind = &kind,
-		.features = 1 << VIRTIO_NET_F_MAC | 1 << VIRTIO_NET_F_MTU |
-			    1 << VIRTIO_NET_F_GUEST_CSUM,
+		.features = 1 << VIRTIO_NET_F_MAC | 1 << VIRTIO_NET_F_MTU | 1 << VIRTIO_NET_F_CSUM |
+			    1 << VIRTIO_NET_F_GUEST_CSUM | 1 << VIRTIO_NET_F_MRG_RXBUF |
+			    1 << VIRTIO_RING_F_EVENT_IDX,
 		.config = &net->config,
 		.config_bytes = sizeof(net->config),
 	};

@@ -1,9 +1,10 @@
-/* virtio-net, whose cable is a socket to a gateway, or a tap. It reads nothing of a frame. */
+/* virtio-net, whose frames end in the zone's own stack, or go to an engine's tap. */
 #ifndef ALCOVE_VMM_NET_H
 #define ALCOVE_VMM_NET_H
 
 #include <linux/virtio_net.h>
 
+#include "stack/stack.h"
 #include "vmm/devices/virtio.h"
 
 /* Its lock is the one that guards the process's watches. */
@@ -11,18 +12,21 @@ struct net {
 	struct virtio_device device;
 	struct virtio_net_config config;
 	void (*fail)(const struct error *error); /* ends the zone */
-	int link;				 /* while it is -1, frames wait in the zone */
-	bool is_link_raw;			 /* see VMM_RAW_LINK */
-	bool is_link_full;
+	struct cable cable;
+	struct stack stack;
+	int tap; /* while there is neither this nor a broker, frames wait in the zone */
+	bool is_tap_full;
 	bool lacks_buffers;
-	bool is_deaf; /* frames for the zone wait in the link */
+	bool is_deaf; /* frames for the zone wait outside */
+	bool has_staged;
 	uint64_t sent_bytes;
 };
 
 void net_init(struct net *net);
 
-/* Takes over the socket, in place of any earlier one. */
-int net_connect(struct net *net, int link, struct error *error);
+/* Each takes over the descriptor, in place of any earlier one. */
+void net_connect_broker(struct net *net, int link);
+void net_connect_tap(struct net *net, int tap);
 
 void net_set_deaf(struct net *net, bool is_deaf);
 

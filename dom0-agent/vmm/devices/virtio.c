@@ -2,6 +2,7 @@
 
 #include <linux/virtio_config.h>
 #include <linux/virtio_mmio.h>
+#include <linux/virtio_ring.h>
 #include <string.h>
 
 #define MAGIC 0x74726976  /* "virt" */
@@ -65,6 +66,17 @@ static void set_half(uint64_t *whole, bool is_high, uint32_t value)
 	*whole = is_high ? (uint64_t)value << 32 | (uint32_t)*whole : *whole >> 32 << 32 | value;
 }
 
+int virtio_enable_queue(struct virtio_device *device, unsigned int index, struct error *error)
+{
+	struct virtqueue *queue = &device->state.queues[index];
+
+	if (queue->is_ready)
+		return 0;
+	queue->has_event_index =
+		device->features & device->state.driver_features & 1 << VIRTIO_RING_F_EVENT_IDX;
+	return virtqueue_enable(queue, device->memory, queue_max_size(device, index), error);
+}
+
 static int write_queue_register(struct virtio_device *device, uint32_t offset, uint32_t value,
 				struct error *error)
 {
@@ -76,7 +88,7 @@ static int write_queue_register(struct virtio_device *device, uint32_t offset, u
 	struct virtqueue *queue = &device->state.queues[device->state.queue_select];
 
 	if (offset == VIRTIO_MMIO_QUEUE_READY && value)
-		return virtqueue_enable(queue, device->memory, max_size, error);
+		return virtio_enable_queue(device, device->state.queue_select, error);
 	if (offset == VIRTIO_MMIO_QUEUE_READY)
 		*queue = (struct virtqueue){0};
 	/* What virtqueue_enable() checked must stay true. */
@@ -159,10 +171,12 @@ void virtio_interrupt(struct virtio_device *device, unsigned int queue)
 /* The driver may have reset the device since they were staged. */
 void virtio_publish(struct virtio_device *device, unsigned int queue, uint16_t next_used)
 {
-	if (!device->state.queues[queue].is_ready)
-		return;
-	virtqueue_publish(&device->state.queues[queue], device->memory, next_used);
-	virtio_interrupt(device, queue);
+	const struct virtqueue *ring = &device->state.queues[queue];
+
+	if (ring->is_ready &&
+	    virtqueue_wants_interrupt(ring, device->memory,
+				      virtqueue_publish(ring, device->memory, next_used)))
+		ioapic_raise(device->ioapic, device->pin);
 }
 
 void virtio_deliver(struct virtio_device *device, unsigned int queue)

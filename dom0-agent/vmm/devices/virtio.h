@@ -57,6 +57,9 @@ uint64_t virtio_read(struct virtio_device *device, uint32_t offset, size_t size)
 int virtio_write(struct virtio_device *device, uint32_t offset, uint32_t value,
 		 struct error *error);
 
+/* With the features that the driver has agreed to. */
+int virtio_enable_queue(struct virtio_device *device, unsigned int index, struct error *error);
+
 /* Whether that register always reads the same, and ignores what is written. */
 bool virtio_is_stateless(uint32_t offset);
 

@@ -156,7 +156,7 @@ static int send_packet(struct vsock *vsock, struct vsock_connection *connection,
 	size_t written = connection ? write_packet(connection, &chain.writable)
 				    : write_reset(vsock, &chain.writable);
 
-	virtqueue_stage(queue, memory, &chain, (uint32_t)written);
+	virtqueue_stage(queue, memory, chain.head, (uint32_t)written);
 	return 1;
 }
 

@@ -209,8 +209,12 @@ static int perform(struct request *request, const struct vmm_request *message, i
 	case VMM_ADJUST:
 		return adjust(request, message->process, fds[0], error);
 	case VMM_NETWORK:
-		session->machine->net.is_link_raw = message->flags & VMM_RAW_LINK;
-		return net_connect(&session->machine->net, take_fd(&fds[0]), error);
+	case VMM_WIRE:
+		if (fds[0] < 0)
+			return error_set(error, EINVAL, "the network's link is missing");
+		(message->verb == VMM_WIRE ? net_connect_broker : net_connect_tap)(
+			&session->machine->net, take_fd(&fds[0]));
+		return 0;
 	case VMM_IDENTITY:
 		return issuer_connect(session, &fds[0], error);
 	case VMM_END:

@@ -75,6 +75,9 @@ static _Noreturn void record_and_exit(struct session *session, enum vmm_reason r
 	session_answer_launch(session, exit.text[0] ? exit.text : "the zone ended as it started");
 	if ((session->log_sync_ms || session->is_log_syncing) && !session->machine->disk.is_doomed)
 		zone_log_sync(session->log);
+	/* A touch of missing memory may have left the stack halfway through something. */
+	if (reason != VMM_REASON_HOST_MEMORY || session->asked_reason)
+		stack_leave(&session->machine->net.stack);
 	/* With no record, this is all that the agent learns. */
 	_exit(session->exit_fd < 0 && exit.text[0]);
 }

@@ -235,9 +235,7 @@ static int take_device(struct loading *loading)
 		*queue = (struct virtqueue){saved->descriptors,	   saved->available,
 					    saved->used,	   saved->size,
 					    saved->next_available, .next_used = saved->next_used};
-		if (saved->is_ready &&
-		    virtqueue_enable(queue, device->memory, device->kind->queue_sizes[i],
-				     loading->file.error))
+		if (saved->is_ready && virtio_enable_queue(device, i, loading->file.error))
 			return refuse(loading);
 	}
 	return 0;

@@ -1,5 +1,4 @@
-GATEWAY_PARSERS := dom0-agent/gateway/stack/frame.c \
-	$(addprefix dom0-agent/gateway/broker/,client_hello.c dns_message.c dns_plan.c greeting.c \
+GATEWAY_PARSERS := $(addprefix dom0-agent/gateway/broker/,client_hello.c dns_message.c dns_plan.c greeting.c \
 	http2_filter.c name_servers.c policy.c seats.c sniffer.c)
 
 $(foreach name,policy parsers greeting dns limits remedies,$(eval $(call unit_test,gateway-$(name),\

@@ -13,7 +13,7 @@
 #include "gateway/broker/client_hello.h"
 #include "gateway/broker/dns_message.h"
 #include "gateway/broker/greeting.h"
-#include "gateway/stack/frame.h"
+#include "stack/frame.h"
 
 #define BYTES(text) (const uint8_t *)(text), sizeof(text) - 1
 
@@ -29,14 +29,15 @@
 #define UPGRADE "GET / HTTP/1.1\r\nHost: a.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 /* clang-format on */
 
-static void a_syn_is_held_and_a_damaged_frame_dropped(void **state)
+static void a_syn_is_read_and_a_damaged_frame_dropped(void **state)
 {
 	static const struct {
 		size_t offset;
 		uint8_t value;
 		enum frame_kind kind;
 	} changes[] = {
-		{47, 0x12, FRAME_FOR_SLIRP}, {47, 0x2b, FRAME_SYN},
+		{47, 0x12, FRAME_SEGMENT},   {47, 0x2b, FRAME_MALFORMED},
+		{46, 0x40, FRAME_MALFORMED}, {46, 0x60, FRAME_MALFORMED},
 		{14, 0x44, FRAME_MALFORMED}, {14, 0x4f, FRAME_MALFORMED},
 		{17, 0x29, FRAME_MALFORMED}, {20, 0x20, FRAME_MALFORMED},
 		{29, 0x03, FRAME_MALFORMED}, {23, 17, FRAME_MALFORMED},
@@ -45,8 +46,9 @@ static void a_syn_is_held_and_a_damaged_frame_dropped(void **state)
 	struct frame frame = frame_classify(BYTES(SYN));
 
 	(void)state;
-	assert_int_equal(frame.kind, FRAME_SYN);
-	assert_memory_equal(&frame.tuple, (&(struct tuple){0xc6336402, 443, 32768, 9}),
+	assert_int_equal(frame.kind, FRAME_SEGMENT);
+	assert_int_equal(frame.segment.sequence, 9);
+	assert_memory_equal(&frame.tuple, (&(struct tuple){0xc6336402, 443, 32768, 0}),
 			    sizeof(frame.tuple));
 	for (size_t i = 0; i < ARRAY_LENGTH(changes); i++) {
 		char changed[] = SYN;
@@ -211,7 +213,7 @@ static void damaged_input_is_never_read_out_of_bounds(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_syn_is_held_and_a_damaged_frame_dropped),
+		cmocka_unit_test(a_syn_is_read_and_a_damaged_frame_dropped),
 		cmocka_unit_test(only_a_plain_host_name_comes_out_of_a_query),
 		cmocka_unit_test(tls_must_name_the_host_once),
 		cmocka_unit_test(every_http_request_must_name_the_host),

@@ -4,7 +4,7 @@ VMM_UNDER_TEST := $(filter-out %/main.c %/confine.c,$(wildcard dom0-agent/vmm/*.
 	$(VMM_TESTS)/fake_zone.c
 VMM_TEST_LIBRARIES := -lfdt -Xlinker --wrap=ioctl
 
-$(foreach name,cpu virtio console vsock boot patience barrier layers,$(eval $(call unit_test,vmm-$(name),\
+$(foreach name,cpu virtio console vsock boot patience barrier layers net,$(eval $(call unit_test,vmm-$(name),\
 	$(VMM_TESTS)/test_$(name).c $(VMM_UNDER_TEST),$(VMM_TEST_LIBRARIES))))
 $(eval $(call unit_test,vmm-block,$(VMM_TESTS)/test_block.c $(VMM_UNDER_TEST),\
 	$(VMM_TEST_LIBRARIES) -Xlinker --wrap=fstatfs -Xlinker --wrap=clock_nanosleep))
@@ -17,4 +17,5 @@ $(foreach name,session ending messages,$(eval $(call unit_test,vmm-$(name),\
 $(foreach name,zone_log tree jail blank_disk,$(eval $(call unit_test,vmm-$(name),\
 	$(VMM_TESTS)/test_$(name).c,-lseccomp)))
 $(eval $(call unit_test,vmm-confinement,$(VMM_TESTS)/test_confinement.c dom0-agent/vmm/confine.c \
-	dom0-agent/gateway/broker/confine.c dom0-agent/gateway/stack/namespace.c,-lseccomp))
+	dom0-agent/gateway/broker/confine.c,-lseccomp))
+$(eval $(call unit_test,vmm-tcp,$(VMM_TESTS)/test_tcp.c $(VMM_TESTS)/fake_link.c))

@@ -1,5 +1,6 @@
-/* The real jails of the VMM and of the gateway's two halves, tried from inside. */
+/* The real jails of the VMM and of the broker, tried from inside. */
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -15,7 +16,6 @@
 #include "base/scope.h"
 #include "checks.h"
 #include "gateway/broker/confine.h"
-#include "gateway/stack/namespace.h"
 #include "vmm/confine.h"
 
 #define UID 1234567
@@ -91,7 +91,7 @@ static bool achieves(confinement *confine, long (*action)(void))
 
 TEST(no_jail_lets_a_file_a_process_or_a_socket_be_reached)
 {
-	static confinement *const jails[] = {confine_vmm, confine_broker, namespace_enter};
+	static confinement *const jails[] = {confine_vmm, confine_broker};
 	static long (*const actions[])(void) = {open_file, trace_neighbour, signal_neighbour,
 						dial_named, dial_abstract};
 
@@ -105,6 +105,103 @@ TEST(no_jail_lets_a_file_a_process_or_a_socket_be_reached)
 	}
 }
 
+/* A socket as the broker hands it over, once the far end has reset it; and a server elsewhere. */
+static int handed;
+static struct sockaddr_in elsewhere;
+
+static long connect_anew(void)
+{
+	syscall(SYS_connect, handed, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr));
+	return syscall(SYS_connect, handed, &elsewhere, sizeof(elsewhere));
+}
+
+static long open_fast_by_sendto(void)
+{
+	return syscall(SYS_sendto, handed, "x", 1, MSG_FASTOPEN | MSG_NOSIGNAL, &elsewhere,
+		       sizeof(elsewhere));
+}
+
+static struct msghdr message_to_elsewhere(void)
+{
+	static struct iovec part = {"x", 1};
+
+	return (struct msghdr){&elsewhere, sizeof(elsewhere), &part, .msg_iovlen = 1};
+}
+
+static long open_fast_by_sendmsg(void)
+{
+	struct msghdr message = message_to_elsewhere();
+
+	return syscall(SYS_sendmsg, handed, &message, MSG_FASTOPEN | MSG_NOSIGNAL);
+}
+
+static long open_fast_by_sendmmsg(void)
+{
+	struct mmsghdr message = {.msg_hdr = message_to_elsewhere()};
+
+	return syscall(SYS_sendmmsg, handed, &message, 1, MSG_FASTOPEN | MSG_NOSIGNAL);
+}
+
+static long set_other_option(void)
+{
+	return syscall(SYS_setsockopt, handed, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+}
+
+/* At this level, the one number that is allowed would announce the host to a group. */
+static long set_option_of_other_level(void)
+{
+	struct group_req group = {.gr_interface = 1};
+
+	memcpy(&group.gr_group, &(struct sockaddr_in){AF_INET, .sin_addr = {htonl(0xef000001)}},
+	       sizeof(struct sockaddr_in));
+	return syscall(SYS_setsockopt, handed, IPPROTO_IP, MCAST_JOIN_GROUP, &group, sizeof(group));
+}
+
+static long seek(void)
+{
+	return syscall(SYS_setsockopt, handed, SOL_SOCKET, SO_PEEK_OFF, &(int){0}, sizeof(int));
+}
+
+static int listen_on_loopback(struct sockaddr_in *address)
+{
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+
+	*address = (struct sockaddr_in){AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+	assert_false(bind(fd, (struct sockaddr *)address, sizeof(*address)) || listen(fd, 16) ||
+		     getsockname(fd, (struct sockaddr *)address, &(socklen_t){sizeof(*address)}));
+	return fd;
+}
+
+static bool achieves_with_socket(confinement *confine, long (*action)(void))
+{
+	struct sockaddr_in allowed;
+	scoped_fd int server = listen_on_loopback(&allowed);
+	scoped_fd int fd = handed = socket(AF_INET, SOCK_STREAM, 0);
+
+	assert_false(connect(fd, (struct sockaddr *)&allowed, sizeof(allowed)) ||
+		     connect(fd, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr)));
+	getsockopt(fd, SOL_SOCKET, SO_ERROR, &(int){0}, &(socklen_t){sizeof(int)});
+	return achieves(confine, action);
+}
+
+TEST(a_vmm_cannot_turn_a_socket_to_another_address)
+{
+	static long (*const actions[])(void) = {connect_anew,	      open_fast_by_sendto,
+						open_fast_by_sendmsg, open_fast_by_sendmmsg,
+						set_other_option,     set_option_of_other_level};
+
+	skip_unless_root("make a jail");
+
+	scoped_fd int other_server = listen_on_loopback(&elsewhere);
+
+	assert_true(achieves_with_socket(confine_vmm, seek));
+	for (size_t i = 0; i < ARRAY_LENGTH(actions); i++)
+		assert_false(achieves_with_socket(confine_vmm, actions[i]));
+	assert_int_equal(accept(other_server, NULL, NULL), -1);
+	for (size_t i = 0; i < ARRAY_LENGTH(actions); i++)
+		assert_true(achieves_with_socket(confine_nowhere, actions[i]));
+}
+
 static bool listen_at(const struct sockaddr_un *address)
 {
 	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
@@ -115,7 +212,8 @@ static bool listen_at(const struct sockaddr_un *address)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(no_jail_lets_a_file_a_process_or_a_socket_be_reached)};
+		cmocka_unit_test(no_jail_lets_a_file_a_process_or_a_socket_be_reached),
+		cmocka_unit_test(a_vmm_cannot_turn_a_socket_to_another_address)};
 
 	/* Open to all, so that only the jail stands in the way. */
 	umask(0);

@@ -27,6 +27,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/spawn.h"
+#include "protocol/tcp_sockets.h"
 
 #define SOCKET_NAME "gateway.sock"
 #define LINK_BUFFER_BYTES (512 << 10)
@@ -35,10 +36,12 @@
 /* A gateway that lasted this long did not fail to start. */
 #define STEADY_MS 10000
 #define DRAIN_CHECK_MS 5000
+#define LAST_WORDS_SECONDS 120
 
 #define scoped_settings __attribute__((cleanup(forget_settings)))
 
 static void begin(struct zone *zone, const struct ports *ports, unsigned int failures);
+static void try_again(struct zone *zone, unsigned int failures, const char *cause);
 
 int network_connect(const struct zone *zone)
 {
@@ -50,18 +53,65 @@ int network_connect(const struct zone *zone)
 	return connect(fd, (struct sockaddr *)&address, sizeof(address)) ? -1 : take_fd(&fd);
 }
 
+struct strays {
+	uid_t broker_uid;
+	int failure;
+};
+
+static void reset_if_stray(const struct inet_diag_msg *socket, void *context)
+{
+	struct strays *strays = context;
+
+	if (socket->idiag_uid == strays->broker_uid && socket->idiag_inode &&
+	    tcp_sockets_reset(socket))
+		strays->failure = errno;
+}
+
+/* Nobody could revoke the sockets that a dead broker gave out, and a subverted VMM would keep them.
+ */
+static int reset_strays(const struct zone *zone, struct error *error)
+{
+	struct strays strays = {host_uid(HOST_UID_BROKER, zone->run.slot), 0};
+
+	if (tcp_sockets_visit(reset_if_stray, &strays) || (errno = strays.failure))
+		return error_from_errno(error, "cannot reset the connections of zone %s",
+					zone->name);
+	return 0;
+}
+
 int network_end_gateway(struct zone *zone, struct error *error)
 {
 	if (processes_end(zone->cgroup, "alcove-gateway", &zone->lock, error))
 		return error_wrap(error, "cannot end the gateway of zone %s", zone->name);
-	return 0;
+	return zone_has_run(zone) ? reset_strays(zone, error) : 0;
+}
+
+/* A VMM that was adopted may be too old to know the request. The others miss its link. */
+static int find_out_about_stack(struct zone *zone, struct error *error)
+{
+	uint64_t serial = zone->run.serial;
+	struct vmm_reply reply;
+
+	if (zone->run.has_own_stack || !config_has_gateway(zone->config) ||
+	    !control_call(zone, &(struct vmm_request){.verb = VMM_WIRE}, -1, NULL, &reply, error) ||
+	    !zone_run_goes_on(zone, serial))
+		return 0;
+	zone->run.has_own_stack = error->code == EINVAL;
+	return error->code == EINVAL || error->code == ENOSYS ? 0 : -1;
 }
 
 static void begin_again(struct zone *zone, unsigned int failures)
 {
 	struct ports ports = {0};
+	uint64_t serial = zone->run.serial;
 	struct error error;
 
+	if (find_out_about_stack(zone, &error)) {
+		try_again(zone, failures, error.message);
+		return;
+	}
+	if (!zone_run_goes_on(zone, serial))
+		return;
 	if (ports_open(zone, &ports, &error))
 		warnx("zone %s: %s", zone->name, error.message);
 	begin(zone, &ports, failures);
@@ -103,11 +153,16 @@ static void try_again(struct zone *zone, unsigned int failures, const char *caus
 static void replace_gateway(const struct zone_task *task)
 {
 	bool was_steady = clock_monotonic_ms() - task->began_ms > STEADY_MS;
-	siginfo_t ending;
+	siginfo_t ending = {0};
+	struct error error;
 
 	waitid(P_PIDFD, (id_t)task->fd, &ending, WEXITED);
-	if (zone_run_goes_on(task->zone, task->serial))
-		try_again(task->zone, was_steady ? 0 : task->failures, NULL);
+	if (!zone_run_goes_on(task->zone, task->serial))
+		return;
+	/* One that ends well has ended every connection. */
+	if ((ending.si_code != CLD_EXITED || ending.si_status) && reset_strays(task->zone, &error))
+		warnx("zone %s: %s", task->zone->name, error.message);
+	try_again(task->zone, was_steady ? 0 : task->failures, NULL);
 }
 
 static void forget_grants(struct gateway_grants *grants)
@@ -125,7 +180,8 @@ static int write_settings(const struct zone *zone, const struct ports *ports,
 			  struct gateway_settings *settings, struct error *error)
 {
 	settings->broker_uid = host_uid(HOST_UID_BROKER, zone->run.slot);
-	settings->stack_uid = host_uid(HOST_UID_STACK, zone->run.slot);
+	settings->stack_uid =
+		zone->run.has_own_stack ? 0 : host_uid(HOST_UID_STACK, zone->run.slot);
 	settings->limits = zone->config->policy.limits;
 	settings->site = host.settings.site;
 	settings->published_count = ports->count;
@@ -182,8 +238,8 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 	return zone_defer(zone, &pidfd, replace_gateway, failures, error);
 }
 
-/* The frame stays where it is, for the gateway to read. */
-static void start_at_first_frame(const struct zone_task *task)
+/* The message stays where it is, for the gateway to read. */
+static void start_at_first_message(const struct zone_task *task)
 {
 	bool is_closed = poll(&(struct pollfd){.fd = task->fd}, 1, 0);
 	struct error error;
@@ -207,8 +263,12 @@ static int lay_link(const struct zone *zone, struct error *error)
 		setsockopt(pair[i], SOL_SOCKET, SO_SNDBUFFORCE, &(int){LINK_BUFFER_BYTES},
 			   sizeof(int));
 
-	scoped_fd int answer =
-		control_send(zone, &(struct vmm_request){.verb = VMM_NETWORK}, theirs, NULL, error);
+	/* For the VMM's last words, which alone wait for room. */
+	setsockopt(theirs, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = LAST_WORDS_SECONDS},
+		   sizeof(struct timeval));
+
+	struct vmm_request request = {.verb = zone->run.has_own_stack ? VMM_WIRE : VMM_NETWORK};
+	scoped_fd int answer = control_send(zone, &request, theirs, NULL, error);
 
 	return answer < 0 ? -1 : take_fd(&ours);
 }
@@ -226,7 +286,7 @@ static void begin(struct zone *zone, const struct ports *ports, unsigned int fai
 		return;
 	if (link < 0 ||
 	    (ports->count ? start_gateway(zone, link, ports, failures, &error)
-			  : zone_defer(zone, &link, start_at_first_frame, failures, &error)))
+			  : zone_defer(zone, &link, start_at_first_message, failures, &error)))
 		try_again(zone, failures, error.message);
 }
 
@@ -242,6 +302,7 @@ static int bind_ports(struct launch *launch, struct error *error)
 
 static void begin_first(struct launch *launch)
 {
+	launch->zone->run.has_own_stack = true;
 	begin(launch->zone, launch->own, 0);
 }
 
