@@ -213,6 +213,24 @@ void process_await_start(uint32_t number)
 	}
 }
 
+/* By whole groups, which no fork can outrun. A shell with a terminal has one for each job. */
+static void kill_session(pid_t leader)
+{
+	DIR *listing = opendir("/proc");
+
+	kill(leader, SIGKILL);
+	kill(-leader, SIGKILL);
+	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		pid_t group = pid && getsid(pid) == leader ? getpgid(pid) : -1;
+
+		if (group > 1)
+			kill(-group, SIGKILL);
+	}
+	if (listing)
+		closedir(listing);
+}
+
 void process_signal(uint32_t number, int signal_number)
 {
 	struct process *process = find_alive(number);
@@ -220,8 +238,12 @@ void process_signal(uint32_t number, int signal_number)
 	if (!process)
 		return;
 	process->was_signalled = true;
+	/* No shell can pass this one on. An engine's container is left as runc leaves it. */
+	if (signal_number == SIGKILL && !is_main(process) &&
+	    !spec_find(&process->container->spec, ALCOVE_SPEC_ROOT))
+		kill_session(process->pid);
 	/* Until then it is a process 1 with no handlers, which would never see the signal. */
-	if (process->has_reported_start || signal_number == SIGKILL)
+	else if (process->has_reported_start || signal_number == SIGKILL)
 		kill(process->pid, signal_number);
 	else
 		sigaddset(&process->early_signals, signal_number);
@@ -357,24 +379,6 @@ static bool has_execs(const struct process *main_process)
 		if (other != main_process && other->container == main_process->container)
 			return true;
 	return false;
-}
-
-/* By whole groups, which no fork can outrun. A shell with a terminal has one for each job. */
-static void kill_session(pid_t leader)
-{
-	DIR *listing = opendir("/proc");
-
-	kill(leader, SIGKILL);
-	kill(-leader, SIGKILL);
-	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-		pid_t group = pid && getsid(pid) == leader ? getpgid(pid) : -1;
-
-		if (group > 1)
-			kill(-group, SIGKILL);
-	}
-	if (listing)
-		closedir(listing);
 }
 
 /* Returns how many ms it has left, or -1U if there is nothing to wait for. */

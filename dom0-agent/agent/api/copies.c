@@ -19,12 +19,15 @@ int copies_begin(struct request *request, struct zone *zone, struct file_copy *c
 	return 0;
 }
 
-static void await_client_done(const struct request *request, struct zone *zone)
+static void await_client_done(struct request *request, struct zone *zone)
 {
 	struct pollfd done = {.fd = request->reader.socket, .events = POLLRDHUP};
 
 	pthread_mutex_unlock(&zone->lock);
-	(void)TEMP_FAILURE_RETRY(poll(&done, 1, -1));
+	if (request->inline_fd >= 0)
+		request_carry_stream(request);
+	else
+		(void)TEMP_FAILURE_RETRY(poll(&done, 1, -1));
 	pthread_mutex_lock(&zone->lock);
 }
 
@@ -57,6 +60,7 @@ static const struct field copy_params[] = {
 	{"path", INTO(struct file_copy, path), .is_required = true},
 	{"into_zone", INTO(struct file_copy, is_inward)},
 	{"tree_version", INTO(struct file_copy, tree_version), .min = 1, .max = TREE_VERSION},
+	INLINE_PARAM,
 	{0},
 };
 

@@ -8,6 +8,7 @@
 
 static struct brood decode_brood(struct request *request)
 {
+	request->is_binding = json_is_true(request->params, "bound");
 	return (struct brood){json_integer(request->params, "count", 1),
 			      json_string(request->params, CONFIG_KEY(name), NULL),
 			      json_get(request->params, CONFIG_KEY(publish)),
@@ -35,8 +36,13 @@ static int resume(struct request *request, struct zone *zone, struct error *erro
 
 static int create_snapshot(struct request *request, struct zone *zone, struct error *error)
 {
-	return forks_take_snapshot(zone, json_string(request->params, "name", ""),
-				   request->caller.socket, error);
+	const char *name = json_string(request->params, "name", "");
+
+	if (forks_take_snapshot(zone, name, request->caller.socket, error))
+		return -1;
+	json_set_string(request->result, "snapshot", name);
+	request->is_binding = json_is_true(request->params, "bound");
+	return 0;
 }
 
 static int restore_snapshot(struct request *request, struct error *error)
@@ -61,11 +67,11 @@ static int remove_snapshot(struct request *request, struct error *error)
 #define SNAPSHOT_PARAM(key) {key, FIELD_STRING, .is_required = true, .check = words_check_name}
 #define BROOD_PARAMS {"count", FIELD_INTEGER, .min = 1, .max = FORKS_MAX}, \
 		     {"name", FIELD_STRING, .check = words_check_name}, \
-		     {"publish", FIELD_STRING, .shape = FIELD_LIST}
+		     {"publish", FIELD_STRING, .shape = FIELD_LIST}, BOUND_PARAM
 /* clang-format on */
 
 static const struct field fork_params[] = {ZONE_PARAM, BROOD_PARAMS, {0}};
-static const struct field create_params[] = {ZONE_PARAM, SNAPSHOT_PARAM("name"), {0}};
+static const struct field create_params[] = {ZONE_PARAM, SNAPSHOT_PARAM("name"), BOUND_PARAM, {0}};
 static const struct field restore_params[] = {SNAPSHOT_PARAM("snapshot"), BROOD_PARAMS, {0}};
 static const struct field remove_params[] = {SNAPSHOT_PARAM("name"), {0}};
 

@@ -39,8 +39,9 @@ static int exec(struct request *request, struct zone *zone, struct error *error)
 		return error_set(error, EINVAL,
 				 exec.process.command.each ? "%s: it is empty" : "'%s' is missing",
 				 CONFIG_KEY(command));
-	if (exec.is_detached && json_is_true(request->params, "inline"))
-		return error_set(error, EINVAL, "a detached command has no stream to put inline");
+	if (exec.is_detached && (exec.is_bound || json_is_true(request->params, "inline")))
+		return error_set(error, EINVAL,
+				 "a detached command has no stream to bind or to put inline");
 
 	scoped_fd int stream =
 		exec.is_detached ? open_unheard_stream(error) : request_give_stream(request, error);
@@ -121,6 +122,7 @@ static const struct field exec_params[] = {
 	INLINE_PARAM,
 	{CONFIG_KEY(timeout_ms), INTO(struct exec, timeout_ms), .max = UNITS_MAX},
 	{"detach", INTO(struct exec, is_detached)},
+	{"bound", INTO(struct exec, is_bound)},
 	{0},
 };
 static const struct field signal_params[] = {

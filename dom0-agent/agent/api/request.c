@@ -1,10 +1,13 @@
 #include "agent/api/request.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <pwd.h>
 #include <sys/socket.h>
 
+#include "agent/api/bindings.h"
 #include "agent/audit/audit.h"
 #include "agent/audit/mask.h"
 #include "agent/audit/redact.h"
@@ -16,6 +19,7 @@
 #include "policy/names.h"
 
 #define REQUEST_TIMEOUT_SECONDS 10
+#define SSH_VARIABLE "SSH_CONNECTION="
 
 const struct field no_params[] = {{0}};
 const struct field zone_params[] = {ZONE_PARAM, {0}};
@@ -31,7 +35,7 @@ static const struct field envelope[] = {
 static const struct method *const method_tables[] = {
 	zone_methods,	   process_methods,   query_methods, storage_methods,
 	authority_methods, container_methods, audit_methods, copy_methods,
-	review_methods,	   export_methods,    fork_methods};
+	review_methods,	   export_methods,    fork_methods,  binding_methods};
 
 #define BUFFER_BYTES 65536
 
@@ -69,9 +73,14 @@ static void advance(struct direction *direction)
 	direction->is_over = count == 0 || (count < 0 && errno != EAGAIN);
 }
 
-/* Copies bytes both ways without looking at them, until the stream ends or the client leaves. */
-static void inline_stream_carry(const struct api_reader *client, int stream_fd)
+void request_carry_stream(struct request *request)
 {
+	const struct api_reader *client = &request->reader;
+	scoped_fd int stream_fd = take_fd(&request->inline_fd);
+
+	if (stream_fd < 0)
+		return;
+
 	scoped_memory char *output_buffer = memory_resize(NULL, BUFFER_BYTES);
 	scoped_memory char *input_buffer = memory_resize(NULL, BUFFER_BYTES + client->length);
 	struct direction output = {
@@ -92,6 +101,9 @@ static void inline_stream_carry(const struct api_reader *client, int stream_fd)
 		if (wanted[1].revents)
 			advance(&input);
 	}
+	/* A run that has ended, or was suspended, is no orphan. */
+	if (output.is_over && !output.end)
+		request->is_binding = false;
 }
 
 static bool is_recorded(const struct request *request)
@@ -110,7 +122,29 @@ static cJSON *read_login_uid(pid_t pid)
 	return uid == (uid_t)-1 ? cJSON_CreateNull() : cJSON_CreateNumber(uid);
 }
 
-/* method may be NULL. */
+/* On the word of the caller's environment, which sshd has set. */
+static void describe_remote(const struct ucred *peer, cJSON *details)
+{
+	scoped_memory char *path = memory_printf("/proc/%d/environ", peer->pid);
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+	size_t length = 0;
+	scoped_memory char *all =
+		fd < 0 ? NULL : file_read_fd(fd, MIB, &length, &(struct error){0});
+
+	for (const char *each = all; all && each < all + length; each += strlen(each) + 1) {
+		struct passwd entry, *user = NULL;
+		char strings[4096], address[INET6_ADDRSTRLEN];
+
+		if (sscanf(each, SSH_VARIABLE "%45[0-9a-fA-F.:]", address) != 1)
+			continue;
+		getpwuid_r(peer->uid, &entry, strings, sizeof(strings), &user);
+		json_set_string(details, "remote_user", user ? user->pw_name : NULL);
+		json_set_string(details, "remote_address", address);
+		return;
+	}
+}
+
+/* method is NULL for a stranger. */
 static cJSON *describe_call(int socket, const char *method)
 {
 	cJSON *details = cJSON_CreateObject();
@@ -122,6 +156,8 @@ static cJSON *describe_call(int socket, const char *method)
 		json_set_integer(details, "uid", peer.uid);
 		json_set(details, "login_uid", read_login_uid(peer.pid));
 		json_set_integer(details, "pid", peer.pid);
+		if (method)
+			describe_remote(&peer, details);
 	}
 	return details;
 }
@@ -229,7 +265,8 @@ int request_give_stream(struct request *request, struct error *error)
 
 	if (vmm_stream_pair(pair, error))
 		return -1;
-	if (json_is_true(request->params, "inline"))
+	/* A descriptor that has come shows that one can go back. */
+	if (json_is_true(request->params, "inline") && request->reader.fds[0] < 0)
 		request->inline_fd = pair[1];
 	else
 		request_give_fd(request, pair[1]);
@@ -351,10 +388,14 @@ void request_serve(int socket)
 
 	if (!message)
 		explain_unreadable(&error);
-	if (!message || dispatch(&request, message, &error))
+	if (!message || dispatch(&request, message, &error)) {
+		bindings_undo(&request);
 		send_error(socket, &error, request.exit_code);
-	else if (!request.has_replied && !request_reply(&request) && request.inline_fd >= 0)
-		inline_stream_carry(&request.reader, request.inline_fd);
+	} else {
+		if (request.has_replied || !request_reply(&request))
+			request_carry_stream(&request);
+		bindings_hold(&request);
+	}
 	close_fds(&request);
 	scope_close(&request.inline_fd);
 	cJSON_Delete(request.result);

@@ -29,6 +29,7 @@ struct request {
 	int exit_code; /* with an error: that of the run that failed to start, or 0 */
 	int inline_fd; /* a stream to carry over the connection after the reply, or -1 */
 	bool has_replied;
+	bool is_binding; /* the result's "id", "ids" or "snapshot" is bound: see bindings.h */
 };
 
 /* The default is that of a command, so that a new method is recorded unless someone decides not. */
@@ -51,7 +52,7 @@ struct method {
 
 extern const struct method zone_methods[], process_methods[], query_methods[], storage_methods[],
 	authority_methods[], container_methods[], audit_methods[], copy_methods[], review_methods[];
-extern const struct method export_methods[], fork_methods[];
+extern const struct method export_methods[], fork_methods[], binding_methods[];
 
 /* clang-format off */
 #define ZONE_PARAM {"zone", FIELD_STRING, .is_required = true}
@@ -60,6 +61,7 @@ extern const struct method export_methods[], fork_methods[];
 #define PROCESS_PARAM {"process", FIELD_INTEGER, .min = ALCOVE_MAIN_PROCESS, .max = UINT32_MAX}
 #define SIGNAL_PARAM(...) {"signal", FIELD_STRING, .parse = words_parse_signal, __VA_ARGS__}
 #define INLINE_PARAM {"inline", .type = FIELD_BOOL}
+#define BOUND_PARAM {"bound", .type = FIELD_BOOL}
 /* clang-format on */
 
 extern const struct field no_params[], zone_params[];
@@ -100,6 +102,12 @@ void request_give_fd(struct request *request, int fd);
 
 /* Makes a stream, and gives the client its end as the params ask. Returns the VMM's end. */
 int request_give_stream(struct request *request, struct error *error);
+
+/*
+ * After the reply, and with no lock: copies an inline stream's bytes both ways without looking at
+ * them, until it ends or the client leaves. Any other stream needs nothing.
+ */
+void request_carry_stream(struct request *request);
 
 /* Replies early, or again. A short reply never blocks. Fails if the client has left. */
 int request_reply(struct request *request);

@@ -43,7 +43,7 @@ static int answer_start(struct request *request, struct zone *zone, struct start
 	json_set_bool(request->result, CONFIG_KEY(tty), zone->config->process.tty);
 	json_set_bool(request->result, CONFIG_KEY(interactive), zone->config->process.interactive);
 	json_set_bool(request->result, "asks", zone->config->ask_ms);
-	if (request->fd_count && request_reply(request)) {
+	if ((request->fd_count || request->inline_fd >= 0) && request_reply(request)) {
 		operation_abandon(zone, start);
 		return 0;
 	}
@@ -79,6 +79,7 @@ static int start_zone(struct request *request, struct zone *zone, struct error *
 /* One request, so that no client can die between the two steps and leave a zone behind. */
 static int run(struct request *request, struct error *error)
 {
+	request->is_binding = json_is_true(request->params, "bound");
 	return start_zone(request, NULL, error);
 }
 
@@ -157,7 +158,7 @@ static int stop_host(struct request *request, struct error *error)
 /* clang-format on */
 
 static const struct field create_params[] = {CONFIG_PARAM, {0}};
-static const struct field run_params[] = {CONFIG_PARAM, ATTACH_PARAMS, {0}};
+static const struct field run_params[] = {CONFIG_PARAM, ATTACH_PARAMS, BOUND_PARAM, {0}};
 static const struct field start_params[] = {ZONE_PARAM, ATTACH_PARAMS, {0}};
 static const struct field kill_params[] = {ZONE_PARAM, SIGNAL_PARAM(), {0}};
 static const struct field wait_params[] = {

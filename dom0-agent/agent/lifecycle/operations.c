@@ -224,6 +224,20 @@ int operation_remove(struct zone *zone, struct removal *removal, struct error *e
 	return result;
 }
 
+int operation_dismiss(struct zone *zone, struct error *error)
+{
+	struct removal removal = {.is_forced = true, .takes_volumes = true};
+
+	if (config_has_reviews(zone->config)) {
+		/* Only a zone that has ended can tell whether it has changes. */
+		if (operation_kill(zone, SIGKILL, error) && zone_has_run(zone))
+			return -1;
+		if (zone->is_removed || review_is_pending(zone))
+			return 0;
+	}
+	return operation_remove(zone, &removal, error);
+}
+
 int operation_attach(struct zone *zone, int stream_fd, struct error *error)
 {
 	struct vmm_request order = {.verb = VMM_ATTACH,
@@ -257,6 +271,8 @@ int operation_exec(struct zone *zone, const struct exec *exec, int stream_fd, ui
 	workload_exec_spec(process, exec->window, &spec);
 	if (exec->timeout_ms)
 		spec_add_format(&spec, ALCOVE_SPEC_TIMEOUT, "%" PRIu64, exec->timeout_ms);
+	if (exec->is_bound)
+		flags |= VMM_BOUND;
 	if (exec->is_detached)
 		flags = VMM_AWAIT_START;
 	return suspension_attend(zone, -1, error) || control_require_running(zone, error)

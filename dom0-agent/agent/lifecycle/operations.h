@@ -40,6 +40,9 @@ struct removal {
 
 int operation_remove(struct zone *zone, struct removal *removal, struct error *error);
 
+/* Ends it and removes it, with its anonymous volumes, unless it has changes to review. */
+int operation_dismiss(struct zone *zone, struct error *error);
+
 /* stream_fd is the VMM's end of the client's stream. */
 int operation_attach(struct zone *zone, int stream_fd, struct error *error);
 
@@ -47,6 +50,7 @@ struct exec {
 	struct process_config process;
 	struct alcove_window window;
 	uint64_t timeout_ms; /* 0: none */
+	bool is_bound;	     /* it is killed when its stream is closed */
 	/* It is awaited until it has started: code 127 is then ENOENT, and 126 EACCES. */
 	bool is_detached;
 };

@@ -66,6 +66,7 @@ struct zone {
 	struct run run;
 	unsigned int holds; /* while not 0, the end of a run leads to no removal or restart */
 	bool is_removed;
+	bool is_unbound;	/* it outlives the connection that made it: see api/bindings.h */
 	bool has_unread_status; /* its file is damaged, and still in place */
 	struct zone_waiter *waiters;
 	pthread_cond_t stirred;	     /* its run is no longer still */
