@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/pidfd.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -50,7 +51,9 @@ static _Noreturn void become(const struct spawn *spawn, int *fds, int count, vol
 	if (spawn->is_daemon)
 		setsid();
 	else
-		sigprocmask(SIG_SETMASK, &none, NULL);
+		sigprocmask(SIG_SETMASK, spawn->blocked ?: &none, NULL);
+	if (spawn->parting_signal)
+		prctl(PR_SET_PDEATHSIG, spawn->parting_signal);
 	if (!arrange_descriptors(fds, count)) {
 		/* A socket's peer is whoever last called this: so a helper is found again. */
 		if (spawn->listener)

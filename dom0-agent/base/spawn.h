@@ -5,6 +5,7 @@
 #ifndef ALCOVE_BASE_SPAWN_H
 #define ALCOVE_BASE_SPAWN_H
 
+#include <signal.h>
 #include <stdbool.h>
 #include <sys/types.h>
 #include <sys/un.h>
@@ -20,6 +21,8 @@ struct spawn {
 	int cgroup_fd;	/* the cgroup v2 folder to start in, if above 0 */
 	int listener;	/* the number of a socket that is to name the program as its peer */
 	bool is_daemon; /* it gets a session of its own, and keeps the caller's signal mask */
+	const sigset_t *blocked; /* otherwise its mask, in place of an empty one */
+	int parting_signal;	 /* it gets that when the calling thread ends */
 };
 
 /*

@@ -1,6 +1,11 @@
-/* Calls to the agent. */
+/*
+ * Calls to the agent, on this host or on that of ALCOVE_HOST. A request is sent once: after a
+ * connection has been lost, nobody can tell what was done.
+ */
 #ifndef ALCOVE_CLI_CLIENT_H
 #define ALCOVE_CLI_CLIENT_H
+
+#include <sys/types.h>
 
 #include "protocol/api.h"
 
@@ -12,6 +17,8 @@ struct call {
 	struct api_reader reader; /* has the descriptors that came with a reply */
 	cJSON *result;		  /* of the latest reply */
 	const cJSON *credentials; /* to give a registry instead of the saved ones, or NULL */
+	pid_t ssh;		  /* that carries it, or 0 */
+	bool is_inline;		  /* its stream follows the reply on the connection */
 	int exit_code;		  /* with an error: that of the run that failed to start, or 0 */
 };
 
@@ -27,6 +34,18 @@ int client_receive(struct call *call, struct error *error);
 
 /* Both steps. */
 int client_call(struct call *call, const char *method, const cJSON *params, struct error *error);
+
+/* The same for a method that answers with a stream, which then works over any connection. */
+int client_open_stream(struct call *call, const char *method, cJSON *params, struct error *error);
+
+/* It stays the call's. */
+int client_stream(const struct call *call);
+
+/* For what no forwarded socket can do. */
+int client_require_descriptors(const struct call *call, struct error *error);
+
+/* Before a fence, behind which ssh could not be started for the next call. */
+int client_connect_ahead(struct error *error);
 
 /* Closes a copy's stream. A stopped zone was booted for it, and this waits until that is down. */
 int client_finish_copy(struct call *call, struct error *error);

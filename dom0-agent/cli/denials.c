@@ -103,6 +103,14 @@ void denials_print_table(const cJSON *first)
 	table_finish(&table, stdout);
 }
 
+char *denials_describe(const cJSON *denial)
+{
+	scoped_memory char *target = denials_describe_target(denial);
+	scoped_memory char *remedy = describe_remedy(denial);
+
+	return memory_printf("%s (%s)", target, remedy);
+}
+
 void denials_mention(const char *zone, int64_t since_ms)
 {
 	scoped_json cJSON *params = cJSON_CreateObject();
@@ -116,14 +124,13 @@ void denials_mention(const char *zone, int64_t since_ms)
 		return;
 	for (const cJSON *denial = json_first(call.result, "denials"); denial;
 	     denial = denial->next) {
-		scoped_memory char *target = denials_describe_target(denial);
-		scoped_memory char *remedy = describe_remedy(denial);
+		scoped_memory char *line = denials_describe(denial);
 
 		if (mentions++ == MAX_MENTIONS) {
 			(void)fprintf(stderr, "alcove: 'alcove denials %.12s' lists the rest\n",
 				      zone);
 			return;
 		}
-		(void)fprintf(stderr, "alcove: the zone was denied: %s (%s)\n", target, remedy);
+		(void)fprintf(stderr, "alcove: the zone was denied: %s\n", line);
 	}
 }

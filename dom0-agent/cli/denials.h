@@ -12,4 +12,7 @@ char *denials_describe_target(const cJSON *denial);
 /* After a failure: names on stderr what the zone was denied since then, if anything. */
 void denials_mention(const char *zone, int64_t since_ms);
 
+/* What was denied, and the remedy in brackets. To be freed. */
+char *denials_describe(const cJSON *denial);
+
 #endif

@@ -11,6 +11,10 @@
 #include <unistd.h>
 
 #include "base/guarded_stream.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "cli/remote/address.h"
+#include "cli/remote/ssh.h"
 #include "cli/table.h"
 #include "cli/verb.h"
 
@@ -102,8 +106,23 @@ static int check_operands(const struct verb *verb, const struct invocation *invo
 	return 0;
 }
 
+/* Before the options are parsed, which uses the words up. */
+static cJSON *copy_words(const struct verb *verb, char **words)
+{
+	scoped_memory char *name = memory_printf("%s", verb->name);
+	cJSON *all = cJSON_CreateArray();
+
+	for (char *rest = name; rest;)
+		json_append_string(all, strsep(&rest, " "));
+	while (*words)
+		json_append_string(all, *words++);
+	return all;
+}
+
 static int run_verb(const struct verb *verb, char **words)
 {
+	scoped_json cJSON *for_host =
+		verb->runs_on_host && address_is_remote() ? copy_words(verb, words) : NULL;
 	__attribute__((cleanup(invocation_release))) struct invocation invocation;
 	struct error error;
 
@@ -119,7 +138,7 @@ static int run_verb(const struct verb *verb, char **words)
 		return EXIT_SUCCESS;
 	}
 
-	int code = verb->run(&invocation, &error);
+	int code = for_host ? ssh_delegate(for_host, &error) : verb->run(&invocation, &error);
 
 	if (code >= 0)
 		return code;

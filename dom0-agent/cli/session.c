@@ -15,7 +15,9 @@
 #include "cli/denials.h"
 #include "cli/detach_keys.h"
 #include "cli/questions.h"
+#include "cli/remote/address.h"
 #include "cli/terminal.h"
+#include "protocol/config_keys.h"
 #include "protocol/vmm.h"
 
 /* As in Docker. A process with PID 1 ignores every signal that it has no handler for. */
@@ -38,8 +40,9 @@ static struct {
 	pthread_mutex_t send_lock;
 	atomic_bool has_detached;
 	atomic_int input_errno;
+	struct call call;
+	bool is_bound; /* it ends if the connection does */
 	/* Until the reply is there. */
-	const struct call *call;
 	bool can_be_called_off;
 	volatile sig_atomic_t early_signal;
 } session = {.send_lock = PTHREAD_MUTEX_INITIALIZER};
@@ -72,6 +75,18 @@ static int send_frame(enum stream_type type, const void *payload, size_t length)
 	return result;
 }
 
+/* For leaving on purpose. An exec cannot be joined again, so it stays bound. */
+static void unbind(void)
+{
+	scoped_json cJSON *params = cJSON_CreateObject();
+	scoped_call struct call call = {0};
+	struct error ignored;
+
+	json_set_string(params, "zone", json_string(session.target, "zone", ""));
+	if (session.is_bound && session.run && !client_call(&call, "unbind", params, &ignored))
+		session.is_bound = false;
+}
+
 static void *pump_input(void *unused)
 {
 	static char typed[INPUT_BYTES], filtered[STREAM_MAX_PAYLOAD_BYTES];
@@ -86,6 +101,7 @@ static void *pump_input(void *unused)
 		if (length && send_frame(STREAM_STDIN, bytes, length))
 			return unused;
 		if (detach_keys_are_complete(&session.keys)) {
+			unbind();
 			session.has_detached = true;
 			shutdown(session.stream_fd, SHUT_RDWR);
 			return unused;
@@ -122,7 +138,8 @@ static void forward_window(void)
 static _Noreturn void leave(int signal)
 {
 	terminal_restore();
-	if (session.forwards_signals)
+	unbind();
+	if (session.forwards_signals && !session.is_bound)
 		(void)fprintf(stderr,
 			      "\nalcove: leaving; the workload runs on until 'alcove kill %.12s'\n",
 			      json_string(session.target, "zone", ""));
@@ -176,27 +193,37 @@ static _Noreturn void die_of(int number)
  */
 static void take_early_signal(int number)
 {
-	if (!session.call->is_open || session.early_signal)
+	if (!session.call.is_open || session.early_signal)
 		die_of(number);
 	session.early_signal = number;
 	if (session.can_be_called_off)
-		shutdown(session.call->reader.socket, SHUT_RD);
+		shutdown(session.call.reader.socket, SHUT_RD);
 }
 
-static int request_stream(const struct session_request *request, struct call *call,
-			  struct error *error)
+/* What nobody could come back to must not outlast a connection that drops. */
+static bool needs_binding(const struct session_request *request)
+{
+	return address_is_remote() &&
+	       (!strcmp(request->method, "exec") ||
+		json_is_true(json_get(request->params, "config"), CONFIG_KEY(auto_remove)));
+}
+
+static int request_stream(const struct session_request *request, struct error *error)
 {
 	struct sigaction early = {.sa_handler = take_early_signal, .sa_flags = SA_RESTART};
 
-	session.call = call;
-	session.can_be_called_off = strcmp(request->method, "exec") != 0;
+	if ((session.is_bound = needs_binding(request)))
+		json_set_bool(request->params, "bound", true);
+	/* Over ssh the agent's reply gets through whatever is done here. */
+	session.can_be_called_off =
+		strcmp(request->method, "exec") != 0 && (session.is_bound || !address_is_remote());
 	choose_signals(&session.signals);
 	for (int number = 1; number < NSIG; number++)
 		if (number != SIGWINCH && sigismember(&session.signals, number) == 1)
 			sigaction(number, &early, NULL);
 	(void)signal(SIGPIPE, SIG_IGN);
 
-	int result = client_call(call, request->method, request->params, error);
+	int result = client_open_stream(&session.call, request->method, request->params, error);
 
 	sigprocmask(SIG_BLOCK, &session.signals, NULL);
 	if (session.early_signal && result)
@@ -205,8 +232,8 @@ static int request_stream(const struct session_request *request, struct call *ca
 		kill(getpid(), session.early_signal);
 	if (result)
 		return -1;
-	session.stream_fd = take_fd(&call->reader.fds[0]);
-	return session.stream_fd < 0 ? error_set(error, EPROTO, "the agent sent no stream") : 0;
+	session.stream_fd = client_stream(&session.call);
+	return 0;
 }
 
 /* An exec's reply repeats nothing that its request said. */
@@ -250,6 +277,13 @@ static int pump_output(struct vmm_exit *exit, struct error *error)
 		if (output_write(frame.header.type, frame.payload, frame.header.length, error))
 			return -1;
 	}
+	if (session.call.is_inline && !session.has_detached)
+		return error_set(
+			error, ECONNRESET,
+			"the connection was lost, or the zone's VMM was killed; %s",
+			session.is_bound
+				? "the command is ended, and may have done a part of its work"
+				: "the command may still be running");
 	*exit = (struct vmm_exit){.code = ALCOVE_CODE_KILLED, .text = "the zone's VMM was killed"};
 	return 0;
 }
@@ -292,23 +326,21 @@ static int conclude(const struct vmm_exit *exit, struct error *error)
 
 static int join(const struct session_request *request, struct error *error)
 {
-	scoped_call struct call call = {0};
-
 	if (detach_keys_parse(json_string(request->options, "detach_keys", DETACH_KEYS_DEFAULT),
 			      &session.keys, error))
 		return error_wrap(error, "--detach-keys");
 	session.joined_ms = timestamp_now();
-	if (request_stream(request, &call, error))
+	if (request_stream(request, error))
 		return -1;
 	session.forwards_signals = !cJSON_IsFalse(json_get(request->options, "sig_proxy"));
-	session.run = json_integer(call.result, "run", 0);
+	session.run = json_integer(session.call.result, "run", 0);
 	session.target = cJSON_CreateObject();
-	json_set_string(session.target, "zone", json_string(call.result, "id", ""));
+	json_set_string(session.target, "zone", json_string(session.call.result, "id", ""));
 	json_set_integer(session.target, "process",
-			 json_integer(call.result, "process", ALCOVE_MAIN_PROCESS));
-	if (start_pumps(request, call.result, error))
+			 json_integer(session.call.result, "process", ALCOVE_MAIN_PROCESS));
+	if (start_pumps(request, session.call.result, error))
 		return -1;
-	return json_is_true(call.result, "asks")
+	return json_is_true(session.call.result, "asks")
 		       ? questions_follow(json_string(session.target, "zone", ""), error)
 		       : 0;
 }

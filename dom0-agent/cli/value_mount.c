@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "cli/remote/address.h"
 #include "cli/values.h"
 
 /* As in Docker, a host directory that is missing is made; here with the caller's own rights. */
@@ -54,6 +55,7 @@ int value_mount(cJSON *object, const char *key, const char *value, struct error 
 		return -1;
 	if (*source != '/' && *source != '.')
 		return value_string(mount, "volume", source, error);
-	make_folders(source);
+	if (!address_is_remote())
+		make_folders(source);
 	return value_path(mount, "source", source, error);
 }

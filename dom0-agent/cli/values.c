@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/units.h"
+#include "cli/remote/address.h"
 #include "protocol/config_keys.h"
 
 #define MAX_ENV_FILE_BYTES MIB
@@ -88,7 +89,15 @@ int value_pair(cJSON *object, const char *key, const char *value, struct error *
 
 int value_path(cJSON *object, const char *key, const char *value, struct error *error)
 {
-	scoped_memory char *path = realpath(value, NULL);
+	if (address_is_remote() && *value != '/')
+		return error_set(
+			error, EINVAL,
+			"under " ADDRESS_VARIABLE
+			" '%s' is a path on that host, and must be absolute; 'alcove cp' sends files from here",
+			value);
+
+	scoped_memory char *path =
+		address_is_remote() ? memory_printf("%s", value) : realpath(value, NULL);
 
 	if (!path)
 		return error_from_errno(error, "%s", value);

@@ -12,7 +12,8 @@ const struct verb *const verb_tables[] = {
 	run_verbs,    lifecycle_verbs, list_verbs,    logs_verbs,   copy_verbs,
 	review_verbs, fork_verbs,      monitor_verbs, image_verbs,  export_verbs,
 	login_verbs,  volume_verbs,    network_verbs, secret_verbs, identity_verbs,
-	audit_verbs,  report_verbs,    host_verbs,    NULL};
+	audit_verbs,  report_verbs,    host_verbs,    mcp_verbs,    relay_verbs,
+	NULL};
 
 /* Docker's other names for the same things. */
 static const struct {

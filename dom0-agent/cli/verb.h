@@ -18,6 +18,7 @@ struct verb {
 	int min_operands, max_operands;
 	bool takes_command;	/* the words from the first operand on are the workload's */
 	bool has_own_exit_code; /* it exits with a workload's code, so its own failures are 125 */
+	bool runs_on_host; /* it needs the host's files, so under ALCOVE_HOST it is run there */
 	/* Returns the exit code, or -1 with an error. */
 	int (*run)(struct invocation *invocation, struct error *error);
 };
@@ -26,6 +27,8 @@ extern const struct verb run_verbs[], lifecycle_verbs[], list_verbs[], logs_verb
 	review_verbs[], fork_verbs[], monitor_verbs[], image_verbs[], export_verbs[], login_verbs[],
 	volume_verbs[], network_verbs[], secret_verbs[], identity_verbs[], audit_verbs[],
 	report_verbs[], host_verbs[];
+
+extern const struct verb mcp_verbs[], relay_verbs[];
 
 /* In the order of the help; ends with NULL. */
 extern const struct verb *const verb_tables[];

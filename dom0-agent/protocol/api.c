@@ -56,6 +56,16 @@ void api_reader_close(struct api_reader *reader)
 	free(reader->buffer);
 }
 
+static size_t measure_to_line_end(int socket, char *scratch)
+{
+	ssize_t count = TEMP_FAILURE_RETRY(recv(socket, scratch, CHUNK_BYTES, MSG_PEEK));
+	const char *end = count > 0 ? memchr(scratch, '\n', (size_t)count) : NULL;
+
+	if (end)
+		return (size_t)(end - scratch) + 1;
+	return count > 0 ? (size_t)count : 1;
+}
+
 /* Returns the number of bytes added to the buffer, which is 0 at the end of the socket. */
 static ssize_t receive_more(struct api_reader *reader, int timeout_ms, struct error *error)
 {
@@ -66,8 +76,9 @@ static ssize_t receive_more(struct api_reader *reader, int timeout_ms, struct er
 		return error_set(error, ETIMEDOUT, "no whole line arrived in time");
 	reader->buffer = memory_resize(reader->buffer, reader->length + CHUNK_BYTES + 1);
 
-	ssize_t count = fd_passing_receive(reader->socket, reader->buffer + reader->length,
-					   CHUNK_BYTES, fds, API_MAX_FDS);
+	char *room = reader->buffer + reader->length;
+	size_t bytes = reader->is_exact ? measure_to_line_end(reader->socket, room) : CHUNK_BYTES;
+	ssize_t count = fd_passing_receive(reader->socket, room, bytes, fds, API_MAX_FDS);
 
 	if (count < 0)
 		return errno == ECONNRESET ? 0 : error_from_errno(error, "cannot read the socket");

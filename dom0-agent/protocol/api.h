@@ -23,6 +23,7 @@ struct api_reader {
 	int fds[API_MAX_FDS]; /* in order of arrival; -1 for none. Take one with take_fd(). */
 	char *buffer;
 	size_t length;
+	bool is_exact; /* it takes nothing from the socket beyond the line, since frames follow */
 };
 
 /* The reader owns the socket from here on. */

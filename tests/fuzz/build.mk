@@ -95,6 +95,9 @@ $(eval $(call fuzz_target,share,share,1000,$(SHARE_FS_SOURCES) tests/unit/share/
 $(eval $(call fuzz_target,review,export hide,5000,$(call product,policy,hide) \
 	$(call product,review,apply compare export hazards review),$(REVIEW_LIBRARIES)))
 
+$(eval $(call fuzz_target,client,mcp address,20000,$(call product,cli,mcp/rpc remote/address) \
+	$(call product,base,json schema),-lcjson -pthread,$(filter-out %/main.c,$(wildcard dom0-agent/cli/*.c dom0-agent/cli/*/*.c))))
+
 UNIT_TESTS += $(FUZZ_TARGETS:%=unit-fuzz-%)
 .PHONY: fuzz
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)

@@ -56,7 +56,7 @@ static int request_copy(struct call *call, const char *operand, bool is_inward, 
 	json_set_bool(params, "into_zone", is_inward);
 	if (version > TREE_OLDEST_VERSION)
 		json_set_integer(params, "tree_version", version);
-	if (!client_call(call, "copy", params, error))
+	if (!client_open_stream(call, "copy", params, error))
 		return 0;
 	/* An older agent knows no such key. */
 	if (strstr(error->message, "'tree_version'"))
@@ -91,7 +91,7 @@ static int copy_in_version(const char *source, const char *destination, uint32_t
 	if (request_copy(&call, is_inward ? destination : source, is_inward, version, error))
 		return -1;
 
-	int stream_fd = call.reader.fds[0];
+	int stream_fd = client_stream(&call);
 	int result = is_inward ? tree_copy_in(stream_fd, source, version, notes, error)
 			       : tree_copy_out(stream_fd, path_in_zone(source), destination, notes,
 					       error);
@@ -104,7 +104,7 @@ static int copy(struct invocation *invocation, struct error *error)
 	const char *source = invocation->operands[0], *destination = invocation->operands[1];
 	struct tree_notes notes = {0};
 
-	if (check_ends(source, destination, error) ||
+	if (check_ends(source, destination, error) || client_connect_ahead(error) ||
 	    (path_in_zone(source) && confine_to_destination(destination, error)))
 		return -1;
 

@@ -134,6 +134,7 @@ const struct verb host_verbs[] = {
 		.summary = "Say whether this host can boot Alcove, or how well Alcove protects it",
 		.examples = "alcove host check\n",
 		.options = info_options,
+		.runs_on_host = true,
 		.run = host_check,
 	},
 	{

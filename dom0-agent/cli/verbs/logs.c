@@ -120,7 +120,8 @@ static int logs(struct invocation *invocation, struct error *error)
 	struct view view = {.is_console = json_is_true(invocation->params, "console")};
 
 	json_set_string(invocation->params, "zone", invocation->operands[0]);
-	if (client_call(&call, "logs", invocation->params, error))
+	if (client_call(&call, "logs", invocation->params, error) ||
+	    client_require_descriptors(&call, error))
 		return -1;
 
 	struct zone_log_reader reader = {.fds = {call.reader.fds[0], call.reader.fds[1]}};
@@ -151,6 +152,7 @@ const struct verb logs_verbs[] = {
 		.options = logs_options,
 		.min_operands = 1,
 		.max_operands = 1,
+		.runs_on_host = true,
 		.run = logs,
 	},
 	{0},

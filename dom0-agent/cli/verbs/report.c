@@ -61,6 +61,7 @@ const struct verb report_verbs[] = {
 		.options = report_options,
 		.min_operands = 1,
 		.max_operands = 1,
+		.runs_on_host = true,
 		.run = report,
 	},
 	{0},

@@ -49,7 +49,8 @@ static int carry_out(const char *zone, char **paths, const cJSON *flags, enum re
 	scoped_call struct call call = {0}, noting = {0};
 
 	json_set_string(params, "zone", zone);
-	if (client_call(&call, methods[action], params, error))
+	if (client_call(&call, methods[action], params, error) ||
+	    client_require_descriptors(&call, error))
 		return -1;
 	json_set_integer(call.result, "action", action);
 	for (const cJSON *flag = flags ? flags->child : NULL; flag; flag = flag->next)
@@ -121,6 +122,7 @@ const struct verb review_verbs[] = {
 		.options = show_options,
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
+		.runs_on_host = true,
 		.run = show,
 	},
 	{
@@ -132,6 +134,7 @@ const struct verb review_verbs[] = {
 		.options = apply_options,
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
+		.runs_on_host = true,
 		.run = apply,
 	},
 	{
@@ -141,6 +144,7 @@ const struct verb review_verbs[] = {
 		.examples = "alcove discard fix .git\n",
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
+		.runs_on_host = true,
 		.run = discard,
 	},
 	{0},
