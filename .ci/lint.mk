@@ -37,7 +37,7 @@ lint-shell:
 
 lint-python:
 	@$(if $(LINTED_PYTHON),$(PYTHON) -m flake8 $(LINTED_PYTHON))
-	@$(if $(TYPED_PYTHON),MYPYPATH=tests/lab $(PYTHON) -m mypy --strict --no-error-summary \
+	@$(if $(TYPED_PYTHON),MYPYPATH=tests/lab:dom0-agent/sdk $(PYTHON) -m mypy --strict --no-error-summary \
 		--cache-dir=$(BUILD)/lint/mypy $(TYPED_PYTHON))
 
 lint-size:

@@ -13,10 +13,12 @@ HELPERS := $(filter-out $(COMMANDS),$(PRODUCT_PROGRAMS))
 OCI_EXAMPLES := $(wildcard dom0-agent/oci/examples/*)
 MANUAL := $(BUILD)/manual
 
-AGENT_FILES := $(addprefix $(BUILD)/bin/,$(COMMANDS) $(HELPERS)) $(BUILD)/zone-kernel \
-	$(BUILD)/template-lesson $(COMMANDS:%=$(MANUAL)/%.1) $(MANUAL)/alcove-agent.8
+AGENT_FILES := $(addprefix $(BUILD)/bin/,alcove-oci $(HELPERS)) $(BUILD)/zone-kernel \
+	$(BUILD)/template-lesson $(MANUAL)/alcove-oci.1 $(MANUAL)/alcove-agent.8
+CLI_FILES := $(BUILD)/bin/alcove $(MANUAL)/alcove.1
+SDK_FILES := $(wildcard dom0-agent/sdk/alcove/*.py) dom0-agent/sdk/alcove/py.typed
 HYPERVISOR_FILES := $(BUILD)/alcove.elf $(MANUAL)/alcove-boot.8
-ARTEFACTS += $(filter $(MANUAL)/%,$(AGENT_FILES) $(HYPERVISOR_FILES))
+ARTEFACTS += $(filter $(MANUAL)/%,$(AGENT_FILES) $(CLI_FILES) $(HYPERVISOR_FILES))
 
 $(MANUAL)/verbs-to-manual: $(call objects,obj,$(PACKAGING)/manual/verbs_to_manual.c \
 		$(filter-out %/main.c,$(wildcard dom0-agent/cli/*.c dom0-agent/cli/*/*.c))) $(LIB)
@@ -37,16 +39,28 @@ $(MANUAL)/alcove-boot.8: $(PACKAGING)/boot/alcove-boot $(PACKAGING)/manual/help-
 # $(call install_template,SOURCE,DESTINATION)
 install_template = sed 's|@PREFIX@|$(PREFIX)|g; s|@VERSION@|$(ALCOVE_VERSION)|g' $(1) | install -D -m644 /dev/stdin $(2)
 
-.PHONY: install install-alcove install-alcove-dkms install-alcove-hypervisor deb image
-install: install-alcove install-alcove-dkms install-alcove-hypervisor
+HOST_PACKAGES := alcove alcove-cli alcove-dkms alcove-hypervisor
+.PHONY: install $(HOST_PACKAGES:%=install-%) install-python3-alcove deb client-debs wheel image
+install: $(HOST_PACKAGES:%=install-%)
+
+install-alcove-cli: $(CLI_FILES)
+	install -Ds -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/alcove
+	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" $(MANUAL)/alcove.1
+	install -D -m644 $(PACKAGING)/alcove.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/alcove"
+
+# For the package. Without it, pip knows the place.
+install-python3-alcove:
+	install -D -m644 -t "$(DESTDIR)/usr/lib/python3/dist-packages/alcove" $(SDK_FILES)
+
+wheel:
+	@mkdir -p $(BUILD)/wheel && $(PYTHON) dom0-agent/sdk/wheel_backend.py $(BUILD)/wheel
 
 install-alcove: $(AGENT_FILES)
-	install -Ds -t "$(DESTDIR)$(PREFIX)/bin" $(COMMANDS:%=$(BUILD)/bin/%)
+	install -Ds -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/alcove-oci
 	install -Ds -t "$(DESTDIR)$(PREFIX)/lib/alcove" $(HELPERS:%=$(BUILD)/bin/%)
 	install -m644 -t "$(DESTDIR)$(PREFIX)/lib/alcove" $(BUILD)/zone-kernel $(BUILD)/template-lesson
-	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" $(COMMANDS:%=$(MANUAL)/%.1)
+	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" $(MANUAL)/alcove-oci.1
 	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/man/man8" $(MANUAL)/alcove-agent.8
-	install -D -m644 $(PACKAGING)/alcove.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/alcove"
 	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/doc/alcove" $(wildcard docs/*)
 	$(if $(OCI_EXAMPLES),cp -rT dom0-agent/oci/examples "$(DESTDIR)$(PREFIX)/share/doc/alcove/examples")
 	install -d "$(DESTDIR)/etc/alcove"
@@ -67,16 +81,26 @@ install-alcove-hypervisor: $(HYPERVISOR_FILES)
 	$(call install_template,$(PACKAGING)/systemd/alcove-boot.service,"$(DESTDIR)$(UNIT_FOLDER)/alcove-boot.service")
 
 deb_of = $(BUILD)/deb/$(1)_$(ALCOVE_VERSION)_amd64.deb
-DEBS := $(foreach name,alcove alcove-dkms alcove-hypervisor,$(call deb_of,$(name)))
-deb: $(DEBS)
+DEBS := $(foreach name,$(HOST_PACKAGES),$(call deb_of,$(name)))
+SDK_DEB := $(BUILD)/deb/python3-alcove_$(ALCOVE_VERSION)_all.deb
+deb: $(DEBS) $(SDK_DEB)
+client-debs: $(call deb_of,alcove-cli) $(SDK_DEB)
+
+define build_deb
+$(call say,DEB)rm -rf $(BUILD)/deb-tree/$(1) $(@D)/$(1)_*.deb
+@+$(MAKE) -s install-$(1) DESTDIR=$(BUILD)/deb-tree/$(1) PREFIX=/usr UNIT_FOLDER=/lib/systemd/system
+@$(PACKAGING)/debian/build-package $(1) $(ALCOVE_VERSION) $(ABI_VERSION) $(BUILD)/deb-tree/$(1) $@
+endef
 
 $(call deb_of,alcove): $(AGENT_FILES) $(wildcard docs/*) $(OCI_EXAMPLES)
 $(call deb_of,alcove-dkms): $(wildcard dom0-agent/driver/* include/alcove/*)
 $(call deb_of,alcove-hypervisor): $(HYPERVISOR_FILES)
-$(DEBS): $(call deb_of,%): $(shell find $(PACKAGING) -type f -not -path '$(PACKAGING)/image/*')
-	$(call say,DEB)rm -rf $(BUILD)/deb-tree/$* $(@D)/$*_*.deb
-	@$(MAKE) -s install-$* DESTDIR=$(BUILD)/deb-tree/$* PREFIX=/usr UNIT_FOLDER=/lib/systemd/system
-	@$(PACKAGING)/debian/build-package $* $(ALCOVE_VERSION) $(ABI_VERSION) $(BUILD)/deb-tree/$* $@
+$(call deb_of,alcove-cli): $(CLI_FILES)
+$(DEBS) $(SDK_DEB): $(shell find $(PACKAGING) -type f -not -path '$(PACKAGING)/image/*')
+$(DEBS): $(call deb_of,%):
+	$(call build_deb,$*)
+$(SDK_DEB): $(SDK_FILES)
+	$(call build_deb,python3-alcove)
 
 # Root's authorized_keys in the image.
 SSH_KEYS ?= /dev/null

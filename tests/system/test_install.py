@@ -21,7 +21,7 @@ FELL_BACK = "Running: plain Linux\nNext boot: plain Linux, until 'alcove-boot tr
 
 @pytest.fixture(scope="module")
 def debs(build):
-    return packages.built(build)
+    return {name: path for name, path in packages.built(build).items() if name.startswith("alcove")}
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +192,7 @@ def survive_an_agent_that_cannot_start(host):
 
 
 def uninstall(host):
-    follow(host, "install", "apt-get purge -y alcove alcove-dkms alcove-hypervisor")
+    follow(host, "install", "apt-get purge -y alcove alcove-cli alcove-dkms alcove-hypervisor")
     host.reboot()
     assert "alcove" not in host.console().rpartition("reboot: Restarting system")[2].lower()
     assert "alcove_" not in host.sh("cat /proc/cmdline /boot/grub/grub.cfg /boot/grub/grubenv")

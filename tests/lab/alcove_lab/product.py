@@ -7,6 +7,7 @@ from .machine import Machine
 
 DRIVER = "/usr/lib/alcove/alcove.ko"
 BUSYBOX_ARCHIVE = "/usr/share/alcove-lab/busybox.tar"
+SDK = Path(__file__).parents[3] / "dom0-agent/sdk/alcove"
 PROGRAMS = {
     "/usr/bin/alcove": "bin/alcove",
     "/usr/bin/alcove-oci": "bin/alcove-oci",
@@ -41,6 +42,7 @@ def files(build: Path, machine: Machine) -> dict[str, Path]:
     wanted = {
         **{path: build / name for path, name in PROGRAMS.items()},
         **{f"/usr/lib/alcove/{guest}": build / guest for guest in guests},
+        **{f"/usr/lib/python3/dist-packages/alcove/{path.name}": path for path in SDK.iterdir()},
         "/usr/local/sbin/alcove-lab-server": build / "lab-server",
         "/usr/local/sbin/alcove-lab-agent": dom0_disk.SOURCE / "alcove-lab-agent",
         BUSYBOX_ARCHIVE: images.busybox(),
