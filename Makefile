@@ -70,6 +70,7 @@ test-full: setup
 	@$(MAKE) $(PARALLEL) all lint unit
 	@$(MAKE) $(PARALLEL) fuzz
 	$(PYTEST) --slow
+	$(PYTEST) --slow --over-ssh
 	$(PYTEST) --lab-cpu=intel
 
 bench: setup

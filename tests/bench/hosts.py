@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from alcove_lab import engines, images, tools
+from alcove_lab import engines, images, remote, tools
 from alcove_lab.client import Lab
 from alcove_lab.errors import LabError
 from alcove_lab.host import Host
@@ -15,7 +15,8 @@ from alcove_lab.host import Host
 from . import this_host
 
 FLAGS: dict[str, list[str]] = {
-    "alcove": ["--memory", "16G", "--hypervisor-args", "dom0_mem=4G", "--with", engines.PACKAGES,
+    "alcove": ["--memory", "16G", "--hypervisor-args", "dom0_mem=4G",
+               "--with", f"{engines.PACKAGES},{remote.PACKAGE}",
                "--emulator-args=-device intel-iommu"],
     "peers": ["--memory", "4G", "--plain",
               "--with", "qemu-system-x86,containerd,crun,mount,runc,runsc"],

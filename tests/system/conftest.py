@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import mock_internet
-from alcove_lab import engines, images
+from alcove_lab import engines, images, remote
 from alcove_lab.client import Lab
 from engines.fixtures import alcove_oci, bundle_root  # noqa: F401
 from imaging.fixtures import store  # noqa: F401
@@ -16,6 +16,9 @@ pytest.register_assert_rewrite("files")
 LOG_TAIL_LINES = 40
 # Their tests come last, in this order: with two CPUs Bochs keeps a core busy even when idle.
 SPECIAL_LABS = ["engine_lab", "intel_lab"]
+# What --over-ssh runs. The slow tests of the second lot are of the agent, and not of a client.
+WHOLLY_OVER_SSH = {"test_mcp", "test_remote", "test_sdk"}
+QUICKLY_OVER_SSH = {"test_copy", "test_processes", "test_run", "test_streams"}
 running_labs = []
 
 
@@ -23,6 +26,8 @@ def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=Path(__file__).parents[2] / "build",
                      help="the build folder to test")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--over-ssh", action="store_true",
+                     help="run the tests of the CLI and the SDK, through an sshd in dom0")
     parser.addoption("--lab-cpu", choices=["amd", "intel"], default="amd",
                      help="the vendor of the shared lab; intel runs only the tests that use it")
 
@@ -35,6 +40,11 @@ def special_lab_of(item):
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         if item.get_closest_marker("slow") and not config.getoption("slow"):
+            return False
+        if config.getoption("over_ssh"):
+            quick = set() if item.get_closest_marker("slow") else QUICKLY_OVER_SSH
+            return item.path.stem in WHOLLY_OVER_SSH | quick and "lab" in item.fixturenames
+        if item.get_closest_marker("over_ssh"):
             return False
         return config.getoption("lab_cpu") == "amd" or "lab" in item.fixturenames
 
@@ -102,8 +112,10 @@ def shared_lab(build, temporary_lab, variable, *flags):
 def lab(build, temporary_lab, pytestconfig):
     """The shared lab, or the running one that ALCOVE_LAB names. Leave it as you found it."""
     flags = ["--cpu", pytestconfig.getoption("lab_cpu"), "--cpus", "2"]
+    if is_remote := pytestconfig.getoption("over_ssh"):
+        flags += ["--with", remote.PACKAGE]
     with shared_lab(build, temporary_lab, "ALCOVE_LAB", *flags) as lab:
-        yield lab
+        yield remote.OverSsh(lab) if is_remote else lab
 
 
 @pytest.fixture(scope="session")
