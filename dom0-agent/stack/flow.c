@@ -23,8 +23,9 @@
 /* Discarding costs a call, so a few short messages share one. */
 #define DISCARD_BYTES 4096
 /* More than the longest that Linux delays an ACK. */
-#define FIRST_RETRY_TICKS 3
+#define FIRST_RETRY_TICKS (400 / FLOW_TICK_MS)
 #define MAX_DOUBLINGS 7
+#define TURNS_OF_A_DIALOGUE 2
 #define LOST_AFTER_ACKS 3
 #define NS_PER_SEQUENCE 4000
 
@@ -219,18 +220,45 @@ static void take_ack(struct flow *flow, const struct segment *segment, bool is_b
 		discard(flow);
 }
 
+/*
+ * An ACK of its own costs the zone an interrupt. But a program that writes twice before it reads
+ * may be waiting for one, so it is saved only in a dialogue of single segments, and for a first
+ * FIN.
+ */
+static void plan_ack(struct flow *flow, bool is_fin)
+{
+	bool is_in_dialogue = !flow->out.segments && flow->out.lone_turns == TURNS_OF_A_DIALOGUE;
+
+	flow->out.segments = MIN(flow->out.segments + 1, 2);
+	flow->owes_late_ack = is_fin ? !flow->in.has_fin && !flow->pool->is_ending : is_in_dialogue;
+	flow->owes_ack |= !flow->owes_late_ack;
+}
+
+static void note_peers_turn(struct flow *flow)
+{
+	if (flow->out.segments)
+		flow->out.lone_turns = flow->out.segments == 1
+					       ? MIN(flow->out.lone_turns + 1, TURNS_OF_A_DIALOGUE)
+					       : 0;
+	flow->out.segments = 0;
+	flow->owes_ack = flow->owes_late_ack = false;
+}
+
 static void take_data(struct flow *flow, const struct segment *segment, struct buffers *payload)
 {
 	uint32_t seen = flow->out.expected - segment->sequence;
 	bool is_fin = segment->flags & TH_FIN;
-
-	flow->owes_ack |=
-		payload->bytes || is_fin || is_before(segment->sequence, flow->out.expected);
-	if (flow->out.has_fin || flow->in.is_broken || !buffers_skip(payload, seen))
-		return;
+	bool is_new = buffers_skip(payload, seen) && (payload->bytes || is_fin);
 	/* The window is rounded down, and may have shrunk. */
-	if (payload->bytes > room_for_zone(flow) + (1 << WINDOW_SCALE) && flow->out.unsent.length)
+	bool fits = payload->bytes <= room_for_zone(flow) + (1 << WINDOW_SCALE) ||
+		    !flow->out.unsent.length;
+
+	if (!is_new || !fits || flow->out.has_fin || flow->in.is_broken) {
+		flow->owes_ack |= payload->bytes || is_fin ||
+				  is_before(segment->sequence, flow->out.expected);
 		return;
+	}
+	plan_ack(flow, is_fin);
 	flow->out.expected += (uint32_t)payload->bytes + is_fin;
 	flow->out.has_fin = is_fin;
 	if (payload->bytes) {
@@ -247,7 +275,7 @@ static void take_data(struct flow *flow, const struct segment *segment, struct b
 static void end_if_closed(struct flow *flow)
 {
 	if (flow->out.has_fin && flow->in.has_fin && flow->in.acknowledged == flow->in.highest &&
-	    !flow->owes_ack)
+	    !flow->owes_ack && !flow->owes_late_ack)
 		flow_abandon(flow);
 }
 
@@ -431,7 +459,7 @@ static bool say_data(struct flow *flow, struct cable *cable)
 	flow->in.is_bulky = is_full || length > SHORT_BYTES;
 	flow->in.has_fin |= !length;
 	flow->news |= length ? NEWS_USED : NEWS_PEER_CLOSED;
-	flow->owes_ack = false;
+	note_peers_turn(flow);
 	advance(flow, (size_t)length ?: 1);
 	buffers_write(&room, headers,
 		      frame_write_segment(headers, flow->tuple, &segment, (size_t)length));
@@ -448,6 +476,7 @@ static bool say_ack(struct flow *flow, struct cable *cable)
 	if (!say(cable, flow->tuple, &segment))
 		return false;
 	flow->owes_ack &= flow->owes_probe;
+	flow->owes_late_ack &= flow->owes_probe;
 	flow->owes_probe = flow->owes_reset = false;
 	end_if_closed(flow);
 	return true;
@@ -473,6 +502,7 @@ bool flow_tick(struct flow *flow)
 	if (flow->phase == FLOW_DIALLING || flow->phase == FLOW_OVER)
 		return false;
 	discard(flow);
+	flow->owes_ack |= flow->owes_late_ack;
 	if (!is_in_flight && !is_shut_out) {
 		flow->in.retries = flow->in.idle_ticks = 0;
 		return false;

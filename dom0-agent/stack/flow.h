@@ -12,7 +12,8 @@
 #include "stack/cable.h"
 #include "stack/frame.h"
 
-#define FLOW_TICK_MS 200
+/* As long as Linux delays an ACK. */
+#define FLOW_TICK_MS 40
 
 /* What all of a zone's flows have in common. */
 struct flow_pool {
@@ -35,6 +36,7 @@ struct flow {
 	int fd, mate_fd; /* see wire.h; or -1 */
 	uint32_t news;	 /* enum wire_news, for the owner to take */
 	bool owes_ack, owes_probe, owes_reset;
+	bool owes_late_ack; /* with the answer, or at the next tick */
 
 	struct {
 		uint32_t acknowledged, next, highest, window;
@@ -52,6 +54,8 @@ struct flow {
 	struct {
 		uint32_t expected;
 		uint8_t scale;
+		uint8_t segments,
+			lone_turns; /* since the peer spoke; and turns of just one, in a row */
 		bool has_fin, is_shut;
 		struct byte_queue unsent;
 	} out;

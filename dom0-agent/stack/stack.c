@@ -15,6 +15,8 @@
 
 /* Twice what the broker can be set to allow. */
 #define MAX_CONNECTIONS 32768
+/* How long the broker may wait to hear of mere use. */
+#define USE_TICKS (200 / FLOW_TICK_MS)
 #define MAX_NOTES_BYTES (256 * sizeof(struct wire_note))
 
 struct connection {
@@ -42,6 +44,7 @@ static void send_notes(struct stack *stack)
 		     stack->notes.length);
 	byte_queue_clear(&stack->notes);
 	stack->are_notes_due = false;
+	stack->notes_age = 0;
 }
 
 static void note(struct stack *stack, struct tuple tuple, uint32_t news)
@@ -50,7 +53,7 @@ static void note(struct stack *stack, struct tuple tuple, uint32_t news)
 		send_notes(stack);
 	byte_queue_append(&stack->notes, &(struct wire_note){tuple, news},
 			  sizeof(struct wire_note));
-	stack->are_notes_due = true;
+	stack->are_notes_due |= news != NEWS_USED;
 }
 
 static void report(struct connection *connection)
@@ -237,7 +240,9 @@ void stack_tick(struct stack *stack)
 		else
 			set_ticking(each, false);
 	}
-	set_timer(stack, !TAILQ_EMPTY(&stack->ticking));
+	if (stack->notes.length && ++stack->notes_age == USE_TICKS)
+		send_notes(stack);
+	set_timer(stack, !TAILQ_EMPTY(&stack->ticking) || stack->notes.length);
 	stack_finish_turn(stack);
 }
 

@@ -24,6 +24,7 @@ struct stack {
 	struct flow_pool pool;
 	struct byte_queue notes; /* for the broker */
 	bool are_notes_due;
+	unsigned int notes_age; /* in ticks */
 	struct byte_queue held; /* a frame of the broker's that has found no room yet */
 };
 

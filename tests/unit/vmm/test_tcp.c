@@ -13,6 +13,7 @@
 #define FIRST_SEQUENCE (UINT32_MAX - 1000)
 #define SCALE 2
 #define STREAM_BYTES (700 << 10)
+#define RETRY_TICKS 10
 #define WAIT_MS 10000
 #define TCP_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
@@ -323,7 +324,7 @@ static void take_step(struct transfer *transfer)
 	} else if (step < 84) {
 		zone_times_out(transfer);
 	} else if (!fake_link.count) {
-		tick(1);
+		tick(4);
 	}
 	fake_link_serve();
 	hear_stack();
@@ -385,9 +386,9 @@ TEST(a_lost_syn_is_sent_again_either_way_and_not_for_ever)
 
 	uint32_t first = expect(TH_SYN).header.sequence;
 
-	tick(3);
+	tick(RETRY_TICKS);
 	assert_int_equal(expect(TH_SYN).header.sequence, first);
-	tick(1000);
+	tick(300 * RETRY_TICKS);
 	hear_stack();
 	assert_true((broker.news & NEWS_RESET) && !fake_link.stack.count);
 	while (fake_link.count)
@@ -411,7 +412,7 @@ TEST(a_client_of_the_zones_outlasts_a_dropped_handshake)
 	assert_string_equal(expect(TH_ACK).payload, "early");
 	say_syn(TH_SYN | TH_ACK, 1460);
 	expect(TH_ACK);
-	tick(3);
+	tick(RETRY_TICKS);
 	expect_text("early");
 }
 
@@ -475,7 +476,6 @@ TEST(a_hand_over_keeps_the_order_of_bytes_both_ways)
 	assert_int_equal(read(broker.sockets[1], bytes, 4), 4);
 	say(5, TH_ACK | TH_FIN);
 	expect(TH_ACK);
-	expect(TH_ACK);
 	close(broker.sockets[0]);
 	close(broker.sockets[1]);
 	make_sockets(true);
@@ -487,6 +487,37 @@ TEST(a_hand_over_keeps_the_order_of_bytes_both_ways)
 	expect_text("direct");
 	hear_stack();
 	assert_true(broker.news & NEWS_TAKEN_OVER);
+}
+
+static void converse(int writes, int wanted_acks)
+{
+	for (int i = 0; i < writes; i++)
+		say(1, TH_ACK);
+	for (int i = 0; i < wanted_acks; i++)
+		expect(TH_ACK);
+	far_end_says("answer");
+	expect_text("answer");
+	tick(1);
+	assert_int_equal(fake_link.count, 0);
+	say(0, TH_ACK);
+	tick(1);
+}
+
+TEST(only_a_dialogue_of_single_writes_has_its_acks_wait)
+{
+	open_connection(true, 1460);
+	for (int i = 0; i < 4; i++)
+		converse(2, 2);
+	converse(1, 1);
+	converse(1, 1);
+	converse(1, 0);
+	say(1, TH_ACK);
+	assert_int_equal(fake_link.count, 0);
+	tick(1);
+	assert_int_equal(expect(TH_ACK).header.acknowledged,
+			 (uint32_t)(FIRST_SEQUENCE + 1 + zone.sent));
+	converse(1, 1);
+	converse(1, 1);
 }
 
 TEST(an_urgent_byte_neither_stalls_the_stream_nor_shifts_it)
@@ -536,6 +567,7 @@ int main(void)
 		TCP_TEST(a_zones_reset_is_passed_on_unless_it_had_closed),
 		TCP_TEST(a_lost_broker_leaves_a_reset_and_no_clean_end),
 		TCP_TEST(a_hand_over_keeps_the_order_of_bytes_both_ways),
+		TCP_TEST(only_a_dialogue_of_single_writes_has_its_acks_wait),
 		TCP_TEST(an_urgent_byte_neither_stalls_the_stream_nor_shifts_it),
 		TCP_TEST(an_idle_connection_needs_no_timer_and_a_damaged_frame_is_counted),
 	};
