@@ -6,10 +6,17 @@
 
 #define PAGES_PER_STEP 256
 
+#define MAX_SPARES 64
+/* Spares split up large pages, so one template's take no more than this share of the pool. */
+#define POOL_PARTS 8
+
+/* Its spares make a stack. Each but the lowest has the next one's address as its first word. */
 struct working_page {
-	uint64_t number : 63;
+	uint64_t number : 55;
 	uint64_t is_read_only : 1;
-	phys_t spare; /* or 0 */
+	uint64_t spare_count : 8;
+	phys_t spare; /* the top one, or 0 */
+	uint64_t first_word;
 };
 
 #define PAGES_PER_BLOCK (PAGE_BYTES / sizeof(struct working_page))
@@ -38,11 +45,43 @@ static bool take_step(struct zone *copy, unsigned *done,
 	return is_finished;
 }
 
+static void push_spare(struct working_page *page, phys_t frame)
+{
+	uint64_t *window = window_open(frame, PAGE_BYTES);
+
+	if (page->spare_count++) {
+		page->first_word = *window;
+		*window = page->spare;
+	}
+	/* Which of its lines are cached would tell the next zone what this one did. */
+	cache_flush_page(window);
+	window_close(window);
+	page->spare = frame;
+}
+
+/* 0 if there is none. */
+static phys_t pop_spare(struct working_page *page)
+{
+	phys_t frame = page->spare;
+
+	page->spare = 0;
+	if (frame && --page->spare_count) {
+		uint64_t *window = window_open(frame, PAGE_BYTES);
+
+		page->spare = *window;
+		*window = page->first_word;
+		window_close(window);
+	}
+	return frame;
+}
+
 /* A page that cannot be had now is left to its first touch. */
 static void prefill_page(struct zone *copy, struct working_page *page)
 {
-	if (ram_prefill_locked(copy, address_of(page), page->is_read_only, page->spare))
-		page->spare = 0;
+	phys_t spare = pop_spare(page);
+
+	if (!ram_prefill_locked(copy, address_of(page), page->is_read_only, spare) && spare)
+		push_spare(page, spare);
 }
 
 bool working_set_prefill(struct zone *copy)
@@ -53,19 +92,16 @@ bool working_set_prefill(struct zone *copy)
 static void hand_back_page(struct zone *copy, struct working_page *page)
 {
 	struct extent mapped = page_table_lookup(&copy->nested, address_of(page).value);
+	uint64_t set_bytes = (uint64_t)zone_first_template(copy)->working_set.count * PAGE_BYTES;
+	bool has_enough = page->spare_count == MAX_SPARES ||
+			  page->spare_count * set_bytes > ranges_bytes(pool_ranges()) / POOL_PARTS;
 
-	if (page->spare || !mapped.is_mapped || !mapped.is_read_only)
+	if (has_enough || !mapped.is_mapped || !mapped.is_read_only)
 		return;
 	page_table_unmap(&copy->nested, address_of(page).value, PAGE_BYTES);
 	shared_add(&copy->resident_bytes, -PAGE_BYTES);
-
-	/* Which of its lines are cached would tell the next zone what this one did. */
-	void *window = window_open(mapped.frame, PAGE_BYTES);
-
-	cache_flush_page(window);
-	window_close(window);
 	pool_keep_as_spare(copy->slot, mapped.frame);
-	page->spare = mapped.frame;
+	push_spare(page, mapped.frame);
 }
 
 bool working_set_hand_back(struct zone *copy)
@@ -83,8 +119,8 @@ void working_set_learn(struct zone *warm_up, gpa_t address, bool is_read_only)
 	if (block < WORKING_SET_BLOCKS && !set->blocks[block])
 		set->blocks[block] = heap_alloc_page(HEAP_FOR_ZONE);
 	if (block < WORKING_SET_BLOCKS && set->blocks[block])
-		*page_at(set, set->count++) =
-			(struct working_page){address.value / PAGE_BYTES, is_read_only, 0};
+		*page_at(set, set->count++) = (struct working_page){
+			.number = address.value / PAGE_BYTES, .is_read_only = is_read_only};
 	lock_release(&set->lock);
 }
 
@@ -95,13 +131,12 @@ bool working_set_drop_spares(struct zone *template)
 
 	lock_take(&set->lock);
 	for (unsigned i = 0; i < set->count; i++) {
-		struct working_page *page = page_at(set, i);
+		phys_t spare = pop_spare(page_at(set, i));
 
-		if (!page->spare)
+		if (!spare)
 			continue;
-		pool_adopt_spare(template->slot, page->spare);
-		pool_retire(template->slot, page->spare, PAGE_BYTES);
-		page->spare = 0;
+		pool_adopt_spare(template->slot, spare);
+		pool_retire(template->slot, spare, PAGE_BYTES);
 		had_spares = true;
 	}
 	lock_release(&set->lock);

@@ -2,7 +2,7 @@
  * The pages that every copy of a template touches as it starts, which are filled in ahead of time.
  *
  * Those that it only reads are mapped read-only. If one still is when the copy ends, it is known to
- * hold just what the template holds, and is kept as a spare for the next copy. The set is fixed by
+ * hold just what the template holds, and is kept as a spare for a later copy. The set is fixed by
  * one trusted copy, so that what a zone is given says nothing about what another one did.
  */
 #ifndef HYPERVISOR_ZONE_WORKING_SET_H
@@ -10,7 +10,7 @@
 
 #include "base/lock.h"
 
-#define WORKING_SET_BLOCKS 16 /* of 256 pages */
+#define WORKING_SET_BLOCKS 24 /* of 170 pages */
 
 struct working_set {
 	bool has_warm_up; /* atomic */
@@ -28,7 +28,7 @@ bool working_set_hand_back(struct zone *copy);
 /* Adds a page that the warm-up copy touched, if there is room. */
 void working_set_learn(struct zone *warm_up, gpa_t address, bool is_read_only);
 
-/* True if the template had any. */
+/* One of each page, as a bounded step. True if the template had any. */
 bool working_set_drop_spares(struct zone *template);
 
 void working_set_free(struct working_set *set);

@@ -204,6 +204,29 @@ static void forks_start_with_their_pages_and_leave_none_to_the_template(void **s
 	assert_int_equal(load(copy_with(0), CODE), 0xc0de);
 }
 
+static void copies_that_ended_together_each_leave_a_whole_spare(void **state)
+{
+	uint64_t zones[3];
+	phys_t frames[3];
+
+	warm_up_twice();
+	for (int i = 0; i < 3; i++)
+		frames[i] = frame_of(zones[i] = copy_with(0), CODE);
+	for (int i = 0; i < 3; i++)
+		host_destroy(zones[i]);
+	host_reclaim();
+
+	uint64_t reused = counter(ALCOVE_COUNT_BYTES_REUSED);
+
+	for (int i = 2; i >= 0; i--) {
+		assert_int_equal(frame_of(zones[i] = copy_with(0), CODE), frames[i]);
+		assert_int_equal(load(zones[i], CODE), 0xc0de);
+	}
+	assert_int_equal(counter(ALCOVE_COUNT_BYTES_REUSED) - reused, 3 * PAGE_BYTES);
+	for (int i = 0; i < 3; i++)
+		host_destroy(zones[i]);
+}
+
 static void spares_give_way_when_the_pool_is_dry(void **state)
 {
 	phys_t spare = warm_up_twice();
@@ -263,6 +286,7 @@ int main(void)
 		TEMPLATE_TEST(the_working_set_is_filled_ahead_and_its_unwritten_pages_pass_on),
 		TEMPLATE_TEST(a_page_that_anyone_could_write_never_passes_on),
 		TEMPLATE_TEST(forks_start_with_their_pages_and_leave_none_to_the_template),
+		TEMPLATE_TEST(copies_that_ended_together_each_leave_a_whole_spare),
 		TEMPLATE_TEST(spares_give_way_when_the_pool_is_dry),
 		TEMPLATE_TEST(discarding_frees_whole_pages_and_no_cpu_keeps_them),
 	};
