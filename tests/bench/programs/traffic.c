@@ -1,12 +1,15 @@
 /*
  * traffic ADDRESS PORT serve|MEASURE... The client's measures are MiB "down" and "up",
  * "requests" on one connection, and "connections" with one request each.
+ * traffic ADDRESS PORT hold|crowd COUNT: a server and a client for that many idle connections.
  */
 #include <arpa/inet.h>
 #include <err.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -14,6 +17,8 @@
 
 #define BULK_MIB 2
 #define SMALL_BYTES 128
+#define CROWD_BATCH 50
+#define SPARE_FDS 100
 
 /* Each request is this, then so many bytes; the answer is so many. */
 struct order {
@@ -43,15 +48,22 @@ static int undelayed(int fd)
 	return fd;
 }
 
-static _Noreturn void serve(void)
+static int listen_as_daemon(int backlog)
 {
 	int listener = socket(AF_INET, SOCK_STREAM, 0);
-	struct order order;
 
 	if (setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
-	    bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 16) ||
-	    daemon(0, 0))
+	    bind(listener, (struct sockaddr *)&address, sizeof(address)) ||
+	    listen(listener, backlog) || daemon(0, 0))
 		err(1, "cannot listen");
+	return listener;
+}
+
+static _Noreturn void serve(void)
+{
+	int listener = listen_as_daemon(16);
+	struct order order;
+
 	for (;;) {
 		int fd = undelayed(accept(listener, NULL, NULL));
 
@@ -68,6 +80,43 @@ static void dial(void)
 	connection = undelayed(socket(AF_INET, SOCK_STREAM, 0));
 	if (connect(connection, (struct sockaddr *)&address, sizeof(address)))
 		err(1, "cannot connect");
+}
+
+static void allow_descriptors(unsigned long count)
+{
+	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){count + SPARE_FDS, count + SPARE_FDS}))
+		err(1, "cannot have %lu descriptors", count);
+}
+
+static _Noreturn void hold(unsigned long count)
+{
+	allow_descriptors(count);
+	for (int listener = listen_as_daemon(SOMAXCONN); count; count--)
+		(void)accept(listener, NULL, NULL);
+	for (;;)
+		pause();
+}
+
+/* Some at a time, or it would take minutes under emulation. */
+static _Noreturn void crowd(unsigned long count)
+{
+	struct pollfd batch[CROWD_BATCH];
+
+	allow_descriptors(count);
+	for (unsigned long done = 0; done < count; done += CROWD_BATCH) {
+		for (int i = 0; i < CROWD_BATCH; i++) {
+			batch[i] = (struct pollfd){socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0),
+						   POLLOUT, 0};
+			(void)connect(batch[i].fd, (struct sockaddr *)&address, sizeof(address));
+		}
+		for (int i = 0; i < CROWD_BATCH; i++)
+			if (poll(&batch[i], 1, -1) != 1 || batch[i].revents != POLLOUT)
+				errx(1, "connection %lu failed", done + i);
+	}
+	if (puts("connected") < 0 || fflush(stdout))
+		err(1, "cannot write");
+	for (;;)
+		pause();
 }
 
 static void ask(struct order order)
@@ -129,10 +178,12 @@ static void take_measure(const char *name)
 int main(int argc, char **argv)
 {
 	if (argc < 4 || !inet_aton(argv[1], &address.sin_addr))
-		errx(2, "usage: traffic ADDRESS PORT serve|MEASURE...");
+		errx(2, "usage: traffic ADDRESS PORT serve|MEASURE...|hold COUNT|crowd COUNT");
 	address.sin_port = htons((uint16_t)strtoul(argv[2], NULL, 10));
 	if (!strcmp(argv[3], "serve"))
 		serve();
+	if (argc == 5 && (!strcmp(argv[3], "hold") || !strcmp(argv[3], "crowd")))
+		(!strcmp(argv[3], "hold") ? hold : crowd)(strtoul(argv[4], NULL, 10));
 	for (int i = 3; i < argc; i++)
 		take_measure(argv[i]);
 	return 0;
