@@ -36,19 +36,13 @@ def forker(host: Host, name: str, script: str = "true", *options: str) -> Callab
 
 
 def race_brood(host: Host, fork: Callable[[], float], rounds: int) -> Comparison:
-    """Only one zone gets the pages that the last has left, with the emulator's translations."""
     def after_another_has_ended() -> float:
+        """So that it does not pay for the removal of all the others."""
         fork()
         return fork()
 
-    def while_another_runs() -> float:
-        host.check("alcove", "fork", "--name", f"{COPY}-early", f"{PREFIX}idle")
-        host.check("alcove", "exec", f"{COPY}-early", "true")
-        return fork()
-
     brood = functools.partial(time_copies, host, "fork", f"-n {BROOD} {PREFIX}idle", BROOD)
-    forks: dict[str, Callable[[], float]] = {"many": brood, "one": after_another_has_ended,
-                                             "one more": while_another_runs}
+    forks: dict[str, Callable[[], float]] = {"many": brood, "one": after_another_has_ended}
     return Comparison(f"each of {BROOD} forks", "ms", interleave(forks, rounds, warm_up=1),
                       subject="many")
 
