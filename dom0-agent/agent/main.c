@@ -9,6 +9,7 @@
 #include "agent/api/server.h"
 #include "agent/audit/audit.h"
 #include "agent/features/identity/identity.h"
+#include "agent/features/network/networks.h"
 #include "agent/features/network/resolver_files.h"
 #include "agent/features/secrets/secrets.h"
 #include "agent/host/admission.h"
@@ -74,8 +75,9 @@ int main(int argc, char **argv)
 	if (listener < 0 || cgroup_prepare_host(&error) || threads_prepare(&error) ||
 	    secrets_start(HOST_STATE_FOLDER "/secrets", host.settings.secrets_key_file, &error) ||
 	    resolver_files_start(&error) || audit_start(&error) || identity_start(&error) ||
-	    recovery_run(CGROUP_FOLDER, &error))
+	    networks_load(&error) || recovery_run(CGROUP_FOLDER, &error))
 		errx(EXIT_FAILURE, "%s", error.message);
+	networks_sweep();
 	/* Another program may have the port, and zones matter more than their figures. */
 	if (host.settings.metrics.is_enabled && metrics_server_start(&error))
 		warnx("no metrics on %s: %s", host.settings.metrics.listen, error.message);

@@ -18,6 +18,7 @@ static const struct {
 	{"no-rule", "no rule can name that"},
 	{"no-name", "the client named no host; it must send an SNI or a Host"},
 	{"proxy", "the way there is the proxy, which carries only TCP"},
+	{"no-member", "no member of the zone's private network has that address"},
 	{"wrong-name", "the SNI or Host is not a name that was allowed for that address"},
 	{"limit", "the zone is at a limit of its policy"},
 	{"method-or-path", "no rule has that method and path; 'alcove audit' shows them"},

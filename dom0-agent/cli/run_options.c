@@ -84,8 +84,11 @@
 	 "shared, or dedicated cores and cache", false}, \
 	{"rate", 0, "NAME=RATE", CONFIG_KEY(rates), value_rate, \
 	 "Limit disk_operations or disk_bytes a second", false}, \
-	{"network", 0, "MODE", CONFIG_KEY(network), value_string, \
-	 "gateway (default) or none", false}, \
+	{"network", 0, "NAME", CONFIG_KEY(network), value_network, \
+	 "Join a private network; or none, for no network", false}, \
+	{"network-alias", 0, "NAME", CONFIG_KEY(network_aliases), value_list, \
+	 "Another name for it in its private networks", false}, \
+	{"net-alias", 0, "NAME", CONFIG_KEY(network_aliases), value_list, NULL, false}, \
 	{"allow", 0, "RULE", CONFIG_KEY(allow), value_list, \
 	 "Let it reach HOST, *.DOMAIN, CIDR or public", false}, \
 	{"ask", 0, "DURATION", CONFIG_KEY(ask_ms), value_duration, \
@@ -98,7 +101,7 @@
 	 "Address its identity token to this service", false}, \
 	{"publish", 'p', "[IP:]PORT:PORT", CONFIG_KEY(publish), value_list, \
 	 "Publish a port, on loopback by default", false}, \
-	{"net", 0, "MODE", CONFIG_KEY(network), value_string, NULL, false}
+	{"net", 0, "NAME", CONFIG_KEY(network), value_network, NULL, false}
 
 #define MISSING_OPTIONS \
 	{.name = "mount", .help = "write it as -v SOURCE:PATH[:ro]"}

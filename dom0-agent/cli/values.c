@@ -27,6 +27,21 @@ int value_list(cJSON *object, const char *key, const char *value, struct error *
 	return 0;
 }
 
+int value_network(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	if (!strcmp(value, "host") || strchr(value, ':'))
+		return error_set(
+			error, EINVAL,
+			"a zone has its own kernel, and shares no other's network; give gateway, none or a private network's name");
+	if (!strcmp(value, "bridge") || !strcmp(value, "default"))
+		return value_string(object, key, "gateway", error);
+	if (!strcmp(value, "gateway") || !strcmp(value, "none") || !strcmp(value, "engine"))
+		return value_string(object, key, value, error);
+	if (json_has_string(json_first(object, CONFIG_KEY(networks)), value))
+		return 0;
+	return value_list(object, CONFIG_KEY(networks), value, error);
+}
+
 int value_integer(cJSON *object, const char *key, const char *value, struct error *error)
 {
 	int64_t number;

@@ -26,6 +26,9 @@ option_parser value_env_file;
 /* Puts the variables from --env-file before those from -e, whatever their order on the line. */
 void values_merge_env(struct invocation *invocation);
 
+/* Repeatable: a mode, under the key, or the name of a private network, under networks. */
+option_parser value_network;
+
 /* NAME=RATE: a size for a name that ends in "bytes", and otherwise a count. */
 option_parser value_rate;
 

@@ -8,22 +8,37 @@
 #include "base/scope.h"
 #include "base/suggest.h"
 
-const struct verb *const verb_tables[] = {
-	run_verbs,    lifecycle_verbs, list_verbs,    logs_verbs,   copy_verbs,
-	review_verbs, fork_verbs,      monitor_verbs, image_verbs,  export_verbs,
-	login_verbs,  volume_verbs,    network_verbs, secret_verbs, identity_verbs,
-	audit_verbs,  report_verbs,    host_verbs,    mcp_verbs,    relay_verbs,
-	NULL};
+const struct verb *const verb_tables[] = {run_verbs,	 lifecycle_verbs,
+					  list_verbs,	 logs_verbs,
+					  copy_verbs,	 review_verbs,
+					  fork_verbs,	 monitor_verbs,
+					  image_verbs,	 export_verbs,
+					  login_verbs,	 volume_verbs,
+					  network_verbs, private_network_verbs,
+					  secret_verbs,	 identity_verbs,
+					  audit_verbs,	 report_verbs,
+					  host_verbs,	 mcp_verbs,
+					  relay_verbs,	 NULL};
 
 /* Docker's other names for the same things. */
 static const struct {
 	const char *alias, *name;
 } aliases[] = {
-	{"images", "image ls"},		  {"image list", "image ls"},	{"rmi", "image rm"},
-	{"image remove", "image rm"},	  {"load", "image load"},	{"pull", "image pull"},
-	{"volume list", "volume ls"},	  {"secret list", "secret ls"}, {"info", "host info"},
-	{"--version", "version"},	  {"save", "image save"},	{"tag", "image tag"},
+	{"images", "image ls"},
+	{"image list", "image ls"},
+	{"rmi", "image rm"},
+	{"image remove", "image rm"},
+	{"load", "image load"},
+	{"pull", "image pull"},
+	{"volume list", "volume ls"},
+	{"secret list", "secret ls"},
+	{"info", "host info"},
+	{"--version", "version"},
+	{"save", "image save"},
+	{"tag", "image tag"},
 	{"snapshot list", "snapshot ls"},
+	{"network list", "network ls"},
+	{"network remove", "network rm"},
 };
 
 static const char *const groups[] = {"image",	 "volume", "snapshot", "secret",
@@ -64,7 +79,7 @@ static int refuse(const char *name, struct error *error)
 	return error_set(error, EINVAL, "unknown verb '%s'; 'alcove --help' lists them", name);
 }
 
-/* "audit" is a verb by itself, and also the first word of others. */
+/* "audit" and "network" are verbs by themselves, and also the first words of others. */
 const struct verb *verb_find(char ***words, struct error *error)
 {
 	const char *first = *(*words)++;

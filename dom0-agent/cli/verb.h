@@ -25,8 +25,8 @@ struct verb {
 
 extern const struct verb run_verbs[], lifecycle_verbs[], list_verbs[], logs_verbs[], copy_verbs[],
 	review_verbs[], fork_verbs[], monitor_verbs[], image_verbs[], export_verbs[], login_verbs[],
-	volume_verbs[], network_verbs[], secret_verbs[], identity_verbs[], audit_verbs[],
-	report_verbs[], host_verbs[];
+	volume_verbs[], network_verbs[], private_network_verbs[], secret_verbs[], identity_verbs[],
+	audit_verbs[], report_verbs[], host_verbs[];
 
 extern const struct verb mcp_verbs[], relay_verbs[];
 

@@ -32,6 +32,7 @@
 #include "gateway/broker/upstream.h"
 #include "gateway/interceptor/interceptor.h"
 #include "gateway/orders.h"
+#include "gateway/peers/door.h"
 
 #define TRUST_STORE "/etc/ssl/certs/ca-certificates.crt"
 #define DRAIN_LOOK_MS 1000
@@ -51,6 +52,7 @@ static void begin_drain(void)
 	drain.next_look_ms = clock_monotonic_ms() + DRAIN_LOOK_MS;
 	for (uint32_t i = 0; i < broker.settings.published_count; i++)
 		watch_close(&(int){GATEWAY_FD_FIRST_PUBLISHED + (int)i});
+	door_outlive_zone();
 	waiting_outlive_zone();
 	watch_clear(broker.stack.fd);
 	shutdown(broker.stack.fd, SHUT_RDWR);

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/fd_passing.h"
 #include "base/scope.h"
 #include "base/timestamp.h"
@@ -18,6 +19,7 @@
 #include "gateway/broker/budget.h"
 #include "gateway/broker/datagrams.h"
 #include "gateway/broker/streams.h"
+#include "gateway/peers/door.h"
 
 /* When the open connections were last held against the rules. */
 static int64_t reviewed_ms;
@@ -56,13 +58,23 @@ static void park(int agent)
 	(void)TEMP_FAILURE_RETRY(recv(agent, &(char){0}, 1, 0));
 }
 
+/* Half of a change must not hold. The next gateway starts with all of it. */
+static void confirm(int agent, bool is_whole)
+{
+	if (!is_whole)
+		_exit(EXIT_FAILURE);
+	review();
+	send(agent, "", 1, MSG_NOSIGNAL);
+}
+
 static void hear_agent(void *owner, uint32_t events)
 {
 	char bytes[MESSAGE_MAX_BYTES];
 	struct gateway_request request;
-	scoped_fd int file = -1;
+	int fds[3];
 	int client = (int)(intptr_t)owner;
-	ssize_t length = fd_passing_receive(client, bytes, sizeof(bytes), &file, 1);
+	ssize_t length = fd_passing_receive(client, bytes, sizeof(bytes), fds, ARRAY_LENGTH(fds));
+	scoped_fd int file = fds[0], listener = fds[1], datagrams = fds[2];
 
 	(void)events;
 	if (length < 0 && errno == EAGAIN)
@@ -76,11 +88,9 @@ static void hear_agent(void *owner, uint32_t events)
 	} else if (request.verb == GATEWAY_PARK) {
 		park(client);
 	} else if (request.verb == GATEWAY_REPLACE_AUTHORITY) {
-		/* Half of it must not hold. The next gateway starts with all of it. */
-		if (!broker_read_authority(file, 0))
-			_exit(EXIT_FAILURE);
-		review();
-		send(client, "", 1, MSG_NOSIGNAL);
+		confirm(client, broker_read_authority(file, 0));
+	} else if (request.verb == GATEWAY_REPLACE_ROSTER) {
+		confirm(client, door_take_roster(file, take_fd(&listener), take_fd(&datagrams)));
 	}
 	watch_close(&client);
 }
@@ -98,6 +108,11 @@ static void accept_agent(void *unused, uint32_t events)
 
 void orders_open(void)
 {
+	scoped_fd int roster = broker.settings.has_door ? GATEWAY_FD_ROSTER : -1;
+
+	if (roster >= 0 &&
+	    !door_take_roster(roster, GATEWAY_FD_DOOR_LISTENER, GATEWAY_FD_DOOR_DATAGRAMS))
+		_exit(EXIT_FAILURE);
 	questions_forget_all();
 	watch_set(GATEWAY_FD_CONTROL, EPOLLIN, accept_agent, NULL);
 }

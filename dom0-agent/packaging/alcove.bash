@@ -23,6 +23,8 @@ _alcove_operands() {
 	run,0 | create,0 | "image rm",* | "image save",* | "image tag",0) alcove image ls | _alcove_column ;;
 	"secret rm",* | "secret set",0) alcove secret ls -q ;;
 	"snapshot rm",* | "snapshot restore",0) alcove snapshot ls -q ;;
+	"network rm",* | "network connect",0 | "network disconnect",0) alcove network ls -q ;;
+	"network connect",1 | "network disconnect",1) alcove ps -a | _alcove_column 2 ;;
 	"volume rm",*) alcove volume ls -q ;;
 	exec,0 | attach,0 | stop,* | kill,* | pause,* | unpause,* | stats,* | fork,0 | \
 		suspend,* | resume,* | "snapshot create",0)
@@ -44,7 +46,7 @@ _alcove_candidates() {
 		return
 	fi
 	if [[ $verb =~ ^(image|volume|snapshot|secret|identity|policy|host)$ ||
-		($verb == audit && ${COMP_WORDS[2]} != -*) ]]; then
+		($verb =~ ^(audit|network)$ && ${COMP_WORDS[2]} != -*) ]]; then
 		((COMP_CWORD > 2)) || { _alcove_verbs "$verb"; return; }
 		verb+=" ${COMP_WORDS[index++]}"
 	fi

@@ -51,6 +51,8 @@
 	ONE(const char *, kernel, .check = words_check_absolute) \
 	ONE(bool, cold) \
 	ONE(enum network_mode, network, .choices = network_modes) \
+	LIST(const char *, networks, .check = membership_check_network) \
+	LIST(const char *, network_aliases, .check = membership_check_alias) \
 	LIST(const char *, allow, .check = egress_check_rule) \
 	ONE(uint64_t, ask_ms, .max = UNITS_MAX) \
 	LIST(const char *, secrets, .check = wanted_secrets_check_option) \

@@ -31,12 +31,15 @@
 #define GRANT_MIN_VALUE_LENGTH 8 /* a shorter one would be found in answers by chance */
 
 enum gateway_fd {
-	GATEWAY_FD_SETTINGS = 3,    /* a file that holds struct gateway_settings */
-	GATEWAY_FD_LINK,	    /* to and from the VMM; see wire.h */
-	GATEWAY_FD_CONTROL,	    /* listens; a client sends one struct gateway_request */
-	GATEWAY_FD_LEDGER,	    /* see ledger.h */
-	GATEWAY_FD_SPOOL,	    /* see spool.h */
-	GATEWAY_FD_BUDGET,	    /* see ledger.h; closed for a zone that has no limits */
+	GATEWAY_FD_SETTINGS = 3, /* a file that holds struct gateway_settings */
+	GATEWAY_FD_LINK,	 /* to and from the VMM; see wire.h */
+	GATEWAY_FD_CONTROL,	 /* listens; a client sends one struct gateway_request */
+	GATEWAY_FD_LEDGER,	 /* see ledger.h */
+	GATEWAY_FD_SPOOL,	 /* see spool.h */
+	GATEWAY_FD_BUDGET,	 /* see ledger.h; closed for a zone that has no limits */
+	GATEWAY_FD_ROSTER,	 /* see roster.h; closed, like the next two, unless it has a door */
+	GATEWAY_FD_DOOR_LISTENER,
+	GATEWAY_FD_DOOR_DATAGRAMS,
 	GATEWAY_FD_FIRST_PUBLISHED, /* bound sockets, in the order of the settings */
 };
 
@@ -141,6 +144,7 @@ struct gateway_settings {
 	struct gateway_grants grants;
 	struct gateway_rules refusals;
 	uint64_t ask_ms; /* how long a connection that no rule allows waits for one */
+	bool has_door;
 };
 
 /* Which program to start. Only the one loads OpenSSL, which the other zones are spared. */
@@ -160,6 +164,11 @@ enum gateway_verb {
 	 */
 	GATEWAY_PARK = 3,
 	GATEWAY_AWAIT_QUESTIONS = 4,
+	/*
+	 * With a file that holds struct roster, and then the door's two sockets unless the gateway
+	 * is to keep those that it has. A byte comes back as for the authority.
+	 */
+	GATEWAY_REPLACE_ROSTER = 5,
 };
 
 struct gateway_request {

@@ -23,6 +23,7 @@ const char *ledger_reason_name(unsigned int reason)
 		[DENIAL_REQUEST] = "method-or-path",   [DENIAL_OWN_KEY] = "own-key",
 		[DENIAL_GRANT_ENDED] = "secret-ended", [DENIAL_CERTIFICATE] = "certificate",
 		[DENIAL_NO_NAME] = "no-name",	       [DENIAL_PROXY] = "proxy",
+		[DENIAL_NO_MEMBER] = "no-member",
 	};
 
 	return reason < ARRAY_LENGTH(names) ? names[reason] : NULL;

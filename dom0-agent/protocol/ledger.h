@@ -29,6 +29,8 @@ enum denial_reason {
 	DENIAL_CERTIFICATE = 8, /* the server did not prove its name */
 	DENIAL_NO_NAME = 9,	/* what the zone said names no host, and only a name allowed it */
 	DENIAL_PROXY = 10,	/* the way there is the proxy, which carries only TCP */
+	DENIAL_NO_MEMBER =
+		11, /* the address is in one of the zone's private networks, and nobody's */
 };
 
 enum ledger_limit {

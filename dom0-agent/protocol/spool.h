@@ -36,7 +36,11 @@ static inline unsigned int spool_table(enum spool_kind kind)
 /* Start it zeroed: repeats are found by comparing bytes. Strings may be cut, and need no NUL. */
 struct spool_event {
 	uint8_t protocol; /* enum protocol */
-	uint8_t reason;	  /* enum denial_reason, or for an ending enum vmm_reason */
+	union {
+		uint8_t reason;	    /* enum denial_reason, or for an ending enum vmm_reason */
+		uint8_t is_inbound; /* with a network: the host called, at this port of the zone's
+				     */
+	};
 	union {
 		uint16_t port, exit_code;
 	};
@@ -44,8 +48,11 @@ struct spool_event {
 		uint32_t uid, process;
 	};
 	char host[256];
-	char secret[64]; /* its name */
-	char text[168];	 /* any bytes. A request is "METHOD /path", without its query. */
+	union {
+		char secret[64];  /* its name */
+		char network[64]; /* for what is allowed between members of a private one */
+	};
+	char text[168]; /* any bytes. A request is "METHOD /path", without its query. */
 };
 
 struct spool_place {

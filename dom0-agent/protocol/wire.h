@@ -35,7 +35,12 @@ enum wire_kind {
 	WIRE_RESET = 10, /* also refuses a SYN */
 	WIRE_UNREACHABLE = 11, /* for a datagram */
 	WIRE_PROHIBITED = 12,  /* for a ping */
+	/* As WIRE_INBOUND. Once the zone has accepted, the stack writes WIRE_RECEIPT ahead of its
+	 * bytes. */
+	WIRE_INBOUND_WITH_RECEIPT = 13,
 };
+
+#define WIRE_RECEIPT 6
 
 /* A conversation as the zone sees it, in the host's byte order. */
 struct tuple {

@@ -291,6 +291,8 @@ static bool finish_greeting(struct flow *flow, const struct segment *segment)
 	if (segment->acknowledged != flow->in.acknowledged + 1 || is_syn != flow->is_inbound)
 		return false;
 	flow->phase = FLOW_OPEN;
+	if (flow->owes_receipt)
+		write_out(flow, &(struct iovec){&(uint8_t){WIRE_RECEIPT}, 1}, 1);
 	flow->in.acknowledged = flow->in.next = flow->in.highest = segment->acknowledged;
 	flow->in.retries = flow->in.idle_ticks = 0;
 	if (is_syn)

@@ -35,7 +35,7 @@ struct flow {
 	bool is_inbound;
 	int fd, mate_fd; /* see wire.h; or -1 */
 	uint32_t news;	 /* enum wire_news, for the owner to take */
-	bool owes_ack, owes_probe, owes_reset;
+	bool owes_ack, owes_probe, owes_reset, owes_receipt;
 	bool owes_late_ack; /* with the answer, or at the next tick */
 
 	struct {

@@ -370,7 +370,8 @@ static void take_socket(struct connection *connection, struct wire_message *mess
 static void take_stream_order(struct stack *stack, struct wire_message *message)
 {
 	struct tuple tuple = message->header.tuple;
-	bool is_inbound = message->header.kind == WIRE_INBOUND;
+	bool owes_receipt = message->header.kind == WIRE_INBOUND_WITH_RECEIPT;
+	bool is_inbound = message->header.kind == WIRE_INBOUND || owes_receipt;
 	struct connection *connection = is_inbound ? add(stack, tuple, NULL) : find(stack, tuple);
 
 	if (!connection || connection->flow.tuple.sequence != tuple.sequence ||
@@ -380,6 +381,7 @@ static void take_stream_order(struct stack *stack, struct wire_message *message)
 			note(stack, tuple, NEWS_RESET);
 		return;
 	}
+	connection->flow.owes_receipt |= owes_receipt;
 	if (message->header.kind == WIRE_RESET)
 		flow_break(&connection->flow);
 	else
@@ -401,7 +403,8 @@ static void take_order(struct stack *stack, struct wire_message *message)
 		length = frame_write_unreachable(frame, tuple);
 	else if (message->header.kind == WIRE_PROHIBITED)
 		length = frame_write_prohibited(frame, tuple);
-	else if (message->header.kind >= WIRE_ACCEPT && message->header.kind <= WIRE_RESET)
+	else if ((message->header.kind >= WIRE_ACCEPT && message->header.kind <= WIRE_RESET) ||
+		 message->header.kind == WIRE_INBOUND_WITH_RECEIPT)
 		take_stream_order(stack, message);
 	if (length && !say(stack, frame, length))
 		byte_queue_append(&stack->held, frame, length);

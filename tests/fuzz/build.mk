@@ -73,6 +73,8 @@ $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent/mod
 	$(call product,base,json schema suggest units) $(FUZZ_RULES),\
 	$(AGENT_LIBRARIES),$(wildcard dom0-agent/agent/model/*.c)))
 
+$(eval $(call fuzz_target,peers,envelope,20000,$(call product,gateway/peers,envelope) $(call product,protocol,roster)))
+
 $(eval $(call fuzz_target,change,change,10000,$(call product,agent/model,image_config),\
 	$(AGENT_LIBRARIES),$(wildcard dom0-agent/agent/model/*.c)))
 

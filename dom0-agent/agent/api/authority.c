@@ -6,6 +6,7 @@
 #include "agent/api/request.h"
 #include "agent/features/identity/identity.h"
 #include "agent/features/network/ledgers.h"
+#include "agent/features/network/networks.h"
 #include "agent/features/network/pending.h"
 #include "agent/features/network/rules.h"
 #include "agent/features/secrets/grants.h"
@@ -56,6 +57,7 @@ static int describe_network(struct request *request, struct zone *zone, struct e
 	json_ensure_array(request->result, CONFIG_KEY(publish));
 	for_each(port, zone->config->publish)
 		json_append_string(json_get(request->result, CONFIG_KEY(publish)), *port);
+	json_set(request->result, CONFIG_KEY(networks), networks_describe(zone->id));
 	describe_rules(rules, json_ensure_array(request->result, "rules"));
 	if (rules_load_refusals(zone, rules, error))
 		return -1;

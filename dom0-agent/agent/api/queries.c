@@ -1,6 +1,7 @@
 /* The methods that only look: at zones, at their use of the host, and at the host. */
 #include "agent/api/request.h"
 #include "agent/features/identity/identity.h"
+#include "agent/features/network/networks.h"
 #include "agent/host/admission.h"
 #include "agent/host/census.h"
 #include "agent/host/cgroup.h"
@@ -104,6 +105,7 @@ static int inspect(struct request *request, struct zone *zone, struct error *err
 	(void)error;
 	cJSON_Delete(request->result);
 	request->result = describe_zone(zone, &zone->status, &census);
+	json_set(request->result, CONFIG_KEY(networks), networks_describe(zone->id));
 	json_set(request->result, "config", cJSON_Duplicate(zone->config->document, true));
 	return 0;
 }

@@ -33,9 +33,9 @@ static const struct field envelope[] = {
 };
 
 static const struct method *const method_tables[] = {
-	zone_methods,	   process_methods,   query_methods, storage_methods,
-	authority_methods, container_methods, audit_methods, copy_methods,
-	review_methods,	   export_methods,    fork_methods,  binding_methods};
+	zone_methods,	   process_methods, query_methods,  storage_methods, authority_methods,
+	container_methods, audit_methods,   copy_methods,   review_methods,  export_methods,
+	fork_methods,	   binding_methods, network_methods};
 
 #define BUFFER_BYTES 65536
 

@@ -52,7 +52,7 @@ struct method {
 
 extern const struct method zone_methods[], process_methods[], query_methods[], storage_methods[],
 	authority_methods[], container_methods[], audit_methods[], copy_methods[], review_methods[];
-extern const struct method export_methods[], fork_methods[], binding_methods[];
+extern const struct method export_methods[], fork_methods[], binding_methods[], network_methods[];
 
 /* clang-format off */
 #define ZONE_PARAM {"zone", FIELD_STRING, .is_required = true}

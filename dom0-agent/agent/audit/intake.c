@@ -53,6 +53,10 @@ static void describe_traffic(cJSON *details, enum spool_kind kind, const struct 
 	add_text(details, "request", event->text, sizeof(event->text));
 	if (kind != SPOOL_ALLOWED)
 		add_text(details, "secret", event->secret, sizeof(event->secret));
+	if (kind == SPOOL_ALLOWED && event->network[0]) {
+		add_text(details, "network", event->network, sizeof(event->network));
+		json_set_string(details, "direction", event->is_inbound ? "in" : "out");
+	}
 	if (kind == SPOOL_DENIED)
 		json_set_string(details, "reason", ledger_reason_name(event->reason));
 }

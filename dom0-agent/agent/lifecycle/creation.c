@@ -6,6 +6,7 @@
 #include "agent/features/secrets/grants.h"
 #include "agent/host/admission.h"
 #include "agent/host/host.h"
+#include "agent/lifecycle/members.h"
 #include "agent/model/config.h"
 #include "agent/model/workload.h"
 #include "agent/zone/events.h"
@@ -140,6 +141,10 @@ struct zone *creation_reserve_heir(const struct snapshot *snapshot, const char *
 
 static int store_and_publish(struct zone *zone, int heritage, struct error *error)
 {
+	if (members_enrol(zone, error)) {
+		zones_remove(zone);
+		return -1;
+	}
 	/* The first disk of each size takes a run of mke2fs. */
 	pthread_mutex_unlock(&zone->lock);
 
@@ -147,6 +152,7 @@ static int store_and_publish(struct zone *zone, int heritage, struct error *erro
 
 	pthread_mutex_lock(&zone->lock);
 	if (has_failed) {
+		members_forget(zone);
 		zones_remove(zone);
 		return -1;
 	}

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 
+#include "agent/features/network/networks.h"
 #include "agent/host/host.h"
 #include "agent/lifecycle/creation.h"
 #include "agent/lifecycle/hold.h"
@@ -141,10 +142,17 @@ static int check_volumes(const struct zone *zone, struct error *error)
 static int make_draft(struct zone *zone, const char *name, int client_fd, struct snapshot *draft,
 		      struct error *error)
 {
-	return check_volumes(zone, error) || suspension_attend(zone, client_fd, error) ||
-			       snapshots_draft(zone, name, draft, error)
-		       ? -1
-		       : 0;
+	if (check_volumes(zone, error) || suspension_attend(zone, client_fd, error) ||
+	    snapshots_draft(zone, name, draft, error))
+		return -1;
+
+	/* Its copies join the networks that it is in now, and not those that it was made with. */
+	cJSON *config = json_get(draft->record, "config"), *networks = networks_names_of(zone->id);
+
+	cJSON_DeleteItemFromObjectCaseSensitive(config, CONFIG_KEY(networks));
+	if (networks)
+		json_set(config, CONFIG_KEY(networks), networks);
+	return 0;
 }
 
 /* Every copy's VMM gets the state, and none may change it for the next. */

@@ -8,7 +8,9 @@
 #include <sys/timerfd.h>
 
 #include "agent/features/holding.h"
+#include "agent/features/network/door.h"
 #include "agent/features/network/network.h"
+#include "agent/features/network/networks.h"
 #include "agent/features/network/ports.h"
 #include "agent/host/cgroup.h"
 #include "agent/lifecycle/suspension.h"
@@ -128,12 +130,14 @@ static void await_caller(struct zone *zone)
 {
 	struct error error;
 
-	if (!zone->config->idle_suspend_ms || !zone->config->publish.count)
+	if (!zone->config->idle_suspend_ms ||
+	    !(zone->config->publish.count || networks_door_of(zone->id)))
 		return;
 
 	scoped_fd int callers = ports_watch(zone, &error);
 
-	if (callers < 0 || zone_defer(zone, &callers, wake, 0, &error))
+	if (callers < 0 || door_watch(zone, callers, &error) ||
+	    zone_defer(zone, &callers, wake, 0, &error))
 		warnx("zone %s will not wake for a connection: %s", zone->name, error.message);
 }
 

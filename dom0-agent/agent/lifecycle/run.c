@@ -9,10 +9,12 @@
 #include <sys/wait.h>
 
 #include "agent/audit/audit.h"
+#include "agent/features/network/door.h"
 #include "agent/features/network/ports.h"
 #include "agent/features/review.h"
 #include "agent/host/cgroup.h"
 #include "agent/host/host.h"
+#include "agent/lifecycle/members.h"
 #include "agent/model/config.h"
 #include "agent/zone/control.h"
 #include "agent/zone/events.h"
@@ -103,6 +105,7 @@ int run_remove_zone(struct zone *zone, enum store_removal removal, struct error 
 		return -1;
 	zone->status.is_restarting = false;
 	zones_remove(zone);
+	members_forget(zone);
 	audit_forget(&zone->subject);
 	events_emit(zone, VIR_DOMAIN_EVENT_UNDEFINED);
 	return result;
@@ -151,6 +154,7 @@ static void announce_end(const struct zone *zone)
 static void note_end(struct zone *zone, const struct vmm_exit *exit)
 {
 	ports_unpark(zone);
+	door_close(zone);
 	review_note_exit(zone, exit);
 	status_end_run(&zone->status, exit);
 	if (!zone->holds)

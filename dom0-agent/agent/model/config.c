@@ -1,6 +1,7 @@
 #include "agent/model/config.h"
 
 #include "agent/model/egress.h"
+#include "agent/model/membership.h"
 #include "agent/model/seccomp_profile.h"
 #include "agent/model/wanted_secrets.h"
 #include "agent/model/words.h"
@@ -187,9 +188,10 @@ struct zone_config *config_decode(const cJSON *document, struct error *error)
 	struct zone_config *config = decode(cJSON_Duplicate(document, true));
 
 	if (check_ulimits(config, error) || check_sizes(config, error) ||
-	    egress_check_config(config, error) || wanted_secrets_check(config, error) ||
-	    mounts_check(config, error) || check_seccomp(config, error) ||
-	    check_audiences(config, error) || check_restart(config, error))
+	    egress_check_config(config, error) || membership_check_config(config, error) ||
+	    wanted_secrets_check(config, error) || mounts_check(config, error) ||
+	    check_seccomp(config, error) || check_audiences(config, error) ||
+	    check_restart(config, error))
 		config_release(&config);
 	return config;
 }
@@ -236,6 +238,7 @@ struct zone_config *config_inherit(const cJSON *document, const struct heir *hei
 	if (!strcmp(json_string(own, CONFIG_KEY(hostname), ""), parents))
 		json_set_string(own, CONFIG_KEY(hostname), hostname);
 	cJSON_DeleteItemFromObjectCaseSensitive(own, CONFIG_KEY(publish));
+	cJSON_DeleteItemFromObjectCaseSensitive(own, CONFIG_KEY(network_aliases));
 	if (heir->publish)
 		json_set(own, CONFIG_KEY(publish), cJSON_Duplicate(heir->publish, true));
 	return config_decode(own, error);

@@ -199,7 +199,8 @@ static void add_as_written(cJSON *policy, const struct zone_config *config, cons
 		cJSON_AddItemToArray(json_ensure_array(policy, key), cJSON_Duplicate(item, true));
 }
 
-char *egress_policy_text(const struct zone_config *config, const struct gateway_rules *rules)
+char *egress_policy_text(const struct zone_config *config, const struct gateway_rules *rules,
+			 const cJSON *networks)
 {
 	scoped_json cJSON *policy =
 		cJSON_Duplicate(json_get(config->document, CONFIG_KEY(policy)), true)
@@ -214,6 +215,8 @@ char *egress_policy_text(const struct zone_config *config, const struct gateway_
 		json_append_string(allowed, rule_format(&rules->each[i]).text);
 	add_as_written(policy, config, CONFIG_KEY(publish));
 	add_as_written(policy, config, CONFIG_KEY(secrets));
+	if (networks)
+		json_set(policy, CONFIG_KEY(networks), cJSON_Duplicate(networks, true));
 	sort_deeply(policy);
 
 	scoped_memory char *text = cJSON_PrintUnformatted(policy);

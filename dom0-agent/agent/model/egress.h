@@ -33,7 +33,9 @@ int egress_parse_port(const char *text, union endpoint *endpoint, struct gateway
 /*
  * The policy with those rules, as one line to be freed, which is the same for all that mean the
  * same. Tokens carry its digest, and verifiers pin that, so its bytes must never change.
+ * networks has the names of the zone's private ones, and is NULL if it is in none.
  */
-char *egress_policy_text(const struct zone_config *config, const struct gateway_rules *rules);
+char *egress_policy_text(const struct zone_config *config, const struct gateway_rules *rules,
+			 const cJSON *networks);
 
 #endif

@@ -29,6 +29,7 @@ struct run {
 	uint64_t serial;    /* tells it from the zone's later runs */
 	int pidfd;
 	int slot;		 /* from admission, or -1 */
+	int unused_link;	 /* above 0: the link whose first message is to start a gateway */
 	uint64_t questions_told; /* the number of the last that became an event */
 	struct idleness {
 		uint64_t since_ms, activity;
@@ -71,6 +72,7 @@ struct zone {
 	struct zone_waiter *waiters;
 	pthread_cond_t stirred;	     /* its run is no longer still */
 	struct parked_ports *parked; /* see features/network/ports.h; or NULL */
+	struct door *door;	     /* see features/network/door.h; or NULL */
 
 	/* Under the list's lock. */
 	bool is_listed;

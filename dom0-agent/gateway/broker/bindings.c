@@ -51,10 +51,28 @@ bool bindings_locate(struct destination *destination, const struct in6_addr *add
 	return true;
 }
 
+/* Whether the zone means that very address by it, and not a peer. */
+static bool is_itself(uint32_t ipv4)
+{
+	return address_is_routed(ipv4) && !roster_covers(broker.roster, ipv4);
+}
+
+struct destination bindings_of_peer(const struct roster_peer *peer, enum protocol protocol,
+				    uint16_t port)
+{
+	return (struct destination){.protocol = protocol,
+				    .has_address = true,
+				    .address = address_from_ipv4(peer->address),
+				    .port = port,
+				    .peer = peer->id};
+}
+
 union endpoint bindings_endpoint(const struct destination *destination)
 {
 	struct in6_addr loopback = address_from_ipv4(INADDR_LOOPBACK);
 
+	if (destination->peer)
+		return roster_door_endpoint(roster_find_id(broker.roster, destination->peer)->door);
 	return endpoint_make(is_gateway(&destination->address) ? &loopback : &destination->address,
 			     destination->port);
 }
@@ -70,7 +88,7 @@ uint32_t bindings_show_client(const struct in6_addr *client)
 {
 	uint32_t ipv4 = IN6_IS_ADDR_V4MAPPED(client) ? address_to_ipv4(client) : 0;
 
-	if (address_is_routed(ipv4))
+	if (is_itself(ipv4))
 		return ipv4;
 	if (ipv4 >> 24 == IN_LOOPBACKNET || IN6_IS_ADDR_LOOPBACK(client))
 		return ALCOVE_NET_GATEWAY;
@@ -110,9 +128,10 @@ uint32_t bindings_add(const struct destination *destination)
 	uint32_t ipv4 = address_to_ipv4(&destination->address);
 	bool is_known = false;
 	struct binding *binding = find_or_evict(destination, &is_known);
-	bool is_usable = IN6_IS_ADDR_V4MAPPED(&destination->address) && address_is_routed(ipv4);
+	bool is_usable = IN6_IS_ADDR_V4MAPPED(&destination->address) && is_itself(ipv4);
 
-	if (!is_known)
+	/* The zone may have joined a network that hides the address. */
+	if (!is_known || roster_covers(broker.roster, binding->zone_address))
 		*binding = (struct binding){
 			.zone_address = is_usable ? ipv4 : choose_stand_in(destination)};
 	binding->destination = *destination;
@@ -151,6 +170,18 @@ static struct destination read_as(const struct binding *binding, enum protocol p
 	return destination;
 }
 
+/* No rule counts there, so what is meant for a member that has left cannot leave the host. */
+static enum verdict judge_as_peer(uint32_t address, struct destination *destination)
+{
+	const struct roster_peer *peer = roster_find_address(broker.roster, address);
+
+	destination->has_address = true;
+	if (!peer)
+		return VERDICT_NO_MEMBER;
+	*destination = bindings_of_peer(peer, destination->protocol, destination->port);
+	return VERDICT_BY_ADDRESS;
+}
+
 enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const char *name,
 			    struct destination *destination)
 {
@@ -160,6 +191,8 @@ enum verdict bindings_judge(struct tuple tuple, enum protocol protocol, const ch
 
 	*destination = (struct destination){
 		.protocol = protocol, .port = tuple.remote_port, .address = address};
+	if (roster_covers(broker.roster, tuple.remote_address))
+		return judge_as_peer(tuple.remote_address, destination);
 	for (struct binding *each = bindings; each < bindings + binding_count; each++) {
 		if (each->zone_address != tuple.remote_address ||
 		    (name && strcmp(name, each->destination.name) != 0))

@@ -3,12 +3,17 @@
 #define ALCOVE_GATEWAY_BROKER_BINDINGS_H
 
 #include "gateway/broker/policy.h"
+#include "protocol/roster.h"
 #include "protocol/wire.h"
 
 /* Fills in the address, and whether it is dom0's. Returns whether dom0 has a route there. */
 bool bindings_locate(struct destination *destination, const struct in6_addr *address);
 
-/* Where to dial. The gateway's own address stands for dom0's loopback. */
+struct destination bindings_of_peer(const struct roster_peer *peer, enum protocol protocol,
+				    uint16_t port);
+
+/* Where to dial. The gateway's own address stands for dom0's loopback, and a peer's for its door.
+ */
 union endpoint bindings_endpoint(const struct destination *destination);
 
 /*
@@ -35,7 +40,8 @@ bool bindings_any_opens_tls(struct tuple tuple);
 
 /*
  * The address at which the zone sees a client of a published port: its own, the gateway's for one
- * on dom0's loopback, and a stand-in for one that the zone could not answer, such as an IPv6 one.
+ * on dom0's loopback, and a stand-in for one that the zone could not answer, such as an IPv6 one,
+ * or would take for a peer.
  */
 uint32_t bindings_show_client(const struct in6_addr *client);
 

@@ -8,10 +8,19 @@
 #include "base/timestamp.h"
 #include "gateway/broker/mappings.h"
 
+#define MAX_REPORTED_PORTS 64
+
 struct broker broker;
+
+static const struct roster_peer *peer_of(const struct destination *destination)
+{
+	return destination->peer ? roster_find_id(broker.roster, destination->peer) : NULL;
+}
 
 enum verdict broker_decide(const struct destination *destination)
 {
+	if (destination->peer)
+		return peer_of(destination) ? VERDICT_BY_ADDRESS : VERDICT_NO_MEMBER;
 	return policy_decide(&broker.settings, destination, timestamp_now());
 }
 
@@ -75,6 +84,7 @@ int broker_load(struct error *error)
 {
 	size_t fixed_bytes = offsetof(struct gateway_settings, rules);
 
+	broker.door = (struct broker_door){-1, -1};
 	if (!read_settings(0, fixed_bytes) ||
 	    !read_settings(offsetof(struct gateway_settings, ask_ms), sizeof(broker.settings)) ||
 	    !broker_read_authority(GATEWAY_FD_SETTINGS, fixed_bytes))
@@ -96,9 +106,14 @@ int broker_load(struct error *error)
 
 void broker_name_host(const struct destination *destination, char host[HOST_NAME_BYTES])
 {
-	(void)snprintf(host, HOST_NAME_BYTES, "%s",
-		       destination->name[0] ? destination->name
-					    : address_format(&destination->address).text);
+	const struct roster_peer *peer = peer_of(destination);
+
+	if (peer)
+		roster_name_peer(peer, host);
+	else
+		(void)snprintf(host, HOST_NAME_BYTES, "%s",
+			       destination->name[0] ? destination->name
+						    : address_format(&destination->address).text);
 }
 
 static void report(enum spool_kind kind, const struct destination *destination, uint8_t reason,
@@ -113,9 +128,35 @@ static void report(enum spool_kind kind, const struct destination *destination, 
 	spool_add(&broker.spool, kind, &event);
 }
 
+static const char *network_of(const struct destination *destination)
+{
+	const struct roster_peer *peer = peer_of(destination);
+
+	return peer ? broker.roster->networks[peer->network].name : NULL;
+}
+
 void broker_report_allowed(const struct destination *destination, const char *request)
 {
-	report(SPOOL_ALLOWED, destination, 0, request, NULL);
+	report(SPOOL_ALLOWED, destination, 0, request, network_of(destination));
+}
+
+/* A peer that scans the zone's ports must not use up the zone's share of the log. */
+static uint16_t port_to_report(uint16_t port)
+{
+	static uint16_t reported[MAX_REPORTED_PORTS];
+
+	for (size_t i = 0; i < MAX_REPORTED_PORTS; i++)
+		if (!reported[i] || reported[i] == port)
+			return reported[i] = port;
+	return 0;
+}
+
+void broker_report_caller(const struct destination *peer)
+{
+	struct destination shown = *peer;
+
+	shown.port = port_to_report(peer->port);
+	report(SPOOL_ALLOWED, &shown, true, NULL, network_of(peer));
 }
 
 void broker_report_denied(const struct destination *destination, enum denial_reason reason,

@@ -6,6 +6,7 @@
 #define ALCOVE_GATEWAY_BROKER_BROKER_H
 
 #include "gateway/broker/policy.h"
+#include "protocol/roster.h"
 #include "protocol/spool.h"
 #include "protocol/wire.h"
 
@@ -15,6 +16,10 @@ extern struct broker {
 	struct budget *budget; /* or NULL */
 	struct spool spool;
 	struct wire stack;
+	struct roster *roster; /* or NULL */
+	struct broker_door {
+		int listener, datagrams; /* or -1 */
+	} door;
 } broker;
 
 /* Passes the stack a datagram or the like, which is lost if the stack is behind. */
@@ -36,11 +41,12 @@ int broker_load(struct error *error);
 /* Takes a struct gateway_authority from there. After a failure, half of it may be in force. */
 bool broker_read_authority(int file, size_t offset);
 
-/* policy_decide(), with the rules and the time of now. */
+/* policy_decide(), with the rules and the time of now. For a peer, the roster decides. */
 enum verdict broker_decide(const struct destination *destination);
 
 /* These report to the audit log. The request is "METHOD /path", or NULL. */
 void broker_report_allowed(const struct destination *destination, const char *request);
+void broker_report_caller(const struct destination *peer);
 
 /* The secret is a name, or NULL. */
 void broker_report_denied(const struct destination *destination, enum denial_reason reason,
@@ -48,7 +54,7 @@ void broker_report_denied(const struct destination *destination, enum denial_rea
 void broker_report_secret(const struct destination *destination, const char *request,
 			  const char *secret);
 
-/* The destination's name, or else its address. */
+/* The destination's name or its peer's, or else its address. */
 void broker_name_host(const struct destination *destination, char host[HOST_NAME_BYTES]);
 
 #endif

@@ -97,6 +97,8 @@ void budget_deny_verdict(const struct destination *destination, enum verdict ver
 {
 	if (verdict == VERDICT_CLOSED_ADDRESS)
 		budget_deny(destination, DENIAL_CLOSED_ADDRESS);
+	else if (verdict == VERDICT_NO_MEMBER)
+		budget_deny(destination, DENIAL_NO_MEMBER);
 	else if (verdict == VERDICT_GRANT_EXPIRED)
 		budget_deny(destination, DENIAL_GRANT_ENDED);
 	else if (verdict !=

@@ -14,6 +14,7 @@
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
+#include "gateway/peers/sending.h"
 
 #define IDLE_MS 60000
 #define MIN_KEPT 1024
@@ -24,7 +25,7 @@ struct conversation {
 	struct tuple tuple;
 	struct destination destination;
 	union endpoint remote;
-	int fd;
+	int fd;		 /* -1 for a peer */
 	bool is_inbound; /* then the socket is the published one, which others share */
 	uint64_t active_ms;
 };
@@ -73,13 +74,13 @@ static struct conversation *find(struct tuple tuple)
 	return conversation;
 }
 
-static void pass_to_zone(struct conversation *conversation, size_t length)
+static void pass_to_zone(struct conversation *conversation, const void *bytes, size_t length)
 {
 	touch(conversation);
 	if (!budget_allowance(1))
 		return;
 	budget_count_in(length);
-	broker_offer(WIRE_DATAGRAM, conversation->tuple, payload, length);
+	broker_offer(WIRE_DATAGRAM, conversation->tuple, bytes, length);
 }
 
 static void hear_remote(void *owner, uint32_t events)
@@ -89,7 +90,7 @@ static void hear_remote(void *owner, uint32_t events)
 
 	(void)events;
 	if (length >= 0)
-		pass_to_zone(conversation, (size_t)length);
+		pass_to_zone(conversation, payload, (size_t)length);
 	else if (errno != EAGAIN)
 		broker_offer(WIRE_UNREACHABLE, conversation->tuple, NULL, 0);
 }
@@ -97,6 +98,8 @@ static void hear_remote(void *owner, uint32_t events)
 static struct conversation *dial(struct conversation wanted)
 {
 	broker_report_allowed(&wanted.destination, NULL);
+	if (wanted.destination.peer)
+		return add(wanted);
 	wanted.remote = bindings_endpoint(&wanted.destination);
 
 	scoped_fd int fd = wanted.fd =
@@ -114,7 +117,8 @@ static struct conversation *dial(struct conversation wanted)
 /* NULL if the datagram was refused, or waits. */
 static struct conversation *begin(const struct wire_message *message)
 {
-	struct conversation wanted = {.tuple = message->header.tuple}, *conversation = NULL;
+	struct conversation wanted = {.tuple = message->header.tuple, .fd = -1},
+			    *conversation = NULL;
 	struct destination *destination = &wanted.destination;
 	enum verdict verdict = bindings_judge(wanted.tuple, PROTOCOL_UDP, NULL, destination);
 
@@ -142,11 +146,27 @@ void datagrams_send(const struct wire_message *message)
 	if (!budget_allowance(1))
 		return;
 	/* An empty datagram says something too. */
-	if (budget_count_out(message->length ?: 1))
+	if (!budget_count_out(message->length ?: 1))
+		budget_deny(&conversation->destination, DENIAL_LIMIT);
+	else if (conversation->destination.peer)
+		sending_post(&conversation->destination, ENVELOPE_DATAGRAM, conversation->tuple,
+			     message->payload, message->length);
+	else
 		sendto(conversation->fd, message->payload, message->length, 0,
 		       &conversation->remote.any, sizeof(conversation->remote));
-	else
-		budget_deny(&conversation->destination, DENIAL_LIMIT);
+}
+
+void datagrams_take_from_peer(struct tuple tuple, const struct destination *source,
+			      const void *bytes, size_t length)
+{
+	struct conversation *conversation = find(tuple);
+
+	if (!conversation) {
+		broker_report_caller(source);
+		conversation = add(
+			(struct conversation){.tuple = tuple, .destination = *source, .fd = -1});
+	}
+	pass_to_zone(conversation, bytes, length);
 }
 
 /* The gateway's low ports are its own services. */
@@ -183,7 +203,7 @@ static void hear_client(void *owner, uint32_t events)
 
 	(void)events;
 	if (conversation)
-		pass_to_zone(conversation, (size_t)length);
+		pass_to_zone(conversation, payload, (size_t)length);
 }
 
 void datagrams_publish(int socket, uint16_t zone_port)
@@ -197,11 +217,21 @@ void datagrams_publish(int socket, uint16_t zone_port)
 	watch_set(socket, EPOLLIN, hear_client, pattern);
 }
 
+/* One with a host is over too once a private network hides that host's address. */
+static bool is_still_allowed(const struct conversation *conversation)
+{
+	if (!conversation->destination.peer &&
+	    roster_covers(broker.roster, conversation->tuple.remote_address))
+		return false;
+	return conversation->is_inbound ||
+	       verdict_allows(broker_decide(&conversation->destination));
+}
+
 void datagrams_review(void)
 {
 	for (struct conversation *each = TAILQ_FIRST(&conversations), *next; each; each = next) {
 		next = TAILQ_NEXT(each, link);
-		if (!each->is_inbound && !verdict_allows(broker_decide(&each->destination)))
+		if (!is_still_allowed(each))
 			end(each);
 	}
 }

@@ -11,8 +11,10 @@
 #include "gateway/broker/bindings.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
+#include "gateway/broker/naming.h"
 #include "gateway/broker/proxy.h"
 #include "gateway/broker/stream.h"
+#include "gateway/peers/sending.h"
 
 struct published {
 	int listener;
@@ -25,7 +27,8 @@ static int go_on_dialling(struct stream *stream)
 	struct tcp_info info = {0};
 
 	if (stream->phase == ASKING_PROXY) {
-		int answer = proxy_read_answer(stream->remote.fd);
+		int answer = (stream->destination.peer ? sending_read_receipt
+						       : proxy_read_answer)(stream->remote.fd);
 
 		return !answer && stream->remote.has_hung_up ? -1 : answer;
 	}
@@ -35,10 +38,13 @@ static int go_on_dialling(struct stream *stream)
 		return 0;
 	if (info.tcpi_state != TCP_ESTABLISHED && info.tcpi_state != TCP_CLOSE_WAIT)
 		return -1;
-	if (!proxy_for(&stream->destination))
+	if (!proxy_for(&stream->destination) && !stream->destination.peer)
 		return 1;
 	stream->phase = ASKING_PROXY;
-	return proxy_ask(stream->remote.fd, &stream->destination) ? 0 : -1;
+	return (stream->destination.peer ? sending_introduce : proxy_ask)(stream->remote.fd,
+									  &stream->destination)
+		       ? 0
+		       : -1;
 }
 
 static void serve_dialling(void *owner, uint32_t events)
@@ -93,34 +99,50 @@ void dialling_begin(const struct wire_message *syn)
 		return;
 	}
 	stream_expect_greeting(stream);
+	/* While the roster still has its name. */
+	if (destination.peer)
+		naming_record_once(stream);
 	dial(stream);
+}
+
+void dialling_take_caller(int fd, const struct destination *source, uint32_t shown_address)
+{
+	static uint32_t serial;
+	struct tuple tuple = {
+		.remote_address = shown_address, .zone_port = source->port, .sequence = ++serial};
+	struct stream *stream = stream_add(tuple, source, VERDICT_BY_ADDRESS);
+
+	if (!stream) {
+		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = true},
+			   sizeof(struct linger));
+		close(fd);
+		return;
+	}
+	if (source->peer) {
+		broker_report_caller(source);
+		/* The envelope and the receipt are not the zones' bytes. */
+		stream->counted_in = sizeof(struct envelope);
+		stream->counted_out = 1;
+	}
+	stream->is_inbound = stream->is_recorded = true;
+	stream->greeting.phase = GREETING_OPEN;
+	stream->remote.fd = fd;
+	stream_open(stream);
 }
 
 static void accept_inbound(void *owner, uint32_t events)
 {
-	static uint32_t serial;
 	const struct published *published = owner;
 	union endpoint client = {0};
-	scoped_fd int fd = accept4(published->listener, &client.any, &(socklen_t){sizeof(client)},
-				   SOCK_NONBLOCK);
+	int fd = accept4(published->listener, &client.any, &(socklen_t){sizeof(client)},
+			 SOCK_NONBLOCK);
 	struct destination source = {.protocol = PROTOCOL_TCP,
 				     .address = endpoint_address(&client.any),
 				     .port = published->zone_port};
-	struct tuple tuple = {.remote_address = bindings_show_client(&source.address),
-			      .zone_port = published->zone_port,
-			      .sequence = ++serial};
-	struct stream *stream = fd < 0 ? NULL : stream_add(tuple, &source, VERDICT_BY_ADDRESS);
 
 	(void)events;
-	if (!stream) {
-		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = true},
-			   sizeof(struct linger));
-		return;
-	}
-	stream->is_inbound = stream->is_recorded = true;
-	stream->greeting.phase = GREETING_OPEN;
-	stream->remote.fd = take_fd(&fd);
-	stream_open(stream);
+	if (fd >= 0)
+		dialling_take_caller(fd, &source, bindings_show_client(&source.address));
 }
 
 void dialling_publish(int listener, uint16_t zone_port)

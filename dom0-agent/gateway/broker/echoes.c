@@ -15,6 +15,7 @@
 #include "gateway/broker/broker.h"
 #include "gateway/broker/budget.h"
 #include "gateway/broker/proxy.h"
+#include "gateway/peers/sending.h"
 
 #define GROUPS_PATH "/proc/sys/net/ipv4/ping_group_range"
 #define MAX_GROUPS_BYTES 64
@@ -115,14 +116,14 @@ static void ping(const struct wire_message *request, const struct in6_addr *addr
 	       sizeof(target));
 }
 
-static bool admits(const struct destination *destination, enum verdict verdict)
+static bool admits(const struct destination *destination, enum verdict verdict, size_t length)
 {
 	/* A rule for TCP leads only through the proxy, so it must not let a ping go round it. */
 	if ((destination->name[0] || destination->has_address) && proxy_for(destination))
 		budget_deny(destination, DENIAL_PROXY);
 	else if (!verdict_allows(verdict))
 		budget_deny_verdict(destination, verdict);
-	else if (!budget_count_out(sizeof(struct ping)))
+	else if (!budget_count_out(destination->peer ? length + 1 : sizeof(struct ping)))
 		budget_deny(destination, DENIAL_LIMIT);
 	else
 		return true;
@@ -140,9 +141,13 @@ static void judge(const struct wire_message *request)
 
 	if (waiting_keep(request, &destination, verdict, echoes_send))
 		return;
-	if (admits(&destination, verdict)) {
+	if (admits(&destination, verdict, request->length)) {
 		broker_report_allowed(&destination, NULL);
-		ping(request, &destination.address);
+		if (destination.peer)
+			sending_post(&destination, ENVELOPE_ECHO, tuple, request->payload,
+				     request->length);
+		else
+			ping(request, &destination.address);
 	} else {
 		broker_offer(WIRE_PROHIBITED, tuple, NULL, 0);
 	}

@@ -12,11 +12,14 @@ struct destination {
 	struct in6_addr address;
 	bool is_dom0; /* the address is one of dom0's own */
 	uint16_t port;
+	uint64_t peer; /* its id in the roster, or 0. A peer has no name, so no rule or secret is
+			  its. */
 };
 
 /* From the most closed to the most open. */
 enum verdict {
 	VERDICT_NO_RULE,
+	VERDICT_NO_MEMBER,
 	VERDICT_GRANT_EXPIRED,
 	VERDICT_CLOSED_ADDRESS,
 	VERDICT_UNRESOLVED, /* a rule has come for a name that has only a stand-in so far */

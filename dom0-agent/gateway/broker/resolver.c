@@ -154,9 +154,22 @@ static void look_up(const struct lookup *wanted, enum dns_step step)
 		upstream_find_records(wanted->query.name, wanted->query.type, hear_records, lookup);
 }
 
+/* NAME.NETWORK, as in Docker. NULL if that is no name for DNS. */
+static const char *name_in_full(const struct roster_peer *peer, char name[HOST_NAME_BYTES])
+{
+	roster_name_peer(peer, name);
+
+	scoped_memory char *text =
+		memory_printf("%s.%s", name, broker.roster->networks[peer->network].name);
+
+	return host_name_normalise(text, strlen(text), name) ? name : NULL;
+}
+
 static void reply_in_reverse(const struct lookup *lookup, uint32_t address)
 {
-	const char *name = bindings_name_of(address);
+	const struct roster_peer *peer = roster_find_address(broker.roster, address);
+	char peers_name[HOST_NAME_BYTES];
+	const char *name = peer ? name_in_full(peer, peers_name) : bindings_name_of(address);
 
 	dns_reply_begin(&reply, &lookup->query, name ? DNS_FOUND : DNS_NO_SUCH_NAME);
 	if (name && lookup->query.type == ns_t_ptr)
@@ -164,8 +177,27 @@ static void reply_in_reverse(const struct lookup *lookup, uint32_t address)
 	send_reply(lookup);
 }
 
+/* A member's name hides any host's, and nothing is asked upstream about it. */
+static bool answer_for_peers(const struct lookup *lookup)
+{
+	const struct dns_query *query = &lookup->query;
+	const struct roster_peer *peer = roster_next_named(broker.roster, query->name, NULL);
+
+	if (!peer)
+		return false;
+	dns_reply_begin(&reply, query, DNS_FOUND);
+	for (; peer && (query->type == ns_t_a || query->type == ns_t_any);
+	     peer = roster_next_named(broker.roster, query->name, peer))
+		dns_reply_add_address(&reply, peer->address);
+	send_reply(lookup);
+	return true;
+}
+
 static void answer(struct lookup *lookup)
 {
+	if (answer_for_peers(lookup))
+		return;
+
 	struct dns_plan plan = dns_plan_make(&broker.settings, &lookup->query, timestamp_now());
 
 	lookup->destination = plan.destination;

@@ -12,7 +12,7 @@ struct stream {
 	TAILQ_ENTRY(stream) link, turn_link;
 	enum {
 		DIALLING,
-		ASKING_PROXY,
+		ASKING_PROXY, /* or a peer's broker */
 		RELAYED,      /* the stack has one of a pair of sockets, and "zone" is the other */
 		HANDING_OVER, /* until the stack says that it has changed to the far end's */
 		HANDED_OVER,

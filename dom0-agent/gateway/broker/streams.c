@@ -311,7 +311,9 @@ static void begin_relay(struct stream *stream)
 
 void stream_open(struct stream *stream)
 {
-	enum wire_kind kind = stream->is_inbound ? WIRE_INBOUND : WIRE_ACCEPT;
+	enum wire_kind inbound =
+		stream->destination.peer ? WIRE_INBOUND_WITH_RECEIPT : WIRE_INBOUND;
+	enum wire_kind kind = stream->is_inbound ? inbound : WIRE_ACCEPT;
 	int fd = stream->remote.fd, pair[2];
 
 	stream->is_tcp = !setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -441,7 +443,8 @@ void streams_review(void)
 {
 	for (struct stream *stream = TAILQ_FIRST(&streams), *next; stream; stream = next) {
 		next = TAILQ_NEXT(stream, link);
-		if (!stream->is_inbound && !naming_is_still_allowed(stream))
+		if ((!stream->is_inbound || stream->destination.peer) &&
+		    !naming_is_still_allowed(stream))
 			stream_end(stream, true);
 	}
 }

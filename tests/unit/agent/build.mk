@@ -9,6 +9,8 @@ $(foreach name,config image_config workload status host zones request mounts aud
 $(foreach name,lifecycle failed_starts recovery,\
 	$(eval $(call unit_test,agent-$(name),tests/unit/agent/test_$(name).c $(FAKE_HOST) \
 	$(AGENT_UNDER_TEST),$(AGENT_LIBRARIES) $(FAKE_HOST_SEAMS:%=-Xlinker --wrap=%))))
+$(eval $(call unit_test,agent-networks,tests/unit/agent/test_networks.c $(FAKE_HOST) $(AGENT_UNDER_TEST) \
+	dom0-agent/gateway/peers/envelope.c,$(AGENT_LIBRARIES) $(FAKE_HOST_SEAMS:%=-Xlinker --wrap=%)))
 $(eval $(call unit_test,agent-share,tests/unit/agent/test_share.c dom0-agent/init/storage/seed.c \
 	dom0-agent/share/id_map.c,-lcjson))
 $(eval $(call unit_test,agent-dedicated,tests/unit/agent/test_dedicated.c $(AGENT_UNDER_TEST),\

@@ -23,7 +23,7 @@ static void assert_policy_text(const char *members, const char *expected)
 
 	assert_int_equal(egress_load_first(config, rules, &error), 0);
 
-	scoped_memory char *text = egress_policy_text(config, rules),
+	scoped_memory char *text = egress_policy_text(config, rules, NULL),
 			   *wanted = with_double_quotes(expected);
 
 	assert_string_equal(text, wanted);

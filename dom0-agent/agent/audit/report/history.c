@@ -133,7 +133,9 @@ static void take_own(struct history *history, const char *type, const cJSON *rec
 	} else if (!strcmp(type, "process")) {
 		count(history, TOPIC_PROGRAMS, record);
 	} else if (!strcmp(type, "allowed")) {
-		count(history, topic_of_allowed(record), record);
+		/* A peer's call is in that peer's report. */
+		if (strcmp(json_string(record, "direction", ""), "in") != 0)
+			count(history, topic_of_allowed(record), record);
 	} else if (!strcmp(type, "secret-used")) {
 		count(history, TOPIC_SECRETS, record);
 	} else if (!strcmp(type, "denied")) {

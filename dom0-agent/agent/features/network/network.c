@@ -11,7 +11,9 @@
 #include "agent/audit/audit.h"
 #include "agent/features/holding.h"
 #include "agent/features/network/budgets.h"
+#include "agent/features/network/door.h"
 #include "agent/features/network/ledgers.h"
+#include "agent/features/network/networks.h"
 #include "agent/features/network/pending.h"
 #include "agent/features/network/ports.h"
 #include "agent/features/network/resolver_files.h"
@@ -25,6 +27,7 @@
 #include "agent/zone/control.h"
 #include "agent/zone/store.h"
 #include "base/clock.h"
+#include "base/fd_passing.h"
 #include "base/scope.h"
 #include "base/spawn.h"
 #include "protocol/tcp_sockets.h"
@@ -188,6 +191,7 @@ static int write_settings(const struct zone *zone, const struct ports *ports,
 	memcpy(settings->published, ports->each, sizeof(ports->each));
 	settings->has_budget = budgets_are_needed(zone->config);
 	settings->allows_own_keys = zone->config->policy.allow_own_keys;
+	settings->has_door = zone->door;
 	settings->ask_ms = zone->config->ask_ms;
 	if (rules_load(zone, &settings->rules, error) ||
 	    rules_load_refusals(zone, &settings->refusals, error) ||
@@ -196,11 +200,23 @@ static int write_settings(const struct zone *zone, const struct ports *ports,
 	return spawn_memory_file(settings, sizeof(*settings), error);
 }
 
+static int write_roster(const struct zone *zone, struct error *error)
+{
+	scoped_memory struct roster *roster = networks_make_roster(zone->id);
+
+	return spawn_memory_file(roster, roster_bytes(roster->peer_count), error);
+}
+
 static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 			 unsigned int failures, struct error *error)
 {
+	if (door_open(zone, error))
+		return -1;
+
+	struct door door = zone->door ? *zone->door : (struct door){-1, -1};
 	scoped_settings struct gateway_settings *settings = memory_zeroed(sizeof(*settings));
-	scoped_fd int folder = store_open_folder(zone, error);
+	scoped_fd int roster = zone->door ? write_roster(zone, error) : -1;
+	scoped_fd int folder = zone->door && roster < 0 ? -1 : store_open_folder(zone, error);
 	scoped_fd int cgroup = folder < 0 ? -1 : cgroup_open(zone->cgroup, error);
 	scoped_fd int file = cgroup < 0 ? -1 : write_settings(zone, ports, settings, error);
 	scoped_fd int ledger = file < 0 ? -1 : ledgers_open(zone, error);
@@ -219,6 +235,9 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 		[GATEWAY_FD_LEDGER] = ledger,
 		[GATEWAY_FD_SPOOL] = spool,
 		[GATEWAY_FD_BUDGET] = budget,
+		[GATEWAY_FD_ROSTER] = roster,
+		[GATEWAY_FD_DOOR_LISTENER] = door.listener,
+		[GATEWAY_FD_DOOR_DATAGRAMS] = door.datagrams,
 	};
 	scoped_memory char *path = memory_printf("%s/%s", host.helpers, gateway_program(settings));
 	struct spawn spawn = {.path = path,
@@ -244,9 +263,23 @@ static void start_at_first_message(const struct zone_task *task)
 	bool is_closed = poll(&(struct pollfd){.fd = task->fd}, 1, 0);
 	struct error error;
 
-	if (zone_run_goes_on(task->zone, task->serial) && !is_closed &&
+	if (!zone_run_goes_on(task->zone, task->serial) || task->zone->run.unused_link != task->fd)
+		return;
+	task->zone->run.unused_link = 0;
+	if (!is_closed &&
 	    start_gateway(task->zone, task->fd, &(struct ports){0}, task->failures, &error))
 		try_again(task->zone, task->failures, error.message);
+}
+
+static int await_first_message(struct zone *zone, int *link, unsigned int failures,
+			       struct error *error)
+{
+	int number = *link;
+
+	if (zone_defer(zone, link, start_at_first_message, failures, error))
+		return -1;
+	zone->run.unused_link = number;
+	return 0;
 }
 
 /* Gives the VMM a new link, and returns the gateway's end. */
@@ -284,9 +317,11 @@ static void begin(struct zone *zone, const struct ports *ports, unsigned int fai
 
 	if (link < 0 && error.code == ESRCH)
 		return;
-	if (link < 0 ||
-	    (ports->count ? start_gateway(zone, link, ports, failures, &error)
-			  : zone_defer(zone, &link, start_at_first_message, failures, &error)))
+
+	bool can_be_called = ports->count || networks_door_of(zone->id);
+
+	if (link < 0 || (can_be_called ? start_gateway(zone, link, ports, failures, &error)
+				       : await_first_message(zone, &link, failures, &error)))
 		try_again(zone, failures, error.message);
 }
 
@@ -297,7 +332,7 @@ static int bind_ports(struct launch *launch, struct error *error)
 
 	for (uint32_t i = 0; i < ports->count; i++)
 		launch_keep(launch, ports->fds[i]);
-	return result;
+	return result ?: door_open(launch->zone, error);
 }
 
 static void begin_first(struct launch *launch)
@@ -318,10 +353,26 @@ static int send_authority(const struct zone *zone, int gateway, struct error *er
 	return has_failed ? -1 : 0;
 }
 
+static int send_roster(const struct zone *zone, int gateway, struct error *error)
+{
+	struct gateway_request request = {GATEWAY_PROTOCOL_VERSION, GATEWAY_REPLACE_ROSTER, 0};
+	struct door door = zone->door ? *zone->door : (struct door){-1, -1};
+	scoped_fd int file = write_roster(zone, error);
+	int fds[] = {file, door.listener, door.datagrams};
+
+	if (file < 0)
+		return -1;
+	if (fd_passing_send(gateway, &request, sizeof(request), fds,
+			    zone->door ? ARRAY_LENGTH(fds) : 1) < 0)
+		return error_from_errno(error, "cannot reach the zone's gateway");
+	return 0;
+}
+
 /* The last agent may have died between storing a change and sending it. */
 static void adopt(struct zone *zone, const struct labelled_zone *seen)
 {
 	scoped_fd int updater = network_connect(zone);
+	scoped_fd int teller = network_connect(zone);
 	scoped_fd int watcher = network_connect(zone);
 	uint64_t serial = zone->run.serial;
 	struct error error;
@@ -335,7 +386,7 @@ static void adopt(struct zone *zone, const struct labelled_zone *seen)
 		return;
 	}
 	if (zone_defer(zone, &watcher, replace_gateway, 0, &error) ||
-	    send_authority(zone, updater, &error))
+	    send_roster(zone, teller, &error) || send_authority(zone, updater, &error))
 		warnx("zone %s: %s", zone->name, error.message);
 	tripwire_arm(zone);
 	pending_watch(zone);
@@ -355,7 +406,9 @@ static bool await_confirmation(struct zone *zone, int gateway)
 }
 
 /* A gateway that does not confirm is ended, since the next one starts with what is stored. */
-int network_update(struct zone *zone, struct error *error)
+static int update(struct zone *zone,
+		  int (*send_change)(const struct zone *zone, int gateway, struct error *error),
+		  struct error *error)
 {
 	if (!zone_has_run(zone))
 		return 0;
@@ -363,7 +416,7 @@ int network_update(struct zone *zone, struct error *error)
 	uint64_t serial = zone->run.serial;
 	scoped_fd int gateway = network_connect(zone);
 	struct error failure;
-	bool is_unsent = gateway >= 0 && send_authority(zone, gateway, &failure);
+	bool is_unsent = gateway >= 0 && send_change(zone, gateway, &failure);
 
 	if (gateway >= 0 && !is_unsent && await_confirmation(zone, gateway))
 		return 0;
@@ -372,6 +425,25 @@ int network_update(struct zone *zone, struct error *error)
 	if (is_unsent)
 		return error_set(error, EIO, "zone %s lost its connections: %s", zone->name,
 				 failure.message);
+	return 0;
+}
+
+int network_update(struct zone *zone, struct error *error)
+{
+	return update(zone, send_authority, error);
+}
+
+int network_update_roster(struct zone *zone, struct error *error)
+{
+	if (!zone_has_run(zone) || zone->run.is_for_copy)
+		return 0;
+	if (!zone->run.unused_link)
+		return update(zone, send_roster, error);
+	/* A zone that has never used its network may now be called. */
+	if (networks_door_of(zone->id)) {
+		zone->run.unused_link = 0;
+		begin_again(zone, 0);
+	}
 	return 0;
 }
 
@@ -408,6 +480,13 @@ static void await_delivery(struct zone *zone)
 		      zone->name, cut);
 }
 
+/* Those who call a zone that is to wake for them go on waiting. */
+static void release(struct zone *zone)
+{
+	if (zone->door && !(zone->config->idle_suspend_ms && store_is_suspended(zone)))
+		door_close(zone);
+}
+
 const struct holding gateway_holding = {
 	.needs_config = true,
 	.own_bytes = sizeof(struct ports),
@@ -415,4 +494,5 @@ const struct holding gateway_holding = {
 	.begin = begin_first,
 	.adopt = adopt,
 	.drain = await_delivery,
+	.release = release,
 };

@@ -1,5 +1,6 @@
 #include "agent/features/network/rules.h"
 
+#include "agent/features/network/networks.h"
 #include "agent/model/egress.h"
 #include "agent/zone/store.h"
 #include "base/memory.h"
@@ -86,6 +87,8 @@ int rules_save_refusals(const struct zone *zone, const struct gateway_rules *rul
 char *rules_policy_text(const struct zone *zone, struct error *error)
 {
 	scoped_memory struct gateway_rules *rules = memory_resize(NULL, sizeof(*rules));
+	scoped_json cJSON *networks = networks_names_of(zone->id);
 
-	return rules_load(zone, rules, error) ? NULL : egress_policy_text(zone->config, rules);
+	return rules_load(zone, rules, error) ? NULL
+					      : egress_policy_text(zone->config, rules, networks);
 }
