@@ -86,6 +86,18 @@ def test_the_asyncio_form_has_every_method(name):
         assert inspect.unwrap(getattr(twin, method)) is getattr(plain, method)
 
 
+@pytest.mark.slow
+def test_a_type_checker_sees_through_the_asyncio_form(tmp_path):
+    program = """import alcove.aio
+async def main() -> None:
+    zone = await (await alcove.aio.Zone.create("busybox", cpus="two")).fork()
+    (await zone.run("true", timeot=1)).stdout + 1"""
+    report = subprocess.run([sys.executable, "-m", "mypy", "--strict", "-c", program], text=True,
+                            capture_output=True, cwd=tmp_path, env={"MYPYPATH": SDK}).stdout
+    assert report.count(": error:") == 3, report
+    assert all(word in report for word in ('"cpus"', '"timeot"', '("str" and "int")')), report
+
+
 def entry(mode, name, contents=b""):
     return _tree.ENTRY.pack(mode, len(name), len(contents), 0, 0) + name + contents
 

@@ -22,6 +22,15 @@ def test_make_install_takes_every_program_to_the_prefix(build, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_command_installs_without_the_rest(build, tmp_path):
+    package = packages.built(build)["alcove-cli"]
+    needs = tools.run("dpkg-deb", "-f", package, "Depends").decode().split(",")
+    assert {each.split()[0] for each in needs} == {"libc6", "libcjson1"}
+    tools.run("dpkg-deb", "-x", package, tmp_path)
+    assert b"mcp" in tools.run(tmp_path / "usr/bin/alcove", "--help")
+
+
+@pytest.mark.slow
 def test_lintian_finds_no_errors(build):
     tools.run("lintian", "--fail-on", "error", *packages.built(build).values())
 

@@ -5,6 +5,7 @@ import random
 import pytest
 
 import zones
+from alcove_lab import remote
 
 SEQ_BYTES = 1288895
 SEQ_DIGEST = hashlib.sha256("".join(f"{n}\n" for n in range(1, 200001)).encode()).hexdigest()
@@ -74,7 +75,8 @@ def test_input_that_the_workload_leaves_unread_holds_nothing_up(lab, zone):
 
 
 def test_a_stalled_reader_holds_up_only_its_own_process(lab, zone):
-    flood = "seq 1 200000 >/tmp/part; cat /tmp/part /tmp/part & touch /tmp/began; wait"
+    copies = 5 if isinstance(lab, remote.OverSsh) else 2  # more than the buffers hold
+    flood = f"seq 1 200000 >/tmp/part; cat {'/tmp/part ' * copies}& touch /tmp/began; wait"
     gate = "until [ -e /tmp/gate ]; do sleep 0.2; done; rm /tmp/gate; wc -c"
     with lab.popen("bash", "-c", f"alcove exec streams sh -c '{flood}' | ({gate})") as stalled:
         try:
@@ -82,7 +84,7 @@ def test_a_stalled_reader_holds_up_only_its_own_process(lab, zone):
             assert zone.sh("pidof cat >/dev/null && echo blocked") == "blocked"
         finally:
             lab.check("touch", "/tmp/gate")
-        assert int(stalled.communicate(timeout=120)[0]) == 2 * SEQ_BYTES
+        assert int(stalled.communicate(timeout=120)[0]) == copies * SEQ_BYTES
 
 
 def test_an_exec_ends_though_its_children_keep_its_output_open(zone):
