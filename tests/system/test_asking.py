@@ -58,18 +58,24 @@ def test_a_denied_connection_is_refused_and_not_asked_about_again(lab, zone, int
     assert internet.heard("dns") == []
 
 
-def test_an_attached_run_tells_of_a_question_and_silence_denies(lab, internet):
-    with running(lab, "alcove", "events", "--json") as events, zones.named(lab, "silent"):
+def test_an_attached_run_and_the_events_tell_of_a_question(lab, internet):
+    with running(lab, "alcove", "events", "--json") as events, zones.named(lab, "told"):
         while not select.select([events.stdout], [], [], 0)[0]:
             lab.sh("alcove rm $(alcove create busybox)")
-        result = lab.run("alcove", "run", "--name", "silent", "--ask", "3s", "busybox",
-                         "nc", "a.test", "7")
+        with running(lab, "sh", "-c",
+                     "exec alcove run --name told --ask 1h busybox nc a.test 7 2>&1") as client:
+            assert b"the zone asks for tcp to a.test:7" in read_until(client, b"\n")
+            lab.check("alcove", "deny", "told", "a.test:7")
+            assert b"asks" not in client.stdout.read()
         while (asked := json.loads(read_until(events, b"\n")))["type"] != "asked":
             pass
-        assert (asked["name"], asked["rule"]) == ("silent", "a.test:7")
-        assert result.code == 1
-        assert result.stderr.count(b"the zone asks for tcp to a.test:7") == 1
-        assert b"the zone was denied: tcp to a.test:7" in result.stderr
+        assert (asked["name"], asked["rule"]) == ("told", "a.test:7")
+
+
+@pytest.mark.slow
+def test_silence_is_a_denial(lab, internet):
+    result = lab.run("alcove", "run", "--rm", "--ask", "1s", "busybox", "nc", "a.test", "7")
+    assert result.code == 1 and b"the zone was denied: tcp to a.test:7" in result.stderr
 
 
 def test_a_suggested_policy_allows_a_removed_zones_run_and_no_more(lab, internet):
