@@ -26,6 +26,9 @@
 #define FIRST_RETRY_TICKS (400 / FLOW_TICK_MS)
 #define MAX_DOUBLINGS 7
 #define TURNS_OF_A_DIALOGUE 2
+#define SEGMENTS_OF_A_STREAM 16
+/* Well within the ten segments that Linux sends ahead at first. */
+#define MAX_LATE_ACKS 4
 #define LOST_AFTER_ACKS 3
 #define NS_PER_SEQUENCE 4000
 
@@ -221,17 +224,21 @@ static void take_ack(struct flow *flow, const struct segment *segment, bool is_b
 }
 
 /*
- * An ACK of its own costs the zone an interrupt. But a program that writes twice before it reads
- * may be waiting for one, so it is saved only in a dialogue of single segments, and for a first
- * FIN.
+ * An ACK of its own costs the zone an interrupt, and one for each short write would keep its kernel
+ * from joining them. But a program that writes a few times before it reads may be waiting for one.
+ * So it is put off only in a dialogue of single segments, in a long stream, and for a first FIN.
  */
-static void plan_ack(struct flow *flow, bool is_fin)
+static void plan_ack(struct flow *flow, size_t length, bool is_fin)
 {
 	bool is_in_dialogue = !flow->out.segments && flow->out.lone_turns == TURNS_OF_A_DIALOGUE;
+	bool is_streaming = flow->out.segments == SEGMENTS_OF_A_STREAM &&
+			    length < FRAME_MAX_SEGMENT_BYTES / 2 && flow->late_acks < MAX_LATE_ACKS;
 
-	flow->out.segments = MIN(flow->out.segments + 1, 2);
-	flow->owes_late_ack = is_fin ? !flow->in.has_fin && !flow->pool->is_ending : is_in_dialogue;
-	flow->owes_ack |= !flow->owes_late_ack;
+	flow->out.segments = MIN(flow->out.segments + 1, SEGMENTS_OF_A_STREAM);
+	if (is_fin ? !flow->in.has_fin && !flow->pool->is_ending : is_in_dialogue || is_streaming)
+		flow->late_acks++;
+	else
+		flow->owes_ack = true;
 }
 
 static void note_peers_turn(struct flow *flow)
@@ -241,7 +248,8 @@ static void note_peers_turn(struct flow *flow)
 					       ? MIN(flow->out.lone_turns + 1, TURNS_OF_A_DIALOGUE)
 					       : 0;
 	flow->out.segments = 0;
-	flow->owes_ack = flow->owes_late_ack = false;
+	flow->owes_ack = false;
+	flow->late_acks = 0;
 }
 
 static void take_data(struct flow *flow, const struct segment *segment, struct buffers *payload)
@@ -258,7 +266,7 @@ static void take_data(struct flow *flow, const struct segment *segment, struct b
 				  is_before(segment->sequence, flow->out.expected);
 		return;
 	}
-	plan_ack(flow, is_fin);
+	plan_ack(flow, payload->bytes, is_fin);
 	flow->out.expected += (uint32_t)payload->bytes + is_fin;
 	flow->out.has_fin = is_fin;
 	if (payload->bytes) {
@@ -275,7 +283,7 @@ static void take_data(struct flow *flow, const struct segment *segment, struct b
 static void end_if_closed(struct flow *flow)
 {
 	if (flow->out.has_fin && flow->in.has_fin && flow->in.acknowledged == flow->in.highest &&
-	    !flow->owes_ack && !flow->owes_late_ack)
+	    !flow->owes_ack && !flow->late_acks)
 		flow_abandon(flow);
 }
 
@@ -478,7 +486,7 @@ static bool say_ack(struct flow *flow, struct cable *cable)
 	if (!say(cable, flow->tuple, &segment))
 		return false;
 	flow->owes_ack &= flow->owes_probe;
-	flow->owes_late_ack &= flow->owes_probe;
+	flow->late_acks = flow->owes_probe ? flow->late_acks : 0;
 	flow->owes_probe = flow->owes_reset = false;
 	end_if_closed(flow);
 	return true;
@@ -504,7 +512,7 @@ bool flow_tick(struct flow *flow)
 	if (flow->phase == FLOW_DIALLING || flow->phase == FLOW_OVER)
 		return false;
 	discard(flow);
-	flow->owes_ack |= flow->owes_late_ack;
+	flow->owes_ack |= flow->late_acks > 0;
 	if (!is_in_flight && !is_shut_out) {
 		flow->in.retries = flow->in.idle_ticks = 0;
 		return false;

@@ -36,7 +36,7 @@ struct flow {
 	int fd, mate_fd; /* see wire.h; or -1 */
 	uint32_t news;	 /* enum wire_news, for the owner to take */
 	bool owes_ack, owes_probe, owes_reset, owes_receipt;
-	bool owes_late_ack; /* with the answer, or at the next tick */
+	uint8_t late_acks; /* segments whose ACK waits for the answer, or the next tick */
 
 	struct {
 		uint32_t acknowledged, next, highest, window;

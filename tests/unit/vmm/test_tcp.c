@@ -503,7 +503,7 @@ static void converse(int writes, int wanted_acks)
 	tick(1);
 }
 
-TEST(only_a_dialogue_of_single_writes_has_its_acks_wait)
+TEST(only_a_dialogue_of_single_writes_or_a_long_stream_has_its_acks_wait)
 {
 	open_connection(true, 1460);
 	for (int i = 0; i < 4; i++)
@@ -518,6 +518,7 @@ TEST(only_a_dialogue_of_single_writes_has_its_acks_wait)
 			 (uint32_t)(FIRST_SEQUENCE + 1 + zone.sent));
 	converse(1, 1);
 	converse(1, 1);
+	converse(16 + 10, 16 + 2);
 }
 
 TEST(an_urgent_byte_neither_stalls_the_stream_nor_shifts_it)
@@ -567,7 +568,7 @@ int main(void)
 		TCP_TEST(a_zones_reset_is_passed_on_unless_it_had_closed),
 		TCP_TEST(a_lost_broker_leaves_a_reset_and_no_clean_end),
 		TCP_TEST(a_hand_over_keeps_the_order_of_bytes_both_ways),
-		TCP_TEST(only_a_dialogue_of_single_writes_has_its_acks_wait),
+		TCP_TEST(only_a_dialogue_of_single_writes_or_a_long_stream_has_its_acks_wait),
 		TCP_TEST(an_urgent_byte_neither_stalls_the_stream_nor_shifts_it),
 		TCP_TEST(an_idle_connection_needs_no_timer_and_a_damaged_frame_is_counted),
 	};
