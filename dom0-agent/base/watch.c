@@ -1,6 +1,7 @@
 #include "base/watch.h"
 
-#include <stdbool.h>
+#include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,6 +71,11 @@ void watch_close(int *fd)
 	watch_clear(*fd);
 	close(*fd);
 	*fd = -1;
+}
+
+bool watch_await(int fd, uint32_t events, int timeout_ms)
+{
+	return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, (short)events, 0}, 1, timeout_ms)) > 0;
 }
 
 void watch_wait(struct watch_batch *batch, int timeout_ms)

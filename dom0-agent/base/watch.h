@@ -2,6 +2,7 @@
 #ifndef ALCOVE_BASE_WATCH_H
 #define ALCOVE_BASE_WATCH_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/epoll.h>
 
@@ -25,6 +26,9 @@ void watch_clear(int fd);
 
 /* Ends any watch, closes *fd unless it is -1, and sets it to -1. */
 void watch_close(int *fd);
+
+/* Outside the set: waits for one descriptor, for ever with -1. False if the time ran out. */
+bool watch_await(int fd, uint32_t events, int timeout_ms);
 
 /* Apart, because only the wait may run outside a lock that guards the other calls. */
 void watch_wait(struct watch_batch *batch, int timeout_ms);

@@ -1,6 +1,7 @@
 /*
  * The system calls that a stack makes, as rules for its process's jail. It holds sockets of dom0's
  * network, so that process must have no way to dial anew: neither connect() nor MSG_FASTOPEN.
+ * The broker shares those sockets' flags, and would wait for ever on one that was made to block.
  */
 #ifndef ALCOVE_STACK_CALLS_H
 #define ALCOVE_STACK_CALLS_H
@@ -16,12 +17,14 @@
 	{.call = SYS_close}, \
 	{.call = SYS_epoll_ctl}, \
 	{.call = SYS_epoll_wait}, \
+	{.call = SYS_poll}, \
 	{.call = SYS_recvfrom}, \
 	{.call = SYS_recvmsg}, \
 	{.call = SYS_shutdown}, \
 	{.call = SYS_timerfd_create}, \
 	{.call = SYS_timerfd_settime}, \
-	{SYS_fcntl, .argument = 1, .mask = UINT32_MAX, .value = F_SETFL}, \
+	{SYS_fcntl, .argument = 1, .mask = UINT32_MAX, .value = F_SETFL, \
+	 .next_value = O_NONBLOCK}, \
 	{SYS_sendmsg, .argument = 2, .mask = MSG_FASTOPEN}, \
 	{SYS_sendto, .argument = 3, .mask = MSG_FASTOPEN}, \
 	{SYS_setsockopt, .argument = 1, .mask = UINT32_MAX, .value = SOL_SOCKET, \

@@ -93,7 +93,7 @@ static void reset(struct flow *flow)
 void flow_break(struct flow *flow)
 {
 	flow->in.is_broken = flow->in.is_readable = flow->in.has_more_than_it_shows = true;
-	if (flow->phase == FLOW_DIALLING)
+	if (flow->phase == FLOW_DIALLING || flow->is_queued)
 		reset(flow);
 }
 
@@ -375,7 +375,7 @@ static size_t sendable(const struct flow *flow)
 bool flow_has_words(const struct flow *flow)
 {
 	if (flow->phase == FLOW_GREETING)
-		return flow->in.next == flow->in.acknowledged;
+		return !flow->is_queued && flow->in.next == flow->in.acknowledged;
 	if (flow->phase == FLOW_OPEN)
 		return flow->owes_ack || flow->owes_probe || flow->in.is_broken || sendable(flow);
 	return flow->owes_reset;

@@ -33,6 +33,7 @@ struct flow {
 	struct flow_pool *pool;
 	enum flow_phase phase;
 	bool is_inbound;
+	bool is_queued;	 /* its SYN is not to be sent yet */
 	int fd, mate_fd; /* see wire.h; or -1 */
 	uint32_t news;	 /* enum wire_news, for the owner to take */
 	bool owes_ack, owes_probe, owes_reset, owes_receipt;

@@ -17,12 +17,16 @@
 #define MAX_CONNECTIONS 32768
 /* How long the broker may wait to hear of mere use. */
 #define USE_TICKS (200 / FLOW_TICK_MS)
+#define LAST_WORDS_MS 120000
+/* Calls to one port that the zone has yet to answer. More would overflow a short backlog. */
+#define MAX_RINGING 8
 #define MAX_NOTES_BYTES (256 * sizeof(struct wire_note))
 
 struct connection {
 	struct flow flow; /* begins with the tuple, which is the key */
 	struct stack *stack;
-	TAILQ_ENTRY(connection) speaking_link, ticking_link;
+	TAILQ_ENTRY(connection) speaking_link, ticking_link, calling_link;
+	struct connections *calling; /* the list that it is in, or NULL */
 	bool is_speaking, is_ticking;
 	uint32_t watched_events;
 };
@@ -105,6 +109,41 @@ static void set_ticking(struct connection *connection, bool is_ticking)
 	connection->is_ticking = is_ticking;
 }
 
+static void set_calling(struct connection *connection, struct connections *list)
+{
+	if (connection->calling)
+		TAILQ_REMOVE(connection->calling, connection, calling_link);
+	if (list)
+		TAILQ_INSERT_TAIL(list, connection, calling_link);
+	connection->calling = list;
+	connection->flow.is_queued = list == &connection->stack->queued;
+}
+
+static void begin_call(struct connection *connection)
+{
+	struct stack *stack = connection->stack;
+	const struct connection *other;
+	size_t ringing = 0;
+
+	TAILQ_FOREACH(other, &stack->ringing, calling_link)
+		ringing += other->flow.tuple.zone_port == connection->flow.tuple.zone_port;
+	set_calling(connection, ringing < MAX_RINGING ? &stack->ringing : &stack->queued);
+}
+
+static void end_call(struct connection *connection)
+{
+	struct stack *stack = connection->stack;
+	struct connection *next = connection->flow.is_queued ? NULL : TAILQ_FIRST(&stack->queued);
+
+	set_calling(connection, NULL);
+	while (next && next->flow.tuple.zone_port != connection->flow.tuple.zone_port)
+		next = TAILQ_NEXT(next, calling_link);
+	if (next) {
+		set_calling(next, &stack->ringing);
+		set_speaking(next, true);
+	}
+}
+
 /* Must follow whatever is done to a flow. It frees one that is over. */
 static void settle(struct connection *connection)
 {
@@ -119,6 +158,8 @@ static void settle(struct connection *connection)
 		connection->watched_events = flow_wanted_events(flow);
 		watch_set(flow->fd, connection->watched_events, serve_socket, connection);
 	}
+	if (connection->calling && flow->phase != FLOW_GREETING)
+		end_call(connection);
 	/* Mere use waits for the tick, so that it does not wake the broker each time. */
 	if (flow->news & ~NEWS_USED)
 		report(connection);
@@ -357,6 +398,8 @@ static void take_socket(struct connection *connection, struct wire_message *mess
 		flow_break(flow);
 	} else if (is_first) {
 		flow_attach(flow, take_fd(&message->fds[0]), take_fd(&message->fds[1]));
+		if (flow->is_inbound)
+			begin_call(connection);
 	} else if (flow->mate_fd >= 0) {
 		/* First, so that the broker never takes an emptied pair for all that was sent. */
 		note(connection->stack, flow->tuple, NEWS_TAKEN_OVER);
@@ -465,7 +508,8 @@ void stack_leave(struct stack *stack)
 {
 	visit_all(stack, leave_if_closed);
 	send_notes(stack);
-	if (stack->broker.outbox.length && !fcntl(stack->broker.fd, F_SETFL, 0))
+	while (stack->broker.outbox.length &&
+	       watch_await(stack->broker.fd, EPOLLOUT, LAST_WORDS_MS))
 		wire_flush(&stack->broker);
 	stack_connect(stack, -1);
 	visit_all(stack, abandon);
@@ -478,4 +522,6 @@ void stack_init(struct stack *stack, struct cable *cable)
 	*stack = (struct stack){.cable = cable, .broker.fd = -1, .timer = -1};
 	TAILQ_INIT(&stack->speaking);
 	TAILQ_INIT(&stack->ticking);
+	TAILQ_INIT(&stack->ringing);
+	TAILQ_INIT(&stack->queued);
 }

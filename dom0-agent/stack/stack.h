@@ -21,6 +21,7 @@ struct stack {
 	void *by_ports; /* a tree of tsearch()'s */
 	size_t count;
 	struct connections speaking, ticking;
+	struct connections ringing, queued; /* clients of the zone's, until it answers */
 	struct flow_pool pool;
 	struct byte_queue notes; /* for the broker */
 	bool are_notes_due;
@@ -47,8 +48,8 @@ void stack_ask_for_turn(struct stack *stack);
 void stack_tick(struct stack *stack);
 
 /*
- * The zone has ended. Waits until the broker has all that is still to be delivered, for as long as
- * the link's own time-out allows, and frees everything.
+ * The zone has ended. Waits until the broker has all that is still to be delivered, unless it
+ * takes nothing for two minutes, and frees everything.
  */
 void stack_leave(struct stack *stack);
 

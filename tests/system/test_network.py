@@ -6,7 +6,7 @@ import pytest
 
 import mock_internet
 import zones
-from agent_checks import settings
+from agent_checks import read_until, running, settings
 from mock_internet import ADDRESS
 
 RULES = ["a.test", "*.c.test:7", "a.test:7/udp", "a.test:9", "a.test:7000", "listed.test",
@@ -94,6 +94,39 @@ def test_ten_megabytes_pass_each_way_over_a_half_closed_connection(zone):
         md5sum < /tmp/sent; head -n 1 /tmp/got; tail -c +34 /tmp/got | md5sum""").split("\n")
     assert ours[:32] == theirs
     assert received[:32] == hashlib.md5(bytes(range(250)) * 40_000).hexdigest()
+
+
+def test_once_its_greeting_is_judged_a_stream_needs_no_broker_and_is_still_counted(lab, zone):
+    with running(lab, "alcove", "exec", "-i", zone.name, "nc", "x.c.test", "7") as client:
+        def echo(line):
+            client.stdin.write(line)
+            assert read_until(client, b"\n") == line
+
+        echo(b"\0greeting\n")
+        broker, = gateways(zone)
+        vmm = zone.inspect()["vmm_pid"]
+        lab.wait_for(f"ss -Htnp dport 7 | grep pid={broker}, | grep -q pid={vmm},")
+        before = describe(zone)["bytes_out"]
+        lab.sh(f"kill -STOP {broker}")
+        try:
+            echo(b"x" * 999 + b"\n")
+        finally:
+            lab.sh(f"kill -CONT {broker}")
+        lab.wait_for(f"[ $(alcove network {zone.name} | jq .bytes_out) -ge {before + 1000} ]")
+
+
+@pytest.mark.slow
+def test_a_crowd_of_clients_at_once_is_all_answered(lab):
+    crowd = """if True:
+        import socket
+        clients = [socket.create_connection(("127.0.0.1", 8080)) for _ in range(900)]
+        for client in clients:
+            client.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
+        print(sum(client.makefile().read().endswith("inside\\n") for client in clients))"""
+    serve = ["sh", "-c", "echo inside > /tmp/index.html; httpd -h /tmp; exec sleep 1000000"]
+    with zones.started(lab, "web", "-p", "8080:80", command=serve):
+        lab.wait_for("[ $(curl -s http://127.0.0.1:8080/) = inside ]")
+        assert lab.check("python3", "-c", crowd, timeout=600).text.strip() == "900"
 
 
 def test_udp_needs_a_rule_of_its_own(lab, zone):

@@ -29,6 +29,7 @@ struct stream {
 	struct relay_end zone, remote;
 	struct greeting greeting;
 	bool is_tcp;
+	bool was_given_out; /* the far end's socket, whatever the stack has said since */
 	uint64_t counted_in,
 		counted_out; /* how much of what the socket has seen is in the ledger */
 	bool has_zone_heard_end;

@@ -96,7 +96,7 @@ static void end_remote(struct stream *stream, bool is_reset)
 	int fd = stream->remote.fd;
 	struct delivery delivery = delivery_of(fd);
 
-	if (stream->phase > RELAYED)
+	if (stream->was_given_out)
 		count(stream, delivery);
 	if (is_reset) {
 		(void)connect(fd, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr));
@@ -214,6 +214,7 @@ static bool is_at_rest(const struct stream *stream)
 static void hand_over(struct stream *stream, enum wire_kind kind)
 {
 	naming_record_once(stream);
+	stream->was_given_out = true;
 	want_turn(stream, false);
 	watch_clear(stream->remote.fd);
 	watch_clear(stream->zone.fd);
@@ -449,10 +450,11 @@ void streams_review(void)
 	}
 }
 
-/* A stack that was killed may have closed it, and not said so. */
+/* A stack that was killed may have closed it, and not said so. In a hand-over it may hold the end.
+ */
 static bool was_closed_by_stack(const struct stream *stream)
 {
-	return stream->phase >= RELAYED &&
+	return (stream->phase == RELAYED || stream->phase == HANDED_OVER) &&
 	       send(stream->stack.fd, "", 0, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 && errno == EPIPE;
 }
 

@@ -112,9 +112,10 @@ int fs_save(struct fs *fs, int (*put)(void *to, const void *piece, size_t length
 
 	if (!fs->device.kick_fds)
 		return 0;
-	fcntl(fs->link.server_fd, F_SETFL, 0);
+	watch_await(fs->link.server_fd, EPOLLOUT, -1);
 	tell_server(fs, &(struct share_message){.kind = SHARE_SAVE}, NULL, 0);
 	while (packet.message.kind != SHARE_SAVE) {
+		watch_await(fs->link.server_fd, EPOLLIN, -1);
 		if ((length = receive(fs, &packet)) < 0 ||
 		    (total += (ssize_t)sizeof(packet.message) + length) > SHARE_MAX_STATE_BYTES)
 			return error_set(error, EIO, "its file server has failed");
@@ -129,7 +130,6 @@ void fs_go_on(struct fs *fs)
 	if (!fs->device.kick_fds)
 		return;
 	tell_server(fs, &(struct share_message){.kind = SHARE_GO_ON}, NULL, 0);
-	fcntl(fs->link.server_fd, F_SETFL, O_NONBLOCK);
 }
 
 int fs_restore(struct fs *fs, const void *piece, size_t length, struct error *error)
@@ -140,7 +140,7 @@ int fs_restore(struct fs *fs, const void *piece, size_t length, struct error *er
 		return error_set(error, EBADMSG, "it was saved with other host directories");
 	memcpy(packet.bytes, piece, length);
 	fs->is_restored = true;
-	fcntl(fs->link.server_fd, F_SETFL, 0);
+	watch_await(fs->link.server_fd, EPOLLOUT, -1);
 	if (send(fs->link.server_fd, &packet, sizeof(packet.message) + length, MSG_NOSIGNAL) >= 0)
 		return 0;
 	take_server_output(fs, EPOLLIN);
@@ -151,8 +151,8 @@ void fs_resume(struct fs *fs)
 {
 	if (!fs->is_restored)
 		return;
+	watch_await(fs->link.server_fd, EPOLLOUT, -1);
 	start_server(fs);
-	fcntl(fs->link.server_fd, F_SETFL, O_NONBLOCK);
 }
 
 uint64_t fs_count_requests(const struct fs *fs)

@@ -1,7 +1,6 @@
 #include "vmm/state/capture.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "base/scope.h"
@@ -64,7 +63,7 @@ static void hold(struct session *session)
 	struct error error;
 	char order;
 
-	fcntl(capture->agent, F_SETFL, 0);
+	watch_await(capture->agent, EPOLLIN, -1);
 
 	bool is_to_end = recv(capture->agent, &order, 1, 0) == 1;
 

@@ -157,6 +157,12 @@ static long set_option_of_other_level(void)
 	return syscall(SYS_setsockopt, handed, IPPROTO_IP, MCAST_JOIN_GROUP, &group, sizeof(group));
 }
 
+/* The broker would wait with it. */
+static long make_it_block(void)
+{
+	return syscall(SYS_fcntl, handed, F_SETFL, 0);
+}
+
 static long seek(void)
 {
 	return syscall(SYS_setsockopt, handed, SOL_SOCKET, SO_PEEK_OFF, &(int){0}, sizeof(int));
@@ -186,9 +192,9 @@ static bool achieves_with_socket(confinement *confine, long (*action)(void))
 
 TEST(a_vmm_cannot_turn_a_socket_to_another_address)
 {
-	static long (*const actions[])(void) = {connect_anew,	      open_fast_by_sendto,
-						open_fast_by_sendmsg, open_fast_by_sendmmsg,
-						set_other_option,     set_option_of_other_level};
+	static long (*const actions[])(void) = {
+		connect_anew,  open_fast_by_sendto, open_fast_by_sendmsg,     open_fast_by_sendmmsg,
+		make_it_block, set_other_option,    set_option_of_other_level};
 
 	skip_unless_root("make a jail");
 

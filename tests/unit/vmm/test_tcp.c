@@ -416,6 +416,26 @@ TEST(a_client_of_the_zones_outlasts_a_dropped_handshake)
 	expect_text("early");
 }
 
+TEST(clients_of_one_port_are_called_a_few_at_a_time)
+{
+	make_sockets(false);
+	for (uint16_t i = 0; i < 12; i++) {
+		struct tuple client = {FAKE_REMOTE_ADDRESS, FAKE_REMOTE_PORT + i,
+				       i < 11 ? PORT : PORT + 1, i};
+
+		wire_send_fds(&fake_link.broker, (struct wire_header){WIRE_INBOUND, client},
+			      broker.sockets, 1);
+	}
+	fake_link_serve();
+	assert_int_equal(fake_link.count, 8 + 1);
+	zone.peers_first = expect(TH_SYN).header.sequence + 1;
+	while (fake_link.count)
+		expect(TH_SYN);
+	say(0, TH_RST | TH_ACK);
+	expect(TH_SYN);
+	assert_int_equal(fake_link.count, 0);
+}
+
 TEST(the_zone_gets_what_came_before_a_reset_and_no_clean_end)
 {
 	open_connection(true, 1460);
@@ -563,6 +583,7 @@ int main(void)
 		TCP_TEST(a_refused_syn_is_reset_and_so_is_a_stray_segment),
 		TCP_TEST(a_lost_syn_is_sent_again_either_way_and_not_for_ever),
 		TCP_TEST(a_client_of_the_zones_outlasts_a_dropped_handshake),
+		TCP_TEST(clients_of_one_port_are_called_a_few_at_a_time),
 		TCP_TEST(the_zone_gets_what_came_before_a_reset_and_no_clean_end),
 		TCP_TEST(a_reset_passes_a_shut_window),
 		TCP_TEST(a_zones_reset_is_passed_on_unless_it_had_closed),

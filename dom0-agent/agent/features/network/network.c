@@ -18,6 +18,7 @@
 #include "agent/features/network/ports.h"
 #include "agent/features/network/resolver_files.h"
 #include "agent/features/network/rules.h"
+#include "agent/features/network/strays.h"
 #include "agent/features/network/tripwire.h"
 #include "agent/features/secrets/grants.h"
 #include "agent/host/cgroup.h"
@@ -30,7 +31,6 @@
 #include "base/fd_passing.h"
 #include "base/scope.h"
 #include "base/spawn.h"
-#include "protocol/tcp_sockets.h"
 
 #define SOCKET_NAME "gateway.sock"
 #define LINK_BUFFER_BYTES (512 << 10)
@@ -39,7 +39,6 @@
 /* A gateway that lasted this long did not fail to start. */
 #define STEADY_MS 10000
 #define DRAIN_CHECK_MS 5000
-#define LAST_WORDS_SECONDS 120
 
 #define scoped_settings __attribute__((cleanup(forget_settings)))
 
@@ -56,37 +55,11 @@ int network_connect(const struct zone *zone)
 	return connect(fd, (struct sockaddr *)&address, sizeof(address)) ? -1 : take_fd(&fd);
 }
 
-struct strays {
-	uid_t broker_uid;
-	int failure;
-};
-
-static void reset_if_stray(const struct inet_diag_msg *socket, void *context)
-{
-	struct strays *strays = context;
-
-	if (socket->idiag_uid == strays->broker_uid && socket->idiag_inode &&
-	    tcp_sockets_reset(socket))
-		strays->failure = errno;
-}
-
-/* Nobody could revoke the sockets that a dead broker gave out, and a subverted VMM would keep them.
- */
-static int reset_strays(const struct zone *zone, struct error *error)
-{
-	struct strays strays = {host_uid(HOST_UID_BROKER, zone->run.slot), 0};
-
-	if (tcp_sockets_visit(reset_if_stray, &strays) || (errno = strays.failure))
-		return error_from_errno(error, "cannot reset the connections of zone %s",
-					zone->name);
-	return 0;
-}
-
 int network_end_gateway(struct zone *zone, struct error *error)
 {
 	if (processes_end(zone->cgroup, "alcove-gateway", &zone->lock, error))
 		return error_wrap(error, "cannot end the gateway of zone %s", zone->name);
-	return zone_has_run(zone) ? reset_strays(zone, error) : 0;
+	return zone_has_run(zone) ? strays_reset(zone, error) : 0;
 }
 
 /* A VMM that was adopted may be too old to know the request. The others miss its link. */
@@ -163,7 +136,7 @@ static void replace_gateway(const struct zone_task *task)
 	if (!zone_run_goes_on(task->zone, task->serial))
 		return;
 	/* One that ends well has ended every connection. */
-	if ((ending.si_code != CLD_EXITED || ending.si_status) && reset_strays(task->zone, &error))
+	if ((ending.si_code != CLD_EXITED || ending.si_status) && strays_reset(task->zone, &error))
 		warnx("zone %s: %s", task->zone->name, error.message);
 	try_again(task->zone, was_steady ? 0 : task->failures, NULL);
 }
@@ -295,10 +268,6 @@ static int lay_link(const struct zone *zone, struct error *error)
 	for (int i = 0; i < 2; i++)
 		setsockopt(pair[i], SOL_SOCKET, SO_SNDBUFFORCE, &(int){LINK_BUFFER_BYTES},
 			   sizeof(int));
-
-	/* For the VMM's last words, which alone wait for room. */
-	setsockopt(theirs, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = LAST_WORDS_SECONDS},
-		   sizeof(struct timeval));
 
 	struct vmm_request request = {.verb = zone->run.has_own_stack ? VMM_WIRE : VMM_NETWORK};
 	scoped_fd int answer = control_send(zone, &request, theirs, NULL, error);
