@@ -9,10 +9,12 @@
 /* dom0 has no interrupt remapping, so APIC IDs stay below 255. */
 #define MAX_CPUS 255
 
+#define CACHE_LINE_BYTES 64
+
 /* Only that CPU uses a field, unless the field says otherwise. */
 struct cpu {
-	unsigned index;	   /* fixed at boot */
-	uint32_t apic_id;  /* fixed at boot */
+	_Alignas(CACHE_LINE_BYTES) unsigned index; /* fixed at boot */
+	uint32_t apic_id;			   /* fixed at boot */
 	bool is_parked;	   /* fixed at boot: a sibling thread that runs nothing */
 	bool nmi_arrived;  /* set by this CPU's NMI handler */
 	bool flush_is_due; /* for a back end that flushes as part of its next entry */

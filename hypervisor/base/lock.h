@@ -1,8 +1,8 @@
 /*
  * Spin locks and atomics. The hypervisor runs with interrupts off, so a holder is never preempted.
  *
- * Lock order: the zone table, a clone's memory, its original's, a working set, dom0's page table,
- * the pool, the heap, the log.
+ * Lock order: the zone table, a slot of it, a clone's memory, its original's, a working set, dom0's
+ * page table, the pool, the heap, the log.
  */
 #ifndef HYPERVISOR_BASE_LOCK_H
 #define HYPERVISOR_BASE_LOCK_H

@@ -9,16 +9,36 @@
 /* A handle is a serial number that never repeats, times the table's size, plus the slot. */
 static struct {
 	struct lock lock;
-	struct zone *slots[ALCOVE_MAX_ZONES];
 	unsigned count, template_count;
 	uint64_t last_serial;
 } table;
 
-static struct zone *find_locked(uint64_t handle)
-{
-	struct zone *zone = table.slots[handle % ALCOVE_MAX_ZONES];
+/* Each has a lock and a cache line, since every VCPU_RUN comes here. A change needs both locks. */
+static struct slot {
+	_Alignas(CACHE_LINE_BYTES) struct lock lock;
+	struct zone *zone;
+} slots[ALCOVE_MAX_ZONES];
 
-	return zone && zone->handle == handle ? zone : NULL;
+/* Takes the lock of the handle's slot, whether or not the handle is stale. */
+static struct zone *lock_slot(uint64_t handle)
+{
+	struct slot *slot = &slots[handle % ALCOVE_MAX_ZONES];
+
+	lock_take(&slot->lock);
+	return slot->zone && slot->zone->handle == handle ? slot->zone : NULL;
+}
+
+static void unlock_slot(uint64_t handle)
+{
+	lock_release(&slots[handle % ALCOVE_MAX_ZONES].lock);
+}
+
+/* With the table's lock. */
+static void fill_slot(unsigned slot, struct zone *zone)
+{
+	lock_take(&slots[slot].lock);
+	slots[slot].zone = zone;
+	lock_release(&slots[slot].lock);
 }
 
 static void free_zone(struct zone *zone)
@@ -35,10 +55,10 @@ static enum alcove_status publish(struct zone *zone, uint64_t *handle)
 	bool has_room = table.count < ALCOVE_MAX_ZONES;
 
 	if (has_room) {
-		while (table.slots[zone->slot])
+		while (slots[zone->slot].zone)
 			zone->slot++;
 		*handle = zone->handle = ++table.last_serial * ALCOVE_MAX_ZONES + zone->slot;
-		table.slots[zone->slot] = zone;
+		fill_slot(zone->slot, zone);
 		table.count++;
 	}
 	lock_release(&table.lock);
@@ -69,14 +89,13 @@ static bool is_in_service(const struct zone *zone)
 
 static enum alcove_status get_template(uint64_t handle, struct zone **template)
 {
-	lock_take(&table.lock);
-	struct zone *zone = *template = find_locked(handle);
+	struct zone *zone = *template = lock_slot(handle);
 	bool is_ready =
 		zone && zone->is_template && shared_load(&zone->stop_reason) == ALCOVE_STOP_FROZEN;
 
 	if (is_ready)
-		zone->users++;
-	lock_release(&table.lock);
+		shared_add(&zone->users, 1);
+	unlock_slot(handle);
 	if (!zone)
 		return ALCOVE_ERR_NOT_FOUND;
 	return is_ready ? ALCOVE_OK : ALCOVE_ERR_STATE;
@@ -115,10 +134,8 @@ static enum alcove_status clone_zone(struct alcove_zone_copy *request)
 	if (clone) {
 		clone->original = original->handle;
 		clone->source = zone_first_template(original);
-		lock_take(&table.lock);
 		if (clone->source)
-			clone->source->users++;
-		lock_release(&table.lock);
+			shared_add(&clone->source->users, 1);
 		request->vcpus = clone->vcpu_count;
 		status = publish(clone, &request->zone);
 	}
@@ -170,21 +187,19 @@ static enum alcove_status seize(uint64_t handle, enum alcove_stop_reason reason,
 				struct zone **seized)
 {
 	enum alcove_status status = ALCOVE_OK;
-
-	lock_take(&table.lock);
-	struct zone *zone = *seized = find_locked(handle);
+	struct zone *zone = *seized = lock_slot(handle);
 
 	if (!zone) {
 		status = ALCOVE_ERR_NOT_FOUND;
 	} else if (reason == ALCOVE_STOP_FROZEN && !can_freeze(zone)) {
 		status = ALCOVE_ERR_STATE;
-	} else if (zone->users) {
+	} else if (shared_load(&zone->users)) {
 		status = ALCOVE_ERR_BUSY;
 	} else {
-		zone->users++;
+		shared_add(&zone->users, 1);
 		shared_store(&zone->stop_reason, reason);
 	}
-	lock_release(&table.lock);
+	unlock_slot(handle);
 	return status;
 }
 
@@ -200,7 +215,7 @@ enum alcove_status zone_destroy(uint64_t handle)
 		return ALCOVE_ERR_AGAIN;
 	}
 	lock_take(&table.lock);
-	table.slots[zone->slot] = NULL;
+	fill_slot(zone->slot, NULL);
 	table.count--;
 	table.template_count -= zone->is_template;
 	lock_release(&table.lock);
@@ -223,31 +238,30 @@ enum alcove_status zone_freeze(uint64_t handle)
 	for (unsigned i = 0; i < zone->vcpu_count; i++)
 		vcpu_freeze(zone->vcpus[i]);
 	lock_take(&table.lock);
+	lock_slot(handle);
 	zone->is_template = true;
+	zone_put(zone);
+	unlock_slot(handle);
 	table.template_count++;
-	zone->users--;
 	lock_release(&table.lock);
 	return ALCOVE_OK;
 }
 
 struct zone *zone_get(uint64_t handle)
 {
-	lock_take(&table.lock);
-	struct zone *zone = find_locked(handle);
+	struct zone *zone = lock_slot(handle);
 
 	if (zone && !is_in_service(zone))
 		zone = NULL;
 	if (zone)
-		zone->users++;
-	lock_release(&table.lock);
+		shared_add(&zone->users, 1);
+	unlock_slot(handle);
 	return zone;
 }
 
 void zone_put(struct zone *zone)
 {
-	lock_take(&table.lock);
-	zone->users--;
-	lock_release(&table.lock);
+	shared_add(&zone->users, -1);
 }
 
 /* Reads the counters without the memory lock, which the zone could keep busy. */
@@ -275,10 +289,10 @@ static enum alcove_status describe_locked(const struct zone *zone, struct alcove
 
 enum alcove_status zone_describe(struct alcove_zone_info *info)
 {
-	lock_take(&table.lock);
-	enum alcove_status status = describe_locked(find_locked(info->zone), info);
+	uint64_t handle = info->zone;
+	enum alcove_status status = describe_locked(lock_slot(handle), info);
 
-	lock_release(&table.lock);
+	unlock_slot(handle);
 	return status;
 }
 
@@ -287,10 +301,10 @@ enum alcove_status zone_describe_next(struct alcove_zone_info *info)
 	uint64_t slot = info->zone ? info->zone % ALCOVE_MAX_ZONES + 1 : 0;
 
 	lock_take(&table.lock);
-	while (slot < ALCOVE_MAX_ZONES && (!table.slots[slot] || table.slots[slot]->is_template))
+	while (slot < ALCOVE_MAX_ZONES && (!slots[slot].zone || slots[slot].zone->is_template))
 		slot++;
 	enum alcove_status status =
-		describe_locked(slot < ALCOVE_MAX_ZONES ? table.slots[slot] : NULL, info);
+		describe_locked(slot < ALCOVE_MAX_ZONES ? slots[slot].zone : NULL, info);
 
 	lock_release(&table.lock);
 	return status;
@@ -308,7 +322,7 @@ void zone_drop_spares(void)
 {
 	lock_take(&table.lock);
 	for (unsigned slot = 0; slot < ALCOVE_MAX_ZONES; slot++) {
-		struct zone *zone = table.slots[slot];
+		struct zone *zone = slots[slot].zone;
 
 		if (zone && zone->is_template && working_set_drop_spares(zone))
 			break;

@@ -22,9 +22,10 @@ struct zone {
 	struct alcove_clock_record clock; /* its base; set anew by loading the first vCPU */
 	bool is_warm_up;
 
-	/* The zone table's lock. */
-	unsigned users; /* hypercalls that are working on it, and its copies */
-	bool is_template;
+	/* Atomic: hypercalls that are working on it, and its copies. From 0, under its slot's lock.
+	 */
+	unsigned users;
+	bool is_template; /* set under the locks of both the table and its slot */
 
 	uint32_t stop_reason;	  /* atomic: enum alcove_stop_reason */
 	uint64_t overdraft_bytes; /* atomic: taken from the pool's reserve, and not forgiven */
