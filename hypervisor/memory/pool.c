@@ -147,7 +147,7 @@ void pool_retire(unsigned owner, phys_t frame, uint64_t bytes)
 		*pool.retired_tail = chunk;
 		pool.retired_tail = &chunk->next_retired;
 	}
-	chunk->retired_epoch = tlb_new_epoch();
+	chunk->retired_epoch = tlb_next_epoch();
 	shared_add(&pool.owned_bytes, -bytes);
 	lock_release(&pool.lock);
 }

@@ -4,15 +4,25 @@
 #include "machine/machine.h"
 #include "vcpu/virt.h"
 
-static uint64_t current_epoch = 1;
+/* Every entry reads it, so it has a cache line that is written only for a flush. */
+static struct {
+	_Alignas(CACHE_LINE_BYTES) uint64_t number;
+} current_epoch = {1};
 
-uint64_t tlb_new_epoch(void)
+void tlb_new_epoch(void)
 {
-	return shared_add(&current_epoch, 1);
+	shared_add(&current_epoch.number, 1);
+}
+
+uint64_t tlb_next_epoch(void)
+{
+	return shared_load(&current_epoch.number) + 1;
 }
 
 bool tlb_all_flushed(uint64_t epoch)
 {
+	if (epoch == tlb_next_epoch())
+		tlb_new_epoch();
 	for (unsigned i = 0; i < cpu_count; i++) {
 		uint64_t flushed = shared_load(&cpus[i].flushed_epoch);
 
@@ -34,7 +44,7 @@ static void flush(struct cpu *cpu)
 void tlb_prepare_entry(struct tlb_tag *tag)
 {
 	struct cpu *cpu = this_cpu();
-	uint64_t epoch = shared_load(&current_epoch);
+	uint64_t epoch = shared_load(&current_epoch.number);
 
 	if (cpu->flushed_epoch != epoch) {
 		flush(cpu);

@@ -1,8 +1,8 @@
 /*
  * Keeps stale translations harmless, without IPIs.
  *
- * Whoever takes something out of a nested page table then starts a new epoch. Each CPU flushes
- * before it next enters a guest, and says so; memory is reused only when all have.
+ * In a new epoch each CPU flushes before it next enters a guest, and says so. Memory that was taken
+ * out of a nested page table is reused only when all have, in an epoch that began later.
  *
  * A tag (ASID or VPID) belongs to one vCPU on one CPU, and is reused only after a flush there.
  */
@@ -18,7 +18,10 @@ struct tlb_tag {
 	uint64_t generation;
 };
 
-uint64_t tlb_new_epoch(void);
+void tlb_new_epoch(void);
+
+/* One that has not begun. It does when somebody asks about it, so that many frees share a flush. */
+uint64_t tlb_next_epoch(void);
 bool tlb_all_flushed(uint64_t epoch);
 
 /* Before each entry: flushes this CPU if it is behind, and renews the tag if it is not good here.

@@ -97,6 +97,8 @@ enum alcove_status release_range(struct zone *zone, struct alcove_zone_discard *
 	lock_take(&zone->memory_lock);
 	visit_some(zone, &cursor, request->address + request->bytes, release_page);
 	lock_release(&zone->memory_lock);
+	/* The zone runs on, and must not see an old page beside a new one. */
+	tlb_new_epoch();
 	request->bytes -= cursor.value - request->address;
 	request->address = cursor.value;
 	return ALCOVE_OK;

@@ -44,6 +44,28 @@ static void a_frame_waits_for_every_cpu_to_flush(void **state)
 	assert_int_equal(*(uint64_t *)(fake.memory + frame), 0);
 }
 
+static void an_ending_of_many_steps_costs_other_cpus_one_flush(void **state)
+{
+	struct alcove_zone_handle ending = {host_zone(HOST_POOL_BYTES, 1)};
+	unsigned steps = 0;
+
+	for (uint64_t at = 0; at < HOST_POOL_BYTES; at += 2 * MIB)
+		RUN(ending.zone, STORE(at, 1));
+	fake.cpu_index = 1;
+	assert_int_equal(host_call_at(ALCOVE_CALL_CPU_SYNC, 0, 0), ALCOVE_OK);
+
+	unsigned flushes = FAKE_CPU->flushes;
+
+	for (int64_t status = ALCOVE_ERR_AGAIN; status == ALCOVE_ERR_AGAIN; steps++) {
+		fake.cpu_index = 0;
+		status = CALL(ZONE_DESTROY, &ending);
+		fake.cpu_index = 1;
+		assert_int_equal(host_call_at(ALCOVE_CALL_CPU_SYNC, 0, 0), ALCOVE_OK);
+	}
+	assert_true(steps > 2);
+	assert_int_equal(FAKE_CPU->flushes, flushes + 1);
+}
+
 static void a_revoked_grant_leaves_every_tlb(void **state)
 {
 	uint64_t zone = host_zone(8 * MIB, 1);
@@ -143,6 +165,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		HOST_TEST(the_fake_does_keep_stale_entries),
 		HOST_TEST(a_frame_waits_for_every_cpu_to_flush),
+		HOST_TEST(an_ending_of_many_steps_costs_other_cpus_one_flush),
 		HOST_TEST(a_revoked_grant_leaves_every_tlb),
 		HOST_TEST(a_reused_root_table_brings_no_translations),
 		HOST_TEST(tags_wrap_around_without_mixing_zones),
