@@ -68,3 +68,12 @@ struct options options_parse(char *text)
 	}
 	return options;
 }
+
+bool options_shun_siblings(const char *dom0_options)
+{
+	for (; *dom0_options; dom0_options++) {
+		if (after(dom0_options, "nosmt") || after(dom0_options, "l1tf=full"))
+			return true;
+	}
+	return false;
+}

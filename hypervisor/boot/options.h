@@ -14,4 +14,7 @@ struct options {
 /* Cuts the text into words, in place. Stops the host at one that it does not understand. */
 struct options options_parse(char *text);
 
+/* Whether Linux would start sibling threads only to stop them, after which they never flush. */
+bool options_shun_siblings(const char *dom0_options);
+
 #endif

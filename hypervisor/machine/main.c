@@ -114,6 +114,10 @@ void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 	struct options options = options_parse(boot_info.options);
 
 	log_halt_on_panic(options.halts_on_panic);
+	if (options.use_siblings && options_shun_siblings(boot_info.kernel_options)) {
+		log_line("dom0 has SMT off, so sibling threads stay parked in spite of smt=on");
+		options.use_siblings = false;
+	}
 	divide_memory(options.dom0_bytes);
 	microcode_find(boot_info.initrd);
 	mend_cpu();

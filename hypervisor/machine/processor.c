@@ -1,6 +1,9 @@
 /* The seam's single instructions. */
 #include "machine/image.h"
 #include "machine/machine.h"
+#include "silicon/model.h"
+
+#define LEAF1_ECX_MWAIT BIT(3)
 
 #define CACHE_LINE_BYTES 64
 
@@ -18,10 +21,36 @@ struct cpu *this_cpu(void)
 	return ((struct cpu **)top)[-1];
 }
 
+/* SDM, "MWAIT Extensions for Advanced Power Management". -1 where HLT does as well. */
+static int deepest_sleep_hint(void)
+{
+	struct cpu_model model = cpu_model();
+	uint32_t substates = cpuid_if_present(5, 0).edx;
+
+	if (model.is_amd || model.is_virtual || !(cpuid_read(1, 0).ecx & LEAF1_ECX_MWAIT))
+		return -1;
+	for (int state = 7; state > 0; state--) {
+		int count = substates >> 4 * state & 0xf;
+
+		if (count)
+			return (state - 1) << 4 | (count - 1);
+	}
+	return -1;
+}
+
+/* A core sleeps no deeper than its lighter thread, and that would cost the other cores turbo. */
 void cpu_park(void)
 {
-	for (;;)
-		__asm__ volatile("cli; hlt");
+	static const _Alignas(CACHE_LINE_BYTES) char unwritten[CACHE_LINE_BYTES];
+
+	for (int hint = deepest_sleep_hint();;) {
+		if (hint < 0) {
+			__asm__ volatile("cli; hlt");
+			continue;
+		}
+		__asm__ volatile("cli; monitor" : : "a"(unwritten), "c"(0), "d"(0));
+		__asm__ volatile("mwait" : : "a"(hint), "c"(0));
+	}
 }
 
 void cpu_wait(uint64_t tsc_ticks)

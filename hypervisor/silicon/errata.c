@@ -6,6 +6,8 @@
 #define MSR_DE_CFG 0xc0011029
 #define MSR_BP_CFG 0xc001102e
 #define MSR_DE_CFG2 0xc00110e3
+#define EXTENDED21_EAX_CAN_REDUCE_SPECULATION BIT(31)
+#define BP_CFG_REDUCE_SPECULATION 4
 
 static void set_bit(uint32_t msr, unsigned bit)
 {
@@ -25,6 +27,20 @@ static bool is_zen4(struct cpu_model cpu)
 	return cpu.family == 0x19 && ((cpu.model & 0xf0) == 0x10 || cpu.model >= 0x60);
 }
 
+static bool can_reduce_speculation(void)
+{
+	return !cpu_model().is_virtual &&
+	       (cpuid_if_present(0x80000021, 0).eax & EXTENDED21_EAX_CAN_REDUCE_SPECULATION);
+}
+
+bool errata_keep_returns_from_zones(void)
+{
+	uint64_t value;
+
+	return can_reduce_speculation() && msr_try_read(MSR_BP_CFG, &value) &&
+	       (value & BIT(BP_CFG_REDUCE_SPECULATION));
+}
+
 void errata_apply(void)
 {
 	struct cpu_model cpu = cpu_model();
@@ -38,4 +54,6 @@ void errata_apply(void)
 	}
 	if (is_zen4(cpu))
 		set_bit(MSR_BP_CFG, 5); /* erratum 1485 */
+	if (can_reduce_speculation())
+		set_bit(MSR_BP_CFG, BP_CFG_REDUCE_SPECULATION);
 }

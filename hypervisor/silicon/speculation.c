@@ -1,6 +1,7 @@
 #include "silicon/speculation.h"
 
 #include "machine/machine.h"
+#include "silicon/errata.h"
 #include "silicon/model.h"
 
 /* IA32_ARCH_CAPABILITIES. "NO" means that the CPU does not have that flaw. */
@@ -56,7 +57,9 @@ static uint32_t needed_by_amd(unsigned family)
 	bool mispredicts_returns =
 		family >= 0x17 ? lacks(claims.eax, EXTENDED21_EAX_SRSO_NO)
 			       : lacks(cpuid_if_present(0x80000008, 0).ebx, EXTENDED8_EBX_BTC_NO);
-	uint32_t needed = mispredicts_returns ? ALCOVE_DEFENCE_PREDICTORS_AT_EXIT : 0;
+	uint32_t needed = mispredicts_returns && !errata_keep_returns_from_zones()
+				  ? ALCOVE_DEFENCE_PREDICTORS_AT_EXIT
+				  : 0;
 
 	if (family >= 0x19 && lacks(claims.ecx, EXTENDED21_ECX_TSA_NO))
 		needed |= ALCOVE_DEFENCE_BUFFERS;

@@ -39,6 +39,9 @@ static void set_controls(const struct vcpu *vcpu)
 	vmcs_write(VMCS_LINK_POINTER, UINT64_MAX);
 	if (controls->secondary & SECONDARY_XSAVES)
 		vmcs_write(VMCS_XSS_EXITING, 0);
+	/* The CPU adds what its slowest honest instruction needs. */
+	if (controls->secondary & SECONDARY_NOTIFY_EXITS)
+		vmcs_write(VMCS_NOTIFY_WINDOW, 0);
 	/*
 	 * Only a backstop, since every interrupt should make a zone exit. Bochs 2.7 holds them off
 	 * when the zone is entered with IF clear.

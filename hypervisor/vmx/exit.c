@@ -21,6 +21,14 @@ static void port_access(uint64_t qualification, struct vm_exit *exit)
 	exit->is_write = !(qualification & VMX_PORT_IN);
 }
 
+/* SDM, "Information About NMI Unblocking Due to IRET": the IRET will run again. */
+static void block_nmis_again(struct vcpu *vcpu, uint64_t qualification)
+{
+	if ((qualification & IRET_UNBLOCKED_NMI) &&
+	    !(vmcs_read(VMCS_INTERRUPTED_EVENT) & EVENT_VALID))
+		vcpu->is_nmi_blocked = true;
+}
+
 static void nested_fault(struct vcpu *vcpu, uint64_t qualification, struct vm_exit *exit)
 {
 	bool is_final_access =
@@ -30,10 +38,7 @@ static void nested_fault(struct vcpu *vcpu, uint64_t qualification, struct vm_ex
 	exit->address = vmcs_read(VMCS_GUEST_PHYSICAL_ADDRESS);
 	exit->is_write = qualification & VMX_EPT_WRITE;
 	exit->is_fetch = (qualification & VMX_EPT_FETCH) || !is_final_access;
-	/* SDM, "Information About NMI Unblocking Due to IRET": the IRET will run again. */
-	if ((qualification & IRET_UNBLOCKED_NMI) &&
-	    !(vmcs_read(VMCS_INTERRUPTED_EVENT) & EVENT_VALID))
-		vcpu->is_nmi_blocked = true;
+	block_nmis_again(vcpu, qualification);
 }
 
 /*
@@ -98,6 +103,7 @@ static enum exit_kind plain_exit(unsigned reason)
 	switch (reason) {
 	case VMX_EXIT_INTERRUPT: /* not acknowledged, so it waits in the APIC for dom0 */
 	case VMX_EXIT_PREEMPTION_TIMER:
+	case VMX_EXIT_BUS_LOCK: /* it stalled every core, so the zone pays a trip through dom0 */
 		return EXIT_HOST_EVENT;
 	case VMX_EXIT_INTERRUPT_WINDOW:
 	case VMX_EXIT_NMI_WINDOW:
@@ -146,6 +152,11 @@ void vmx_translate_exit(struct vcpu *vcpu, struct vm_exit *exit)
 	switch (reason) {
 	case VMX_EXIT_EPT_VIOLATION:
 		nested_fault(vcpu, qualification, exit);
+		break;
+	case VMX_EXIT_NOTIFY: /* one instruction kept interrupts out for too long */
+		block_nmis_again(vcpu, qualification);
+		exit->kind =
+			qualification & NOTIFY_CONTEXT_IS_LOST ? EXIT_BAD_STATE : EXIT_HOST_EVENT;
 		break;
 	case VMX_EXIT_PORT:
 		port_access(qualification, exit);

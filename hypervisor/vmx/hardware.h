@@ -59,6 +59,8 @@ enum vmx_msr {
 #define SECONDARY_INVPCID BIT(12)
 #define SECONDARY_XSAVES BIT(20)
 #define SECONDARY_USER_WAIT BIT(26)
+#define SECONDARY_BUS_LOCK_EXITS BIT(30)
+#define SECONDARY_NOTIFY_EXITS BIT(31)
 
 #define ON_EXIT_SAVE_DEBUG BIT(2)
 #define ON_EXIT_64BIT_HOST BIT(9)
@@ -77,6 +79,7 @@ enum vmx_msr {
 
 /* In a qualification, or an exception's information: the exit cut an IRET short. */
 #define IRET_UNBLOCKED_NMI BIT(12)
+#define NOTIFY_CONTEXT_IS_LOST BIT(0)
 
 enum vmcs_field {
 	VMCS_VPID = 0x0000,
@@ -111,6 +114,7 @@ enum vmcs_field {
 	VMCS_ENTRY_EVENT = 0x4016,
 	VMCS_ENTRY_ERROR_CODE = 0x4018,
 	VMCS_SECONDARY_CONTROLS = 0x401e,
+	VMCS_NOTIFY_WINDOW = 0x4024,
 	VMCS_INSTRUCTION_ERROR = 0x4400,
 	VMCS_EXIT_REASON = 0x4402,
 	VMCS_EXIT_EVENT = 0x4404,
@@ -179,6 +183,8 @@ enum vmx_exit_reason {
 	VMX_EXIT_INVVPID = 53,
 	VMX_EXIT_WBINVD = 54,
 	VMX_EXIT_XSETBV = 55,
+	VMX_EXIT_BUS_LOCK = 74,
+	VMX_EXIT_NOTIFY = 75,
 	VMX_EXIT_SEAMCALL = 76,
 	VMX_EXIT_TDCALL = 77,
 };

@@ -104,7 +104,9 @@ static void choose_controls(bool has_vpid)
 	vmx_host.zone.pin |=
 		negotiate(MSR_VMX_TRUE_PIN, PIN_INTERRUPT_EXITS | PIN_PREEMPTION_TIMER);
 	vmx_host.zone.primary |= ZONE_PRIMARY;
-	vmx_host.zone.secondary = negotiate(MSR_VMX_SECONDARY, secondary | SECONDARY_WBINVD_EXITS);
+	vmx_host.zone.secondary = negotiate(MSR_VMX_SECONDARY, secondary | SECONDARY_WBINVD_EXITS |
+								       SECONDARY_BUS_LOCK_EXITS |
+								       SECONDARY_NOTIFY_EXITS);
 	vmx_host.zone.cr4_allowed &= ZONE_CR4_BITS;
 	vmx_host.zone.msr_bitmap = make_msr_bitmap(true, msr_zone_direct);
 }

@@ -43,6 +43,10 @@ static void options_are_read_or_refused(void **state)
 
 	assert_true(options.dom0_bytes == 3 * GIB && options.use_siblings);
 	assert_false(options_parse(none).use_siblings);
+	assert_true(options_shun_siblings("ro nosmt") &&
+		    options_shun_siblings("mitigations=auto,nosmt ro") &&
+		    options_shun_siblings("l1tf=full,force"));
+	assert_false(options_shun_siblings("l1tf=flush nosmp"));
 	for (volatile size_t i = 0; i < COUNT_OF(bad); i++)
 		FAKE_HALTS(options_parse(bad[i]), "is not a size; write it like 768M");
 	FAKE_HALTS(options_parse(unknown), "unknown option \"smt=yes\"");
@@ -124,7 +128,7 @@ static void a_terabyte_fits_and_too_little_is_refused(void **state)
 	FAKE_HALTS(plan(64 * MIB), "dom0_mem must be at least 128M");
 	add_ram(4 * GIB, 1026 * GIB);
 	plan(0);
-	assert_int_equal(ranges_bytes(&layout.pool), 1000 * GIB);
+	assert_int_equal(ranges_bytes(&layout.pool), 1008 * GIB - 1008 * GIB / 64 - 16 * MIB);
 }
 
 static phys_t emit_table(const char *signature, uint32_t length)

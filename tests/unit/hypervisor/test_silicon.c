@@ -85,6 +85,43 @@ static void each_amd_cpu_gets_what_it_needs(void **state)
 	}
 }
 
+static void reduced_speculation_saves_the_barrier_at_each_exit_only_if_it_is_on(void **state)
+{
+	power_on_bare_metal(ALCOVE_BACKEND_SVM, 0xb00f21);
+	fake_cpuid(0x80000008, 0)->ebx = BIT(12);
+	*fake_cpuid(0x80000021, 0) = (struct cpuid){.eax = BIT(31)};
+	*fake_msr(0xc001102e) = 0;
+	speculation_choose();
+	assert_true(defences.used & AT_EXIT);
+	errata_apply();
+	assert_int_equal(*fake_msr(0xc001102e), BIT(4));
+	speculation_choose();
+	assert_int_equal(defences.used & (ALWAYS | AT_EXIT), ALWAYS);
+}
+
+static enum alcove_exit_reason exit_after(uint64_t zone, struct fake_op op)
+{
+	struct alcove_vcpu_run run = {.zone = zone};
+
+	SCRIPT(&fake.zone, op, DO(OP_HALT));
+	assert_int_equal(CALL(VCPU_RUN, &run), ALCOVE_OK);
+	return run.exit.reason;
+}
+
+static void intel_takes_back_a_cpu_that_a_zone_stalls(void **state)
+{
+	host_vendor = ALCOVE_BACKEND_VMX;
+	host_set_up(state);
+
+	uint64_t zone = host_zone(8 * MIB, 1);
+
+	assert_int_equal(exit_after(zone, (struct fake_op){.code = OP_BUS_LOCK}), ALCOVE_EXIT_HOST);
+	assert_int_equal(exit_after(zone, (struct fake_op){.code = OP_STALL}), ALCOVE_EXIT_HOST);
+	assert_int_equal(exit_after(zone, (struct fake_op){.code = OP_STALL, .address = 1}),
+			 ALCOVE_EXIT_STOPPED);
+	host_tear_down(state);
+}
+
 static void old_microcode_leaves_a_defence_missing(void **state)
 {
 	power_on_bare_metal(ALCOVE_BACKEND_SVM, 0xa10f11);
@@ -254,6 +291,9 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_intel_cpu_gets_what_it_needs),
 		cmocka_unit_test(each_amd_cpu_gets_what_it_needs),
+		cmocka_unit_test(
+			reduced_speculation_saves_the_barrier_at_each_exit_only_if_it_is_on),
+		cmocka_unit_test(intel_takes_back_a_cpu_that_a_zone_stalls),
 		cmocka_unit_test(old_microcode_leaves_a_defence_missing),
 		cmocka_unit_test(an_init_cannot_restart_a_cpu_of_amds),
 		cmocka_unit_test(a_flawed_cpu_is_cleaned_around_a_zone),

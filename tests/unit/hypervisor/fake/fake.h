@@ -55,6 +55,8 @@ enum fake_opcode {
 	OP_INIT,
 	OP_ALIGNMENT_CHECK,
 	OP_REFUSE_ENTRY,
+	OP_BUS_LOCK, /* these two only on VT-x */
+	OP_STALL,    /* the address is the exit's qualification */
 };
 
 struct fake_op {

@@ -164,6 +164,8 @@ static void write_exit(struct fake_exit exit)
 		[OP_HALT] = VMX_EXIT_HLT,
 		[OP_INIT] = VMX_EXIT_INIT,
 		[OP_REFUSE_ENTRY] = VMX_EXIT_ENTRY_FAILED | 33,
+		[OP_BUS_LOCK] = VMX_EXIT_BUS_LOCK,
+		[OP_STALL] = VMX_EXIT_NOTIFY,
 	};
 	uint32_t vector = exit.op.code == OP_MACHINE_CHECK ? VECTOR_MC : VECTOR_AC;
 	uint32_t exception = EVENT_VALID | EVENT_TYPE_EXCEPTION | vector;
@@ -172,6 +174,8 @@ static void write_exit(struct fake_exit exit)
 	vmcs_write(VMCS_EXIT_EVENT, exit.op.code == OP_NMI ? EVENT_NMI : exception);
 	vmcs_write(VMCS_EXIT_QUALIFICATION, VMX_EPT_HAS_LINEAR_ADDRESS | VMX_EPT_IS_FINAL_ACCESS |
 						    (exit.op.code == OP_STORE ? VMX_EPT_WRITE : 0));
+	if (exit.op.code == OP_STALL)
+		vmcs_write(VMCS_EXIT_QUALIFICATION, exit.op.address);
 	vmcs_write(VMCS_EXIT_INSTRUCTION_LENGTH, fake_length(exit.op.code));
 	vmcs_write(VMCS_GUEST_PHYSICAL_ADDRESS, exit.op.address);
 	vmcs_write(VMCS_INTERRUPTED_EVENT, exit.interrupted_event);
