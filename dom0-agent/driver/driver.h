@@ -81,6 +81,8 @@ union alcove_request {
 /* hypercall.c */
 enum alcove_status alcove_hypercall(enum alcove_call call, union alcove_request *request,
 				    size_t size);
+/* VCPU_RUN, with interrupts off. */
+enum alcove_status alcove_hypercall_run(union alcove_request *request);
 /* For the calls that work on a zone in steps: repeats one until it is done. */
 enum alcove_status alcove_hypercall_steps(enum alcove_call call, u64 zone);
 int alcove_errno(enum alcove_status status);

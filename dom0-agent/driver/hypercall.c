@@ -4,6 +4,7 @@
 
 #include <asm/alternative.h>
 #include <asm/cpufeatures.h>
+#include <linux/kvm_host.h> /* only for its inline accounting */
 #include <linux/mm.h>
 #include <linux/sched.h>
 #include <linux/uaccess.h>
@@ -18,17 +19,35 @@ static phys_addr_t physical_address(void *request)
 	return __pa(request);
 }
 
+static __always_inline long enter_hypervisor(long call, unsigned long address, size_t size)
+{
+	asm volatile(ALTERNATIVE("vmcall", "vmmcall", X86_FEATURE_VMMCALL)
+		     : "+a"(call)
+		     : "D"(address), "S"(size)
+		     : "memory");
+	return call;
+}
+
 enum alcove_status alcove_hypercall(enum alcove_call call, union alcove_request *request,
 				    size_t size)
 {
-	unsigned long address = request ? physical_address(request) : 0;
-	long status = call;
+	return enter_hypervisor(call, request ? physical_address(request) : 0, size);
+}
 
-	asm volatile(ALTERNATIVE("vmcall", "vmmcall", X86_FEATURE_VMMCALL)
-		     : "+a"(status)
-		     : "D"(address), "S"(size)
-		     : "memory");
+/* RCU does not wait for a CPU that runs a zone, which on a tickless one may last any time. */
+static noinstr long run_unwatched(unsigned long address)
+{
+	long status;
+
+	guest_context_enter_irqoff();
+	status = enter_hypervisor(ALCOVE_CALL_VCPU_RUN, address, sizeof(struct alcove_vcpu_run));
+	guest_context_exit_irqoff();
 	return status;
+}
+
+enum alcove_status alcove_hypercall_run(union alcove_request *request)
+{
+	return run_unwatched(physical_address(request));
 }
 
 enum alcove_status alcove_hypercall_steps(enum alcove_call call, u64 zone)

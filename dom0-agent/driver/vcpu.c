@@ -3,6 +3,7 @@
 #include "driver.h"
 
 #include <asm/tsc.h>
+#include <linux/kvm_host.h>
 #include <linux/math64.h>
 #include <linux/moduleparam.h>
 #include <linux/nospec.h>
@@ -126,7 +127,7 @@ static enum alcove_status run_with_interrupts(struct alcove_vcpu *vcpu,
 		run->interrupts[i] =
 			READ_ONCE(vcpu->interrupts[i]) ? xchg(&vcpu->interrupts[i], 0) : 0;
 
-	enum alcove_status status = alcove_hypercall(ALCOVE_CALL_VCPU_RUN, request, sizeof(*run));
+	enum alcove_status status = alcove_hypercall_run(request);
 
 	for (unsigned int vector = 0; status != ALCOVE_OK && vector < VECTOR_COUNT; vector++) {
 		if (run->interrupts[vector / 64] & BIT_ULL(vector % 64))
@@ -145,6 +146,7 @@ static enum alcove_status enter(struct alcove_vcpu *vcpu, union alcove_request *
 	enum alcove_status status = ALCOVE_ERR_AGAIN;
 
 	local_irq_disable();
+	guest_timing_enter_irqoff();
 	WRITE_ONCE(vcpu->cpu, smp_processor_id());
 	xchg(&vcpu->is_kicked, false);
 	run->deadline_tsc = next_interrupt_tsc(vcpu);
@@ -152,7 +154,9 @@ static enum alcove_status enter(struct alcove_vcpu *vcpu, union alcove_request *
 	if (!need_resched() && (run->finish.flags || !must_return(vcpu)))
 		status = run_with_interrupts(vcpu, request);
 	smp_store_mb(vcpu->cpu, VCPU_NOT_RUNNING);
+	/* The tick that ended the run is still counted as the guest's. */
 	local_irq_enable();
+	scoped_guard(irq) guest_timing_exit_irqoff();
 	return status;
 }
 
