@@ -4,6 +4,7 @@
 #include <alcove/memory_split.h>
 #include <cpuid.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +34,15 @@
 static bool exists(const char *path)
 {
 	return access(path, F_OK) == 0;
+}
+
+static bool has_entries(const char *pattern)
+{
+	glob_t found;
+	bool has_any = !glob(pattern, GLOB_NOSORT, NULL, &found);
+
+	globfree(&found);
+	return has_any;
 }
 
 static int byte_at(const char *path, off_t offset)
@@ -111,6 +121,7 @@ struct host_facts host_facts_gather(void)
 		.has_secure_boot = byte_at(SECURE_BOOT, EFI_ATTRIBUTE_BYTES) == 1,
 		.has_sibling_threads = byte_at("/sys/devices/system/cpu/smt/active", 0) == '1',
 		.has_kvm_module = exists("/sys/module/kvm_intel") || exists("/sys/module/kvm_amd"),
+		.needs_hyper_v = has_entries("/sys/bus/vmbus/devices/*"),
 		.ram_bytes = (uint64_t)system.totalram * system.mem_unit,
 	};
 
@@ -218,6 +229,9 @@ cJSON *host_check_plain(const struct host_facts *facts)
 	if (facts->has_sibling_threads)
 		add(findings, "smt", WARNING,
 		    "one thread of each core will run; smt=on uses all, and lets siblings spy on each other");
+	if (facts->needs_hyper_v)
+		add(findings, "hyper-v", FAILURE,
+		    "its disk and network need Hyper-V's interface, as on Azure, which dom0 does not get; use bare metal or KVM");
 	if (facts->has_kvm_module)
 		add(findings, "kvm", WARNING,
 		    "KVM is loaded, and will not work in dom0; move its guests to another host");

@@ -22,6 +22,7 @@ struct host_facts {
 	bool has_secure_boot;
 	bool has_sibling_threads;
 	bool has_kvm_module;
+	bool needs_hyper_v;
 	uint64_t ram_bytes;
 };
 

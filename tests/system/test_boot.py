@@ -1,8 +1,10 @@
 """The hypervisor on other firmware and other CPUs."""
 import json
+import re
 
 import pytest
 
+import zones
 from test_guests import PASSES, command
 
 
@@ -25,6 +27,32 @@ def test_a_host_that_cannot_run_says_why(new_lab, flags, message):
     result = new_lab(boot=False).cli("up", *flags)
     assert result.code != 0
     assert f"alcove: stopped: {message}" in result.stderr.decode()
+
+
+@pytest.mark.slow
+def test_five_level_paging_and_a_dom0_that_shuns_sibling_threads(new_lab):
+    lab = new_lab("--cpu-model", "max", "--cpus", "4", "--emulator-args=-smp 4,threads=2",
+                  "--hypervisor-args", "smt=on", "--kernel-args", "nosmt")
+    assert "la57" in lab.sh("cat /proc/cpuinfo").split()
+    assert "CPUs: 2 for dom0, 2 parked" in lab.log()
+    assert lab.sh("alcove run --rm busybox echo hello") == "hello"
+
+
+def test_a_report_describes_the_host_and_names_no_zone(lab):
+    with zones.started(lab, "private-name"):
+        said = lab.sh("cd /tmp; alcove host check --report 2>&1")
+    name = re.search(r"wrote (\S+)", said)[1]
+    text = lab.sh(f"cat /tmp/{name}; rm /tmp/{name}")
+    report = json.loads(text)
+    assert report["files"]["/proc/sys/kernel/osrelease"].strip() == lab.sh("uname -r")
+    assert "hypervisor ABI" in report["log"]["text"] and "private-name" not in text
+    assert "iommu" in [finding["check"] for finding in report["findings"]]
+
+
+def test_a_zones_time_is_counted_as_a_guests(lab):
+    guest_ticks = "awk '/^cpu / {print $10}' /proc/stat"
+    with zones.started(lab, "spinning", command=["sh", "-c", "while :; do :; done"]):
+        lab.wait_for(f"[ $({guest_ticks}) -gt {lab.sh(guest_ticks)} ]")
 
 
 def test_intel_runs_an_image(intel_lab):

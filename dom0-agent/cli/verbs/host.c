@@ -1,11 +1,14 @@
 /* The verbs about the host itself. */
+#include <err.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/scope.h"
 #include "base/units.h"
 #include "cli/client.h"
 #include "cli/host_check.h"
+#include "cli/host_report.h"
 #include "cli/table.h"
 #include "cli/verb.h"
 
@@ -64,6 +67,18 @@ static void print_findings(const cJSON *findings)
 	table_finish(&table, stdout);
 }
 
+static int report(const struct host_facts *facts, const cJSON *findings)
+{
+	struct error error;
+	scoped_memory char *name = host_report_write(facts, findings, &error);
+
+	if (name)
+		warnx("wrote %s", name);
+	else
+		verb_complain(&error);
+	return name ? 0 : -1;
+}
+
 static int host_check(struct invocation *invocation, struct error *error)
 {
 	struct host_facts facts = host_facts_gather();
@@ -73,6 +88,8 @@ static int host_check(struct invocation *invocation, struct error *error)
 
 	if (!findings && !client_call(&call, "host.info", NULL, error))
 		findings = host_check_running(&facts, call.result);
+	if (json_is_true(invocation->local, "report") && report(&facts, findings))
+		code = EXIT_FAILURE;
 	free(facts.cpuinfo);
 	if (!findings)
 		return -1;
@@ -120,6 +137,11 @@ static int version(struct invocation *invocation, struct error *error)
 }
 
 static const struct cli_option info_options[] = {JSON_OPTION, {0}};
+static const struct cli_option check_options[] = {
+	JSON_OPTION,
+	{"report", 0, NULL, "report", NULL,
+	 "Also write a file about this host, to send to Alcove's makers", true},
+	{0}};
 
 const struct verb host_verbs[] = {
 	{
@@ -133,7 +155,7 @@ const struct verb host_verbs[] = {
 		.name = "host check",
 		.summary = "Say whether this host can boot Alcove, or how well Alcove protects it",
 		.examples = "alcove host check\n",
-		.options = info_options,
+		.options = check_options,
 		.runs_on_host = true,
 		.run = host_check,
 	},

@@ -53,7 +53,9 @@ static void the_firmware_and_the_memory_are_judged(void **state)
 	expect(host_check_plain(&facts), "iommu", "warning", "enable VT-d or AMD-Vi");
 	expect(host_check_plain(&facts), "kvm", "absent", "");
 	facts.ram_bytes = 128 * GIB;
-	facts.has_kvm_module = true;
+	expect(host_check_plain(&facts), "hyper-v", "absent", "");
+	facts.has_kvm_module = facts.needs_hyper_v = true;
+	expect(host_check_plain(&facts), "hyper-v", "failure", "Azure");
 	expect(host_check_plain(&facts), "memory", "ok", "16 GiB for dom0 and 110");
 	expect(host_check_plain(&facts), "kvm", "warning", "will not work");
 }
