@@ -96,9 +96,9 @@ enum alcove_status release_range(struct zone *zone, struct alcove_zone_discard *
 		return ALCOVE_ERR_INVALID;
 	lock_take(&zone->memory_lock);
 	visit_some(zone, &cursor, request->address + request->bytes, release_page);
-	lock_release(&zone->memory_lock);
 	/* The zone runs on, and must not see an old page beside a new one. */
 	tlb_new_epoch();
+	lock_release(&zone->memory_lock);
 	request->bytes -= cursor.value - request->address;
 	request->address = cursor.value;
 	return ALCOVE_OK;
