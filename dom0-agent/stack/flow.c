@@ -25,6 +25,7 @@
 /* More than the longest that Linux delays an ACK. */
 #define FIRST_RETRY_TICKS (400 / FLOW_TICK_MS)
 #define MAX_DOUBLINGS 7
+#define MAX_GREETING_TICKS (120000 / FLOW_TICK_MS)
 #define TURNS_OF_A_DIALOGUE 2
 #define SEGMENTS_OF_A_STREAM 16
 /* Well within the ten segments that Linux sends ahead at first. */
@@ -193,6 +194,12 @@ static void go_back(struct flow *flow)
 	flow->in.next = flow->in.acknowledged;
 	flow->in.recovery_end = flow->in.highest;
 	flow->in.is_readable = flow->in.must_seek = true;
+}
+
+void flow_call_anew(struct flow *flow)
+{
+	go_back(flow);
+	flow->in.retries = flow->in.idle_ticks = 0;
 }
 
 static void take_ack(struct flow *flow, const struct segment *segment, bool is_bare)
@@ -509,8 +516,13 @@ bool flow_tick(struct flow *flow)
 	bool is_in_flight = flow->in.acknowledged != flow->in.highest;
 	bool is_shut_out = !flow->in.window && flow->in.is_readable && !has_sent_fin(flow);
 
-	if (flow->phase == FLOW_DIALLING || flow->phase == FLOW_OVER)
+	if (flow->phase == FLOW_DIALLING || flow->phase == FLOW_OVER || flow->is_queued)
 		return false;
+	/* An open one is never given up, since the zone may be paused for any time. */
+	if (flow->phase == FLOW_GREETING && ++flow->greeting_ticks == MAX_GREETING_TICKS) {
+		reset(flow);
+		return false;
+	}
 	discard(flow);
 	flow->owes_ack |= flow->late_acks > 0;
 	if (!is_in_flight && !is_shut_out) {
@@ -520,11 +532,6 @@ bool flow_tick(struct flow *flow)
 	if (++flow->in.idle_ticks < FIRST_RETRY_TICKS << MIN(flow->in.retries, MAX_DOUBLINGS))
 		return true;
 	flow->in.idle_ticks = 0;
-	/* An open one is never given up, since the zone may be paused for any time. */
-	if (flow->phase == FLOW_GREETING && flow->in.retries == MAX_DOUBLINGS) {
-		reset(flow);
-		return false;
-	}
 	flow->in.retries = MIN(flow->in.retries + 1, MAX_DOUBLINGS);
 	go_back(flow);
 	flow->owes_probe = flow->phase == FLOW_OPEN && !flow->in.window;

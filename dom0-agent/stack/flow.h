@@ -33,7 +33,8 @@ struct flow {
 	struct flow_pool *pool;
 	enum flow_phase phase;
 	bool is_inbound;
-	bool is_queued;	 /* its SYN is not to be sent yet */
+	bool is_queued; /* its SYN is not to be sent yet */
+	uint16_t greeting_ticks;
 	int fd, mate_fd; /* see wire.h; or -1 */
 	uint32_t news;	 /* enum wire_news, for the owner to take */
 	bool owes_ack, owes_probe, owes_reset, owes_receipt;
@@ -69,6 +70,9 @@ void flow_init(struct flow *flow, struct flow_pool *pool, struct tuple tuple,
 /* These take the descriptors over. */
 void flow_attach(struct flow *flow, int fd, int mate_fd);
 void flow_change_socket(struct flow *flow, int fd);
+
+/* For a client of the zone's whose turn has come, perhaps not for the first time. */
+void flow_call_anew(struct flow *flow);
 
 /* False if the segment belongs to another connection, and should get a reset. */
 bool flow_hear(struct flow *flow, const struct segment *segment, struct buffers *payload);

@@ -18,8 +18,8 @@
 /* How long the broker may wait to hear of mere use. */
 #define USE_TICKS (200 / FLOW_TICK_MS)
 #define LAST_WORDS_MS 120000
-/* Calls to one port that the zone has yet to answer. More would overflow a short backlog. */
-#define MAX_RINGING 8
+/* After which a call that the zone has not answered gives way to the next. */
+#define RING_TICKS 2
 #define MAX_NOTES_BYTES (256 * sizeof(struct wire_note))
 
 struct connection {
@@ -27,6 +27,7 @@ struct connection {
 	struct stack *stack;
 	TAILQ_ENTRY(connection) speaking_link, ticking_link, calling_link;
 	struct connections *calling; /* the list that it is in, or NULL */
+	unsigned int ring_ticks;
 	bool is_speaking, is_ticking;
 	uint32_t watched_events;
 };
@@ -119,29 +120,56 @@ static void set_calling(struct connection *connection, struct connections *list)
 	connection->flow.is_queued = list == &connection->stack->queued;
 }
 
+static struct connection *find_caller(const struct connections *list, uint16_t zone_port)
+{
+	struct connection *each;
+
+	TAILQ_FOREACH(each, list, calling_link)
+		if (each->flow.tuple.zone_port == zone_port)
+			break;
+	return each;
+}
+
+/*
+ * One at a time for each port. A zone whose backlog is full drops a SYN, which can be sent again.
+ * If it fills in the middle of a handshake, the zone drops the ACK and in the end resets the
+ * client.
+ */
 static void begin_call(struct connection *connection)
 {
 	struct stack *stack = connection->stack;
-	const struct connection *other;
-	size_t ringing = 0;
+	bool is_busy = find_caller(&stack->ringing, connection->flow.tuple.zone_port);
 
-	TAILQ_FOREACH(other, &stack->ringing, calling_link)
-		ringing += other->flow.tuple.zone_port == connection->flow.tuple.zone_port;
-	set_calling(connection, ringing < MAX_RINGING ? &stack->ringing : &stack->queued);
+	set_calling(connection, is_busy ? &stack->queued : &stack->ringing);
 }
 
 static void end_call(struct connection *connection)
 {
 	struct stack *stack = connection->stack;
-	struct connection *next = connection->flow.is_queued ? NULL : TAILQ_FIRST(&stack->queued);
+	struct connection *next =
+		connection->flow.is_queued
+			? NULL
+			: find_caller(&stack->queued, connection->flow.tuple.zone_port);
 
 	set_calling(connection, NULL);
-	while (next && next->flow.tuple.zone_port != connection->flow.tuple.zone_port)
-		next = TAILQ_NEXT(next, calling_link);
-	if (next) {
-		set_calling(next, &stack->ringing);
-		set_speaking(next, true);
-	}
+	if (!next)
+		return;
+	set_calling(next, &stack->ringing);
+	next->ring_ticks = 0;
+	flow_call_anew(&next->flow);
+	set_speaking(next, true);
+}
+
+/* So that a client whom the zone ignores holds nobody up. */
+static void take_turns_at_calling(struct connection *connection)
+{
+	struct stack *stack = connection->stack;
+
+	if (connection->calling != &stack->ringing || ++connection->ring_ticks < RING_TICKS ||
+	    !find_caller(&stack->queued, connection->flow.tuple.zone_port))
+		return;
+	end_call(connection);
+	set_calling(connection, &stack->queued);
 }
 
 /* Must follow whatever is done to a flow. It frees one that is over. */
@@ -225,7 +253,8 @@ static bool speak(struct stack *stack)
 		return false;
 	byte_queue_clear(&stack->held);
 	for (struct connection *connection; (connection = TAILQ_FIRST(&stack->speaking));) {
-		if (!flow_speak(&connection->flow, stack->cable))
+		if (flow_has_words(&connection->flow) &&
+		    !flow_speak(&connection->flow, stack->cable))
 			return false;
 		set_speaking(connection, false);
 		settle(connection);
@@ -272,6 +301,8 @@ static void serve_socket(void *owner, uint32_t events)
 void stack_tick(struct stack *stack)
 {
 	for (struct connection *each = TAILQ_FIRST(&stack->ticking), *next; each; each = next) {
+		take_turns_at_calling(each);
+
 		bool is_busy = flow_tick(&each->flow);
 
 		next = TAILQ_NEXT(each, ticking_link);

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/scope.h"
 #include "checks.h"
 #include "fake_link.h"
@@ -416,21 +417,29 @@ TEST(a_client_of_the_zones_outlasts_a_dropped_handshake)
 	expect_text("early");
 }
 
-TEST(clients_of_one_port_are_called_a_few_at_a_time)
+TEST(clients_of_one_port_are_called_in_turns)
 {
 	make_sockets(false);
-	for (uint16_t i = 0; i < 12; i++) {
+	for (uint16_t i = 0; i < 4; i++) {
 		struct tuple client = {FAKE_REMOTE_ADDRESS, FAKE_REMOTE_PORT + i,
-				       i < 11 ? PORT : PORT + 1, i};
+				       i < 3 ? PORT : PORT + 1, i};
 
 		wire_send_fds(&fake_link.broker, (struct wire_header){WIRE_INBOUND, client},
 			      broker.sockets, 1);
+		fake_link_serve();
+		/* The first numbers follow the clock, and tell the clients apart. */
+		for (uint64_t start = clock_monotonic_ms(); clock_monotonic_ms() < start + 2;)
+			continue;
 	}
 	fake_link_serve();
-	assert_int_equal(fake_link.count, 8 + 1);
+	assert_int_equal(fake_link.count, 2);
 	zone.peers_first = expect(TH_SYN).header.sequence + 1;
-	while (fake_link.count)
-		expect(TH_SYN);
+	expect(TH_SYN);
+	for (int turn = 0; turn < 3; turn++) {
+		tick(2);
+		assert_int_equal(fake_link.count, 1);
+		assert_int_equal(expect(TH_SYN).header.sequence + 1 == zone.peers_first, turn == 2);
+	}
 	say(0, TH_RST | TH_ACK);
 	expect(TH_SYN);
 	assert_int_equal(fake_link.count, 0);
@@ -583,7 +592,7 @@ int main(void)
 		TCP_TEST(a_refused_syn_is_reset_and_so_is_a_stray_segment),
 		TCP_TEST(a_lost_syn_is_sent_again_either_way_and_not_for_ever),
 		TCP_TEST(a_client_of_the_zones_outlasts_a_dropped_handshake),
-		TCP_TEST(clients_of_one_port_are_called_a_few_at_a_time),
+		TCP_TEST(clients_of_one_port_are_called_in_turns),
 		TCP_TEST(the_zone_gets_what_came_before_a_reset_and_no_clean_end),
 		TCP_TEST(a_reset_passes_a_shut_window),
 		TCP_TEST(a_zones_reset_is_passed_on_unless_it_had_closed),
