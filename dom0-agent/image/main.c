@@ -27,21 +27,27 @@ struct verb {
 };
 
 static const struct option all_options[] = {
-	{"tag", required_argument, NULL, 't'},	   {"fd", required_argument, NULL, 'f'},
-	{"details", required_argument, NULL, 'd'}, {"settings", required_argument, NULL, 's'},
-	{"keep", required_argument, NULL, 'k'},	   {0},
+	{"tag", required_argument, NULL, 't'},
+	{"fd", required_argument, NULL, 'f'},
+	{"details", required_argument, NULL, 'd'},
+	{"settings", required_argument, NULL, 's'},
+	{"keep", required_argument, NULL, 'k'},
+	{"force", no_argument, NULL, 'F'},
+	{0},
 };
 
 static const struct verb verbs[] = {
 	{"load", "[-t NAME] --fd N", "tf", "f", 0, 0, verb_load},
 	{"pull", "NAME [--settings FILE] [--fd N]", "sf", "", 1, 1, verb_pull},
+	{"push", "NAME [--settings FILE] [--fd N]", "sf", "", 1, 1, verb_push},
 	{"login", "REGISTRY [--settings FILE] [--fd N]", "sf", "", 1, 1, verb_login},
 	{"commit", "BASE [-t NAME] --fd N --details N", "tfd", "fd", 1, 1, verb_commit},
 	{"save", "NAME_OR_DIGEST... --fd N", "f", "f", 1, INT_MAX, verb_save},
 	{"tag", "NAME_OR_DIGEST NAME", "", "", 2, 2, verb_tag},
 	{"ls", "", "", "", 0, 0, verb_list},
+	{"inspect", "NAME_OR_DIGEST", "", "", 1, 1, verb_inspect},
 	{"resolve", "NAME_OR_DIGEST", "", "", 1, 1, verb_resolve},
-	{"rm", "NAME_OR_DIGEST [--keep DIGEST]...", "k", "", 1, 1, verb_remove},
+	{"rm", "NAME_OR_DIGEST [--force] [--keep DIGEST]...", "kF", "", 1, 1, verb_remove},
 	{"prune", "[--keep DIGEST]...", "k", "", 0, 0, verb_prune},
 	{0},
 };
@@ -67,6 +73,9 @@ static int take_option(int letter, struct arguments *arguments, struct error *er
 		return 0;
 	case 'k':
 		json_set_bool(arguments->kept, optarg, true);
+		return 0;
+	case 'F':
+		arguments->is_forced = true;
 		return 0;
 	case 'd':
 		return parse_fd(optarg, &arguments->details_fd, error);
@@ -102,8 +111,9 @@ static const struct verb *find_verb(int argc, char **argv, struct error *error)
 		for (const struct verb *verb = verbs; verb->name; verb++)
 			if (!strcmp(verb->name, argv[3]))
 				return verb;
-	error_set(error, EINVAL,
-		  "usage: --store DIR load|pull|commit|save|tag|ls|resolve|rm|prune|login ...");
+	error_set(
+		error, EINVAL,
+		"usage: --store DIR load|pull|push|commit|save|tag|ls|inspect|resolve|rm|prune|login ...");
 	return NULL;
 }
 

@@ -1,9 +1,11 @@
-/* The verbs that need only the catalog: ls, resolve, tag, rm and prune. */
+/* The verbs that need only the catalog: ls, inspect, resolve, tag, rm and prune. */
 #include <string.h>
 
+#include "base/array.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "image/catalog.h"
+#include "image/export/parts.h"
 #include "image/limits.h"
 #include "image/reference.h"
 #include "image/verbs.h"
@@ -60,6 +62,35 @@ cJSON *verb_resolve(const struct arguments *arguments, struct error *error)
 	return record ? describe(&arguments->store, record, error) : NULL;
 }
 
+cJSON *verb_inspect(const struct arguments *arguments, struct error *error)
+{
+	scoped_catalog struct catalog catalog;
+	scoped_parts struct parts parts = {0};
+	bool is_by_name;
+
+	if (catalog_open(&catalog, &arguments->store, error))
+		return NULL;
+
+	const cJSON *record = catalog_find(&catalog, arguments->operands[0], &is_by_name, error);
+
+	if (!record || parts_open(&parts, &arguments->store, record, error))
+		return NULL;
+
+	cJSON *answer = catalog_summarise(record);
+	cJSON *names = json_ensure_array(answer, "names"),
+	      *sizes = json_ensure_array(answer, "layer_bytes");
+
+	for (const cJSON *other = catalog.records->child; other; other = other->next)
+		if (json_string(other, "name", NULL) &&
+		    !strcmp(json_string(other, "digest", ""), json_string(record, "digest", "")))
+			json_append_string(names, json_string(other, "name", ""));
+	parts_find_layers(&parts, record);
+	for_each(part, parts)
+		cJSON_AddItemToArray(sizes, cJSON_CreateNumber((double)part->layer.blob.size));
+	json_set(answer, "document", cJSON_Duplicate(parts.config, true));
+	return answer;
+}
+
 cJSON *verb_tag(const struct arguments *arguments, struct error *error)
 {
 	scoped_catalog struct catalog catalog;
@@ -108,6 +139,15 @@ static cJSON *finish_removal(const struct catalog *catalog, cJSON *removed, stru
 	return removed;
 }
 
+static cJSON *take_name_off(const struct catalog *catalog, cJSON *record, struct error *error)
+{
+	cJSON *removed = cJSON_CreateArray();
+
+	cJSON_AddItemToArray(removed, catalog_summarise(record));
+	json_set_string(record, "name", NULL);
+	return finish_removal(catalog, removed, error);
+}
+
 cJSON *verb_remove(const struct arguments *arguments, struct error *error)
 {
 	scoped_catalog struct catalog catalog;
@@ -120,8 +160,13 @@ cJSON *verb_remove(const struct arguments *arguments, struct error *error)
 
 	if (!found)
 		return NULL;
-	if (is_kept(arguments, found) &&
-	    (!is_by_name || catalog_count_records(&catalog, found) == 1)) {
+
+	bool must_stay = is_kept(arguments, found) &&
+			 (!is_by_name || catalog_count_records(&catalog, found) == 1);
+
+	if (must_stay && is_by_name && arguments->is_forced)
+		return take_name_off(&catalog, found, error);
+	if (must_stay) {
 		error_set(
 			error, EBUSY,
 			"a zone uses '%s', or a snapshot does; remove that first (see 'alcove ps -a' and 'alcove snapshot ls')",

@@ -25,7 +25,7 @@ static int get_manifest(struct client *client, const char *version, struct trans
 
 	*transfer = (struct transfer){
 		.accept = MANIFEST_TYPES, .fd = -1, .max_length = MAX_DOCUMENT_BYTES};
-	if (client_get(client, path, transfer, error))
+	if (client_ask(client, path, transfer, error))
 		return -1;
 	return transfer->length ? 0
 				: error_set(error, EPROTO, "the registry sent an empty manifest");
@@ -110,7 +110,8 @@ cJSON *verb_pull(const struct arguments *arguments, struct error *error)
 
 	scoped_client struct client client;
 
-	if (client_open(&client, arguments->settings_path, reference.registry, error))
+	if (client_open(&client, arguments->settings_path, reference.registry, REGISTRY_PULL,
+			error))
 		return NULL;
 	client.repository = reference.repository;
 	client.dialogue = arguments->fd;
@@ -133,10 +134,10 @@ cJSON *verb_login(const struct arguments *arguments, struct error *error)
 	scoped_transfer struct transfer transfer = {.fd = -1, .max_length = MIB};
 	scoped_client struct client client;
 
-	if (client_open(&client, arguments->settings_path, registry, error))
+	if (client_open(&client, arguments->settings_path, registry, REGISTRY_PULL, error))
 		return NULL;
 	client.dialogue = arguments->fd;
-	if (client_get(&client, "", &transfer, error))
+	if (client_ask(&client, "", &transfer, error))
 		return NULL;
 	return cJSON_CreateString(client.policy.name);
 }

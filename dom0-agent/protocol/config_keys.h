@@ -27,6 +27,9 @@
 	LIST(const char *, entrypoint) \
 	ONE(bool, init) \
 	ONE(const char *, hostname, .check = words_check_hostname, .default_text = "") \
+	ONE(const char *, domain_name, .check = words_check_dns_name) \
+	LIST(const char *, extra_groups) \
+	ONE(int64_t, oom_score, .min = -1000, .max = 1000) \
 	LIST(const char *, extra_hosts, .check = words_check_hosts_entry) \
 	ONE(bool, read_only) \
 	LIST(const char *, tmpfs, .check = words_check_absolute) \
@@ -58,6 +61,9 @@
 	LIST(const char *, secrets, .check = wanted_secrets_check_option) \
 	ONE(struct zone_policy, policy, .members = policy_fields) \
 	LIST(const char *, publish, .check = egress_check_port) \
+	ONE(bool, publish_all) \
+	LIST(const char *, exposed_ports, .check = egress_check_exposed) \
+	ONE(struct health_check, healthcheck, .members = health_fields) \
 	ONE(enum isolation, isolation, .choices = isolation_levels) \
 	LIST(const char *, audiences, .check = words_check_audience) \
 	ONE(struct engine_config, engine, .members = engine_fields) \

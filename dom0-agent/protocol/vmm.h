@@ -70,7 +70,10 @@ struct vmm_exit {
 #define VMM_STDIN 0x1
 /* Input ends when this client's input ends or it leaves. Clear it for terminals and "run -d -i". */
 #define VMM_STDIN_ONCE 0x2
-/* For a launch: leave the logs and the exit record of the last run alone. */
+/*
+ * For a launch: leave the logs and the exit record of the last run alone.
+ * For an exec: keep its end out of the audit log.
+ */
 #define VMM_UNRECORDED 0x4
 /*
  * For a launch: the disk need not survive a crash of the host, so it is never flushed there.

@@ -195,6 +195,15 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_COMMIT = 18,
 	ALCOVE_SPEC_LEAVE_OUT = 19, /* * for COMMIT: the path of a mount */
 	ALCOVE_SPEC_TIMEOUT = 20,   /* for an exec: after so many ms, its session is killed */
+	/*
+	 * For an exec in place of ARG. "processes" sends a line for each of the container's, with
+	 * the columns of enum alcove_process_column between tabs. "changes" sends "A", "C" or "D",
+	 * a space, a path and a NUL for each that a COMMIT would carry. "files" sends the whole
+	 * root as a tar file. Those two take LEAVE_OUT and TRUST as a COMMIT does.
+	 */
+	ALCOVE_SPEC_SURVEY = 21,
+	ALCOVE_SPEC_EXTRA_GROUP =
+		22, /* * of a container, for all its processes: a name or a number */
 
 	/* For a container; they hold for its execs too, which may add RLIMIT and repeat TRUST. */
 	ALCOVE_SPEC_HOSTNAME = 32,
@@ -264,6 +273,23 @@ enum alcove_spec_tag {
 	/* Either of these is the whole answer, and holds the reason. */
 	ALCOVE_SPEC_REFUSAL = 107, /* the question is at fault */
 	ALCOVE_SPEC_OUTAGE = 108,  /* it may be answered later */
+};
+
+enum alcove_process_column {
+	ALCOVE_PROCESS_USER,
+	ALCOVE_PROCESS_UID,
+	ALCOVE_PROCESS_PID,
+	ALCOVE_PROCESS_PARENT,
+	ALCOVE_PROCESS_STATE,
+	ALCOVE_PROCESS_TERMINAL,
+	ALCOVE_PROCESS_AGE_MS,
+	ALCOVE_PROCESS_CPU_MS,
+	ALCOVE_PROCESS_VIRTUAL_KIB,
+	ALCOVE_PROCESS_RESIDENT_KIB,
+	ALCOVE_PROCESS_TOTAL_KIB, /* of the zone */
+	ALCOVE_PROCESS_NAME,
+	ALCOVE_PROCESS_ARGUMENTS,
+	ALCOVE_PROCESS_COLUMNS,
 };
 
 /* Each names a file of certificates to some family of TLS clients. */

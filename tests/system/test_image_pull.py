@@ -1,4 +1,4 @@
-"""Pulls from Debian's docker-registry, and from a mock with faults. These need no lab."""
+"""Pulls and pushes, with Debian's docker-registry and a mock with faults. These need no lab."""
 import contextlib
 import itertools
 import json
@@ -128,6 +128,52 @@ def test_debians_registry(store, tmp_path, certificate):
             store.converse("login", host, {**ACCOUNT, "password": "wrong"})
         assert store.converse("login", host, ACCOUNT) == host
         assert_pulls(store, f"{host}/team/app:oci", **ACCOUNT)
+
+
+def test_debians_registry_takes_pulled_and_loaded_images(store, registry, tmp_path, certificate):
+    (tmp_path / "passwords").write_text(PASSWORD_FILE)
+    tls = {"tls": {"certificate": str(certificate), "key": str(certificate)}}
+    auth = {"htpasswd": {"realm": "r", "path": str(tmp_path / "passwords")}}
+    store.pull(registry.app)
+    with docker_registry(tmp_path, tls, auth=auth) as host:
+        store.set_registries({host: {"ca_file": str(certificate)}})
+        name, merged = f"{host}/team/app:1", f"{host}/team/merged:1"
+        store.run("tag", registry.app, name)
+        with pytest.raises(Refused, match="sign in with 'alcove login"):
+            store.converse("push", name, {})
+        for step in ("uploaded", "present"):
+            [image] = store.converse("push", name, ACCOUNT)
+            assert [line["progress"]["step"] for line in store.heard[1:]].count(step) == len(LAYERS)
+        for layer in LAYERS:  # as after a load, which keeps none
+            (store.path / "blobs" / digest_of(layer).removeprefix("sha256:")).unlink()
+        store.run("tag", name, merged)
+        store.converse("push", merged, ACCOUNT)
+        store.run("rm", image["digest"])
+        assert_pulls(store, f"{host}/team/app@{image['pushed_digest']}", **ACCOUNT)
+        assert_pulls(store, merged, **ACCOUNT)
+
+
+def test_a_push_asks_for_its_scope_and_gives_no_token_to_another_host(store, registry, serve):
+    mirror, storage = serve(new_registry()), serve(new_registry())
+    store.pull(registry.app)
+    store.set_registries({registry.host: {"mirror": mirror.host}})
+    registry.scheme = "Bearer"
+    registry.fault = lambda request: request.answer(
+        {"HEAD": 404, "POST": 202, "PUT": 201}[request.command],
+        headers={"Location": f"{storage.url}/upload"})
+    storage.fault = lambda request: request.answer(201)
+    store.converse("push", registry.app, {})
+    assert registry.headers_for("app%3Apull%2Cpush") and not mirror.requests
+    assert [each["Authorization"] for each in storage.headers_for("?digest=")] == [None] * 4
+
+    registry.requests.clear()
+    storage.fault = lambda request: request.answer(400, b'{"errors":[{"message":"no room"}]}')
+    with pytest.raises(Refused, match="400 .no room"):
+        store.converse("push", registry.app, {})
+    assert not registry.headers_for("/manifests/")
+    store.set_registries({registry.host: {"blocked": True}})
+    with pytest.raises(Refused, match="is blocked"):
+        store.converse("push", registry.app, {})
 
 
 def test_short_names_go_to_the_default_registrys_mirror(store, registry):

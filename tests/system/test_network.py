@@ -256,7 +256,7 @@ def test_the_bandwidth_limit_is_never_beaten(lab, internet):
     (["--allow", "a.test:http"], "", "rule 'a.test:http', column 8"),
     (["--allow", "GET http://a.test/*"], "", "for https:// only"),
     (["--allow", "a.test", "--network", "none"], "", "cannot have rules"),
-    (["-p", "80"], "", "is not [IP:]HOSTPORT:PORT[/udp]"),
+    (["-p", "80:"], "", "is not [[IP:][HOSTPORT]:]PORT[/udp]"),
     (["--policy", "/tmp/bad"], '{"allow": ["a.test",\n]}', "line 2"),
     (["--policy", "/tmp/bad"], '{"allow": ["a.test", "*"]}', "allow: item 2: rule '*', column 1"),
     (["--policy", "/tmp/bad"], '{"alow": []}', "did you mean 'allow'")])

@@ -3,6 +3,8 @@
 #include <poll.h>
 
 #include "agent/audit/audit.h"
+#include "agent/lifecycle/commit.h"
+#include "agent/zone/control.h"
 #include "base/scope.h"
 #include "protocol/tree/format.h"
 
@@ -55,6 +57,38 @@ static int copy_files(struct request *request, struct zone *zone, struct error *
 		       ?: copies_finish(request, zone, &copy, error);
 }
 
+static int survey(struct request *request, struct zone *zone, const char *subject,
+		  struct error *error)
+{
+	scoped_spec struct spec spec = {0};
+	struct file_copy copy = {.errand = &spec};
+
+	if (zone->config->engine.cgroup)
+		return error_set(error, ENOTSUP, "zone %s belongs to a container engine; ask there",
+				 zone->name);
+	spec_add(&spec, ALCOVE_SPEC_SURVEY, subject);
+	if (zone_require_config(zone, CONFIG_PARTLY_UNKNOWN, error) ||
+	    commit_add_omissions(zone, &spec, error))
+		return -1;
+	return copies_begin(request, zone, &copy, error)
+		       ?: copies_finish(request, zone, &copy, error);
+}
+
+static int list_processes(struct request *request, struct zone *zone, struct error *error)
+{
+	return control_require_running(zone, error) ?: survey(request, zone, "processes", error);
+}
+
+static int list_changes(struct request *request, struct zone *zone, struct error *error)
+{
+	return survey(request, zone, "changes", error);
+}
+
+static int export_files(struct request *request, struct zone *zone, struct error *error)
+{
+	return survey(request, zone, "files", error);
+}
+
 static const struct field copy_params[] = {
 	ZONE_PARAM,
 	{"path", INTO(struct file_copy, path), .is_required = true},
@@ -64,4 +98,12 @@ static const struct field copy_params[] = {
 	{0},
 };
 
-const struct method copy_methods[] = {{"copy", copy_params, .call_on = copy_files}, {0}};
+static const struct field survey_params[] = {ZONE_PARAM, INLINE_PARAM, {0}};
+
+const struct method copy_methods[] = {
+	{"copy", copy_params, .call_on = copy_files},
+	{"top", survey_params, .call_on = list_processes},
+	{"diff", survey_params, .call_on = list_changes},
+	{"export", survey_params, .call_on = export_files},
+	{0},
+};

@@ -7,9 +7,11 @@
 #include "agent/host/cgroup.h"
 #include "agent/host/host.h"
 #include "agent/host/templates.h"
+#include "agent/model/egress.h"
 #include "agent/model/workload.h"
 #include "agent/zone/control.h"
 #include "agent/zone/events.h"
+#include "agent/zone/store.h"
 #include "agent/zone/zones.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -41,20 +43,6 @@ static int64_t resident_bytes(const struct census *census, const struct zone *zo
 	return seen ? (int64_t)seen->resident_bytes : 0;
 }
 
-/* The image's labels, and over them the zone's own. */
-static cJSON *merge_labels(const struct zone *zone)
-{
-	cJSON *labels = cJSON_CreateObject();
-
-	for (const cJSON *label = json_first(zone->image.config, "Labels"); label;
-	     label = label->next)
-		if (label->string && cJSON_IsString(label))
-			json_set_string(labels, label->string, label->valuestring);
-	for_each(label, zone->config->labels)
-		json_set_string(labels, label->key, label->value);
-	return labels;
-}
-
 /* What "alcove ps --json" shows. Needs no lock of the zone's. */
 static cJSON *describe_zone(const struct zone *zone, const struct zone_status *status,
 			    const struct census *census)
@@ -68,15 +56,33 @@ static cJSON *describe_zone(const struct zone *zone, const struct zone_status *s
 	json_set_string(object, "image", zone->config->image);
 	json_set_string(object, "image_digest", zone->image.digest);
 	json_set(object, "command", workload_command(zone->config, &zone->image));
-	json_set(object, "labels", merge_labels(zone));
+	json_set(object, "labels", workload_labels(zone->config, &zone->image));
 	json_set_string(object, "created", timestamp_format(zone->created_ms).text);
 	json_set_string(object, "parent", zone->lineage.parent[0] ? zone->lineage.parent : NULL);
 	status_describe(status, object);
+	json_set_string(object, "health", status_health_name(status, zone->config));
+	json_set(object, "ports", egress_describe_ports(zone->config, status->host_ports));
 	json_set_string(object, "damage", zone->damage);
 	json_set_string(object, "spiffe_id", spiffe_id);
 	json_set(object, "cpus", cJSON_CreateNumber(size.cpus));
 	json_set_integer(object, "memory_bytes", (int64_t)size.memory_bytes);
 	json_set_integer(object, "resident_bytes", resident_bytes(census, zone));
+	return object;
+}
+
+static cJSON *add_extras(cJSON *object, const struct zone *zone, const cJSON *params)
+{
+	if (json_is_true(params, "details")) {
+		json_set(object, "config", cJSON_Duplicate(zone->config->document, true));
+		json_set(object, CONFIG_KEY(networks), networks_describe(zone->id));
+		json_set(object, "image_config",
+			 cJSON_Duplicate(zone->image.config, true) ?: cJSON_CreateObject());
+	}
+	if (json_is_true(params, "size")) {
+		json_set_integer(object, "disk_used_bytes", (int64_t)store_measure(zone));
+		json_set_integer(object, "image_bytes",
+				 json_integer(zone->image.document, "size_bytes", 0));
+	}
 	return object;
 }
 
@@ -93,7 +99,9 @@ static int list(struct request *request, struct error *error)
 		if (!item->is_listed || !(wants_all || status_has_workload(&item->status) ||
 					  item->status.is_restarting))
 			continue;
-		cJSON_AddItemToArray(zones, describe_zone(item->zone, &item->status, &census));
+		cJSON_AddItemToArray(zones,
+				     add_extras(describe_zone(item->zone, &item->status, &census),
+						item->zone, request->params));
 	}
 	return 0;
 }
@@ -104,9 +112,16 @@ static int inspect(struct request *request, struct zone *zone, struct error *err
 
 	(void)error;
 	cJSON_Delete(request->result);
-	request->result = describe_zone(zone, &zone->status, &census);
+	request->result =
+		add_extras(describe_zone(zone, &zone->status, &census), zone, request->params);
 	json_set(request->result, CONFIG_KEY(networks), networks_describe(zone->id));
 	json_set(request->result, "config", cJSON_Duplicate(zone->config->document, true));
+	if (status_health_name(&zone->status, zone->config)) {
+		json_set_integer(request->result, "failing_streak",
+				 zone->status.health.failing_streak);
+		json_set(request->result, "probes",
+			 cJSON_Duplicate(zone->probes, true) ?: cJSON_CreateArray());
+	}
 	return 0;
 }
 
@@ -170,9 +185,11 @@ static cJSON *measure(const struct listed_zone *item, const struct census *censu
 	return object;
 }
 
-static bool is_wanted(const struct listed_zone *item, const cJSON *ids)
+static bool is_wanted(const struct listed_zone *item, const cJSON *ids, bool wants_all)
 {
-	return ids->child ? json_get(ids, item->zone->id) != NULL : status_is_live(&item->status);
+	if (ids->child)
+		return json_get(ids, item->zone->id);
+	return wants_all ? item->is_listed : status_is_live(&item->status);
 }
 
 /* Every VMM is asked before any is awaited, so that the slow ones overlap. */
@@ -188,7 +205,7 @@ static int stats(struct request *request, struct error *error)
 	if (!ids)
 		return -1;
 	for (const struct listed_zone *item = all.items; item < all.items + all.count; item++) {
-		if (!is_wanted(item, ids))
+		if (!is_wanted(item, ids, json_is_true(request->params, "all")))
 			continue;
 		cJSON_AddItemToArray(zones, measure(item, &census));
 		answers[count++] = status_is_live(&item->status) ? ask_for_usage(item->zone) : -1;
@@ -206,12 +223,10 @@ static int stats(struct request *request, struct error *error)
 
 static int events(struct request *request, struct error *error)
 {
-	scoped_json cJSON *greeting = cJSON_CreateObject();
-
 	(void)error;
-	json_ensure_object(greeting, "result");
 	request->has_replied = true;
-	events_serve(request->reader.socket, greeting);
+	events_serve(request->reader.socket, json_is_true(request->params, "details"),
+		     json_integer(request->params, "since_ms", -1));
 	return 0;
 }
 
@@ -252,14 +267,24 @@ static int version(struct request *request, struct error *error)
 	return 0;
 }
 
-static const struct field list_params[] = {{"all", .type = FIELD_BOOL}, {0}};
-static const struct field stats_params[] = {{"zones", FIELD_STRING, .shape = FIELD_LIST}, {0}};
+/* clang-format off */
+#define DETAILS_PARAM {"details", .type = FIELD_BOOL}
+#define SIZE_PARAM {"size", .type = FIELD_BOOL}
+/* clang-format on */
+
+static const struct field list_params[] = {
+	{"all", .type = FIELD_BOOL}, DETAILS_PARAM, SIZE_PARAM, {0}};
+static const struct field inspect_params[] = {ZONE_PARAM, DETAILS_PARAM, SIZE_PARAM, {0}};
+static const struct field events_params[] = {
+	DETAILS_PARAM, {"since_ms", FIELD_INTEGER, .max = TIMESTAMP_MAX_MS}, {0}};
+static const struct field stats_params[] = {
+	{"zones", FIELD_STRING, .shape = FIELD_LIST}, {"all", .type = FIELD_BOOL}, {0}};
 
 const struct method query_methods[] = {
 	{"list", list_params, .call = list, .recording = RECORD_NEVER},
-	{"inspect", zone_params, .call_on = inspect, .recording = RECORD_NEVER},
+	{"inspect", inspect_params, .call_on = inspect, .recording = RECORD_NEVER},
 	{"stats", stats_params, .call = stats, .recording = RECORD_NEVER},
-	{"events", no_params, .call = events, .recording = RECORD_NEVER},
+	{"events", events_params, .call = events, .recording = RECORD_NEVER},
 	{"host.info", no_params, .call = host_info, .recording = RECORD_NEVER},
 	{"host.log", no_params, .call = host_log, .recording = RECORD_NEVER},
 	{"version", no_params, .call = version, .recording = RECORD_NEVER},

@@ -3,6 +3,7 @@
 #include "agent/features/review.h"
 #include "agent/lifecycle/operations.h"
 #include "agent/lifecycle/run.h"
+#include "agent/lifecycle/update.h"
 #include "agent/model/config.h"
 #include "agent/zone/control.h"
 #include "base/scope.h"
@@ -145,6 +146,11 @@ static int remove_zone(struct request *request, struct zone *zone, struct error 
 	return 0;
 }
 
+static int update(struct request *request, struct zone *zone, struct error *error)
+{
+	return update_zone(zone, json_get(request->params, "config"), error);
+}
+
 static int stop_host(struct request *request, struct error *error)
 {
 	(void)request;
@@ -160,6 +166,7 @@ static int stop_host(struct request *request, struct error *error)
 static const struct field create_params[] = {CONFIG_PARAM, {0}};
 static const struct field run_params[] = {CONFIG_PARAM, ATTACH_PARAMS, BOUND_PARAM, {0}};
 static const struct field start_params[] = {ZONE_PARAM, ATTACH_PARAMS, {0}};
+static const struct field update_params[] = {ZONE_PARAM, CONFIG_PARAM, {0}};
 static const struct field kill_params[] = {ZONE_PARAM, SIGNAL_PARAM(), {0}};
 static const struct field wait_params[] = {
 	ZONE_PARAM, {"run", FIELD_INTEGER, .max = UNITS_MAX}, {0}};
@@ -191,6 +198,7 @@ const struct method zone_methods[] = {
 	{"unpause", zone_params, .call_on = unpause_zone},
 	{"wait", wait_params, .call_on = await_end, .recording = RECORD_NEVER},
 	{"remove", remove_params, .call_on = remove_zone},
+	{"update", update_params, .call_on = update},
 	{"host.stop", no_params, .call = stop_host},
 	{0},
 };

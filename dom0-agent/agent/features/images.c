@@ -172,6 +172,22 @@ cJSON *images_pull(const char *name, const struct caller *caller, struct error *
 	return pulled;
 }
 
+cJSON *images_push(const char *name, const struct caller *caller, struct error *error)
+{
+	cJSON *pushed = ask_registry("push", name, caller, error);
+
+	if (!pushed)
+		error_wrap(error, "cannot push '%s'", name);
+	return pushed;
+}
+
+cJSON *images_inspect(const char *name, const struct caller *caller, struct error *error)
+{
+	scoped_json cJSON *words = cJSON_CreateStringArray((const char *[]){"inspect", name}, 2);
+
+	return run_tool(words, -1, caller->socket, error);
+}
+
 cJSON *images_log_in(const char *registry, const struct caller *caller, struct error *error)
 {
 	cJSON *answer = ask_registry("login", registry, caller, error);
@@ -336,11 +352,13 @@ void images_hold(void)
 	pthread_rwlock_rdlock(&store_lock);
 }
 
-cJSON *images_remove(const char *name, struct error *error)
+cJSON *images_remove(const char *name, bool is_forced, struct error *error)
 {
 	scoped_json cJSON *words = cJSON_CreateStringArray(
 		(const char *[]){name ? "rm" : "prune", name}, name ? 2 : 1);
 
+	if (is_forced)
+		json_append_string(words, "--force");
 	pthread_rwlock_wrlock(&store_lock);
 
 	cJSON *result = add_keeps(words, error) ? NULL : run_tool(words, -1, -1, error);

@@ -31,6 +31,8 @@ void images_release(void);
 cJSON *images_load(int fd, const char *name, const struct caller *caller, struct error *error);
 cJSON *images_list(const struct caller *caller, struct error *error);
 cJSON *images_pull(const char *name, const struct caller *caller, struct error *error);
+cJSON *images_push(const char *name, const struct caller *caller, struct error *error);
+cJSON *images_inspect(const char *name, const struct caller *caller, struct error *error);
 cJSON *images_log_in(const char *registry, const struct caller *caller, struct error *error);
 
 /* The stream brings a layer for the image whose digest is base. name may be NULL. */
@@ -40,7 +42,7 @@ cJSON *images_commit(const char *base, const char *name, int stream_fd, const cJ
 cJSON *images_save(int fd, const cJSON *names, const struct caller *caller, struct error *error);
 cJSON *images_tag(const char *source, const char *name, struct error *error);
 
-/* With no name, it prunes. Every image that a zone uses is kept. */
-cJSON *images_remove(const char *name, struct error *error);
+/* With no name, it prunes. Every image that a zone uses is kept; by force it loses the name. */
+cJSON *images_remove(const char *name, bool is_forced, struct error *error);
 
 #endif

@@ -38,7 +38,7 @@ static const char *path_of(const char *mount)
 }
 
 /* From what a start would be told, since a stopped zone is booted with less. */
-static int make_spec(const struct zone *zone, bool pauses, struct spec *spec, struct error *error)
+int commit_add_omissions(const struct zone *zone, struct spec *spec, struct error *error)
 {
 	scoped_spec struct spec started = {0};
 	enum alcove_spec_tag tag;
@@ -47,7 +47,6 @@ static int make_spec(const struct zone *zone, bool pauses, struct spec *spec, st
 	workload_main_spec(zone->config, &zone->image, (struct alcove_window){0}, &started);
 	if (grants_add_to_spec(zone, &started, error))
 		return -1;
-	spec_add(spec, ALCOVE_SPEC_COMMIT, pauses ? "1" : "0");
 	for (const char *value; (value = spec_next(&started, &position, &tag));) {
 		if (tag == ALCOVE_SPEC_MOUNT)
 			spec_add(spec, ALCOVE_SPEC_LEAVE_OUT, path_of(value));
@@ -84,8 +83,9 @@ cJSON *commit_zone(struct zone *zone, const struct commit *commit, const struct 
 		return NULL;
 	}
 	if (zone_require_config(zone, CONFIG_WHOLE, error) ||
-	    describe(zone, commit, details, error) || make_spec(zone, commit->pauses, &spec, error))
+	    describe(zone, commit, details, error) || commit_add_omissions(zone, &spec, error))
 		return NULL;
+	spec_add(&spec, ALCOVE_SPEC_COMMIT, commit->pauses ? "1" : "0");
 
 	int stream = begin(zone, &copy, caller->socket, error);
 

@@ -18,4 +18,7 @@ struct commit {
 cJSON *commit_zone(struct zone *zone, const struct commit *commit, const struct caller *caller,
 		   uint64_t command_seq, struct error *error);
 
+/* Tells an errand what is no part of the zone's own files: its mounts, and its CA. */
+int commit_add_omissions(const struct zone *zone, struct spec *spec, struct error *error);
+
 #endif

@@ -78,6 +78,11 @@ static void look(const struct zone_task *task)
 
 	if (!zone_run_goes_on(zone, task->serial))
 		return;
+	/* What its health check causes is taken out of the counts only afterwards. */
+	if (zone->run.is_probing) {
+		look_later(zone);
+		return;
+	}
 
 	bool is_busy = was_busy(zone, now_ms - task->began_ms);
 

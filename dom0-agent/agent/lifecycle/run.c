@@ -45,6 +45,7 @@
 	ROW(kernel_holding) \
 	ROW(identity_holding) \
 	ROW(gateway_holding) \
+	ROW(probes_holding) \
 	ROW(idle_holding)
 /* clang-format on */
 
@@ -414,7 +415,6 @@ static int explain_failure(struct zone *zone, uint64_t serial, int *exit_code, s
 
 int run_await_start(struct zone *zone, struct start *start, struct error *error)
 {
-	struct zone_size size = size_for(zone, start);
 	scoped_fd int answer = take_fd(&start->answer);
 	uint64_t serial = zone->run.serial;
 	struct vmm_reply reply;
@@ -432,6 +432,9 @@ int run_await_start(struct zone *zone, struct start *start, struct error *error)
 		zone_set_still(zone, false);
 	if (result)
 		return -1;
+
+	struct zone_size size = size_for(zone, start);
+
 	/* Only now, so that a fraction of a CPU slows no boot. */
 	if (size.cpus < size.vcpus && zone_is_in_run(zone, serial) &&
 	    zone->run.phase != PHASE_KILLED && cgroup_limit_cpus(zone->cgroup, size.cpus, error)) {

@@ -1,6 +1,7 @@
 #include "agent/model/config.h"
 
 #include "agent/model/egress.h"
+#include "agent/model/health.h"
 #include "agent/model/membership.h"
 #include "agent/model/seccomp_profile.h"
 #include "agent/model/wanted_secrets.h"
@@ -191,7 +192,7 @@ struct zone_config *config_decode(const cJSON *document, struct error *error)
 	    egress_check_config(config, error) || membership_check_config(config, error) ||
 	    wanted_secrets_check(config, error) || mounts_check(config, error) ||
 	    check_seccomp(config, error) || check_audiences(config, error) ||
-	    check_restart(config, error))
+	    check_restart(config, error) || health_check_config(&config->healthcheck, error))
 		config_release(&config);
 	return config;
 }
@@ -220,7 +221,9 @@ struct zone_config *config_complete(const struct zone_config *given, const struc
 		json_set_string(document, CONFIG_KEY(hostname), hostname);
 	if (given->disk_bytes == CONFIG_UNSET)
 		json_set_integer(document, CONFIG_KEY(disk_bytes), (int64_t)zone->disk_bytes);
-	if (!mounts_complete(given, zone, document, error))
+	health_complete(zone->image, document);
+	if (!mounts_complete(given, zone, document, error) &&
+	    !(given->publish_all && egress_publish_exposed(given, zone->image, document, error)))
 		return decode(document);
 	cJSON_Delete(document);
 	return NULL;
@@ -238,6 +241,7 @@ struct zone_config *config_inherit(const cJSON *document, const struct heir *hei
 	if (!strcmp(json_string(own, CONFIG_KEY(hostname), ""), parents))
 		json_set_string(own, CONFIG_KEY(hostname), hostname);
 	cJSON_DeleteItemFromObjectCaseSensitive(own, CONFIG_KEY(publish));
+	cJSON_DeleteItemFromObjectCaseSensitive(own, CONFIG_KEY(publish_all));
 	cJSON_DeleteItemFromObjectCaseSensitive(own, CONFIG_KEY(network_aliases));
 	if (heir->publish)
 		json_set(own, CONFIG_KEY(publish), cJSON_Duplicate(heir->publish, true));

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "policy/port_range.h"
 
 #define POLICY_TEXT_VERSION 1
 #define MS_PER_HOUR 3600000ULL
@@ -32,14 +33,15 @@ bool egress_has_request_rule(const struct zone_config *config)
 int egress_check_config(const struct zone_config *config, struct error *error)
 {
 	size_t count = config->allow.count + config->policy.allow.count;
+	struct published_ports ports = {0};
 
 	if (count > GATEWAY_MAX_RULES)
 		return error_set(error, EINVAL, "a zone can have %d rules, not %zu",
 				 GATEWAY_MAX_RULES, count);
-	if (config->publish.count > GATEWAY_MAX_PUBLISHED)
-		return error_set(error, EINVAL, "a zone can publish %d ports at most",
-				 GATEWAY_MAX_PUBLISHED);
-	if (!config_has_gateway(config) && (count || config->publish.count))
+	for_each(text, config->publish)
+		if (egress_parse_ports(*text, &ports, error))
+			return -1;
+	if (!config_has_gateway(config) && (count || ports.count || config->publish_all))
 		return error_set(
 			error, EINVAL,
 			"a zone with no network cannot have rules or published ports; drop --network none");
@@ -139,28 +141,139 @@ int egress_parse_endpoint(const char *text, union endpoint *endpoint, struct err
 	return 0;
 }
 
-int egress_parse_port(const char *text, union endpoint *endpoint, struct gateway_port *port,
-		      struct error *error)
+/* Takes "[IP:][HOSTPORTS]". */
+static int parse_host_side(char *text, struct in6_addr *address, struct port_range *range,
+			   struct error *error)
+{
+	if (strchr(text, '/'))
+		return error_set(error, EINVAL, "only the zone's port can have a slash after it");
+
+	const char *ports = cut_last(text, ':');
+
+	if (ports && *text && parse_address(text, address, error))
+		return -1;
+	ports = ports ?: text;
+	return *ports && strcmp(ports, "0") != 0 ? port_range_parse(ports, range, error) : 0;
+}
+
+static int add_ports(struct published_ports *ports, const struct in6_addr *address,
+		     struct port_range host, struct port_range inside, struct error *error)
+{
+	int more = inside.last - inside.first;
+
+	if (more && host.first && host.last - host.first != more)
+		return error_set(error, EINVAL, "the two ranges differ in length");
+	if (ports->count + (size_t)more >= GATEWAY_MAX_PUBLISHED)
+		return error_set(error, EINVAL, "a zone can publish %d ports at most",
+				 GATEWAY_MAX_PUBLISHED);
+	for (int i = 0; i <= more; i++) {
+		uint16_t first = host.first ? host.first + i : 0;
+
+		ports->each[ports->count++] = (struct published_port){
+			*address,
+			first,
+			more ? first : host.last,
+			{.zone_port = inside.first + i, .is_udp = inside.is_udp}};
+	}
+	return 0;
+}
+
+int egress_parse_ports(const char *text, struct published_ports *ports, struct error *error)
 {
 	scoped_memory char *copy = memory_printf("%s", text);
-	const char *protocol = cut_last(copy, '/') ?: "tcp";
-	const char *zone_port = cut_last(copy, ':');
+	const char *zone_side = cut_last(copy, ':');
+	struct in6_addr address = address_from_ipv4(INADDR_LOOPBACK);
+	struct port_range host = {0}, inside;
 
-	port->is_udp = !strcmp(protocol, "udp");
-	if (!zone_port || strchr(copy, '/') || (!port->is_udp && strcmp(protocol, "tcp") != 0))
-		return error_set(error, EINVAL, "'%.100s' is not [IP:]HOSTPORT:PORT[/udp]", text);
-	if (egress_parse_endpoint(copy, endpoint, error) ||
-	    port_parse(zone_port, &port->zone_port, error))
-		return error_wrap(error, "'%.100s'", text);
-	return 0;
+	if ((zone_side && parse_host_side(copy, &address, &host, error)) ||
+	    port_range_parse(zone_side ?: copy, &inside, error))
+		return error_wrap(error, "'%.100s' is not [[IP:][HOSTPORT]:]PORT[/udp]", text);
+	return add_ports(ports, &address, host, inside, error) ? error_wrap(error, "'%.100s'", text)
+							       : 0;
 }
 
 int egress_check_port(const char *text, struct error *error)
 {
-	struct gateway_port port;
-	union endpoint endpoint;
+	return egress_parse_ports(text, &(struct published_ports){0}, error);
+}
 
-	return egress_parse_port(text, &endpoint, &port, error);
+int egress_check_exposed(const char *text, struct error *error)
+{
+	return port_range_parse(text, &(struct port_range){0}, error);
+}
+
+struct published_ports egress_list_ports(const struct zone_config *config)
+{
+	struct published_ports ports = {0};
+	struct error ignored;
+
+	for_each(text, config->publish)
+		egress_parse_ports(*text, &ports, &ignored);
+	return ports;
+}
+
+static bool is_published(const struct published_ports *ports, unsigned int port, bool is_udp)
+{
+	for (size_t i = 0; i < ports->count; i++)
+		if (ports->each[i].inside.zone_port == port &&
+		    ports->each[i].inside.is_udp == is_udp)
+			return true;
+	return false;
+}
+
+static int publish_range(const char *text, struct published_ports *ports, cJSON *document,
+			 struct error *error)
+{
+	struct port_range range;
+
+	if (port_range_parse(text, &range, error))
+		return -1;
+	for (unsigned int port = range.first; port <= range.last; port++) {
+		scoped_memory char *one = memory_printf("%u/%s", port, port_protocol(range.is_udp));
+
+		if (is_published(ports, port, range.is_udp))
+			continue;
+		if (egress_parse_ports(one, ports, error))
+			return -1;
+		json_append_string(json_ensure_array(document, CONFIG_KEY(publish)), one);
+	}
+	return 0;
+}
+
+int egress_publish_exposed(const struct zone_config *config, const struct image *image,
+			   cJSON *document, struct error *error)
+{
+	struct published_ports ports = egress_list_ports(config);
+
+	for (const cJSON *port = json_first(image->config, "ExposedPorts"); port && port->string;
+	     port = port->next)
+		if (publish_range(port->string, &ports, document, error))
+			return error_wrap(error, "the image's EXPOSE");
+	for_each(text, config->exposed_ports)
+		if (publish_range(*text, &ports, document, error))
+			return -1;
+	return 0;
+}
+
+cJSON *egress_describe_ports(const struct zone_config *config, const uint16_t *chosen)
+{
+	struct published_ports ports = egress_list_ports(config);
+	cJSON *all = cJSON_CreateArray();
+
+	for (size_t i = 0; i < ports.count; i++) {
+		const struct published_port *port = &ports.each[i];
+		uint16_t number =
+			port->first && port->first == port->last ? port->first : chosen[i];
+		cJSON *one = cJSON_CreateObject();
+
+		cJSON_AddItemToArray(all, one);
+		json_set_integer(one, "port", port->inside.zone_port);
+		json_set_string(one, "protocol", port_protocol(port->inside.is_udp));
+		json_set_string(one, "host_address", address_format(&port->address).text);
+		json_set(one, "host_port",
+			 number ? cJSON_CreateNumber(number) : cJSON_CreateNull());
+	}
+	return all;
 }
 
 static int compare_items(const void *left, const void *right)

@@ -1,6 +1,6 @@
 /*
  * What a config lets a zone reach, and who may reach it: its rules, and its published ports, which
- * are written "[IP:]HOSTPORT:PORT[/udp]".
+ * are written "[[IP:][HOSTPORTS]:]PORTS[/udp]".
  */
 #ifndef ALCOVE_AGENT_MODEL_EGRESS_H
 #define ALCOVE_AGENT_MODEL_EGRESS_H
@@ -13,6 +13,7 @@
 /* For the config's table, and then for what no one key shows. */
 int egress_check_rule(const char *text, struct error *error);
 int egress_check_port(const char *text, struct error *error);
+int egress_check_exposed(const char *text, struct error *error);
 int egress_check_config(const struct zone_config *config, struct error *error);
 
 bool egress_has_request_rule(const struct zone_config *config);
@@ -27,8 +28,28 @@ bool egress_remove(struct gateway_rules *rules, const struct rule *rule);
 
 /* "[IP:]PORT", on loopback unless it says otherwise. */
 int egress_parse_endpoint(const char *text, union endpoint *endpoint, struct error *error);
-int egress_parse_port(const char *text, union endpoint *endpoint, struct gateway_port *port,
-		      struct error *error);
+
+struct published_port {
+	struct in6_addr address;
+	uint16_t first, last; /* dom0's port is one of these; or with 0, any that is free */
+	struct gateway_port inside;
+};
+
+struct published_ports {
+	size_t count;
+	struct published_port each[GATEWAY_MAX_PUBLISHED];
+};
+
+/* Adds one for each of the zone's ports in the text. */
+int egress_parse_ports(const char *text, struct published_ports *ports, struct error *error);
+struct published_ports egress_list_ports(const struct zone_config *config);
+
+/* For -P: adds to the document each exposed port that is not published yet. */
+int egress_publish_exposed(const struct zone_config *config, const struct image *image,
+			   cJSON *document, struct error *error);
+
+/* What "alcove inspect" shows. chosen has the port that dom0 gave to each, or 0. */
+cJSON *egress_describe_ports(const struct zone_config *config, const uint16_t *chosen);
 
 /*
  * The policy with those rules, as one line to be freed, which is the same for all that mean the

@@ -5,11 +5,13 @@
 #include <strings.h>
 
 #include "agent/model/egress.h"
+#include "agent/model/health.h"
 #include "base/byte_queue.h"
 #include "base/memory.h"
 #include "base/schema.h"
 #include "base/scope.h"
 #include "policy/names.h"
+#include "policy/port_range.h"
 
 #define BLANKS " \t"
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
@@ -54,6 +56,22 @@ static void expose(cJSON *settings, unsigned int port, const char *protocol)
 	json_set(ensure(settings, "ExposedPorts", false), key, cJSON_CreateObject());
 }
 
+static void expose_zones_ports(cJSON *settings, const struct zone_config *config)
+{
+	struct published_ports published = egress_list_ports(config);
+	struct port_range range;
+	struct error ignored;
+
+	for (size_t i = 0; i < published.count; i++)
+		expose(settings, published.each[i].inside.zone_port,
+		       port_protocol(published.each[i].inside.is_udp));
+	for_each(text, config->exposed_ports) {
+		port_range_parse(*text, &range, &ignored);
+		for (unsigned int port = range.first; port <= range.last; port++)
+			expose(settings, port, port_protocol(range.is_udp));
+	}
+}
+
 static void set_words(cJSON *settings, const char *key, const char *const *words, size_t count)
 {
 	cJSON_DeleteItemFromObjectCaseSensitive(settings, key);
@@ -85,13 +103,8 @@ cJSON *image_config_of_zone(const struct zone_config *config, const struct image
 
 		json_set_string(settings, "StopSignal", number);
 	}
-	for_each(text, config->publish) {
-		struct gateway_port port;
-		union endpoint endpoint;
-
-		if (!egress_parse_port(*text, &endpoint, &port, &(struct error){0}))
-			expose(settings, port.zone_port, port.is_udp ? "udp" : "tcp");
-	}
+	expose_zones_ports(settings, config);
+	health_add_to_image(&config->healthcheck, settings);
 	return settings;
 }
 

@@ -40,15 +40,18 @@ const char *status_state_name(enum zone_state state)
 void status_begin_run(struct zone_status *status, const char *boot_id, int64_t now_ms)
 {
 	bool is_by_policy = status->is_restarting;
-
-	*status = (struct zone_status){
+	struct zone_status next = {
 		.state = ZONE_RUNNING,
 		.runs = status->runs + 1,
 		.restarts = is_by_policy ? status->restarts + 1 : 0,
 		.backoff_ms = is_by_policy ? status->backoff_ms : 0,
 		.started_ms = now_ms,
 	};
-	(void)snprintf(status->boot_id, sizeof(status->boot_id), "%s", boot_id);
+
+	/* They are bound before the run counts as begun. */
+	memcpy(next.host_ports, status->host_ports, sizeof(next.host_ports));
+	(void)snprintf(next.boot_id, sizeof(next.boot_id), "%s", boot_id);
+	*status = next;
 }
 
 void status_end_run(struct zone_status *status, const struct vmm_exit *exit)
@@ -59,6 +62,7 @@ void status_end_run(struct zone_status *status, const struct vmm_exit *exit)
 	status->state = has_crashed ? ZONE_CRASHED : ZONE_SHUTOFF;
 	status->vmm_pid = 0;
 	status->finished_ms = (int64_t)(exit->realtime_ns / NS_PER_MS);
+	memset(status->host_ports, 0, sizeof(status->host_ports));
 	status->reason = exit->reason;
 	status->exit_code = (int)exit->code;
 	memcpy(status->message, exit->text, sizeof(status->message));
@@ -159,6 +163,33 @@ void status_describe(const struct zone_status *status, cJSON *object)
 	json_set(object, "vmm_pid", number_or_null(status->vmm_pid, status->vmm_pid));
 }
 
+const char *status_health_name(const struct zone_status *status, const struct zone_config *config)
+{
+	if (!status->runs || !health_is_checked(&config->healthcheck))
+		return NULL;
+	return health_state_name(status_has_ended(status) ? HEALTH_UNHEALTHY
+							  : status->health.state);
+}
+
+static void encode_ports(const struct zone_status *status, cJSON *object)
+{
+	size_t count = ARRAY_LENGTH(status->host_ports);
+
+	while (count && !status->host_ports[count - 1])
+		count--;
+	for (size_t i = 0; i < count; i++)
+		cJSON_AddItemToArray(json_ensure_array(object, "host_ports"),
+				     cJSON_CreateNumber(status->host_ports[i]));
+}
+
+static void decode_ports(const cJSON *object, struct zone_status *status)
+{
+	const cJSON *port = json_first(object, "host_ports");
+
+	for (size_t i = 0; port && i < ARRAY_LENGTH(status->host_ports); port = port->next)
+		status->host_ports[i++] = (uint16_t)port->valueint;
+}
+
 cJSON *status_encode(const struct zone_status *status)
 {
 	cJSON *object = cJSON_CreateObject();
@@ -175,6 +206,11 @@ cJSON *status_encode(const struct zone_status *status)
 	json_set_integer(object, "reason", status->reason);
 	json_set_integer(object, "exit_code", status->exit_code);
 	json_set_string(object, "message", status->message);
+	if (status->health.state != HEALTH_STARTING) {
+		json_set_integer(object, "health", status->health.state);
+		json_set_integer(object, "failing_streak", status->health.failing_streak);
+	}
+	encode_ports(status, object);
 	return object;
 }
 
@@ -191,7 +227,10 @@ int status_decode(const cJSON *object, struct zone_status *status, struct error 
 		.finished_ms = json_integer(object, "finished_ms", 0),
 		.reason = (enum vmm_reason)json_integer(object, "reason", 0),
 		.exit_code = (int)json_integer(object, "exit_code", 0),
+		.health = {(enum health_state)json_integer(object, "health", 0),
+			   json_integer(object, "failing_streak", 0)},
 	};
+	decode_ports(object, status);
 	(void)snprintf(status->boot_id, sizeof(status->boot_id), "%s",
 		       json_string(object, "boot_id", ""));
 	(void)snprintf(status->message, sizeof(status->message), "%s",

@@ -8,7 +8,7 @@
 
 #include <libvirt/libvirt.h>
 
-#include "agent/model/types.h"
+#include "agent/model/health.h"
 
 #define BOOT_ID_BYTES 37
 
@@ -31,6 +31,9 @@ struct zone_status {
 	bool is_stopped_by_user;
 	bool is_restarting;	     /* it waits for backoff_ms to pass */
 	char boot_id[BOOT_ID_BYTES]; /* of dom0, at the latest start */
+	struct health health;
+	/* For each published port that names no one port of dom0's, the one that it got, or 0. */
+	uint16_t host_ports[GATEWAY_MAX_PUBLISHED];
 	/* These describe the latest run once it has ended. */
 	int64_t finished_ms;
 	enum vmm_reason reason;
@@ -62,6 +65,9 @@ bool status_starts_at_boot(const struct zone_status *status, enum restart_policy
 
 /* Adds the members that "alcove inspect" shows. */
 void status_describe(const struct zone_status *status, cJSON *object);
+
+/* The name of its health, or NULL for a zone that has no check or has never run. */
+const char *status_health_name(const struct zone_status *status, const struct zone_config *config);
 
 /* The stored form. */
 cJSON *status_encode(const struct zone_status *status);

@@ -1,6 +1,7 @@
 /*
- * What a zone is made from: its config, and its image. Neither changes in the zone's life. The
- * members of a config come from the table in protocol/config_keys.h, and config.h makes one.
+ * What a zone is made from: its config, and its image. Neither is ever written to: an update
+ * puts another config in its place. The members of a config come from the table in
+ * protocol/config_keys.h, and config.h makes one.
  */
 #ifndef ALCOVE_AGENT_MODEL_TYPES_H
 #define ALCOVE_AGENT_MODEL_TYPES_H
@@ -59,6 +60,12 @@ struct zone_policy {
 	LIST_OF(struct secret_terms) secrets;
 	bool allow_own_keys;
 	struct denial_limit on_denials;
+};
+
+/* As in an image's HEALTHCHECK. 0 is Docker's default. */
+struct health_check {
+	LIST_OF(const char *) test; /* "NONE"; "CMD" and its words; or "CMD-SHELL" and a line */
+	uint64_t interval_ms, timeout_ms, start_period_ms, start_interval_ms, retries;
 };
 
 struct engine_config {

@@ -44,6 +44,18 @@ cJSON *workload_command(const struct zone_config *config, const struct image *im
 	return command;
 }
 
+cJSON *workload_labels(const struct zone_config *config, const struct image *image)
+{
+	cJSON *labels = cJSON_CreateObject();
+
+	for (const cJSON *label = json_first(image->config, "Labels"); label; label = label->next)
+		if (label->string && cJSON_IsString(label))
+			json_set_string(labels, label->string, label->valuestring);
+	for_each(label, config->labels)
+		json_set_string(labels, label->key, label->value);
+	return labels;
+}
+
 void workload_add_each(struct spec *spec, enum alcove_spec_tag tag, const cJSON *item)
 {
 	for (; item; item = item->next)
@@ -86,9 +98,14 @@ static void add_names(struct spec *spec, const struct zone_config *config)
 		hosts = memory_printf("%s%s\n", before, line);
 	}
 	spec_add(spec, ALCOVE_SPEC_HOSTNAME, config->hostname);
+	add_unless_empty(spec, ALCOVE_SPEC_DOMAINNAME, config->domain_name ?: "");
 	spec_add_format(spec, ALCOVE_SPEC_FILE, "/etc/hostname %s\n", config->hostname);
-	spec_add_format(spec, ALCOVE_SPEC_FILE, "/etc/hosts %s127.0.1.1\t%s\n", hosts,
-			config->hostname);
+	if (config->domain_name)
+		spec_add_format(spec, ALCOVE_SPEC_FILE, "/etc/hosts %s127.0.1.1\t%s.%s %s\n", hosts,
+				config->hostname, config->domain_name, config->hostname);
+	else
+		spec_add_format(spec, ALCOVE_SPEC_FILE, "/etc/hosts %s127.0.1.1\t%s\n", hosts,
+				config->hostname);
 	spec_add(spec, ALCOVE_SPEC_FILE,
 		 "/etc/resolv.conf nameserver " ALCOVE_NET_GATEWAY_TEXT "\n");
 }
@@ -126,6 +143,10 @@ static void add_limits(struct spec *spec, const struct zone_config *config)
 				SYN_RETRIES_TO_SPARE + config->ask_ms / LONGEST_SYN_PAUSE_MS);
 	for_each(sysctl, config->sysctls)
 		spec_add_format(spec, ALCOVE_SPEC_SYSCTL, "%s=%s", sysctl->key, sysctl->value);
+	for_each(group, config->extra_groups)
+		spec_add(spec, ALCOVE_SPEC_EXTRA_GROUP, *group);
+	if (config->oom_score)
+		spec_add_format(spec, ALCOVE_SPEC_OOM_SCORE, "%" PRId64, config->oom_score);
 	if (config->pids_limit > 0)
 		spec_add_format(spec, ALCOVE_SPEC_CGROUP, "pids.max=%" PRId64, config->pids_limit);
 	spec_add_format(spec, ALCOVE_SPEC_CAPABILITY_SETS, "%" PRIu64, config_capabilities(config));

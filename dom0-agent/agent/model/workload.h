@@ -28,4 +28,7 @@ void workload_exec_spec(const struct process_config *process, struct alcove_wind
 /* Falls back on SIGTERM. */
 int workload_stop_signal(const struct zone_config *config, const struct image *image);
 
+/* The image's labels, and over them the zone's own. */
+cJSON *workload_labels(const struct zone_config *config, const struct image *image);
+
 #endif

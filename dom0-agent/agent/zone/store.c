@@ -1,5 +1,6 @@
 #include "agent/zone/store.h"
 
+#include <dirent.h>
 #include <err.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -140,21 +141,54 @@ static int furnish(const struct zone *zone, int folder, int heritage, struct err
 	return zone->config->engine.cgroup ? 0 : write_disk(zone, folder, error);
 }
 
-static int fill_folder(const struct zone *zone, const char *name, int heritage, struct error *error)
+static int write_record(const struct zone *zone, const struct zone_config *config, int folder,
+			struct error *error)
 {
-	scoped_fd int folder = open_folder(name, error);
 	scoped_json cJSON *record = cJSON_CreateObject();
 
-	if (folder < 0 || furnish(zone, folder, heritage, error))
-		return -1;
 	if (zone->lineage.parent[0])
 		json_set(record, "lineage", lineage_encode(&zone->lineage));
 	json_set_integer(record, "created_ms", zone->created_ms);
 	json_set_bool(record, "one_shot", zone->is_one_shot);
-	json_set(record, "config", cJSON_Duplicate(zone->config->document, true));
+	json_set(record, "config", cJSON_Duplicate(config->document, true));
 	json_set(record, "image", cJSON_Duplicate(zone->image.document, true));
 	return json_write_versioned(folder, RECORD_NAME, record, STORE_VERSION, is_durable(zone),
 				    error);
+}
+
+static int fill_folder(const struct zone *zone, const char *name, int heritage, struct error *error)
+{
+	scoped_fd int folder = open_folder(name, error);
+
+	if (folder < 0 || furnish(zone, folder, heritage, error))
+		return -1;
+	return write_record(zone, zone->config, folder, error);
+}
+
+int store_save_config(const struct zone *zone, const struct zone_config *config,
+		      struct error *error)
+{
+	scoped_fd int folder = store_open_folder(zone, error);
+
+	return folder < 0 ? -1 : write_record(zone, config, folder, error);
+}
+
+uint64_t store_measure(const struct zone *zone)
+{
+	struct dirent **names = NULL;
+	int count = scandirat(host.zones_fd, zone->id, &names, NULL, NULL);
+	uint64_t bytes = 0;
+
+	for (int i = 0; i < count; free(names[i++])) {
+		scoped_memory char *path = memory_printf("%s/%s", zone->id, names[i]->d_name);
+		struct stat file;
+
+		if (!fstatat(host.zones_fd, path, &file, AT_SYMLINK_NOFOLLOW) &&
+		    S_ISREG(file.st_mode) && file.st_nlink == 1)
+			bytes += (uint64_t)file.st_blocks * S_BLKSIZE;
+	}
+	free(names);
+	return bytes;
 }
 
 static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place)

@@ -42,6 +42,13 @@ int store_bequeath(const struct zone *zone, int heritage, struct error *error);
 /* Whether it has a state from which it can be resumed. */
 bool store_is_suspended(const struct zone *zone);
 
+/* Stores a config that is about to become the zone's. */
+int store_save_config(const struct zone *zone, const struct zone_config *config,
+		      struct error *error);
+
+/* The bytes that its removal would free: nothing that it shares counts. Needs no lock. */
+uint64_t store_measure(const struct zone *zone);
+
 /* A status that could not be read is first set aside. */
 int store_save_status(struct zone *zone, struct error *error);
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include "agent/host/host.h"
 #include "agent/model/mounts.h"
@@ -12,12 +13,16 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/timestamp.h"
 #include "protocol/blank_disk.h"
 #include "protocol/vmm_start.h"
 
 /* The number is the version of the layout. */
 #define FOLDER "volumes-v1"
 #define STAT_BLOCK_BYTES 512
+/* An attribute of the disk's file, so that the two come and go together. It holds a JSON object. */
+#define LABELS_ATTRIBUTE "user.alcove.labels-v1"
+#define MAX_LABELS_BYTES 3072
 
 /*
  * Held over a removal, and over the look that finds a volume there, so that a registered zone keeps
@@ -40,13 +45,43 @@ static bool exists(int folder, const char *name)
 	return is_there;
 }
 
+static int write_labels(int fd, const cJSON *labels, struct error *error)
+{
+	scoped_memory char *text = cJSON_PrintUnformatted(labels);
+
+	if (strlen(text) > MAX_LABELS_BYTES)
+		return error_set(error, EINVAL, "a volume's labels can take %d bytes",
+				 MAX_LABELS_BYTES);
+	if (fsetxattr(fd, LABELS_ATTRIBUTE, text, strlen(text), 0))
+		return error_from_errno(error, "cannot label the volume");
+	return 0;
+}
+
+static cJSON *read_labels(const char *path)
+{
+	char text[MAX_LABELS_BYTES + 1] = "";
+
+	(void)getxattr(path, LABELS_ATTRIBUTE, text, MAX_LABELS_BYTES);
+	return cJSON_Parse(text) ?: cJSON_CreateObject();
+}
+
+static int64_t read_birth_ms(const char *path)
+{
+	struct statx file = {0};
+
+	statx(AT_FDCWD, path, 0, STATX_BTIME | STATX_MTIME, &file);
+	return (file.stx_mask & STATX_BTIME ? file.stx_btime : file.stx_mtime).tv_sec * 1000;
+}
+
 /* The file gets its name only when it is whole and durable. Fails with EEXIST after a rival. */
-static int write_volume(int folder, const char *name, uint64_t bytes, struct error *error)
+static int write_volume(int folder, const char *name, uint64_t bytes, const cJSON *labels,
+			struct error *error)
 {
 	scoped_fd int fd = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 	scoped_memory char *path = memory_printf("/proc/self/fd/%d", fd);
 
-	if (fd >= 0 && blank_disk_write(host.blanks_fd, fd, bytes, error))
+	if (fd >= 0 && (blank_disk_write(host.blanks_fd, fd, bytes, error) ||
+			(labels && write_labels(fd, labels, error))))
 		return -1;
 	if (fd < 0 || fsync(fd) || linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) ||
 	    fsync(folder))
@@ -54,7 +89,7 @@ static int write_volume(int folder, const char *name, uint64_t bytes, struct err
 	return 0;
 }
 
-int volumes_create(const char *name, uint64_t bytes, struct error *error)
+int volumes_create(const char *name, uint64_t bytes, const cJSON *labels, struct error *error)
 {
 	scoped_memory char *path = host_state_path(FOLDER);
 	scoped_fd int folder = file_open_folder(path, error);
@@ -62,7 +97,8 @@ int volumes_create(const char *name, uint64_t bytes, struct error *error)
 	if (folder < 0)
 		return -1;
 	if (!exists(folder, name)) {
-		if (!write_volume(folder, name, bytes ?: host.settings.default_disk_bytes, error))
+		if (!write_volume(folder, name, bytes ?: host.settings.default_disk_bytes, labels,
+				  error))
 			return 0;
 		if (error->code != EEXIST || !exists(folder, name))
 			return -1;
@@ -70,6 +106,13 @@ int volumes_create(const char *name, uint64_t bytes, struct error *error)
 	if (bytes)
 		return error_set(error, EEXIST, "the volume %s exists, and its size cannot change",
 				 name);
+
+	scoped_memory char *file = path_of(name);
+	scoped_json cJSON *present = read_labels(file);
+
+	if (labels && !cJSON_Compare(labels, present, true))
+		return error_set(error, EEXIST,
+				 "the volume %s exists, and its labels cannot change", name);
 	return 0;
 }
 
@@ -80,7 +123,7 @@ int volumes_create_for(const struct zone_config *config, struct error *error)
 		/* An anonymous one takes what would otherwise go on the zone's disk. */
 		uint64_t bytes = name && anonymous_is_name(name) ? (uint64_t)config->disk_bytes : 0;
 
-		if (name && volumes_create(name, bytes, error) && error->code != EEXIST)
+		if (name && volumes_create(name, bytes, NULL, error) && error->code != EEXIST)
 			return -1;
 	}
 	return 0;
@@ -202,6 +245,8 @@ static void describe(const char *name, const struct zone_list *list, cJSON *volu
 	json_set_bool(volume, "anonymous", anonymous_is_name(name));
 	json_set_integer(volume, "size_bytes", file.st_size);
 	json_set_integer(volume, "used_bytes", file.st_blocks * STAT_BLOCK_BYTES);
+	json_set_string(volume, "created", timestamp_format(read_birth_ms(path)).text);
+	json_set(volume, "labels", read_labels(path));
 
 	cJSON *users = json_ensure_array(volume, "zones");
 

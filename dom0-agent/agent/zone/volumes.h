@@ -7,8 +7,8 @@
 
 #include "agent/model/types.h"
 
-/* With bytes 0 it has the default size, and one that exists is no error. */
-int volumes_create(const char *name, uint64_t bytes, struct error *error);
+/* With bytes 0 it has the default size, and one that exists is no error. labels may be NULL. */
+int volumes_create(const char *name, uint64_t bytes, const cJSON *labels, struct error *error);
 
 /* Makes those that a config names and that are missing. Its zone must be registered. */
 int volumes_create_for(const struct zone_config *config, struct error *error);

@@ -51,7 +51,11 @@ void zone_unreference(struct zone *zone)
 	if (--zone->references)
 		return;
 	pthread_mutex_destroy(&zone->lock);
-	config_release(&zone->config);
+	config_release(&(struct zone_config *){zone->config});
+	for (size_t i = 0; i < zone->former_configs.count; i++)
+		config_release(&zone->former_configs.each[i]);
+	free(zone->former_configs.each);
+	cJSON_Delete(zone->probes);
 	cJSON_Delete(zone->image.document);
 	free(zone->damage);
 	free(zone);
@@ -74,10 +78,20 @@ void zone_note_damage(struct zone *zone, const char *damage)
 
 void zone_guess(struct zone *zone, const char *key, cJSON *value)
 {
+	struct zone_config *config = zone->config;
 	struct error ignored;
 
-	config_amend(&zone->config, key, value, &ignored);
+	config_amend(&config, key, value, &ignored);
+	zone->config = config;
 	take_names(zone);
+}
+
+void zone_replace_config(struct zone *zone, struct zone_config *config)
+{
+	zone->former_configs.each = memory_resize(
+		zone->former_configs.each, (zone->former_configs.count + 1) * sizeof(void *));
+	zone->former_configs.each[zone->former_configs.count++] = zone->config;
+	zone->config = config;
 }
 
 int zone_require_config(const struct zone *zone, enum config_state worst, struct error *error)

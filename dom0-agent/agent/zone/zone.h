@@ -34,7 +34,8 @@ struct run {
 	struct idleness {
 		uint64_t since_ms, activity;
 		int64_t cpu_us;
-	} idle; /* as of the last look */
+	} idle;		 /* as of the last look */
+	bool is_probing; /* its health check is under way */
 };
 
 /* How much of the stored config this agent could read. Only a whole one can be started. */
@@ -51,13 +52,15 @@ struct zone {
 	struct subject subject;
 	const char *id, *name; /* the subject's */
 	const char *cgroup;    /* see host/cgroup.h */
-	struct zone_config *config;
 	struct image image;
 	int64_t created_ms;
 	struct lineage lineage;
 	bool is_one_shot; /* made by "run" to be removed, so of no use unless it starts */
 	enum config_state config_state;
 	char *damage; /* what was wrong with its files when they were loaded, or NULL */
+
+	/* Replaced under the zone's lock. Each lasts as long as the zone, so it is read without. */
+	struct zone_config *_Atomic config;
 
 	atomic_uint references;
 	pthread_mutex_t lock;
@@ -69,6 +72,8 @@ struct zone {
 	bool is_removed;
 	bool is_unbound;	/* it outlives the connection that made it: see api/bindings.h */
 	bool has_unread_status; /* its file is damaged, and still in place */
+	cJSON *probes;		/* the latest outcomes of its health check, or NULL; not stored */
+	LIST_OF(struct zone_config *) former_configs;
 	struct zone_waiter *waiters;
 	pthread_cond_t stirred;	     /* its run is no longer still */
 	struct parked_ports *parked; /* see features/network/ports.h; or NULL */
@@ -91,6 +96,9 @@ void zone_release(struct zone **zone);
 /* These two are for a damaged zone that is not listed yet. The value is taken over. */
 void zone_note_damage(struct zone *zone, const char *damage);
 void zone_guess(struct zone *zone, const char *key, cJSON *value);
+
+/* Needs the zone's lock. Takes the config over. It has the same name and mounts as the old one. */
+void zone_replace_config(struct zone *zone, struct zone_config *config);
 
 /* Fails with EBUSY if its config is in a worse state than that. */
 int zone_require_config(const struct zone *zone, enum config_state worst, struct error *error);

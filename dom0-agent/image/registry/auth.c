@@ -85,10 +85,12 @@ static void add_parameter(char **query, const char *name, const char *value)
 	*query = memory_printf("%s&%s=%s", before, name, escaped);
 }
 
-static char *make_query(const cJSON *bearer, const char *repository, const char *identity_token)
+static char *make_query(const struct policy *policy, const cJSON *bearer, const char *repository,
+			const char *identity_token)
 {
-	scoped_memory char *scope =
-		repository ? memory_printf("repository:%s:pull", repository) : NULL;
+	scoped_memory char *scope = repository ? memory_printf("repository:%s:pull%s", repository,
+							       policy->is_for_push ? ",push" : "")
+					       : NULL;
 	scoped_memory char *named =
 		memory_printf("%.*s", MAX_SCOPE_BYTES, json_string(bearer, "scope", ""));
 	scoped_memory char *scopes = scope ? memory_printf("%s", scope) : NULL;
@@ -131,7 +133,7 @@ static char *fetch_token(const struct policy *policy, const cJSON *bearer, const
 {
 	const char *identity_token = json_string(credentials, "identity_token", NULL);
 	const char *realm = json_string(bearer, "realm", "");
-	scoped_memory char *query = make_query(bearer, repository, identity_token);
+	scoped_memory char *query = make_query(policy, bearer, repository, identity_token);
 	scoped_memory char *url =
 		memory_printf("%s%c%s", realm, strchr(realm, '?') ? '&' : '?', query);
 	scoped_memory char *basic = identity_token ? NULL : make_basic(credentials);

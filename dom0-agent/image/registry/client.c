@@ -56,13 +56,14 @@ static cJSON *ask_credentials(int socket, const char *registry, struct error *er
 }
 
 int client_open(struct client *client, const char *settings_path, const char *registry,
-		struct error *error)
+		enum registry_use use, struct error *error)
 {
 	*client = (struct client){.dialogue = -1,
 				  .lock = PTHREAD_MUTEX_INITIALIZER,
 				  .credentials = cJSON_CreateObject(),
 				  .authorizations = cJSON_CreateObject()};
-	return policy_load(&client->policy, settings_path, registry, error) ? -1 : http_init(error);
+	return policy_load(&client->policy, settings_path, registry, use, error) ? -1
+										 : http_init(error);
 }
 
 void client_close(struct client *client)
@@ -81,8 +82,11 @@ static int send_request(struct client *client, const char *path, struct transfer
 	bool names_origin = *policy->origin && client->repository;
 	scoped_memory char *origin = http_escape(names_origin ? policy->origin : "");
 	scoped_memory char *url =
-		memory_printf("%s://%s%s/%s%s%s", client->is_plain_http ? "http" : "https",
-			      policy->host, policy->root, path, names_origin ? "?ns=" : "", origin);
+		strstr(path, "://")
+			? memory_printf("%s", path)
+			: memory_printf("%s://%s%s/%s%s%s",
+					client->is_plain_http ? "http" : "https", policy->host,
+					policy->root, path, names_origin ? "?ns=" : "", origin);
 
 	pthread_mutex_lock(&client->lock);
 
@@ -191,7 +195,7 @@ static int advise(struct client *client, const struct transfer *transfer, struct
 			 name);
 }
 
-int client_get(struct client *client, const char *path, struct transfer *transfer,
+int client_ask(struct client *client, const char *path, struct transfer *transfer,
 	       struct error *error)
 {
 	uint64_t furthest = transfer->length;

@@ -27,12 +27,14 @@ struct client {
 
 /* Needs closing even if it fails. */
 int client_open(struct client *client, const char *settings_path, const char *registry,
-		struct error *error);
+		enum registry_use use, struct error *error);
 void client_close(struct client *client);
 
-/* GETs what lies under the API's root, authenticating as often as it takes. Any status but success
- * fails. */
-int client_get(struct client *client, const char *path, struct transfer *transfer,
+/*
+ * Asks for a path under the API's root, or for a whole URL that the registry gave, authenticating
+ * as often as it takes. Any status but success fails.
+ */
+int client_ask(struct client *client, const char *path, struct transfer *transfer,
 	       struct error *error);
 
 /*

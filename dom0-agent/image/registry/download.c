@@ -51,7 +51,7 @@ static int fetch_rest(const struct download *download, struct transfer *transfer
 		memory_printf("%s/blobs/%s", client->repository, blob->digest.text);
 	scoped_hasher struct hasher hasher = {0};
 
-	if (transfer->length < blob->size && client_get(client, path, transfer, error))
+	if (transfer->length < blob->size && client_ask(client, path, transfer, error))
 		return -1;
 	hasher_start(&hasher);
 	if (extent_hash(&(struct extent){transfer->fd, 0, transfer->length}, &hasher, -1, error))

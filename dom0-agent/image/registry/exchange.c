@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -10,16 +11,19 @@
 #include "image/store.h"
 #include "protocol/api.h"
 
+#define HTTP_NO_CONTENT 204
 #define HTTP_PARTIAL_CONTENT 206
 /* libcurl names a redirect's target only once its body has been read, and some send a page. */
 #define MAX_COMPLAINT_BYTES (4 << 20)
 #define CONNECT_TIMEOUT_SECONDS 15L
 #define STALL_TIMEOUT_SECONDS 30L
+#define UPLOAD_STALL_SECONDS 300L
 #define RECEIVE_BYTES (256L * 1024)
 
 struct receiver {
 	CURL *curl;
 	struct transfer *transfer;
+	uint64_t sent_bytes; /* of its upload */
 	bool has_begun;
 	size_t complaint_bytes; /* of an unsuccessful response */
 	bool has_enough;	/* of those */
@@ -99,6 +103,22 @@ static size_t receive(char *data, size_t size, size_t count, void *context)
 	return keep(transfer, data, length, &receiver->failure) ? 0 : length;
 }
 
+static size_t supply(char *data, size_t size, size_t count, void *context)
+{
+	struct receiver *receiver = context;
+	const struct extent *upload = receiver->transfer->upload;
+	size_t wanted = MIN(size * count, upload->size - receiver->sent_bytes);
+	ssize_t length =
+		pread(upload->fd, data, wanted, (off_t)(upload->offset + receiver->sent_bytes));
+
+	if (length < 0) {
+		error_from_errno(&receiver->failure, "cannot read what is to be sent");
+		return CURL_READFUNC_ABORT;
+	}
+	receiver->sent_bytes += (uint64_t)length;
+	return (size_t)length;
+}
+
 static int tick(void *context, curl_off_t total, curl_off_t now, curl_off_t upload_total,
 		curl_off_t upload_now)
 {
@@ -124,6 +144,7 @@ static struct curl_slist *make_headers(const struct exchange *exchange)
 	scoped_memory char *range = memory_printf("bytes=%" PRIu64 "-", transfer->length);
 	struct curl_slist *list = add_header(NULL, "Accept", transfer->accept);
 
+	list = add_header(list, "Content-Type", transfer->content_type);
 	list = add_header(list, "Range", transfer->length ? range : NULL);
 	return add_header(list, "Authorization",
 			  json_string(transfer->authorizations, transfer->answerer.text,
@@ -161,6 +182,24 @@ static void connect_receiver(CURL *curl, struct receiver *receiver)
 	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, receiver->transfer);
 }
 
+static void choose_method(CURL *curl, struct receiver *receiver)
+{
+	const struct transfer *transfer = receiver->transfer;
+
+	if (transfer->form)
+		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, transfer->form);
+	if (transfer->wants_no_body)
+		curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+	if (!transfer->upload)
+		return;
+	curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+	curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, (curl_off_t)transfer->upload->size);
+	curl_easy_setopt(curl, CURLOPT_READFUNCTION, supply);
+	curl_easy_setopt(curl, CURLOPT_READDATA, receiver);
+	/* A registry checks a large layer before it answers. */
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, UPLOAD_STALL_SECONDS);
+}
+
 /* Several of one name are joined, as HTTP defines. */
 static char *copy_header(CURL *curl, const char *name)
 {
@@ -173,6 +212,22 @@ static char *copy_header(CURL *curl, const char *name)
 		joined = memory_printf("%s%s%s", i ? before : "", i ? ", " : "", header->value);
 	}
 	return joined;
+}
+
+static char *resolve_location(CURL *curl, const char *base)
+{
+	scoped_memory char *location = copy_header(curl, "Location");
+	CURLU *url = curl_url();
+	char *whole = NULL, *copy = NULL;
+
+	if (location && !curl_url_set(url, CURLUPART_URL, base, 0) &&
+	    !curl_url_set(url, CURLUPART_URL, location, 0) &&
+	    !curl_url_set(url, CURLUPART_FRAGMENT, NULL, 0) &&
+	    !curl_url_get(url, CURLUPART_URL, &whole, 0))
+		copy = memory_printf("%s", whole);
+	curl_free(whole);
+	curl_url_cleanup(url);
+	return copy;
 }
 
 static void read_response(CURL *curl, struct exchange *exchange)
@@ -188,6 +243,12 @@ static void read_response(CURL *curl, struct exchange *exchange)
 	exchange->redirect = redirect ? memory_printf("%s", redirect) : NULL;
 	if (transfer->status == HTTP_PARTIAL_CONTENT)
 		transfer->status = HTTP_OK;
+	/* What is written is "created" or "accepted". */
+	if (exchange->policy->is_for_push && transfer->status >= HTTP_OK &&
+	    transfer->status <= HTTP_NO_CONTENT) {
+		transfer->status = HTTP_OK;
+		transfer->location = resolve_location(curl, exchange->url);
+	}
 	if (transfer->status == HTTP_OK)
 		transfer->content_digest = copy_header(curl, "Docker-Content-Digest");
 	if (transfer->status == HTTP_UNAUTHORIZED)
@@ -229,7 +290,8 @@ static void forget_response(struct transfer *transfer)
 {
 	free(transfer->challenge);
 	free(transfer->content_digest);
-	transfer->challenge = transfer->content_digest = NULL;
+	free(transfer->location);
+	transfer->challenge = transfer->content_digest = transfer->location = NULL;
 	*transfer->complaint = '\0';
 	transfer->status = 0;
 	if (transfer->fd < 0)
@@ -251,8 +313,7 @@ int exchange_perform(struct exchange *exchange, struct error *error)
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "alcove/" ALCOVE_VERSION);
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail);
-	if (exchange->transfer->form)
-		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, exchange->transfer->form);
+	choose_method(curl, &receiver);
 
 	CURLcode code = curl_easy_perform(curl);
 	bool has_failed = code && !receiver.has_enough;

@@ -170,4 +170,5 @@ void http_release(struct transfer *transfer)
 	free(transfer->body);
 	free(transfer->challenge);
 	free(transfer->content_digest);
+	free(transfer->location);
 }

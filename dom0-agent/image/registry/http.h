@@ -2,6 +2,7 @@
 #ifndef ALCOVE_IMAGE_REGISTRY_HTTP_H
 #define ALCOVE_IMAGE_REGISTRY_HTTP_H
 
+#include "image/extent.h"
 #include "image/registry/policy.h"
 
 #define HTTP_OK 200
@@ -22,8 +23,11 @@ struct transfer {
 	const char *authorization;   /* a header's value, sent only to the URL's own origin */
 	const cJSON *authorizations; /* or one for each origin, under its text */
 	const char *accept;
-	const char *form;      /* makes it a POST, which follows no redirect */
-	bool is_first_contact; /* a failure to connect is then final */
+	const char *form;	     /* makes it a POST, which follows no redirect */
+	bool wants_no_body;	     /* makes it a HEAD */
+	const struct extent *upload; /* makes it a PUT */
+	const char *content_type;    /* of that */
+	bool is_first_contact;	     /* a failure to connect is then final */
 
 	/* A successful response goes to the file, after what is there; with -1, to body. */
 	int fd;
@@ -39,6 +43,7 @@ struct transfer {
 	struct origin answerer; /* after any redirects */
 	char *challenge;	/* with a 401: its WWW-Authenticate */
 	char *content_digest;	/* its Docker-Content-Digest, or NULL */
+	char *location;		/* with a success: its Location as a whole URL, or NULL */
 	char complaint[1024];	/* the start of an unsuccessful response */
 };
 

@@ -60,9 +60,10 @@ static bool has_path(const char *url)
 	return *root;
 }
 
-int policy_load(struct policy *policy, const char *path, const char *registry, struct error *error)
+int policy_load(struct policy *policy, const char *path, const char *registry,
+		enum registry_use use, struct error *error)
 {
-	*policy = (struct policy){0};
+	*policy = (struct policy){.is_for_push = use == REGISTRY_PUSH};
 	if (path && !(policy->settings = json_read_file(AT_FDCWD, path, MIB, error)) &&
 	    error->code != ENOENT)
 		return -1;
@@ -72,7 +73,7 @@ int policy_load(struct policy *policy, const char *path, const char *registry, s
 	if (json_is_true(rules, "blocked"))
 		return error_set(error, EACCES, "the registry %s is blocked in %s", registry, path);
 
-	const char *mirror = json_string(rules, "mirror", NULL);
+	const char *mirror = policy->is_for_push ? NULL : json_string(rules, "mirror", NULL);
 	bool is_overridden = json_is_true(rules, "override_path");
 
 	if (registry_name_parse(mirror ?: registry, policy->name, error))

@@ -7,6 +7,7 @@
 
 struct policy {
 	cJSON *settings;
+	bool is_for_push;
 	char name[REGISTRY_NAME_BYTES];	  /* of the registry to ask, which may be a mirror */
 	const char *host;		  /* its HOST[:PORT] */
 	char *root;			  /* the path of its API, such as /v2 */
@@ -15,8 +16,15 @@ struct policy {
 	const char *proxy;
 };
 
+/* A push passes any mirror by, since that only stands in for reading. */
+enum registry_use {
+	REGISTRY_PULL,
+	REGISTRY_PUSH,
+};
+
 /* The path may be NULL or name no file. Needs releasing even if it fails. */
-int policy_load(struct policy *policy, const char *path, const char *registry, struct error *error);
+int policy_load(struct policy *policy, const char *path, const char *registry,
+		enum registry_use use, struct error *error);
 void policy_release(struct policy *policy);
 
 /* Each takes a HOST[:PORT]: the registry's, or one that it sends the client on to. */

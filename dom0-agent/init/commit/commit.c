@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "init/commit/layer.h"
+#include "init/commit/changes.h"
 #include "init/review/layers.h"
 #include "init/review/settle.h"
 #include "init/storage/run_folder.h"
@@ -81,6 +81,7 @@ int commit_run(const struct spec *spec, struct error *error)
 	static char buffer[2 * 65536];
 	scoped_bytes struct byte_queue certificate = {0};
 	const char *pem = spec_find(spec, ALCOVE_SPEC_TRUST);
+	const char *survey = spec_find(spec, ALCOVE_SPEC_SURVEY) ?: "";
 
 	plan.upper = open(STORAGE_UPPER, O_DIRECTORY | O_CLOEXEC);
 	plan.image = open(STORAGE_IMAGE, O_DIRECTORY | O_CLOEXEC);
@@ -94,5 +95,8 @@ int commit_run(const struct spec *spec, struct error *error)
 		plan.certificate = span_of(&certificate);
 	choose_left_out(&plan, spec);
 	(void)setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+	if (!strcmp(survey, "changes"))
+		return changes_write(&plan, stdout, error);
+	plan.is_whole = !strcmp(survey, "files");
 	return layer_write(&plan, stdout, error);
 }

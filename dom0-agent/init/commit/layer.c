@@ -144,7 +144,7 @@ static int write_entry(struct walk *walk, const char *path, const struct source 
 	return 0;
 }
 
-static bool is_left_out(const struct layer_plan *plan, const char *path)
+bool layer_leaves_out(const struct layer_plan *plan, const char *path)
 {
 	for_each(other, plan->left_out)
 		if (!strcmp(*other, path))
@@ -153,16 +153,15 @@ static bool is_left_out(const struct layer_plan *plan, const char *path)
 }
 
 /* An image can hold no socket, and what one has replaced is gone all the same. */
-static bool hides_only(const struct stat *upper)
+bool layer_hides_only(const struct stat *upper)
 {
 	return (S_ISCHR(upper->st_mode) && !upper->st_rdev) || S_ISSOCK(upper->st_mode);
 }
 
-/* Of a folder of the upper layer. To be freed. */
-static char *find_origin(const struct walk *walk, const struct folder *parent, const char *path)
+char *layer_find_origin(const struct layer_plan *plan, const char *parent_origin, const char *path)
 {
 	static char redirect[PATH_MAX];
-	scoped_fd int fd = layers_open(walk->plan->upper, path, O_DIRECTORY);
+	scoped_fd int fd = layers_open(plan->upper, path, O_DIRECTORY);
 	ssize_t length = fgetxattr(fd, "trusted.overlay.redirect", redirect, sizeof(redirect) - 1);
 
 	if (fgetxattr(fd, "trusted.overlay.opaque", NULL, 0) > 0)
@@ -170,8 +169,8 @@ static char *find_origin(const struct walk *walk, const struct folder *parent, c
 	redirect[length > 0 ? length : 0] = '\0';
 	if (*redirect == '/')
 		return memory_printf("%s", redirect + 1);
-	return parent->origin ? layers_join(parent->origin, *redirect ? redirect : basename(path))
-			      : NULL;
+	return parent_origin ? layers_join(parent_origin, *redirect ? redirect : basename(path))
+			     : NULL;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): bounded by PATH_MAX */
@@ -193,8 +192,8 @@ static int write_tree(struct walk *walk, const struct folder *parent, const char
 	if (!S_ISDIR(source->status.st_mode))
 		return 0;
 
-	scoped_memory char *origin =
-		is_upper ? find_origin(walk, parent, path) : memory_printf("%s", source->path);
+	scoped_memory char *origin = is_upper ? layer_find_origin(walk->plan, parent->origin, path)
+					      : memory_printf("%s", source->path);
 	struct folder folder = {path, origin, is_upper,
 				parent->is_in_place && origin && !strcmp(origin, path)};
 
@@ -211,14 +210,14 @@ static int write_name(struct walk *walk, const struct folder *folder, int layer,
 	struct source upper = {.layer = plan->upper, .path = path};
 	struct source lower = {.layer = plan->image, .path = origin};
 
-	if (is_left_out(plan, path))
+	if (layer_leaves_out(plan, path))
 		return 0;
 	if ((folder->has_upper && layers_stat(upper.layer, path, &upper.status)) ||
 	    (folder->origin && layers_stat(lower.layer, origin, &lower.status)))
 		return fail_to_read(walk, path);
 	if (layer == plan->image)
 		return upper.status.st_mode ? 0 : write_tree(walk, folder, path, &lower);
-	if (upper.status.st_mode && !hides_only(&upper.status))
+	if (upper.status.st_mode && !layer_hides_only(&upper.status))
 		return write_tree(walk, folder, path, &upper);
 	if (upper.status.st_mode && lower.status.st_mode && folder->is_in_place) {
 		scoped_memory char *whiteout = memory_printf(WHITEOUT_PREFIX "%s", name);
@@ -265,7 +264,7 @@ int layer_write(const struct layer_plan *plan, FILE *output, struct error *error
 	int result = fstat(plan->upper, &top.status) ? fail_to_read(&walk, "")
 						     : write_entry(&walk, ".", &top);
 
-	result = result ?: write_contents(&walk, &(struct folder){".", ".", true, true});
+	result = result ?: write_contents(&walk, &(struct folder){".", ".", true, !plan->is_whole});
 	hard_links_free(&walk.links);
 	if (!result && tar_write_end(output))
 		return error_from_errno(error, "cannot send the zone's files");

@@ -21,6 +21,7 @@
 #include "init/container/cgroup.h"
 #include "init/container/command.h"
 #include "init/container/privileges.h"
+#include "init/container/process_list.h"
 #include "init/identity/identity.h"
 #include "init/review/export.h"
 #include "init/review/layers.h"
@@ -200,6 +201,19 @@ static void await_release(struct child *child)
 		_exit(ALCOVE_CODE_FAILED);
 }
 
+static int find_user(const struct child *child, struct user *user, struct error *error)
+{
+	size_t position = 0;
+
+	if (user_find(user, inherited(child, ALCOVE_SPEC_USER) ?: "", AT_FDCWD, error) < 0)
+		return -1;
+	for (const char *group;
+	     (group = spec_next_of(child->container, &position, ALCOVE_SPEC_EXTRA_GROUP));)
+		if (user_join_group(user, group, error) < 0)
+			return -1;
+	return 0;
+}
+
 /* Returns only on failure, with the exit code. */
 static int run_workload(struct child *child, struct error *error)
 {
@@ -207,8 +221,7 @@ static int run_workload(struct child *child, struct error *error)
 	const char *mask = inherited(child, ALCOVE_SPEC_UMASK);
 	struct user user;
 
-	if (user_find(&user, inherited(child, ALCOVE_SPEC_USER) ?: "", AT_FDCWD, error) < 0 ||
-	    connect_stdio(child, user.uid, error) < 0 ||
+	if (find_user(child, &user, error) < 0 || connect_stdio(child, user.uid, error) < 0 ||
 	    trust_publish(child->container, is_main(child), error) < 0 ||
 	    (is_main(child) && identity_hand_over(user.uid, user.gid, error) < 0))
 		return ALCOVE_CODE_FAILED;
@@ -263,11 +276,22 @@ static _Noreturn void run_copy(const char *source, const char *destination, uint
 	_exit(EXIT_FAILURE);
 }
 
+static _Noreturn void run_process_list(void)
+{
+	struct error error;
+
+	report_started();
+	if (!process_list_write(stdout, &error))
+		_exit(EXIT_SUCCESS);
+	(void)fputs(error.message, stderr);
+	_exit(EXIT_FAILURE);
+}
+
 /* Among init's own mounts, where the layers are. Returns only on failure. */
 static int run_export(const struct child *child, struct error *error)
 {
 	bool has_input = spec_find(child->own, ALCOVE_SPEC_STDIN);
-	bool is_commit = spec_find(child->own, ALCOVE_SPEC_COMMIT);
+	bool is_commit = !spec_find(child->own, ALCOVE_SPEC_REVIEW);
 
 	if (connect_stdio(child, 0, error) < 0)
 		return ALCOVE_CODE_FAILED;
@@ -283,8 +307,11 @@ static int run(struct child *child, struct error *error)
 {
 	const char *source = spec_find(child->own, ALCOVE_SPEC_COPY_OUT);
 	const char *destination = spec_find(child->own, ALCOVE_SPEC_COPY_IN);
+	const char *survey = spec_find(child->own, ALCOVE_SPEC_SURVEY);
 
-	if (spec_find(child->own, ALCOVE_SPEC_REVIEW) || spec_find(child->own, ALCOVE_SPEC_COMMIT))
+	if (spec_find(child->own, ALCOVE_SPEC_REVIEW) ||
+	    spec_find(child->own, ALCOVE_SPEC_COMMIT) ||
+	    (survey && strcmp(survey, "processes") != 0))
 		return run_export(child, error);
 	if (enter_container(child, error) < 0)
 		return ALCOVE_CODE_FAILED;
@@ -294,10 +321,12 @@ static int run(struct child *child, struct error *error)
 		for (;;)
 			pause();
 	}
-	if (!source && !destination)
+	if (!source && !destination && !survey)
 		return run_workload(child, error);
 	if (connect_stdio(child, 0, error) < 0)
 		return ALCOVE_CODE_FAILED;
+	if (survey)
+		run_process_list();
 	run_copy(source, destination, choose_tree_version(child->own));
 }
 

@@ -106,6 +106,37 @@ int user_find(struct user *user, const char *wanted, int root, struct error *err
 	return result;
 }
 
+int user_join_group(struct user *user, const char *wanted, struct error *error)
+{
+	FILE *group = open_in_root(AT_FDCWD, "/etc/group");
+	gid_t gid = 0;
+	int result = find_group(wanted, group, &gid, error);
+
+	if (group)
+		(void)fclose(group);
+	for (size_t i = 0; !result && i < user->group_count; i++)
+		if (user->groups[i] == gid)
+			return 0;
+	if (!result)
+		add_group(user, gid);
+	return result;
+}
+
+char *user_name_of(uid_t uid)
+{
+	FILE *passwd = open_in_root(AT_FDCWD, "/etc/passwd");
+	const struct passwd *entry = NULL;
+
+	while (passwd && (entry = fgetpwent(passwd)) && entry->pw_uid != uid)
+		continue;
+
+	char *name = entry ? memory_printf("%s", entry->pw_name) : memory_printf("%u", uid);
+
+	if (passwd)
+		(void)fclose(passwd);
+	return name;
+}
+
 void user_free(struct user *user)
 {
 	free(user->groups);

@@ -24,4 +24,8 @@ int user_find(struct user *user, const char *wanted, int root, struct error *err
 
 void user_free(struct user *user);
 
+/* These two read the caller's own root. A user with no name gets the number; it is to be freed. */
+int user_join_group(struct user *user, const char *wanted, struct error *error);
+char *user_name_of(uid_t uid);
+
 #endif

@@ -172,6 +172,7 @@ static int exec(struct request *request, uint32_t flags, int fds[2], struct erro
 	if (!process)
 		return -1;
 	request->started_process = process->number;
+	process->is_unrecorded = flags & VMM_UNRECORDED;
 	if (attach(process, &fds[0], flags, error) < 0)
 		return -1;
 	request->awaits_start = flags & VMM_AWAIT_START;

@@ -149,7 +149,7 @@ static void dismiss(struct process *process, const struct vmm_exit *exit)
 	struct session *session = process->session;
 
 	/* First, so that a client who has the exit status finds it on record. */
-	if (process->number != ALCOVE_MAIN_PROCESS)
+	if (process->number != ALCOVE_MAIN_PROCESS && !process->is_unrecorded)
 		report_ending(process, exit);
 	clients_dismiss(process, exit);
 	for (int stream = 0; stream < PROCESS_STREAMS; stream++)

@@ -11,6 +11,7 @@ struct process {
 	struct session *session;
 	uint32_t number;
 	bool has_died;
+	bool is_unrecorded;
 	struct vsock_connection streams[PROCESS_STREAMS];
 	/* Output held while a client lags. The vsock window bounds it, and so stops the writer. */
 	struct byte_queue held[PROCESS_STREAMS];

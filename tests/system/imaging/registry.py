@@ -31,16 +31,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(body), **dict(headers)}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[:cut_after])
+        self.wfile.write(b"" if self.command == "HEAD" else body[:cut_after])
         self.close_connection = cut_after is not None
         return True
 
     def serve(self):
-        self.form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        self.form = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode("latin-1")
         self.server.requests.append((self.path, self.headers))
         self.server.respond(self)
 
-    do_GET = do_POST = do_CONNECT = serve
+    do_GET = do_HEAD = do_POST = do_PUT = do_CONNECT = serve
 
 
 class Server(http.server.ThreadingHTTPServer):

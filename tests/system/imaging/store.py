@@ -52,7 +52,7 @@ class Store:
         self.settings.write_text(json.dumps({"registries": {**NO_REMOTE_REGISTRIES, **registries}}))
 
     def start(self, *words, **options):
-        if words[0] in ("pull", "login"):
+        if words[0] in ("pull", "push", "login"):
             words = (*words, "--settings", self.settings)
         options.setdefault("stdin", subprocess.DEVNULL)
         return subprocess.Popen([self.program, "--store", self.path, *words], env=self.environment,

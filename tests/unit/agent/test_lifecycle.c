@@ -1,6 +1,8 @@
 /* Each transition of a zone's life, through the operations that the API calls. */
 #include "lifecycle.h"
 
+#include "agent/lifecycle/update.h"
+
 #include <signal.h>
 
 #include "agent/host/admission.h"
@@ -91,6 +93,33 @@ static void a_pause_and_its_end_each_happen_once(void **state)
 	assert_done(operation_exec(zone, &(struct exec){.process = process}, -1, &number, &error));
 	assert_int_equal(number, 2);
 	assert_events("defined started suspended resumed ");
+}
+
+static int update(struct zone *zone, const char *text)
+{
+	scoped_json cJSON *changes = json_of(text);
+
+	return update_zone(zone, changes, &error);
+}
+
+static void an_update_is_stored_and_a_refused_one_changes_nothing(void **state)
+{
+	scoped_zone struct zone *zone = run("sleep", "'restart':'on-failure','max_restarts':2");
+
+	(void)state;
+	assert_refused(update(zone, "{'memory_bytes':99000000}"), &error, "stop it first");
+	assert_refused(update(zone, "{'restart':'no','cpus':1.5}"), &error, "at most 1; stop it");
+	assert_refused(update(zone, "{'privileged':true}"), &error, "cannot be updated");
+	assert_int_equal(zone->config->restart, RESTART_ON_FAILURE);
+	assert_done(update(zone, "{'restart':'no','cpus':0.5}"));
+	assert_done(operation_kill(zone, SIGKILL, &error));
+	assert_done(update(zone, "{'memory_bytes':99000000}"));
+
+	scoped_zone struct zone *loaded = store_load(zone->id);
+
+	assert_null(loaded->damage);
+	assert_true(loaded->config->restart == RESTART_NO && loaded->config->cpus == 0.5);
+	assert_int_equal(loaded->config->memory_bytes, 99000000);
 }
 
 static void a_switch_that_the_vmm_refuses_changes_nothing(void **state)
@@ -352,6 +381,7 @@ int main(int count, char **arguments)
 		lifecycle_test(a_failed_boot_leaves_it_crashed_with_the_cause),
 		lifecycle_test(a_vmm_that_is_killed_ends_its_run),
 		lifecycle_test(a_pause_and_its_end_each_happen_once),
+		lifecycle_test(an_update_is_stored_and_a_refused_one_changes_nothing),
 		lifecycle_test(a_switch_that_the_vmm_refuses_changes_nothing),
 		lifecycle_test(one_switch_goes_at_a_time),
 		lifecycle_test(a_run_can_be_ended_or_killed_in_any_phase),

@@ -132,12 +132,13 @@ static void settings_choose_the_host(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
-		assert_int_equal(policy_load(&policy, path, cases[i][0], &error), 0);
+		assert_int_equal(policy_load(&policy, path, cases[i][0], REGISTRY_PULL, &error), 0);
 		assert_string_equal(policy.host, cases[i][1]);
 		assert_int_equal(policy.proxy != NULL, !strcmp(policy.host, "m.test"));
 		policy_release(&policy);
 	}
-	assert_refused(policy_load(&policy, path, "b.test", &error), &error, "b.test is blocked");
+	assert_refused(policy_load(&policy, path, "b.test", REGISTRY_PULL, &error), &error,
+		       "b.test is blocked");
 	policy_release(&policy);
 }
 

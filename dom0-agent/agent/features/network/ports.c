@@ -8,6 +8,7 @@
 
 #include "agent/host/processes.h"
 #include "agent/model/egress.h"
+#include "agent/zone/store.h"
 #include "base/fd_passing.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -17,34 +18,57 @@ struct parked_ports {
 	int set; /* a copy of what ports_watch() has returned, or -1 */
 };
 
-static int open_port(const char *text, struct gateway_port *port, struct error *error)
+static int bind_port(const struct published_port *port, uint16_t number)
 {
-	union endpoint end = {0};
-
-	if (egress_parse_port(text, &end, port, error))
-		return -1;
-
+	union endpoint end = endpoint_make(&port->address, number);
+	bool is_udp = port->inside.is_udp;
 	scoped_fd int fd =
 		socket(end.any.sa_family,
-		       (port->is_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+		       (is_udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	/* For UDP, reuse would let two zones share a port. */
-	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){!port->is_udp}, sizeof(int));
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){!is_udp}, sizeof(int));
 	if (end.any.sa_family == AF_INET6)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){1}, sizeof(int));
-	if (fd < 0 || bind(fd, &end.any, sizeof(end)) || (!port->is_udp && listen(fd, SOMAXCONN)))
-		return error_from_errno(error, "cannot publish %s", text);
+	if (fd < 0 || bind(fd, &end.any, sizeof(end)) || (!is_udp && listen(fd, SOMAXCONN)))
+		return -1;
 	return take_fd(&fd);
 }
 
-static int bind_all(const struct zone_config *config, struct ports *ports, struct error *error)
+/* A port that was chosen before is kept if it can be, since clients have been told of it. */
+static int open_port(const struct published_port *port, uint16_t *chosen, struct error *error)
 {
-	for_each(text, config->publish) {
-		int fd = open_port(*text, &ports->each[ports->count], error);
+	int fd = *chosen ? bind_port(port, *chosen) : -1;
+	union endpoint end = {0};
+
+	for (unsigned int number = port->first; fd < 0 && number <= port->last; number++)
+		fd = bind_port(port, (uint16_t)number);
+	if (fd < 0)
+		return error_from_errno(error, "cannot publish %u on port %u%s of %s",
+					port->inside.zone_port, port->first,
+					port->last > port->first ? " or the rest of its range" : "",
+					address_format(&port->address).text);
+	if ((!port->first || port->first < port->last) &&
+	    !getsockname(fd, &end.any, &(socklen_t){sizeof(end)}))
+		*chosen = ntohs(end.any.sa_family == AF_INET6 ? end.v6.sin6_port : end.v4.sin_port);
+	return fd;
+}
+
+static int bind_all(struct zone *zone, struct ports *ports, struct error *error)
+{
+	struct published_ports wanted = egress_list_ports(zone->config);
+
+	for (size_t i = 0; i < wanted.count; i++) {
+		uint16_t *chosen = &zone->status.host_ports[i], before = *chosen;
+		int fd = open_port(&wanted.each[i], chosen, error);
 
 		if (fd < 0)
 			return -1;
+		ports->each[ports->count] = wanted.each[i].inside;
 		ports->fds[ports->count++] = fd;
+		/* A start stores the status anyway. */
+		if (*chosen != before && status_has_workload(&zone->status))
+			store_commit_status(zone);
 	}
 	return 0;
 }
@@ -52,7 +76,7 @@ static int bind_all(const struct zone_config *config, struct ports *ports, struc
 int ports_open(struct zone *zone, struct ports *ports, struct error *error)
 {
 	if (!zone->parked)
-		return bind_all(zone->config, ports, error);
+		return bind_all(zone, ports, error);
 	*ports = zone->parked->ports;
 	zone->parked->ports.count = 0;
 	ports_unpark(zone);
@@ -74,17 +98,15 @@ static void park(struct zone *zone, const struct ports *ports)
 
 static bool receive_ports(const struct zone_config *config, int gateway, struct ports *ports)
 {
-	struct error ignored;
-	union endpoint end;
+	struct published_ports wanted = egress_list_ports(config);
 
 	for (int fd; processes_await_answer(gateway) &&
 		     fd_passing_receive(gateway, &(char){0}, 1, &fd, 1) == 1;) {
-		if (fd < 0 || ports->count == config->publish.count) {
+		if (fd < 0 || ports->count == wanted.count) {
 			scope_close(&fd);
-			return ports->count == config->publish.count;
+			return ports->count == wanted.count;
 		}
-		egress_parse_port(config->publish.each[ports->count], &end,
-				  &ports->each[ports->count], &ignored);
+		ports->each[ports->count] = wanted.each[ports->count].inside;
 		ports->fds[ports->count++] = fd;
 	}
 	return false;
