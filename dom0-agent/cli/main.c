@@ -154,7 +154,9 @@ static int dispatch(char **words)
 	words += wants_help;
 	if (!*words || (verb_is_group(*words) && (!words[1] || is_help(words[1])))) {
 		wants_help = wants_help || (*words && words[1]);
-		print_verbs(wants_help ? stdout : stderr, *words);
+		/* Most verbs for zones need no such word before them. */
+		print_verbs(wants_help ? stdout : stderr,
+			    *words && strcmp(*words, "container") != 0 ? *words : NULL);
 		return wants_help ? EXIT_SUCCESS : ALCOVE_CODE_FAILED;
 	}
 

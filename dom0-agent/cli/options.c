@@ -30,7 +30,7 @@ int options_parse_flag(cJSON *object, const char *key, const char *value, struct
 static int apply(struct parser *parser, const struct cli_option *option, const char *attached)
 {
 	cJSON *object = option->is_local ? parser->invocation->local : parser->invocation->params;
-	option_parser *parse = option->value_name ? option->parse : options_parse_flag;
+	option_parser *parse = option->parse ?: options_parse_flag;
 	const char *value = attached;
 
 	if (!option->key)

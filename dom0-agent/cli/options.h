@@ -19,10 +19,17 @@ struct cli_option {
 	char letter;		/* 0: none */
 	const char *value_name; /* NULL: a flag, stored as true or false */
 	const char *key;	/* NULL: refused, for the reason in help */
-	option_parser *parse;
-	const char *help; /* NULL: another spelling, left out of the help */
-	bool is_local;	  /* it steers the CLI, and is not sent to the agent */
+	option_parser *parse;	/* NULL for a plain flag */
+	const char *help;	/* NULL: another spelling, left out of the help */
+	bool is_local;		/* it steers the CLI, and is not sent to the agent */
 };
+
+/* clang-format off */
+/* One of Docker's that has no meaning for a zone. The reason names the nearest thing. */
+#define REFUSED_OPTION(long_name, short_name, reason) {.name = (long_name), .letter = (short_name), .help = (reason)}
+/* One of Docker's that asks for what happens anyway. */
+#define NEEDLESS_FLAG(long_name, short_name) {long_name, short_name, NULL, "needless", NULL, NULL, true}
+/* clang-format on */
 
 struct invocation {
 	cJSON *params; /* for the agent */

@@ -17,6 +17,16 @@
 #define WRAP_ON "\033[?7h"
 #define ERASE_LINES_ABOVE "\033[%dA\033[J"
 
+static bool is_silenced;
+
+int progress_parse_quiet(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	if (options_parse_flag(object, key, value, error))
+		return -1;
+	is_silenced = json_is_true(object, key);
+	return 0;
+}
+
 static bool is_step(const cJSON *news, const char *step)
 {
 	return !strcmp(json_string(news, "step", ""), step);
@@ -72,6 +82,8 @@ void progress_show(struct progress *progress, const cJSON *news)
 	bool is_new = !is_step(json_get(progress->active, digest), json_string(news, "step", ""));
 	bool has_bars = can_draw(progress->output);
 
+	if (is_silenced)
+		return;
 	if (!progress->active)
 		progress->active = cJSON_CreateObject();
 	if (is_active)

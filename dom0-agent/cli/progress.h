@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "base/json.h"
+#include "cli/options.h"
 
 #define scoped_progress __attribute__((cleanup(progress_release)))
 
@@ -18,5 +18,8 @@ struct progress {
 
 void progress_show(struct progress *progress, const cJSON *news);
 void progress_release(struct progress *progress);
+
+/* For --quiet: a flag, after which none is shown. */
+option_parser progress_parse_quiet;
 
 #endif

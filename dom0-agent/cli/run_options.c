@@ -4,6 +4,7 @@
 
 #include "cli/detach_keys.h"
 #include "cli/values.h"
+#include "cli/verb.h"
 #include "protocol/config_keys.h"
 
 /* clang-format off */
@@ -99,18 +100,115 @@
 	 "Read rules, grants and limits from JSON", false}, \
 	{"audience", 0, "NAME", CONFIG_KEY(audiences), value_list, \
 	 "Address its identity token to this service", false}, \
-	{"publish", 'p', "[IP:]PORT:PORT", CONFIG_KEY(publish), value_list, \
+	{"publish", 'p', "[[IP:]PORT:]PORT", CONFIG_KEY(publish), value_list, \
 	 "Publish a port, on loopback by default", false}, \
 	{"net", 0, "NAME", CONFIG_KEY(network), value_network, NULL, false}
 
+#define HEALTH_OPTIONS \
+	{"health-cmd", 0, "LINE", "test", value_health_command, \
+	 "Check its health with this shell line", false}, \
+	{"health-interval", 0, "DURATION", "interval_ms", value_health_duration, \
+	 "Between checks (default 30s)", false}, \
+	{"health-timeout", 0, "DURATION", CONFIG_KEY(timeout_ms), value_health_duration, \
+	 "For one check (default 30s)", false}, \
+	{"health-retries", 0, "N", "retries", value_health_count, \
+	 "Failures in a row that make it unhealthy (default 3)", false}, \
+	{"health-start-period", 0, "DURATION", "start_period_ms", value_health_duration, \
+	 "For this long after a start, failures do not count", false}, \
+	{"health-start-interval", 0, "DURATION", "start_interval_ms", value_health_duration, \
+	 "Between checks in that period (default 5s)", false}, \
+	{"no-healthcheck", 0, NULL, "test", value_no_health, "Turn the image's check off", false}
+
+#define FURTHER_DOCKER_OPTIONS \
+	{"mount", 0, "FIELDS", CONFIG_KEY(mounts), value_long_mount, \
+	 "As -v or --tmpfs: type=bind,source=/HOST,target=/PATH,readonly", false}, \
+	{"publish-all", 'P', NULL, CONFIG_KEY(publish_all), NULL, \
+	 "Publish each exposed port on a free one", false}, \
+	{"expose", 0, "PORTS", CONFIG_KEY(exposed_ports), value_list, \
+	 "Name ports for -P, as the image's EXPOSE does", false}, \
+	{"domainname", 0, "NAME", CONFIG_KEY(domain_name), value_string, \
+	 "Set the domain name", false}, \
+	{"group-add", 0, "GROUP", CONFIG_KEY(extra_groups), value_list, \
+	 "Join this group too", false}, \
+	{"label-file", 0, "FILE", CONFIG_KEY(labels), value_label_file, \
+	 "Read labels, one a line", false}, \
+	{"oom-score-adj", 0, "N", CONFIG_KEY(oom_score), value_integer, \
+	 "Bias the OOM killer of the zone's kernel", false}, \
+	{"storage-opt", 0, "OPTION", CONFIG_KEY(disk_bytes), value_storage, NULL, false}, \
+	{"cidfile", 0, "FILE", "id_file", value_string, \
+	 "Write the zone's id to this new file", true}, \
+	PLATFORM_OPTION, \
+	QUIET_OPTION, \
+	HEALTH_OPTIONS
+
+#define NO_SHARES "a zone's CPU time is a limit and not a share; use --cpus"
+#define NO_PINNING "use --isolation dedicated for cores of its own"
+#define NO_SWAP "a zone has no swap and no soft limit; use --memory"
+#define NO_DEVICES "no device of the host's reaches a zone; --privileged opens its own"
+#define NO_BLOCK_LIMITS "use --rate disk_bytes=SIZE or --rate disk_operations=N"
+#define NO_NAMESPACES "a zone has its own kernel, so it shares no namespace; use 'alcove exec'"
+#define NO_RESOLVER "a zone's gateway answers its DNS, as dom0 would; use --add-host"
+#define NO_ADDRESS "a zone's address is not its own to choose; publish a port with -p"
+#define NO_LOG_DRIVER "the log is kept for 'alcove logs', within the setting log_size"
+
+#define REFUSED_LIMITS \
+	REFUSED_OPTION("cpu-shares", 'c', NO_SHARES), \
+	REFUSED_OPTION("cpu-period", 0, "give the quota over the period as --cpus"), \
+	REFUSED_OPTION("cpu-quota", 0, "give the quota over the period as --cpus"), \
+	REFUSED_OPTION("cpu-rt-period", 0, NO_PINNING), \
+	REFUSED_OPTION("cpu-rt-runtime", 0, NO_PINNING), \
+	REFUSED_OPTION("cpuset-cpus", 0, NO_PINNING), \
+	REFUSED_OPTION("cpuset-mems", 0, NO_PINNING), \
+	REFUSED_OPTION("memory-reservation", 0, NO_SWAP), \
+	REFUSED_OPTION("memory-swap", 0, NO_SWAP), \
+	REFUSED_OPTION("kernel-memory", 0, "--memory includes the zone's kernel"), \
+	REFUSED_OPTION("blkio-weight", 0, NO_BLOCK_LIMITS)
+
 #define MISSING_OPTIONS \
-	{.name = "mount", .help = "write it as -v SOURCE:PATH[:ro]"}
+	REFUSED_LIMITS, \
+	REFUSED_OPTION("cpu-count", 0, "use --cpus"), \
+	REFUSED_OPTION("cpu-percent", 0, "use --cpus"), \
+	REFUSED_OPTION("memory-swappiness", 0, NO_SWAP), \
+	REFUSED_OPTION("oom-kill-disable", 0, "the zone's kernel would hang; raise --memory"), \
+	REFUSED_OPTION("blkio-weight-device", 0, NO_BLOCK_LIMITS), \
+	REFUSED_OPTION("device-read-bps", 0, NO_BLOCK_LIMITS), \
+	REFUSED_OPTION("device-read-iops", 0, NO_BLOCK_LIMITS), \
+	REFUSED_OPTION("device-write-bps", 0, NO_BLOCK_LIMITS), \
+	REFUSED_OPTION("device-write-iops", 0, NO_BLOCK_LIMITS), \
+	REFUSED_OPTION("io-maxbandwidth", 0, NO_BLOCK_LIMITS), \
+	REFUSED_OPTION("io-maxiops", 0, NO_BLOCK_LIMITS), \
+	REFUSED_OPTION("device", 0, NO_DEVICES), \
+	REFUSED_OPTION("device-cgroup-rule", 0, NO_DEVICES), \
+	REFUSED_OPTION("gpus", 0, NO_DEVICES), \
+	REFUSED_OPTION("pid", 0, NO_NAMESPACES), \
+	REFUSED_OPTION("ipc", 0, NO_NAMESPACES), \
+	REFUSED_OPTION("uts", 0, NO_NAMESPACES), \
+	REFUSED_OPTION("cgroupns", 0, NO_NAMESPACES), \
+	REFUSED_OPTION("userns", 0, "a zone's users are its own; for files, use -v with :idmap"), \
+	REFUSED_OPTION("cgroup-parent", 0, "the agent keeps zones' cgroups; use --cpus and -m"), \
+	REFUSED_OPTION("dns", 0, NO_RESOLVER), \
+	REFUSED_OPTION("dns-option", 0, NO_RESOLVER), \
+	REFUSED_OPTION("dns-search", 0, NO_RESOLVER), \
+	REFUSED_OPTION("ip", 0, NO_ADDRESS), \
+	REFUSED_OPTION("ip6", 0, NO_ADDRESS), \
+	REFUSED_OPTION("link-local-ip", 0, NO_ADDRESS), \
+	REFUSED_OPTION("mac-address", 0, NO_ADDRESS), \
+	REFUSED_OPTION("link", 0, "put both zones on one --network"), \
+	REFUSED_OPTION("log-driver", 0, NO_LOG_DRIVER), \
+	REFUSED_OPTION("log-opt", 0, NO_LOG_DRIVER), \
+	REFUSED_OPTION("annotation", 0, "there is no runtime to pass it to; use --label"), \
+	REFUSED_OPTION("runtime", 0, "Alcove is the runtime; --kernel changes the kernel"), \
+	REFUSED_OPTION("use-api-socket", 0, "no socket reaches a zone; use --secret for keys"), \
+	REFUSED_OPTION("volume-driver", 0, "volumes are local disks; mount a host directory"), \
+	REFUSED_OPTION("volumes-from", 0, "a volume has one writer at a time; name each with -v")
 
 const struct cli_option run_options[] = {
 	{"detach", 'd', NULL, "detach", NULL, "Print the zone's id, and leave it running", true},
 	PROCESS_OPTIONS,
 	CONTAINER_OPTIONS,
 	ZONE_OPTIONS,
+	FURTHER_DOCKER_OPTIONS,
+	{"attach", 'a', "STREAM", "streams", value_list, "Show only stdout, or stderr", true},
 	DETACH_KEYS_OPTION,
 	SIG_PROXY_OPTION,
 	MISSING_OPTIONS,
@@ -121,6 +219,8 @@ const struct cli_option create_options[] = {
 	PROCESS_OPTIONS,
 	CONTAINER_OPTIONS,
 	ZONE_OPTIONS,
+	FURTHER_DOCKER_OPTIONS,
+	REFUSED_OPTION("attach", 'a', "'alcove start -a' shows both streams; redirect the other"),
 	MISSING_OPTIONS,
 	{0},
 };
@@ -128,6 +228,8 @@ const struct cli_option create_options[] = {
 const struct cli_option start_options[] = {
 	{"attach", 'a', NULL, "attach", NULL, "Show the output, and exit with its code", false},
 	{"interactive", 'i', NULL, "stdin", NULL, "The same, and send standard input", false},
+	REFUSED_OPTION("checkpoint", 0, "use 'alcove snapshot restore'"),
+	REFUSED_OPTION("checkpoint-dir", 0, "use 'alcove snapshot restore'"),
 	DETACH_KEYS_OPTION,
 	{0},
 };
@@ -137,8 +239,21 @@ const struct cli_option exec_options[] = {
 	PROCESS_OPTIONS,
 	{"timeout", 0, "DURATION", CONFIG_KEY(timeout_ms), value_duration,
 	 "Kill it, and what it has started, after this long", false},
-	{.name = "privileged", .help = "privileges are the whole zone's; give it to 'alcove run'"},
+	REFUSED_OPTION("privileged", 0, "privileges are the whole zone's; give it to 'alcove run'"),
 	DETACH_KEYS_OPTION,
+	{0},
+};
+
+const struct cli_option update_options[] = {
+	{"cpus", 0, "N", CONFIG_KEY(cpus), value_decimal,
+	 "CPUs; a running zone keeps its number of vCPUs", false},
+	{"memory", 'm', "SIZE", CONFIG_KEY(memory_bytes), value_size,
+	 "Memory, of a zone that is not running", false},
+	{"pids-limit", 0, "N", CONFIG_KEY(pids_limit), value_integer,
+	 "Limit the processes; -1 is no limit", false},
+	{"restart", 0, "POLICY", CONFIG_KEY(restart), value_restart,
+	 "no, on-failure[:N], always or unless-stopped", false},
+	REFUSED_LIMITS,
 	{0},
 };
 

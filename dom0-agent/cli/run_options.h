@@ -12,4 +12,7 @@ extern const struct cli_option start_options[];
 extern const struct cli_option exec_options[];
 extern const struct cli_option attach_options[];
 
+/* The params are the changes to a config. */
+extern const struct cli_option update_options[];
+
 #endif

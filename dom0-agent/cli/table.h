@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#define TABLE_MAX_COLUMNS 10
+#define TABLE_MAX_COLUMNS 16
 
 /* Set columns and zero the rest. */
 struct table {

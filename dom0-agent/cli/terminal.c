@@ -40,8 +40,18 @@ void terminal_restore(void)
 	is_raw = false;
 }
 
+static bool is_muted[STREAM_STDERR + 1];
+
+void output_mute(enum stream_type stream)
+{
+	is_muted[stream] = true;
+}
+
 int output_write(enum stream_type stream, const char *bytes, size_t length, struct error *error)
 {
+	if (stream <= STREAM_STDERR && is_muted[stream])
+		return 0;
+
 	int fd = stream == STREAM_STDERR ? STDERR_FILENO : STDOUT_FILENO;
 
 	if (file_write_fd(fd, bytes, length))

@@ -22,6 +22,9 @@ void terminal_restore(void);
 /* Writes all of it, even if another process has made the descriptor non-blocking. */
 int output_write(enum stream_type stream, const char *bytes, size_t length, struct error *error);
 
+/* Has that drop all that is meant for the stream. */
+void output_mute(enum stream_type stream);
+
 /* Like read() on standard input, but it waits even if that does not block. */
 ssize_t input_read(char *bytes, size_t length);
 

@@ -5,7 +5,9 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/pattern.h"
 #include "base/scope.h"
+#include "base/timestamp.h"
 #include "base/units.h"
 #include "cli/remote/address.h"
 #include "protocol/config_keys.h"
@@ -280,10 +282,140 @@ int value_security(cJSON *object, const char *key, const char *value, struct err
 	if (!strcmp(name, "no-new-privileges"))
 		return options_parse_flag(object, CONFIG_KEY(no_new_privileges), rest ?: "true",
 					  error);
+	/* No zone's kernel has SELinux or AppArmor, so these two hold already. */
+	if (pattern_matches("^(label[=:]disable|apparmor[=:]unconfined)$", value))
+		return 0;
+	if (!strcmp(name, "label") || !strcmp(name, "apparmor"))
+		return error_set(
+			error, ENOTSUP,
+			"a zone's kernel has no SELinux or AppArmor; the nearest is seccomp=FILE");
 	if (!strcmp(name, "seccomp") && rest && *rest)
 		return parse_seccomp(object, key, rest, error);
 	return error_set(
 		error, EINVAL,
 		"'%.64s' is not seccomp=unconfined, seccomp=builtin, seccomp=FILE or no-new-privileges",
 		value);
+}
+
+int value_moment(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	int64_t time_ms;
+
+	if (timestamp_parse_moment(value, timestamp_now(), &time_ms, error))
+		return -1;
+	json_set_integer(object, key, time_ms);
+	return 0;
+}
+
+int value_filter(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	if (*value && !strchr(value, '='))
+		return error_set(error, EINVAL, "'%.100s', column %zu: = and a value must follow",
+				 value, strlen(value) + 1);
+	return *value ? value_list(object, key, value, error) : 0;
+}
+
+int value_platform(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	if (!pattern_matches("^(linux|(linux/)?(amd64|x86[_-]64)|linux/amd64/v1)?$", value))
+		return error_set(
+			error, ENOTSUP,
+			"zones run on the host's own CPU, so the platform is linux/amd64 and not '%.64s'",
+			value);
+	return value_string(object, key, value, error);
+}
+
+int value_opposite(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	if (options_parse_flag(object, key, value, error))
+		return -1;
+	json_set_bool(object, key, !json_is_true(object, key));
+	return 0;
+}
+
+int value_label_file(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	scoped_memory char *text = file_read_text(AT_FDCWD, value, MAX_ENV_FILE_BYTES, error);
+	scoped_json cJSON *read = cJSON_CreateObject();
+	char *rest = text;
+
+	if (!text)
+		return -1;
+	for (size_t number = 1; *rest; number++) {
+		const char *line = take_line(&rest);
+
+		line += strspn(line, BLANKS);
+		if (*line && *line != '#' && value_pair(read, key, line, error))
+			return error_wrap(error, "%s, line %zu", value, number);
+	}
+	for (const cJSON *label = json_first(read, key); label; label = label->next)
+		if (!json_get(json_get(object, key), label->string))
+			json_set_string(json_ensure_object(object, key), label->string,
+					label->valuestring);
+	return 0;
+}
+
+int value_storage(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	const char *size;
+	scoped_memory char *name = split(value, '=', &size);
+
+	if (strcmp(name, "size") != 0 || !size)
+		return error_set(error, EINVAL, "'%.64s' is not size=SIZE", value);
+	return value_size(object, key, size, error);
+}
+
+static const char *kind_of_test(const cJSON *object)
+{
+	return cJSON_GetStringValue(json_first(json_get(object, CONFIG_KEY(healthcheck)), "test"))
+		       ?: "";
+}
+
+static int refuse_both(struct error *error)
+{
+	return error_set(error, EINVAL, "give either --no-healthcheck or the --health options");
+}
+
+static int add_to_check(option_parser *parse, cJSON *object, const char *key, const char *value,
+			struct error *error)
+{
+	if (!strcmp(kind_of_test(object), "NONE"))
+		return refuse_both(error);
+	return parse(json_ensure_object(object, CONFIG_KEY(healthcheck)), key, value, error);
+}
+
+static int parse_shell_test(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	(void)error;
+	json_set(object, key,
+		 cJSON_CreateStringArray((const char *[]){"CMD-SHELL", value}, *value ? 2 : 0));
+	return 0;
+}
+
+int value_health_command(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	return add_to_check(parse_shell_test, object, key, value, error);
+}
+
+int value_health_duration(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	return add_to_check(value_duration, object, key, value, error);
+}
+
+int value_health_count(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	return add_to_check(value_integer, object, key, value, error);
+}
+
+int value_no_health(cJSON *object, const char *key, const char *value, struct error *error)
+{
+	scoped_json cJSON *flag = cJSON_CreateObject();
+
+	if (options_parse_flag(flag, key, value, error))
+		return -1;
+	if (!json_is_true(flag, key) || !strcmp(kind_of_test(object), "NONE"))
+		return 0;
+	if (json_get(object, CONFIG_KEY(healthcheck)))
+		return refuse_both(error);
+	return value_list(json_ensure_object(object, CONFIG_KEY(healthcheck)), key, "NONE", error);
 }

@@ -35,4 +35,17 @@ option_parser value_rate;
 /* Repeatable: Docker's --security-opt, into seccomp, seccomp_profile and no_new_privileges. */
 option_parser value_security;
 
+option_parser value_moment;	/* a duration before now, or a time; to milliseconds since 1970 */
+option_parser value_filter;	/* repeatable: KEY=VALUE into an array */
+option_parser value_platform;	/* refuses all but the one that zones have */
+option_parser value_opposite;	/* a flag, stored the other way round */
+option_parser value_label_file; /* repeatable; its labels lose to those of value_pair */
+option_parser value_storage;	/* Docker's --storage-opt size=SIZE */
+
+/* Repeatable: Docker's --mount, into the mounts or the tmpfs. */
+option_parser value_long_mount;
+
+/* These fill in the health check. The key is that of a member of it. */
+option_parser value_health_command, value_health_duration, value_health_count, value_no_health;
+
 #endif

@@ -4,7 +4,8 @@
 
 #include <limits.h>
 
-#include "cli/options.h"
+#include "cli/progress.h"
+#include "cli/values.h"
 
 #define ANY_NUMBER INT_MAX
 
@@ -27,6 +28,7 @@ extern const struct verb run_verbs[], lifecycle_verbs[], list_verbs[], logs_verb
 	review_verbs[], fork_verbs[], monitor_verbs[], image_verbs[], export_verbs[], login_verbs[],
 	volume_verbs[], network_verbs[], private_network_verbs[], secret_verbs[], identity_verbs[],
 	audit_verbs[], report_verbs[], host_verbs[];
+extern const struct verb inspect_verbs[], survey_verbs[], space_verbs[];
 
 extern const struct verb mcp_verbs[], relay_verbs[];
 
@@ -35,6 +37,12 @@ extern const struct verb *const verb_tables[];
 
 /* clang-format off */
 #define JSON_OPTION {"json", 0, NULL, "json", NULL, "Print JSON", true}
+#define FORMAT_OPTION(letter) \
+	{"format", letter, "TEMPLATE", "format", value_string, \
+	 "Print Docker's fields by a Go template, or as json", true}
+#define FILTER_OPTION(letter, help) {"filter", letter, "KEY=VALUE", "filters", value_filter, help, true}
+#define PLATFORM_OPTION {"platform", 0, "PLATFORM", "platform", value_platform, "Only linux/amd64", true}
+#define QUIET_OPTION {"quiet", 'q', NULL, "quiet", progress_parse_quiet, "Show no progress", true}
 /* clang-format on */
 
 /* Finds the verb that the words start with, and steps past its name. */

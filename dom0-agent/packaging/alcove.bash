@@ -4,7 +4,7 @@
 
 # Prints the first words of the verbs, or the second words of those in the group $1.
 _alcove_verbs() {
-	alcove --help | sed -n '/^Verbs:/,/^$/p' | sed -nE "s/^  ${1:+$1 }([a-z]+).*/\\1/p" | uniq
+	alcove --help | sed -n '/^Verbs:/,/^$/p' | sed -nE "s/^  ${1:+$1 }([a-z]+).*/\\1/p" | awk '!seen[$0]++'
 }
 
 # Prints the first column of a table, or the column $1, without its heading.
@@ -20,18 +20,21 @@ _alcove_takes_value() {
 # Prints what can be operand number $2 (from 0) of the verb $1.
 _alcove_operands() {
 	case $1,$2 in
-	run,0 | create,0 | "image rm",* | "image save",* | "image tag",0) alcove image ls | _alcove_column ;;
+	run,0 | create,0 | "image rm",* | "image save",* | "image tag",0 | \
+		"image inspect",* | "image history",0 | "image push",0)
+		alcove image ls | _alcove_column
+		;;
 	"secret rm",* | "secret set",0) alcove secret ls -q ;;
 	"snapshot rm",* | "snapshot restore",0) alcove snapshot ls -q ;;
 	"network rm",* | "network connect",0 | "network disconnect",0) alcove network ls -q ;;
 	"network connect",1 | "network disconnect",1) alcove ps -a | _alcove_column 2 ;;
-	"volume rm",*) alcove volume ls -q ;;
+	"volume rm",* | "volume inspect",*) alcove volume ls -q ;;
 	exec,0 | attach,0 | stop,* | kill,* | pause,* | unpause,* | stats,* | fork,0 | \
-		suspend,* | resume,* | "snapshot create",0)
+		top,0 | port,0 | suspend,* | resume,* | "snapshot create",0)
 		alcove ps | _alcove_column 2
 		;;
 	logs,0 | commit,0 | allow,0 | deny,0 | pending,0 | "policy suggest",0 | revoke,0 | denials,0 | changes,0 | apply,0 | discard,0 | \
-		start,* | restart,* | wait,* | rm,* | inspect,*)
+		diff,0 | export,0 | update,* | start,* | restart,* | wait,* | rm,* | inspect,*)
 		alcove ps -a | _alcove_column 2
 		;;
 	esac
@@ -45,7 +48,7 @@ _alcove_candidates() {
 		_alcove_verbs ""
 		return
 	fi
-	if [[ $verb =~ ^(image|volume|snapshot|secret|identity|policy|host)$ ||
+	if [[ $verb =~ ^(container|image|volume|system|snapshot|secret|identity|policy|host)$ ||
 		($verb =~ ^(audit|network)$ && ${COMP_WORDS[2]} != -*) ]]; then
 		((COMP_CWORD > 2)) || { _alcove_verbs "$verb"; return; }
 		verb+=" ${COMP_WORDS[index++]}"

@@ -78,6 +78,10 @@ $(eval $(call fuzz_target,peers,envelope,20000,$(call product,gateway/peers,enve
 $(eval $(call fuzz_target,change,change,10000,$(call product,agent/model,image_config),\
 	$(AGENT_LIBRARIES),$(wildcard dom0-agent/agent/model/*.c)))
 
+$(eval $(call fuzz_target,format,template filter docker_words,5000,$(wildcard dom0-agent/cli/format/*.c) \
+	$(call product,cli,value_mount views/processes) $(call product,agent/model,egress) \
+	$(call product,policy,port_range),-lcjson,$(filter-out %/main.c,$(CLI_SOURCES))))
+
 $(eval $(call fuzz_target,mask,mask,10000,$(call product,agent/audit,credential mask),-lcjson))
 $(eval $(call fuzz_target,report,report signed_file moment,3000,$(call product,agent/audit,record seal verify) \
 	$(call product,agent/audit/report,commands files history page signature tally usage) \

@@ -35,8 +35,10 @@ def test_every_verb_has_help_with_an_example(shell):
     ("ps --jsn", "did you mean --json?"), ("run -it busybox", "not a TTY"),
     ("run --detach-keys alt-x busybox", "--detach-keys"),
     ("run busybox", "is alcove-agent running"),
-    ("run -v data busybox", "is not VOLUME:/PATH"), ("run -v a:/b:z busybox", "'z' is not one"),
-    ("create --mount s busybox", "--mount is not supported")])
+    ("run -v data busybox", "is not VOLUME:/PATH"), ("run -v a:/b:x busybox", "'x' is not one"),
+    ("create --mount s busybox", "column 1: 's' is not one of"),
+    ("run --gpus all busybox", "--gpus is not supported: no device"),
+    ("build .", "into 'alcove load'"), ("container rename a b", "'alcove fork --name'")])
 def test_refusals_exit_125_and_name_the_cause(shell, arguments, cause):
     result = shell(f"alcove {arguments}")
     assert (result.returncode, result.stdout) == (125, "")

@@ -278,6 +278,8 @@ static int make_config(struct invocation *invocation, struct error *error)
 
 	if (json_is_true(config, CONFIG_KEY(tty)))
 		return error_set(error, EINVAL, "an MCP server has no terminal; drop -t");
+	if (json_get(invocation->local, "id_file"))
+		return error_set(error, ENOTSUP, "--cidfile is not supported here; use --name");
 	values_merge_env(invocation);
 	json_set_string(config, CONFIG_KEY(image), invocation->operands[0]);
 	for (char **word = invocation->operands + 1; *word; word++)

@@ -194,16 +194,6 @@ static int value_key_file(cJSON *object, const char *key, const char *value, str
 	return text ? value_string(object, key, text, error) : -1;
 }
 
-static int value_moment(cJSON *object, const char *key, const char *value, struct error *error)
-{
-	int64_t time_ms;
-
-	if (timestamp_parse_moment(value, timestamp_now(), &time_ms, error))
-		return -1;
-	json_set_integer(object, key, time_ms);
-	return 0;
-}
-
 static const struct cli_option show_options[] = {
 	{"zone", 0, "ZONE", "zone", value_string, "Only this zone, which may have been removed",
 	 false},

@@ -124,6 +124,15 @@ static int copy(struct invocation *invocation, struct error *error)
 	return result;
 }
 
+static const struct cli_option copy_options[] = {
+	{"quiet", 'q', NULL, "quiet", NULL, "Show no progress, which it never does", true},
+	REFUSED_OPTION(
+		"archive", 'a',
+		"a copy belongs to whoever receives it; to keep owners, pipe an archive through 'alcove exec -i ZONE tar'"),
+	REFUSED_OPTION("follow-link", 'L', "a link is copied as a link; name what it points to"),
+	{0},
+};
+
 const struct verb copy_verbs[] = {
 	{
 		.name = "cp",
@@ -131,6 +140,7 @@ const struct verb copy_verbs[] = {
 		.summary = "Copy files out of a zone or into it, running or not",
 		.examples = "alcove cp job:/out/report.txt .\n"
 			    "alcove cp ./site/. web:/var/www\n",
+		.options = copy_options,
 		.min_operands = 2,
 		.max_operands = 2,
 		.run = copy,

@@ -1,15 +1,14 @@
 /* The verbs that make an image, name one, or hand one over. */
-#include <fcntl.h>
-#include <libgen.h>
+#include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "base/memory.h"
-#include "base/scope.h"
+#include "cli/archive_output.h"
 #include "cli/client.h"
 #include "cli/values.h"
 #include "cli/verb.h"
+#include "cli/views/images.h"
 
 static int commit(struct invocation *invocation, struct error *error)
 {
@@ -37,60 +36,70 @@ static int save_to(int fd, const cJSON *params, struct error *error)
 {
 	scoped_call struct call call = {0};
 
-	if (isatty(fd))
-		return error_set(error, EINVAL,
-				 "an archive is not for a terminal; give -o FILE, or redirect it");
 	return client_send(&call, "image.save", params, fd, error) ?: client_receive(&call, error);
 }
 
-/* A nameless file leaves nothing behind if the command is killed, but not every folder has them. */
-static int replace_file(const char *path, const cJSON *params, struct error *error)
-{
-	scoped_memory char *copy = memory_printf("%s", path);
-	const char *folder = dirname(copy);
-	scoped_memory char *draft = memory_printf("%s/.alcove-save-%d", folder, getpid());
-	int nameless = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-	scoped_fd int fd = nameless >= 0
-				   ? nameless
-				   : open(draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
-
-	if (fd < 0)
-		return error_from_errno(error, "cannot write %s", path);
-
-	scoped_memory char *own = memory_printf("/proc/self/fd/%d", fd);
-	int result = save_to(fd, params, error);
-
-	if (!result &&
-	    (fsync(fd) ||
-	     (nameless >= 0 && linkat(AT_FDCWD, own, AT_FDCWD, draft, AT_SYMLINK_FOLLOW)) ||
-	     rename(draft, path)))
-		result = error_from_errno(error, "cannot write %s", path);
-	if (result)
-		unlink(draft);
-	return result;
-}
-
-/* The CLI opens it, so that nobody can have the agent write where they themselves may not. */
 static int save(struct invocation *invocation, struct error *error)
 {
-	const char *path = json_string(invocation->local, "output", "-");
-	struct stat status;
-
 	for (char **name = invocation->operands; *name; name++)
 		json_append_string(json_ensure_array(invocation->params, "names"), *name);
-	if (!strcmp(path, "-"))
-		return save_to(STDOUT_FILENO, invocation->params, error);
-	if (stat(path, &status) || S_ISREG(status.st_mode)) {
-		scoped_memory char *real = realpath(path, NULL);
-
-		return replace_file(real ?: path, invocation->params, error);
-	}
-
-	scoped_fd int fd = open(path, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-
-	return fd < 0 ? error_from_errno(error, "cannot write %s", path)
-		      : save_to(fd, invocation->params, error);
+	return archive_output(json_string(invocation->local, "output", "-"), save_to,
+			      invocation->params, error);
 }
+
+static int push_one(const char *name, bool is_quiet, struct error *error)
+{
+	scoped_json cJSON *params = cJSON_CreateObject();
+	scoped_call struct call call = {0};
+
+	json_set_string(params, "name", name);
+	if (client_call(&call, "image.push", params, error))
+		return -1;
+
+	const cJSON *image = json_first(call.result, "images");
+
+	name = json_string(image, "name", ":");
+	if (is_quiet)
+		puts(name);
+	else
+		printf("%s: digest: %s size: %" PRId64 "\n", strrchr(name, ':') + 1,
+		       json_string(image, "pushed_digest", ""),
+		       json_integer(image, "manifest_bytes", 0));
+	return 0;
+}
+
+static int push(struct invocation *invocation, struct error *error)
+{
+	const char *name = invocation->operands[0];
+	bool is_quiet = json_is_true(invocation->local, "quiet");
+
+	if (!json_is_true(invocation->local, "all_tags"))
+		return push_one(name, is_quiet, error);
+	if (strpbrk(basename(name), ":@"))
+		return error_set(error, EINVAL, "with --all-tags, leave the tag out");
+
+	scoped_filter struct filter filter = {0};
+	scoped_json cJSON *images =
+		images_add_name(&filter, name, error) ? NULL : images_select(&filter, error);
+
+	if (!images)
+		return -1;
+	if (!images->child)
+		return error_set(error, ESRCH, "no image is named '%s'; see 'alcove image ls'",
+				 name);
+	for (const cJSON *image = images->child; image; image = image->next)
+		if (!strchr(json_string(image, "name", ""), '@') &&
+		    push_one(json_string(image, "name", ""), is_quiet, error))
+			return -1;
+	return 0;
+}
+
+static const struct cli_option push_options[] = {
+	{"all-tags", 'a', NULL, "all_tags", NULL, "Push every tag of that name", true},
+	QUIET_OPTION,
+	PLATFORM_OPTION,
+	{0},
+};
 
 static const struct cli_option commit_options[] = {
 	{"author", 'a', "TEXT", "author", value_string, "Who made the image", false},
@@ -99,12 +108,14 @@ static const struct cli_option commit_options[] = {
 	{"message", 'm', "TEXT", "message", value_string, "A comment for its history", false},
 	{"pause", 'p', NULL, "pause", NULL,
 	 "Freeze the workload while its files are read (default true)", false},
+	{"no-pause", 0, NULL, "pause", value_opposite, NULL, false},
 	{0},
 };
 
 static const struct cli_option save_options[] = {
 	{"output", 'o', "FILE", "output", value_string, "Write this, and not standard output",
 	 true},
+	PLATFORM_OPTION,
 	{0},
 };
 
@@ -119,6 +130,17 @@ const struct verb export_verbs[] = {
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
 		.run = save,
+	},
+	{
+		.name = "image push",
+		.operands = "NAME",
+		.summary = "Send an image to the registry that its name starts with",
+		.examples = "alcove tag app registry.example.com/team/app:1.2\n"
+			    "alcove image push registry.example.com/team/app:1.2\n",
+		.options = push_options,
+		.min_operands = 1,
+		.max_operands = 1,
+		.run = push,
 	},
 	{
 		.name = "image tag",

@@ -7,10 +7,13 @@
 #include "base/scope.h"
 #include "base/units.h"
 #include "cli/client.h"
+#include "cli/format/layout.h"
 #include "cli/host_check.h"
 #include "cli/host_report.h"
 #include "cli/table.h"
+#include "cli/values.h"
 #include "cli/verb.h"
+#include "cli/views/host.h"
 
 static void add_count(struct table *table, const char *heading, const cJSON *info, const char *key)
 {
@@ -42,10 +45,22 @@ static void print_info(const cJSON *info)
 	table_finish(&table, stdout);
 }
 
+static int print_by_template(const cJSON *options, cJSON *(*fetch)(struct error *error),
+			     struct error *error)
+{
+	scoped_layout struct layout layout = {0};
+	scoped_json cJSON *fields =
+		layout_open(&layout, options, NULL, error) ? NULL : fetch(error);
+
+	return fields ? layout_print(&layout, fields, stdout, error) : -1;
+}
+
 static int host_info(struct invocation *invocation, struct error *error)
 {
 	scoped_call struct call call = {0};
 
+	if (*json_string(invocation->local, "format", ""))
+		return print_by_template(invocation->local, host_fetch_info, error);
 	if (client_call(&call, "host.info", NULL, error))
 		return -1;
 	if (json_is_true(invocation->local, "json"))
@@ -126,6 +141,8 @@ static int version(struct invocation *invocation, struct error *error)
 {
 	scoped_call struct call call = {0};
 
+	if (*json_string(invocation->local, "format", ""))
+		return print_by_template(invocation->local, host_fetch_versions, error);
 	printf("alcove %s (API %d)\n", ALCOVE_VERSION, API_VERSION);
 	if (client_call(&call, "version", invocation->params, error))
 		verb_complain(error);
@@ -136,12 +153,13 @@ static int version(struct invocation *invocation, struct error *error)
 	return 0;
 }
 
-static const struct cli_option info_options[] = {JSON_OPTION, {0}};
+static const struct cli_option info_options[] = {FORMAT_OPTION('f'), JSON_OPTION, {0}};
 static const struct cli_option check_options[] = {
 	JSON_OPTION,
 	{"report", 0, NULL, "report", NULL,
 	 "Also write a file about this host, to send to Alcove's makers", true},
 	{0}};
+static const struct cli_option version_options[] = {FORMAT_OPTION('f'), {0}};
 
 const struct verb host_verbs[] = {
 	{
@@ -175,6 +193,7 @@ const struct verb host_verbs[] = {
 		.name = "version",
 		.summary = "Print the versions of this program and of the agent",
 		.examples = "alcove version\n",
+		.options = version_options,
 		.run = version,
 	},
 	{0},

@@ -1,8 +1,10 @@
-/* The verbs that stop, pause, await and remove zones. */
+/* The verbs that stop, pause, update, await and remove zones. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "cli/operands.h"
+#include "cli/run_options.h"
 #include "cli/values.h"
 #include "cli/verb.h"
 
@@ -40,6 +42,17 @@ static int unpause_zones(struct invocation *invocation, struct error *error)
 {
 	(void)error;
 	return each_zone_call(invocation, "unpause", each_zone_print_name);
+}
+
+static int update(struct invocation *invocation, struct error *error)
+{
+	cJSON *changes = invocation->params;
+
+	if (!changes->child)
+		return error_set(error, EINVAL, "name what to change; see 'alcove update --help'");
+	invocation->params = cJSON_CreateObject();
+	json_set(invocation->params, "config", changes);
+	return each_zone_call(invocation, "update", each_zone_print_name);
 }
 
 static int wait_for_zones(struct invocation *invocation, struct error *error)
@@ -84,6 +97,7 @@ static const struct cli_option remove_options[] = {
 	{"force", 'f', NULL, "force", NULL, "End running zones first", false},
 	{"no-flush", 0, NULL, "no_flush", NULL, "With -f: lose what they have not synced", false},
 	{"volumes", 'v', NULL, "volumes", NULL, "Remove their anonymous volumes too", false},
+	REFUSED_OPTION("link", 'l', "zones have no links; use 'alcove network disconnect'"),
 	{0},
 };
 
@@ -137,6 +151,17 @@ const struct verb lifecycle_verbs[] = {
 		.min_operands = 1,
 		.max_operands = ANY_NUMBER,
 		.run = unpause_zones,
+	},
+	{
+		.name = "update",
+		.operands = "ZONE...",
+		.summary = "Change zones' limits or restart policy",
+		.examples = "alcove update --restart on-failure:3 web\n"
+			    "alcove update --cpus 0.5 --pids-limit 100 job\n",
+		.options = update_options,
+		.min_operands = 1,
+		.max_operands = ANY_NUMBER,
+		.run = update,
 	},
 	{
 		.name = "wait",

@@ -1,11 +1,15 @@
 /* alcove logs. The agent opens the files, and the reading is done here. */
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/timestamp.h"
 #include "cli/client.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
@@ -17,7 +21,10 @@
 
 struct view {
 	uint64_t skipped_lines; /* still to pass over */
-	bool is_console;
+	bool is_console, has_times;
+	uint64_t since_ns, until_ns;
+	/* By stream. A line counts from the time of its first byte. */
+	bool is_mid_line[STREAM_STDERR + 1], is_line_shown[STREAM_STDERR + 1];
 };
 
 static char bytes[STREAM_MAX_PAYLOAD_BYTES];
@@ -68,20 +75,80 @@ static int print_text(const char *text, size_t length, struct error *error)
 	return 0;
 }
 
+static int print_bytes(const struct view *view, enum stream_type stream, const char *text,
+		       size_t length, struct error *error)
+{
+	return view->is_console ? print_text(text, length, error)
+				: output_write(stream, text, length, error);
+}
+
+static int print_time(const struct view *view, const struct zone_log_record *record,
+		      struct error *error)
+{
+	scoped_memory char *text =
+		memory_printf("%.19s.%09" PRIu64 "Z ",
+			      timestamp_format((int64_t)(record->realtime_ns / NS_PER_MS)).text,
+			      (uint64_t)(record->realtime_ns % NS_PER_SECOND));
+
+	return print_bytes(view, record->stream, text, strlen(text), error);
+}
+
+/* The text is one line, or a part of one. */
+static int print_piece(struct view *view, const struct zone_log_record *record, const char *text,
+		       size_t length, struct error *error)
+{
+	bool starts_line = !view->is_mid_line[record->stream];
+	bool *is_shown = &view->is_line_shown[record->stream];
+
+	view->is_mid_line[record->stream] = text[length - 1] != '\n';
+	if (starts_line)
+		*is_shown = record->realtime_ns >= view->since_ns &&
+			    record->realtime_ns <= view->until_ns;
+	if (!*is_shown)
+		return 0;
+	if (starts_line && view->has_times && print_time(view, record, error))
+		return -1;
+	return print_bytes(view, record->stream, text, length, error);
+}
+
 static int print_records(struct zone_log_reader *reader, struct view *view, struct error *error)
 {
+	bool is_by_line = view->has_times || view->since_ns || view->until_ns != UINT64_MAX;
 	struct zone_log_record record;
 	int result;
 
 	while ((result = zone_log_read(reader, &record, bytes, error)) > 0) {
-		size_t skipped = pass_lines(record.length, &view->skipped_lines);
-		size_t length = record.length - skipped;
+		const char *end = bytes + record.length, *next;
 
-		if (view->is_console ? print_text(bytes + skipped, length, error)
-				     : output_write(record.stream, bytes + skipped, length, error))
-			return -1;
+		for (const char *at = bytes + pass_lines(record.length, &view->skipped_lines);
+		     at < end; at = next) {
+			next = is_by_line ? memchr(at, '\n', (size_t)(end - at)) : NULL;
+			next = next ? next + 1 : end;
+			if (print_piece(view, &record, at, (size_t)(next - at), error))
+				return -1;
+		}
 	}
 	return result;
+}
+
+/* For poll(): how long a follower may sleep. */
+static int time_left_ms(const struct view *view)
+{
+	uint64_t now_ns = clock_realtime_ns();
+
+	if (view->until_ns == UINT64_MAX)
+		return -1;
+	return now_ns > view->until_ns
+		       ? 0
+		       : (int)MIN((view->until_ns - now_ns) / NS_PER_MS + 1, INT_MAX);
+}
+
+/* The year 9999 does not fit. */
+static uint64_t read_moment_ns(const cJSON *options, const char *key, uint64_t fallback)
+{
+	uint64_t time_ms = (uint64_t)json_integer(options, key, 0);
+
+	return time_ms ? MIN(time_ms, UINT64_MAX / NS_PER_MS) * NS_PER_MS : fallback;
 }
 
 static int watch_files(const int fds[2])
@@ -103,10 +170,10 @@ static int follow(struct zone_log_reader *reader, int pidfd, struct view *view, 
 	struct pollfd wanted[] = {{.fd = pidfd, .events = POLLIN},
 				  {.fd = changes, .events = POLLIN}};
 
-	while (!wanted[0].revents) {
+	for (int left_ms; !wanted[0].revents && (left_ms = time_left_ms(view));) {
 		if (print_records(reader, view, error))
 			return -1;
-		poll(wanted, 2, changes < 0 ? POLL_INTERVAL_MS : -1);
+		poll(wanted, 2, changes < 0 ? POLL_INTERVAL_MS : left_ms);
 		if (wanted[1].revents && read(changes, bytes, sizeof(bytes)) < 0)
 			return error_from_errno(error, "cannot watch the log");
 	}
@@ -117,7 +184,10 @@ static int logs(struct invocation *invocation, struct error *error)
 {
 	int64_t tail = json_integer(invocation->local, "tail", -1);
 	scoped_call struct call call = {0};
-	struct view view = {.is_console = json_is_true(invocation->params, "console")};
+	struct view view = {.is_console = json_is_true(invocation->params, "console"),
+			    .has_times = json_is_true(invocation->local, "times"),
+			    .since_ns = read_moment_ns(invocation->local, "since", 0),
+			    .until_ns = read_moment_ns(invocation->local, "until", UINT64_MAX)};
 
 	json_set_string(invocation->params, "zone", invocation->operands[0]);
 	if (client_call(&call, "logs", invocation->params, error) ||
@@ -138,6 +208,11 @@ static int logs(struct invocation *invocation, struct error *error)
 static const struct cli_option logs_options[] = {
 	{"follow", 'f', NULL, "follow", NULL, "Keep printing until the zone ends", true},
 	{"tail", 'n', "N", "tail", value_tail, "Start with the last N lines", true},
+	{"since", 0, "TIME", "since", value_moment,
+	 "Only from then on: 10m, 2025-01-31T23:59:00Z or a Unix time", true},
+	{"until", 0, "TIME", "until", value_moment, "Only up to then", true},
+	{"timestamps", 't', NULL, "times", NULL, "Put its time before each line", true},
+	REFUSED_OPTION("details", 0, "the log has no attributes; 'alcove inspect' has the labels"),
 	{"console", 0, NULL, "console", NULL, "Print the kernel's messages instead", false},
 	{0},
 };

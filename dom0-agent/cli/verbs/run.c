@@ -1,11 +1,16 @@
 /* The verbs that start processes, or join them. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "base/file.h"
+#include "base/scope.h"
 #include "cli/client.h"
 #include "cli/operands.h"
 #include "cli/run_options.h"
 #include "cli/session.h"
+#include "cli/terminal.h"
 #include "cli/values.h"
 #include "cli/verb.h"
 #include "protocol/config_keys.h"
@@ -51,28 +56,96 @@ static int call_and_print_id(const char *method, const cJSON *params, struct err
 	return code;
 }
 
+/* The file comes first, so that no zone is made whose id could not be kept. */
+static int create_with_id_file(struct call *call, const cJSON *params, const char *path,
+			       struct error *error)
+{
+	scoped_fd int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+
+	if (fd < 0)
+		return error_from_errno(error, "--cidfile: cannot make %s", path);
+	if (client_call(call, "create", params, error)) {
+		unlink(path);
+		return -1;
+	}
+
+	const char *id = json_string(call->result, "id", "");
+
+	return file_write_fd(fd, id, strlen(id))
+		       ? error_from_errno(error, "cannot write %s to %s", id, path)
+		       : 0;
+}
+
 static int create(struct invocation *invocation, struct error *error)
 {
+	const char *id_file = json_string(invocation->local, "id_file", NULL);
 	scoped_json cJSON *params = wrap_config(invocation);
+	scoped_call struct call call = {0};
 
-	return call_and_print_id("create", params, error);
+	if (!id_file)
+		return call_and_print_id("create", params, error);
+	if (create_with_id_file(&call, params, id_file, error))
+		return -1;
+	puts(json_string(call.result, "id", ""));
+	return 0;
+}
+
+/* Input needs -i, with or without "-a stdin". */
+static int choose_streams(const cJSON *options, struct error *error)
+{
+	const cJSON *stream = json_first(options, "streams");
+	bool shows_output = false, shows_errors = false;
+
+	if (!stream)
+		return 0;
+	if (json_is_true(options, "detach"))
+		return error_set(error, EINVAL, "give either --attach or --detach");
+	for (; stream; stream = stream->next) {
+		if (!strcasecmp(stream->valuestring, "stdout"))
+			shows_output = true;
+		else if (!strcasecmp(stream->valuestring, "stderr"))
+			shows_errors = true;
+		else if (strcasecmp(stream->valuestring, "stdin") != 0)
+			return error_set(error, EINVAL, "--attach takes stdin, stdout or stderr");
+	}
+	if (!shows_output && !shows_errors)
+		return error_set(
+			error, ENOTSUP,
+			"--attach stdin alone is not supported; use -i with --cidfile, and redirect the output");
+	if (!shows_output)
+		output_mute(STREAM_STDOUT);
+	if (!shows_errors)
+		output_mute(STREAM_STDERR);
+	return 0;
 }
 
 static int run(struct invocation *invocation, struct error *error)
 {
+	const char *id_file = json_string(invocation->local, "id_file", NULL);
+	const char *method = id_file ? "start" : "run";
 	scoped_json cJSON *params = wrap_config(invocation);
 	bool has_input = json_is_true(invocation->params, CONFIG_KEY(interactive));
 	bool has_terminal = json_is_true(invocation->params, CONFIG_KEY(tty));
+	bool is_detached = json_is_true(invocation->local, "detach");
 
+	if (choose_streams(invocation->local, error) ||
+	    (!is_detached && session_check_terminal(has_terminal, has_input, error)))
+		return -1;
+	if (id_file) {
+		scoped_call struct call call = {0};
+
+		if (create_with_id_file(&call, params, id_file, error))
+			return -1;
+		cJSON_DeleteItemFromObject(params, "config");
+		json_set_string(params, "zone", json_string(call.result, "id", ""));
+	}
 	if (has_terminal)
 		session_add_window(params);
-	if (json_is_true(invocation->local, "detach"))
-		return call_and_print_id("run", params, error);
-	if (session_check_terminal(has_terminal, has_input, error))
-		return -1;
+	if (is_detached)
+		return call_and_print_id(method, params, error);
 	json_set_bool(params, "attach", true);
 	json_set_bool(params, "stdin", has_input);
-	return session_run(&(struct session_request){"run", params, invocation->local, has_input},
+	return session_run(&(struct session_request){method, params, invocation->local, has_input},
 			   error);
 }
 

@@ -107,7 +107,39 @@ static void mistakes_name_the_option(void **state)
 static void options_of_missing_features_are_refused(void **state)
 {
 	(void)state;
-	assert_bad(WORDS("--mount", "x"), "is not supported");
+	assert_bad(WORDS("--pid", "host"), "--pid is not supported: a zone has its own kernel");
+	assert_bad(WORDS("-c", "512"), "use --cpus");
+	assert_bad(WORDS("--platform", "linux/arm64"), "the platform is linux/amd64");
+}
+
+static void long_mounts_become_what_the_short_ones_do(void **state)
+{
+	(void)state;
+	assert_config(WORDS("--mount", "type=bind,src=/usr/.,\"dst=/a,\"\"b\",ro"),
+		      "{'mounts':[{'source':'/usr','target':'/a,\\'b','read_only':true}]}");
+	assert_config(
+		WORDS("--mount", "source=db,target=/db,readonly=false", "--mount=target=/x"),
+		"{'mounts':[{'volume':'db','target':'/db','read_only':false},{'target':'/x'}]}");
+	assert_config(WORDS("--mount", "type=tmpfs,dst=/t,tmpfs-size=1k,tmpfs-mode=700"),
+		      "{'tmpfs':['/t:mode=700,size=1024']}");
+	assert_bad(WORDS("--mount", "type=bind,src=/absent,dst=/a"), "/absent: No such file");
+	assert_bad(WORDS("--mount", "dst=/a,volume-nocopy"),
+		   "column 8: volume-nocopy is not supported");
+	assert_bad(WORDS("--mount", "dst=/a,\"ro"), "column 8: a field that starts with a quote");
+	assert_bad(WORDS("--mount", "dst=/a,tmpfs-size=1k"), "only type=tmpfs");
+	assert_bad(WORDS("--mount", "type=tmpfs,dst=/a,\"tmpfs-mode=7,exec\""), "not an octal");
+	assert_bad(WORDS("--mount", "src=db"), "needs target=/PATH");
+}
+
+static void health_options_make_one_check(void **state)
+{
+	(void)state;
+	assert_config(WORDS("--health-cmd", "a b", "--health-timeout=2s", "--health-retries=1"),
+		      "{'healthcheck':{'test':['CMD-SHELL','a b'],'timeout_ms':2000,'retries':1}}");
+	assert_config(WORDS("--no-healthcheck"), "{'healthcheck':{'test':['NONE']}}");
+	assert_config(WORDS("--no-healthcheck=false"), "{}");
+	assert_bad(WORDS("--no-healthcheck", "--health-cmd=a"), "give either");
+	assert_bad(WORDS("--health-retries=1", "--no-healthcheck"), "give either");
 }
 
 static void a_bare_variable_is_the_callers_own(void **state)
@@ -185,7 +217,8 @@ static void security_options_take_dockers_spellings(void **state)
 	assert_bad(WORDS("--security-opt", "no-new-privileges=on"), "neither true nor false");
 	assert_bad(WORDS("--security-opt", "seccomp=unconfind"), "takes unconfined, builtin or");
 	assert_bad(WORDS("--security-opt", "seccomp"), "'seccomp' is not seccomp=unconfined");
-	assert_bad(WORDS("--security-opt", "apparmor=unconfined"), "'apparmor=unconfined' is not");
+	assert_config(WORDS("--security-opt", "apparmor=unconfined"), "{}");
+	assert_bad(WORDS("--security-opt", "apparmor=strict"), "has no SELinux or AppArmor");
 }
 
 int main(void)
@@ -199,6 +232,8 @@ int main(void)
 		cmocka_unit_test(security_options_take_dockers_spellings),
 		cmocka_unit_test(mistakes_name_the_option),
 		cmocka_unit_test(options_of_missing_features_are_refused),
+		cmocka_unit_test(long_mounts_become_what_the_short_ones_do),
+		cmocka_unit_test(health_options_make_one_check),
 		cmocka_unit_test(a_bare_variable_is_the_callers_own),
 		cmocka_unit_test(env_files_read_alike_however_saved_and_lose_to_e),
 		cmocka_unit_test(bad_env_files_name_the_cause),
