@@ -41,7 +41,8 @@ def test_a_running_zone_is_listed_and_inspected(lab, talker):
     assert 0 < status["resident_bytes"] < status["memory_bytes"] == 512 << 20
     assert lab.sh(f"cat /proc/{status['vmm_pid']}/comm") == "alcove-vmm"
     assert ask(lab, "inspect", status["id"][:5])["name"] == "talker"
-    assert [zone.keys() for zone in ask(lab, "ps", "--json")] == [status.keys() - {"config"}]
+    assert [zone.keys() for zone in ask(lab, "ps", "--json")] == [
+        status.keys() - {"config", "networks"}]
     assert lab.check("alcove", "ps", "-q").text == status["id"][:12]
     heading, row = lab.check("alcove", "ps").text.splitlines()
     assert row[heading.index("STATE"):].startswith("running for")
