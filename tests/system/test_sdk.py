@@ -1,6 +1,7 @@
 """The Python SDK against an agent. A test with @in_dom0 is sent there, and sees only PRELUDE."""
 import asyncio
 import inspect
+import io
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ import alcove.aio
 import packages
 import zones
 from agent_checks import read_until, running
+from alcove import _tree
 from alcove_lab import tools
 
 PRELUDE = """
@@ -107,6 +109,44 @@ def test_files(zone):
         with raises(alcove.FileError) as caught:
             call("/a")
         assert "No such file" in str(caught.value), caught.value
+
+
+def receive_tree(source, destination, lost_bytes=0):
+    wire = io.BytesIO()
+    _tree.send(wire.write, bytes(source), b"top")
+    wire.truncate(wire.tell() - lost_bytes)
+    wire.seek(0)
+
+    def read(count):
+        if len(data := wire.read(count)) < count:
+            raise EOFError
+        return data
+
+    _tree.receive(read, bytes(destination))
+
+
+def test_a_download_neither_makes_its_destination_a_link_nor_follows_one(tmp_path):
+    private, link, tree = tmp_path / "private", tmp_path / "link", tmp_path / "tree"
+    private.mkdir()
+    tree.mkdir()
+    (tree / "key").write_text("the zone's")
+    link.symlink_to(private)
+    with raises(alcove.FileError, match="symbolic link"):
+        receive_tree(link, tmp_path / "planted")
+    with raises(OSError):
+        receive_tree(tree, link)
+    receive_tree(tree / "key", link)
+    assert not link.is_symlink() and not os.listdir(private)
+    assert sorted(os.listdir(tmp_path)) == ["link", "private", "tree"]
+
+
+def test_a_download_that_is_cut_short_leaves_the_old_file(tmp_path):
+    (tmp_path / "new").write_text("new")
+    (tmp_path / "old").write_text("old")
+    with raises(EOFError):
+        receive_tree(tmp_path / "new", tmp_path / "old", lost_bytes=1)
+    assert (tmp_path / "old").read_text() == "old"
+    assert sorted(os.listdir(tmp_path)) == ["new", "old"]
 
 
 @in_dom0

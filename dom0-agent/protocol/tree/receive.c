@@ -343,7 +343,8 @@ static int rename_root(struct named_entry *root, const char *path, struct error 
 }
 
 /* Opens the folder that will hold the root, renaming the root if it is to be the destination. */
-static int open_parent(const char *destination, struct named_entry *root, struct error *error)
+static int open_parent(const char *destination, struct named_entry *root, bool is_trusted,
+		       struct error *error)
 {
 	int fd = open(destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
@@ -356,6 +357,12 @@ static int open_parent(const char *destination, struct named_entry *root, struct
 				 destination);
 	if (destination[strlen(destination) - 1] == '/' && !S_ISDIR(root->header.mode))
 		return error_set(error, ENOENT, "the directory %s does not exist", destination);
+	/* The same command would follow it the next time. */
+	if (!is_trusted && S_ISLNK(root->header.mode))
+		return error_set(
+			error, ELOOP,
+			"%s is a symbolic link; name what it points to, or copy it into a directory",
+			root->name);
 	if (rename_root(root, destination, error) < 0)
 		return -1;
 	scoped_memory char *path = memory_printf("%s", destination);
@@ -378,7 +385,7 @@ int tree_receive(FILE *input, const char *destination, const char *untrusted_sou
 		return malformed(&receiver);
 	if (untrusted_source && rename_root(&root, untrusted_source, error) < 0)
 		return -1;
-	scoped_fd int parent = open_parent(destination, &root, error);
+	scoped_fd int parent = open_parent(destination, &root, receiver.is_trusted, error);
 
 	receiver.root = parent;
 	root.path = root.name;

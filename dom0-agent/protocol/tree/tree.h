@@ -31,7 +31,8 @@ int tree_send(FILE *output, const char *source, uint32_t version, struct tree_no
 /*
  * Never follows a link that is in the tree or beneath the destination. If the sender is not
  * trusted, untrusted_source is the path that it was asked for: the tree gets that name, and loses
- * its set-id bits and the attributes that would give it power.
+ * its set-id bits and the attributes that would give it power. Nor can it make the destination
+ * itself a link.
  */
 int tree_receive(FILE *input, const char *destination, const char *untrusted_source,
 		 struct tree_notes *notes, struct error *error);

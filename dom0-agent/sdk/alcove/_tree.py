@@ -51,9 +51,9 @@ def require(is_sound: object) -> None:
 
 
 def receive(read: Reader, destination: bytes) -> None:
-    """The top gets the destination's name, and no link beneath it is followed."""
-    folder, name = os.path.split(os.path.realpath(destination))
-    parent = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    """The top gets the destination's name. No link is followed, there or beneath it."""
+    folder, name = os.path.split(destination.rstrip(b"/") or destination)
+    parent = os.open(folder or b".", os.O_RDONLY | os.O_DIRECTORY)
     try:
         require(read(len(VERSION)) == VERSION and receive_entry(read, parent, 0, name or b"."))
     finally:
@@ -69,12 +69,12 @@ def receive_entry(read: Reader, parent: int, depth: int, own_name: bytes = b"") 
     name = read(name_length)
     require(own_name or (name not in (b".", b"..") and b"/" not in name and b"\0" not in name))
     name = own_name or name
+    if own_name and stat.S_ISLNK(mode):
+        raise FileError("the source is a symbolic link", "name what it points to")
     if stat.S_ISDIR(mode):
         receive_folder(read, parent, name, mode, depth)
     else:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(name, dir_fd=parent)
-        receive_leaf(read, parent, name, mode, size)
+        replace_leaf(read, parent, name, mode, size)
     with contextlib.suppress(OverflowError):
         os.utime(name, ns=(seconds * NS + ns,) * 2, dir_fd=parent, follow_symlinks=False)
     return True
@@ -94,6 +94,18 @@ def receive_folder(read: Reader, parent: int, name: bytes, mode: int, depth: int
             os.fchmod(folder, mode & 0o777)
     finally:
         os.close(folder)
+
+
+def replace_leaf(read: Reader, parent: int, name: bytes, mode: int, size: int) -> None:
+    """What has the name stays until all of the new one has arrived."""
+    draft = f".alcove-{os.urandom(8).hex()}".encode()
+    try:
+        receive_leaf(read, parent, draft, mode, size)
+        os.rename(draft, name, src_dir_fd=parent, dst_dir_fd=parent)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(draft, dir_fd=parent)
+        raise
 
 
 def receive_leaf(read: Reader, parent: int, name: bytes, mode: int, size: int) -> None:

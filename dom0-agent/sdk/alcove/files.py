@@ -88,7 +88,7 @@ class Files:
         """The file or tree becomes that absolute path, in a folder that exists."""
         folder, name = posixpath.split(posixpath.normpath(path))
         with self._copying(posixpath.join(folder, "."), into_zone=True) as copy:
-            _tree.send(copy.write, os.path.realpath(os.fsencode(source)), os.fsencode(name or "."))
+            _tree.send(copy.write, os.fsencode(source), os.fsencode(name or "."))
 
     def download(self, path: str, destination: LocalPath) -> None:
         """The file or tree becomes the destination. It loses its set-id bits."""

@@ -82,6 +82,16 @@ TEST(an_untrusted_tree_chooses_neither_its_name_nor_set_id_bits)
 	SHELL("[ \"$(ls out)\" = asked -a \"$(stat -c %a out/asked)\" = 751 ]");
 }
 
+TEST(an_untrusted_link_never_becomes_the_destination)
+{
+	tree_send(wire, "src/link", TREE_VERSION, &notes, &error);
+	assert_int_equal(receive("new", "/zone/asked"), -1);
+	assert_contains(error.message, "asked is a symbolic link");
+	assert_int_equal(receive("src/big", "/zone/asked"), -1);
+	assert_int_equal(receive("out", "/zone/asked"), 0);
+	SHELL("[ ! -L new -a -s src/big -a -L out/asked ]");
+}
+
 static void assert_noted(const char *fragment)
 {
 	for (size_t i = 0; i < notes.count && i < TREE_NOTES_MAX_LINES; i++)
@@ -294,6 +304,7 @@ int main(void)
 		TREE_TEST(a_tree_arrives_with_its_types_modes_and_times),
 		TREE_TEST(paths_mean_what_they_mean_to_docker),
 		TREE_TEST(an_untrusted_tree_chooses_neither_its_name_nor_set_id_bits),
+		TREE_TEST(an_untrusted_link_never_becomes_the_destination),
 		TREE_TEST(hard_links_and_attributes_are_kept),
 		TREE_TEST(the_first_version_still_travels_and_says_what_it_loses),
 		TREE_TEST(what_stays_behind_is_named_or_counted),
