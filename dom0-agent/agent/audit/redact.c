@@ -139,6 +139,30 @@ static void mask_pairs(cJSON *pairs, const struct redaction *redaction)
 	}
 }
 
+/* The first word says whether the rest is a command, or a line for a shell. */
+static void mask_health_test(cJSON *test, const struct redaction *redaction)
+{
+	if (!test || !test->child)
+		return;
+
+	cJSON *first = test->child->next;
+	scoped_json cJSON *words = cJSON_CreateArray(), *before = cJSON_Duplicate(test, true);
+
+	for (const cJSON *item = first; item; item = item->next)
+		json_append_string(words, cJSON_GetStringValue(item) ?: "");
+
+	scoped_json cJSON *masked = mask_words(words);
+	const cJSON *shown = masked->child;
+
+	for (cJSON *item = first; item && shown; item = item->next, shown = shown->next)
+		replace_text(item, shown->valuestring);
+	/* A request is recorded even if it has no such first word, and is refused for it. */
+	mask_string(test->child);
+	if (first && !cJSON_Compare(before, test, true))
+		json_set(redaction->digests, CONFIG_KEY(healthcheck),
+			 redact_digest(words, redaction->key));
+}
+
 static void redact_process(cJSON *process, const struct redaction *redaction)
 {
 	drop_values(json_get(process, CONFIG_KEY(env)));
@@ -150,6 +174,7 @@ static void redact_config(cJSON *config, const struct redaction *redaction)
 	cJSON *rule;
 
 	redact_process(config, redaction);
+	mask_health_test(json_get(json_get(config, CONFIG_KEY(healthcheck)), "test"), redaction);
 	mask_pairs(json_get(config, CONFIG_KEY(labels)), redaction);
 	mask_address(json_get(config, CONFIG_KEY(image)));
 	cJSON_ArrayForEach(rule, json_get(config, CONFIG_KEY(allow))) mask_address(rule);
@@ -181,10 +206,11 @@ cJSON *redact_params(const cJSON *params, EVP_PKEY *log_key, cJSON *digests)
 	mask_address(json_get(copy, "rule"));
 	mask_address(json_get(copy, "source"));
 	mask_string(json_get(copy, "message"));
+	mask_string(json_get(copy, "author"));
 	drop_operands(json_get(copy, "changes"));
 	for (cJSON *name = (cJSON *)json_first(copy, "names"); name; name = name->next)
 		mask_address(name);
-	redact_process(copy, &redaction);
+	redact_config(copy, &redaction);
 	redact_process(json_get(copy, "settings"), &redaction);
 	redact_config(json_get(copy, "config"), &redaction);
 	redact_bundle(json_get(copy, "bundle"), &redaction);

@@ -185,6 +185,30 @@ static void params_are_masked_wherever_they_hold_a_command(void **state)
 	assert_string_not_equal(of_command->valuestring, on_another_host->valuestring);
 }
 
+static void health_checks_and_the_labels_of_volumes_are_masked(void **state)
+{
+	static const char *const cases[][3] = {
+		{"{'config':{'healthcheck':{'test':['CMD-SHELL','curl -u me:pw a.test']}}}",
+		 "{'config':{'healthcheck':{'test':['CMD-SHELL','curl -u me:*** a.test']}}}",
+		 "healthcheck"},
+		{"{'config':{'healthcheck':{'test':['CMD','mysql','-px']}}}",
+		 "{'config':{'healthcheck':{'test':['CMD','mysql','-p***']}}}", "healthcheck"},
+		{"{'labels':{'token':'x','team':'a'}}", "{'labels':{'token':'***','team':'a'}}",
+		 "labels"},
+	};
+	struct error error;
+	scoped_seal_key EVP_PKEY *key = seal_make_key(&error);
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		scoped_json cJSON *params = json_of(cases[i][0]), *digests = cJSON_CreateObject();
+		scoped_json cJSON *shown = redact_params(params, key, digests);
+
+		assert_json(shown, cases[i][1]);
+		assert_non_null(json_get(digests, cases[i][2]));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -193,6 +217,7 @@ int main(void)
 		cmocka_unit_test(ordinary_commands_stay_readable),
 		cmocka_unit_test(the_longest_command_is_masked_in_time),
 		cmocka_unit_test(params_are_masked_wherever_they_hold_a_command),
+		cmocka_unit_test(health_checks_and_the_labels_of_volumes_are_masked),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
