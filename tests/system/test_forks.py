@@ -214,3 +214,15 @@ def test_a_damaged_snapshot_is_refused_with_the_cause(lab):
                 assert_refused(lab.run("alcove", "snapshot", "restore", "broken"), 1, cause)
             finally:
                 lab.check("alcove", "snapshot", "rm", "broken")
+
+
+@pytest.mark.slow
+def test_a_snapshot_holds_its_volumes(lab):
+    lab.sh("alcove volume create --size 64m shelf")
+    with zones.named(lab, "reader"):
+        lab.sh("alcove run --rm -v shelf:/v busybox true && "
+               "alcove run -d --name reader -v shelf:/v:ro busybox sleep 999 && "
+               "alcove snapshot create reader shelved")
+    assert b"the snapshot shelved" in lab.run("alcove", "volume", "rm", "shelf").stderr
+    assert "shelf" not in lab.sh("alcove volume ls -qf dangling=true; alcove volume prune -a")
+    lab.sh("alcove snapshot rm shelved && alcove volume rm shelf")

@@ -31,7 +31,7 @@ void bindings_undo(const struct request *request)
 	for (const cJSON *id = json_first(request->result, "ids"); id; id = id->next)
 		abandon(id->valuestring);
 	if (json_get(request->result, "snapshot"))
-		snapshots_remove(json_string(request->result, "snapshot", ""), &ignored);
+		snapshots_abandon(json_string(request->result, "snapshot", ""), &ignored);
 }
 
 void bindings_hold(const struct request *request)

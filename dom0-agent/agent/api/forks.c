@@ -63,6 +63,11 @@ static int remove_snapshot(struct request *request, struct error *error)
 	return snapshots_remove(json_string(request->params, "name", ""), error);
 }
 
+static int unbind_snapshot(struct request *request, struct error *error)
+{
+	return snapshots_unbind(json_string(request->params, "name", ""), error);
+}
+
 /* clang-format off */
 #define SNAPSHOT_PARAM(key) {key, FIELD_STRING, .is_required = true, .check = words_check_name}
 #define BROOD_PARAMS {"count", FIELD_INTEGER, .min = 1, .max = FORKS_MAX}, \
@@ -73,7 +78,7 @@ static int remove_snapshot(struct request *request, struct error *error)
 static const struct field fork_params[] = {ZONE_PARAM, BROOD_PARAMS, {0}};
 static const struct field create_params[] = {ZONE_PARAM, SNAPSHOT_PARAM("name"), BOUND_PARAM, {0}};
 static const struct field restore_params[] = {SNAPSHOT_PARAM("snapshot"), BROOD_PARAMS, {0}};
-static const struct field remove_params[] = {SNAPSHOT_PARAM("name"), {0}};
+static const struct field name_params[] = {SNAPSHOT_PARAM("name"), {0}};
 
 const struct method fork_methods[] = {
 	{"fork", fork_params, .call_on = fork_zone},
@@ -82,6 +87,7 @@ const struct method fork_methods[] = {
 	{"snapshot.create", create_params, .call_on = create_snapshot},
 	{"snapshot.restore", restore_params, .call = restore_snapshot},
 	{"snapshot.list", no_params, .call = list_snapshots, .recording = RECORD_NEVER},
-	{"snapshot.remove", remove_params, .call = remove_snapshot},
+	{"snapshot.remove", name_params, .call = remove_snapshot},
+	{"snapshot.unbind", name_params, .call = unbind_snapshot},
 	{0},
 };

@@ -21,6 +21,7 @@
 
 #define FOLDER "snapshots"
 #define RECORD_NAME "snapshot.json"
+#define UNBOUND_NAME "unbound" /* an empty file */
 #define RECORD_VERSION 1
 #define CHUNK_BYTES (256 << 10)
 
@@ -267,6 +268,25 @@ int snapshots_remove(const char *name, struct error *error)
 	return fsync(store) ? error_from_errno(error, "cannot remove the snapshot %s", name) : 0;
 }
 
+int snapshots_abandon(const char *name, struct error *error)
+{
+	scoped_memory char *mark = memory_printf("%s/" UNBOUND_NAME, name);
+	scoped_fd int store = open_store(error);
+
+	return faccessat(store, mark, F_OK, 0) ? snapshots_remove(name, error) : 0;
+}
+
+int snapshots_unbind(const char *name, struct error *error)
+{
+	scoped_opened struct snapshot snapshot = NO_SNAPSHOT;
+
+	if (open_record(name, &snapshot, error))
+		return -1;
+	if (mknodat(snapshot.folder, UNBOUND_NAME, S_IFREG | 0600, 0) && errno != EEXIST)
+		return error_from_errno(error, "cannot unbind the snapshot %s", name);
+	return 0;
+}
+
 static cJSON *describe(const char *name)
 {
 	scoped_opened struct snapshot snapshot = NO_SNAPSHOT;
@@ -291,6 +311,11 @@ static cJSON *describe(const char *name)
 	json_set_string(item, "created",
 			timestamp_format(json_integer(snapshot.record, "created_ms", 0)).text);
 	json_set_integer(item, "state_bytes", state.st_size);
+
+	cJSON *volumes = json_ensure_array(item, "volumes");
+
+	for (const cJSON *each = json_first(snapshot.record, "volumes"); each; each = each->next)
+		json_append_string(volumes, each->string);
 	return item;
 }
 

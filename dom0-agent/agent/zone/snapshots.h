@@ -31,6 +31,10 @@ void snapshots_close(struct snapshot *snapshot);
 
 int snapshots_remove(const char *name, struct error *error);
 
+/* For when the client that it was bound to has gone: removes it, unless it was unbound. */
+int snapshots_abandon(const char *name, struct error *error);
+int snapshots_unbind(const char *name, struct error *error);
+
 /* Returns an array, sorted by name. One that cannot be read has an "error". */
 cJSON *snapshots_list(void);
 

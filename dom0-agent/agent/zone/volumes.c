@@ -8,6 +8,7 @@
 
 #include "agent/host/host.h"
 #include "agent/model/mounts.h"
+#include "agent/zone/snapshots.h"
 #include "agent/zone/zones.h"
 #include "base/clock.h"
 #include "base/file.h"
@@ -148,6 +149,30 @@ static const struct zone *find_user(const struct zone_list *list, const char *na
 	return NULL;
 }
 
+static bool is_needed_by(const cJSON *snapshot, const char *name)
+{
+	return json_has_string(json_first(snapshot, "volumes"), name);
+}
+
+/* For after the look at the zones, since one may be saved and then removed meanwhile. */
+static int check_snapshots(const char *name, struct error *error)
+{
+	scoped_memory char *path = path_of(name);
+	scoped_json cJSON *snapshots = access(path, F_OK) ? cJSON_CreateArray() : snapshots_list();
+
+	for (const cJSON *each = snapshots->child; each; each = each->next) {
+		if (json_get(each, "error"))
+			return error_set(error, EBUSY, "the volume %s may be in use: %s", name,
+					 json_string(each, "error", ""));
+		if (is_needed_by(each, name))
+			return error_set(
+				error, EBUSY,
+				"the volume %s is used by the snapshot %s; remove that first", name,
+				json_string(each, "name", ""));
+	}
+	return 0;
+}
+
 static int unlink_volume(const char *name, struct error *error)
 {
 	scoped_memory char *path = path_of(name);
@@ -171,7 +196,7 @@ static int remove_if_unused(const char *name, struct error *error)
 				 user->name);
 	if (zone_list_require_configs(&list, error))
 		return error_wrap(error, "the volume %s may be in use", name);
-	return unlink_volume(name, error);
+	return check_snapshots(name, error) ?: unlink_volume(name, error);
 }
 
 int volumes_remove(const char *name, struct error *error)
@@ -195,7 +220,8 @@ int volumes_remove_anonymous(const char *zone_id, struct error *error)
 	for (int number = 0; !result && number < ALCOVE_MAX_VOLUMES; number++) {
 		struct anonymous_name name = anonymous_name(zone_id, number);
 
-		if (find_user(&list, name.text, zone_id))
+		if (find_user(&list, name.text, zone_id) ||
+		    check_snapshots(name.text, &(struct error){0}))
 			continue;
 		if (!unlink_volume(name.text, error))
 			removed++;
@@ -231,7 +257,8 @@ int volumes_prune(bool takes_named, cJSON *removed, struct error *error)
 	return 0;
 }
 
-static void describe(const char *name, const struct zone_list *list, cJSON *volumes)
+static void describe(const char *name, const struct zone_list *list, const cJSON *snapshots,
+		     cJSON *volumes)
 {
 	scoped_memory char *path = path_of(name);
 	struct stat file;
@@ -253,19 +280,24 @@ static void describe(const char *name, const struct zone_list *list, cJSON *volu
 	for (size_t i = 0; i < list->count; i++)
 		if (is_user(list->items[i].zone, name))
 			json_append_string(users, list->items[i].zone->name);
+	users = json_ensure_array(volume, "snapshots");
+	for (const cJSON *each = snapshots->child; each; each = each->next)
+		if (is_needed_by(each, name))
+			json_append_string(users, json_string(each, "name", ""));
 	cJSON_AddItemToArray(volumes, volume);
 }
 
 cJSON *volumes_list(void)
 {
 	scoped_zone_list struct zone_list list = zones_list();
+	scoped_json cJSON *snapshots = snapshots_list();
 	scoped_memory struct dirent **entries = NULL;
 	scoped_memory char *path = host_state_path(FOLDER);
 	int count = scandir(path, &entries, NULL, alphasort);
 	cJSON *volumes = cJSON_CreateArray();
 
 	for (int i = 0; i < count; i++) {
-		describe(entries[i]->d_name, &list, volumes);
+		describe(entries[i]->d_name, &list, snapshots, volumes);
 		free(entries[i]);
 	}
 	return volumes;

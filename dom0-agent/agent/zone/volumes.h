@@ -13,13 +13,13 @@ int volumes_create(const char *name, uint64_t bytes, const cJSON *labels, struct
 /* Makes those that a config names and that are missing. Its zone must be registered. */
 int volumes_create_for(const struct zone_config *config, struct error *error);
 
-/* Fails with EBUSY if a zone's config names it, or may. */
+/* Fails with EBUSY if a zone's config or a snapshot names it, or may. */
 int volumes_remove(const char *name, struct error *error);
 
-/* Removes those that were made for that zone, unless another names them. */
+/* Removes those that were made for that zone, unless another or a snapshot names them. */
 int volumes_remove_anonymous(const char *zone_id, struct error *error);
 
-/* Removes the anonymous ones that no zone names, and adds them to an array as they were listed. */
+/* Removes the anonymous ones that nothing names, and adds them to an array as they were listed. */
 int volumes_prune(bool takes_named, cJSON *removed, struct error *error);
 
 /* Returns an array, sorted by name. */

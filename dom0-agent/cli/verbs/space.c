@@ -97,7 +97,7 @@ static int prune_volumes(struct pruning *pruning, struct error *error)
 	scoped_json cJSON *volumes = volumes_select(&pruning->filter, error);
 
 	for (const cJSON *volume = volumes ? volumes->child : NULL; volume; volume = volume->next) {
-		bool is_chosen = !json_first(volume, "zones") &&
+		bool is_chosen = !volume_is_used(volume) &&
 				 (pruning->takes_all || json_is_true(volume, "anonymous"));
 		int removed = is_chosen ? try_removal("volume.remove", "name",
 						      json_string(volume, "name", ""), error)
@@ -337,7 +337,7 @@ static int tally_all(cJSON *tallies, struct error *error)
 		count(tally, json_integer(each, "disk_used_bytes", 0), !is_prunable(each));
 	tally = add_tally(tallies, "Local Volumes");
 	for (const cJSON *each = volumes->child; each; each = each->next)
-		count(tally, json_integer(each, "used_bytes", 0), json_first(each, "zones"));
+		count(tally, json_integer(each, "used_bytes", 0), volume_is_used(each));
 	tally = add_tally(tallies, "Snapshots");
 	for (const cJSON *each = snapshots->child; each; each = each->next)
 		count(tally, json_integer(each, "state_bytes", 0), true);
@@ -468,7 +468,7 @@ const struct verb space_verbs[] = {
 	},
 	{
 		.name = "volume prune",
-		.summary = "Remove the anonymous volumes that no zone uses, with their data",
+		.summary = "Remove the anonymous volumes that no zone or snapshot uses",
 		.examples = "alcove volume prune\n",
 		.options = volume_options,
 		.run = volume_prune,

@@ -121,7 +121,7 @@ const struct verb volume_verbs[] = {
 	{
 		.name = "volume rm",
 		.operands = "NAME...",
-		.summary = "Remove volumes that no zone uses, with their data",
+		.summary = "Remove volumes that no zone or snapshot uses, with their data",
 		.examples = "alcove volume rm db\n",
 		.options = named_remove_options,
 		.min_operands = 1,

@@ -47,12 +47,17 @@ const struct filter_key volume_filter_keys[] = {
 	{0},
 };
 
+bool volume_is_used(const cJSON *volume)
+{
+	return json_first(volume, "zones") || json_first(volume, "snapshots");
+}
+
 static cJSON *make_facts(const cJSON *volume)
 {
 	cJSON *facts = cJSON_CreateObject();
 
 	json_set_integer(facts, "created_ms", phrase_time_ms(volume, "created"));
-	json_set_string(facts, "dangling", json_first(volume, "zones") ? "false" : "true");
+	json_set_string(facts, "dangling", volume_is_used(volume) ? "false" : "true");
 	json_set_string(facts, "driver", LOCAL);
 	json_set(facts, "labels", value_map(json_get(volume, "labels")));
 	phrase_copy_string(facts, "name", volume, "name");

@@ -8,6 +8,9 @@
 extern const struct listing volume_listing;
 extern const struct filter_key volume_filter_keys[];
 
+/* By a zone or a snapshot. */
+bool volume_is_used(const cJSON *volume);
+
 /* The agent's answer to volume.list, with only those that match. */
 cJSON *volumes_select(const struct filter *filter, struct error *error);
 
