@@ -63,6 +63,13 @@ def test_output_is_bounded(server):
     assert text.startswith("1\n2\n") and text.endswith("300000\n[exit code 0]\n")
 
 
+def test_input_flows_while_output_does_and_need_not_be_read(server):
+    flood = "x" * (4 << 20)
+    assert "bytes left out" in server.call("run_command", command="cat", input=flood)
+    assert "ran out of time" in server.call("run_command", command="sleep 99", input=flood,
+                                            timeout=0.2, fails=True)
+
+
 def test_files_have_the_users_rights_and_come_in_pages(server):
     content, pages, offset = "aé€" * 12000, [], 0
     server.call("write_file", path="-a/$(b)", content=content)
@@ -109,6 +116,40 @@ def test_a_rollback_keeps_to_what_the_operator_has_done(lab):
         lab.sh("alcove kill back")
         assert "only its operator" in server.call("rollback", fails=True)
     lab.wait_for("[ -z \"$(alcove snapshot ls -q)\" ]")
+
+
+@pytest.mark.slow
+def test_a_rollback_undoes_no_limit_and_no_refusal(lab):
+    with serving(lab, "held", "--ask", "1m", "--restart", "on-failure:2") as server:
+        server.call("checkpoint")
+        lab.sh("alcove update --pids-limit 50 held")
+        assert "pids_limit" in server.call("rollback", fails=True)
+        server.call("checkpoint")
+        lab.sh("alcove deny held a.test")
+        assert "denied a.test" in server.call("rollback", fails=True)
+        server.call("checkpoint")
+        for _ in range(2):
+            server.call("rollback")
+        assert ask(lab, "network", "held")["refusals"][0]["rule"] == "a.test"
+    lab.wait_for("[ -z \"$(alcove snapshot ls -q)\" ]")
+
+
+@pytest.mark.slow
+def test_a_failed_rollback_can_be_tried_again_and_keeps_the_checkpoints(lab):
+    with serving(lab, "lost") as server:
+        server.call("checkpoint")
+        snapshot = lab.sh("alcove snapshot ls -q")
+        state = f"/var/lib/alcove/snapshots/{snapshot}/state"
+        lab.sh(f"mv {state} {state}.aside")
+        assert "the zone is gone" in server.call("rollback", fails=True)
+        lab.sh(f"mv {state}.aside {state}")
+        server.call("rollback")
+        server.call("run_command", command="true")
+        lab.sh(f"mv {state} {state}.aside")
+        server.call("rollback", fails=True)
+        server.process.stdin.close()
+        assert snapshot.encode() in server.process.stderr.read()
+    lab.sh(f"mv {state}.aside {state} && alcove snapshot rm {snapshot}")
 
 
 @pytest.mark.parametrize("ending", [

@@ -4,13 +4,15 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
+#include "base/byte_queue.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/timestamp.h"
 #include "cli/client.h"
 #include "cli/denials.h"
+#include "cli/mcp/standing.h"
 #include "protocol/config_keys.h"
 
 #define MAX_CHECKPOINTS 16
@@ -21,7 +23,7 @@
 struct checkpoint {
 	char *name;
 	struct call binding; /* its result names the snapshot */
-	cJSON *rules;
+	cJSON *standing;
 };
 
 static struct {
@@ -30,6 +32,11 @@ static struct {
 	struct call binding;
 	unsigned int snapshots_made;
 
+	/* Held over a rollback, and taken before the lock. */
+	pthread_mutex_t rollback_lock;
+	/* Under that. The last standing of a zone that a rollback removed and could not replace. */
+	cJSON *lost;
+
 	pthread_mutex_t lock;
 	/* Only the thread that takes checkpoints changes these, under the lock. */
 	char *id;
@@ -37,7 +44,7 @@ static struct {
 	size_t checkpoint_count;
 	/* Under the lock. */
 	cJSON *told; /* the count of each denial */
-} sandbox = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} sandbox = {.rollback_lock = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER};
 
 static cJSON *name_zone(void)
 {
@@ -85,17 +92,36 @@ int sandbox_open(cJSON *config, struct error *error)
 	return zone ? 0 : -1;
 }
 
-static void remove_snapshot(const struct checkpoint *checkpoint)
+static const char *snapshot_of(const struct checkpoint *checkpoint)
+{
+	return json_string(checkpoint->binding.result, "snapshot", "");
+}
+
+static void ask_about_snapshot(const char *method, const struct checkpoint *checkpoint)
 {
 	cJSON *params = cJSON_CreateObject();
 
-	json_set_string(params, "name", json_string(checkpoint->binding.result, "snapshot", ""));
-	cJSON_Delete(ask("snapshot.remove", params, &(struct error){0}));
+	json_set_string(params, "name", snapshot_of(checkpoint));
+	cJSON_Delete(ask(method, params, &(struct error){0}));
 }
 
 /* The agent would do as much once this process has gone, but whoever waits for it should see it. */
 void sandbox_close(void)
 {
+	/* For good, so that no rollback begins after this. */
+	pthread_mutex_lock(&sandbox.rollback_lock);
+	pthread_mutex_lock(&sandbox.lock);
+	for (size_t i = 0; i < sandbox.checkpoint_count; i++)
+		if (sandbox.lost)
+			(void)fprintf(
+				stderr,
+				"alcove: a rollback failed, so a checkpoint is kept; see 'alcove snapshot restore %s'\n",
+				snapshot_of(&sandbox.checkpoints[i]));
+		else
+			ask_about_snapshot("snapshot.remove", &sandbox.checkpoints[i]);
+	pthread_mutex_unlock(&sandbox.lock);
+
+	/* After the snapshots, which would hold its anonymous volumes. */
 	scoped_json cJSON *result = ask("dismiss", name_zone(), &(struct error){0});
 	const char *kept = json_string(result, "kept", NULL);
 
@@ -103,34 +129,55 @@ void sandbox_close(void)
 		(void)fprintf(stderr,
 			      "alcove: zone %s is kept for its changes; see 'alcove changes %s'\n",
 			      kept, kept);
-	pthread_mutex_lock(&sandbox.lock);
-	for (size_t i = 0; i < sandbox.checkpoint_count; i++)
-		remove_snapshot(&sandbox.checkpoints[i]);
-	pthread_mutex_unlock(&sandbox.lock);
+}
+
+/* Ends with the empty frame. */
+static struct byte_queue frame_input(const char *input)
+{
+	struct byte_queue frames = {0};
+
+	for (size_t left = strlen(input), step = 1; step; left -= step, input += step) {
+		step = MIN(left, STREAM_MAX_PAYLOAD_BYTES);
+
+		struct stream_header header = {STREAM_STDIN, (uint32_t)step};
+
+		byte_queue_append(&frames, &header, sizeof(header));
+		if (step)
+			byte_queue_append(&frames, input, step);
+	}
+	return frames;
 }
 
 /* A command that stops reading has failed, and its exit says why. */
-static void send_input(int stream, const char *input)
+static void send_some(int stream, struct byte_queue *unsent)
 {
-	for (size_t left = strlen(input), step = 1; step; left -= step, input += step) {
-		step = MIN(left, STREAM_MAX_PAYLOAD_BYTES);
-		if (stream_send(stream, STREAM_STDIN, input, step))
-			return;
-	}
+	ssize_t sent =
+		send(stream, byte_queue_front(unsent), unsent->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+
+	if (sent >= 0)
+		byte_queue_drop(unsent, (size_t)sent);
+	else if (errno != EAGAIN && errno != EINTR)
+		byte_queue_clear(unsent);
 }
 
-static int collect(int stream, struct command *command, struct error *error)
+/* Both ways at once, since a command may read no more until its output has been taken. */
+static int converse(int stream, struct byte_queue *unsent, struct command *command,
+		    struct error *error)
 {
-	struct pollfd wanted[] = {{.fd = stream, .events = POLLIN},
-				  {.fd = command->cancel_fd, .events = POLLIN}};
+	struct pollfd wanted[] = {{.fd = stream}, {.fd = command->cancel_fd, .events = POLLIN}};
 	uint64_t end_ms = clock_monotonic_ms() + (uint64_t)command->timeout_ms + TIMEOUT_GRACE_MS;
 	struct stream_frame frame;
 
 	for (uint64_t now_ms; (now_ms = clock_monotonic_ms()) < end_ms;) {
+		wanted[0].events = unsent->length ? POLLIN | POLLOUT : POLLIN;
 		if (poll(wanted, 2, (int)(end_ms - now_ms)) <= 0)
 			continue;
 		if (wanted[1].revents)
 			return error_set(error, ECANCELED, "the call was cancelled");
+		if (wanted[0].revents & POLLOUT)
+			send_some(stream, unsent);
+		if (wanted[0].revents == POLLOUT)
+			continue;
 		if (stream_receive(stream, &frame) <= 0)
 			return error_set(error, ECONNRESET,
 					 "the zone ended, or the connection to it was lost");
@@ -157,9 +204,13 @@ int sandbox_run(struct command *command, struct error *error)
 	json_set_bool(params, "bound", true);
 	if (client_open_stream(&call, "exec", params, error))
 		return -1;
-	if (command->input)
-		send_input(client_stream(&call), command->input);
-	return collect(client_stream(&call), command, error);
+
+	struct byte_queue unsent =
+		command->input ? frame_input(command->input) : (struct byte_queue){0};
+	int result = converse(client_stream(&call), &unsent, command, error);
+
+	byte_queue_clear(&unsent);
+	return result;
 }
 
 void sandbox_release_command(struct command *command)
@@ -208,22 +259,32 @@ static struct checkpoint *find_checkpoint(const char *name)
 /* Under the lock. */
 static void forget(struct checkpoint *checkpoint)
 {
-	remove_snapshot(checkpoint);
+	ask_about_snapshot("snapshot.remove", checkpoint);
 	client_close(&checkpoint->binding);
-	cJSON_Delete(checkpoint->rules);
+	cJSON_Delete(checkpoint->standing);
 	free(checkpoint->name);
 	for (sandbox.checkpoint_count--;
 	     checkpoint < sandbox.checkpoints + sandbox.checkpoint_count; checkpoint++)
 		checkpoint[0] = checkpoint[1];
 }
 
-static cJSON *read_rules(struct error *error)
+static cJSON *read_standing(struct error *error)
 {
-	scoped_json cJSON *network = ask("network", name_zone(), error);
+	scoped_json cJSON *zone = ask("inspect", name_zone(), error);
+	scoped_json cJSON *network = zone ? ask("network", name_zone(), error) : NULL;
 
-	if (network && !cJSON_IsArray(json_get(network, "rules")))
+	if (!network)
+		return NULL;
+	if (!cJSON_IsArray(json_get(network, "rules"))) {
 		error_set(error, EIO, "the zone's rules cannot be read");
-	return cJSON_DetachItemFromObject(network, "rules");
+		return NULL;
+	}
+
+	cJSON *standing = cJSON_CreateObject();
+
+	json_set(standing, "zone", cJSON_Duplicate(zone, true));
+	json_set(standing, "network", cJSON_Duplicate(network, true));
+	return standing;
 }
 
 int sandbox_checkpoint(const char *name, struct error *error)
@@ -239,10 +300,10 @@ int sandbox_checkpoint(const char *name, struct error *error)
 				 MAX_CHECKPOINTS, sandbox.checkpoints[0].name);
 	json_set_string(params, "name", snapshot);
 	json_set_bool(params, "bound", true);
-	if (!(made.rules = read_rules(error)) ||
+	if (!(made.standing = read_standing(error)) ||
 	    client_call(&made.binding, "snapshot.create", params, error)) {
 		client_close(&made.binding);
-		cJSON_Delete(made.rules);
+		cJSON_Delete(made.standing);
 		return -1;
 	}
 	made.name = memory_printf("%s", name);
@@ -254,100 +315,79 @@ int sandbox_checkpoint(const char *name, struct error *error)
 	return 0;
 }
 
-/* INT64_MAX for never. */
-static int64_t expiry_of(const cJSON *rule)
-{
-	const char *expires = json_string(rule, "expires", NULL);
-
-	return expires ? timestamp_parse(expires) : INT64_MAX;
-}
-
-static bool is_among(const cJSON *rule, const cJSON *rules)
-{
-	for (const cJSON *each = rules->child; each; each = each->next)
-		if (cJSON_Compare(json_get(rule, "rule"), json_get(each, "rule"), true))
-			return expiry_of(each) >= expiry_of(rule);
-	return false;
-}
-
-/* A rollback must not undo what the operator, or the policy, has done to hold the zone in. */
-static int check_rollback(const struct checkpoint *checkpoint, const cJSON *rules,
-			  struct error *error)
-{
-	scoped_json cJSON *zone = ask("inspect", name_zone(), error);
-	const char *state = json_string(zone, "state", "");
-
-	if (!zone)
-		return -1;
-	if (!strcmp(state, "paused") ||
-	    (!strcmp(state, "shutoff") && strcmp(json_string(zone, "reason", ""), "oom") != 0))
-		return error_set(error, EPERM,
-				 "the zone is %s, and only its operator can undo that", state);
-	for (const cJSON *rule = checkpoint->rules->child; rule; rule = rule->next)
-		if (expiry_of(rule) > timestamp_now() && !is_among(rule, rules))
-			return error_set(error, EPERM,
-					 "the checkpoint has the rule %s, which was revoked since",
-					 json_string(rule, "rule", ""));
-	return 0;
-}
-
 static int restore(const struct checkpoint *checkpoint, struct error *error)
 {
 	scoped_json cJSON *params = cJSON_CreateObject();
 	cJSON *ports = json_get(sandbox.config, CONFIG_KEY(publish));
 
-	json_set_string(params, "snapshot",
-			json_string(checkpoint->binding.result, "snapshot", ""));
+	json_set_string(params, "snapshot", snapshot_of(checkpoint));
 	json_set_string(params, "name", sandbox.zone_name);
 	json_set_bool(params, "bound", true);
 	if (ports)
 		cJSON_AddItemReferenceToObject(params, CONFIG_KEY(publish), ports);
 	client_close(&sandbox.binding);
 	if (client_call(&sandbox.binding, "snapshot.restore", params, error))
-		return error_wrap(error, "the zone is gone, and the server must be restarted");
+		return error_wrap(
+			error,
+			"the zone is gone until a rollback succeeds, and the checkpoints are kept");
 	adopt(cJSON_GetStringValue(json_first(sandbox.binding.result, "ids")));
 	return 0;
 }
 
 /* What the operator has allowed since the checkpoint. */
-static void grant_again(const cJSON *rule, const cJSON *restored)
+static void grant_again(const cJSON *then, const cJSON *now)
 {
-	for (; rule; rule = rule->next) {
-		int64_t life_ms = expiry_of(rule) - timestamp_now();
+	scoped_json cJSON *grants = standing_list_grants(then, now);
 
-		if (life_ms <= 0 || is_among(rule, restored))
-			continue;
-
-		cJSON *params = name_zone();
-
-		json_set_string(params, "rule", json_string(rule, "rule", ""));
-		if (expiry_of(rule) < INT64_MAX)
-			json_set_integer(params, "duration_ms", life_ms);
+	for (cJSON *params; (params = cJSON_DetachItemFromArray(grants, 0));) {
+		json_set_string(params, "zone", sandbox.id);
 		cJSON_Delete(ask("allow", params, &(struct error){0}));
 	}
 }
 
-/* The old zone goes first, since the new one takes its name and its ports. */
-int sandbox_roll_back(const char *name, struct error *error)
+static int remove_zone(struct error *error)
 {
-	const struct checkpoint *checkpoint = find_checkpoint(name);
-
-	if (!checkpoint)
-		return error_set(error, ESRCH, "there is no such checkpoint");
-
-	scoped_json cJSON *rules = read_rules(error);
-
-	if (!rules || check_rollback(checkpoint, rules, error))
-		return -1;
-
 	cJSON *params = name_zone();
 
 	json_set_bool(params, "force", true);
 
 	scoped_json cJSON *removed = ask("remove", params, error);
 
-	if (!removed || restore(checkpoint, error))
+	return removed ? 0 : -1;
+}
+
+/* The old zone goes first, since the new one takes its name and its ports. */
+static int roll_back(const struct checkpoint *checkpoint, struct error *error)
+{
+	scoped_json cJSON *now =
+		sandbox.lost ? cJSON_Duplicate(sandbox.lost, true) : read_standing(error);
+
+	if (!now || standing_check_return(checkpoint->standing, now, error) ||
+	    (!sandbox.lost && remove_zone(error)))
 		return -1;
-	grant_again(rules->child, checkpoint->rules);
-	return 0;
+	cJSON_Delete(sandbox.lost);
+	sandbox.lost = NULL;
+	if (!restore(checkpoint, error)) {
+		grant_again(checkpoint->standing, now);
+		return 0;
+	}
+	sandbox.lost = cJSON_Duplicate(now, true);
+	/* They may now hold the only copy of changes to review. */
+	for (size_t i = 0; i < sandbox.checkpoint_count; i++)
+		ask_about_snapshot("snapshot.unbind", &sandbox.checkpoints[i]);
+	return -1;
+}
+
+int sandbox_roll_back(const char *name, struct error *error)
+{
+	const struct checkpoint *checkpoint = find_checkpoint(name);
+
+	if (!checkpoint)
+		return error_set(error, ESRCH, "there is no such checkpoint");
+	pthread_mutex_lock(&sandbox.rollback_lock);
+
+	int result = roll_back(checkpoint, error);
+
+	pthread_mutex_unlock(&sandbox.rollback_lock);
+	return result;
 }

@@ -26,6 +26,7 @@ struct command {
 
 /* The config must last. */
 int sandbox_open(cJSON *config, struct error *error);
+/* Waits for a rollback that is under way. After one that failed, the checkpoints stay. */
 void sandbox_close(void);
 
 /* These two are for any thread. */

@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "cli/mcp/rpc.h"
 #include "cli/mcp/sandbox.h"
+#include "cli/mcp/standing.h"
 
 #define REQUEST(rest) "{'jsonrpc':'2.0','id':7," rest "}"
 #define CALL(params) REQUEST("'method':'tools/call','params':{" params "}")
@@ -120,9 +121,45 @@ static void an_excerpt_keeps_both_ends(void **state)
 	assert_in_range(length, 2 * EXCERPT_HALF_BYTES, 2 * EXCERPT_HALF_BYTES + 40);
 }
 
+static void a_rollback_undoes_no_restriction(void **state)
+{
+	/* Then, now, and the reason for a refusal. */
+	static const char *const cases[][3] = {
+		{"{}", "{'zone':{'state':'suspended'}}", "is suspended"},
+		{"{}", "{'zone':{'state':'suspended','config':{'idle_suspend_ms':9}}}"},
+		{"{'zone':{'config':{'cpus':1}}}", "{'zone':{'config':{'cpus':0.5}}}", "cpus"},
+		{"{'zone':{'config':{'cpus':1}}}", "{'zone':{'config':{'cpus':1}}}"},
+		{"{}", "{'zone':{'config':{'pids_limit':9}}}", "pids_limit"},
+		{"{'network':{'networks':[{'name':'n'}]}}", "{}", "network n"},
+		{"{'network':{'networks':[{'name':'n'}]}}",
+		 "{'network':{'networks':[{'name':'m'},{'name':'n'}]}}"},
+		{"{'network':{'rules':[{'rule':'a'}]}}", "{}", "a, which was revoked"},
+		{"{}", "{'network':{'refusals':[{'rule':'a'}]}}", "denied a"},
+		{"{}",
+		 "{'network':{'refusals':[{'rule':'a','expires':'2001-01-01T00:00:00.000Z'}]}}"},
+		{"{}", "{'zone':{'config':{'policy':{'on_denials':{}}}},'network':{'denied':1}}",
+		 "on_denials"},
+		{"{}", "{'zone':{'config':{'policy':{'on_denials':{}}}},'network':{'denied':0}}"},
+		{"{}", "{'network':{'denied':1}}"},
+	};
+	struct error error;
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		scoped_json cJSON *then = json_of(cases[i][0]), *now = json_of(cases[i][1]);
+		int result = standing_check_return(then, now, &error);
+
+		if (cases[i][2])
+			assert_refused(result, &error, cases[i][2]);
+		else
+			assert_int_equal(result, 0);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_rollback_undoes_no_restriction),
 		cmocka_unit_test(each_line_gets_its_reply),
 		cmocka_unit_test(only_a_request_is_answered_or_run),
 		cmocka_unit_test(an_excerpt_keeps_both_ends),
