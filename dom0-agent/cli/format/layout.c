@@ -105,6 +105,26 @@ static void print_aligned(const char *text, const char *end, FILE *stream)
 	}
 }
 
+/* Only the template may end a cell or a row. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the nesting of a row */
+static void escape_separators(cJSON *value)
+{
+	for (cJSON *member = value->child; member; member = member->next)
+		escape_separators(member);
+	if (!cJSON_IsString(value) || !strpbrk(value->valuestring, "\t\n"))
+		return;
+
+	scoped_text struct byte_queue text = {0};
+
+	for (const char *at = value->valuestring; *at; at++)
+		if (*at == '\t' || *at == '\n')
+			text_append(&text, *at == '\t' ? "\\u0009" : "\\u000a");
+		else
+			byte_queue_append(&text, at, 1);
+	byte_queue_append(&text, "", 1);
+	cJSON_SetValuestring(value, byte_queue_front(&text));
+}
+
 int layout_print_all(const struct layout *layout, const cJSON *item, FILE *stream,
 		     struct error *error)
 {
@@ -116,6 +136,8 @@ int layout_print_all(const struct layout *layout, const cJSON *item, FILE *strea
 	for (; item; item = item->next) {
 		scoped_json cJSON *row = layout->listing->make_row(item, layout->is_whole);
 
+		if (layout->is_table)
+			escape_separators(row);
 		if (template_run(layout->template, row, &text, error))
 			return -1;
 		text_append(&text, "\n");

@@ -6,6 +6,7 @@
 #include "cli/table.h"
 #include "cli/values.h"
 #include "cli/verb.h"
+#include "cli/views/networks.h"
 #include "protocol/config_keys.h"
 
 static int create(struct invocation *invocation, struct error *error)
@@ -48,7 +49,28 @@ static void print_table(const cJSON *network)
 
 static int list(struct invocation *invocation, struct error *error)
 {
-	return named_list(invocation, "network.list", CONFIG_KEY(networks), print_table, error);
+	cJSON *options = invocation->local;
+	scoped_layout struct layout layout = {0};
+	scoped_filter struct filter filter = {0};
+	scoped_call struct call call = {0};
+
+	if (json_is_true(options, "quiet") && !json_is_true(options, "json"))
+		json_set_string(options, "format", "{{.Name}}");
+	if (layout_open(&layout, options, &network_listing, error) ||
+	    filter_open(&filter, network_filter_keys, options, error) ||
+	    client_call(&call, "network.list", NULL, error))
+		return -1;
+
+	cJSON *networks = json_ensure_array(call.result, CONFIG_KEY(networks));
+
+	filter_apply(&filter, networks, network_facts);
+	if (layout.template)
+		return layout_print_all(&layout, networks->child, stdout, error);
+	if (json_is_true(options, "json"))
+		verb_print_json(networks);
+	else
+		print_table(networks->child);
+	return 0;
 }
 
 static int call_for_zone(struct invocation *invocation, const char *method, struct error *error)
@@ -73,6 +95,15 @@ static int disconnect_zone(struct invocation *invocation, struct error *error)
 static const struct cli_option create_options[] = {
 	{"subnet", 0, "CIDR", "subnet", value_string,
 	 "Its addresses (default: a /24 from 10.201.0.0 on)", false},
+	{0},
+};
+
+static const struct cli_option list_options[] = {
+	{"quiet", 'q', NULL, "quiet", NULL, "Print only names", true},
+	{"no-trunc", 0, NULL, "no_trunc", NULL, "Shorten nothing, which it never does", true},
+	FILTER_OPTION('f', "Only those with this name, or dangling"),
+	FORMAT_OPTION(0),
+	JSON_OPTION,
 	{0},
 };
 
@@ -103,7 +134,7 @@ const struct verb private_network_verbs[] = {
 		.name = "network ls",
 		.summary = "List private networks and their members",
 		.examples = "alcove network ls\n",
-		.options = named_list_options,
+		.options = list_options,
 		.run = list,
 	},
 	{

@@ -2,6 +2,7 @@
 #include "../agent/check.h"
 
 #include "cli/views/events.h"
+#include "cli/views/networks.h"
 #include "cli/views/processes.h"
 #include "cli/views/zone_document.h"
 #include "cli/views/zones.h"
@@ -115,17 +116,49 @@ static int open_layout(struct layout *layout, const char *format)
 	return layout_open(layout, options, &zone_listing, &error);
 }
 
-static void assert_listed(const char *format, const char *expected)
+static void assert_shown(const struct listing *listing, const char *written, const char *format,
+			 const char *expected)
 {
-	scoped_json cJSON *zone = json_of(ZONE);
+	scoped_json cJSON *item = json_of(written), *options = cJSON_CreateObject();
 	scoped_layout struct layout layout = {0};
 	char text[512] = "";
 	FILE *stream = fmemopen(text, sizeof(text), "w");
 
-	assert_int_equal(
-		open_layout(&layout, format) || layout_print_all(&layout, zone, stream, &error), 0);
+	json_set_string(options, "format", format);
+	assert_int_equal(layout_open(&layout, options, listing, &error) ||
+				 layout_print_all(&layout, item, stream, &error),
+			 0);
 	assert_int_equal(fclose(stream), 0);
 	assert_string_equal(text, expected);
+}
+
+static void assert_listed(const char *format, const char *expected)
+{
+	assert_shown(&zone_listing, ZONE, format, expected);
+}
+
+static void values_forge_no_cells_and_no_rows(void **state)
+{
+	const char *zone = "{'name':'web','labels':{'a':'1\\t2\\n3'}}";
+
+	(void)state;
+	assert_shown(&zone_listing, zone, "table {{.Label \"a\"}}{{\"\\t\"}}{{.Names}}",
+		     "a                 NAMES\n1\\u00092\\u000a3   web\n");
+	assert_shown(&zone_listing, zone, "{{.Label \"a\"}}", "1\t2\n3\n");
+}
+
+static void networks_have_dockers_columns_and_filters(void **state)
+{
+	scoped_json cJSON *networks = json_of("[{'name':'shop','members':[{}]},{'name':'idle'}]");
+	scoped_filter struct filter filter = {0};
+
+	(void)state;
+	assert_shown(
+		&network_listing, "{'name':'shop'}", "table",
+		"NETWORK ID   NAME      DRIVER    SCOPE\nshop         shop      bridge    local\n");
+	assert_int_equal(filter_add(&filter, network_filter_keys, "dangling=true", &error), 0);
+	filter_apply(&filter, networks, network_facts);
+	assert_json(networks, "[{'name':'idle'}]");
 }
 
 static void tables_get_headings_and_columns(void **state)
@@ -264,6 +297,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(templates_give_what_go_would),
 		cmocka_unit_test(bad_templates_are_refused_with_their_place),
+		cmocka_unit_test(values_forge_no_cells_and_no_rows),
+		cmocka_unit_test(networks_have_dockers_columns_and_filters),
 		cmocka_unit_test(tables_get_headings_and_columns),
 		cmocka_unit_test(a_member_of_private_networks_has_their_names_and_addresses),
 		cmocka_unit_test(every_heading_has_its_field),
