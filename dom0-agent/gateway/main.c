@@ -88,6 +88,8 @@ static void take_message(const struct wire_message *message)
 	bool is_query = tuple.remote_address == ALCOVE_NET_GATEWAY && tuple.remote_port == DNS_PORT;
 	bool is_syn = message->header.kind == WIRE_SYN && tuple.remote_port;
 
+	if (is_syn)
+		streams_take_notes(message);
 	if (is_syn && is_query)
 		askers_accept(tuple, resolver_ask);
 	else if (is_syn)

@@ -23,7 +23,7 @@ enum wire_kind {
 	WIRE_DATAGRAM = 1, /* with its payload */
 	WIRE_ECHO = 2, /* a ping's request or reply; the ports are its number and its identifier */
 	/* From the stack. */
-	WIRE_SYN = 3,
+	WIRE_SYN = 3,	/* with notes too, which come first, since an ending may make room for it */
 	WIRE_NOTES = 4, /* the payload is some of struct wire_note */
 	WIRE_REST = 5,	/* bytes that a stream's socket had no room for, ahead of NEWS_LEFT */
 	WIRE_MALFORMED = 6,

@@ -65,6 +65,9 @@ void flow_init(struct flow *flow, struct flow_pool *pool, struct tuple tuple,
 			      .in = {first, first, first, .recovery_end = first}};
 	if (syn)
 		take_options(flow, syn);
+	if (syn && tuple.remote_address == pool->in_dialogue.remote_address &&
+	    tuple.remote_port == pool->in_dialogue.remote_port)
+		flow->out.lone_turns = TURNS_OF_A_DIALOGUE;
 }
 
 void flow_attach(struct flow *flow, int fd, int mate_fd)
@@ -250,10 +253,14 @@ static void plan_ack(struct flow *flow, size_t length, bool is_fin)
 
 static void note_peers_turn(struct flow *flow)
 {
-	if (flow->out.segments)
-		flow->out.lone_turns = flow->out.segments == 1
-					       ? MIN(flow->out.lone_turns + 1, TURNS_OF_A_DIALOGUE)
-					       : 0;
+	if (flow->out.segments == 1) {
+		flow->out.lone_turns = MIN(flow->out.lone_turns + 1, TURNS_OF_A_DIALOGUE);
+	} else if (flow->out.segments) {
+		flow->out.lone_turns = 0;
+	}
+	if (flow->out.segments && !flow->has_had_turn)
+		flow->pool->in_dialogue = flow->out.lone_turns ? flow->tuple : (struct tuple){0};
+	flow->has_had_turn |= flow->out.segments;
 	flow->out.segments = 0;
 	flow->owes_ack = false;
 	flow->late_acks = 0;

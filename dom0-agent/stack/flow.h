@@ -18,7 +18,8 @@
 /* What all of a zone's flows have in common. */
 struct flow_pool {
 	size_t unsent_bytes;
-	bool is_ending; /* the zone would be rid of all that it has yet to send */
+	struct tuple in_dialogue; /* its first request was one segment, as the next one's will be */
+	bool is_ending;		  /* the zone would be rid of all that it has yet to send */
 };
 
 enum flow_phase {
@@ -33,7 +34,8 @@ struct flow {
 	struct flow_pool *pool;
 	enum flow_phase phase;
 	bool is_inbound;
-	bool is_queued; /* its SYN is not to be sent yet */
+	bool has_had_turn; /* the zone has spoken, and the peer has answered */
+	bool is_queued;	   /* its SYN is not to be sent yet */
 	uint16_t greeting_ticks;
 	int fd, mate_fd; /* see wire.h; or -1 */
 	uint32_t news;	 /* enum wire_news, for the owner to take */

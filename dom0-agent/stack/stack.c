@@ -20,6 +20,7 @@
 #define LAST_WORDS_MS 120000
 /* After which a call that the zone has not answered gives way to the next. */
 #define RING_TICKS 2
+#define CLEAN_ENDINGS (NEWS_ZONE_CLOSED | NEWS_PEER_CLOSED | NEWS_LEFT)
 #define MAX_NOTES_BYTES (256 * sizeof(struct wire_note))
 
 struct connection {
@@ -42,14 +43,17 @@ static void tell(struct stack *stack, enum wire_kind kind, struct tuple tuple, c
 		wire_send(&stack->broker, (struct wire_header){kind, tuple}, payload, length);
 }
 
+static void send_notes_with(struct stack *stack, enum wire_kind kind, struct tuple tuple)
+{
+	tell(stack, kind, tuple, byte_queue_front(&stack->notes), stack->notes.length);
+	byte_queue_clear(&stack->notes);
+	stack->noted_news = stack->notes_age = 0;
+}
+
 static void send_notes(struct stack *stack)
 {
 	if (stack->notes.length)
-		tell(stack, WIRE_NOTES, (struct tuple){0}, byte_queue_front(&stack->notes),
-		     stack->notes.length);
-	byte_queue_clear(&stack->notes);
-	stack->are_notes_due = false;
-	stack->notes_age = 0;
+		send_notes_with(stack, WIRE_NOTES, (struct tuple){0});
 }
 
 static void note(struct stack *stack, struct tuple tuple, uint32_t news)
@@ -58,7 +62,18 @@ static void note(struct stack *stack, struct tuple tuple, uint32_t news)
 		send_notes(stack);
 	byte_queue_append(&stack->notes, &(struct wire_note){tuple, news},
 			  sizeof(struct wire_note));
-	stack->are_notes_due |= news != NEWS_USED;
+	stack->noted_news |= news;
+}
+
+/*
+ * Each message wakes the broker, so a clean ending waits for the next SYN or tick. It cannot where
+ * clients call, since one of those may need the room that it makes.
+ */
+static bool are_notes_due(const struct stack *stack)
+{
+	uint32_t patient = NEWS_USED | (stack->has_callers ? 0 : CLEAN_ENDINGS);
+
+	return stack->noted_news & ~patient;
 }
 
 static void report(struct connection *connection)
@@ -140,6 +155,7 @@ static void begin_call(struct connection *connection)
 	struct stack *stack = connection->stack;
 	bool is_busy = find_caller(&stack->ringing, connection->flow.tuple.zone_port);
 
+	stack->has_callers = true;
 	set_calling(connection, is_busy ? &stack->queued : &stack->ringing);
 }
 
@@ -262,6 +278,11 @@ static bool speak(struct stack *stack)
 	return true;
 }
 
+static bool needs_ticks(const struct stack *stack)
+{
+	return !TAILQ_EMPTY(&stack->ticking) || stack->notes.length;
+}
+
 static void watch_link(struct stack *stack)
 {
 	if (stack->broker.fd >= 0)
@@ -275,9 +296,9 @@ void stack_finish_turn(struct stack *stack)
 {
 	stack->lacks_room = !speak(stack);
 	stack->cable->flush(stack->cable);
-	if (stack->are_notes_due)
+	if (are_notes_due(stack))
 		send_notes(stack);
-	if (!stack->is_ticking && !TAILQ_EMPTY(&stack->ticking))
+	if (!stack->is_ticking && needs_ticks(stack))
 		set_timer(stack, true);
 	watch_link(stack);
 }
@@ -312,9 +333,10 @@ void stack_tick(struct stack *stack)
 		else
 			set_ticking(each, false);
 	}
-	if (stack->notes.length && ++stack->notes_age == USE_TICKS)
+	if ((stack->noted_news & CLEAN_ENDINGS) ||
+	    (stack->notes.length && ++stack->notes_age == USE_TICKS))
 		send_notes(stack);
-	set_timer(stack, !TAILQ_EMPTY(&stack->ticking) || stack->notes.length);
+	set_timer(stack, needs_ticks(stack));
 	stack_finish_turn(stack);
 }
 
@@ -335,9 +357,7 @@ static void take_segment(struct stack *stack, struct frame *frame, struct buffer
 			flow_refuse(stack->cable, frame);
 		settle(connection);
 	} else if (is_opening && add(stack, frame->tuple, &frame->segment)) {
-		/* First, since an ending may make room for it. */
-		send_notes(stack);
-		tell(stack, WIRE_SYN, frame->tuple, NULL, 0);
+		send_notes_with(stack, WIRE_SYN, frame->tuple);
 	} else {
 		flow_refuse(stack->cable, frame);
 	}
@@ -523,6 +543,7 @@ void stack_connect(struct stack *stack, int link)
 	visit_all(stack, cut_off);
 	byte_queue_clear(&stack->broker.outbox);
 	byte_queue_clear(&stack->notes);
+	stack->noted_news = 0;
 	stack->broker.fd = link;
 	if (link >= 0)
 		fcntl(link, F_SETFL, O_NONBLOCK);

@@ -17,16 +17,16 @@ struct stack {
 	struct cable *cable;
 	struct wire broker;
 	int timer;
-	bool is_ticking, wants_turn, lacks_room, owes_arp;
+	bool is_ticking, wants_turn, lacks_room, owes_arp, has_callers;
 	void *by_ports; /* a tree of tsearch()'s */
 	size_t count;
 	struct connections speaking, ticking;
 	struct connections ringing, queued; /* clients of the zone's, until it answers */
 	struct flow_pool pool;
 	struct byte_queue notes; /* for the broker */
-	bool are_notes_due;
-	unsigned int notes_age; /* in ticks */
-	struct byte_queue held; /* a frame of the broker's that has found no room yet */
+	uint32_t noted_news;	 /* all that is in them */
+	unsigned int notes_age;	 /* in ticks */
+	struct byte_queue held;	 /* a frame of the broker's that has found no room yet */
 };
 
 void stack_init(struct stack *stack, struct cable *cable);

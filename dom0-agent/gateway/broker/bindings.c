@@ -33,16 +33,26 @@ static bool is_gateway(const struct in6_addr *address)
 /* Connecting a UDP socket sends nothing. It only picks a route, whose source is then the target. */
 bool bindings_locate(struct destination *destination, const struct in6_addr *address)
 {
+	static int sockets[] = {-1, -1};
 	union endpoint endpoint = endpoint_make(address, 1);
-	scoped_fd int fd = socket(endpoint.any.sa_family, SOCK_DGRAM, 0);
+	int *fd = &sockets[endpoint.any.sa_family == AF_INET6];
 	socklen_t length = sizeof(endpoint);
 
+	if (*fd < 0)
+		*fd = socket(endpoint.any.sa_family, SOCK_DGRAM, 0);
 	destination->has_address = true;
 	destination->address = *address;
 	/* What cannot be checked stays closed. */
-	destination->is_dom0 = fd < 0 || is_gateway(address);
-	if (destination->is_dom0 || connect(fd, &endpoint.any, length) ||
-	    getsockname(fd, &endpoint.any, &length))
+	destination->is_dom0 = *fd < 0 || is_gateway(address);
+	if (destination->is_dom0)
+		return false;
+
+	bool has_route =
+		!connect(*fd, &endpoint.any, length) && !getsockname(*fd, &endpoint.any, &length);
+
+	/* Or it would keep this source for the next. */
+	(void)connect(*fd, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr));
+	if (!has_route)
 		return false;
 
 	struct in6_addr source = endpoint_address(&endpoint.any);

@@ -70,12 +70,14 @@ static void hear_stack(void)
 	static struct wire_message message;
 	struct wire_note note;
 
+	if (fake_link.stack.noted_news & NEWS_LEFT)
+		stack_tick(&fake_link.stack);
 	while (wire_receive(&fake_link.broker, &message) > 0) {
 		broker.has_syn |= message.header.kind == WIRE_SYN;
 		broker.malformed += message.header.kind == WIRE_MALFORMED;
 		if (message.header.kind == WIRE_REST)
 			byte_queue_append(&broker.rest, message.payload, message.length);
-		for (size_t at = 0; message.header.kind == WIRE_NOTES && at < message.length;
+		for (size_t at = 0; message.header.kind != WIRE_REST && at < message.length;
 		     at += sizeof(note)) {
 			memcpy(&note, message.payload + at, sizeof(note));
 			broker.news |= note.news;
@@ -550,6 +552,31 @@ TEST(only_a_dialogue_of_single_writes_or_a_long_stream_has_its_acks_wait)
 	converse(16 + 10, 16 + 2);
 }
 
+TEST(a_short_connection_wakes_the_broker_once_and_teaches_the_next)
+{
+	for (int round = 0; round < 2; round++) {
+		open_connection(true, 1460);
+		assert_int_equal(!!(broker.news & NEWS_LEFT), round);
+		say(1, TH_ACK);
+		assert_int_equal(fake_link.count, !round);
+		if (!round)
+			expect(TH_ACK);
+		far_end_says("answer");
+		expect_text("answer");
+		say(0, TH_ACK | TH_FIN);
+		shutdown(broker.sockets[1], SHUT_WR);
+		await_socket(broker.sockets[0], POLLRDHUP);
+		expect(TH_ACK | TH_FIN);
+		zone.has_heard_fin = true;
+		say(0, TH_ACK);
+		assert_int_equal(fake_link.stack.count, 0);
+		assert_int_equal(poll(&(struct pollfd){fake_link.broker.fd, POLLIN, 0}, 1, 0), 0);
+		close(take_fd(&broker.sockets[0]));
+		close(take_fd(&broker.sockets[1]));
+		zone.sent = zone.received = zone.has_heard_fin = 0;
+	}
+}
+
 TEST(an_urgent_byte_neither_stalls_the_stream_nor_shifts_it)
 {
 	open_connection(true, 1460);
@@ -599,6 +626,7 @@ int main(void)
 		TCP_TEST(a_lost_broker_leaves_a_reset_and_no_clean_end),
 		TCP_TEST(a_hand_over_keeps_the_order_of_bytes_both_ways),
 		TCP_TEST(only_a_dialogue_of_single_writes_or_a_long_stream_has_its_acks_wait),
+		TCP_TEST(a_short_connection_wakes_the_broker_once_and_teaches_the_next),
 		TCP_TEST(an_urgent_byte_neither_stalls_the_stream_nor_shifts_it),
 		TCP_TEST(an_idle_connection_needs_no_timer_and_a_damaged_frame_is_counted),
 	};
