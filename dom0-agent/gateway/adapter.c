@@ -61,7 +61,7 @@ static _Noreturn void serve(int broker, uid_t uid)
 {
 	static const struct jail_rule rules[] = {STACK_CALLS};
 	struct jail jail = {.uid = uid, .rules = rules, .rule_count = ARRAY_LENGTH(rules)};
-	struct cable cable = {borrow, give, do_nothing, do_nothing};
+	struct cable cable = {borrow, give, do_nothing, .resume = do_nothing};
 	struct watch_batch batch;
 	struct error error;
 

@@ -18,6 +18,11 @@ struct cable {
 	/* Goes on with the zone's frames, after stack_takes_frames() was false or a turn was asked.
 	 */
 	void (*resume)(struct cable *cable);
+	/*
+	 * A frame has been given that the zone answers at once, and nothing waits for the answer.
+	 * The cable may then let one frame go unannounced, and is lax until it is resumed.
+	 */
+	bool has_idle_ack_coming, is_lax;
 };
 
 #endif

@@ -432,6 +432,7 @@ static bool say_syn(struct flow *flow, struct cable *cable)
 	syn.scale = WINDOW_SCALE;
 	if (!say(cable, flow->tuple, &syn))
 		return false;
+	cable->has_idle_ack_coming |= !flow->is_inbound && !flow->in.is_readable;
 	advance(flow, 1);
 	return true;
 }
@@ -482,6 +483,7 @@ static bool say_data(struct flow *flow, struct cable *cable)
 	flow->in.is_readable = is_full || (length && flow->in.has_more_than_it_shows);
 	flow->in.is_bulky = is_full || length > SHORT_BYTES;
 	flow->in.has_fin |= !length;
+	cable->has_idle_ack_coming |= !length && flow->out.has_fin;
 	flow->news |= length ? NEWS_USED : NEWS_PEER_CLOSED;
 	note_peers_turn(flow);
 	advance(flow, (size_t)length ?: 1);

@@ -15,8 +15,9 @@
 
 /* Twice what the broker can be set to allow. */
 #define MAX_CONNECTIONS 32768
-/* How long the broker may wait to hear of mere use. */
+/* How long the broker may wait to hear of mere use, and of a clean ending. */
 #define USE_TICKS (200 / FLOW_TICK_MS)
+#define ENDING_TICKS 2
 #define LAST_WORDS_MS 120000
 /* After which a call that the zone has not answered gives way to the next. */
 #define RING_TICKS 2
@@ -66,7 +67,7 @@ static void note(struct stack *stack, struct tuple tuple, uint32_t news)
 }
 
 /*
- * Each message wakes the broker, so a clean ending waits for the next SYN or tick. It cannot where
+ * Each message wakes the broker, so a clean ending waits a little for the next SYN. It cannot where
  * clients call, since one of those may need the room that it makes.
  */
 static bool are_notes_due(const struct stack *stack)
@@ -280,7 +281,7 @@ static bool speak(struct stack *stack)
 
 static bool needs_ticks(const struct stack *stack)
 {
-	return !TAILQ_EMPTY(&stack->ticking) || stack->notes.length;
+	return !TAILQ_EMPTY(&stack->ticking) || stack->notes.length || stack->cable->is_lax;
 }
 
 static void watch_link(struct stack *stack)
@@ -313,14 +314,20 @@ static void serve_socket(void *owner, uint32_t events)
 {
 	struct connection *connection = owner;
 	struct stack *stack = connection->stack;
+	/* A server that speaks first is waiting for the end of the handshake after all. */
+	bool needs_ack = stack->cable->is_lax && connection->flow.phase == FLOW_GREETING;
 
 	flow_note_events(&connection->flow, events);
 	settle(connection);
+	if (needs_ack)
+		stack->cable->resume(stack->cable);
 	stack_finish_turn(stack);
 }
 
 void stack_tick(struct stack *stack)
 {
+	if (stack->cable->is_lax)
+		stack->cable->resume(stack->cable);
 	for (struct connection *each = TAILQ_FIRST(&stack->ticking), *next; each; each = next) {
 		take_turns_at_calling(each);
 
@@ -333,8 +340,8 @@ void stack_tick(struct stack *stack)
 		else
 			set_ticking(each, false);
 	}
-	if ((stack->noted_news & CLEAN_ENDINGS) ||
-	    (stack->notes.length && ++stack->notes_age == USE_TICKS))
+	if (stack->notes.length &&
+	    ++stack->notes_age >= (stack->noted_news & CLEAN_ENDINGS ? ENDING_TICKS : USE_TICKS))
 		send_notes(stack);
 	set_timer(stack, needs_ticks(stack));
 	stack_finish_turn(stack);

@@ -128,6 +128,13 @@ static void flush(struct cable *cable)
 	if (!net->has_staged)
 		return;
 	net->has_staged = false;
+	/* Should another frame come first, that ACK announces both. */
+	if (cable->has_idle_ack_coming && !cable->is_lax) {
+		virtqueue_ask_for_batch(&net->device.state.queues[QUEUE_FROM_ZONE],
+					net->device.memory, 2);
+		cable->is_lax = true;
+	}
+	cable->has_idle_ack_coming = false;
 	if (!net->lacks_buffers)
 		virtqueue_set_notifications(&net->device.state.queues[QUEUE_TO_ZONE],
 					    net->device.memory, false);
@@ -162,6 +169,7 @@ static bool send_frames(struct net *net)
 	struct chain chain;
 	uint32_t used = 0;
 
+	net->cable.is_lax = false;
 	for (; used < queue->size && takes_frames(net) && pop(net, QUEUE_FROM_ZONE, &chain);
 	     used++) {
 		bool is_frame = buffers_read(&chain.readable, &header, sizeof(header));
@@ -272,7 +280,7 @@ void net_init(struct net *net)
 
 	net->config = (struct virtio_net_config){.mac = ALCOVE_NET_ZONE_MAC, .mtu = ALCOVE_NET_MTU};
 	net->tap = -1;
-	net->cable = (struct cable){borrow, give, flush, resume};
+	net->cable = (struct cable){borrow, give, flush, .resume = resume};
 	stack_init(&net->stack, &net->cable);
 	net->device = (struct virtio_device){
 		.kind = &kind,

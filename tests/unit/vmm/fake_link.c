@@ -77,7 +77,7 @@ static void do_nothing(struct cable *cable)
 
 void fake_link_open(void)
 {
-	static struct cable cable = {borrow, give, do_nothing, do_nothing};
+	static struct cable cable = {borrow, give, do_nothing, .resume = do_nothing};
 	static bool has_watches;
 	int pair[2];
 

@@ -75,6 +75,61 @@ TEST(a_long_datagram_waits_for_enough_buffers_and_spans_them)
 	stack_leave(&zone.machine.net.stack);
 }
 
+TEST(the_ack_of_a_handshake_needs_no_notice_unless_the_server_speaks_first)
+{
+	static const uint8_t syn[] = {[HEADER_BYTES + 12] = 8,
+				      0,
+				      0x45,
+				      0,
+				      0,
+				      40,
+				      0,
+				      0,
+				      0,
+				      0,
+				      64,
+				      6,
+				      0,
+				      0,
+				      192,
+				      0,
+				      0,
+				      2,
+				      0,
+				      0,
+				      0,
+				      1,
+				      0,
+				      3,
+				      0,
+				      2,
+				      [HEADER_BYTES + 46] = 0x50,
+				      2,
+				      [HEADER_BYTES + 53] = 0};
+	scoped_fd int link = plug(net_connect_broker);
+	int pair[2];
+
+	offer_buffer();
+	fake_queue_offer(&from_zone,
+			 &(struct vring_desc){fake_place(syn, sizeof(syn)), sizeof(syn), 0, 0}, 1);
+	fake_queue_notify(&from_zone);
+	assert_int_equal(vring_avail_event(&from_zone.ring), 1);
+	assert_false(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair));
+	wire_send_fds(&(struct wire){.fd = link}, (struct wire_header){WIRE_ACCEPT, {1, 2, 3, 0}},
+		      pair, 1);
+	/* No tick is to come between. */
+	watch_clear(zone.machine.net.stack.timer);
+	serve();
+	assert_non_null(fake_queue_take(&to_zone));
+	assert_int_equal(vring_avail_event(&from_zone.ring), 2);
+	assert_int_equal(write(pair[1], "220", 3), 3);
+	serve();
+	assert_int_equal(vring_avail_event(&from_zone.ring), 1);
+	stack_leave(&zone.machine.net.stack);
+	close(pair[0]);
+	close(pair[1]);
+}
+
 TEST(a_tap_gets_a_finished_checksum_and_none_that_lies_outside_the_frame)
 {
 	scoped_fd int tap = plug(net_connect_tap);
@@ -103,6 +158,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		FAKE_TEST(a_long_datagram_waits_for_enough_buffers_and_spans_them),
+		FAKE_TEST(the_ack_of_a_handshake_needs_no_notice_unless_the_server_speaks_first),
 		FAKE_TEST(a_tap_gets_a_finished_checksum_and_none_that_lies_outside_the_frame),
 	};
 

@@ -70,7 +70,7 @@ static void hear_stack(void)
 	static struct wire_message message;
 	struct wire_note note;
 
-	if (fake_link.stack.noted_news & NEWS_LEFT)
+	while (fake_link.stack.noted_news & NEWS_LEFT)
 		stack_tick(&fake_link.stack);
 	while (wire_receive(&fake_link.broker, &message) > 0) {
 		broker.has_syn |= message.header.kind == WIRE_SYN;
