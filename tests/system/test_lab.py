@@ -123,6 +123,11 @@ def test_a_second_up_leaves_the_running_lab_alone(lab):
     ("up --cpus 65", "at most 64"),
     ("up --memory lots", "not a size"),
     ("up --memory 64m", "at least 512M"),
+    ("up --numa 0", "above 0"),
+    ("up --numa 3 --cpus 2", "--numa must be at most 2"),
+    ("up --numa 65", "--numa must be at most 64"),
+    ("up --numa 8 --memory 512m", "needs --memory of at least 1024M"),
+    ("up --cpu intel --accel tcg --numa 2", "--numa needs QEMU"),
     ("up --with a;b", "not a list of packages"),
     ("up --share /no/such/folder", "not a folder"),
     ("up --cpu intel --accel tcg --share /usr", "--share needs QEMU"),
@@ -166,12 +171,15 @@ def test_nothing_leaves_the_machine_by_default(lab):
 def test_options_hold_and_the_disk_lasts_across_a_reboot(new_lab, tmp_path):
     (tmp_path / "from-host").write_text("shared")
     lab = new_lab("--plain", "--online", "--cpus=3", "--memory=1g", "--firmware=uefi",
-                  f"--share={tmp_path}")
+                  "--numa=2", f"--share={tmp_path}")
     first_boot = lab.sh("echo kept >/root/file; cat /proc/sys/kernel/random/boot_id")
     lab.reboot()
     assert lab.sh("cat /proc/sys/kernel/random/boot_id") != first_boot
     assert lab.sh("nproc; cat /root/file /share/from-host").split() == ["3", "kept", "shared"]
     assert 800_000 < int(lab.sh("grep MemTotal /proc/meminfo").split()[1]) < 1024 * 1024
+    assert lab.sh("cat /sys/devices/system/node/node*/cpulist").split() == ["0", "1-2"]
+    node_kib = lab.sh("awk '/MemTotal/ { print $4 }' /sys/devices/system/node/node*/meminfo")
+    assert [350_000 < int(kib) <= 512 * 1024 for kib in node_kib.split()] == [True, True]
     assert lab.run("test", "-d", "/sys/firmware/efi").code == 0
     assert reaches_this_machine(lab)
     assert "running" in lab.cli("monitor", "info", "status").text

@@ -41,6 +41,8 @@ def describe_up(up: argparse.ArgumentParser) -> None:
     add("--cpus", type=positive, metavar="N", help="default: 2, or 1 on Bochs")
     add("--memory", type=mebibytes, dest="memory_mib", metavar="SIZE",
         help="default: 6G, or 2G on Bochs")
+    add("--numa", type=positive, metavar="N",
+        help="spread the CPUs and the memory over N NUMA nodes (QEMU only)")
     add("--share", type=lambda path: os.path.abspath(path), metavar="DIR",
         help="appears at /share (QEMU only)")
     add("--with", type=package_list, action="extend", dest="packages", metavar="PKG,...",

@@ -9,6 +9,7 @@ MIN_MEMORY_MIB = 512
 BOCHS_MAX_MEMORY_MIB = 2048
 BOCHS_MAX_CPUS = 8
 MAX_CPUS = 64
+MIN_NODE_MEMORY_MIB = 128
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Machine:
     accel: str = ""
     cpus: int = 0
     memory_mib: int = 0
+    numa: int = 0
     cpu_model: str = ""
     firmware: str = "bios"
     share: str = ""
@@ -48,7 +50,7 @@ class Machine:
     def resolve(self) -> None:
         """Fills in the defaults, and refuses whatever could not be honoured."""
         self._choose_accelerator()
-        self.cpus = self.cpus or (1 if self.on_bochs else 2)
+        self.cpus = self.cpus or (1 if self.on_bochs else min(max(2, self.numa), MAX_CPUS))
         self.memory_mib = self.memory_mib or (BOCHS_MAX_MEMORY_MIB if self.on_bochs else 6144)
         self.timeout = self.timeout or (900 if self.on_bochs else 300)
         if self.memory_mib < MIN_MEMORY_MIB:
@@ -61,6 +63,11 @@ class Machine:
             raise LabError(f"--share: {self.share} is not a folder")
         if self.on_bochs:
             self._check_bochs_limits()
+        if self.numa > self.cpus:
+            raise LabError(f"--numa must be at most {self.cpus}, since each node needs a CPU")
+        if self.numa * MIN_NODE_MEMORY_MIB > self.memory_mib:
+            raise LabError(f"--numa {self.numa} needs --memory of at least "
+                           f"{self.numa * MIN_NODE_MEMORY_MIB}M")
 
     def _choose_accelerator(self) -> None:
         nested = nested_kvm_vendor()
@@ -75,6 +82,7 @@ class Machine:
     def _check_bochs_limits(self) -> None:
         needs_qemu = {
             "--share": bool(self.share),
+            "--numa": bool(self.numa),
             "--firmware uefi": self.firmware == "uefi",
             "--gdb": self.gdb,
             f"--memory above {BOCHS_MAX_MEMORY_MIB}M": self.memory_mib > BOCHS_MAX_MEMORY_MIB,

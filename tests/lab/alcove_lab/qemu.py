@@ -74,6 +74,22 @@ def program(accel: str) -> list[str]:
             "-L", f"{root}/usr/share/qemu", "-L", f"{root}/usr/share/seabios", "-accel", accel]
 
 
+def topology(machine: Machine) -> list[str]:
+    if not machine.numa:
+        return ["-smp", str(machine.cpus)]
+    # Linux objects to a cache that spans nodes, so no socket may.
+    sockets = machine.cpus if machine.cpus % machine.numa else machine.numa
+    options = ["-smp", f"{machine.cpus},sockets={sockets}"]
+    # As on real machines, no large page spans nodes. The last node takes what is left.
+    share_mib = machine.memory_mib // machine.numa // 2 * 2
+    for node in range(machine.numa):
+        first, end = (machine.cpus * edge // machine.numa for edge in (node, node + 1))
+        mib = share_mib if node < machine.numa - 1 else machine.memory_mib - node * share_mib
+        options += ["-object", f"memory-backend-ram,id=node{node},size={mib}M",
+                    "-numa", f"node,nodeid={node},memdev=node{node},cpus={first}-{end - 1}"]
+    return options
+
+
 def prepare(machine: Machine, state: State, port: int) -> list[str]:
     """Returns the command line, to be run in the state folder."""
     model = machine.cpu_model or ("host" if machine.accel == "kvm" else "max,la57=off")
@@ -81,7 +97,7 @@ def prepare(machine: Machine, state: State, port: int) -> list[str]:
     command = [
         *program(machine.accel), "-nodefaults", "-no-user-config", "-display", "none",
         "-no-reboot", "-M", "q35", "-cpu", model,
-        "-smp", str(machine.cpus), "-m", str(machine.memory_mib),
+        *topology(machine), "-m", str(machine.memory_mib),
         "-serial", f"file:{state.serial_log.name}",
         "-monitor", f"unix:{state.monitor.name},server=on,wait=off",
         "-gdb", f"unix:{state.gdb.name},server=on,wait=off",
