@@ -16,12 +16,14 @@ void tlb_new_epoch(void)
 
 uint64_t tlb_next_epoch(void)
 {
+	/* Or the unmapping could wait in the store buffer while a CPU flushes, and walks again. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	return shared_load(&current_epoch.number) + 1;
 }
 
 bool tlb_all_flushed(uint64_t epoch)
 {
-	if (epoch == tlb_next_epoch())
+	if (epoch > shared_load(&current_epoch.number))
 		tlb_new_epoch();
 	for (unsigned i = 0; i < cpu_count; i++) {
 		uint64_t flushed = shared_load(&cpus[i].flushed_epoch);

@@ -20,7 +20,10 @@ struct tlb_tag {
 
 void tlb_new_epoch(void);
 
-/* One that has not begun. It does when somebody asks about it, so that many frees share a flush. */
+/*
+ * Call it after the unmapping. It gives an epoch that has not begun, and does when somebody asks
+ * about it, so that many frees share a flush.
+ */
 uint64_t tlb_next_epoch(void);
 bool tlb_all_flushed(uint64_t epoch);
 
