@@ -198,19 +198,17 @@ static void check_cpu(cJSON *findings, const struct host_facts *facts)
 static void check_memory(cJSON *findings, uint64_t ram_bytes)
 {
 	uint64_t dom0_bytes = alcove_default_dom0_bytes(ram_bytes);
-	uint64_t spare_bytes = ram_bytes > dom0_bytes ? ram_bytes - dom0_bytes : 0;
-	uint64_t heap_bytes = alcove_heap_bytes(spare_bytes);
+	uint64_t pool_bytes = alcove_pool_bytes(ram_bytes, dom0_bytes);
 
-	if (spare_bytes < heap_bytes + ALCOVE_MIN_POOL_BYTES) {
+	if (pool_bytes < ALCOVE_MIN_POOL_BYTES) {
 		add(findings, "memory", FAILURE,
 		    "dom0 would leave too little for zones; add RAM, or lower dom0_mem=");
 		return;
 	}
 
-	scoped_memory char *split =
-		memory_printf("about %s for dom0 and %s for zones; dom0_mem= changes that",
-			      units_format_size(dom0_bytes).text,
-			      units_format_size(spare_bytes - heap_bytes).text);
+	scoped_memory char *split = memory_printf(
+		"zones can borrow about %s, and dom0 keeps %s; dom0_mem= changes that",
+		units_format_size(pool_bytes).text, units_format_size(dom0_bytes).text);
 
 	add(findings, "memory", OK, split);
 }

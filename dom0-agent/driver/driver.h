@@ -44,6 +44,7 @@ struct interrupt_line {
 
 struct alcove_zone {
 	u64 handle;
+	struct list_head link; /* among all zones */
 	struct file *template; /* held by a copy */
 	/* Held for reading from a grant until it is mapped, and for writing while any is revoked.
 	 */
@@ -61,7 +62,10 @@ union alcove_request {
 	u64 zone;
 	struct alcove_host_info host_info;
 	struct alcove_host_log host_log;
-	struct alcove_pool_range pool_range;
+	struct alcove_cpu_describe cpu_describe;
+	struct alcove_pool_block pool_block;
+	struct alcove_pool_offer pool_offer;
+	struct alcove_pool_poison pool_poison;
 	struct alcove_zone_create zone_create;
 	struct alcove_zone_info zone_info;
 	struct alcove_zone_grant zone_grant;
@@ -92,6 +96,15 @@ int alcove_request_in(unsigned int command, unsigned long argument, union alcove
 int alcove_request_out(unsigned int command, unsigned long argument,
 		       const union alcove_request *request);
 
+/* lending.c */
+int alcove_node_here(void);
+/* Tells the hypervisor how much more it could have. Returns the node's blocks at hand. */
+int alcove_lending_offer(int node);
+/* Lends what the node lacks of ALCOVE_BLOCKS_AHEAD. False if nothing has changed. */
+bool alcove_lending_top_up(int node);
+/* Takes back up to so many of a node's free blocks, and returns their number. */
+int alcove_lending_take_back(int node, int blocks);
+
 /* pool.c */
 int alcove_pool_register(void);
 void alcove_pool_unregister(void);
@@ -101,16 +114,29 @@ void alcove_pool_sync_cpus(void);
 void alcove_pool_reclaim_later(void);
 /* Clears about so much on the caller's own CPU time, and leaves the rest to the background. */
 void alcove_pool_reclaim_now(u64 bytes);
-/* After an allocation failed: has some frames cleared. False if none were on their way. */
+/* Each keeps this CPU's node supplied ahead of need. */
+void alcove_pool_top_up_later(void);
+void alcove_pool_top_up_now(void);
+/* After an allocation failed: has some frames cleared or lent. False if there are none. */
 bool alcove_pool_wait(unsigned long generation);
 /* To be read before the allocation is tried. */
 unsigned long alcove_pool_generation(void);
+void alcove_pool_note_change(void);
 
 /* lifetime.c: the first two return the new zone's descriptor. */
 long alcove_zone_create(union alcove_request *request, unsigned long argument);
 long alcove_zone_copy(union alcove_request *request, unsigned long argument);
 int alcove_zone_freeze(unsigned long descriptor);
 int alcove_zone_release(struct inode *inode, struct file *file);
+/* Wakes the zone's vCPUs, if it is still there. */
+void alcove_zone_kick(u64 handle);
+
+/* machine_check.c */
+void alcove_machine_checks_register(void);
+void alcove_machine_checks_unregister(void);
+/* For ALCOVE_EXIT_MACHINE_CHECK: the first with interrupts still off, and then the second. */
+void alcove_machine_check_serve(void);
+void alcove_machine_check_finish(void);
 
 /* zone.c */
 extern const struct file_operations alcove_zone_operations;

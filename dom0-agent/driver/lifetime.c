@@ -8,6 +8,24 @@
 #include <linux/mm.h>
 #include <linux/slab.h>
 
+/* A step fills about a block at most. */
+#define STEPS_PER_TOP_UP (ALCOVE_BLOCKS_AHEAD / 2)
+
+static DEFINE_MUTEX(zones_lock);
+static LIST_HEAD(zones);
+
+void alcove_zone_kick(u64 handle)
+{
+	struct alcove_zone *zone;
+
+	guard(mutex)(&zones_lock);
+	list_for_each_entry(zone, &zones, link)
+	{
+		for (u32 i = 0; zone->handle == handle && i < zone->vcpu_count; i++)
+			alcove_vcpu_kick(&zone->vcpus[i]);
+	}
+}
+
 /* Needs nothing of the zone: no thread runs it any more, and nothing maps it. */
 static void destroy(u64 handle, struct file *template)
 {
@@ -23,6 +41,7 @@ int alcove_zone_release(struct inode *inode, struct file *file)
 {
 	struct alcove_zone *zone = file->private_data;
 
+	scoped_guard(mutex, &zones_lock) list_del(&zone->link);
 	alcove_eventfds_release(zone);
 	for (u32 i = 0; i < zone->vcpu_count; i++)
 		hrtimer_cancel(&zone->vcpus[i].timer);
@@ -53,7 +72,10 @@ static struct file *wrap(u64 handle, u32 vcpu_count, struct file *template)
 	if (IS_ERR(file)) {
 		destroy(handle, template);
 		kvfree(zone);
+		return file;
 	}
+	guard(mutex)(&zones_lock);
+	list_add(&zone->link, &zones);
 	return file;
 }
 
@@ -113,18 +135,26 @@ static struct file *get_first_template(const struct alcove_zone *zone)
 	return first ? get_file(first) : NULL;
 }
 
-/* Frames that wait to be cleared count as free, but cannot be had yet. */
+/* A page that cannot be had at once is left to its first touch, so the pool is kept supplied. */
 static int prefill(u64 handle)
 {
-	enum alcove_status status;
-	unsigned long generation;
+	union alcove_request request = {.zone = handle};
 
-	do {
-		generation = alcove_pool_generation();
-		status = alcove_hypercall_steps(ALCOVE_CALL_ZONE_PREFILL, handle);
-	} while (status == ALCOVE_ERR_NO_MEMORY && !fatal_signal_pending(current) &&
-		 alcove_pool_wait(generation));
-	return alcove_errno(status);
+	for (unsigned int steps = 0; !fatal_signal_pending(current); steps++) {
+		unsigned long generation = alcove_pool_generation();
+
+		if (steps % STEPS_PER_TOP_UP == 0)
+			alcove_pool_top_up_now();
+
+		enum alcove_status status = alcove_hypercall(ALCOVE_CALL_ZONE_PREFILL, &request,
+							     sizeof(struct alcove_zone_handle));
+
+		if (status != ALCOVE_ERR_AGAIN &&
+		    (status != ALCOVE_ERR_NO_MEMORY || !alcove_pool_wait(generation)))
+			return alcove_errno(status);
+		cond_resched();
+	}
+	return -EINTR;
 }
 
 long alcove_zone_copy(union alcove_request *request, unsigned long argument)

@@ -55,6 +55,8 @@ static vm_fault_t fault(struct vm_fault *vmf)
 		if (!error)
 			return map_extent(vmf, granted);
 	}
+	if (error == -EALREADY)
+		return VM_FAULT_HWPOISON;
 	if (error != -ENOMEM || fatal_signal_pending(current))
 		return VM_FAULT_SIGBUS;
 	/* The access is made again, until some zone has given memory back. */

@@ -31,6 +31,7 @@ static long host_ioctl(struct file *file, unsigned int command, unsigned long ar
 		call = ALCOVE_CALL_HOST_COUNTERS;
 		break;
 	case ALCOVE_IOCTL_HOST_INFO:
+		alcove_lending_offer(alcove_node_here());
 		call = ALCOVE_CALL_HOST_INFO;
 		break;
 	case ALCOVE_IOCTL_HOST_LOG:
@@ -79,7 +80,12 @@ static int check_cpu(unsigned int cpu)
 		       cpuid_eax(ALCOVE_CPUID_LEAF + 1), ALCOVE_ABI_VERSION);
 		return -EPROTO;
 	}
-	return 0;
+
+	union alcove_request request = {
+		.cpu_describe = {.node = alcove_node_here(), .direct_map = PAGE_OFFSET}};
+
+	return alcove_errno(
+		alcove_hypercall(ALCOVE_CALL_CPU_DESCRIBE, &request, sizeof(request.cpu_describe)));
 }
 
 /* The host would wake up without the hypervisor. */
@@ -113,6 +119,7 @@ static int __init alcove_init(void)
 	if (error)
 		goto unregister_pool;
 	register_pm_notifier(&sleep_notifier);
+	alcove_machine_checks_register();
 	return 0;
 
 unregister_pool:
@@ -124,6 +131,7 @@ remove_check:
 
 static void __exit alcove_exit(void)
 {
+	alcove_machine_checks_unregister();
 	unregister_pm_notifier(&sleep_notifier);
 	misc_deregister(&device);
 	alcove_pool_unregister();

@@ -153,6 +153,8 @@ static enum alcove_status enter(struct alcove_vcpu *vcpu, union alcove_request *
 	/* An answer must reach the hypervisor even if the thread is wanted back. */
 	if (!need_resched() && (run->finish.flags || !must_return(vcpu)))
 		status = run_with_interrupts(vcpu, request);
+	if (status == ALCOVE_OK && run->exit.reason == ALCOVE_EXIT_MACHINE_CHECK)
+		alcove_machine_check_serve();
 	smp_store_mb(vcpu->cpu, VCPU_NOT_RUNNING);
 	/* The tick that ended the run is still counted as the guest's. */
 	local_irq_enable();
@@ -185,9 +187,18 @@ static void await_news(struct alcove_vcpu *vcpu)
 	vcpu->was_halt_short = rdtsc() < limit_tsc;
 }
 
+/* The first failure is always tried again, so that no other entry reads the shared count. */
+static bool await_memory(unsigned long *pool_generation)
+{
+	bool has_hope = alcove_pool_wait(*pool_generation);
+
+	*pool_generation = alcove_pool_generation();
+	return has_hope;
+}
+
 /* True if the driver has dealt with the exit. */
 static bool serve_exit(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
-		       struct alcove_vcpu_run *run, unsigned long pool_generation)
+		       struct alcove_vcpu_run *run, unsigned long *pool_generation)
 {
 	switch (run->exit.reason) {
 	case ALCOVE_EXIT_MMIO:
@@ -199,7 +210,16 @@ static bool serve_exit(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
 		await_news(vcpu);
 		return true;
 	case ALCOVE_EXIT_NO_MEMORY:
-		return alcove_pool_wait(pool_generation);
+		return await_memory(pool_generation);
+	case ALCOVE_EXIT_OVERDRAWN:
+		/* dom0 may have more by the next try. */
+		alcove_lending_offer(alcove_node_here());
+		return false;
+	case ALCOVE_EXIT_MACHINE_CHECK:
+		/* Linux does the rest on the thread's way back to user mode. */
+		alcove_machine_check_finish();
+		run->exit.reason = ALCOVE_EXIT_HOST;
+		return false;
 	default:
 		return false;
 	}
@@ -209,15 +229,18 @@ static int run_locked(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
 		      union alcove_request *request)
 {
 	struct alcove_vcpu_run *run = &request->vcpu_run;
+	unsigned long pool_generation = ULONG_MAX;
 
 	for (;;) {
-		unsigned long pool_generation = alcove_pool_generation();
 		enum alcove_status status = enter(vcpu, request);
 
 		if (status == ALCOVE_OK) {
+			if (run->flags & ALCOVE_RUN_LEND)
+				alcove_pool_top_up_later();
+			run->flags = 0;
 			set_timer(vcpu, run->deadline_tsc);
 			send_kicks(zone, run->kick_mask);
-			if (!serve_exit(zone, vcpu, run, pool_generation))
+			if (!serve_exit(zone, vcpu, run, &pool_generation))
 				return 0;
 		} else if (status != ALCOVE_ERR_AGAIN) {
 			return alcove_errno(status);

@@ -35,23 +35,28 @@ static struct session session;
 
 static _Noreturn void fail(const struct error *error)
 {
-	/* NOLINTBEGIN(bugprone-signal-handler): see fail_on_dry_pool() */
+	/* NOLINTBEGIN(bugprone-signal-handler): see fail_on_bus_error() */
 	pthread_mutex_lock(&machine.lock);
 	ending_fail(&session, error);
 	/* NOLINTEND(bugprone-signal-handler) */
 }
 
-/* Raised only by our own touch of the zone's RAM, so never from inside malloc or the like. */
-static void fail_on_dry_pool(int signal_number)
+/* Raised only by a touch of the zone's RAM or a vCPU's run, so never from inside malloc. */
+static void fail_on_bus_error(int signal_number, siginfo_t *cause, void *context)
 {
-	(void)signal_number;
-	fail(&(struct error){.code = EFAULT});
+	/* Linux sends a plain signal for a page that it cannot take out of use itself. */
+	bool is_hardware = cause->si_code == SI_KERNEL || cause->si_code == BUS_MCEERR_AR;
+
+	(void)signal_number, (void)context;
+	fail(&(struct error){.code = is_hardware ? EHWPOISON : EFAULT});
 }
 
 static void prepare_process(void)
 {
 	(void)signal(SIGPIPE, SIG_IGN);
-	(void)signal(SIGBUS, fail_on_dry_pool);
+	sigaction(SIGBUS,
+		  &(struct sigaction){.sa_sigaction = fail_on_bus_error, .sa_flags = SA_SIGINFO},
+		  NULL);
 	/* A second arena would take 64 MiB of address space, and read /proc to give it back. */
 	mallopt(M_ARENA_MAX, 1);
 }

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "boot/efi.h"
-#include "machine/machine.h"
 #include "memory/page_table.h"
 
 #include <alcove/memory_split.h>
@@ -19,19 +18,6 @@ static phys_t place_low(struct ranges *unused, struct range within, uint64_t byt
 	return place.start;
 }
 
-/* From the top, so that dom0 keeps the low memory that old devices need. */
-static void gather_pool(const struct ranges *unused, uint64_t bytes, struct ranges *pool)
-{
-	for (size_t i = unused->count; i-- > 0;) {
-		phys_t start = align_up(unused->at[i].start, LARGE_PAGE_BYTES);
-		phys_t end = align_down(unused->at[i].end, LARGE_PAGE_BYTES);
-		uint64_t piece = start < end ? min_u64(end - start, bytes) : 0;
-
-		ranges_add(pool, (struct range){end - piece, end});
-		bytes -= piece;
-	}
-}
-
 void layout_hide(struct layout *layout, struct range range)
 {
 	ranges_add(&layout->hidden, range);
@@ -46,15 +32,10 @@ static void divide(struct layout *layout, struct ranges *unused, uint64_t dom0_b
 	if (dom0_bytes < MIN_DOM0_BYTES)
 		panic("dom0_mem must be at least %luM", MIN_DOM0_BYTES / MIB);
 
-	uint64_t spare_bytes = ram_bytes - min_u64(dom0_bytes, ram_bytes);
-	uint64_t heap_bytes = alcove_heap_bytes(spare_bytes);
-
-	heap_bytes = min_u64(align_up(heap_bytes, LARGE_PAGE_BYTES), MAX_HEAP_BYTES);
-	layout->heap = ranges_take_high(unused, heap_bytes, LARGE_PAGE_BYTES);
-	if (spare_bytes > heap_bytes)
-		gather_pool(unused, align_down(spare_bytes - heap_bytes, LARGE_PAGE_BYTES),
-			    &layout->pool);
-	if (!layout->heap.end || ranges_bytes(&layout->pool) < ALCOVE_MIN_POOL_BYTES)
+	layout->heap = ranges_take_high(unused, alcove_heap_bytes(ram_bytes, dom0_bytes),
+					LARGE_PAGE_BYTES);
+	layout->pool_bytes = alcove_pool_bytes(ram_bytes, dom0_bytes);
+	if (!layout->heap.end || layout->pool_bytes < ALCOVE_MIN_POOL_BYTES)
 		panic("dom0's %lu MiB leave too little of this host's %lu MiB for zones; lower dom0_mem=",
 		      dom0_bytes / MIB, ram_bytes / MIB);
 }
@@ -84,8 +65,6 @@ void layout_plan(const struct boot_info *info, struct layout_wishes wishes, stru
 
 	layout_hide(layout, wishes.image);
 	layout_hide(layout, layout->heap);
-	for (size_t i = 0; i < layout->pool.count; i++)
-		layout_hide(layout, layout->pool.at[i]);
 	memory_map_set(&layout->dom0_map,
 		       (struct range){layout->handoff, layout->handoff + HANDOFF_BYTES},
 		       KIND_ACPI_STORAGE);

@@ -1,4 +1,4 @@
-/* How the host's RAM is divided between dom0, the hypervisor and the pool. */
+/* How the host's RAM is divided between dom0 and the hypervisor. */
 #ifndef HYPERVISOR_BOOT_LAYOUT_H
 #define HYPERVISOR_BOOT_LAYOUT_H
 
@@ -24,8 +24,8 @@ struct layout {
 	phys_t kernel;
 	phys_t handoff;
 	struct range heap;
-	struct ranges pool;
-	struct ranges hidden; /* from dom0: the image, the heap, the pool and the IOMMUs */
+	uint64_t pool_bytes;  /* the most that dom0 may lend to zones */
+	struct ranges hidden; /* from dom0: the image and the heap */
 	struct memory_map dom0_map;
 };
 

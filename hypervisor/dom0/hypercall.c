@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "dom0/memory.h"
 #include "iommu/iommu.h"
+#include "machine/machine.h"
 #include "memory/physical.h"
 #include "memory/pool.h"
 #include "silicon/microcode.h"
@@ -18,7 +19,10 @@ union request {
 	struct alcove_host_info host_info;
 	struct alcove_host_counters host_counters;
 	struct alcove_host_log host_log;
-	struct alcove_pool_range pool_range;
+	struct alcove_cpu_describe cpu_describe;
+	struct alcove_pool_block pool_block;
+	struct alcove_pool_offer pool_offer;
+	struct alcove_pool_poison pool_poison;
 	struct alcove_zone_create zone_create;
 	struct alcove_zone_copy zone_copy;
 	struct alcove_zone_discard zone_discard;
@@ -46,7 +50,8 @@ static enum alcove_status host_info(union request *request)
 		.backend = virt->id,
 		.cpus = cpu_count_for_dom0(),
 		.iommu = iommu_is_on,
-		.pool_bytes = ranges_bytes(pool_ranges()),
+		.pool_bytes = pool_most_bytes(),
+		.pool_lent_bytes = pool_lent_bytes(),
 		.pool_free_bytes = pool_free_bytes(),
 		.defences = defences.used,
 		.missing_defences = defences.missing,
@@ -80,17 +85,33 @@ static enum alcove_status cpu_sync(union request *request)
 	return ALCOVE_OK;
 }
 
-static enum alcove_status pool_range(union request *request)
+static enum alcove_status cpu_describe(union request *request)
 {
-	struct alcove_pool_range *range = &request->pool_range;
-
-	if (range->reserved)
+	if (request->cpu_describe.node >= ALCOVE_MAX_NODES || request->cpu_describe.reserved)
 		return ALCOVE_ERR_INVALID;
-	if (range->index >= pool_ranges()->count)
-		return ALCOVE_ERR_NOT_FOUND;
-	range->start = pool_ranges()->at[range->index].start;
-	range->bytes = range_bytes(pool_ranges()->at[range->index]);
+	this_cpu()->node = request->cpu_describe.node;
+	this_cpu()->direct_map = request->cpu_describe.direct_map;
 	return ALCOVE_OK;
+}
+
+static enum alcove_status offer(union request *request)
+{
+	return pool_offer(&request->pool_offer);
+}
+
+static enum alcove_status lend(union request *request)
+{
+	return dom0_memory_lend(&request->pool_block);
+}
+
+static enum alcove_status take_back(union request *request)
+{
+	return dom0_memory_take_back(&request->pool_block);
+}
+
+static enum alcove_status poison(union request *request)
+{
+	return zone_poison(&request->pool_poison);
 }
 
 static enum alcove_status reclaim(union request *request)
@@ -185,7 +206,7 @@ static const struct hypercall calls[] = {
 	CALL(HOST_INFO) = {IN_OUT(alcove_host_info), .serve = host_info},
 	CALL(HOST_LOG) = {IN_OUT(alcove_host_log), .serve = host_log},
 	CALL(CPU_SYNC) = {.serve = cpu_sync},
-	CALL(POOL_RANGE) = {IN_OUT(alcove_pool_range), .serve = pool_range},
+	CALL(POOL_LEND) = {IN(alcove_pool_block), .serve = lend},
 	CALL(POOL_RECLAIM) = {.serve = reclaim},
 	CALL(ZONE_CREATE) = {IN_OUT(alcove_zone_create), .serve = create},
 	CALL(ZONE_DESTROY) = {IN(alcove_zone_handle), .serve = destroy},
@@ -203,6 +224,10 @@ static const struct hypercall calls[] = {
 	CALL(ZONE_READ) = {IN_OUT(alcove_zone_read), .serve_zone = read_pages},
 	CALL(VCPU_SAVE) = {IN(alcove_vcpu_transfer), .serve_zone = save},
 	CALL(VCPU_LOAD) = {IN(alcove_vcpu_transfer), .serve_zone = load},
+	CALL(POOL_RETURN) = {IN_OUT(alcove_pool_block), .serve = take_back},
+	CALL(POOL_OFFER) = {IN_OUT(alcove_pool_offer), .serve = offer},
+	CALL(POOL_POISON) = {IN_OUT(alcove_pool_poison), .serve = poison},
+	CALL(CPU_DESCRIBE) = {IN(alcove_cpu_describe), .serve = cpu_describe},
 };
 
 static enum alcove_status dispatch(const struct hypercall *call, union request *request)
@@ -217,6 +242,10 @@ static enum alcove_status dispatch(const struct hypercall *call, union request *
 
 	enum alcove_status status = call->serve_zone(zone, request);
 
+	/* A page that cannot be copied is no shortage, and waiting would not help. */
+	if (status == ALCOVE_ERR_NO_MEMORY &&
+	    shared_load(&zone->stop_reason) == ALCOVE_STOP_MEMORY_ERROR)
+		status = ALCOVE_ERR_STATE;
 	zone_put(zone);
 	return status;
 }

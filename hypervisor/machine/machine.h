@@ -80,7 +80,6 @@ uint64_t device_read(phys_t address, size_t bytes);
 void device_write(phys_t address, size_t bytes, uint64_t value);
 
 /* Makes the standing mapping of the heap, which is whole large pages. */
-#define MAX_HEAP_BYTES (64 * GIB)
 void *heap_map(struct range range);
 
 #endif

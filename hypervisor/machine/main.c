@@ -88,12 +88,12 @@ static void divide_memory(uint64_t dom0_bytes)
 
 	layout_plan(&boot_info, wishes, &layout);
 	heap_init(layout.heap);
-	pool_init(&layout.pool);
-	log_line("memory: %lu MiB for dom0, %lu MiB for zones, %lu MiB for the hypervisor",
-		 ranges_bytes(&layout.dom0_map.of[KIND_RAM]) / MIB,
-		 ranges_bytes(&layout.pool) / MIB, range_bytes(layout.heap) / MIB);
-	log_line("the image is at %lx, the heap at %lx, and the pool from %lx", wishes.image.start,
-		 layout.heap.start, layout.pool.at[0].start);
+	pool_init(&layout.dom0_map.of[KIND_RAM], layout.pool_bytes);
+	log_line(
+		"memory: %lu MiB for dom0, which may lend %lu MiB to zones; %lu MiB for the hypervisor",
+		ranges_bytes(&layout.dom0_map.of[KIND_RAM]) / MIB, layout.pool_bytes / MIB,
+		range_bytes(layout.heap) / MIB);
+	log_line("the image is at %lx, and the heap at %lx", wishes.image.start, layout.heap.start);
 }
 
 void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)

@@ -2,13 +2,15 @@
 #include "machine/image.h"
 #include "machine/machine.h"
 
+#include <alcove/memory_split.h>
+
 #define ENTRIES 512
 #define TABLE (PTE_PRESENT | PTE_WRITABLE)
 #define DATA (PTE_PRESENT | PTE_WRITABLE | PTE_ACCESSED | PTE_DIRTY | PTE_NO_EXECUTE)
 #define PAGE_ALIGNED __attribute__((aligned(PAGE_BYTES)))
 
 static phys_t image_load_address;
-static uint64_t heap_directories[MAX_HEAP_BYTES / LARGE_PAGE_BYTES] PAGE_ALIGNED;
+static uint64_t heap_directories[ALCOVE_MAX_HEAP_BYTES / LARGE_PAGE_BYTES] PAGE_ALIGNED;
 
 /* Each stack has as much again below it, unmapped. */
 #define STACK_SLOT_PAGES (2 * STACK_BYTES / PAGE_BYTES)
@@ -32,7 +34,7 @@ void paging_init(phys_t load_address)
 		window_directory[FIRST_STACK_ENTRY + i] =
 			image_address(&stack_pages[i * ENTRIES]) | TABLE;
 	top_pointers[WINDOW_BASE / GIB % ENTRIES] = image_address(window_directory) | TABLE;
-	for (uint64_t gib = 0; gib < MAX_HEAP_BYTES / GIB; gib++)
+	for (uint64_t gib = 0; gib < ALCOVE_MAX_HEAP_BYTES / GIB; gib++)
 		top_pointers[gib] = image_address(&heap_directories[gib * ENTRIES]) | TABLE;
 }
 

@@ -113,6 +113,20 @@ void page_table_unmap(struct page_table *table, uint64_t address, uint64_t bytes
 		set_entry(&entry[i], 0);
 }
 
+bool page_table_exchange(struct page_table *table, uint64_t address, uint64_t *other)
+{
+	uint64_t reached;
+	uint64_t *entry = walk(table, address, LARGE_PAGE_BYTES, &reached), old = *entry;
+	void *empty = *other ? NULL : heap_alloc_page(table->priority);
+
+	INVARIANT(reached == LARGE_PAGE_BYTES);
+	if (!*other && !empty)
+		return false;
+	set_entry(entry, *other ?: heap_address(empty) | table->format->table_bits);
+	*other = old;
+	return true;
+}
+
 void page_table_prune(struct page_table *table, uint64_t address)
 {
 	uint64_t reached;

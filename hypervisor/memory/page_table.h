@@ -48,6 +48,12 @@ void page_table_commit(const struct page_table *table, uint64_t *entry, struct e
 /* Unmaps a large page, or the small ones in part of one. The caller starts a new TLB epoch. */
 void page_table_unmap(struct page_table *table, uint64_t address, uint64_t bytes);
 
+/*
+ * Exchanges the entry for a large page with *other, in one store. 0 there stands for a new, empty
+ * table; false if the heap has none.
+ */
+bool page_table_exchange(struct page_table *table, uint64_t address, uint64_t *other);
+
 /* Frees the lowest table around an address, if there is one. As for page_table_destroy. */
 void page_table_prune(struct page_table *table, uint64_t address);
 

@@ -2,182 +2,302 @@
 
 #include "base/lock.h"
 #include "base/log.h"
+#include "machine/machine.h"
 #include "memory/heap.h"
 #include "memory/physical.h"
 #include "memory/tlb.h"
 
 enum frame_state {
-	FRAME_FREE_DIRTY, /* as the firmware left it */
-	FRAME_FREE_CLEAN,
+	FRAME_FREE,
+	FRAME_ARRIVING, /* clear, but maybe still in some TLB of dom0's */
 	FRAME_RETIRED,
 	FRAME_CLEARING,
 	FRAME_SPARE,
 	FRAME_OWNED, /* plus the owner's slot */
 };
 
-/* The frames of one large page. */
-struct chunk {
+struct block {
 	phys_t base;
-	struct chunk *next, **link; /* in whole or partial, while it has free frames */
-	struct chunk *next_retired;
+	uint64_t other_entry;
+	struct block *next, **link; /* in its node's whole or partial, while it has free frames */
+	struct block *next_retired;
 	uint64_t retired_epoch; /* not 0 while it is in the retired queue */
+	bool is_lent;		/* atomic, like the next */
+	bool has_poison;
+	uint8_t node;
 	uint16_t free_count;
 	uint16_t cursor;
+	uint64_t poisoned[PAGES_PER_LARGE_PAGE / 64]; /* atomic */
 	uint16_t state[PAGES_PER_LARGE_PAGE];
 };
 
+/* Fixed at boot. Every hypercall reads it, so it shares no cache line with what changes. */
 static struct {
-	struct ranges ranges; /* fixed at boot, like chunks */
-	struct chunk *chunks;
-	uint64_t bytes;
-	struct lock lock; /* the rest, and every chunk */
-	struct chunk *whole, *partial;
-	struct chunk *oldest_retired, **retired_tail;
-	uint64_t owned_bytes; /* also read without the lock */
+	_Alignas(CACHE_LINE_BYTES) struct ranges ranges;
+	struct block *blocks;
+	uint64_t most_bytes;
+} ram;
+
+static struct {
+	struct lock lock; /* the rest, and every block */
+	struct node {
+		struct block *whole, *partial;
+		unsigned whole_count;
+	} nodes[ALCOVE_MAX_NODES];
+	struct block *oldest_retired, **retired_tail;
+	/* None is less than the one before. They are also read without the lock. */
+	uint64_t owned_bytes, lent_bytes, limit_bytes;
 } pool;
 
-static void set_free_count(struct chunk *chunk, unsigned free_count)
+static void set_free_count(struct block *block, unsigned free_count)
 {
-	struct chunk **list = free_count == PAGES_PER_LARGE_PAGE ? &pool.whole : &pool.partial;
+	struct node *node = &pool.nodes[block->node];
+	struct block **list = free_count == PAGES_PER_LARGE_PAGE ? &node->whole : &node->partial;
 
-	if (chunk->free_count) {
-		*chunk->link = chunk->next;
-		if (chunk->next)
-			chunk->next->link = chunk->link;
+	if (block->free_count) {
+		*block->link = block->next;
+		if (block->next)
+			block->next->link = block->link;
 	}
-	chunk->free_count = free_count;
+	node->whole_count += (list == &node->whole) - (block->free_count == PAGES_PER_LARGE_PAGE);
+	block->free_count = free_count;
 	if (!free_count)
 		return;
-	chunk->next = *list;
-	chunk->link = list;
-	if (chunk->next)
-		chunk->next->link = &chunk->next;
-	*list = chunk;
+	block->next = *list;
+	block->link = list;
+	if (block->next)
+		block->next->link = &block->next;
+	*list = block;
 }
 
-void pool_init(const struct ranges *ranges)
+void pool_init(const struct ranges *all_ram, uint64_t most_bytes)
 {
-	uint64_t count = ranges_bytes(ranges) / LARGE_PAGE_BYTES;
-
+	memset(&ram, 0, sizeof(ram));
 	memset(&pool, 0, sizeof(pool));
-	pool.ranges = *ranges;
-	pool.bytes = ranges_bytes(ranges);
-	pool.retired_tail = &pool.oldest_retired;
-	pool.chunks = heap_take(count * sizeof(struct chunk), PAGE_BYTES);
+	for (size_t i = 0; i < all_ram->count; i++) {
+		/* From the second block on, so that 0 can stand for none. */
+		phys_t start = align_up(all_ram->at[i].start ?: 1, LARGE_PAGE_BYTES);
+		phys_t end = align_down(all_ram->at[i].end, LARGE_PAGE_BYTES);
 
-	struct chunk *chunk = pool.chunks;
-
-	for (size_t i = 0; i < ranges->count; i++) {
-		for (phys_t at = ranges->at[i].start; at < ranges->at[i].end;
-		     at += LARGE_PAGE_BYTES) {
-			chunk->base = at;
-			set_free_count(chunk++, PAGES_PER_LARGE_PAGE);
-		}
+		if (start < end)
+			ranges_add(&ram.ranges, (struct range){start, end});
 	}
+	ram.blocks = heap_take(ranges_bytes(&ram.ranges) / LARGE_PAGE_BYTES * sizeof(struct block),
+			       PAGE_BYTES);
+	ram.most_bytes = pool.limit_bytes = most_bytes;
+	pool.retired_tail = &pool.oldest_retired;
 }
 
-const struct ranges *pool_ranges(void)
+uint64_t pool_most_bytes(void)
 {
-	return &pool.ranges;
+	return ram.most_bytes;
 }
 
-static struct chunk *chunk_of(phys_t frame)
+uint64_t pool_lent_bytes(void)
 {
-	struct chunk *first = pool.chunks;
+	return shared_load(&pool.lent_bytes);
+}
 
-	for (size_t i = 0; i < pool.ranges.count; i++) {
-		struct range range = pool.ranges.at[i];
+/* NULL if the address is in no block. */
+static struct block *block_of(phys_t address)
+{
+	struct block *first = ram.blocks;
 
-		if (frame >= range.start && frame < range.end)
-			return first + (frame - range.start) / LARGE_PAGE_BYTES;
+	for (size_t i = 0; i < ram.ranges.count; i++) {
+		struct range range = ram.ranges.at[i];
+
+		if (address >= range.start && address < range.end)
+			return first + (address - range.start) / LARGE_PAGE_BYTES;
 		first += range_bytes(range) / LARGE_PAGE_BYTES;
 	}
-	panic("frame %lx is not in the pool", frame);
+	return NULL;
 }
 
-static unsigned find_free_frame(struct chunk *chunk)
+static struct block *lent_block_of(phys_t frame)
 {
-	while (chunk->state[chunk->cursor] > FRAME_FREE_CLEAN)
-		chunk->cursor = (chunk->cursor + 1) % PAGES_PER_LARGE_PAGE;
-	return chunk->cursor;
+	struct block *block = block_of(frame);
+
+	INVARIANT(block && shared_load(&block->is_lent));
+	return block;
+}
+
+bool pool_is_lent(phys_t address)
+{
+	const struct block *block = block_of(address);
+
+	return block && shared_load(&block->is_lent);
+}
+
+uint64_t *pool_other_entry(phys_t address)
+{
+	struct block *block = block_of(address);
+
+	return block && address % LARGE_PAGE_BYTES == 0 ? &block->other_entry : NULL;
+}
+
+bool pool_can_grow(void)
+{
+	return shared_load(&pool.limit_bytes) > pool_lent_bytes();
+}
+
+/* Negative while the reserve is not all lent. */
+static int64_t bytes_beyond_reserve(void)
+{
+	return (int64_t)(pool.lent_bytes - pool.owned_bytes - ALCOVE_RESERVE_BYTES(ram.most_bytes));
+}
+
+static int32_t blocks_at_hand(unsigned node)
+{
+	int64_t in_all = bytes_beyond_reserve() / (int64_t)LARGE_PAGE_BYTES;
+
+	return (int32_t)(in_all < pool.nodes[node].whole_count ? in_all
+							       : pool.nodes[node].whole_count);
+}
+
+enum alcove_status pool_offer(struct alcove_pool_offer *offer)
+{
+	if (offer->node >= ALCOVE_MAX_NODES)
+		return ALCOVE_ERR_INVALID;
+	lock_take(&pool.lock);
+	offer->bytes = min_u64(align_down(offer->bytes, LARGE_PAGE_BYTES),
+			       ram.most_bytes - pool.lent_bytes);
+	offer->blocks_at_hand = blocks_at_hand(offer->node);
+	shared_store(&pool.limit_bytes, pool.lent_bytes + offer->bytes);
+	lock_release(&pool.lock);
+	return ALCOVE_OK;
+}
+
+static void await_flush(struct block *block)
+{
+	if (!block->retired_epoch) {
+		block->next_retired = NULL;
+		*pool.retired_tail = block;
+		pool.retired_tail = &block->next_retired;
+	}
+	block->retired_epoch = tlb_next_epoch();
+}
+
+void pool_add_block(phys_t address, unsigned node)
+{
+	struct block *block = block_of(address);
+
+	lock_take(&pool.lock);
+	INVARIANT(block && !shared_swap(&block->is_lent, true));
+	block->base = address;
+	block->node = node;
+	for (unsigned i = 0; i < PAGES_PER_LARGE_PAGE; i++)
+		block->state[i] = FRAME_ARRIVING;
+	await_flush(block);
+	/* The offer may have shrunk since the caller asked. */
+	shared_store(&pool.limit_bytes,
+		     max_u64(pool.limit_bytes, shared_add(&pool.lent_bytes, LARGE_PAGE_BYTES)));
+	lock_release(&pool.lock);
+}
+
+phys_t pool_remove_block(unsigned node)
+{
+	lock_take(&pool.lock);
+	struct block *block = pool.nodes[node].whole;
+
+	if (block) {
+		set_free_count(block, 0);
+		shared_store(&block->is_lent, false);
+		shared_add(&pool.lent_bytes, -LARGE_PAGE_BYTES);
+	}
+	lock_release(&pool.lock);
+	return block ? block->base : 0;
+}
+
+static struct block *choose_block(unsigned home, uint64_t bytes)
+{
+	bool can_grow = pool_can_grow();
+
+	if (can_grow && bytes_beyond_reserve() < (int64_t)bytes)
+		return NULL;
+	for (unsigned i = 0; i < (can_grow ? 1 : ALCOVE_MAX_NODES); i++) {
+		const struct node *node = &pool.nodes[(home + i) % ALCOVE_MAX_NODES];
+		struct block *block =
+			bytes == PAGE_BYTES && node->partial ? node->partial : node->whole;
+
+		if (block)
+			return block;
+	}
+	return NULL;
+}
+
+static unsigned find_free_frame(struct block *block)
+{
+	while (block->state[block->cursor] != FRAME_FREE)
+		block->cursor = (block->cursor + 1) % PAGES_PER_LARGE_PAGE;
+	return block->cursor;
 }
 
 phys_t pool_alloc(unsigned owner, uint64_t bytes)
 {
 	unsigned count = bytes / PAGE_BYTES;
-	bool is_dirty = false;
+	struct cpu *cpu = this_cpu();
 
 	lock_take(&pool.lock);
-	struct chunk *chunk = count == 1 && pool.partial ? pool.partial : pool.whole;
+	struct block *block = choose_block(cpu->node, bytes);
 
-	if (!chunk) {
+	cpu->wants_blocks = pool_can_grow() && blocks_at_hand(cpu->node) < ALCOVE_BLOCKS_AHEAD / 2;
+	if (!block) {
 		lock_release(&pool.lock);
 		return 0;
 	}
-	unsigned first = count == 1 ? find_free_frame(chunk) : 0;
+	unsigned first = count == 1 ? find_free_frame(block) : 0;
 
 	for (unsigned i = first; i < first + count; i++) {
-		INVARIANT(chunk->state[i] <= FRAME_FREE_CLEAN);
-		is_dirty |= chunk->state[i] == FRAME_FREE_DIRTY;
-		chunk->state[i] = FRAME_OWNED + owner;
+		INVARIANT(block->state[i] == FRAME_FREE);
+		block->state[i] = FRAME_OWNED + owner;
 	}
-	set_free_count(chunk, chunk->free_count - count);
+	set_free_count(block, block->free_count - count);
 	shared_add(&pool.owned_bytes, bytes);
 	lock_release(&pool.lock);
-
-	phys_t frame = chunk->base + first * PAGE_BYTES;
-
-	if (is_dirty)
-		physical_clear(frame, bytes);
-	return frame;
+	return block->base + first * PAGE_BYTES;
 }
 
 void pool_retire(unsigned owner, phys_t frame, uint64_t bytes)
 {
-	struct chunk *chunk = chunk_of(frame);
-	uint64_t first = (frame - chunk->base) / PAGE_BYTES;
+	struct block *block = lent_block_of(frame);
+	uint64_t first = (frame - block->base) / PAGE_BYTES;
 
 	lock_take(&pool.lock);
 	for (uint64_t i = first; i < first + bytes / PAGE_BYTES; i++) {
-		INVARIANT(chunk->state[i] == FRAME_OWNED + owner);
-		chunk->state[i] = FRAME_RETIRED;
+		INVARIANT(block->state[i] == FRAME_OWNED + owner);
+		block->state[i] = FRAME_RETIRED;
 	}
-	if (!chunk->retired_epoch) {
-		chunk->next_retired = NULL;
-		*pool.retired_tail = chunk;
-		pool.retired_tail = &chunk->next_retired;
-	}
-	chunk->retired_epoch = tlb_next_epoch();
+	await_flush(block);
 	shared_add(&pool.owned_bytes, -bytes);
 	lock_release(&pool.lock);
 }
 
-/* Lists the frames that this CPU is to clear: another may soon take more of the same chunk. */
-static unsigned dequeue_retired(struct chunk *chunk, uint16_t *frames)
+/* Lists the frames that this CPU is to clear: another may soon take more of the same block. */
+static unsigned dequeue_retired(struct block *block, uint16_t *frames)
 {
 	unsigned count = 0;
 
-	pool.oldest_retired = chunk->next_retired;
+	pool.oldest_retired = block->next_retired;
 	if (!pool.oldest_retired)
 		pool.retired_tail = &pool.oldest_retired;
-	chunk->retired_epoch = 0;
+	block->retired_epoch = 0;
 	for (unsigned i = 0; i < PAGES_PER_LARGE_PAGE; i++) {
-		if (chunk->state[i] == FRAME_RETIRED) {
-			chunk->state[i] = FRAME_CLEARING;
+		if (block->state[i] == FRAME_RETIRED || block->state[i] == FRAME_ARRIVING) {
+			block->state[i] = FRAME_CLEARING;
 			frames[count++] = i;
 		}
 	}
 	return count;
 }
 
-static void clear_frames(const struct chunk *chunk, const uint16_t *frames, unsigned count)
+static void clear_frames(const struct block *block, const uint16_t *frames, unsigned count)
 {
 	if (count == PAGES_PER_LARGE_PAGE) {
-		physical_clear(chunk->base, LARGE_PAGE_BYTES);
+		physical_clear(block->base, LARGE_PAGE_BYTES);
 		return;
 	}
 	for (unsigned i = 0; i < count; i++)
-		physical_clear(chunk->base + frames[i] * PAGE_BYTES, PAGE_BYTES);
+		physical_clear(block->base + frames[i] * PAGE_BYTES, PAGE_BYTES);
 }
 
 enum alcove_status pool_reclaim(void)
@@ -185,29 +305,34 @@ enum alcove_status pool_reclaim(void)
 	uint16_t frames[PAGES_PER_LARGE_PAGE];
 
 	lock_take(&pool.lock);
-	struct chunk *chunk = pool.oldest_retired;
+	struct block *block = pool.oldest_retired;
 
-	if (!chunk || !tlb_all_flushed(chunk->retired_epoch)) {
+	if (!block || !tlb_all_flushed(block->retired_epoch)) {
 		lock_release(&pool.lock);
-		return chunk ? ALCOVE_ERR_UNSYNCED : ALCOVE_OK;
+		return block ? ALCOVE_ERR_UNSYNCED : ALCOVE_OK;
 	}
-	unsigned count = dequeue_retired(chunk, frames);
+	bool needs_clearing = block->state[0] != FRAME_ARRIVING && !block->has_poison;
+	unsigned count = dequeue_retired(block, frames);
 
 	lock_release(&pool.lock);
-	clear_frames(chunk, frames, count);
+	if (needs_clearing)
+		clear_frames(block, frames, count);
 
 	lock_take(&pool.lock);
 	for (unsigned i = 0; i < count; i++)
-		chunk->state[frames[i]] = FRAME_FREE_CLEAN;
-	set_free_count(chunk, chunk->free_count + count);
+		block->state[frames[i]] = FRAME_FREE;
+	if (block->has_poison)
+		shared_add(&pool.owned_bytes, count * PAGE_BYTES);
+	else
+		set_free_count(block, block->free_count + count);
 	lock_release(&pool.lock);
 	return ALCOVE_ERR_AGAIN;
 }
 
 static void change_state(phys_t frame, unsigned from, unsigned to)
 {
-	struct chunk *chunk = chunk_of(frame);
-	uint16_t *state = &chunk->state[(frame - chunk->base) / PAGE_BYTES];
+	struct block *block = lent_block_of(frame);
+	uint16_t *state = &block->state[(frame - block->base) / PAGE_BYTES];
 
 	lock_take(&pool.lock);
 	INVARIANT(*state == from);
@@ -226,10 +351,41 @@ void pool_adopt_spare(unsigned owner, phys_t frame)
 	change_state(frame, FRAME_SPARE, FRAME_OWNED + owner);
 }
 
+bool pool_poison(phys_t address, unsigned *owner)
+{
+	struct block *block = block_of(address);
+	unsigned index = address / PAGE_BYTES % PAGES_PER_LARGE_PAGE;
+
+	lock_take(&pool.lock);
+	bool is_lent = block && block->is_lent;
+
+	if (is_lent) {
+		shared_or(&block->poisoned[index / 64], BIT(index % 64));
+		shared_store(&block->has_poison, true);
+		/* Its free frames count as owned from now on, by nobody. */
+		shared_add(&pool.owned_bytes, block->free_count * PAGE_BYTES);
+		set_free_count(block, 0);
+		if (block->state[index] >= FRAME_OWNED)
+			*owner = block->state[index] - FRAME_OWNED;
+	}
+	lock_release(&pool.lock);
+	return is_lent;
+}
+
+bool pool_is_poisoned(phys_t frame, uint64_t bytes)
+{
+	const struct block *block = lent_block_of(frame);
+	unsigned index = frame / PAGE_BYTES % PAGES_PER_LARGE_PAGE;
+
+	return shared_load(&block->has_poison) &&
+	       (bytes > PAGE_BYTES ||
+		(shared_load(&block->poisoned[index / 64]) & BIT(index % 64)));
+}
+
 bool pool_is_dry(void)
 {
 	lock_take(&pool.lock);
-	bool is_dry = !pool.whole && !pool.partial && !pool.oldest_retired;
+	bool is_dry = !pool_can_grow() && !choose_block(0, PAGE_BYTES) && !pool.oldest_retired;
 
 	lock_release(&pool.lock);
 	return is_dry;
@@ -237,20 +393,22 @@ bool pool_is_dry(void)
 
 bool pool_is_low(void)
 {
-	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(pool.bytes);
+	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(ram.most_bytes);
 }
 
 bool pool_is_nearly_dry(void)
 {
-	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(pool.bytes) / 8;
+	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(ram.most_bytes) / 8;
 }
 
 uint64_t pool_overdraft_bytes(void)
 {
-	return min_u64(ALCOVE_RESERVE_BYTES(pool.bytes) / 8, LARGE_PAGE_BYTES);
+	return min_u64(ALCOVE_RESERVE_BYTES(ram.most_bytes) / 8, LARGE_PAGE_BYTES);
 }
 
 uint64_t pool_free_bytes(void)
 {
-	return pool.bytes - shared_load(&pool.owned_bytes);
+	uint64_t limit_bytes = shared_load(&pool.limit_bytes);
+
+	return limit_bytes - min_u64(shared_load(&pool.owned_bytes), limit_bytes);
 }

@@ -29,6 +29,7 @@ void svm_vcpu_unload(struct vcpu *vcpu);
 void svm_vcpu_read_core(struct vcpu *vcpu, struct alcove_vcpu_core *core);
 void svm_vcpu_reset(struct vcpu *vcpu);
 void svm_vcpu_enter(struct vcpu *vcpu, struct vm_exit *exit);
+void svm_vcpu_set_fault_address(struct vcpu *vcpu, uint64_t address);
 void svm_translate_exit(struct vcpu *vcpu, struct vm_exit *exit);
 
 #endif

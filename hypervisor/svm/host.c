@@ -87,4 +87,5 @@ const struct virt_ops svm_ops = {
 	.vcpu_read_core = svm_vcpu_read_core,
 	.vcpu_reset = svm_vcpu_reset,
 	.vcpu_enter = svm_vcpu_enter,
+	.vcpu_set_fault_address = svm_vcpu_set_fault_address,
 };

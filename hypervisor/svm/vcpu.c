@@ -207,3 +207,10 @@ void svm_vcpu_enter(struct vcpu *vcpu, struct vm_exit *exit)
 	get_state(vcpu, vmcb);
 	svm_translate_exit(vcpu, exit);
 }
+
+void svm_vcpu_set_fault_address(struct vcpu *vcpu, uint64_t address)
+{
+	((struct vmcb *)vcpu->control)->cr2 = address;
+	/* So that nothing counts as clean at the next entry. */
+	svm_vcpu(vcpu)->last_tag = (struct tlb_tag){0};
+}

@@ -6,7 +6,8 @@
 
 void event_raise_exception(struct vcpu *vcpu, unsigned vector)
 {
-	bool has_code = (vector == VECTOR_GP || vector == VECTOR_AC) && (vcpu->cr0 & CR0_PE);
+	bool has_code = (vector == VECTOR_GP || vector == VECTOR_PF || vector == VECTOR_AC) &&
+			(vcpu->cr0 & CR0_PE);
 
 	vcpu->event = (struct guest_event){
 		.info = EVENT_VALID | EVENT_TYPE_EXCEPTION | vector |

@@ -58,9 +58,10 @@ struct virt_ops {
 	void (*vcpu_unload)(struct vcpu *vcpu);
 	/* For a zone's vCPU that is unloaded, and has been entered since its last reset. */
 	void (*vcpu_read_core)(struct vcpu *vcpu, struct alcove_vcpu_core *core);
-	/* These two need the vCPU loaded. The first gives it its core. */
+	/* These three need the vCPU loaded. The first gives it its core. */
 	void (*vcpu_reset)(struct vcpu *vcpu);
 	void (*vcpu_enter)(struct vcpu *vcpu, struct vm_exit *exit);
+	void (*vcpu_set_fault_address)(struct vcpu *vcpu, uint64_t address); /* CR2 */
 };
 
 struct virt_limits {

@@ -46,6 +46,7 @@ void vmx_vcpu_unload(struct vcpu *vcpu);
 void vmx_vcpu_read_core(struct vcpu *vcpu, struct alcove_vcpu_core *core);
 void vmx_vcpu_reset(struct vcpu *vcpu);
 void vmx_vcpu_enter(struct vcpu *vcpu, struct vm_exit *exit);
+void vmx_vcpu_set_fault_address(struct vcpu *vcpu, uint64_t address);
 void vmx_translate_exit(struct vcpu *vcpu, struct vm_exit *exit);
 
 /* Unlike AMD's, Intel's CPUs do not hold an NMI for dom0: whoever saw it must pass it on. */

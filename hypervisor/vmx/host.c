@@ -163,4 +163,5 @@ const struct virt_ops vmx_ops = {
 	.vcpu_read_core = vmx_vcpu_read_core,
 	.vcpu_reset = vmx_vcpu_reset,
 	.vcpu_enter = vmx_vcpu_enter,
+	.vcpu_set_fault_address = vmx_vcpu_set_fault_address,
 };

@@ -131,3 +131,10 @@ void vmx_vcpu_enter(struct vcpu *vcpu, struct vm_exit *exit)
 	get_state(vcpu);
 	vmx_translate_exit(vcpu, exit);
 }
+
+/* VT-x does not switch CR2. */
+void vmx_vcpu_set_fault_address(struct vcpu *vcpu, uint64_t address)
+{
+	(void)vcpu;
+	register_write(REGISTER_CR2, address);
+}

@@ -3,7 +3,6 @@
 #include "base/counters.h"
 #include "base/log.h"
 #include "dom0/dom0.h"
-#include "machine/machine.h"
 #include "vcpu/emulate.h"
 #include "zone/ram.h"
 
@@ -13,9 +12,7 @@ static enum alcove_exit_reason stop(struct vcpu *vcpu, const struct vm_exit *exi
 				    enum alcove_stop_reason reason)
 {
 	struct zone *zone = vcpu->zone;
-	uint32_t running = ALCOVE_STOP_NONE;
-	bool is_first = __atomic_compare_exchange_n(&zone->stop_reason, &running, reason, false,
-						    __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+	bool is_first = zone_stop(zone, reason);
 
 	/* A triple fault is also how a zone reboots, and would crowd out everything else. */
 	if (is_first && reason != ALCOVE_STOP_TRIPLE_FAULT)
@@ -130,9 +127,8 @@ enum alcove_exit_reason exit_handle(struct vcpu *vcpu, const struct vm_exit *exi
 	case EXIT_HOST_EVENT:
 		return ALCOVE_EXIT_HOST;
 	case EXIT_MACHINE_CHECK:
-		/* The banks are untouched, and dom0 owns them. */
-		event_raise_exception(this_cpu()->dom0, VECTOR_MC);
-		return ALCOVE_EXIT_HOST;
+		/* As an exception, dom0 would take it for one in its own kernel, and panic. */
+		return ALCOVE_EXIT_MACHINE_CHECK;
 	case EXIT_INIT:
 		dom0_take_init();
 	case EXIT_TRIPLE_FAULT:

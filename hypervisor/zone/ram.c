@@ -63,15 +63,27 @@ static struct extent look_through(const struct zone *zone, const struct zone *la
 	return (struct extent){.bytes = bytes};
 }
 
-/* It starts as a copy of that part of the original, unless that is a gap. */
-static phys_t new_frame(const struct zone *zone, gpa_t address, uint64_t bytes,
-			struct extent original)
+/* Stops the zone that needs the frame, if it is poisoned. */
+static bool can_read(struct zone *zone, phys_t frame, uint64_t bytes)
 {
+	if (!pool_is_poisoned(frame, bytes))
+		return true;
+	zone_stop(zone, ALCOVE_STOP_MEMORY_ERROR);
+	return false;
+}
+
+/* It starts as a copy of that part of the original, unless that is a gap. */
+static phys_t new_frame(struct zone *zone, gpa_t address, uint64_t bytes, struct extent original)
+{
+	phys_t source = original.frame + align_down(address.value & (original.bytes - 1), bytes);
+
+	if (original.is_mapped && !can_read(zone, source, bytes))
+		return 0;
+
 	phys_t frame = pool_alloc(zone->slot, bytes);
-	uint64_t offset = align_down(address.value & (original.bytes - 1), bytes);
 
 	if (frame && original.is_mapped)
-		physical_copy(frame, original.frame + offset, bytes);
+		physical_copy(frame, source, bytes);
 	if (frame)
 		counter_add(original.is_mapped ? ALCOVE_COUNT_BYTES_COPIED
 					       : ALCOVE_COUNT_BYTES_FRESH,
@@ -297,12 +309,18 @@ enum alcove_status ram_read(struct zone *zone, struct alcove_zone_read *request)
 	if (!dom0_memory_is_ram(request->buffer, room))
 		return ALCOVE_ERR_ADDRESS;
 	request->bytes = 0;
+
+	bool is_readable = true;
+
 	lock_take(&zone->memory_lock);
 	for (unsigned cost = 0; cost < STEP_BUDGET && at < ram_end(zone).value; cost++) {
 		struct extent page = look_through(zone, NULL, GPA(at));
 		uint64_t offset = at % page.bytes, bytes = page.bytes - offset;
 
 		if (request->bytes == room || (request->bytes && !page.is_mapped))
+			break;
+		is_readable = !page.is_mapped || can_read(zone, page.frame, page.bytes);
+		if (!is_readable)
 			break;
 		if (page.is_mapped) {
 			bytes = min_u64(bytes, room - request->bytes);
@@ -313,7 +331,7 @@ enum alcove_status ram_read(struct zone *zone, struct alcove_zone_read *request)
 	}
 	lock_release(&zone->memory_lock);
 	request->address = at - request->bytes;
-	return ALCOVE_OK;
+	return is_readable ? ALCOVE_OK : ALCOVE_ERR_STATE;
 }
 
 enum alcove_status ram_write(struct zone *zone, gpa_t address, const void *data, size_t bytes)
@@ -362,10 +380,11 @@ enum alcove_status ram_grant(struct zone *zone, struct alcove_zone_grant *reques
 	lock_take(&zone->memory_lock);
 	struct extent page = fill_locked(
 		zone, address, request->flags & ALCOVE_GRANT_LARGE ? NEED_LARGE_PAGE : NEED_WRITE);
-	bool is_granted = page.is_mapped && dom0_memory_grant(page.frame, page.bytes);
 
+	if (page.is_mapped)
+		dom0_memory_grant(page.frame, page.bytes);
 	lock_release(&zone->memory_lock);
-	if (!is_granted)
+	if (!page.is_mapped)
 		return ALCOVE_ERR_NO_MEMORY;
 	request->address = align_down(address.value, page.bytes);
 	request->frame = page.frame;

@@ -151,9 +151,10 @@ enum alcove_status run_vcpu(struct zone *zone, struct alcove_vcpu_run *request)
 	if (status == ALCOVE_OK) {
 		if (request->flags & ALCOVE_RUN_FORGIVE)
 			shared_store(&zone->overdraft_bytes, 0);
-		request->flags = 0;
 		apic_raise_all(&vcpu->apic, request->interrupts);
 		run_claimed(vcpu, request);
+		request->flags = this_cpu()->wants_blocks ? ALCOVE_RUN_LEND : 0;
+		this_cpu()->wants_blocks = false;
 	}
 	shared_store(&vcpu->is_claimed, false);
 	return status;

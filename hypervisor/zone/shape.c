@@ -17,8 +17,7 @@ enum alcove_status shape_check(const struct alcove_zone_create *request)
 	    request->vcpus > ALCOVE_MAX_VCPUS || request->tsc_khz < MIN_TSC_KHZ ||
 	    !is_all_zero(request->reserved, sizeof(request->reserved)))
 		return ALCOVE_ERR_INVALID;
-	return request->memory_bytes > ranges_bytes(pool_ranges()) ? ALCOVE_ERR_NO_MEMORY
-								   : ALCOVE_OK;
+	return request->memory_bytes > pool_most_bytes() ? ALCOVE_ERR_NO_MEMORY : ALCOVE_OK;
 }
 
 static bool add_parts(struct zone *zone, uint64_t tsc_offset)

@@ -65,6 +65,11 @@ static phys_t pop_spare(struct working_page *page)
 	phys_t frame = page->spare;
 
 	page->spare = 0;
+	/* Those below it are lost with it, since it has their address. */
+	if (frame && pool_is_poisoned(frame, PAGE_BYTES)) {
+		page->spare_count = 0;
+		return 0;
+	}
 	if (frame && --page->spare_count) {
 		uint64_t *window = window_open(frame, PAGE_BYTES);
 
@@ -94,9 +99,10 @@ static void hand_back_page(struct zone *copy, struct working_page *page)
 	struct extent mapped = page_table_lookup(&copy->nested, address_of(page).value);
 	uint64_t set_bytes = (uint64_t)zone_first_template(copy)->working_set.count * PAGE_BYTES;
 	bool has_enough = page->spare_count == MAX_SPARES ||
-			  page->spare_count * set_bytes > ranges_bytes(pool_ranges()) / POOL_PARTS;
+			  page->spare_count * set_bytes > pool_most_bytes() / POOL_PARTS;
 
-	if (has_enough || !mapped.is_mapped || !mapped.is_read_only)
+	if (has_enough || !mapped.is_mapped || !mapped.is_read_only ||
+	    pool_is_poisoned(mapped.frame, PAGE_BYTES))
 		return;
 	page_table_unmap(&copy->nested, address_of(page).value, PAGE_BYTES);
 	shared_add(&copy->resident_bytes, -PAGE_BYTES);

@@ -1,5 +1,6 @@
 #include "zone/zone.h"
 
+#include "base/log.h"
 #include "machine/machine.h"
 #include "memory/pool.h"
 #include "zone/ram.h"
@@ -84,7 +85,8 @@ static bool is_in_service(const struct zone *zone)
 {
 	uint32_t reason = shared_load(&zone->stop_reason);
 
-	return reason != ALCOVE_STOP_DESTROYED && reason != ALCOVE_STOP_FROZEN;
+	return reason != ALCOVE_STOP_DESTROYED && reason != ALCOVE_STOP_FROZEN &&
+	       !zone->is_template;
 }
 
 static enum alcove_status get_template(uint64_t handle, struct zone **template)
@@ -245,6 +247,37 @@ enum alcove_status zone_freeze(uint64_t handle)
 	table.template_count++;
 	lock_release(&table.lock);
 	return ALCOVE_OK;
+}
+
+bool zone_stop(struct zone *zone, enum alcove_stop_reason reason)
+{
+	uint32_t running = ALCOVE_STOP_NONE;
+
+	return __atomic_compare_exchange_n(&zone->stop_reason, &running, reason, false,
+					   __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+enum alcove_status zone_poison(struct alcove_pool_poison *request)
+{
+	unsigned slot = ALCOVE_MAX_ZONES;
+
+	/* So that the slot stays that zone's. */
+	lock_take(&table.lock);
+	bool is_lent = pool_poison(request->address, &slot);
+
+	request->zone = slot < ALCOVE_MAX_ZONES ? slots[slot].zone->handle : 0;
+	if (request->zone) {
+		struct zone *zone = lock_slot(request->zone);
+
+		if (shared_load(&zone->stop_reason) != ALCOVE_STOP_DESTROYED)
+			shared_store(&zone->stop_reason, ALCOVE_STOP_MEMORY_ERROR);
+		unlock_slot(request->zone);
+	}
+	lock_release(&table.lock);
+	if (is_lent)
+		log_line("a memory error at %lx, in zone %lx: its block is retired",
+			 request->address, request->zone);
+	return is_lent ? ALCOVE_OK : ALCOVE_ERR_NOT_FOUND;
 }
 
 struct zone *zone_get(uint64_t handle)

@@ -56,6 +56,12 @@ enum alcove_status zone_copy(struct alcove_zone_copy *request);
 enum alcove_status zone_destroy(uint64_t handle);
 enum alcove_status zone_freeze(uint64_t handle);
 
+/* False if it had stopped already, and keeps that reason. */
+bool zone_stop(struct zone *zone, enum alcove_stop_reason reason);
+
+/* Stops the page's owner. A template gives no more copies, and those that need the page stop. */
+enum alcove_status zone_poison(struct alcove_pool_poison *request);
+
 /* Keeps a zone alive until zone_put. NULL for a stale handle, and once it is frozen or being
  * destroyed. */
 struct zone *zone_get(uint64_t handle);

@@ -15,7 +15,7 @@
 #include <stdint.h>
 #endif
 
-#define ALCOVE_ABI_VERSION 1
+#define ALCOVE_ABI_VERSION 2
 
 /* This CPUID leaf has the signature in EBX, ECX and EDX; the next has the ABI version in EAX. */
 #define ALCOVE_CPUID_LEAF 0x40000100
@@ -23,6 +23,7 @@
 
 #define ALCOVE_MAX_ZONES 4096
 #define ALCOVE_MAX_VCPUS 64
+#define ALCOVE_MAX_NODES 64
 #define ALCOVE_MAX_PORT_RANGES 4
 #define ALCOVE_LABEL_BYTES 64
 #define ALCOVE_LOG_CHUNK_BYTES 240
@@ -40,12 +41,15 @@
 #define ALCOVE_RESERVE_BYTES(pool_bytes)                                                           \
 	((pool_bytes) < 32ULL << 30 ? (pool_bytes) / 32 : 1ULL << 30)
 
+/* dom0 lends the pool its RAM in blocks of a large page, and keeps so many ahead of need. */
+#define ALCOVE_BLOCKS_AHEAD 16
+
 /* Far from KVM's numbers, which Linux also tries. */
 enum alcove_call {
 	ALCOVE_CALL_HOST_INFO = 0x41c00000,
 	ALCOVE_CALL_HOST_LOG = 0x41c00001,
 	ALCOVE_CALL_CPU_SYNC = 0x41c00002,
-	ALCOVE_CALL_POOL_RANGE = 0x41c00003,
+	ALCOVE_CALL_POOL_LEND = 0x41c00003,
 	ALCOVE_CALL_POOL_RECLAIM = 0x41c00004,
 	ALCOVE_CALL_ZONE_CREATE = 0x41c00005,
 	ALCOVE_CALL_ZONE_DESTROY = 0x41c00006,
@@ -63,6 +67,10 @@ enum alcove_call {
 	ALCOVE_CALL_ZONE_READ = 0x41c00012,
 	ALCOVE_CALL_VCPU_SAVE = 0x41c00013,
 	ALCOVE_CALL_VCPU_LOAD = 0x41c00014,
+	ALCOVE_CALL_POOL_RETURN = 0x41c00015,
+	ALCOVE_CALL_POOL_OFFER = 0x41c00016,
+	ALCOVE_CALL_POOL_POISON = 0x41c00017,
+	ALCOVE_CALL_CPU_DESCRIBE = 0x41c00018,
 };
 
 enum alcove_status {
@@ -71,9 +79,9 @@ enum alcove_status {
 	ALCOVE_ERR_ADDRESS = -2,    /* the request is not in dom0's RAM */
 	ALCOVE_ERR_SIZE = -3,	    /* RSI is not the size of this call's request */
 	ALCOVE_ERR_INVALID = -4,    /* a field is out of range, or a reserved one is set */
-	ALCOVE_ERR_NOT_FOUND = -5,  /* no such zone, vCPU or range */
+	ALCOVE_ERR_NOT_FOUND = -5,  /* no such zone, vCPU or block */
 	ALCOVE_ERR_NO_MEMORY = -6,  /* the pool, or the hypervisor's own heap, is dry */
-	ALCOVE_ERR_LIMIT = -7,	    /* every zone slot is taken */
+	ALCOVE_ERR_LIMIT = -7,	    /* every zone slot is taken, or the pool is whole */
 	ALCOVE_ERR_BUSY = -8,	    /* another CPU is using the object */
 	ALCOVE_ERR_AGAIN = -9,	    /* one bounded step is done: repeat the call */
 	ALCOVE_ERR_STATE = -10,	    /* the object's state does not allow the call */
@@ -103,12 +111,14 @@ struct alcove_host_info {
 	uint32_t iommu;	  /* 1 if devices are confined to dom0's RAM */
 	uint32_t zones;	  /* not counting templates */
 	uint32_t templates;
-	uint64_t pool_bytes;
-	uint64_t pool_free_bytes;  /* includes frames that wait to be cleared or reused */
+	uint64_t pool_bytes; /* the most that dom0 may lend */
+	/* Includes what dom0 has offered, and frames that wait to be cleared or reused. */
+	uint64_t pool_free_bytes;
 	uint32_t defences;	   /* ALCOVE_DEFENCE_* in use */
 	uint32_t missing_defences; /* those that this CPU needs, and has no instruction for */
 	uint32_t microcode;	   /* its revision; 0 if the CPU does not say */
-	uint32_t reserved[3];
+	uint32_t reserved;
+	uint64_t pool_lent_bytes;
 };
 
 enum alcove_counter {
@@ -140,11 +150,31 @@ struct alcove_host_log {
 	char text[ALCOVE_LOG_CHUNK_BYTES]; /* out */
 };
 
-struct alcove_pool_range {
-	uint32_t index; /* in */
+/* About the CPU that makes the call. All in. */
+struct alcove_cpu_describe {
+	uint32_t node; /* whose blocks it prefers: below ALCOVE_MAX_NODES, and 0 at first */
 	uint32_t reserved;
-	uint64_t start; /* out */
-	uint64_t bytes; /* out */
+	uint64_t direct_map; /* where dom0's kernel sees physical address 0 */
+};
+
+/* For POOL_LEND, which takes a block that dom0 has cleared, and POOL_RETURN, which gives one. */
+struct alcove_pool_block {
+	uint32_t node; /* in */
+	uint32_t reserved;
+	uint64_t address; /* in for POOL_LEND; out for POOL_RETURN */
+};
+
+struct alcove_pool_offer {
+	uint32_t node; /* in */
+	/* out: its free blocks beyond the pool's reserve; negative while the reserve is not lent */
+	int32_t blocks_at_hand;
+	uint64_t bytes; /* in: how much more dom0 could lend; out: how much more the pool takes */
+};
+
+/* Takes a page of RAM out of use for good, because of a hardware error. */
+struct alcove_pool_poison {
+	uint64_t address; /* in */
+	uint64_t zone;	  /* out: the zone or template that this has stopped, or 0 */
 };
 
 struct alcove_port_range {
@@ -221,7 +251,8 @@ enum alcove_stop_reason {
 	ALCOVE_STOP_BAD_ADDRESS = 2, /* it touched memory that it does not have */
 	ALCOVE_STOP_BAD_STATE = 3,   /* the CPU refused its state, or left it for no known cause */
 	ALCOVE_STOP_DESTROYED = 4,
-	ALCOVE_STOP_FROZEN = 5, /* it is a template, which ZONE_NEXT passes over */
+	ALCOVE_STOP_FROZEN = 5,	      /* it is a template, which ZONE_NEXT passes over */
+	ALCOVE_STOP_MEMORY_ERROR = 6, /* a page that it has or needs is poisoned */
 };
 
 #define ALCOVE_SHORT_OVERDRAWN 0x1  /* see ALCOVE_EXIT_OVERDRAWN */
@@ -291,6 +322,7 @@ enum alcove_exit_reason {
 	/* The zone has had its share of the reserve. It goes on once the pool has more than that.
 	 */
 	ALCOVE_EXIT_OVERDRAWN = 7,
+	ALCOVE_EXIT_MACHINE_CHECK = 8, /* dom0 must serve it now: the CPU's banks are untouched */
 };
 
 /* Describes ALCOVE_EXIT_PORT, _MMIO and _STOPPED. Every value but the reasons is the zone's. */
@@ -324,11 +356,12 @@ struct alcove_finish {
 };
 
 #define ALCOVE_RUN_FORGIVE 0x1 /* the zone gets another share of the reserve */
+#define ALCOVE_RUN_LEND 0x2    /* this CPU's node has less than half of ALCOVE_BLOCKS_AHEAD */
 
 struct alcove_vcpu_run {
 	uint64_t zone;	/* in */
 	uint32_t vcpu;	/* in */
-	uint32_t flags; /* in: ALCOVE_RUN_*; out: 0 */
+	uint32_t flags; /* in: ALCOVE_RUN_FORGIVE or 0; out: ALCOVE_RUN_LEND or 0 */
 	/*
 	 * In the host's TSC; 0 is none. In: when dom0's timer will interrupt this CPU. Out: when
 	 * the vCPU's timer is due. The call returns rather than let the vCPU run with too late a
@@ -351,7 +384,10 @@ struct alcove_vcpu_interrupt {
 
 _Static_assert(sizeof(struct alcove_host_info) == 64, "ABI");
 _Static_assert(sizeof(struct alcove_host_log) == 256, "ABI");
-_Static_assert(sizeof(struct alcove_pool_range) == 24, "ABI");
+_Static_assert(sizeof(struct alcove_cpu_describe) == 16, "ABI");
+_Static_assert(sizeof(struct alcove_pool_block) == 16, "ABI");
+_Static_assert(sizeof(struct alcove_pool_offer) == 16, "ABI");
+_Static_assert(sizeof(struct alcove_pool_poison) == 16, "ABI");
 _Static_assert(sizeof(struct alcove_zone_create) == 128, "ABI");
 _Static_assert(sizeof(struct alcove_host_counters) == 256, "ABI");
 _Static_assert(sizeof(struct alcove_zone_handle) == 8, "ABI");

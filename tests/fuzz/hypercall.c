@@ -3,13 +3,16 @@
  * damage, and what a zone does when it next runs. The real hypervisor serves them on the fake
  * machine.
  */
+#include "dom0/memory.h"
 #include "fuzz.h"
 #include "host.h"
+#include "memory/pool.h"
 #include "ownership.h"
+#include "zone/zone.h"
 
 #define MAX_STEPS 64
 #define MAX_OPS 8
-#define CALL_COUNT (ALCOVE_CALL_VCPU_LOAD - ALCOVE_CALL_HOST_INFO + 1)
+#define CALL_COUNT (ALCOVE_CALL_CPU_DESCRIBE - ALCOVE_CALL_HOST_INFO + 1)
 #define GUEST_ADDRESS_LIMIT BIT(40)
 #define GUARD_BYTES 64
 #define PIECE_BYTES 256UL
@@ -26,6 +29,9 @@ enum step {
 
 union request {
 	uint64_t zone;
+	struct alcove_pool_block block;
+	struct alcove_pool_offer offer;
+	struct alcove_pool_poison poison;
 	struct alcove_zone_create create;
 	struct alcove_zone_copy copy;
 	struct alcove_zone_discard discard;
@@ -41,7 +47,7 @@ union request {
 
 static const size_t request_sizes[CALL_COUNT] = {
 	SIZE(HOST_INFO, host_info),	      SIZE(HOST_LOG, host_log),
-	SIZE(POOL_RANGE, pool_range),	      SIZE(ZONE_CREATE, zone_create),
+	SIZE(POOL_LEND, pool_block),	      SIZE(ZONE_CREATE, zone_create),
 	SIZE(ZONE_DESTROY, zone_handle),      SIZE(ZONE_INFO, zone_info),
 	SIZE(ZONE_NEXT, zone_info),	      SIZE(ZONE_GRANT, zone_grant),
 	SIZE(VCPU_START, vcpu_start),	      SIZE(VCPU_RUN, vcpu_run),
@@ -49,7 +55,9 @@ static const size_t request_sizes[CALL_COUNT] = {
 	SIZE(ZONE_DISCARD, zone_discard),     SIZE(ZONE_FREEZE, zone_handle),
 	SIZE(ZONE_COPY, zone_copy),	      SIZE(ZONE_PREFILL, zone_handle),
 	SIZE(ZONE_READ, zone_read),	      SIZE(VCPU_SAVE, vcpu_transfer),
-	SIZE(VCPU_LOAD, vcpu_transfer),
+	SIZE(VCPU_LOAD, vcpu_transfer),	      SIZE(POOL_RETURN, pool_block),
+	SIZE(POOL_OFFER, pool_offer),	      SIZE(POOL_POISON, pool_poison),
+	SIZE(CPU_DESCRIBE, cpu_describe),
 };
 
 static struct fake_op ops[MAX_OPS];
@@ -67,30 +75,25 @@ void *__wrap_heap_alloc_page(enum heap_priority priority)
 	return __real_heap_alloc_page(priority);
 }
 
-static uint64_t count_tables(phys_t table, unsigned int level)
-{
-	const uint64_t *entries = heap_pointer(table & PTE_ADDRESS);
-	uint64_t count = 1;
-
-	for (size_t i = 0; level > 1 && i < PAGE_BYTES / sizeof(*entries); i++)
-		if ((entries[i] & PTE_PRESENT) && !(entries[i] & PTE_LARGE))
-			count += count_tables(entries[i], level - 1);
-	return count;
-}
-
-/* dom0 keeps the tables that its grants needed. */
-static uint64_t heap_pages_not_for_zones(void)
-{
-	return heap_free_pages() + count_tables(this_cpu()->dom0->nested_root, 4);
-}
-
 /* The argument is the field that most matters. Damage reaches the others. */
 static void make_request(union request *request, uint64_t call, uint64_t zone, uint16_t argument)
 {
 	memset(request, 0, sizeof(*request));
 	request->zone = zone;
 	switch (call) {
-	case ALCOVE_CALL_POOL_RANGE:
+	case ALCOVE_CALL_POOL_LEND:
+		request->block = (struct alcove_pool_block){
+			.node = argument >> 8, .address = host_block(argument % HOST_BLOCKS)};
+		break;
+	case ALCOVE_CALL_POOL_OFFER:
+		request->offer = (struct alcove_pool_offer){.bytes = argument * PAGE_BYTES};
+		break;
+	case ALCOVE_CALL_POOL_POISON:
+		request->poison.address =
+			host_block(argument / 512 % HOST_BLOCKS) + argument % 512 * PAGE_BYTES;
+		break;
+	case ALCOVE_CALL_POOL_RETURN:
+	case ALCOVE_CALL_CPU_DESCRIBE:
 	case ALCOVE_CALL_HOST_LOG:
 		request->zone = argument;
 		break;
@@ -169,6 +172,8 @@ static void follow_success(uint64_t call, const union request *request)
 		ownership_add(request->zone);
 	if (call == ALCOVE_CALL_ZONE_DESTROY)
 		ownership_remove(request->zone);
+	if (call == ALCOVE_CALL_POOL_RETURN)
+		REQUIRE(is_all_zero(fake.memory + request->block.address, LARGE_PAGE_BYTES));
 	if (call == ALCOVE_CALL_ZONE_GRANT)
 		use_grant(&request->grant);
 	if (call == ALCOVE_CALL_VCPU_RUN) {
@@ -180,8 +185,24 @@ static void follow_success(uint64_t call, const union request *request)
 
 static bool aims_at_its_request(uint64_t call, const union request *request)
 {
-	return (call == ALCOVE_CALL_ZONE_READ && request->read.buffer < HOST_RECORD) ||
-	       (call == ALCOVE_CALL_VCPU_SAVE && request->transfer.record < HOST_RECORD);
+	/* Or at blocks that dom0 would have to clear before it lends them. */
+	if (call == ALCOVE_CALL_ZONE_READ || call == ALCOVE_CALL_VCPU_SAVE) {
+		phys_t buffer = call == ALCOVE_CALL_ZONE_READ ? request->read.buffer
+							      : request->transfer.record;
+
+		return buffer < HOST_RECORD ||
+		       (buffer >= GIB && buffer < 6 * GIB && !pool_is_lent(buffer));
+	}
+	return call == ALCOVE_CALL_POOL_LEND && request->block.address < HOST_DOM0_BYTES;
+}
+
+/* The call fails, and stops the zone. */
+static bool has_met_poison(uint64_t zone, int64_t status)
+{
+	struct alcove_zone_info info = {.zone = zone};
+
+	return status == ALCOVE_ERR_STATE && zone_describe(&info) == ALCOVE_OK &&
+	       info.stop_reason == ALCOVE_STOP_MEMORY_ERROR;
 }
 
 static void call_well(struct input *input)
@@ -218,7 +239,7 @@ static void call_well(struct input *input)
 	/* A grant or a clone that runs out of memory leaves the zone its new pages. */
 	if (status == ALCOVE_OK)
 		follow_success(call, &answer);
-	else if (status != ALCOVE_ERR_AGAIN &&
+	else if (status != ALCOVE_ERR_AGAIN && !has_met_poison(request.zone, status) &&
 		 ((call != ALCOVE_CALL_ZONE_GRANT && call != ALCOVE_CALL_ZONE_PREFILL) ||
 		  status != ALCOVE_ERR_NO_MEMORY))
 		REQUIRE(ownership_digest() == digest);
@@ -237,7 +258,7 @@ static void call_badly(struct input *input)
 		expected = ALCOVE_ERR_DENIED;
 	else if (size != request_sizes[call - ALCOVE_CALL_HOST_INFO])
 		expected = ALCOVE_ERR_SIZE;
-	else if (!size || address <= HOST_DOM0_BYTES - size)
+	else if (!size || dom0_memory_is_ram(address, size))
 		return;
 	fake.privilege = privilege;
 	REQUIRE(host_call_at(call, address, size) == expected);
@@ -275,7 +296,7 @@ FUZZ(input)
 	host_set_up(NULL);
 	op_count = 0;
 
-	uint64_t heap_pages = heap_pages_not_for_zones();
+	uint64_t heap_pages = heap_free_pages();
 
 	for (int steps = 0; steps < MAX_STEPS && input->length; steps++)
 		take_step(input);
@@ -283,5 +304,5 @@ FUZZ(input)
 	ownership_check_grants();
 	ownership_destroy_all();
 	host_tear_down(NULL);
-	REQUIRE(heap_pages_not_for_zones() == heap_pages);
+	REQUIRE(heap_free_pages() == heap_pages);
 }

@@ -51,8 +51,7 @@ static void check_layout(const struct boot_info *info, const struct layout *layo
 	claim(&unused, layout->kernel, KERNEL_BYTES);
 	claim(&unused, layout->handoff, HANDOFF_BYTES);
 	claim_hidden(&unused, layout, layout->heap);
-	for (size_t i = 0; i < layout->pool.count; i++)
-		claim_hidden(&unused, layout, layout->pool.at[i]);
+	REQUIRE(layout->pool_bytes < ranges_bytes(&layout->dom0_map.of[KIND_RAM]));
 	check_map(&layout->dom0_map);
 }
 

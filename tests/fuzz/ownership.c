@@ -79,7 +79,8 @@ uint64_t ownership_digest(void)
 
 	zone_count(&info);
 
-	uint64_t digest = pool_free_bytes() + info.zones + ((uint64_t)info.templates << 32);
+	uint64_t digest = pool_free_bytes() + 3 * pool_lent_bytes() + info.zones +
+			  ((uint64_t)info.templates << 32);
 
 	for (unsigned int i = 0; i < made; i++) {
 		const struct zone *zone = zones[i].real;
@@ -115,7 +116,7 @@ static uint64_t note_frames(unsigned int index)
 		if (!page.is_mapped)
 			continue;
 		REQUIRE(at <= zone->memory_bytes);
-		REQUIRE(ranges_contain(pool_ranges(), page.frame, page.bytes));
+		REQUIRE(pool_is_lent(page.frame));
 		REQUIRE(is_all_zero(owner_of(page.frame), page.bytes / PAGE_BYTES));
 		memset(owner_of(page.frame), index + 1, page.bytes / PAGE_BYTES);
 		bytes += page.bytes;
@@ -131,18 +132,20 @@ void ownership_check_frames(void)
 	memset(owners, 0, sizeof(owners));
 	for (unsigned int i = 0; i < made; i++)
 		owned_bytes += zones[i].real ? note_frames(i) : 0;
-	REQUIRE(owned_bytes + pool_free_bytes() == HOST_POOL_BYTES);
+	REQUIRE(owned_bytes <= pool_lent_bytes() &&
+		owned_bytes + pool_free_bytes() <= HOST_POOL_BYTES);
 }
 
 void ownership_check_grants(void)
 {
-	const struct ranges *pool = pool_ranges();
 	phys_t frame;
 
 	ownership_check_frames();
-	for (size_t i = 0; i < pool->count; i++)
-		for (phys_t at = pool->at[i].start; at < pool->at[i].end; at += PAGE_BYTES)
-			if (fake_walk(this_cpu()->dom0->nested_root, at, &frame))
+	for (unsigned int i = 0; i < HOST_BLOCKS; i++)
+		for (phys_t at = host_block(i); at < host_block(i) + LARGE_PAGE_BYTES;
+		     at += PAGE_BYTES)
+			if (pool_is_lent(at) &&
+			    fake_walk(this_cpu()->dom0->nested_root, at, &frame))
 				REQUIRE(frame == at && *owner_of(at) &&
 					!zones[*owner_of(at) - 1].real->is_template);
 }

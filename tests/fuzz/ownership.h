@@ -18,7 +18,7 @@ void ownership_check_word(uint64_t handle, uint64_t word);
 /* Changes with any zone's state or size, and with the pool's. */
 uint64_t ownership_digest(void);
 
-/* No frame has two owners, and none is lost. */
+/* No frame has two owners, or is owned and not lent. */
 void ownership_check_frames(void);
 
 /* dom0 reaches no frame that is free or a template's. */

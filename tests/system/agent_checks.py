@@ -20,8 +20,8 @@ ONE_AGENTS_FOOTPRINT = """
 alcove host info --json | grep pool_free_bytes
 agent=$(cat /run/alcove-lab-agent.pid)
 # Its threads let go of their last descriptors just after they have answered.
-until grep -q '^Threads:\\s4$' /proc/$agent/status; do sleep 0.05; done
-# One of those four opens the audit log's files every few seconds, to sync them.
+until grep -q '^Threads:\\s5$' /proc/$agent/status; do sleep 0.05; done
+# One of those five opens the audit log's files every few seconds, to sync them.
 until open=$(ls -l /proc/$agent/fd) && ! grep -q /audit/ <<<"$open"; do sleep 0.05; done
 wc -l <<<"$open"
 """

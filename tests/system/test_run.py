@@ -129,7 +129,7 @@ def test_an_image_outlasts_its_name_while_a_zone_uses_it(lab, tmp_path):
 def test_the_host_describes_itself(lab, pytestconfig):
     info = ask(lab, "host", "info", "--json")
     assert info["backend"] == {"amd": "svm", "intel": "vmx"}[pytestconfig.getoption("lab_cpu")]
-    assert (info["abi_version"], info["zones"]) == (1, 0)
+    assert (info["abi_version"], info["zones"]) == (2, 0)
     assert info["counters"]["hypercalls"] > 0
     assert isinstance(info["iommu"], bool)
     assert 0 < info["pool_free_bytes"] <= info["pool_bytes"]

@@ -5,7 +5,6 @@ import json
 import re
 import socket
 import ssl
-import subprocess
 from pathlib import Path
 
 import h2.connection
@@ -13,6 +12,7 @@ import h2.events
 import pytest
 import websocket
 
+import lent_memory
 import mock_internet
 import zones
 from agent_checks import ask, assert_refused, await_status, read_until, running
@@ -342,7 +342,7 @@ def test_a_policy_pauses_or_kills_after_denials(lab, internet):
 
 def test_a_used_secret_is_nowhere_to_be_found(new_lab, tmp_path):
     """The emulator dumps the whole pool, which holds all of the zone's memory."""
-    lab, control, dump = new_lab("--memory", "1G"), "control-1a2b3c4d5e6f", tmp_path / "pool"
+    lab, control = new_lab("--memory", "1G"), "control-1a2b3c4d5e6f"
     lab.check("alcove", "image", "load", "-t", "curl",
               stdin=images.busybox_with(images.programs_layer(Path("/usr/bin/curl"))))
     store(lab, "KEY", VALUE, "--host", "a.test")
@@ -353,15 +353,14 @@ def test_a_used_secret_is_nowhere_to_be_found(new_lab, tmp_path):
             "-m", "128m", image="curl", command=["sh", "-c", script]) as zone:
         lab.wait_for("alcove logs searched | grep -q done")
         assert keys_seen(internet) == [f"Bearer {VALUE}"] and zone.audit("secret-used")
-        start = int(re.search(r"the pool from (\w+)", lab.log())[1], 16)
-        lab.cli("monitor", "pmemsave", hex(start), hex((1 << 30) - start), f'"{dump}"')
+        pool = b"".join(data for _, data in lent_memory.contents(lab, tmp_path))
 
         def places_with(text):
             found = lab.sh(f"""
                 alcove inspect searched > /tmp/inspect; alcove audit --json > /tmp/audit
                 grep -rlaF {text} /tmp/inspect /tmp/audit /var/log /etc/alcove /var/lib/alcove \\
                     --exclude-dir=blank-disks || true""").split()
-            is_in_memory = subprocess.run(["grep", "-qaF", text, dump]).returncode == 0
+            is_in_memory = text.encode() in pool
             return {Path(path).stem for path in found} | ({"memory"} if is_in_memory else set())
 
         assert places_with(control) == {"memory", "disk", "output", "inspect", "zone"}

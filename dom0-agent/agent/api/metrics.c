@@ -87,6 +87,7 @@ static int add_host(FILE *out, struct error *error)
 		      info.backend == ALCOVE_BACKEND_VMX ? "vmx" : "svm");
 	add_single(out, "pool_bytes", "Memory for zones.", info.pool_bytes);
 	add_single(out, "pool_free_bytes", "Of that, what is free.", info.pool_free_bytes);
+	add_single(out, "pool_lent_bytes", "Of that, what dom0 has lent.", info.pool_lent_bytes);
 	add_single(out, "committed_bytes", "The sum of running zones' sizes.",
 		   admission_committed_bytes());
 	add_single(out, "hypervisor_zones", "Zones that the hypervisor holds.", info.zones);

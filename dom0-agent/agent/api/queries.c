@@ -249,6 +249,7 @@ static int host_info(struct request *request, struct error *error)
 	json_set_integer(result, "templates", info.templates);
 	json_set_integer(result, "pool_bytes", (int64_t)info.pool_bytes);
 	json_set_integer(result, "pool_free_bytes", (int64_t)info.pool_free_bytes);
+	json_set_integer(result, "pool_lent_bytes", (int64_t)info.pool_lent_bytes);
 	json_set_integer(result, "committed_bytes", (int64_t)admission_committed_bytes());
 	json_set(result, "settings", settings_describe(&host.settings));
 	return host_add_counters(json_ensure_object(result, "counters"), error);

@@ -1,6 +1,6 @@
 /*
- * A run's slot, and with it a promise of memory. While zones could use the pool up, a thread
- * watches it, and does what host/pressure.h decides.
+ * A run's slot, and with it a promise of memory. A thread watches the pool, closely while zones
+ * could use it up, and does what host/pressure.h decides.
  */
 #include <err.h>
 #include <poll.h>
@@ -16,6 +16,8 @@
 #include "base/scope.h"
 
 #define POLL_MS 250
+/* dom0 can take free memory for itself at any time. */
+#define GLANCE_SECONDS 5
 #define POLLS_PER_CALM_CENSUS 20
 /* Cache is taken back while less than this many reserves are free, beyond what a start needs. */
 #define TIGHT_RESERVES 3
@@ -24,6 +26,7 @@
 
 /* Guards is_watching. No other lock is taken under it but admission's. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t run_began = PTHREAD_COND_INITIALIZER;
 static bool is_watching;
 static atomic_uint_least64_t hope_ms;
 static atomic_bool is_ending_one;
@@ -118,22 +121,12 @@ static bool could_run_short(void)
 	return promised_bytes && free_bytes() < promised_bytes + pressure.tight_bytes;
 }
 
-static bool goes_on_watching(void)
-{
-	pthread_mutex_lock(&lock);
-
-	bool goes_on = is_watching = could_run_short();
-
-	pthread_mutex_unlock(&lock);
-	return goes_on;
-}
-
-static void *watch(void *unused)
+static void watch_closely(void)
 {
 	uint64_t reserve_bytes = ALCOVE_RESERVE_BYTES(pressure.pool_bytes), before = UINT64_MAX;
 
 	note_calm();
-	for (unsigned int polls = 1; goes_on_watching(); polls++) {
+	for (unsigned int polls = 1; could_run_short(); polls++) {
 		uint64_t free_now = free_bytes();
 
 		if (free_now < reserve_bytes && before >= reserve_bytes)
@@ -147,7 +140,23 @@ static void *watch(void *unused)
 		before = free_now;
 		poll(NULL, 0, POLL_MS);
 	}
-	return unused;
+}
+
+static _Noreturn void *watch(void *unused)
+{
+	(void)unused;
+	for (;;) {
+		pthread_mutex_lock(&lock);
+		while (!could_run_short()) {
+			struct timespec until;
+
+			clock_gettime(CLOCK_MONOTONIC, &until);
+			until.tv_sec += GLANCE_SECONDS;
+			pthread_cond_clockwait(&run_began, &lock, CLOCK_MONOTONIC, &until);
+		}
+		pthread_mutex_unlock(&lock);
+		watch_closely();
+	}
 }
 
 static void watch_if_needed(void)
@@ -156,11 +165,11 @@ static void watch_if_needed(void)
 
 	pthread_once(&once, measure_pool);
 	pthread_mutex_lock(&lock);
-	if (!is_watching && could_run_short()) {
-		is_watching = !thread_start(watch, NULL, &error);
-		if (!is_watching)
-			warnx("cannot watch the pool: %s", error.message);
-	}
+	is_watching = is_watching || !thread_start(watch, NULL, &error);
+	if (!is_watching)
+		warnx("cannot watch the pool: %s", error.message);
+	if (could_run_short())
+		pthread_cond_signal(&run_began);
 	pthread_mutex_unlock(&lock);
 }
 

@@ -233,6 +233,15 @@ static struct entry *find(struct zone_size size)
 	return NULL;
 }
 
+/* A memory error in one of its pages ends that. */
+static bool gives_copies(const struct entry *entry)
+{
+	struct alcove_zone_info info = {0};
+
+	return !ioctl(entry->template.zone_fd, ALCOVE_IOCTL_ZONE_INFO, &info) &&
+	       info.stop_reason == ALCOVE_STOP_FROZEN;
+}
+
 static struct entry *evict_oldest(void)
 {
 	struct entry *oldest = entries;
@@ -297,7 +306,9 @@ bool templates_open(struct zone_size size, struct vmm_template *template)
 
 	struct entry *entry = find(size);
 
-	if (entry) {
+	if (entry && !gives_copies(entry))
+		empty(entry);
+	if (entry && entry->last_use) {
 		entry->last_use = ++uses;
 		*template = entry->template;
 		template->zone_fd = fcntl(entry->template.zone_fd, F_DUPFD_CLOEXEC, 0);

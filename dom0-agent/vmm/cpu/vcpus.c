@@ -14,6 +14,8 @@ static int describe_stop(struct machine *machine, const struct alcove_exit *exit
 	if (exit->stop_reason == ALCOVE_STOP_BAD_ADDRESS)
 		return error_set(error, EPROTO, "it touched %#" PRIx64 ", where it has no memory",
 				 exit->address);
+	if (exit->stop_reason == ALCOVE_STOP_MEMORY_ERROR)
+		return error_set(error, EHWPOISON, "a memory error");
 	if (exit->stop_reason != ALCOVE_STOP_TRIPLE_FAULT)
 		return error_set(error, EPROTO, "a CPU cannot go on from %#" PRIx64, exit->rip);
 	pthread_mutex_lock(&machine->lock);

@@ -90,6 +90,10 @@ void ending_fail(struct session *session, const struct error *error)
 		record_and_exit(
 			session, VMM_REASON_HOST_MEMORY, ALCOVE_CODE_KILLED,
 			"the host ran out of memory for zones; stop some, or overcommit less");
+	if (error->code == EHWPOISON)
+		record_and_exit(
+			session, VMM_REASON_HOST_MEMORY, ALCOVE_CODE_KILLED,
+			"the host's RAM has a hardware error in a page of this zone; the page is retired");
 	error_wrap(&story, session->has_started	  ? "the zone crashed"
 			   : session->is_restored ? "the zone cannot be restored"
 						  : "the zone did not boot");

@@ -16,9 +16,10 @@ KIB = 1024
 
 
 def free_bytes(host: Host) -> tuple[int, int]:
-    """The pool's and dom0's. dom0's cache of files counts as free, since it would give way."""
-    pool = json.loads(host.sh("alcove host info --json"))["pool_free_bytes"]
-    return pool, int(host.sh("sync; awk '/MemAvailable/ { print $2 }' /proc/meminfo")) * KIB
+    """The pool's, and dom0's had it lent nothing. Its cache counts as free, since it gives way."""
+    info = json.loads(host.sh("sync; alcove host info --json"))
+    available = int(host.sh("awk '/MemAvailable/ { print $2 }' /proc/meminfo")) * KIB
+    return info["pool_free_bytes"], available + info["pool_lent_bytes"]
 
 
 def time_starts(host: Host, count: int) -> list[float]:

@@ -11,13 +11,10 @@ KERNEL_ARGUMENTS = ["console=ttyS0,115200", "oops=panic", "no_timer_check", "cry
 
 def menu(machine: Machine, emulator_arguments: list[str]) -> str:
     kernel = " ".join(["/vmlinuz", *KERNEL_ARGUMENTS, *emulator_arguments, machine.kernel_args])
-    hypervisor = machine.hypervisor_args
-    if "dom0_mem=" not in hypervisor:
-        hypervisor = f"dom0_mem={machine.dom0_memory_mib}M {hypervisor}".strip()
     if machine.plain:
         entry = [f"linux {kernel}", "initrd /initrd"]
     else:
-        entry = [f"multiboot2 /alcove.elf {hypervisor}", f"module2 {kernel}",
+        entry = [f"multiboot2 /alcove.elf {machine.hypervisor_args}", f"module2 {kernel}",
                  "module2 --nounzip /initrd"]
     return "\n".join(["serial --speed=115200", "terminfo serial dumb", "terminal_output serial",
                       *entry, "boot", ""])

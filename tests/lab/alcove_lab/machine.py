@@ -43,10 +43,6 @@ class Machine:
     def runs_agent(self) -> bool:
         return not (self.plain or self.no_agent)
 
-    @property
-    def dom0_memory_mib(self) -> int:
-        return min(512 if self.on_bochs else 1024, self.memory_mib // 2)
-
     def resolve(self) -> None:
         """Fills in the defaults, and refuses whatever could not be honoured."""
         self._choose_accelerator()

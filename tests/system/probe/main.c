@@ -76,6 +76,15 @@ static void probe_touch(const char *mebibytes)
 	REQUIRE(madvise(start, bytes, MADV_POPULATE_WRITE) == 0);
 }
 
+static void probe_touch_large_pages(const char *mebibytes)
+{
+	size_t bytes;
+	char *start = map_mebibytes(mebibytes, &bytes);
+
+	REQUIRE(madvise(start, bytes, MADV_HUGEPAGE) == 0);
+	REQUIRE(madvise(start, bytes, MADV_POPULATE_WRITE) == 0);
+}
+
 /* Writes to stdout through a ring. */
 static void probe_io_uring(const char *text)
 {
@@ -151,6 +160,7 @@ static const struct {
 	{"clock", probe_clock},
 	{"map", probe_map},
 	{"touch", probe_touch},
+	{"touch-large", probe_touch_large_pages},
 	{"io_uring", probe_io_uring},
 	{"instructions", probe_instructions},
 	{"vectors", probe_vectors},

@@ -56,7 +56,7 @@ static void the_firmware_and_the_memory_are_judged(void **state)
 	expect(host_check_plain(&facts), "hyper-v", "absent", "");
 	facts.has_kvm_module = facts.needs_hyper_v = true;
 	expect(host_check_plain(&facts), "hyper-v", "failure", "Azure");
-	expect(host_check_plain(&facts), "memory", "ok", "16 GiB for dom0 and 110");
+	expect(host_check_plain(&facts), "memory", "ok", "borrow about 108");
 	expect(host_check_plain(&facts), "kvm", "warning", "will not work");
 }
 

@@ -9,20 +9,47 @@
 #include <stdio.h>
 
 enum alcove_backend host_vendor;
+static bool has_poison;
+
+phys_t host_block(unsigned number)
+{
+	return (number < HOST_BLOCKS / 2 ? GIB : 5 * GIB) +
+	       number % (HOST_BLOCKS / 2) * LARGE_PAGE_BYTES;
+}
+
+int64_t host_lend(phys_t block, unsigned node)
+{
+	return CALL(POOL_LEND, (&(struct alcove_pool_block){.node = node, .address = block}));
+}
+
+phys_t host_take_back(unsigned node)
+{
+	struct alcove_pool_block block = {.node = node};
+
+	return CALL(POOL_RETURN, &block) == ALCOVE_OK ? block.address : 0;
+}
+
+struct alcove_pool_offer host_offer(unsigned node, uint64_t bytes)
+{
+	struct alcove_pool_offer offer = {.node = node, .bytes = bytes};
+
+	assert_int_equal(CALL(POOL_OFFER, &offer), ALCOVE_OK);
+	return offer;
+}
 
 void host_boot(void)
 {
-	static struct ranges ram, hidden, pool;
+	static struct ranges ram, hidden;
 	const struct range heap = {HOST_HEAP, HOST_HEAP + 96 * MIB};
 
-	ram = hidden = pool = (struct ranges){0};
+	ram = hidden = (struct ranges){0};
 	ranges_add(&ram, (struct range){0, HOST_DOM0_BYTES});
-	ranges_add(&pool, (struct range){GIB, GIB + HOST_POOL_BYTES / 2});
-	ranges_add(&pool, (struct range){5 * GIB, 5 * GIB + HOST_POOL_BYTES / 2});
-	hidden = pool;
+	for (unsigned i = 0; i < HOST_BLOCKS; i++)
+		ranges_add(&ram, (struct range){host_block(i), host_block(i) + LARGE_PAGE_BYTES});
 	ranges_add(&hidden, heap);
 	heap_init(heap);
-	pool_init(&pool);
+	pool_init(&ram, HOST_POOL_BYTES);
+	has_poison = false;
 	speculation_choose();
 	virt_choose();
 	context_probe();
@@ -37,6 +64,9 @@ void host_boot(void)
 		dom0_step();
 	}
 	fake.cpu_index = 0;
+	for (unsigned i = 0; i < HOST_BLOCKS; i++)
+		assert_int_equal(host_lend(host_block(i), 0), ALCOVE_OK);
+	host_reclaim();
 }
 
 int host_set_up(void **state)
@@ -56,7 +86,9 @@ int host_tear_down(void **state)
 		host_destroy(info.zone);
 	host_reclaim();
 	assert_int_equal(host_info().zones, 0);
-	assert_int_equal(host_info().pool_free_bytes, HOST_POOL_BYTES);
+	host_offer(0, UINT64_MAX);
+	if (!has_poison)
+		assert_int_equal(host_info().pool_free_bytes, HOST_POOL_BYTES);
 	/* A freed VMCS that a CPU still held would be written back over the page's next use. */
 	if (host_vendor == ALCOVE_BACKEND_VMX)
 		assert_int_equal(fake_vmx_active_count(), FAKE_CPUS);
@@ -104,7 +136,8 @@ void host_run_dom0(void)
 		assert_true(steps < 1000);
 		dom0_step();
 		/* The fault's handler would not return to the access. */
-		if (this_cpu()->dom0->event.info == EVENT_GP &&
+		if ((this_cpu()->dom0->event.info == EVENT_GP ||
+		     this_cpu()->dom0->event.info == EVENT_PF) &&
 		    fake.dom0.ops[fake.dom0.next].code <= OP_STORE &&
 		    fake.dom0.next < fake.dom0.count)
 			fake.dom0.next++;
@@ -119,6 +152,7 @@ int64_t host_call_at(uint64_t call, phys_t address, uint64_t size)
 	gpr[ALCOVE_RDI] = address;
 	gpr[ALCOVE_RSI] = size;
 	RUN_DOM0(DO(OP_HYPERCALL));
+	has_poison |= call == ALCOVE_CALL_POOL_POISON && gpr[ALCOVE_RAX] == ALCOVE_OK;
 	return (int64_t)gpr[ALCOVE_RAX];
 }
 
@@ -188,6 +222,8 @@ void host_reclaim(void)
 	unsigned here = fake.cpu_index;
 	int64_t status;
 
+	/* An epoch begins only once somebody asks for it. */
+	tlb_new_epoch();
 	for (fake.cpu_index = 0; fake.cpu_index < FAKE_CPUS; fake.cpu_index++)
 		assert_int_equal(host_call_at(ALCOVE_CALL_CPU_SYNC, 0, 0), ALCOVE_OK);
 	fake.cpu_index = here;

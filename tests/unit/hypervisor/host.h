@@ -7,14 +7,15 @@
 #define HOST_DOM0_BYTES (16 * MIB)
 #define HOST_HEAP (16 * MIB)
 #define HOST_POOL_BYTES (32 * MIB) /* half below 4 GiB, and half above */
-#define HOST_REQUEST 0x5f80	   /* so that long requests cross a page */
+#define HOST_BLOCKS (HOST_POOL_BYTES / LARGE_PAGE_BYTES)
+#define HOST_REQUEST 0x5f80 /* so that long requests cross a page */
 #define HOST_RECORD 0x8f00
 #define HOST_BUFFER (4 * MIB) /* for a large page */
 #define HOST_TSC_KHZ 2000000
 
 extern enum alcove_backend host_vendor;
 
-/* On a machine that is powered on. */
+/* On a machine that is powered on. dom0 lends the whole pool, for node 0. */
 void host_boot(void);
 
 /* Fixtures. The second destroys all zones and asserts that the pool is whole. */
@@ -30,6 +31,11 @@ int64_t host_call(uint64_t call, void *request, size_t size);
 
 struct alcove_host_info host_info(void);
 struct alcove_zone_info host_zone_info(uint64_t zone);
+
+phys_t host_block(unsigned number);
+int64_t host_lend(phys_t block, unsigned node);
+phys_t host_take_back(unsigned node); /* 0 if none is free */
+struct alcove_pool_offer host_offer(unsigned node, uint64_t bytes);
 
 /* With vCPU 0 started. */
 uint64_t host_zone(uint64_t memory_bytes, unsigned vcpus);
@@ -80,6 +86,7 @@ void host_run_dom0(void);
 #define INTERRUPT(vector) (EVENT_VALID | (vector))
 #define EXCEPTION(vector) (EVENT_VALID | EVENT_TYPE_EXCEPTION | (vector))
 #define EVENT_GP (EXCEPTION(VECTOR_GP) | EVENT_HAS_ERROR_CODE)
+#define EVENT_PF (EXCEPTION(VECTOR_PF) | EVENT_HAS_ERROR_CODE)
 
 /* Asserts that exactly this event, or with 0 none, was delivered since the last look. */
 void host_expect_event(struct fake_script *script, uint32_t event);

@@ -1,4 +1,5 @@
 /* Under ThreadSanitizer: the paths that CPUs take at once, each CPU a thread. */
+#include "dom0/memory.h"
 #include "host.h"
 #include "memory/pool.h"
 #include "zone/ram.h"
@@ -80,6 +81,17 @@ static void use(uint64_t handle, unsigned choice, uint64_t address)
 	zone_put(zone);
 }
 
+static void take_back_and_lend(void)
+{
+	struct alcove_pool_block block = {0};
+
+	if (dom0_memory_take_back(&block) != ALCOVE_OK)
+		return;
+	do
+		pool_offer(&(struct alcove_pool_offer){.bytes = HOST_POOL_BYTES});
+	while (dom0_memory_lend(&block) != ALCOVE_OK);
+}
+
 static void *be_a_cpu(void *cpu)
 {
 	unsigned short random_state[3] = {own_index = ((struct cpu *)cpu)->index};
@@ -87,10 +99,12 @@ static void *be_a_cpu(void *cpu)
 
 	for (unsigned step = 0; step < STEPS; step++) {
 		uint64_t *slot = &handles[nrand48(random_state) % SLOTS];
-		unsigned choice = nrand48(random_state) % 12;
+		unsigned choice = nrand48(random_state) % 13;
 
 		tlb_prepare_entry(&tag);
-		if (choice == 11)
+		if (choice == 12)
+			take_back_and_lend();
+		else if (choice == 11)
 			replace(slot);
 		else if (choice == 10)
 			zone_describe_next(&(struct alcove_zone_info){0});

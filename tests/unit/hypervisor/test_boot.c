@@ -101,21 +101,13 @@ static void ram_with_holes_is_divided_without_overlap(void **state)
 
 	const struct ranges *dom0 = &layout.dom0_map.of[KIND_RAM];
 
-	assert_in_range(ranges_bytes(dom0), 511 * MIB, 514 * MIB);
+	assert_in_range(ranges_bytes(dom0) - layout.pool_bytes, 560 * MIB, 572 * MIB);
 	assert_int_equal(ranges_bytes(dom0) + ranges_bytes(&layout.hidden) + HANDOFF_BYTES,
 			 ranges_bytes(&info.map.of[KIND_RAM]));
-	assert_int_equal(ranges_bytes(&layout.hidden), ranges_bytes(&layout.pool) +
-							       range_bytes(layout.heap) +
-							       range_bytes(image));
-	for (size_t i = 0; i < layout.pool.count; i++) {
-		struct range range = layout.pool.at[i];
-
-		assert_int_equal((range.start | range.end) % LARGE_PAGE_BYTES, 0);
-		assert_true(
-			ranges_contain(&info.map.of[KIND_RAM], range.start, range_bytes(range)));
-		assert_true(ranges_contain(&layout.dom0_map.of[KIND_RESERVED], range.start,
-					   range_bytes(range)));
-	}
+	assert_int_equal(ranges_bytes(&layout.hidden),
+			 range_bytes(layout.heap) + range_bytes(image));
+	assert_true(ranges_contain(&layout.dom0_map.of[KIND_RESERVED], layout.heap.start,
+				   range_bytes(layout.heap)));
 	assert_true(ranges_contain(dom0, info.initrd.start, range_bytes(info.initrd)));
 	assert_true(ranges_contain(dom0, layout.kernel, 64 * MIB));
 	assert_int_equal(layout.trampoline, 0x80000);
@@ -128,7 +120,8 @@ static void a_terabyte_fits_and_too_little_is_refused(void **state)
 	FAKE_HALTS(plan(64 * MIB), "dom0_mem must be at least 128M");
 	add_ram(4 * GIB, 1026 * GIB);
 	plan(0);
-	assert_int_equal(ranges_bytes(&layout.pool), 1008 * GIB - 1008 * GIB / 64 - 16 * MIB);
+	assert_in_range(ranges_bytes(&layout.dom0_map.of[KIND_RAM]), 1007 * GIB, 1008 * GIB);
+	assert_in_range(layout.pool_bytes, 975 * GIB, 976 * GIB);
 }
 
 static phys_t emit_table(const char *signature, uint32_t length)

@@ -9,17 +9,12 @@ static const struct alcove_zone_create good = {
 static void host_info_describes_the_host(void **state)
 {
 	struct alcove_host_info info = host_info();
-	struct alcove_pool_range range = {.index = 1};
 
 	assert_int_equal(info.abi_version, ALCOVE_ABI_VERSION);
 	assert_int_equal(info.backend, host_vendor);
 	assert_int_equal(info.cpus, FAKE_CPUS);
 	assert_int_equal(info.pool_bytes, HOST_POOL_BYTES);
-	assert_int_equal(CALL(POOL_RANGE, &range), ALCOVE_OK);
-	assert_int_equal(range.start, 5 * GIB);
-	assert_int_equal(range.bytes, HOST_POOL_BYTES / 2);
-	range.index = 2;
-	assert_int_equal(CALL(POOL_RANGE, &range), ALCOVE_ERR_NOT_FOUND);
+	assert_int_equal(info.pool_lent_bytes, HOST_POOL_BYTES);
 }
 
 static void only_ring_0_of_dom0_is_heard(void **state)
@@ -108,19 +103,18 @@ static void each_failed_allocation_leaves_nothing(void **state)
 	host_expect_event(&fake.dom0, 0);
 }
 
-static void grants_leave_dom0_its_reserve(void **state)
+static void lending_leaves_dom0_its_reserve(void **state)
 {
-	uint64_t zone = host_zone(8 * MIB, 1);
-
-	RUN(zone, LOAD(4 * MIB));
+	assert_true(host_take_back(0));
 	while (heap_alloc_page(HEAP_FOR_ZONE))
 		continue;
 
 	uint64_t reserve = heap_free_pages();
-	struct alcove_zone_grant grant = {.zone = zone, .address = 4 * MIB};
 
-	assert_int_equal(CALL(ZONE_GRANT, &grant), ALCOVE_ERR_NO_MEMORY);
+	assert_int_equal(host_lend(2 * MIB, 0), ALCOVE_ERR_NO_MEMORY);
 	assert_int_equal(heap_free_pages(), reserve);
+	RUN_DOM0(LOAD(2 * MIB));
+	host_expect_event(&fake.dom0, 0);
 }
 
 static void a_stale_handle_never_names_the_next_zone(void **state)
@@ -208,7 +202,7 @@ int main(void)
 		HOST_TEST(malformed_calls_are_refused),
 		HOST_TEST(bad_zones_are_refused),
 		HOST_TEST(each_failed_allocation_leaves_nothing),
-		HOST_TEST(grants_leave_dom0_its_reserve),
+		HOST_TEST(lending_leaves_dom0_its_reserve),
 		HOST_TEST(a_stale_handle_never_names_the_next_zone),
 		HOST_TEST(the_table_fills_and_lists_every_zone),
 		HOST_TEST(a_running_zone_is_busy),

@@ -25,7 +25,6 @@ static void pages_come_on_first_touch_and_cleared(void **state)
 {
 	uint64_t zone = host_zone(8 * MIB, 1);
 
-	memset(fake.memory + 5 * GIB, 0xff, HOST_POOL_BYTES / 2);
 	assert_int_equal(host_zone_info(zone).resident_bytes, 0);
 	touch_pages(zone, MIB, 3 * PAGE_BYTES);
 	assert_int_equal(host_zone_info(zone).resident_bytes, 3 * PAGE_BYTES);
@@ -145,19 +144,19 @@ static void dom0_reaches_a_frame_only_while_it_is_granted(void **state)
 	RUN(zone, STORE(0x3008, SECRET));
 	assert_true(fake_walk(host_vcpu(zone, 0)->nested_root, 0x3000, &frame));
 	RUN_DOM0(LOAD(frame + 8));
-	host_expect_event(&fake.dom0, EVENT_GP);
+	host_expect_event(&fake.dom0, EVENT_PF);
 
 	struct alcove_zone_grant grant = host_grant(zone, 0x3abc, 0);
 
 	assert_true(grant.address == 0x3000 && grant.frame == frame && grant.bytes == PAGE_BYTES);
 	RUN_DOM0(LOAD(frame + 8), LOAD(frame ^ PAGE_BYTES));
 	assert_int_equal(fake.dom0.loaded, SECRET);
-	host_expect_event(&fake.dom0, EVENT_GP);
+	host_expect_event(&fake.dom0, EVENT_PF);
 
 	grant = host_grant(zone, 3 * MIB, ALCOVE_GRANT_LARGE);
 	assert_true(grant.address == 2 * MIB && grant.bytes == LARGE_PAGE_BYTES);
 	host_destroy(zone);
-	RUN_DOM0(LOAD(grant.frame + MIB));
+	RUN_DOM0(STORE(grant.frame + MIB, 0));
 	host_expect_event(&fake.dom0, EVENT_GP);
 }
 
@@ -167,7 +166,7 @@ static void dom0_reaches_devices_but_not_the_hypervisor(void **state)
 	host_expect_event(&fake.dom0, 0);
 	RUN_DOM0(STORE(HOST_HEAP, 0));
 	host_expect_event(&fake.dom0, EVENT_GP);
-	RUN_DOM0(LOAD(GIB + HOST_POOL_BYTES / 2 - 8));
+	RUN_DOM0(STORE(GIB + HOST_POOL_BYTES / 2 - 8, 0));
 	host_expect_event(&fake.dom0, EVENT_GP);
 }
 

@@ -22,6 +22,8 @@ struct modelled_zone {
 static struct modelled_zone zones[MAX_LIVE];
 static unsigned short random_state[3];
 static unsigned refusals_for_memory, copies_made, clones_made, zones_restored, forks_of_forks;
+static unsigned blocks_returned;
+static uint64_t limit_bytes; /* what is lent, and what dom0 has offered */
 static void **hoard;
 
 static uint64_t random_below(uint64_t limit)
@@ -227,6 +229,34 @@ static void reclaim_a_little(void)
 		host_call_at(ALCOVE_CALL_POOL_RECLAIM, 0, 0);
 }
 
+/* dom0 uses the block, so that some CPU has it in its TLB when it is lent again. */
+static void take_back_a_block(void)
+{
+	phys_t block = host_take_back(random_below(2));
+
+	if (!block)
+		return;
+	blocks_returned++;
+	assert_true(is_all_zero(fake.memory + block, LARGE_PAGE_BYTES));
+	RUN_DOM0(STORE(block, 1), STORE(block, 0));
+	host_expect_event(&fake.dom0, 0);
+}
+
+static void lend_some_blocks(void)
+{
+	uint64_t offered = random_below(2) ? HOST_POOL_BYTES : random_below(3) * LARGE_PAGE_BYTES;
+
+	limit_bytes = pool_lent_bytes() + host_offer(0, offered).bytes;
+	for (unsigned i = 0; i < HOST_BLOCKS; i++) {
+		if (pool_is_lent(host_block(i)))
+			assert_int_equal(host_lend(host_block(i), 0), ALCOVE_ERR_STATE);
+		else if (pool_lent_bytes() == limit_bytes)
+			assert_int_equal(host_lend(host_block(i), 0), ALCOVE_ERR_LIMIT);
+		else if (random_below(8))
+			assert_int_equal(host_lend(host_block(i), random_below(2)), ALCOVE_OK);
+	}
+}
+
 static void free_hoarded(uint64_t count)
 {
 	for (; hoard && count; count--) {
@@ -247,13 +277,17 @@ static void starve_heap(void)
 static void take_a_step(void)
 {
 	struct modelled_zone *zone = &zones[random_below(MAX_LIVE)];
-	unsigned choice = random_below(100);
+	unsigned choice = random_below(110);
 
 	fake.cpu_index = random_below(FAKE_CPUS);
 	if (choice < 3)
 		starve_heap();
 	else if (choice < 10)
 		reclaim_a_little();
+	else if (choice >= 105)
+		take_back_a_block();
+	else if (choice >= 100)
+		lend_some_blocks();
 	else if (!zone->handle)
 		create(zone);
 	else if (choice < 15)
@@ -273,7 +307,7 @@ static void take_a_step(void)
 
 static uint64_t index_in_pool(phys_t frame)
 {
-	assert_true(ranges_contain(pool_ranges(), frame, PAGE_BYTES));
+	assert_true(pool_is_lent(frame));
 	return frame % GIB / PAGE_BYTES + (frame >= 5 * GIB ? POOL_PAGES / 2 : 0);
 }
 
@@ -297,6 +331,22 @@ static uint64_t note_frames(const struct modelled_zone *zone, const struct model
 	return bytes;
 }
 
+/* dom0's translations are one to one, and are the only ones that lead to their own address. */
+static void check_tlbs(const struct modelled_zone **owners)
+{
+	for (const struct fake_cpu *cpu = fake.cpus; cpu < fake.cpus + FAKE_CPUS; cpu++) {
+		for (unsigned i = 0; i < cpu->tlb_count; i++) {
+			phys_t cached = cpu->tlb[i].frame, granted;
+
+			if (cpu->tlb[i].page == cached / PAGE_BYTES && pool_is_lent(cached) &&
+			    owners[index_in_pool(cached)])
+				assert_true(fake_walk(this_cpu()->dom0->nested_root, cached,
+						      &granted) ||
+					    owners[index_in_pool(cached)]->is_template);
+		}
+	}
+}
+
 static void check_frames(bool also_dom0s)
 {
 	const struct modelled_zone *owners[POOL_PAGES] = {0};
@@ -305,21 +355,29 @@ static void check_frames(bool also_dom0s)
 
 	for (unsigned i = 0; i < MAX_LIVE; i++)
 		owned_bytes += zones[i].handle ? note_frames(&zones[i], owners) : 0;
-	assert_int_equal(owned_bytes + pool_free_bytes(), HOST_POOL_BYTES);
-	for (size_t i = 0; also_dom0s && i < pool_ranges()->count; i++) {
-		for (phys_t at = pool_ranges()->at[i].start; at < pool_ranges()->at[i].end;
+	assert_int_equal(owned_bytes + pool_free_bytes(), limit_bytes);
+	for (unsigned i = 0; also_dom0s && i < HOST_BLOCKS; i++) {
+		for (phys_t at = host_block(i); at < host_block(i) + LARGE_PAGE_BYTES;
 		     at += PAGE_BYTES) {
-			const struct modelled_zone *owner = owners[index_in_pool(at)];
+			bool is_reached = fake_walk(this_cpu()->dom0->nested_root, at, &frame);
 
-			if (!owner || owner->is_template)
-				assert_false(fake_walk(this_cpu()->dom0->nested_root, at, &frame));
+			if (!pool_is_lent(at))
+				assert_true(is_reached && frame == at);
+			else if (!owners[index_in_pool(at)] ||
+				 owners[index_in_pool(at)]->is_template)
+				assert_false(is_reached);
 		}
 	}
+	check_tlbs(owners);
 }
 
 static void no_frame_has_two_owners_and_none_is_lost(void **state)
 {
 	refusals_for_memory = copies_made = clones_made = zones_restored = forks_of_forks = 0;
+	blocks_returned = 0;
+	limit_bytes = HOST_POOL_BYTES;
+	fake.cpu_index = 1;
+	assert_int_equal(CALL(CPU_DESCRIBE, &(struct alcove_cpu_describe){.node = 1}), ALCOVE_OK);
 	for (unsigned seed = 0; seed < SEEDS; seed++) {
 		random_state[0] = random_state[1] = random_state[2] = seed;
 		for (unsigned step = 0; step < STEPS; step++) {
@@ -333,7 +391,7 @@ static void no_frame_has_two_owners_and_none_is_lost(void **state)
 		}
 	}
 	free_hoarded(UINT64_MAX);
-	assert_true(refusals_for_memory > 100 && copies_made > 20);
+	assert_true(refusals_for_memory > 100 && copies_made > 20 && blocks_returned > 100);
 	assert_true(clones_made > 20 && zones_restored > 10 && forks_of_forks > 0);
 }
 

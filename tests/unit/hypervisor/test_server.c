@@ -112,7 +112,7 @@ static void a_pci_window_far_above_ram_is_mapped_on_first_touch(void **state)
 	assert_false(fake_walk(root, window, &frame));
 	assert_true(dom0_memory_fill(window) && fake_walk(root, window, &frame));
 	assert_int_equal(frame, window);
-	assert_false(dom0_memory_fill(layout.pool.at[0].start));
+	assert_false(dom0_memory_fill(layout.heap.start));
 	assert_false(dom0_memory_fill(256 * TIB));
 }
 
@@ -147,7 +147,7 @@ static void emit_efi(uint64_t type, phys_t start, uint64_t bytes)
 	EMIT(uint64_t, type, start, 0, bytes / PAGE_BYTES, 0xf, 0);
 }
 
-/* The top of the RAM, which the pool would take, in pages of the boot services and free ones. */
+/* The top of the RAM, which the heap would take, in pages of the boot services and free ones. */
 static void emit_efi_crumbs(unsigned count)
 {
 	const phys_t first = 2 * GIB - count * PAGE_BYTES;
@@ -192,7 +192,7 @@ static void the_boot_services_memory_stays_with_dom0(void **state)
 	boot();
 	assert_false(ranges_overlap(&layout.hidden,
 				    (struct range){2 * GIB - 900 * PAGE_BYTES, 2 * GIB}));
-	assert_true(ranges_bytes(&layout.pool) > GIB);
+	assert_true(layout.pool_bytes > GIB);
 }
 
 static void a_uefi_map_past_the_limit_is_refused(void **state)

@@ -78,7 +78,7 @@ static void a_revoked_grant_leaves_every_tlb(void **state)
 	host_reclaim();
 	fake.cpu_index = 2;
 	RUN_DOM0(LOAD(frame));
-	host_expect_event(&fake.dom0, EVENT_GP);
+	host_expect_event(&fake.dom0, EVENT_PF);
 }
 
 static void a_reused_root_table_brings_no_translations(void **state)

@@ -134,8 +134,8 @@ static void host_events_during_a_zone_go_to_dom0(void **state)
 	/* AMD keeps the NMI pending in the CPU. */
 	RUN(zone, DO(OP_NMI));
 	host_expect_event(&fake.dom0, host_vendor == ALCOVE_BACKEND_VMX ? EVENT_NMI : 0);
-	RUN(zone, DO(OP_MACHINE_CHECK));
-	host_expect_event(&fake.dom0, EXCEPTION(VECTOR_MC));
+	assert_int_equal(RUN(zone, DO(OP_MACHINE_CHECK)).exit.reason, ALCOVE_EXIT_MACHINE_CHECK);
+	host_expect_event(&fake.dom0, 0);
 	host_expect_event(&fake.zone, 0);
 }
 

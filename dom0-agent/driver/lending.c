@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+/*
+ * Moves blocks between Linux's page allocator and the pool. A lent block is an allocation like any
+ * other to Linux, so the machine's size stays the same and its free memory falls.
+ */
+#define pr_fmt(format) "alcove: " format
+
+#include "driver.h"
+
+#include <linux/gfp.h>
+#include <linux/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/sizes.h>
+#include <linux/swap.h>
+
+#define BLOCK_ORDER get_order(ALCOVE_LARGE_PAGE_BYTES)
+#define BLOCK_PAGES PHYS_PFN(ALCOVE_LARGE_PAGE_BYTES)
+/* From the zone that holds only what Linux can move, since whole blocks can always be made there.
+ */
+#define BLOCK_FLAGS (GFP_HIGHUSER_MOVABLE | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
+#define PAUSE_AFTER_FAILURE HZ
+
+/* Until then dom0 offers nothing, however much it seems to have. */
+static unsigned long retry_jiffies = INITIAL_JIFFIES;
+
+int alcove_node_here(void)
+{
+	return numa_mem_id() % ALCOVE_MAX_NODES;
+}
+
+/* What a dom0 that has outgrown its floor still keeps. */
+static unsigned long headroom_pages(void)
+{
+	return clamp(totalram_pages() / 64, PHYS_PFN(SZ_64M), PHYS_PFN(SZ_2G));
+}
+
+static struct alcove_pool_offer make_offer(int node)
+{
+	static bool had_more = true;
+	union alcove_request request = {.pool_offer.node = node};
+	unsigned long available = si_mem_available();
+
+	if (time_after_eq(jiffies, READ_ONCE(retry_jiffies)))
+		request.pool_offer.bytes = PFN_PHYS(available - min(available, headroom_pages()));
+	alcove_hypercall(ALCOVE_CALL_POOL_OFFER, &request, sizeof(request.pool_offer));
+	/* Once dom0 has no more, zones may use the reserve and other nodes' blocks. */
+	if (xchg(&had_more, !!request.pool_offer.bytes) && !request.pool_offer.bytes)
+		alcove_pool_note_change();
+	return request.pool_offer;
+}
+
+int alcove_lending_offer(int node)
+{
+	return make_offer(node).blocks_at_hand;
+}
+
+static bool has_room(int node)
+{
+	pg_data_t *memory = NODE_DATA(node);
+	long pages = atomic_long_read(&memory->vm_stat[NR_ACTIVE_FILE]) +
+		     atomic_long_read(&memory->vm_stat[NR_INACTIVE_FILE]);
+
+	for (int i = 0; i < MAX_NR_ZONES; i++)
+		pages += zone_page_state(&memory->node_zones[i], NR_FREE_PAGES);
+	return pages > (long)(memory->node_present_pages / 16);
+}
+
+/* Left to itself, Linux takes another node's free memory before it gives up this one's cache. */
+static struct page *allocate_block(int node)
+{
+	struct page *block = NULL;
+
+	if (nr_online_nodes > 1 && has_room(node))
+		block = alloc_pages_node(node, BLOCK_FLAGS | __GFP_THISNODE, BLOCK_ORDER);
+	return block ?: alloc_pages_node(node, BLOCK_FLAGS, BLOCK_ORDER);
+}
+
+static void free_block(struct page *block)
+{
+	bool has_poison = false;
+
+	for (int i = 0; i < BLOCK_PAGES; i++) {
+		has_poison |= PageHWPoison(block + i);
+		__ClearPageOffline(block + i);
+	}
+	/* Linux looks for that mark only as it frees a single page. */
+	if (!has_poison) {
+		__free_pages(block, BLOCK_ORDER);
+		return;
+	}
+	split_page(block, BLOCK_ORDER);
+	for (int i = 0; i < BLOCK_PAGES; i++)
+		__free_page(block + i);
+}
+
+static enum alcove_status lend_block(int node)
+{
+	struct page *block = allocate_block(node);
+
+	if (!block)
+		return ALCOVE_ERR_NO_MEMORY;
+	/* As for a balloon's pages: dumps and /proc/kcore pass over them. */
+	page_offline_begin();
+	for (int i = 0; i < BLOCK_PAGES; i++)
+		__SetPageOffline(block + i);
+	page_offline_end();
+
+	union alcove_request request = {
+		.pool_block = {.node = node, .address = PFN_PHYS(page_to_pfn(block))}};
+	enum alcove_status status =
+		alcove_hypercall(ALCOVE_CALL_POOL_LEND, &request, sizeof(request.pool_block));
+
+	/* One that the hypervisor cannot use is kept, or Linux would give it out first again. */
+	if (status == ALCOVE_ERR_STATE || status == ALCOVE_ERR_INVALID)
+		pr_warn_ratelimited("cannot lend the block at %#llx\n", request.pool_block.address);
+	else if (status != ALCOVE_OK)
+		free_block(block);
+	return status;
+}
+
+bool alcove_lending_top_up(int node)
+{
+	struct alcove_pool_offer offer = make_offer(node);
+	int blocks = min_t(s64, ALCOVE_BLOCKS_AHEAD - offer.blocks_at_hand,
+			   offer.bytes / ALCOVE_LARGE_PAGE_BYTES);
+
+	for (int i = 0; i < blocks && !fatal_signal_pending(current); i++) {
+		enum alcove_status status = lend_block(node);
+
+		if (status == ALCOVE_ERR_NO_MEMORY && !fatal_signal_pending(current)) {
+			WRITE_ONCE(retry_jiffies, jiffies + PAUSE_AFTER_FAILURE);
+			make_offer(node);
+		}
+		if (status == ALCOVE_ERR_NO_MEMORY || status == ALCOVE_ERR_LIMIT)
+			break;
+		cond_resched();
+	}
+	return blocks > 0;
+}
+
+int alcove_lending_take_back(int node, int blocks)
+{
+	int count = 0;
+
+	for (; count < blocks; count++) {
+		union alcove_request request = {.pool_block.node = node};
+
+		if (alcove_hypercall(ALCOVE_CALL_POOL_RETURN, &request, sizeof(request.pool_block)))
+			break;
+		free_block(pfn_to_page(PHYS_PFN(request.pool_block.address)));
+		cond_resched();
+	}
+	return count;
+}
