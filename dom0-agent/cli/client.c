@@ -131,17 +131,10 @@ int client_open_stream(struct call *call, const char *method, cJSON *params, str
 	if (client_send(call, method, params, probe, error))
 		return -1;
 	call->reader.is_exact = true;
-	if (!client_receive(call, error)) {
-		call->is_inline = call->reader.fds[0] < 0;
-		return 0;
-	}
-	/* An older agent knows no such key for a copy, and so has done nothing. */
-	if (strcmp(method, "copy") != 0 || error->code != EINVAL ||
-	    !strstr(error->message, "'inline'"))
+	if (client_receive(call, error))
 		return -1;
-	client_close(call);
-	cJSON_DeleteItemFromObject(params, "inline");
-	return client_call(call, method, params, error) ?: client_require_descriptors(call, error);
+	call->is_inline = call->reader.fds[0] < 0;
+	return 0;
 }
 
 int client_stream(const struct call *call)

@@ -17,7 +17,6 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/watch.h"
-#include "gateway/adapter.h"
 #include "gateway/asking/waiting.h"
 #include "gateway/broker/broker.h"
 #include "gateway/broker/confine.h"
@@ -155,12 +154,14 @@ static int prepare_interceptor(struct error *error)
 }
 
 /* Returns only if it cannot start. */
-static int run_broker(int stack_fd, struct error *error)
+static int run_broker(struct error *error)
 {
 	const struct gateway_settings *settings = &broker.settings;
 
-	broker.stack.fd = stack_fd;
-	if (fcntl(stack_fd, F_SETFL, O_NONBLOCK) < 0 || watch_setup() < 0)
+	broker.stack.fd = GATEWAY_FD_LINK;
+	if (fcntl(GATEWAY_FD_LINK, F_SETFL, O_NONBLOCK) < 0)
+		return error_set(error, EINVAL, "only alcove-agent can start this program");
+	if (watch_setup() < 0)
 		return error_from_errno(error, "cannot watch the stack");
 	if (broker_load(error) || upstream_open(error) || proxy_locate(error) ||
 	    relay_setup(error) || prepare_interceptor(error))
@@ -176,25 +177,11 @@ static int run_broker(int stack_fd, struct error *error)
 		take_turn();
 }
 
-static int serve(struct error *error)
-{
-	uid_t stack_uid;
-
-	(void)signal(SIGPIPE, SIG_IGN);
-	/* An adapter never has the settings in its memory: they hold the proxy's password. */
-	if (pread(GATEWAY_FD_SETTINGS, &stack_uid, sizeof(stack_uid),
-		  offsetof(struct gateway_settings, stack_uid)) != sizeof(stack_uid))
-		return error_set(error, EINVAL, "only alcove-agent can start this program");
-
-	int link = stack_uid ? adapter_start(stack_uid, error) : GATEWAY_FD_LINK;
-
-	return link < 0 ? -1 : run_broker(link, error);
-}
-
 int main(void)
 {
 	struct error error;
 
-	serve(&error);
+	(void)signal(SIGPIPE, SIG_IGN);
+	run_broker(&error);
 	errx(EXIT_FAILURE, "%s", error.message);
 }

@@ -66,9 +66,6 @@ int errand_await_exit(struct errand *errand, struct error *error)
 		return 0;
 
 	const char *cause = errand->exit.text[0] ? errand->exit.text : errand->remarks;
-	bool never_began =
-		errand->exit.reason == VMM_REASON_EXITED && errand->exit.code == ALCOVE_CODE_FAILED;
 
-	return error_set(error, never_began ? EPROTONOSUPPORT : EIO, "in the zone: %s",
-			 *cause ? cause : "the copy was killed");
+	return error_set(error, EIO, "in the zone: %s", *cause ? cause : "the copy was killed");
 }

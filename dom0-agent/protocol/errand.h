@@ -22,7 +22,7 @@ struct errand {
 /* The exec's output for "r", and its input for "w". Returns NULL with errno. */
 FILE *errand_open(struct errand *errand, const char *mode);
 
-/* Fails with the zone's error. That is EPROTONOSUPPORT if its init would not begin. */
+/* Fails with the zone's error. */
 int errand_await_exit(struct errand *errand, struct error *error);
 
 #endif

@@ -132,7 +132,6 @@ struct gateway_port {
 
 struct gateway_settings {
 	uid_t broker_uid;
-	uid_t stack_uid; /* not 0 if the link carries frames, so that the gateway needs a stack */
 	struct gateway_limits limits;
 	struct gateway_site site;
 	uint32_t published_count;

@@ -6,10 +6,6 @@
  * absence did. Its *_FIRST_BYTES never changes. A receiver reads a longer one as far as it knows
  * it, and pads a shorter one with zeros, so a new member can be ignored: what must be honoured
  * needs a new verb or tag, which an older receiver refuses.
- *
- * The VMMs, gateways and clients of release 9a54a07 take only the first size. While one of them may
- * still run, a sender must send *_FIRST_BYTES whenever all the later members are zero, and must
- * expect a longer message to be refused.
  */
 #ifndef ALCOVE_PROTOCOL_MESSAGE_H
 #define ALCOVE_PROTOCOL_MESSAGE_H

@@ -222,8 +222,7 @@ enum vmm_verb {
 	 * Closing the connection lets it go on, and a byte on it ends the run as suspended.
 	 */
 	VMM_CAPTURE = 15,
-	VMM_ACTIVITY = 16, /* the only one whose reply has the last two members */
-	VMM_WIRE = 17,	   /* in place of a stream, a link to a broker (wire.h) */
+	VMM_WIRE = 17, /* in place of a stream, a link to a broker (wire.h) */
 };
 
 struct vmm_request {

@@ -64,8 +64,6 @@ static int copy_zone(int device_fd, int source_fd, uint32_t flags, const char *l
 		return fd < 0 ? error_from_errno(error, "cannot copy the zone's template") : fd;
 	if (errno == ENOMEM)
 		return error_set(error, ENOMEM, "the host has no room for a copy of its memory");
-	if (errno == EINVAL)
-		return error_set(error, ENOTSUP, "the hypervisor is older than the agent; reboot");
 	return error_from_errno(error, "cannot copy its memory");
 }
 

@@ -6,7 +6,6 @@ import re
 import pytest
 
 import packages
-import releases
 from alcove_lab import disk_host, images, plain_disk, tools
 from engines import bundles
 
@@ -91,10 +90,8 @@ def run_a_bundle_in_a_scope(host):
     host.sh(f"alcove-oci delete -f one; test ! -e {scope}")
 
 
-def upgrade_under_a_zone(host, build, debs, scratch):
+def upgrade_under_a_zone(host, debs, scratch):
     agent_pid = "systemctl show -P MainPID alcove-agent"
-    releases.install(host, build, releases.COMMITS[0])
-    host.sh("systemctl restart alcove-agent")
     host.sh("alcove run -d --name kept busybox sleep 100000")
     host.sh("alcove exec kept sh -c 'echo memory >/dev/shm/note; echo disk >/note'")
     old_agent, before = host.sh(agent_pid), json.loads(host.sh("alcove inspect kept"))
@@ -208,7 +205,7 @@ def test_a_debian_host_from_installation_to_removal(build, debs, firmware, tmp_p
         run_first_zone(host, firmware)
         if firmware == "uefi":
             check_uefi_services(host)
-        upgrade_under_a_zone(host, build, debs, tmp_path)
+        upgrade_under_a_zone(host, debs, tmp_path)
         back_up_and_restore(host)
         broken = with_a_bad_instruction(build / "alcove.elf", tmp_path / "broken.elf")
         survive_a_broken_hypervisor(host, firmware, broken)

@@ -1,4 +1,4 @@
-"""This build takes over from an earlier release: its state, and zones that its helpers run."""
+"""This build takes over all that an earlier release stored, once that one's zones are stopped."""
 import contextlib
 import http.client
 import io
@@ -15,7 +15,7 @@ import pytest
 import packages
 import releases
 import zones
-from agent_checks import SETTINGS, ask, await_status
+from agent_checks import SETTINGS, ask
 from alcove_lab import images
 
 # What the shared lab gets back afterwards.
@@ -28,7 +28,7 @@ SERVER = ["sh", "-c", "echo before; echo inside >/tmp/index.html; httpd -h /tmp;
 ONE_JOB = ["sh", "-c", "cat /note /db/row /v/row; echo disk >/note; echo image >/db/row;"
            "echo volume >/v/row; echo ran; nc 198.51.100.2 7 2>/dev/null; exit 3"]
 LISTINGS = ["ps -a --json", "image ls --json", "volume ls --json", "secret ls --json",
-            "identity jwks", "denials --json", "inspect job", "inspect server", "inspect frozen"]
+            "identity jwks", "denials --json", "inspect job", "inspect server", "inspect killed"]
 UNSTEADY = {"resident_bytes", "used_bytes"}
 
 
@@ -92,14 +92,16 @@ def fill_host(lab, internet, scratch):
     lab.sh("echo first-value | alcove secret set KEY --host a.test; alcove identity rotate")
     assert lab.run("alcove", "run", "--name=job", "-v", "results:/v", "app", *ONE_JOB).code == 3
     lab.sh("alcove allow job b.test:80; alcove create --name unstarted app echo at last")
-    lab.check("alcove", "run", "-d", "--name=server", "--restart=always", "--secret=KEY",
+    lab.check("alcove", "run", "-d", "--name=server", "--restart=unless-stopped", "--secret=KEY",
               "-p", "8080:80", "-v", "data:/v", "-v", f"{HOST_FOLDER}:/host", "app", *SERVER)
-    lab.check("alcove", "run", "-d", "--name=frozen", "--allow=a.test:80", "app", *zones.IDLE)
+    lab.check("alcove", "run", "-d", "--name=killed", "--allow=a.test:80", "app", *zones.IDLE)
     server = zones.Zone(lab, "server")
     server.await_idle()
-    server.sh("echo memory >/dev/shm/note; echo shared >/host/note")
+    server.sh("for each in '' /db /v /host; do seq 100000 >$each/last; done")
     assert key_sent_by(server, internet) == "first-value"
-    lab.sh("alcove allow server b.test:80; alcove pause frozen")
+    token = server.sh("cat /run/alcove/identity/token")
+    lab.sh("alcove allow server b.test:80; alcove stop server; alcove kill killed")
+    return token
 
 
 @pytest.fixture(scope="module", params=releases.COMMITS)
@@ -109,11 +111,10 @@ def before(request, lab, build, internet, tmp_path_factory):
         lab.write(SETTINGS, json.dumps(OLD_SETTINGS).encode())
         releases.install(lab, build, request.param)
         lab.check("alcove-lab-agent", "start")
-        fill_host(lab, internet, tmp_path_factory.mktemp("upgrade"))
+        token = fill_host(lab, internet, tmp_path_factory.mktemp("upgrade"))
         shown = types.SimpleNamespace(
             listings={listing: ask(lab, *listing.split()) for listing in LISTINGS},
-            token=zones.Zone(lab, "server").sh("cat /run/alcove/identity/token"),
-            audit_key=lab.sh("alcove audit key"), audit=lab.sh("alcove audit --json"),
+            token=token, audit_key=lab.sh("alcove audit key"), audit=lab.sh("alcove audit --json"),
             agent=lab.sh("sha256sum </proc/$(cat /run/alcove-lab-agent.pid)/exe"))
         restore_programs()
         lab.sh("alcove-lab-agent kill; alcove-lab-agent start")
@@ -164,48 +165,31 @@ def test_stopped_zones_keep_their_logs_rules_and_files(lab, before):
     assert lab.sh("alcove run --rm -v results:/v:ro app cat /v/row") == "volume"
 
 
-def test_a_running_zone_is_adopted_whole(lab, before, internet):
+def test_a_server_starts_with_its_files_port_rules_and_secret(lab, before, internet):
     server = zones.Zone(lab, "server")
-    assert server.sh("cat /dev/shm/note /host/note; echo after >/proc/1/fd/1") == "memory\nshared"
-    lab.wait_for("[ \"$(alcove logs server | xargs)\" = 'before after' ]")
-    assert ask(lab, "stats", "--json", "server")[0]["pids"] > 0
-    assert lab.sh("curl -sS http://127.0.0.1:8080/") == "inside"
-    lab.sh(f"echo sent >{HOST_FOLDER}/file; alcove cp {HOST_FOLDER}/file server:/file")
-    assert lab.sh(f"cd {HOST_FOLDER}; alcove cp server:/file back; cat back") == "sent"
+    assert server.ending() == (0, "exited")
+    lab.check("alcove", "start", "server")
+    lab.wait_for("[ $(alcove logs server | grep -cx before) = 2 ]")
+    lab.wait_for("curl -sS http://127.0.0.1:8080/ | grep -x inside")
+    sums = server.sh("for each in '' /db /v /host; do md5sum <$each/last; done")
+    assert sums.splitlines() == [lab.sh("seq 100000 | md5sum")] * 4
 
-    token = server.sh("cat /run/alcove/identity/token")
     assert server.sh("wget -qO- http://b.test/") == "hello"
     lab.check("alcove", "revoke", "server", "b.test:80")
     assert server.exec("wget", "-qO-", "http://b.test/").code == 1
     assert "b.test" in json.dumps(ask(lab, "denials", "--json", "server"))
-    assert "b.test" in [record["host"] for record in server.audit("denied")]
-    lab.check("alcove", "allow", "server", "b.test:80", "--for", "1h")
-    assert server.sh("wget -qO- http://b.test/") == "hello"
-    lab.check("alcove", "allow", "server", "c.test")
-    lab.wait_for(f"[ $(alcove exec server cat /run/alcove/identity/token) != {token} ]")
 
     assert key_sent_by(server, internet) == "first-value"
     lab.sh("echo second-value | alcove secret set KEY")
     assert key_sent_by(server, internet) == "second-value"
 
-    lab.check("alcove", "pause", "server")
-    await_status(server, state="paused")
-    lab.check("alcove", "unpause", "server")
-    assert server.inspect()["vmm_pid"] == before.listings["inspect server"]["vmm_pid"]
-    written = server.sh("seq 100000 | tee /last /db/last /v/last /host/last | md5sum")
-    lab.check("alcove", "stop", "server")
-    assert server.ending() == (0, "exited")
-    lab.check("alcove", "start", "server")
-    assert server.sh("for each in '' /db /v /host; do md5sum <$each/last; done").splitlines() == [
-        written] * 4
-    assert key_sent_by(server, internet) == "second-value"
 
-
-def test_a_paused_zone_wakes_gets_a_gateway_and_is_removed_by_force(lab, before):
-    frozen = zones.Zone(lab, "frozen")
-    status = frozen.inspect()
-    lab.check("alcove", "unpause", "frozen")
-    assert frozen.sh("wget -qO- http://a.test/") == "hello"
-    lab.check("alcove", "rm", "-f", "frozen")
+def test_a_killed_zone_keeps_its_ending_starts_and_is_removed(lab, before):
+    killed = zones.Zone(lab, "killed")
+    status = killed.inspect()
+    assert killed.ending()[0] == 137
+    lab.check("alcove", "start", "killed")
+    assert killed.sh("wget -qO- http://a.test/") == "hello"
+    lab.check("alcove", "rm", "-f", "killed")
     lab.sh(f"test ! -e /sys/fs/cgroup/alcove/{status['id']};"
            f"test ! -e /var/lib/alcove/zones/{status['id']}")

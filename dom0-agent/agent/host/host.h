@@ -26,8 +26,7 @@ extern struct host host;
 enum host_uid {
 	HOST_UID_VMM,
 	HOST_UID_BROKER,
-	HOST_UID_STACK,
-	HOST_UID_SHARE,
+	HOST_UID_SHARE = 3,
 };
 
 static inline uid_t host_uid(enum host_uid kind, int slot)

@@ -15,7 +15,7 @@
 #define LOOK_MS 1000
 #define MAX_IDLE_LOOKS 10
 #define MAX_LOOKS 120
-/* A broker and a stack, and those of an earlier gateway that is on its way out. */
+/* A gateway, and earlier ones that are on their way out. */
 #define MAX_PROCESSES 8
 
 /* NULL, with ENOENT or ESRCH, if the process has gone. */

@@ -70,10 +70,6 @@ static int await_answer(struct zone *zone, int connection, struct error *error)
 	int result = vmm_receive(connection, 0, &reply, error);
 
 	pthread_mutex_lock(&zone->lock);
-	/* One from before there were forks takes no more than two descriptors. */
-	if (result && (error->code == ENOSYS || error->code == EPROTO))
-		return error_set(error, ENOTSUP,
-				 "its VMM is older than the agent; restart it first");
 	if (result && error->code == ESRCH)
 		error->code = EBUSY;
 	return result;

@@ -47,7 +47,7 @@ static bool was_busy(struct zone *zone, uint64_t elapsed_ms)
 	struct error ignored;
 
 	if (zone->run.is_still || zone->status.state != ZONE_RUNNING ||
-	    control_call(zone, &(struct vmm_request){.verb = VMM_ACTIVITY}, -1, NULL, &reply,
+	    control_call(zone, &(struct vmm_request){.verb = VMM_STATUS}, -1, NULL, &reply,
 			 &ignored))
 		return true;
 

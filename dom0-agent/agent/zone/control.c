@@ -158,10 +158,7 @@ static void kill_vmm(struct zone *zone)
 	pidfd_send_signal(zone->run.pidfd, SIGKILL, NULL, 0);
 }
 
-/*
- * The VMM judges the zone's progress, and this only the VMM's. One that was adopted across an
- * upgrade may not know the request. Returns false if the VMM had to be killed.
- */
+/* The VMM judges the zone's progress, and this only the VMM's. False if it had to be killed. */
 static bool see_out(struct zone *zone, const struct vmm_request *request)
 {
 	uint64_t serial = zone->run.serial, heard_ms = clock_monotonic_ms(), written = 0;
@@ -171,10 +168,8 @@ static bool see_out(struct zone *zone, const struct vmm_request *request)
 		struct error error;
 		bool has_agreed = !control_call(zone, request, -1, NULL, &reply, &error);
 
-		if (!has_agreed && error.code == ENOSYS)
-			signal_and_resume(zone, serial, SIGKILL);
 		/* It cannot be reached, as when its folder is damaged. */
-		else if (!has_agreed && error.code != ETIMEDOUT && zone_is_in_run(zone, serial))
+		if (!has_agreed && error.code != ETIMEDOUT && zone_is_in_run(zone, serial))
 			pidfd_send_signal(zone->run.pidfd, SIGTERM, NULL, 0);
 		if (ends_within(zone, serial, PROBE_INTERVAL_MS))
 			return true;

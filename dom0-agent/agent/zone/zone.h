@@ -25,8 +25,7 @@ struct run {
 			       */
 	bool was_cut_short;   /* once it is over: its VMM was killed, or failed at a copy */
 	bool is_still; /* it is being saved or restored, and its VMM takes no requests meanwhile */
-	bool has_own_stack; /* its VMM ends TCP itself, as far as this agent knows */
-	uint64_t serial;    /* tells it from the zone's later runs */
+	uint64_t serial; /* tells it from the zone's later runs */
 	int pidfd;
 	int slot;		 /* from admission, or -1 */
 	int unused_link;	 /* above 0: the link whose first message is to start a gateway */

@@ -42,8 +42,7 @@ static const char *path_in_zone(const char *operand)
 	return length && operand[length] == ':' && *operand != '.' ? operand + length + 1 : NULL;
 }
 
-static int request_copy(struct call *call, const char *operand, bool is_inward, uint32_t version,
-			struct error *error)
+static int request_copy(struct call *call, const char *operand, bool is_inward, struct error *error)
 {
 	const char *path = path_in_zone(operand);
 	scoped_memory char *zone = memory_printf("%.*s", (int)(path - 1 - operand), operand);
@@ -54,14 +53,8 @@ static int request_copy(struct call *call, const char *operand, bool is_inward, 
 	json_set_string(params, "zone", zone);
 	json_set_string(params, "path", path);
 	json_set_bool(params, "into_zone", is_inward);
-	if (version > TREE_OLDEST_VERSION)
-		json_set_integer(params, "tree_version", version);
-	if (!client_open_stream(call, "copy", params, error))
-		return 0;
-	/* An older agent knows no such key. */
-	if (strstr(error->message, "'tree_version'"))
-		error->code = EPROTONOSUPPORT;
-	return -1;
+	json_set_integer(params, "tree_version", TREE_VERSION);
+	return client_open_stream(call, "copy", params, error);
 }
 
 static int check_ends(const char *source, const char *destination, struct error *error)
@@ -81,18 +74,18 @@ static int check_ends(const char *source, const char *destination, struct error 
 	return 0;
 }
 
-static int copy_in_version(const char *source, const char *destination, uint32_t version,
-			   struct tree_notes *notes, struct error *error)
+static int transfer(const char *source, const char *destination, struct tree_notes *notes,
+		    struct error *error)
 {
 	bool is_inward = path_in_zone(destination);
 	scoped_call struct call call = {0};
 	struct error ignored;
 
-	if (request_copy(&call, is_inward ? destination : source, is_inward, version, error))
+	if (request_copy(&call, is_inward ? destination : source, is_inward, error))
 		return -1;
 
 	int stream_fd = client_stream(&call);
-	int result = is_inward ? tree_copy_in(stream_fd, source, version, notes, error)
+	int result = is_inward ? tree_copy_in(stream_fd, source, notes, error)
 			       : tree_copy_out(stream_fd, path_in_zone(source), destination, notes,
 					       error);
 
@@ -105,23 +98,11 @@ static int copy(struct invocation *invocation, struct error *error)
 	struct tree_notes notes = {0};
 
 	if (check_ends(source, destination, error) || client_connect_ahead(error) ||
-	    (path_in_zone(source) && confine_to_destination(destination, error)))
+	    (path_in_zone(source) && confine_to_destination(destination, error)) ||
+	    transfer(source, destination, &notes, error))
 		return -1;
-
-	int result = copy_in_version(source, destination, TREE_VERSION, &notes, error);
-
-	if (result && error->code == EPROTONOSUPPORT) {
-		notes.count = 0;
-		/* Going in, this side sees what is lost, and names it. */
-		if (path_in_zone(source))
-			tree_note(&notes,
-				  "an older Alcove runs this zone: until it is restarted, hard "
-				  "links and extended attributes are not kept");
-		result = copy_in_version(source, destination, TREE_OLDEST_VERSION, &notes, error);
-	}
-	if (!result)
-		tree_notes_print(&notes, "alcove: ", stderr);
-	return result;
+	tree_notes_print(&notes, "alcove: ", stderr);
+	return 0;
 }
 
 static const struct cli_option copy_options[] = {

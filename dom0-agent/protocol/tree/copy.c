@@ -1,5 +1,6 @@
 /* Carries a tree in the frames of an exec's stream. */
 #include "protocol/errand.h"
+#include "protocol/tree/format.h"
 #include "protocol/tree/tree.h"
 
 static int await_exit(struct errand *copy, struct tree_notes *notes, struct error *error)
@@ -27,15 +28,14 @@ int tree_copy_out(int stream_fd, const char *source, const char *destination,
 	return await_exit(&copy, notes, error) < 0 ? -1 : result;
 }
 
-int tree_copy_in(int stream_fd, const char *source, uint32_t version, struct tree_notes *notes,
-		 struct error *error)
+int tree_copy_in(int stream_fd, const char *source, struct tree_notes *notes, struct error *error)
 {
 	struct errand copy = {.fd = stream_fd};
 	FILE *output = errand_open(&copy, "w");
 
 	if (!output)
 		return error_from_errno(error, "cannot write to the stream");
-	int result = tree_send(output, source, version, notes, error);
+	int result = tree_send(output, source, TREE_VERSION, notes, error);
 	bool was_cut_off = ferror(output);
 
 	(void)fclose(output);

@@ -17,13 +17,11 @@
 /*
  * The client's half of an exec with ALCOVE_SPEC_COPY_OUT or ALCOVE_SPEC_COPY_IN (and
  * ALCOVE_SPEC_STDIN, VMM_STDIN and VMM_STDIN_ONCE). Each returns when the exec has ended, and fails
- * with either side's error. That is EPROTONOSUPPORT if the zone's init would not begin, as one does
- * that knows no ALCOVE_SPEC_TREE_VERSION.
+ * with either side's error.
  */
 int tree_copy_out(int stream_fd, const char *source, const char *destination,
 		  struct tree_notes *notes, struct error *error);
-int tree_copy_in(int stream_fd, const char *source, uint32_t version, struct tree_notes *notes,
-		 struct error *error);
+int tree_copy_in(int stream_fd, const char *source, struct tree_notes *notes, struct error *error);
 
 int tree_send(FILE *output, const char *source, uint32_t version, struct tree_notes *notes,
 	      struct error *error);

@@ -124,19 +124,6 @@ static int ask_usage(struct request *request, struct error *error)
 	return 0;
 }
 
-static int tell_activity(struct request *request)
-{
-	const struct session *session = request->session;
-	struct vmm_reply reply = {.version = VMM_PROTOCOL_VERSION,
-				  .state = session_state(session),
-				  .activity = session->visits + session->machine->net.sent_bytes,
-				  .clients = session->client_count};
-
-	(void)send(request->fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
-	watch_close(&request->fd);
-	return 0;
-}
-
 static int order_process(struct session *session, const struct vmm_request *message,
 			 struct error *error)
 {
@@ -187,8 +174,6 @@ static int perform(struct request *request, const struct vmm_request *message, i
 	switch (message->verb) {
 	case VMM_STATUS:
 		return 0;
-	case VMM_ACTIVITY:
-		return tell_activity(request);
 	case VMM_USAGE:
 		return ask_usage(request, error);
 	case VMM_SIGNAL:

@@ -84,6 +84,8 @@ void session_reply(const struct session *session, int fd, uint32_t process,
 		.disk_read_bytes = machine->disks.read_bytes,
 		.disk_written_bytes = machine->disks.written_bytes,
 		.usage = session->usage,
+		.activity = session->visits + machine->net.sent_bytes,
+		.clients = session->client_count,
 	};
 	bool lacks_memory = machine->shortage.memory_waiters ||
 			    (machine->disks.serving && (zone.shortages & ALCOVE_SHORT_NEARLY_DRY));
@@ -98,7 +100,7 @@ void session_reply(const struct session *session, int fd, uint32_t process,
 		(void)snprintf(reply.text, sizeof(reply.text), "%.*s", VMM_TEXT_BYTES - 1,
 			       error->message);
 	}
-	(void)send(fd, &reply, VMM_REPLY_FIRST_BYTES, MSG_DONTWAIT | MSG_NOSIGNAL);
+	(void)send(fd, &reply, sizeof(reply), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void session_answer_launch(struct session *session, const char *failure)

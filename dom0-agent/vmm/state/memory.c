@@ -32,9 +32,6 @@ static void put_runs(struct state_file *file, uint64_t address, const char *byte
 static int fail_to_save(struct state_file *file)
 {
 	file->has_failed = true;
-	if (errno == ENOTTY)
-		return error_set(file->error, ENOTSUP,
-				 "the driver is older than the agent; reboot");
 	return error_from_errno(file->error, "cannot read the zone");
 }
 

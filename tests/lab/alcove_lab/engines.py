@@ -4,7 +4,8 @@ import json
 from .client import Lab
 from .product import BUSYBOX_ARCHIVE
 
-PACKAGES = "containerd,containernetworking-plugins,iptables,mount,podman,runc"
+PACKAGES = ("containerd,containernetworking-plugins,docker-compose,docker.io,iptables,mount,"
+            "podman,runc")
 # containerd takes the name in the archive for a tag.
 REPOSITORY = "localhost/lab"
 IMAGE = f"{REPOSITORY}:busybox"

@@ -149,23 +149,19 @@ TEST(what_stays_behind_is_named_or_counted)
 	free(printed);
 }
 
-static int failure_of_copy_that_exits(uint32_t code)
+TEST(a_copy_fails_with_the_zones_reason)
 {
-	struct vmm_exit ending = {VMM_PROTOCOL_VERSION, VMM_REASON_EXITED, code, .text = "why"};
+	struct vmm_exit ending = {VMM_PROTOCOL_VERSION, VMM_REASON_EXITED, ALCOVE_CODE_FAILED,
+				  .text = "why"};
 	int ends[2];
 
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
 	assert_int_equal(stream_send(ends[1], STREAM_EXIT, &ending, sizeof(ending)), 0);
 	close(ends[1]);
-	assert_int_equal(tree_copy_in(ends[0], "src", TREE_VERSION, &notes, &error), -1);
+	assert_int_equal(tree_copy_in(ends[0], "src", &notes, &error), -1);
 	close(ends[0]);
-	return error.code;
-}
-
-TEST(an_init_that_knows_no_versions_is_told_from_a_failed_copy)
-{
-	assert_int_equal(failure_of_copy_that_exits(ALCOVE_CODE_FAILED), EPROTONOSUPPORT);
-	assert_int_equal(failure_of_copy_that_exits(EXIT_FAILURE), EIO);
+	assert_int_equal(error.code, EIO);
+	assert_string_equal(error.message, "in the zone: why");
 }
 
 static void put_number(uint32_t number)
@@ -308,7 +304,7 @@ int main(void)
 		TREE_TEST(hard_links_and_attributes_are_kept),
 		TREE_TEST(the_first_version_still_travels_and_says_what_it_loses),
 		TREE_TEST(what_stays_behind_is_named_or_counted),
-		TREE_TEST(an_init_that_knows_no_versions_is_told_from_a_failed_copy),
+		TREE_TEST(a_copy_fails_with_the_zones_reason),
 		TREE_TEST(attributes_that_give_power_do_not_leave_a_zone),
 		TREE_TEST(a_hard_link_names_only_a_file_of_the_same_copy),
 		TREE_TEST(nothing_is_written_outside_the_destination),

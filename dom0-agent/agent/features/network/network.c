@@ -62,32 +62,11 @@ int network_end_gateway(struct zone *zone, struct error *error)
 	return zone_has_run(zone) ? strays_reset(zone, error) : 0;
 }
 
-/* A VMM that was adopted may be too old to know the request. The others miss its link. */
-static int find_out_about_stack(struct zone *zone, struct error *error)
-{
-	uint64_t serial = zone->run.serial;
-	struct vmm_reply reply;
-
-	if (zone->run.has_own_stack || !config_has_gateway(zone->config) ||
-	    !control_call(zone, &(struct vmm_request){.verb = VMM_WIRE}, -1, NULL, &reply, error) ||
-	    !zone_run_goes_on(zone, serial))
-		return 0;
-	zone->run.has_own_stack = error->code == EINVAL;
-	return error->code == EINVAL || error->code == ENOSYS ? 0 : -1;
-}
-
 static void begin_again(struct zone *zone, unsigned int failures)
 {
 	struct ports ports = {0};
-	uint64_t serial = zone->run.serial;
 	struct error error;
 
-	if (find_out_about_stack(zone, &error)) {
-		try_again(zone, failures, error.message);
-		return;
-	}
-	if (!zone_run_goes_on(zone, serial))
-		return;
 	if (ports_open(zone, &ports, &error))
 		warnx("zone %s: %s", zone->name, error.message);
 	begin(zone, &ports, failures);
@@ -156,8 +135,6 @@ static int write_settings(const struct zone *zone, const struct ports *ports,
 			  struct gateway_settings *settings, struct error *error)
 {
 	settings->broker_uid = host_uid(HOST_UID_BROKER, zone->run.slot);
-	settings->stack_uid =
-		zone->run.has_own_stack ? 0 : host_uid(HOST_UID_STACK, zone->run.slot);
 	settings->limits = zone->config->policy.limits;
 	settings->site = host.settings.site;
 	settings->published_count = ports->count;
@@ -269,7 +246,7 @@ static int lay_link(const struct zone *zone, struct error *error)
 		setsockopt(pair[i], SOL_SOCKET, SO_SNDBUFFORCE, &(int){LINK_BUFFER_BYTES},
 			   sizeof(int));
 
-	struct vmm_request request = {.verb = zone->run.has_own_stack ? VMM_WIRE : VMM_NETWORK};
+	struct vmm_request request = {.verb = VMM_WIRE};
 	scoped_fd int answer = control_send(zone, &request, theirs, NULL, error);
 
 	return answer < 0 ? -1 : take_fd(&ours);
@@ -306,7 +283,6 @@ static int bind_ports(struct launch *launch, struct error *error)
 
 static void begin_first(struct launch *launch)
 {
-	launch->zone->run.has_own_stack = true;
 	begin(launch->zone, launch->own, 0);
 }
 
