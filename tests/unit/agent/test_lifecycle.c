@@ -16,7 +16,8 @@ static void a_run_goes_from_created_through_running_to_shutoff(void **state)
 	assert_done(start_and_await(zone));
 	assert_int_equal(zone->status.state, ZONE_RUNNING);
 	assert_int_equal(zone->run.phase, PHASE_RUNNING);
-	assert_int_equal(admission_committed_bytes(), CONFIG_DEFAULT_BYTES);
+	/* A template that is being made counts for a page. */
+	await(admission_committed_bytes() == CONFIG_DEFAULT_BYTES);
 	assert_true(fake_host.dedicated_zones == 1 && fake_host.cpu_limit == 0.5);
 	assert_done(start_and_await(zone));
 	assert_done(operation_stop(zone, OWN_WAY, &error));
