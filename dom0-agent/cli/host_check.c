@@ -277,8 +277,10 @@ cJSON *host_check_running(const struct host_facts *facts, const cJSON *info)
 
 	add(findings, "hypervisor", OK, "it is running, and the agent answers");
 	add(findings, "iommu", has_iommu ? OK : WARNING,
-	    has_iommu ? "devices reach only dom0's RAM"
-		      : "off (see 'alcove host log'), so " ENABLE_IOMMU);
+	    has_iommu ? "devices reach only the buffers that dom0 gives them"
+	    : facts->has_iommu_table
+		    ? "devices can reach zones' memory; 'dmesg | grep alcove' names one, and why"
+		    : "off, so " ENABLE_IOMMU ", and boot without iommu=off");
 	add(findings, "microcode", OK, revision);
 	check_defences(findings, info);
 	add(findings, "smt", facts->has_sibling_threads ? WARNING : OK,

@@ -96,6 +96,14 @@ int alcove_request_in(unsigned int command, unsigned long argument, union alcove
 int alcove_request_out(unsigned int command, unsigned long argument,
 		       const union alcove_request *request);
 
+/* dma.c */
+/* Linux lets an ISA bridge reach all that lies below, so none of it may become a zone's. */
+#define ALCOVE_ISA_DMA_END (16ULL << 20)
+int alcove_dma_watch(void);
+void alcove_dma_unwatch(void);
+/* Whether, at this moment, each device reaches only what Linux has mapped for it. */
+bool alcove_dma_is_confined(void);
+
 /* lending.c */
 int alcove_node_here(void);
 /* Tells the hypervisor how much more it could have. Returns the node's blocks at hand. */

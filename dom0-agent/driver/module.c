@@ -44,6 +44,8 @@ static long host_ioctl(struct file *file, unsigned int command, unsigned long ar
 		return -ENOTTY;
 	}
 	error = alcove_errno(alcove_hypercall(call, &request, _IOC_SIZE(command)));
+	if (call == ALCOVE_CALL_HOST_INFO)
+		request.host_info.iommu = alcove_dma_is_confined();
 	return error ? error : alcove_request_out(command, argument, &request);
 }
 
@@ -112,9 +114,12 @@ static int __init alcove_init(void)
 		error = -ENODEV;
 		goto remove_check;
 	}
-	error = alcove_pool_register();
+	error = alcove_dma_watch();
 	if (error)
 		goto remove_check;
+	error = alcove_pool_register();
+	if (error)
+		goto unwatch_dma;
 	error = misc_register(&device);
 	if (error)
 		goto unregister_pool;
@@ -124,6 +129,8 @@ static int __init alcove_init(void)
 
 unregister_pool:
 	alcove_pool_unregister();
+unwatch_dma:
+	alcove_dma_unwatch();
 remove_check:
 	cpuhp_remove_state(cpu_check_state);
 	return error;
@@ -135,6 +142,7 @@ static void __exit alcove_exit(void)
 	unregister_pm_notifier(&sleep_notifier);
 	misc_deregister(&device);
 	alcove_pool_unregister();
+	alcove_dma_unwatch();
 	cpuhp_remove_state(cpu_check_state);
 }
 

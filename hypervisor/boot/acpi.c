@@ -116,6 +116,11 @@ struct range acpi_find_table(const struct boot_info *info, const char *signature
 	return (struct range){0};
 }
 
+bool acpi_has_iommu(const struct boot_info *info)
+{
+	return acpi_find_table(info, "DMAR").start || acpi_find_table(info, "IVRS").start;
+}
+
 static phys_t find_madt(const struct boot_info *info)
 {
 	phys_t madt = acpi_find_table(info, "APIC").start;
@@ -212,7 +217,7 @@ static void write_madt(phys_t original, phys_t handoff)
 	seal_table(copy, length + wakeup.length);
 }
 
-static void write_xsdt(const struct boot_info *info, phys_t handoff)
+static void write_xsdt(const struct boot_info *info, phys_t handoff, bool hides_iommu)
 {
 	struct xsdt root;
 	size_t count = read_root(info, &root);
@@ -221,9 +226,9 @@ static void write_xsdt(const struct boot_info *info, phys_t handoff)
 	for (size_t i = 0; i < count; i++) {
 		phys_t table = root.tables[i];
 
-		if (table && !is_table(table, "DMAR") && !is_table(table, "IVRS"))
-			root.tables[kept++] =
-				is_table(table, "APIC") ? handoff + HANDOFF_MADT : table;
+		if (!table || (hides_iommu && (is_table(table, "DMAR") || is_table(table, "IVRS"))))
+			continue;
+		root.tables[kept++] = is_table(table, "APIC") ? handoff + HANDOFF_MADT : table;
 	}
 	uint32_t length = sizeof(root.header) + kept * sizeof(root.tables[0]);
 
@@ -232,13 +237,13 @@ static void write_xsdt(const struct boot_info *info, phys_t handoff)
 	seal_table(handoff + HANDOFF_XSDT, length);
 }
 
-void acpi_write_for_dom0(const struct boot_info *info, phys_t handoff)
+void acpi_write_for_dom0(const struct boot_info *info, phys_t handoff, bool hides_iommu)
 {
 	struct rsdp rsdp = {.revision = 2, .length = sizeof(rsdp), .xsdt = handoff + HANDOFF_XSDT};
 	phys_t at = handoff + HANDOFF_RSDP;
 
 	write_madt(find_madt(info), handoff);
-	write_xsdt(info, handoff);
+	write_xsdt(info, handoff, hides_iommu);
 	memcpy(&rsdp, info->rsdp, offsetof(struct rsdp, revision));
 	physical_write(at, &rsdp, sizeof(rsdp));
 	mend_checksum(at, offsetof(struct rsdp, length), offsetof(struct rsdp, checksum));

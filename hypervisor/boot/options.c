@@ -77,3 +77,44 @@ bool options_shun_siblings(const char *dom0_options)
 	}
 	return false;
 }
+
+static size_t length_of(const char *text)
+{
+	size_t length = 0;
+
+	while (text[length])
+		length++;
+	return length;
+}
+
+void options_put_ahead(const char *words, char *dom0_options, size_t capacity)
+{
+	size_t shift = length_of(words) + 1, length = length_of(dom0_options);
+
+	if (shift + length >= capacity)
+		panic("dom0's command line leaves no room for \"%s\"", words);
+	for (size_t at = length + 1; at--;)
+		dom0_options[shift + at] = dom0_options[at];
+	memcpy(dom0_options, words, shift - 1);
+	dom0_options[shift - 1] = ' ';
+}
+
+void options_preset_dom0(bool has_iommu, char *dom0_options, size_t capacity)
+{
+	const struct {
+		bool is_wanted;
+		const char *words;
+	} presets[] = {
+		/* A translation that is flushed lazily could reach a page that is now a zone's. */
+		{has_iommu, "iommu.passthrough=0 iommu.strict=1"},
+		/* Linux would exempt Intel's graphics, and on AMD whatever has PASIDs. */
+		{has_iommu, "intel_iommu=on amd_iommu=force_isolation"},
+		/* With ATS, the IOMMU believes a device that calls an address translated. */
+		{has_iommu, "pci=noats"},
+	};
+
+	for (size_t i = COUNT_OF(presets); i--;) {
+		if (presets[i].is_wanted)
+			options_put_ahead(presets[i].words, dom0_options, capacity);
+	}
+}

@@ -1,4 +1,4 @@
-/* The hypervisor's command line. */
+/* The hypervisor's command line, and what it adds to dom0's. */
 #ifndef HYPERVISOR_BOOT_OPTIONS_H
 #define HYPERVISOR_BOOT_OPTIONS_H
 
@@ -16,5 +16,11 @@ struct options options_parse(char *text);
 
 /* Whether Linux would start sibling threads only to stop them, after which they never flush. */
 bool options_shun_siblings(const char *dom0_options);
+
+/* Linux takes the last of two options that disagree, so the operator's still win. */
+void options_put_ahead(const char *words, char *dom0_options, size_t capacity);
+
+/* Puts ahead what Linux must do differently as dom0. */
+void options_preset_dom0(bool has_iommu, char *dom0_options, size_t capacity);
 
 #endif

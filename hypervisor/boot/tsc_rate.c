@@ -1,6 +1,7 @@
 #include "boot/tsc_rate.h"
 
 #include "base/log.h"
+#include "boot/options.h"
 #include "machine/machine.h"
 #include "memory/physical.h"
 #include "silicon/model.h"
@@ -66,19 +67,12 @@ uint32_t tsc_rate_ask(phys_t scratch_page)
 void tsc_rate_tell(uint32_t khz, char *options, size_t capacity)
 {
 	/* Linux's watchdog would hold the TSC against the same slow timers, and blame the TSC. */
-	char ours[] = "tsc=nowatchdog tsc_early_khz=0x00000000 ";
-	size_t own_length = sizeof(ours) - 1, length = 0;
+	char ours[] = "tsc=nowatchdog tsc_early_khz=0x00000000";
 
 	if (!khz)
 		return;
 	log_line("the TSC runs at %u kHz, by the word of the hypervisor beneath", khz);
-	while (options[length])
-		length++;
-	if (own_length + length >= capacity)
-		panic("dom0's command line leaves no room for the TSC's rate");
-	for (size_t at = length + 1; at--;)
-		options[own_length + at] = options[at];
-	for (char *digit = &ours[own_length - 2]; khz; khz /= 16)
+	for (char *digit = &ours[sizeof(ours) - 2]; khz; khz /= 16)
 		*digit-- = "0123456789abcdef"[khz % 16];
-	memcpy(options, ours, own_length);
+	options_put_ahead(ours, options, capacity);
 }

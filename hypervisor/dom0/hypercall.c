@@ -3,7 +3,6 @@
 #include "base/counters.h"
 #include "base/log.h"
 #include "dom0/memory.h"
-#include "iommu/iommu.h"
 #include "machine/machine.h"
 #include "memory/physical.h"
 #include "memory/pool.h"
@@ -49,7 +48,6 @@ static enum alcove_status host_info(union request *request)
 		.abi_version = ALCOVE_ABI_VERSION,
 		.backend = virt->id,
 		.cpus = cpu_count_for_dom0(),
-		.iommu = iommu_is_on,
 		.pool_bytes = pool_most_bytes(),
 		.pool_lent_bytes = pool_lent_bytes(),
 		.pool_free_bytes = pool_free_bytes(),

@@ -72,12 +72,6 @@ void window_close(void *window);
 
 /* Writes back and drops the cache lines of a mapped page, on every CPU. */
 void cache_flush_page(const void *page);
-/* The same for all that this CPU has cached. Slow: for the boot. */
-void cache_flush_all(void);
-
-/* A device's register of 4 or 8 bytes, in one access. Uses the window. */
-uint64_t device_read(phys_t address, size_t bytes);
-void device_write(phys_t address, size_t bytes, uint64_t value);
 
 /* Makes the standing mapping of the heap, which is whole large pages. */
 void *heap_map(struct range range);

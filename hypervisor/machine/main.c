@@ -7,7 +7,6 @@
 #include "boot/tsc_rate.h"
 #include "dom0/dom0.h"
 #include "dom0/memory.h"
-#include "iommu/iommu.h"
 #include "machine/image.h"
 #include "machine/machine.h"
 #include "memory/pool.h"
@@ -127,10 +126,10 @@ void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 	context_probe();
 	cpu_add(smp_own_apic_id(), options.use_siblings);
 	acpi_add_cpus(&boot_info, options.use_siblings);
-	acpi_write_for_dom0(&boot_info, layout.handoff);
-	if (!options.ignore_iommu)
-		iommu_enable(&boot_info, &layout);
+	acpi_write_for_dom0(&boot_info, layout.handoff, options.ignore_iommu);
 	dom0_table = dom0_memory_init(&layout.dom0_map.of[KIND_RAM], &layout.hidden);
+	options_preset_dom0(acpi_has_iommu(&boot_info) && !options.ignore_iommu,
+			    boot_info.kernel_options, sizeof(boot_info.kernel_options));
 	tsc_rate_tell(tsc_rate_ask(layout.handoff + HANDOFF_COMMAND_LINE), boot_info.kernel_options,
 		      sizeof(boot_info.kernel_options));
 

@@ -134,34 +134,6 @@ void cache_flush_page(const void *page)
 	__asm__ volatile("mfence" : : : "memory");
 }
 
-void cache_flush_all(void)
-{
-	__asm__ volatile("wbinvd" : : : "memory");
-}
-
-/* The firmware's MTRRs make devices uncached. */
-uint64_t device_read(phys_t address, size_t bytes)
-{
-	char *window = window_open(align_down(address, PAGE_BYTES), PAGE_BYTES);
-	volatile void *at = window + address % PAGE_BYTES;
-	uint64_t value = bytes == 8 ? *(volatile uint64_t *)at : *(volatile uint32_t *)at;
-
-	window_close(window);
-	return value;
-}
-
-void device_write(phys_t address, size_t bytes, uint64_t value)
-{
-	char *window = window_open(align_down(address, PAGE_BYTES), PAGE_BYTES);
-	volatile void *at = window + address % PAGE_BYTES;
-
-	if (bytes == 8)
-		*(volatile uint64_t *)at = value;
-	else
-		*(volatile uint32_t *)at = value;
-	window_close(window);
-}
-
 #define EACH_REGISTER(action)                                                                      \
 	action(REGISTER_DR0, "dr0") action(REGISTER_DR1, "dr1") action(REGISTER_DR2, "dr2")        \
 		action(REGISTER_DR3, "dr3") action(REGISTER_DR6, "dr6")                            \

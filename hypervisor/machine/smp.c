@@ -27,6 +27,19 @@ uint32_t smp_own_apic_id(void)
 	return topology.ebx ? topology.edx : cpuid_read(1, 0).ebx >> 24;
 }
 
+/* The firmware's MTRRs make the registers uncached. */
+static void send_xapic_ipi(phys_t base, uint32_t apic_id, uint32_t command)
+{
+	void *window = window_open(base, PAGE_BYTES);
+	volatile uint32_t *registers = window;
+
+	registers[XAPIC_COMMAND_HIGH / sizeof(*registers)] = apic_id << 24;
+	registers[XAPIC_COMMAND_LOW / sizeof(*registers)] = command;
+	while (registers[XAPIC_COMMAND_LOW / sizeof(*registers)] & COMMAND_IS_PENDING)
+		__builtin_ia32_pause();
+	window_close(window);
+}
+
 /* The firmware chose the APIC's mode, and dom0 may change it; the hypervisor leaves it alone. */
 static void send_ipi(uint32_t apic_id, uint32_t command)
 {
@@ -34,15 +47,10 @@ static void send_ipi(uint32_t apic_id, uint32_t command)
 
 	/* A write to the x2APIC does not wait for earlier stores. */
 	__asm__ volatile("mfence; lfence" : : : "memory");
-	if (base & APIC_BASE_X2APIC) {
+	if (base & APIC_BASE_X2APIC)
 		msr_write(MSR_X2APIC_COMMAND, (uint64_t)apic_id << 32 | command);
-		return;
-	}
-	base &= PTE_ADDRESS;
-	device_write(base + XAPIC_COMMAND_HIGH, 4, apic_id << 24);
-	device_write(base + XAPIC_COMMAND_LOW, 4, command);
-	while (device_read(base + XAPIC_COMMAND_LOW, 4) & COMMAND_IS_PENDING)
-		__builtin_ia32_pause();
+	else
+		send_xapic_ipi(base & PTE_ADDRESS, apic_id, command);
 }
 
 static bool starts_within(uint64_t ticks)

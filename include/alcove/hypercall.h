@@ -108,7 +108,7 @@ struct alcove_host_info {
 	uint32_t abi_version;
 	uint32_t backend; /* enum alcove_backend */
 	uint32_t cpus;	  /* those given to dom0 */
-	uint32_t iommu;	  /* 1 if devices are confined to dom0's RAM */
+	uint32_t iommu;	  /* the driver's: 1 if every device is confined to its buffers */
 	uint32_t zones;	  /* not counting templates */
 	uint32_t templates;
 	uint64_t pool_bytes; /* the most that dom0 may lend */

@@ -3,28 +3,17 @@
 
 #include "boot/layout.h"
 #include "boot_memory.h"
-#include "iommu/driver.h"
 
 #define TABLES 0x1000
 #define HANDOFF (8 * GIB)
 #define HEADER_BYTES 36
 #define MADT_HEADER_BYTES 44
-#define IOMMU_HEADER_BYTES 48
 
 enum madt_type {
 	MADT_APIC = 0,
 	MADT_X2APIC = 9,
 	MADT_WAKEUP = 0x10,
 };
-
-uint64_t __wrap_device_read(phys_t address, size_t bytes);
-
-/* A unit that can do everything. All ones would mean that it is not there. */
-uint64_t __wrap_device_read(phys_t address, size_t bytes)
-{
-	(void)bytes;
-	return address / PAGE_BYTES % 2 ? address : INT64_MAX;
-}
 
 static uint64_t number_at(phys_t address, size_t bytes)
 {
@@ -76,7 +65,7 @@ static void check_madt(void)
 		REQUIRE(is_listed[cpus[i].apic_id] != cpus[i].is_parked);
 }
 
-static void check_dom0s_tables(void)
+static void check_dom0s_tables(bool hides_iommu)
 {
 	const phys_t rsdp = HANDOFF + HANDOFF_RSDP;
 	static struct boot_info dom0s;
@@ -85,47 +74,27 @@ static void check_dom0s_tables(void)
 	REQUIRE(check_table(number_at(rsdp + 24, 8), "XSDT", HEADER_BYTES).length % 8 == 0);
 	memcpy(dom0s.rsdp, fake.memory + rsdp, sizeof(dom0s.rsdp));
 	REQUIRE(acpi_find_table(&dom0s, "APIC").start == HANDOFF + HANDOFF_MADT);
-	REQUIRE(!acpi_find_table(&dom0s, "DMAR").start && !acpi_find_table(&dom0s, "IVRS").start);
+	REQUIRE(!hides_iommu || !acpi_has_iommu(&dom0s));
 	check_madt();
-}
-
-/* What it finds goes into a page table. */
-static void check_survey(const struct boot_info *info, const struct iommu_driver *driver)
-{
-	struct range table = acpi_find_table(info, driver->acpi_signature);
-	struct iommu_survey survey = {.reachable = {1, {{MIB, GIB}}}};
-
-	boot_memory.readable = table.start < table.end ? table : boot_memory.readable;
-	range_take(&table, IOMMU_HEADER_BYTES);
-	driver->survey(table, &survey);
-	boot_memory.readable.end = UINT64_MAX;
-	REQUIRE(ranges_contain(&survey.reachable, MIB, GIB - MIB));
-	for (size_t i = 0; i < survey.reachable.count; i++) {
-		struct range range = survey.reachable.at[i];
-
-		REQUIRE((range.start | range.end) % PAGE_BYTES == 0);
-		REQUIRE(range.start < range.end && range.end <= PAGE_TABLE_ADDRESS_LIMIT);
-	}
 }
 
 static void boot(struct input *input)
 {
 	static struct boot_info info;
-	bool use_siblings = input_u8(input) % 2;
+	uint8_t settings = input_u8(input);
+	bool use_siblings = settings & BIT(0), hides_iommu = settings & BIT(1);
 
 	/* Two threads a core. */
 	*fake_cpuid(0xb, 0) = (struct cpuid){1, 2, 0x100, 0};
 	input_fill(input, info.rsdp, sizeof(info.rsdp));
 	boot_memory_place(input, TABLES);
-	check_survey(&info, &vtd_driver);
-	check_survey(&info, &amdvi_driver);
 	ranges_add(&boot_memory.writable,
 		   (struct range){HANDOFF + HANDOFF_MAILBOX, HANDOFF + HANDOFF_PAGE_TABLES});
 	ranges_add(&boot_memory.writable,
 		   (struct range){HANDOFF + HANDOFF_RSDP, HANDOFF + HANDOFF_MORE_E820});
 	acpi_add_cpus(&info, use_siblings);
-	acpi_write_for_dom0(&info, HANDOFF);
-	check_dom0s_tables();
+	acpi_write_for_dom0(&info, HANDOFF, hides_iommu);
+	check_dom0s_tables(hides_iommu);
 }
 
 FUZZ(input)

@@ -41,7 +41,7 @@ $(eval $(call fuzz_target,hypercall,hypercall,500,\
 	-lcmocka $(call wrap,heap_alloc_page)))
 $(eval $(call fuzz_target,boot,acpi multiboot bzimage microcode,5000,\
 	$(filter-out %/physical.c,$(FUZZ_HYPERVISOR)) tests/fuzz/boot_memory.c,\
-	-lcmocka $(call wrap,device_read)))
+	-lcmocka))
 
 FUZZ_VMM := $(filter-out %/main.c %/confine.c,$(VMM_SOURCES)) $(call product,base,byte_queue) \
 	$(call product,protocol,guest_memory virtqueue) tests/unit/vmm/fake_zone.c tests/fuzz/small_zone.c

@@ -1,13 +1,20 @@
 """Neither a device nor a stray access of dom0's reaches the hypervisor's or the zones' memory."""
+import contextlib
 import json
+import mmap
 import re
 import signal
 from pathlib import Path
 
 import pytest
 
+import zones
+
 DMA = (Path(__file__).parent / "dom0/dma.py").read_text()
-VTD, AMD_VI = "intel-iommu", "amd-iommu,pt=off"
+VTD = "intel-iommu,intremap=on,eim=on"
+AMD_VI = "amd-iommu,intremap=on,xtsup=on,pt=off"
+EDU = "edu,dma_mask=0xffffffffffffffff"
+AT_BOOT, PLUGGED = "0000:00:10.0", "0000:01:00.0"
 TOUCH = """
 import mmap, os, sys
 print(mmap.mmap(os.open("/dev/mem", os.O_RDWR), 4096, offset=int(sys.argv[1], 16))[0])
@@ -19,15 +26,109 @@ def hidden_addresses(lab):
                      lab.log()).groups()
 
 
-@pytest.mark.parametrize("unit, is_on", [(VTD, True), (AMD_VI, True), (VTD, False)])
-def test_a_device_reaches_only_dom0s_ram(new_lab, unit, is_on):
-    lab = new_lab(f"--emulator-args=-device {unit} -device edu,dma_mask=0xffffffffffffffff",
-                  "--hypervisor-args", "iommu=on" if is_on else "iommu=off")
-    image, _, pool = hidden_addresses(lab)
-    reached = json.loads(lab.check("python3", "-c", DMA, image, pool).text)
-    assert reached == {"dom0": True, "pool": not is_on, "hypervisor": not is_on}
-    assert json.loads(lab.sh("alcove host info --json"))["iommu"] == is_on
-    assert re.search(f"iommu +{'ok' if is_on else 'warning'}", lab.sh("alcove host check"))
+class Server:
+    """A lab with an IOMMU and a device to aim, whose RAM is a file at its physical addresses."""
+
+    def __init__(self, temporary_lab, folder, unit, *flags):
+        self.ram = folder / "ram"
+        machine = f"""-object memory-backend-file,id=ram,size=2G,share=on,mem-path={self.ram}
+            -machine memory-backend=ram -device {unit} -device {EDU},addr=10
+            -device pcie-root-port,id=port,chassis=1"""
+        self.booting = temporary_lab("--memory", "2G", f"--emulator-args={machine}", *flags)
+
+    @contextlib.contextmanager
+    def running(self):
+        try:
+            with self.booting as self.lab, zones.started(self.lab, "victim"):
+                yield self
+        finally:
+            self.ram.unlink(missing_ok=True)
+
+    def victims_page(self, ram):
+        # Only the zone ever puts the two words together.
+        self.lab.check("alcove", "exec", "victim", "sh", "-c",
+                       "printf %s-%s victims page >/dev/shm/page")
+        return next(found.start() for found in re.finditer(b"victims-page\0", ram)
+                    if found.start() % mmap.PAGESIZE == 0)
+
+    def reached_by(self, device):
+        """What the device can overwrite, which is then put back."""
+        with open(self.ram, "r+b") as file, mmap.mmap(file.fileno(), 0) as ram:
+            image = re.search(r"image is at (\w+)", self.lab.log())[1]
+            targets = {"hypervisor": int(image, 16), "zone": self.victims_page(ram)}
+            before = {at: ram[at:at + 4] for at in targets.values()}
+            self.lab.check("python3", "-c", DMA, device, *map(hex, before))
+            reached = {name for name, at in targets.items() if ram[at:at + 4] != before[at]}
+            for at, word in before.items():
+                ram[at:at + 4] = word
+        return reached
+
+    def says_that_devices_are_confined(self):
+        is_confined = json.loads(self.lab.sh("alcove host info --json"))["iommu"]
+        assert re.search(f"iommu +{'ok' if is_confined else 'warning'}",
+                         self.lab.sh("alcove host check"))
+        return is_confined
+
+
+@pytest.fixture(scope="module", params=[VTD, AMD_VI], ids=["vtd", "amdvi"])
+def server(request, temporary_lab, tmp_path_factory):
+    with Server(temporary_lab, tmp_path_factory.mktemp("ram"), request.param).running() as running:
+        yield running
+
+
+def type_file(device):
+    return f"/sys/bus/pci/devices/{device}/iommu_group/type"
+
+
+def assert_is_held(server, device):
+    for looser in "identity", "DMA-FQ":
+        refusal = server.lab.run("sh", "-c", f"echo {looser} >{type_file(device)}")
+        assert b"Permission denied" in refusal.stderr
+    assert server.reached_by(device) == set()
+    assert server.says_that_devices_are_confined()
+
+
+def test_a_device_reaches_neither_a_zone_nor_the_hypervisor(server):
+    assert_is_held(server, AT_BOOT)
+
+
+def test_nor_does_one_that_is_plugged_in_later(server):
+    assert server.lab.cli("monitor", "device_add", f"{EDU},bus=port").text == ""
+    server.lab.wait_for(f"test -e /sys/bus/pci/devices/{PLUGGED}/resource0")
+    assert_is_held(server, PLUGGED)
+    server.lab.sh(f"echo 1 >/sys/bus/pci/devices/{PLUGGED}/remove")
+    assert server.says_that_devices_are_confined()
+
+
+def test_a_device_that_root_sets_free_is_reported(server):
+    lab, file = server.lab, type_file(AT_BOOT)
+    try:
+        lab.sh(f"chmod u+w {file}; echo DMA-FQ >{file}")
+        assert not server.says_that_devices_are_confined()
+        assert f"{AT_BOOT} can reach zones' memory: its translations are" in lab.sh("dmesg")
+        lab.sh(f"echo identity >{file}")
+        assert not server.says_that_devices_are_confined()
+        assert server.reached_by(AT_BOOT) == {"hypervisor", "zone"}
+    finally:
+        lab.sh(f"echo DMA >{file}; chmod u-w {file}")
+    assert server.says_that_devices_are_confined()
+
+
+def test_interrupts_are_remapped(server):
+    assert re.search(r"[1-9].* IR-PCI-MSIX.* virtio\d-req", server.lab.sh("cat /proc/interrupts"))
+
+
+@pytest.mark.slow
+def test_with_the_iommu_off_a_device_reaches_everything(temporary_lab, tmp_path):
+    with Server(temporary_lab, tmp_path, VTD, "--hypervisor-args", "iommu=off").running() as server:
+        assert server.reached_by(AT_BOOT) == {"hypervisor", "zone"}
+        assert not server.says_that_devices_are_confined()
+        assert "IR-" not in server.lab.sh("cat /proc/interrupts")
+
+
+def test_a_host_without_an_iommu_says_so(lab):
+    assert not json.loads(lab.sh("alcove host info --json"))["iommu"]
+    assert re.search("iommu +warning .*enable VT-d", lab.sh("alcove host check"))
 
 
 def test_a_stray_access_from_dom0_faults(lab):

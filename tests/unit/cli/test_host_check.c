@@ -91,7 +91,9 @@ static void a_running_host_names_what_it_cannot_clear(void **state)
 	(void)state;
 	expect(host_check_running(&facts, info), "microcode", "ok", "0x1234");
 	expect(host_check_running(&facts, info), "speculation", "warning", "clear: b c");
-	expect(host_check_running(&facts, info), "iommu", "warning", "alcove host log");
+	expect(host_check_running(&facts, info), "iommu", "warning", "enable VT-d or AMD-Vi");
+	expect(host_check_running(&(struct host_facts){.has_iommu_table = true}, info), "iommu",
+	       "warning", "dmesg");
 }
 
 int main(void)

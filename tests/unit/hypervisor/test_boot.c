@@ -160,7 +160,7 @@ static uint8_t sum_of(phys_t address, size_t bytes)
 	return sum;
 }
 
-static void dom0s_tables_have_a_mailbox_and_no_iommu_or_siblings(void **state)
+static void dom0s_tables_have_a_mailbox_and_no_siblings(void **state)
 {
 	const phys_t xsdt = HANDOFF + HANDOFF_XSDT, madt = HANDOFF + HANDOFF_MADT;
 
@@ -169,7 +169,7 @@ static void dom0s_tables_have_a_mailbox_and_no_iommu_or_siblings(void **state)
 	emit_firmware_tables();
 	acpi_add_cpus(&info, false);
 	assert_true(cpu_count == 3 && cpu_is_for_dom0(200) && !cpu_is_for_dom0(1));
-	acpi_write_for_dom0(&info, HANDOFF);
+	acpi_write_for_dom0(&info, HANDOFF, true);
 
 	assert_int_equal(read_number(HANDOFF + HANDOFF_RSDP + 24, 8), xsdt);
 	assert_int_equal(sum_of(HANDOFF + HANDOFF_RSDP, 20) | sum_of(HANDOFF + HANDOFF_RSDP, 36),
@@ -182,6 +182,22 @@ static void dom0s_tables_have_a_mailbox_and_no_iommu_or_siblings(void **state)
 
 	fake.memory[TABLES + 72 + 44 + 1] = 0;
 	FAKE_HALTS(acpi_add_cpus(&info, false), "(MADT) is malformed");
+}
+
+static void dom0_gets_the_iommus_table_unless_that_is_off(void **state)
+{
+	static struct boot_info dom0s;
+
+	emit_firmware_tables();
+	for (unsigned vendor = 0; vendor < 2; vendor++) {
+		memcpy(fake.memory + TABLES + 36, vendor ? "IVRS" : "DMAR", 4);
+		for (unsigned is_off = 0; is_off < 2; is_off++) {
+			acpi_write_for_dom0(&info, HANDOFF, is_off);
+			memcpy(dom0s.rsdp, fake.memory + HANDOFF + HANDOFF_RSDP,
+			       sizeof(dom0s.rsdp));
+			assert_int_equal(acpi_has_iommu(&dom0s), !is_off);
+		}
+	}
 }
 
 static void the_mailbox_wakes_only_the_cpu_that_it_names(void **state)
@@ -275,6 +291,17 @@ static void dom0_is_told_the_rate_ahead_of_its_own_options(void **state)
 	FAKE_HALTS(tsc_rate_tell(3000000, options, sizeof(options)), "no room");
 }
 
+static void dom0_is_told_to_confine_every_device(void **state)
+{
+	char options[256] = "quiet", bare[256] = "";
+
+	options_preset_dom0(true, options, sizeof(options));
+	assert_non_null(strstr(options, "iommu.passthrough=0 iommu.strict=1 intel_iommu=on "
+					"amd_iommu=force_isolation pci=noats quiet"));
+	options_preset_dom0(false, bare, sizeof(bare));
+	assert_null(strstr(bare, "iommu"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -283,13 +310,14 @@ int main(void)
 		cmocka_unit_test_setup(a_long_unsorted_memory_map_is_merged, power_on),
 		cmocka_unit_test_setup(ram_with_holes_is_divided_without_overlap, power_on),
 		cmocka_unit_test_setup(a_terabyte_fits_and_too_little_is_refused, power_on),
-		cmocka_unit_test_setup(dom0s_tables_have_a_mailbox_and_no_iommu_or_siblings,
-				       power_on),
+		cmocka_unit_test_setup(dom0s_tables_have_a_mailbox_and_no_siblings, power_on),
+		cmocka_unit_test_setup(dom0_gets_the_iommus_table_unless_that_is_off, power_on),
 		cmocka_unit_test_setup(the_mailbox_wakes_only_the_cpu_that_it_names, power_on),
 		cmocka_unit_test_setup(a_bzimage_that_ends_in_its_setup_code_is_refused, power_on),
 		cmocka_unit_test_setup(a_bzimage_is_loaded_and_anything_else_refused, power_on),
 		cmocka_unit_test_setup(the_tscs_rate_is_taken_from_an_outer_hypervisor, power_on),
 		cmocka_unit_test_setup(dom0_is_told_the_rate_ahead_of_its_own_options, power_on),
+		cmocka_unit_test_setup(dom0_is_told_to_confine_every_device, power_on),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -89,7 +89,6 @@ extern struct fake {
 	jmp_buf *on_halt; /* set by FAKE_HALTS */
 	bool was_reset;
 	void (*on_msr_write)(uint32_t msr, uint64_t value);
-	void (*on_device_write)(phys_t address); /* devices' registers are plain memory */
 } fake;
 
 #define FAKE_CPU (&fake.cpus[fake.cpu_index])

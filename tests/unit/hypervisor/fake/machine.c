@@ -262,22 +262,3 @@ void *heap_map(struct range range)
 {
 	return fake.memory + range.start;
 }
-
-void cache_flush_all(void)
-{
-	fake.pages_flushed += FAKE_MEMORY_BYTES / PAGE_BYTES;
-}
-
-uint64_t device_read(phys_t address, size_t bytes)
-{
-	uint64_t value = 0;
-
-	memcpy(&value, fake.memory + address, bytes);
-	return value;
-}
-
-void device_write(phys_t address, size_t bytes, uint64_t value)
-{
-	memcpy(fake.memory + address, &value, bytes);
-	fake.on_device_write(address);
-}
