@@ -1,6 +1,7 @@
 #include "boot/options.h"
 
 #include "base/log.h"
+#include "silicon/model.h"
 
 #define MAX_SIZE_DIGITS 7
 
@@ -101,10 +102,19 @@ void options_put_ahead(const char *words, char *dom0_options, size_t capacity)
 
 void options_preset_dom0(bool has_iommu, char *dom0_options, size_t capacity)
 {
+	bool is_virtual = cpu_model().is_virtual;
 	const struct {
 		bool is_wanted;
 		const char *words;
 	} presets[] = {
+		/* The hypervisor has loaded the microcode, and would refuse the write. */
+		{!is_virtual, "dis_ucode_ldr"},
+		/* The trap would stay armed in zones, whose kernels cannot step over it. */
+		{!is_virtual, "split_lock_detect=off"},
+		/* Linux skips this only under a hypervisor that it sees. A busy one fails it. */
+		{is_virtual, "no_timer_check"},
+		/* If x2APIC is locked on, no device could name a CPU by its cluster. */
+		{!has_iommu, "x2apic_phys"},
 		/* A translation that is flushed lazily could reach a page that is now a zone's. */
 		{has_iommu, "iommu.passthrough=0 iommu.strict=1"},
 		/* Linux would exempt Intel's graphics, and on AMD whatever has PASIDs. */

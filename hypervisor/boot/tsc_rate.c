@@ -7,20 +7,10 @@
 #include "silicon/model.h"
 #include "zone/pvclock.h"
 
-#define FIRST_LEAF 0x40000000
-#define LEAVES_PER_INTERFACE 0x100
 #define TIMING_LEAF 0x10
 #define KVM_HAS_CLOCK BIT(3)
 #define MIN_KHZ 10000
 #define MAX_KHZ 100000000
-
-static bool is_signed_by(uint32_t base, const char name[12])
-{
-	struct cpuid leaf = cpuid_read(base, 0);
-	const uint32_t words[] = {leaf.ebx, leaf.ecx, leaf.edx};
-
-	return !memcmp(words, name, sizeof(words));
-}
 
 /* KVM fills the record in before it resumes this CPU. */
 static uint64_t khz_from_kvm_clock(phys_t page)
@@ -40,27 +30,21 @@ static uint64_t khz_from_kvm_clock(phys_t page)
 	return (time.shift < 0 ? scaled << -time.shift : scaled >> time.shift) / time.multiplier;
 }
 
-static uint64_t khz_from(uint32_t base, phys_t page)
+static uint64_t khz_from_timing_leaf(void)
 {
-	bool is_kvm = is_signed_by(base, "KVMKVMKVM\0\0");
+	uint32_t first = outer_first_leaf(KVM_SIGNATURE) ?: outer_first_leaf("VMwareVMware");
 
-	if (!is_kvm && !is_signed_by(base, "VMwareVMware"))
+	if (!first || cpuid_read(first, 0).eax < first + TIMING_LEAF)
 		return 0;
-	if (cpuid_read(base, 0).eax >= base + TIMING_LEAF && cpuid_read(base + TIMING_LEAF, 0).eax)
-		return cpuid_read(base + TIMING_LEAF, 0).eax;
-	return is_kvm && (cpuid_read(base + 1, 0).eax & KVM_HAS_CLOCK) ? khz_from_kvm_clock(page)
-								       : 0;
+	return cpuid_read(first + TIMING_LEAF, 0).eax;
 }
 
 uint32_t tsc_rate_ask(phys_t scratch_page)
 {
-	if (!cpu_model().is_virtual)
-		return 0;
+	uint64_t khz = khz_from_timing_leaf();
 
-	/* A KVM that also plays Hyper-V moves its own leaves up. */
-	uint64_t khz = khz_from(FIRST_LEAF, scratch_page)
-			       ?: khz_from(FIRST_LEAF + LEAVES_PER_INTERFACE, scratch_page);
-
+	if (!khz && (outer_kvm_features().eax & KVM_HAS_CLOCK))
+		khz = khz_from_kvm_clock(scratch_page);
 	return khz >= MIN_KHZ && khz <= MAX_KHZ ? khz : 0;
 }
 

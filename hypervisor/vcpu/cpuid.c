@@ -1,5 +1,6 @@
 #include "vcpu/cpuid.h"
 
+#include "silicon/model.h"
 #include "zone/zone.h"
 
 #define LEAF_KVM 0x40000000
@@ -33,6 +34,7 @@
 #define KVM_UNHALT BIT(7)
 #define KVM_SEND_IPI BIT(11)
 #define KVM_CLOCK_IS_STABLE BIT(24)
+#define KVM_HINT_DEDICATED_CPUS BIT(0)
 #define ZONE_KVM_FEATURES                                                                          \
 	(KVM_NO_IO_DELAY | KVM_CLOCK | KVM_EOI | KVM_UNHALT | KVM_SEND_IPI | KVM_CLOCK_IS_STABLE)
 
@@ -141,7 +143,7 @@ static struct cpuid zone_leaf(const struct vcpu *vcpu, uint32_t leaf, uint32_t s
 		break;
 	case 0x1:
 		result.ebx |= vcpu->id << 24 | BIT(core_id_bits(vcpu)) << 16;
-		result.ecx |= LEAF1_ECX_X2APIC | LEAF1_ECX_TSC_DEADLINE;
+		result.ecx |= LEAF1_ECX_X2APIC | LEAF1_ECX_TSC_DEADLINE | LEAF1_ECX_HYPERVISOR;
 		result.edx |= LEAF1_EDX_HTT;
 		break;
 	case 0x6:
@@ -203,16 +205,25 @@ static struct cpuid signature(uint32_t last_leaf, const char text[12])
 	return (struct cpuid){last_leaf, words[0], words[1], words[2]};
 }
 
+/* What a KVM beneath offers with no MSR or hypercall, since those do not reach it from dom0. */
+static struct cpuid dom0_kvm_features(void)
+{
+	struct cpuid outer = outer_kvm_features();
+
+	return (struct cpuid){.eax = outer.eax & KVM_WIDE_MSI_DESTINATION,
+			      .edx = outer.edx & KVM_HINT_DEDICATED_CPUS};
+}
+
 /*
- * Linux keeps x2APIC without interrupt remapping, and takes a paravirtual clock, only from a
- * hypervisor that it knows. So KVM's signature comes first, with no features for dom0.
+ * Linux takes a paravirtual clock only from a hypervisor that it knows, so zones get KVM's
+ * signature. dom0 gets it only if it is true, and then keeps x2APIC without interrupt remapping.
  */
 static struct cpuid hypervisor_leaf(const struct vcpu *vcpu, uint32_t leaf)
 {
-	if (leaf == LEAF_KVM)
-		return signature(LEAF_KVM + 1, "KVMKVMKVM\0\0");
-	if (leaf == LEAF_KVM + 1 && vcpu->zone)
-		return (struct cpuid){.eax = ZONE_KVM_FEATURES};
+	if (leaf == LEAF_KVM && (vcpu->zone || outer_first_leaf(KVM_SIGNATURE)))
+		return signature(LEAF_KVM + 1, KVM_SIGNATURE);
+	if (leaf == LEAF_KVM + 1)
+		return vcpu->zone ? (struct cpuid){.eax = ZONE_KVM_FEATURES} : dom0_kvm_features();
 	if (leaf == ALCOVE_CPUID_LEAF)
 		return signature(ALCOVE_CPUID_LEAF + 1, ALCOVE_CPUID_SIGNATURE);
 	if (leaf == ALCOVE_CPUID_LEAF + 1)
@@ -229,9 +240,8 @@ struct cpuid cpuid_for_guest(const struct vcpu *vcpu, uint32_t leaf, uint32_t su
 		vcpu->zone ? zone_leaf(vcpu, leaf, subleaf) : dom0_leaf(leaf, subleaf);
 
 	/* Two bits mirror CR4, which must be the guest's and not ours. */
-	if (leaf == 1)
-		result.ecx |=
-			LEAF1_ECX_HYPERVISOR | (vcpu->cr4 & CR4_OSXSAVE ? LEAF1_ECX_OSXSAVE : 0);
+	if (leaf == 1 && (vcpu->cr4 & CR4_OSXSAVE))
+		result.ecx |= LEAF1_ECX_OSXSAVE;
 	if (leaf == 7 && subleaf == 0 && (vcpu->cr4 & CR4_PKE))
 		result.ecx |= LEAF7_ECX_OSPKE;
 	return result;

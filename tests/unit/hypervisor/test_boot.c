@@ -302,6 +302,17 @@ static void dom0_is_told_to_confine_every_device(void **state)
 	assert_null(strstr(bare, "iommu"));
 }
 
+static void dom0_leaves_microcode_and_split_locks_alone(void **state)
+{
+	char nested[256] = "", bare[256] = "";
+
+	options_preset_dom0(false, nested, sizeof(nested));
+	assert_string_equal(nested, "no_timer_check x2apic_phys ");
+	fake_cpuid(1, 0)->ecx &= ~BIT(31);
+	options_preset_dom0(false, bare, sizeof(bare));
+	assert_string_equal(bare, "dis_ucode_ldr split_lock_detect=off x2apic_phys ");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -318,6 +329,7 @@ int main(void)
 		cmocka_unit_test_setup(the_tscs_rate_is_taken_from_an_outer_hypervisor, power_on),
 		cmocka_unit_test_setup(dom0_is_told_the_rate_ahead_of_its_own_options, power_on),
 		cmocka_unit_test_setup(dom0_is_told_to_confine_every_device, power_on),
+		cmocka_unit_test_setup(dom0_leaves_microcode_and_split_locks_alone, power_on),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

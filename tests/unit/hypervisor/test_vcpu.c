@@ -1,5 +1,6 @@
 /* State across a switch, events, timers, and what the CPU looks like from inside. */
 #include "host.h"
+#include "vcpu/cpuid.h"
 #include "zone/pvclock.h"
 
 static const uint32_t switched_msrs[] = {
@@ -85,6 +86,30 @@ static void cpuid_shows_a_zone_only_what_is_listed(void **state)
 	assert_int_equal(gpr[ALCOVE_RBX], 0x00040800);
 	RUN(zone, {.code = OP_CPUID, .address = 0xb, .value = 1});
 	assert_true(gpr[ALCOVE_RAX] == 2 && gpr[ALCOVE_RBX] == 3);
+}
+
+static void dom0_sees_only_the_hypervisor_that_the_machine_has(void **state)
+{
+	const struct vcpu *dom0 = this_cpu()->dom0, *zone = host_vcpu(host_zone(8 * MIB, 1), 0);
+	const uint32_t kvm = 0x40000000;
+
+	memcpy(&fake_cpuid(kvm, 0)->ebx, "VMwa", 4);
+	*fake_cpuid(kvm + 1, 0) = (struct cpuid){UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX};
+	assert_true(cpuid_for_guest(dom0, 1, 0).ecx & BIT(31));
+	assert_int_equal(cpuid_for_guest(dom0, kvm, 0).ebx, 0);
+	assert_int_equal(cpuid_for_guest(dom0, kvm + 1, 0).eax, 0);
+
+	memcpy((char *)fake_cpuid(kvm, 0) + 4, "KVMKVMKVM", 10);
+	assert_int_equal(cpuid_for_guest(dom0, kvm, 0).edx, 'M');
+	assert_int_equal(cpuid_for_guest(dom0, kvm + 1, 0).eax, BIT(15));
+	assert_int_equal(cpuid_for_guest(dom0, kvm + 1, 0).edx, BIT(0));
+
+	fake_cpuid(1, 0)->ecx &= ~BIT(31);
+	assert_false(cpuid_for_guest(dom0, 1, 0).ecx & BIT(31));
+	assert_int_equal(cpuid_for_guest(dom0, kvm, 0).edx, 0);
+	assert_int_equal(cpuid_for_guest(dom0, ALCOVE_CPUID_LEAF + 1, 0).eax, ALCOVE_ABI_VERSION);
+	assert_true(cpuid_for_guest(zone, 1, 0).ecx & BIT(31));
+	assert_int_equal(cpuid_for_guest(zone, kvm, 0).edx, 'M');
 }
 
 static void dom0_keeps_its_msrs_but_not_the_hypervisors(void **state)
@@ -300,6 +325,7 @@ int main(void)
 		HOST_TEST(no_register_crosses_a_switch),
 		HOST_TEST(xcr0_is_checked),
 		HOST_TEST(cpuid_shows_a_zone_only_what_is_listed),
+		HOST_TEST(dom0_sees_only_the_hypervisor_that_the_machine_has),
 		HOST_TEST(dom0_keeps_its_msrs_but_not_the_hypervisors),
 		HOST_TEST(an_event_cut_short_is_delivered_once_even_on_another_cpu),
 		HOST_TEST(host_events_during_a_zone_go_to_dom0),
