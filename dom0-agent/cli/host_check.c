@@ -20,7 +20,6 @@
 #define OK "ok"
 #define WARNING "warning"
 #define FAILURE "failure"
-#define MAX_APIC_ID 254
 #define ENABLE_IOMMU "devices can reach every zone's memory; enable VT-d or AMD-Vi in the firmware"
 
 #define SECURE_BOOT "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
@@ -63,24 +62,6 @@ static char *read_first_cpu(void)
 	return memory_printf("%.*s", end ? (int)(end + 1 - text) : MAX_CPUINFO_BYTES, text);
 }
 
-static uint32_t find_highest_apic_id(void)
-{
-	FILE *file = fopen("/proc/cpuinfo", "re");
-	scoped_memory char *line = NULL;
-	size_t capacity = 0;
-	uint32_t highest = 0;
-
-	while (file && getline(&line, &capacity, file) > 0) {
-		const char *value = strncmp(line, "apicid", 6) ? NULL : strchr(line, ':');
-		uint32_t id = value ? strtoul(value + 1, NULL, 10) : 0;
-
-		highest = id > highest ? id : highest;
-	}
-	if (file)
-		(void)fclose(file);
-	return highest;
-}
-
 /* Debian 12's default kernel shows the svm flag even when the firmware has turned AMD-V off. */
 static bool is_svm_disabled(void)
 {
@@ -115,7 +96,7 @@ struct host_facts host_facts_gather(void)
 
 	struct host_facts facts = {
 		.cpuinfo = read_first_cpu(),
-		.highest_apic_id = find_highest_apic_id(),
+		.thread_count = get_nprocs(),
 		.has_iommu_table = exists("/sys/firmware/acpi/tables/DMAR") ||
 				   exists("/sys/firmware/acpi/tables/IVRS"),
 		.has_secure_boot = byte_at(SECURE_BOOT, EFI_ATTRIBUTE_BYTES) == 1,
@@ -184,9 +165,9 @@ static void check_cpu(cJSON *findings, const struct host_facts *facts)
 	else
 		add(findings, "cpu", OK,
 		    has_flag(facts, "svm") ? "AMD-V with NPT" : "VT-x with EPT");
-	if (facts->highest_apic_id > MAX_APIC_ID)
+	if (facts->thread_count > ALCOVE_MAX_CPUS)
 		add(findings, "cpu-count", FAILURE,
-		    "a CPU has an APIC ID above 254; turn off SMT, or some cores, in the firmware's settings");
+		    "it has more than 1,024 threads; turn off SMT, or some cores, in the firmware's settings");
 	if (!has_flag(facts, "constant_tsc") || !has_flag(facts, "nonstop_tsc"))
 		add(findings, "clock", WARNING,
 		    "the TSC's rate may change, and zones' clocks with it; turn off frequency scaling and deep sleep");

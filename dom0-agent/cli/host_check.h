@@ -17,7 +17,7 @@ struct host_facts {
 	uint32_t hypervisor_abi;	/* if it does */
 	bool cpu_offers_virtualisation; /* Linux drops the flag if the firmware has locked it off */
 	bool is_svm_disabled;		/* known only to root, with the msr module loaded */
-	uint32_t highest_apic_id;
+	uint32_t thread_count;
 	bool has_iommu_table;
 	bool has_secure_boot;
 	bool has_sibling_threads;

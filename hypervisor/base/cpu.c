@@ -24,19 +24,30 @@ void cpu_add(uint32_t apic_id, bool use_siblings)
 	unsigned bits = thread_bits();
 	bool has_sibling = false;
 
-	if (apic_id >= MAX_CPUS)
-		panic("a CPU has APIC ID %u, and the limit is %u", apic_id, MAX_CPUS - 1);
 	for (unsigned i = 0; i < cpu_count; i++) {
 		if (cpus[i].apic_id == apic_id)
 			return;
 		has_sibling |= cpus[i].apic_id >> bits == apic_id >> bits;
 	}
+	if (cpu_count == MAX_CPUS)
+		panic("this host has more than %u threads; turn off SMT in the firmware", MAX_CPUS);
 	cpus[cpu_count] = (struct cpu){
 		.index = cpu_count,
 		.apic_id = apic_id,
 		.is_parked = has_sibling && !use_siblings,
 	};
 	cpu_count++;
+}
+
+void cpu_park_wide_ids(void)
+{
+	unsigned before = cpu_count_for_dom0();
+
+	for (unsigned i = 1; i < cpu_count; i++)
+		cpus[i].is_parked |= cpus[i].apic_id > MAX_XAPIC_ID;
+	if (cpu_count_for_dom0() < before)
+		log_line("without an IOMMU, CPUs with an APIC ID above %u stay parked",
+			 MAX_XAPIC_ID);
 }
 
 bool cpu_is_for_dom0(uint32_t apic_id)

@@ -6,8 +6,10 @@
 
 #include <alcove/hypercall.h>
 
-/* dom0 has no interrupt remapping, so APIC IDs stay below 255. */
-#define MAX_CPUS 255
+#define MAX_CPUS ALCOVE_MAX_CPUS
+
+/* Higher IDs need x2APIC. The next one is xAPIC's broadcast. */
+#define MAX_XAPIC_ID 254
 
 #define CACHE_LINE_BYTES 64
 
@@ -15,8 +17,8 @@
 struct cpu {
 	_Alignas(CACHE_LINE_BYTES) unsigned index; /* fixed at boot */
 	uint32_t apic_id;			   /* fixed at boot */
-	bool is_parked;	   /* fixed at boot: a sibling thread that runs nothing */
-	bool nmi_arrived;  /* set by this CPU's NMI handler */
+	bool is_parked;				   /* fixed at boot: it runs nothing */
+	bool nmi_arrived;			   /* set by this CPU's NMI handler */
 	bool flush_is_due; /* for a back end that flushes as part of its next entry */
 	bool wants_blocks; /* until its next VCPU_RUN has said so */
 	unsigned node;	   /* as dom0 has described it, like the next */
@@ -34,6 +36,9 @@ extern unsigned cpu_count;
 
 /* Lists a CPU, once, and parks it if another thread of its core is listed and !use_siblings. */
 void cpu_add(uint32_t apic_id, bool use_siblings);
+
+/* Parks the CPUs that an interrupt reaches only if it is remapped. */
+void cpu_park_wide_ids(void);
 
 bool cpu_is_for_dom0(uint32_t apic_id);
 unsigned cpu_count_for_dom0(void);

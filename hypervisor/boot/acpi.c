@@ -31,6 +31,7 @@ _Static_assert(HANDOFF_XSDT + sizeof(struct xsdt) <= HANDOFF_MADT, "no room for 
 
 #define MADT_FIRST_ENTRY (sizeof(struct table_header) + 8)
 #define MADT_CPU_ENABLED 1
+#define NO_APIC_ID UINT32_MAX
 
 enum {
 	MADT_APIC = 0,
@@ -140,15 +141,19 @@ static union madt_entry entry_at(phys_t at, phys_t end)
 	return entry;
 }
 
-/* An entry's flags, if it describes a CPU. */
-static uint32_t *cpu_flags(union madt_entry *entry, uint32_t *apic_id)
+static bool is_cpu(union madt_entry entry)
 {
-	*apic_id = entry->type == MADT_APIC ? entry->apic.id : entry->x2apic.id;
-	if (entry->type == MADT_APIC && entry->length >= sizeof(entry->apic))
-		return &entry->apic.flags;
-	if (entry->type == MADT_X2APIC && entry->length >= sizeof(entry->x2apic))
-		return &entry->x2apic.flags;
-	return NULL;
+	return (entry.type == MADT_APIC && entry.length >= sizeof(entry.apic)) ||
+	       (entry.type == MADT_X2APIC && entry.length >= sizeof(entry.x2apic));
+}
+
+/* Firmware fills spare entries with the broadcast ID, and an INIT to that would reach every CPU. */
+static uint32_t enabled_apic_id(union madt_entry cpu)
+{
+	if (cpu.type == MADT_X2APIC)
+		return cpu.x2apic.flags & MADT_CPU_ENABLED ? cpu.x2apic.id : NO_APIC_ID;
+	return (cpu.apic.flags & MADT_CPU_ENABLED) && cpu.apic.id <= MAX_XAPIC_ID ? cpu.apic.id
+										  : NO_APIC_ID;
 }
 
 void acpi_add_cpus(const struct boot_info *info, bool use_siblings)
@@ -158,11 +163,9 @@ void acpi_add_cpus(const struct boot_info *info, bool use_siblings)
 
 	for (phys_t at = madt + MADT_FIRST_ENTRY; at < end;) {
 		union madt_entry entry = entry_at(at, end);
-		uint32_t apic_id;
-		const uint32_t *flags = cpu_flags(&entry, &apic_id);
 
-		if (flags && (*flags & MADT_CPU_ENABLED))
-			cpu_add(apic_id, use_siblings);
+		if (is_cpu(entry) && enabled_apic_id(entry) != NO_APIC_ID)
+			cpu_add(enabled_apic_id(entry), use_siblings);
 		at += entry.length;
 	}
 }
@@ -200,10 +203,8 @@ static void write_madt(phys_t original, phys_t handoff)
 	physical_copy(copy, original, length);
 	for (phys_t at = original + length; at < end;) {
 		union madt_entry entry = entry_at(at, end);
-		uint32_t apic_id;
-		const uint32_t *flags = cpu_flags(&entry, &apic_id);
-		bool is_kept = flags ? (*flags & MADT_CPU_ENABLED) && cpu_is_for_dom0(apic_id)
-				     : entry.type != MADT_WAKEUP;
+		bool is_kept = is_cpu(entry) ? cpu_is_for_dom0(enabled_apic_id(entry))
+					     : entry.type != MADT_WAKEUP;
 
 		if (is_kept) {
 			physical_copy(copy + length, at, entry.length);

@@ -4,8 +4,8 @@
 
 /* All three lie under the last entry of the root table. The image fits one large page. */
 #define HEAP_BASE 0xffffff8000000000
+#define WINDOW_BASE 0xfffffffe00000000
 #define IMAGE_BASE 0xffffffff80000000
-#define WINDOW_BASE 0xffffffffc0000000
 
 /* A stack is aligned to its size, and its top word points to the CPU's struct cpu. */
 #define STACK_BYTES 0x8000
@@ -62,9 +62,9 @@ void traps_load(void);
 /* console.c */
 void console_init(void);
 
-/* smp.c: starts a CPU, which must call smp_report_started. */
+/* smp.c: starts the other CPUs in turn, each of which must call smp_report_started. */
 uint32_t smp_own_apic_id(void);
-void smp_start_cpu(struct cpu *cpu, phys_t trampoline);
+void smp_start_cpus(phys_t trampoline);
 void smp_report_started(void);
 
 static inline void port_write(uint16_t port, uint8_t value)

@@ -12,6 +12,7 @@
 #include "memory/pool.h"
 #include "silicon/errata.h"
 #include "silicon/microcode.h"
+#include "silicon/model.h"
 #include "silicon/speculation.h"
 
 /* Each look at the mailbox maps and unmaps it. */
@@ -95,6 +96,19 @@ static void divide_memory(uint64_t dom0_bytes)
 	log_line("the image is at %lx, and the heap at %lx", wishes.image.start, layout.heap.start);
 }
 
+static void describe_machine_to_dom0(struct options options)
+{
+	bool has_iommu = acpi_has_iommu(&boot_info) && !options.ignore_iommu;
+
+	cpu_add(smp_own_apic_id(), options.use_siblings);
+	acpi_add_cpus(&boot_info, options.use_siblings);
+	/* Linux would never start them, and they would poll the mailbox for ever. */
+	if (!has_iommu && !(outer_kvm_features().eax & KVM_WIDE_MSI_DESTINATION))
+		cpu_park_wide_ids();
+	acpi_write_for_dom0(&boot_info, layout.handoff, options.ignore_iommu);
+	options_preset_dom0(has_iommu, boot_info.kernel_options, sizeof(boot_info.kernel_options));
+}
+
 void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 {
 	canary_init();
@@ -124,19 +138,14 @@ void boot_cpu_main(uint32_t magic, phys_t multiboot, phys_t load_address)
 	virt_choose();
 	virt_enable_cpu();
 	context_probe();
-	cpu_add(smp_own_apic_id(), options.use_siblings);
-	acpi_add_cpus(&boot_info, options.use_siblings);
-	acpi_write_for_dom0(&boot_info, layout.handoff, options.ignore_iommu);
+	describe_machine_to_dom0(options);
 	dom0_table = dom0_memory_init(&layout.dom0_map.of[KIND_RAM], &layout.hidden);
-	options_preset_dom0(acpi_has_iommu(&boot_info) && !options.ignore_iommu,
-			    boot_info.kernel_options, sizeof(boot_info.kernel_options));
 	tsc_rate_tell(tsc_rate_ask(layout.handoff + HANDOFF_COMMAND_LINE), boot_info.kernel_options,
 		      sizeof(boot_info.kernel_options));
 
 	phys_t entry = linux_load(&boot_info, &layout);
 
-	for (unsigned i = 1; i < cpu_count; i++)
-		smp_start_cpu(&cpus[i], layout.trampoline);
+	smp_start_cpus(layout.trampoline);
 	paging_seal();
 	log_line("%s is on; CPUs: %u for dom0, %u parked", virt->name, cpu_count_for_dom0(),
 		 cpu_count - cpu_count_for_dom0());

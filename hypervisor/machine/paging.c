@@ -14,28 +14,35 @@ static uint64_t heap_directories[ALCOVE_MAX_HEAP_BYTES / LARGE_PAGE_BYTES] PAGE_
 
 /* Each stack has as much again below it, unmapped. */
 #define STACK_SLOT_PAGES (2 * STACK_BYTES / PAGE_BYTES)
-#define FIRST_STACK_ENTRY (MAX_CPUS + 1)
 
-/* The directory's first entry leads to the small windows. The large ones follow, and the stacks. */
-static uint64_t window_directory[ENTRIES] PAGE_ALIGNED;
-static uint64_t small_windows[ENTRIES] PAGE_ALIGNED;
-static uint64_t stack_pages[(MAX_CPUS + 1) * STACK_SLOT_PAGES] PAGE_ALIGNED;
+/* From WINDOW_BASE on lie a large window for each CPU, then the small ones, and then the stacks. */
+#define SMALL_WINDOW_BASE (WINDOW_BASE + MAX_CPUS * LARGE_PAGE_BYTES)
+#define FIRST_STACK_PAGE MAX_CPUS
+static uint64_t window_directories[MAX_CPUS + ENTRIES] PAGE_ALIGNED;
+static uint64_t small_pages[FIRST_STACK_PAGE + MAX_CPUS * STACK_SLOT_PAGES] PAGE_ALIGNED;
+
+_Static_assert(MAX_CPUS % ENTRIES == 0, "the tables must be whole");
+_Static_assert(COUNT_OF(small_pages) <= GIB / PAGE_BYTES && SMALL_WINDOW_BASE < IMAGE_BASE,
+	       "no room for the windows and the stacks");
 
 phys_t image_address(const void *symbol)
 {
 	return image_load_address + ((const char *)symbol - image_start);
 }
 
+static void link_tables(uint64_t *parent, const uint64_t *entries, uint64_t entry_count)
+{
+	for (uint64_t i = 0; i < entry_count / ENTRIES; i++)
+		parent[i] = image_address(&entries[i * ENTRIES]) | TABLE;
+}
+
 void paging_init(phys_t load_address)
 {
 	image_load_address = load_address;
-	window_directory[0] = image_address(small_windows) | TABLE;
-	for (uint64_t i = 0; i < COUNT_OF(stack_pages) / ENTRIES; i++)
-		window_directory[FIRST_STACK_ENTRY + i] =
-			image_address(&stack_pages[i * ENTRIES]) | TABLE;
-	top_pointers[WINDOW_BASE / GIB % ENTRIES] = image_address(window_directory) | TABLE;
-	for (uint64_t gib = 0; gib < ALCOVE_MAX_HEAP_BYTES / GIB; gib++)
-		top_pointers[gib] = image_address(&heap_directories[gib * ENTRIES]) | TABLE;
+	link_tables(&window_directories[MAX_CPUS], small_pages, COUNT_OF(small_pages));
+	link_tables(&top_pointers[WINDOW_BASE / GIB % ENTRIES], window_directories,
+		    COUNT_OF(window_directories));
+	link_tables(top_pointers, heap_directories, COUNT_OF(heap_directories));
 }
 
 void paging_seal(void)
@@ -64,11 +71,11 @@ void *heap_map(struct range range)
 
 char *paging_map_stack(unsigned cpu_index, phys_t memory)
 {
-	uint64_t first = cpu_index * STACK_SLOT_PAGES + STACK_SLOT_PAGES / 2;
+	uint64_t first = FIRST_STACK_PAGE + cpu_index * STACK_SLOT_PAGES + STACK_SLOT_PAGES / 2;
 
 	for (uint64_t i = 0; i < STACK_BYTES / PAGE_BYTES; i++)
-		stack_pages[first + i] = (memory + i * PAGE_BYTES) | DATA;
-	return (char *)(WINDOW_BASE + FIRST_STACK_ENTRY * LARGE_PAGE_BYTES + first * PAGE_BYTES);
+		small_pages[first + i] = (memory + i * PAGE_BYTES) | DATA;
+	return (char *)(SMALL_WINDOW_BASE + first * PAGE_BYTES);
 }
 
 /* A closed window is in no TLB that will be used, so opening it needs no invalidation. */
@@ -76,23 +83,22 @@ void *window_open(phys_t frame, uint64_t bytes)
 {
 	uint64_t index = this_cpu()->index;
 
-	if (bytes == PAGE_BYTES) {
-		__atomic_store_n(&small_windows[index], frame | DATA, __ATOMIC_RELAXED);
-	} else {
-		index++;
-		__atomic_store_n(&window_directory[index], frame | DATA | PTE_LARGE,
+	if (bytes == PAGE_BYTES)
+		__atomic_store_n(&small_pages[index], frame | DATA, __ATOMIC_RELAXED);
+	else
+		__atomic_store_n(&window_directories[index], frame | DATA | PTE_LARGE,
 				 __ATOMIC_RELAXED);
-	}
 	__asm__ volatile("" : : : "memory");
-	return (void *)(WINDOW_BASE + index * bytes);
+	return (void *)((bytes == PAGE_BYTES ? SMALL_WINDOW_BASE : WINDOW_BASE) + index * bytes);
 }
 /* NOLINTEND(performance-no-int-to-ptr) */
 
 void window_close(void *window)
 {
-	uint64_t offset = (uint64_t)window - WINDOW_BASE;
-	uint64_t *entry = offset < LARGE_PAGE_BYTES ? &small_windows[offset / PAGE_BYTES]
-						    : &window_directory[offset / LARGE_PAGE_BYTES];
+	uint64_t at = (uint64_t)window;
+	uint64_t *entry = at < SMALL_WINDOW_BASE
+				  ? &window_directories[(at - WINDOW_BASE) / LARGE_PAGE_BYTES]
+				  : &small_pages[(at - SMALL_WINDOW_BASE) / PAGE_BYTES];
 
 	__asm__ volatile("movq $0, %0; invlpg (%1)" : "=m"(*entry) : "r"(window) : "memory");
 }

@@ -40,7 +40,18 @@ static void send_xapic_ipi(phys_t base, uint32_t apic_id, uint32_t command)
 	window_close(window);
 }
 
-/* The firmware chose the APIC's mode, and dom0 may change it; the hypervisor leaves it alone. */
+/*
+ * The mode is otherwise the firmware's choice, and then dom0's. Linux too ignores a CPU with such
+ * an ID unless it finds x2APIC on.
+ */
+static void enable_x2apic_for(uint32_t apic_id)
+{
+	if (apic_id > MAX_XAPIC_ID &&
+	    !msr_try_write(MSR_APIC_BASE, msr_read(MSR_APIC_BASE) | APIC_BASE_X2APIC))
+		panic("a CPU has APIC ID %u, but there is no x2APIC; enable it in the firmware",
+		      apic_id);
+}
+
 static void send_ipi(uint32_t apic_id, uint32_t command)
 {
 	uint64_t base = msr_read(MSR_APIC_BASE);
@@ -77,22 +88,33 @@ static void write_trampoline(phys_t page)
 	physical_write(page + TRAMPOLINE_GDT_POINTER, &parameters, sizeof(parameters));
 }
 
-void smp_start_cpu(struct cpu *cpu, phys_t trampoline)
+static void start_cpu(struct cpu *cpu, phys_t trampoline)
 {
 	other_cpu_stack =
 		paging_map_stack(cpu->index, heap_address(heap_take(STACK_BYTES, PAGE_BYTES)));
 	((struct cpu **)(other_cpu_stack + STACK_BYTES))[-1] = cpu;
-	write_trampoline(trampoline);
 	shared_store(&has_started, false);
 
-	send_ipi(cpu->apic_id, COMMAND_INIT);
-	starts_within(INIT_TICKS);
 	send_ipi(cpu->apic_id, COMMAND_SIPI | trampoline / PAGE_BYTES);
 	if (starts_within(SIPI_TICKS))
 		return;
 	send_ipi(cpu->apic_id, COMMAND_SIPI | trampoline / PAGE_BYTES);
 	if (!starts_within(START_TICKS))
 		panic("the CPU with APIC ID %u did not start", cpu->apic_id);
+}
+
+void smp_start_cpus(phys_t trampoline)
+{
+	write_trampoline(trampoline);
+	/* One wait for all, or hundreds of CPUs would take many seconds. */
+	for (unsigned i = 1; i < cpu_count; i++) {
+		enable_x2apic_for(cpus[i].apic_id);
+		send_ipi(cpus[i].apic_id, COMMAND_INIT);
+	}
+	if (cpu_count > 1)
+		cpu_wait(INIT_TICKS);
+	for (unsigned i = 1; i < cpu_count; i++)
+		start_cpu(&cpus[i], trampoline);
 }
 
 void smp_report_started(void)

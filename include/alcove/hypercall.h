@@ -21,6 +21,7 @@
 #define ALCOVE_CPUID_LEAF 0x40000100
 #define ALCOVE_CPUID_SIGNATURE "AlcoveAlcove"
 
+#define ALCOVE_MAX_CPUS 1024 /* the host's threads, parked ones included */
 #define ALCOVE_MAX_ZONES 4096
 #define ALCOVE_MAX_VCPUS 64
 #define ALCOVE_MAX_NODES 64

@@ -55,14 +55,15 @@ static void check_madt(void)
 				type == MADT_APIC ? number_at(at + 3, 1) : number_at(at + 4, 4);
 
 			REQUIRE(cpu_is_for_dom0(id));
-			is_listed[id] = true;
+			for (unsigned int i = 0; i < cpu_count; i++)
+				is_listed[i] |= cpus[i].apic_id == id;
 		}
 		REQUIRE(type != MADT_WAKEUP || number_at(at + 8, 8) == HANDOFF + HANDOFF_MAILBOX);
 		mailboxes += type == MADT_WAKEUP;
 	}
 	REQUIRE(mailboxes == 1);
 	for (unsigned int i = 0; i < cpu_count; i++)
-		REQUIRE(is_listed[cpus[i].apic_id] != cpus[i].is_parked);
+		REQUIRE(is_listed[i] != cpus[i].is_parked);
 }
 
 static void check_dom0s_tables(bool hides_iommu)

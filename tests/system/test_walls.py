@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 import zones
+from test_guests import PASSES, command
 
 DMA = (Path(__file__).parent / "dom0/dma.py").read_text()
+KERNEL_INTEGER = (Path(__file__).parent / "dom0/kernel_integer.py").read_text()
 VTD = "intel-iommu,intremap=on,eim=on"
 AMD_VI = "amd-iommu,intremap=on,xtsup=on,pt=off"
 EDU = "edu,dma_mask=0xffffffffffffffff"
@@ -27,14 +29,19 @@ def hidden_addresses(lab):
 
 
 class Server:
-    """A lab with an IOMMU and a device to aim, whose RAM is a file at its physical addresses."""
+    """A lab that passes for a bare server, with APIC IDs 0 and 256, an IOMMU and a device to aim.
+
+    Its RAM is a file, in which offsets are physical addresses.
+    """
 
     def __init__(self, temporary_lab, folder, unit, *flags):
         self.ram = folder / "ram"
         machine = f"""-object memory-backend-file,id=ram,size=2G,share=on,mem-path={self.ram}
             -machine memory-backend=ram -device {unit} -device {EDU},addr=10
-            -device pcie-root-port,id=port,chassis=1"""
-        self.booting = temporary_lab("--memory", "2G", f"--emulator-args={machine}", *flags)
+            -device pcie-root-port,id=port,chassis=1 -smp 1,sockets=2,cores=129,maxcpus=258
+            -device max-x86_64-cpu,socket-id=1,core-id=0,thread-id=0"""
+        self.booting = temporary_lab("--accel", "tcg", "--cpu-model", "max,la57=off,hypervisor=off",
+                                     "--memory", "2G", f"--emulator-args={machine}", *flags)
 
     @contextlib.contextmanager
     def running(self):
@@ -114,8 +121,21 @@ def test_a_device_that_root_sets_free_is_reported(server):
     assert server.says_that_devices_are_confined()
 
 
-def test_interrupts_are_remapped(server):
-    assert re.search(r"[1-9].* IR-PCI-MSIX.* virtio\d-req", server.lab.sh("cat /proc/interrupts"))
+def test_a_remapped_interrupt_and_a_zone_reach_apic_id_256(server):
+    lab = server.lab
+    assert re.findall(r"^apicid\s*: (\d+)", lab.sh("cat /proc/cpuinfo"), re.M) == ["0", "256"]
+    network = "grep 'IR-PCI-MSIX.*input' /proc/interrupts"
+    number, _, before = lab.sh(network).split()[:3]
+    lab.sh(f"echo 1 >/proc/irq/{number.rstrip(':')}/smp_affinity_list")
+    lab.wait_for(f"[ $({network} | awk '{{print $3}}') -gt {before} ]")
+    assert lab.sh("taskset 2 " + command("memory")) == PASSES
+
+
+def test_dom0_sees_a_bare_machine(server):
+    lab = server.lab
+    assert "hypervisor" not in lab.sh("cat /proc/cpuinfo").split()
+    assert "kernel on bare hardware" in lab.sh("dmesg")
+    assert lab.check("python3", "-c", KERNEL_INTEGER, "virt_spin_lock_key").text.strip() == "0"
 
 
 @pytest.mark.slow
@@ -124,6 +144,9 @@ def test_with_the_iommu_off_a_device_reaches_everything(temporary_lab, tmp_path)
         assert server.reached_by(AT_BOOT) == {"hypervisor", "zone"}
         assert not server.says_that_devices_are_confined()
         assert "IR-" not in server.lab.sh("cat /proc/interrupts")
+        # The firmware has left x2APIC on, which Linux must now undo.
+        assert "x2apic disabled" in server.lab.sh("dmesg")
+        assert "CPUs: 1 for dom0, 1 parked" in server.lab.log()
 
 
 def test_a_host_without_an_iommu_says_so(lab):

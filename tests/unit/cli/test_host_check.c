@@ -64,11 +64,11 @@ static void locks_and_limits_that_the_flags_hide_are_named(void **state)
 {
 	struct host_facts facts = {.cpuinfo = FLAGS " svm npt\n",
 				   .cpu_offers_virtualisation = true,
-				   .highest_apic_id = 254};
+				   .thread_count = 1024};
 
 	(void)state;
 	expect(host_check_plain(&facts), "cpu-count", "absent", "");
-	facts.highest_apic_id = 255;
+	facts.thread_count = 1025;
 	facts.is_svm_disabled = true;
 	expect(host_check_plain(&facts), "cpu-count", "failure", "turn off SMT");
 	expect(host_check_plain(&facts), "cpu", "failure", "locked off");

@@ -137,12 +137,13 @@ static void emit_firmware_tables(void)
 {
 	cursor = TABLES;
 	phys_t fadt = emit_table("FACP", 36), dmar = emit_table("DMAR", 36);
-	phys_t madt = emit_table("APIC", 44 + 3 * 8 + 12 + 16);
+	phys_t madt = emit_table("APIC", 44 + 4 * 8 + 12 + 2 * 16);
 
 	EMIT(uint32_t, 0xfee00000, 0);
 	EMIT(uint32_t, 0x00000800, 1, 0x01010800, 1, 0x06020800, 2); /* 0; its sibling; hot-plug */
 	EMIT(uint32_t, 0x0c01, 0xfec00000, 0);			     /* an IOAPIC */
-	EMIT(uint32_t, 0x1009, 200, 1, 3);			     /* x2APIC 200 */
+	EMIT(uint32_t, 0x1009, 256, 1, 3);			     /* x2APIC 256 */
+	EMIT(uint32_t, 0xff040800, 1, 0x1009, UINT32_MAX, 1, 5);     /* the two broadcast IDs */
 
 	uint32_t rsdt = emit_table("RSDT", 36 + 3 * 4);
 
@@ -168,7 +169,7 @@ static void dom0s_tables_have_a_mailbox_and_no_siblings(void **state)
 	*fake_cpuid(0xb, 0) = (struct cpuid){1, 2, 0x100, 0};
 	emit_firmware_tables();
 	acpi_add_cpus(&info, false);
-	assert_true(cpu_count == 3 && cpu_is_for_dom0(200) && !cpu_is_for_dom0(1));
+	assert_true(cpu_count == 3 && cpu_is_for_dom0(256) && !cpu_is_for_dom0(1));
 	acpi_write_for_dom0(&info, HANDOFF, true);
 
 	assert_int_equal(read_number(HANDOFF + HANDOFF_RSDP + 24, 8), xsdt);
@@ -206,10 +207,10 @@ static void the_mailbox_wakes_only_the_cpu_that_it_names(void **state)
 
 	assert_false(acpi_take_wakeup(HANDOFF, 0, &entry));
 	cursor = HANDOFF + HANDOFF_MAILBOX;
-	EMIT(uint32_t, 1, 200, 0x9a000, 0);
+	EMIT(uint32_t, 1, 258, 0x9a000, 0);
 	assert_false(acpi_take_wakeup(HANDOFF, 2, &entry));
-	assert_true(acpi_take_wakeup(HANDOFF, 200, &entry) && entry == 0x9a000);
-	assert_false(acpi_take_wakeup(HANDOFF, 200, &entry));
+	assert_true(acpi_take_wakeup(HANDOFF, 258, &entry) && entry == 0x9a000);
+	assert_false(acpi_take_wakeup(HANDOFF, 258, &entry));
 }
 
 static void a_bzimage_that_ends_in_its_setup_code_is_refused(void **state)

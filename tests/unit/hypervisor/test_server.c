@@ -116,16 +116,26 @@ static void a_pci_window_far_above_ram_is_mapped_on_first_touch(void **state)
 	assert_false(dom0_memory_fill(256 * TIB));
 }
 
-static void sparse_apic_ids_go_up_to_254(void **state)
+static void apic_ids_may_be_sparse_and_wide(void **state)
 {
-	static const uint32_t ids[] = {32, 0, 1, 96, 97, 192, 254};
+	static const uint32_t ids[] = {32, 0, 1, 96, 97, 254, 256, 257, 0x10000};
 
 	*fake_cpuid(0xb, 0) = (struct cpuid){1, 2, 0x100, 0};
 	for (size_t i = 0; i < COUNT_OF(ids); i++)
 		cpu_add(ids[i], false);
-	assert_true(cpu_count_for_dom0() == 5 && cpu_is_for_dom0(254) && !cpu_is_for_dom0(97));
-	assert_int_equal(cpus[6].index, 6);
-	FAKE_HALTS(cpu_add(255, false), "a CPU has APIC ID 255, and the limit is 254");
+	assert_true(cpu_count_for_dom0() == 6 && cpu_is_for_dom0(256) && !cpu_is_for_dom0(257));
+	assert_int_equal(cpus[8].index, 8);
+	cpu_park_wide_ids();
+	assert_true(cpu_count_for_dom0() == 4 && cpu_is_for_dom0(254) && !cpu_is_for_dom0(256));
+}
+
+static void a_host_may_have_1024_threads(void **state)
+{
+	for (uint32_t i = 0; i < 1024; i++)
+		cpu_add(2 * i, true);
+	cpu_add(0, true);
+	assert_int_equal(cpu_count_for_dom0(), 1024);
+	FAKE_HALTS(cpu_add(1, true), "more than 1024 threads");
 }
 
 #define EFI_TABLE (6 * GIB + 0x18)
@@ -292,7 +302,8 @@ int main(void)
 		cmocka_unit_test_setup(a_map_past_the_limit_is_refused, power_on),
 		cmocka_unit_test_setup(a_pci_window_far_above_ram_is_mapped_on_first_touch,
 				       power_on),
-		cmocka_unit_test_setup(sparse_apic_ids_go_up_to_254, power_on),
+		cmocka_unit_test_setup(apic_ids_may_be_sparse_and_wide, power_on),
+		cmocka_unit_test_setup(a_host_may_have_1024_threads, power_on),
 		cmocka_unit_test_setup(the_uefi_map_offers_dom0_only_its_own_ram, power_on),
 		cmocka_unit_test_setup(the_boot_services_memory_stays_with_dom0, power_on),
 		cmocka_unit_test_setup(a_uefi_map_past_the_limit_is_refused, power_on),
