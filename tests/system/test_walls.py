@@ -14,7 +14,10 @@ from test_guests import PASSES, command
 DMA = (Path(__file__).parent / "dom0/dma.py").read_text()
 KERNEL_INTEGER = (Path(__file__).parent / "dom0/kernel_integer.py").read_text()
 VTD = "intel-iommu,intremap=on,eim=on"
-AMD_VI = "amd-iommu,intremap=on,xtsup=on,pt=off"
+# With this one QEMU 10.0 loses the I/O APIC's interrupts, under plain Linux too. So the serial
+# port is polled, and a slot announces its device by MSI.
+AMD_VI = """amd-iommu,intremap=on,xtsup=on,pt=off -global isa-serial.irq=0
+    -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off"""
 EDU = "edu,dma_mask=0xffffffffffffffff"
 AT_BOOT, PLUGGED = "0000:00:10.0", "0000:01:00.0"
 TOUCH = """
@@ -38,7 +41,7 @@ class Server:
         self.ram = folder / "ram"
         machine = f"""-object memory-backend-file,id=ram,size=2G,share=on,mem-path={self.ram}
             -machine memory-backend=ram -device {unit} -device {EDU},addr=10
-            -device pcie-root-port,id=port,chassis=1 -smp 1,sockets=2,cores=129,maxcpus=258
+            -device pcie-root-port,id=bay,chassis=1 -smp 1,sockets=2,cores=129,maxcpus=258
             -device max-x86_64-cpu,socket-id=1,core-id=0,thread-id=0"""
         self.booting = temporary_lab("--accel", "tcg", "--cpu-model", "max,la57=off,hypervisor=off",
                                      "--memory", "2G", f"--emulator-args={machine}", *flags)
@@ -100,7 +103,7 @@ def test_a_device_reaches_neither_a_zone_nor_the_hypervisor(server):
 
 
 def test_nor_does_one_that_is_plugged_in_later(server):
-    assert server.lab.cli("monitor", "device_add", f"{EDU},bus=port").text == ""
+    assert server.lab.cli("monitor", "device_add", f"{EDU},bus=bay").text == ""
     server.lab.wait_for(f"test -e /sys/bus/pci/devices/{PLUGGED}/resource0")
     assert_is_held(server, PLUGGED)
     server.lab.sh(f"echo 1 >/sys/bus/pci/devices/{PLUGGED}/remove")

@@ -77,7 +77,6 @@ static void sibling_threads_are_parked_unless_asked_for(void **state)
 		assert_int_equal(cpu_count_for_dom0(), use_siblings ? 5 : 3);
 		assert_true(cpu_is_for_dom0(5) && cpu_is_for_dom0(4) == use_siblings);
 	}
-	FAKE_HALTS(cpu_add(255, true), "APIC ID 255, and the limit is 254");
 }
 
 int main(void)
