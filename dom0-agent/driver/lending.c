@@ -99,6 +99,11 @@ static enum alcove_status lend_block(int node)
 
 	if (!block)
 		return ALCOVE_ERR_NO_MEMORY;
+	/* Linux gives these out last. */
+	if (page_to_pfn(block) < PHYS_PFN(ALCOVE_ISA_DMA_END)) {
+		__free_pages(block, BLOCK_ORDER);
+		return ALCOVE_ERR_NO_MEMORY;
+	}
 	/* As for a balloon's pages: dumps and /proc/kcore pass over them. */
 	page_offline_begin();
 	for (int i = 0; i < BLOCK_PAGES; i++)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+import lent_memory
 import zones
 from test_guests import PASSES, command
+from test_lending import KERNEL_READS
 
 DMA = (Path(__file__).parent / "dom0/dma.py").read_text()
 KERNEL_INTEGER = (Path(__file__).parent / "dom0/kernel_integer.py").read_text()
@@ -27,8 +29,7 @@ print(mmap.mmap(os.open("/dev/mem", os.O_RDWR), 4096, offset=int(sys.argv[1], 16
 
 
 def hidden_addresses(lab):
-    return re.search(r"image is at (\w+), the heap at (\w+), and the pool from (\w+)",
-                     lab.log()).groups()
+    return re.search(r"image is at (\w+), and the heap at (\w+)", lab.log()).groups()
 
 
 class Server:
@@ -49,23 +50,17 @@ class Server:
     @contextlib.contextmanager
     def running(self):
         try:
-            with self.booting as self.lab, zones.started(self.lab, "victim"):
+            with self.booting as self.lab, zones.started(self.lab, "victim") as zone:
+                self.zones_page = lent_memory.page_of(zone, self.ram.parent)
                 yield self
         finally:
             self.ram.unlink(missing_ok=True)
 
-    def victims_page(self, ram):
-        # Only the zone ever puts the two words together.
-        self.lab.check("alcove", "exec", "victim", "sh", "-c",
-                       "printf %s-%s victims page >/dev/shm/page")
-        return next(found.start() for found in re.finditer(b"victims-page\0", ram)
-                    if found.start() % mmap.PAGESIZE == 0)
-
     def reached_by(self, device):
         """What the device can overwrite, which is then put back."""
         with open(self.ram, "r+b") as file, mmap.mmap(file.fileno(), 0) as ram:
-            image = re.search(r"image is at (\w+)", self.lab.log())[1]
-            targets = {"hypervisor": int(image, 16), "zone": self.victims_page(ram)}
+            targets = {"hypervisor": int(hidden_addresses(self.lab)[0], 16),
+                       "zone": self.zones_page}
             before = {at: ram[at:at + 4] for at in targets.values()}
             self.lab.check("python3", "-c", DMA, device, *map(hex, before))
             reached = {name for name, at in targets.items() if ram[at:at + 4] != before[at]}
@@ -132,6 +127,10 @@ def test_a_remapped_interrupt_and_a_zone_reach_apic_id_256(server):
     lab.sh(f"echo 1 >/proc/irq/{number.rstrip(':')}/smp_affinity_list")
     lab.wait_for(f"[ $({network} | awk '{{print $3}}') -gt {before} ]")
     assert lab.sh("taskset 2 " + command("memory")) == PASSES
+
+
+def test_dom0_cannot_read_the_zones_page_either(server):
+    assert server.lab.check("python3", "-c", KERNEL_READS, hex(server.zones_page)).text == "(fault)"
 
 
 def test_dom0_sees_a_bare_machine(server):
