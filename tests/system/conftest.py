@@ -102,6 +102,11 @@ def new_lab(temporary_lab):
         yield lambda *flags, **options: labs.enter_context(temporary_lab(*flags, **options))
 
 
+def machine(vendor, cpus):
+    # On Bochs one CPU's store can fail to end another's MWAIT, which then lasts until a timer.
+    return ["--cpu", vendor, "--cpus", cpus, *["--kernel-args", "idle=halt"] * (vendor == "intel")]
+
+
 def shared_lab(build, temporary_lab, variable, *flags):
     if folder := os.environ.get(variable):
         return watched(Lab(build, Path(folder)))
@@ -111,7 +116,7 @@ def shared_lab(build, temporary_lab, variable, *flags):
 @pytest.fixture(scope="session")
 def lab(build, temporary_lab, pytestconfig):
     """The shared lab, or the running one that ALCOVE_LAB names. Leave it as you found it."""
-    flags = ["--cpu", pytestconfig.getoption("lab_cpu"), "--cpus", "2"]
+    flags = machine(pytestconfig.getoption("lab_cpu"), "2")
     if is_remote := pytestconfig.getoption("over_ssh"):
         flags += ["--with", remote.PACKAGE]
     with shared_lab(build, temporary_lab, "ALCOVE_LAB", *flags) as lab:
@@ -121,7 +126,7 @@ def lab(build, temporary_lab, pytestconfig):
 @pytest.fixture(scope="session")
 def intel_lab(build, temporary_lab, pytestconfig):
     """VT-x, with one CPU (two with --slow), or the running lab that ALCOVE_INTEL_LAB names."""
-    flags = ["--cpu", "intel", "--cpus", "2" if pytestconfig.getoption("slow") else "1"]
+    flags = machine("intel", "2" if pytestconfig.getoption("slow") else "1")
     with shared_lab(build, temporary_lab, "ALCOVE_INTEL_LAB", *flags) as lab:
         yield lab
 
