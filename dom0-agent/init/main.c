@@ -21,6 +21,7 @@
 #include "init/network.h"
 #include "init/process.h"
 #include "init/programs.h"
+#include "init/resolver.h"
 #include "init/storage/run_folder.h"
 #include "init/storage/storage.h"
 #include "init/system.h"
@@ -32,7 +33,8 @@ static int apply(const struct container *container, const struct spec *spec, str
 	const char *signal_number = spec_find(spec, ALCOVE_SPEC_SIGNAL_ALL);
 
 	if (cgroup_write_files(container->cgroup, spec, error) < 0 ||
-	    (spec_find(spec, ALCOVE_SPEC_NETLINK) && network_take_over(spec, error) < 0))
+	    (spec_find(spec, ALCOVE_SPEC_NETLINK) && network_take_over(spec, error) < 0) ||
+	    (spec_find(spec, ALCOVE_SPEC_RESOLVER) && resolver_open(error) < 0))
 		return -1;
 	if (signal_number)
 		cgroup_signal(container->cgroup, (int)strtol(signal_number, NULL, 10));
@@ -182,6 +184,9 @@ static void obey(void *owner, uint32_t events)
 	case ALCOVE_ORDER_GO_ON:
 		if (carry_on(payload, order.length, &error) < 0)
 			give_up(&error);
+		break;
+	case ALCOVE_ORDER_ANSWER:
+		resolver_take_answer(payload, order.length);
 		break;
 	default:
 		errx(EXIT_FAILURE, "order %u is unknown", order.type);

@@ -10,7 +10,7 @@ int network_prepare(struct error *error);
 /* Leaves only loopback. */
 int network_disconnect(struct error *error);
 
-/* After that: gives the interface an engine's settings, from ALCOVE_SPEC_NETLINK fields. */
+/* After that, and whenever they change: an engine's settings, from ALCOVE_SPEC_NETLINK fields. */
 int network_take_over(const struct spec *spec, struct error *error);
 
 /*

@@ -69,11 +69,29 @@ static int resolve_all(cJSON *bundle, const char *folder, struct error *error)
 	return 0;
 }
 
+/* Docker asks for the host's network by a path, where others leave the namespace out. */
+static void drop_own_network(cJSON *bundle)
+{
+	cJSON *list = json_get(json_get(bundle, "linux"), "namespaces");
+	struct stat own, named;
+
+	for (cJSON *each = list ? list->child : NULL; each; each = each->next) {
+		if (strcmp(json_string(each, "type", ""), "network") != 0 ||
+		    stat(json_string(each, "path", ""), &named) ||
+		    stat("/proc/self/ns/net", &own) || named.st_dev != own.st_dev ||
+		    named.st_ino != own.st_ino)
+			continue;
+		cJSON_Delete(cJSON_DetachItemViaPointer(list, each));
+		return;
+	}
+}
+
 cJSON *bundle_read(const char *folder, struct error *error)
 {
 	scoped_memory char *path = memory_printf("%s/config.json", folder);
 	cJSON *bundle = json_read_file(AT_FDCWD, path, API_MAX_REQUEST_BYTES / 2, error);
 
+	drop_own_network(bundle);
 	if (!bundle || !resolve_all(bundle, folder, error))
 		return bundle;
 	cJSON_Delete(bundle);

@@ -29,6 +29,7 @@
 #include "oci/cgroup.h"
 #include "oci/container.h"
 #include "oci/mirror.h"
+#include "oci/network_watch.h"
 #include "protocol/vmm.h"
 
 #define LINK_FD 3
@@ -42,6 +43,7 @@ struct real_process {
 	const cJSON *target; /* the "zone" and "process" */
 	bool has_input;
 	bool has_terminal;
+	bool watches_network;
 	int memory_limit; /* memory.max of the engine's cgroup, to tell it of an OOM kill; or -1 */
 };
 
@@ -145,7 +147,9 @@ static _Noreturn void stand_in_for(const struct real_process *wanted)
 	if (real.has_terminal)
 		forward_window();
 	if (pthread_create(&thread, NULL, pump_signals, NULL) ||
-	    (real.has_input && pthread_create(&thread, NULL, pump_input, NULL))) {
+	    (real.has_input && pthread_create(&thread, NULL, pump_input, NULL)) ||
+	    (real.watches_network &&
+	     pthread_create(&thread, NULL, network_watch_run, (void *)real.target))) {
 		dprintf(STDERR_FILENO, "alcove-oci: cannot start a thread\n");
 		_exit(ALCOVE_CODE_FAILED);
 	}
@@ -198,7 +202,7 @@ static int enter_namespaces(const struct stand_in_plan *plan, struct error *erro
 	file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", score, &ignored);
 	if (path && *path && (network < 0 || setns(network, CLONE_NEWNET)))
 		return error_from_errno(error, "cannot enter the network namespace %s", path);
-	if (mirror_enter(plan->bundle, error))
+	if ((plan->owns_network && network_watch_open(error)) || mirror_enter(plan->bundle, error))
 		return -1;
 	/* Without an agent, its maker is about to say so. */
 	(void)!fchdir(agent_folder);
@@ -225,7 +229,8 @@ static _Noreturn void become(const struct stand_in_plan *plan, const struct stan
 		_exit(ALCOVE_CODE_FAILED);
 	close(LINK_FD);
 	stand_in_for(&(struct real_process){fds[0], cJSON_Parse(text), stand_in->has_input,
-					    json_is_true(plan->settings, "terminal"), fds[1]});
+					    json_is_true(plan->settings, "terminal"),
+					    plan->owns_network, fds[1]});
 }
 
 /* Starting inside the cgroup avoids a migration, which waits for every CPU. */

@@ -27,6 +27,7 @@ struct stand_in_plan {
 	const cJSON *settings; /* the bundle's process, or the exec's */
 	const char *console_socket;
 	bool is_detached;
+	bool owns_network; /* it is its zone's first, and has a network namespace */
 };
 
 /* Returns once it is ready. From here on the caller has every signal blocked. */

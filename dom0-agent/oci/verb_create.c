@@ -143,7 +143,8 @@ static int build(const cJSON *options, bool is_detached, struct container *conta
 	scoped_json cJSON *bundle = bundle_read(folder, error), *params = cJSON_CreateObject();
 	cJSON *json = container->json;
 	struct stand_in_plan plan = {json, bundle, json_get(bundle, "process"),
-				     json_string(options, "console_socket", NULL), is_detached};
+				     json_string(options, "console_socket", NULL),
+				     .is_detached = is_detached};
 
 	if (!bundle)
 		return -1;
@@ -152,8 +153,10 @@ static int build(const cJSON *options, bool is_detached, struct container *conta
 	keep(json, "rootfs", json_get(json_get(bundle, "root"), "path"));
 	keep(json, "annotations", json_get(bundle, "annotations"));
 	keep(json, "settings", plan.settings);
-	if (pod_find(bundle, params, error) ||
-	    prepare_host(&plan, options, container, stand_in, error) ||
+	if (pod_find(bundle, params, error))
+		return -1;
+	plan.owns_network = !json_get(params, "zone") && bundle_namespace_path(bundle, "network");
+	if (prepare_host(&plan, options, container, stand_in, error) ||
 	    create_in_zone(json, bundle, stand_in, params, error) ||
 	    hooks_run(json, "prestart", error) || hooks_run(json, "createRuntime", error))
 		return -1;

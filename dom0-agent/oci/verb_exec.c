@@ -119,7 +119,7 @@ static int exec(const struct invocation *invocation, struct error *error)
 		     : derive_settings(invocation, container.json);
 	struct stand_in_plan plan = {container.json, NULL, settings,
 				     json_string(options, "console_socket", NULL),
-				     json_is_true(options, "detach")};
+				     .is_detached = json_is_true(options, "detach")};
 
 	if (settings && !launch(&plan, json_string(options, "pid_file", NULL), &stand_in, error))
 		return plan.is_detached

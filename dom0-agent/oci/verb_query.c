@@ -20,7 +20,7 @@ static const char features_text[] =
 	"\"lazytime\",\"noatime\",\"nodev\",\"nodiratime\",\"noexec\",\"nolazytime\",\"norelatime\","
 	"\"nostrictatime\",\"nosuid\",\"nosymfollow\",\"private\",\"rbind\",\"relatime\",\"ro\","
 	"\"rprivate\",\"rro\",\"rw\",\"strictatime\",\"suid\",\"symfollow\",\"sync\",\"tmpcopyup\"],"
-	"\"linux\":{\"namespaces\":[\"cgroup\",\"ipc\",\"mount\",\"network\",\"pid\",\"uts\"],"
+	"\"linux\":{\"namespaces\":[\"cgroup\",\"ipc\",\"mount\",\"network\",\"pid\",\"time\",\"uts\"],"
 	"\"cgroup\":{\"v1\":false,\"v2\":true,\"systemd\":true,\"systemdUser\":false},"
 	"\"seccomp\":{\"enabled\":true},\"apparmor\":{\"enabled\":false},\"selinux\":{\"enabled\":false}},"
 	"\"potentiallyUnsafeConfigAnnotations\":[\"io.alcove.allow\",\"io.alcove.audience\","

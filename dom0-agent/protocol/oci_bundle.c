@@ -106,3 +106,9 @@ bool oci_mount_is_engine_shm(const cJSON *mount)
 	       !strcmp(json_string(mount, "destination", ""), "/dev/shm") &&
 	       strcmp(source, "/dev/shm") != 0 && !strcmp(strrchr(source, '/') ?: "", "/shm");
 }
+
+bool oci_is_sandbox(const cJSON *bundle)
+{
+	return !strcmp(json_string(json_get(bundle, "annotations"), OCI_CRI "container-type", ""),
+		       "sandbox");
+}

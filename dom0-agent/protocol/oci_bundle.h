@@ -23,4 +23,9 @@ bool oci_mount_is_read_only(const cJSON *mount);
 /* The tmpfs that an engine binds on /dev/shm, to share it in a pod. A zone keeps its own. */
 bool oci_mount_is_engine_shm(const cJSON *mount);
 
+#define OCI_CRI "io.kubernetes.cri." /* starts the annotations that containerd adds */
+
+/* Whether it is the first container of a pod. */
+bool oci_is_sandbox(const cJSON *bundle);
+
 #endif

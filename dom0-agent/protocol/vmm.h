@@ -222,7 +222,8 @@ enum vmm_verb {
 	 * Closing the connection lets it go on, and a byte on it ends the run as suspended.
 	 */
 	VMM_CAPTURE = 15,
-	VMM_WIRE = 17, /* in place of a stream, a link to a broker (wire.h) */
+	VMM_WIRE = 17,	   /* in place of a stream, a link to a broker (wire.h) */
+	VMM_RESOLVER = 18, /* likewise a link to a relay for DNS (resolver.h) */
 };
 
 struct vmm_request {

@@ -34,6 +34,7 @@
 #define ALCOVE_FAILURE_TEXT_BYTES 252
 #define ALCOVE_PROGRAM_TEXT_BYTES 168
 #define ALCOVE_QUESTION_BYTES 8184
+#define ALCOVE_LOOKUP_BYTES 512
 
 #define ALCOVE_UNFLUSHED_TEXT "cannot flush" /* starts the text of such a failure */
 
@@ -69,6 +70,7 @@ enum alcove_order {
 	 * then a spec, with its identity and any new HOSTNAME. Its connections are reset first.
 	 */
 	ALCOVE_ORDER_GO_ON = 14,
+	ALCOVE_ORDER_ANSWER = 15, /* a look-up's asker, and then a DNS message */
 };
 
 enum alcove_report {
@@ -85,6 +87,7 @@ enum alcove_report {
 	ALCOVE_REPORT_CLOCK = 10,   /* uint64_t: ns since 1970 */
 	ALCOVE_REPORT_HELD = 11,    /* struct alcove_failure, whose text is empty if it is */
 	ALCOVE_REPORT_RESET = 12, /* nothing: its old connections are gone, and new ones may come */
+	ALCOVE_REPORT_LOOKUP = 13, /* struct alcove_lookup; it may go unanswered */
 };
 
 #define ALCOVE_END_DISPOSABLE 0x1 /* the zone's own disk need not be flushed */
@@ -147,6 +150,14 @@ struct alcove_question {
 	uint32_t kind;
 	uint32_t length;
 	char words[ALCOVE_QUESTION_BYTES]; /* strings of printable ASCII, each with its NUL */
+};
+
+/* A DNS query to ALCOVE_NET_RESOLVER. A longer one is cut, which leaves its question whole. */
+struct alcove_lookup {
+	uint64_t asker;	    /* means something to init alone */
+	uint32_t is_stream; /* it came over TCP */
+	uint32_t length;
+	uint8_t query[ALCOVE_LOOKUP_BYTES];
 };
 
 /* Some process in the zone has begun to run this. */
@@ -253,10 +264,14 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_HOST_ROOTS = 70,
 
 	/* For ALCOVE_ORDER_ADJUST. */
-	/* * An rtnetlink request in hexadecimal. Init makes it name the zone's own interface. */
+	/*
+	 * * "INTERFACE REQUEST", an rtnetlink request in hexadecimal, which init makes name that
+	 * interface. Together they replace those of the last order that had any.
+	 */
 	ALCOVE_SPEC_NETLINK = 80,
 	ALCOVE_SPEC_SIGNAL_ALL = 81, /* a signal for every process in the container */
 	ALCOVE_SPEC_RELEASE = 82,    /* flag */
+	ALCOVE_SPEC_RESOLVER = 83,   /* flag: send ALCOVE_REPORT_LOOKUP from now on */
 
 	/* For ALCOVE_ORDER_IDENTITY, and for no process. */
 	ALCOVE_SPEC_SPIFFE_ID = 96,

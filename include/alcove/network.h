@@ -4,6 +4,8 @@
 #ifndef ALCOVE_NETWORK_H
 #define ALCOVE_NETWORK_H
 
+#define ALCOVE_NET_DEVICE "eth0"
+
 /* RFC 7335 sets 192.0.0.0/29 aside for links that never leave a host. */
 #define ALCOVE_NET_NETWORK 0xc0000000U
 #define ALCOVE_NET_MASK 0xfffffff8U
@@ -17,6 +19,10 @@
 
 /* A datagram to this port of the gateway asks it to take at once what the zone has yet to send. */
 #define ALCOVE_NET_ENDING_PORT 9
+
+/* Docker's name server, 127.0.0.11. It asks others from the ports that have all of these bits. */
+#define ALCOVE_NET_RESOLVER 0x7f00000bU
+#define ALCOVE_NET_RESOLVER_FIRST_PORT 0xf000
 
 /* clang-format off */
 #define ALCOVE_NET_ZONE_MAC {0x52, 0x54, 0xc0, 0, 0, 2}

@@ -33,6 +33,28 @@ static void check_plan(const struct dns_query *query)
 	REQUIRE(!strcmp(rest, "a.test"));
 }
 
+/* What dockerd gets is one question that glibc can read, and no record but our own of EDNS. */
+static void check_rebuilt(const struct dns_query *query)
+{
+	uint8_t bytes[DNS_MAX_REBUILT_BYTES];
+	ns_rr question, edns;
+	ns_msg rebuilt;
+
+	if (!query->name[0] || !query->type)
+		return;
+	REQUIRE(!ns_initparse(bytes, (int)dns_query_rebuild(query, bytes), &rebuilt));
+	REQUIRE(ns_get16(bytes + 2) == 0x100 && ns_msg_count(rebuilt, ns_s_qd) == 1);
+	REQUIRE(!ns_msg_count(rebuilt, ns_s_an) && !ns_msg_count(rebuilt, ns_s_ns));
+	REQUIRE(!ns_parserr(&rebuilt, ns_s_qd, 0, &question));
+	REQUIRE(ns_rr_type(question) == query->type && ns_rr_class(question) == ns_c_in);
+	check_name(query, &question);
+	REQUIRE(ns_msg_count(rebuilt, ns_s_ar) == query->has_edns);
+	if (!query->has_edns)
+		return;
+	REQUIRE(!ns_parserr(&rebuilt, ns_s_ar, 0, &edns) && ns_rr_type(edns) == ns_t_opt);
+	REQUIRE(!ns_rr_rdlen(edns) && !ns_rr_ttl(edns) && ns_rr_class(edns) <= query->room);
+}
+
 FUZZ(input)
 {
 	static const uint32_t addresses[] = {1, 2, 3, 4, 5, 6, 7, UINT32_MAX};
@@ -58,6 +80,7 @@ FUZZ(input)
 	REQUIRE(!ns_parserr(&reply, ns_s_qd, 0, &question));
 	REQUIRE(query.type == (ns_rr_class(question) == ns_c_in ? ns_rr_type(question) : 0));
 	check_plan(&query);
+	check_rebuilt(&query);
 	check_name(&query, &question);
 	for (int i = 0; i < count; i++) {
 		REQUIRE(!ns_parserr(&reply, ns_s_an, i, &answer));

@@ -133,7 +133,7 @@ def intel_lab(build, temporary_lab, pytestconfig):
 
 @pytest.fixture(scope="session")
 def engine_lab(build, temporary_lab):
-    """With containerd, podman and runc, or the running lab that ALCOVE_ENGINE_LAB names."""
+    """With the container engines and runc, or the running lab that ALCOVE_ENGINE_LAB names."""
     with shared_lab(build, temporary_lab, "ALCOVE_ENGINE_LAB", "--with", engines.PACKAGES) as lab:
         yield lab
 

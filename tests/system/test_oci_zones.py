@@ -1,4 +1,5 @@
 """Where alcove-oci is more than runc, or less: pods, networks, identity, and what it refuses."""
+import contextlib
 import json
 
 import pytest
@@ -25,13 +26,38 @@ def joining(sandbox, *kinds):
                       **{kind: f"/proc/{pid}/ns/{kind}" for kind in kinds})
 
 
+@contextlib.contextmanager
+def pod_cgroup(lab, memory):
+    """As the kubelet makes it: "max" unless every container has a limit."""
+    lab.sh("cd /sys/fs/cgroup; echo +cpu +memory > cgroup.subtree_control; mkdir pod; "
+           f"echo {memory} > pod/memory.max")
+    try:
+        yield {"cgroupsPath": "/pod/sandbox"}
+    finally:
+        lab.sh("rmdir /sys/fs/cgroup/pod")
+
+
+def plug(container, number):
+    """Gives its namespace ethNUMBER, whose peer is dom0's plugNUMBER."""
+    pid = container.read("pid")
+    container.lab.sh(f"""
+        ip link add plug{number} type veth peer eth{number} netns {pid}
+        ip address add 10.66.{number}.1/24 dev plug{number}; ip link set plug{number} up
+        nsenter -n -t {pid} ip -batch - <<< 'address add 10.66.{number}.7/24 dev eth{number}
+            link set eth{number} up'""")
+
+
 def zone_of(container):
     return ask(container.lab, "inspect", container.state()["zone"])
 
 
 @pytest.mark.parametrize("changes, cause", [
     ({"linux": namespaces("network")}, "host's network"),
+    ({"linux": namespaces(network="/proc/1/ns/net")}, "share the host's network"),
     ({"linux": namespaces(pid="/proc/1/ns/pid")}, "pid namespace"),
+    ({"linux": {"namespaces": [*namespaces()["namespaces"],
+                               {"type": "time", "path": "/proc/1/ns/time"}]}}, "time namespace"),
+    ({"linux": {"timeOffsets": {"boottime": {"secs": 1}}}}, "timeOffsets"),
     ({"linux": {"uidMappings": [{"hostID": 1, "containerID": 0, "size": 1}]}}, "user namespace"),
     ({"linux": {"devices": [{"type": "b", "major": 254, "minor": 0, "path": "/dev/vda"}]}},
      "/dev/vda is the host's"),
@@ -41,6 +67,7 @@ def zone_of(container):
     ({"annotations": {"io.alcove.alow": "a.test"}}, "no such annotation"),
     ({"annotations": {"io.alcove.allow": "a.test", "io.container.manager": "libpod"}},
      "an image could have set it"),
+    ({"annotations": {"io.container.manager": "cri-o"}}, "CRI-O is not supported"),
     ({"annotations": {"io.alcove.memory": "1Ti"}}, "1 TiB"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_what_cannot_be_honoured_is_refused(alcove_oci, changes, cause):
@@ -49,11 +76,19 @@ def test_what_cannot_be_honoured_is_refused(alcove_oci, changes, cause):
     assert alcove_oci.listed() == ask(alcove_oci.lab, "ps", "-a", "--json") == []
 
 
+def test_the_agent_keeps_dom0s_network_from_an_engine_that_runs_in_another(alcove_oci):
+    container = alcove_oci.container("true", linux=namespaces(network="/proc/1/ns/net"))
+    result = alcove_oci.lab.run("unshare", "-n", *alcove_oci.command, "run", "--bundle",
+                                container.folder, container.id)
+    assert result.code == 1 and b"cannot take over the host's network" in result.stderr
+
+
 def test_a_pod_is_one_zone_whose_containers_come_and_go(alcove_oci):
     lab = alcove_oci.lab
     sizes = {f"{CRI}sandbox-memory": str(400 << 20), f"{CRI}sandbox-cpu-quota": "100000"}
-    with leaving_nothing(lab), alcove_oci.tidy():
-        sandbox = alcove_oci.container(annotations=SANDBOX | sizes, hostname="pod").start()
+    with pod_cgroup(lab, 464 << 20) as within, leaving_nothing(lab), alcove_oci.tidy():
+        sandbox = alcove_oci.container(annotations=SANDBOX | sizes, hostname="pod",
+                                       linux=within).start()
         shared = f"{sandbox.folder}/shared"
         lab.sh(f"mkdir {shared}; cd {shared}; mkdir v1; echo one > v1/key; ln -s v1 ..data")
         members = {"linux": joining(sandbox, "ipc", "uts"), "mounts": [bind(shared, "/shared")]}
@@ -80,6 +115,14 @@ def test_a_pod_is_one_zone_whose_containers_come_and_go(alcove_oci):
         server.must("delete")
         sandbox.must("kill", "KILL")
         client.await_stop()
+
+
+def test_a_pod_is_not_sized_for_its_sidecar_alone(alcove_oci):
+    sums = {f"{CRI}sandbox-memory": str(32 << 20), f"{CRI}sandbox-cpu-quota": "10000",
+            f"{CRI}sandbox-cpu-shares": "1638"}
+    with pod_cgroup(alcove_oci.lab, "max") as within, alcove_oci.tidy():
+        zone = zone_of(alcove_oci.container(annotations=SANDBOX | sums, linux=within).create())
+        assert zone["memory_bytes"] >= 640 << 20 and zone["cpus"] == 2
 
 
 def test_a_read_only_bind_holds_against_the_zones_own_root(alcove_oci):
@@ -116,6 +159,70 @@ def test_the_zone_takes_over_the_engines_interface(alcove_oci):
         assert "alcove0" not in lab.sh("ip -n pod link")
     finally:
         lab.sh("ip link delete pod0; ip netns delete pod")
+
+
+def test_a_bundle_as_dockerd_29_sends_it(alcove_oci):
+    """It has a time namespace and no hook, and its interface arrives between create and start."""
+    lab = alcove_oci.lab
+    container = alcove_oci.container("ip -o -4 address show eth0; " + bundles.IDLE, linux={
+        "namespaces": [*namespaces()["namespaces"], {"type": "time"}],
+        "resources": {"blockIO": {}, "memory": {"disableOOMKiller": False}, "cpu": {}},
+        "sysctl": {"net.ipv4.ip_unprivileged_port_start": "0"}}).create()
+    plug(container, 0)
+    container.must("start")
+    lab.wait_for(f"grep ready {container.folder}/out")
+    assert "inet 10.66.0.7/24" in container.read("out")
+    container.sh("ping -c1 10.66.0.1")
+    lab.sh("ip link delete plug0")
+
+
+def test_the_zone_follows_interfaces_that_come_and_go(alcove_oci):
+    def await_addresses(*wanted):
+        lab.wait_for(f"[ \"$({' '.join(alcove_oci.command)} exec {container.id} ip -o -4 address | "
+                     f"awk '/eth/ {{print $2, $4}}' | xargs)\" = '{' '.join(wanted)}' ]")
+
+    lab = alcove_oci.lab
+    container = alcove_oci.container().start()
+    plug(container, 0)
+    await_addresses("eth0 10.66.0.7/24")
+    lab.check("alcove-lab-agent", "kill")
+    try:
+        plug(container, 1)
+    finally:
+        lab.check("alcove-lab-agent", "start")
+    await_addresses("eth0 10.66.0.7/24", "eth1 10.66.1.7/24")
+    container.sh("ping -c1 10.66.0.1; ping -c1 10.66.1.1")
+
+    # A broadcast is heard on its own network's interface alone.
+    ask_for = f"{container.folder}/../rootfs/bin/arping -c1 -w3 -I"
+    macs = container.sh("cat /sys/class/net/eth[01]/address").split()
+    for number, mac in enumerate(macs):
+        assert mac in lab.sh(f"{ask_for} plug{number} 10.66.{number}.7")
+    assert {" ".join(line.split()[:3]) for line in container.sh("ip -4 neigh").splitlines()} == {
+        "10.66.0.1 dev eth0", "10.66.1.1 dev eth1"}
+
+    lab.sh("ip link delete plug0")
+    await_addresses("eth0 10.66.1.7/24")
+    container.sh("ping -c1 10.66.1.1")
+    lab.sh(f"nsenter -n -t {container.read('pid')} ip route add blackhole 10.67.0.0/16")
+    lab.wait_for(f"grep 'was not followed.*only plain routes' {container.folder}/err")
+    lab.sh(f"nsenter -n -t {container.read('pid')} ip route del 10.67.0.0/16; ip link delete plug1")
+    await_addresses()
+
+
+def test_a_supplementary_group_opens_a_volume(alcove_oci):
+    """As the kubelet prepares one for fsGroup."""
+    container = alcove_oci.container(
+        "cd /v; echo more >> old; echo new > new; mkdir sub; ln -s x sub/link; mv old sub; rm new",
+        process={"user": {"uid": 1000, "gid": 1000, "additionalGids": [3000, 2000]}},
+        mounts=[bind("$BUNDLE/v", "/v")])
+    lab = alcove_oci.lab
+    lab.sh(f"cd {container.folder}; mkdir -m 2770 v; install -m 660 /dev/null v/old; "
+           "chgrp -R 2000 v")
+    result = container.run()
+    assert result.code == 0, result.stderr
+    assert lab.sh(f"cd {container.folder}/v; stat -c %u:%g sub sub/link; cat sub/old").split() == [
+        "1000:2000", "1000:2000", "more"]
 
 
 def test_annotations_choose_the_gateway_and_secrets_of_the_namespace(alcove_oci):

@@ -80,6 +80,12 @@ static int start(struct request *request, struct zone *zone, struct error *error
 	return containers_start(zone, request_process(request), request->reader.fds[0], error);
 }
 
+static int follow_network(struct request *request, struct zone *zone, struct error *error)
+{
+	return containers_follow_network(zone, request_process(request), request->reader.fds[0],
+					 error);
+}
+
 static int exec(struct request *request, struct zone *zone, struct error *error)
 {
 	scoped_fd int stream = request_give_stream(request, error);
@@ -176,6 +182,8 @@ static const struct field release_params[] = {ZONE_PARAM, ID_PARAM, {0}};
 const struct method container_methods[] = {
 	{"container.create", create_params, .call = create, .recording = RECORD_ITSELF},
 	{"container.start", container_params, .call_on = start},
+	{"container.network", container_params, .call_on = follow_network,
+	 .recording = RECORD_NEVER},
 	{"container.exec", exec_params, .call_on = exec},
 	{"container.update", update_params, .call_on = update},
 	{"container.freeze", freeze_params, .call_on = freeze},

@@ -1,20 +1,13 @@
 #include "agent/engine/annotations.h"
 
-#include <sys/param.h>
-
 #include "agent/engine/bundle.h"
+#include "agent/engine/sizing.h"
 #include "agent/model/config.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "protocol/oci_bundle.h"
 
 #define OURS "io.alcove."
-#define CRI "io.kubernetes.cri."
-
-/* What a zone's kernel takes beside its workload, and the step that lets few templates serve. */
-#define KERNEL_BYTES (64 * MIB)
-#define BYTES_PER_KERNEL_BYTE 32
-#define MEMORY_STEP_BYTES (128 * MIB)
 
 typedef int annotation_reader(cJSON *config, const char *key, const char *text,
 			      struct error *error);
@@ -114,49 +107,16 @@ static int apply(cJSON *config, const cJSON *annotations, const cJSON *annotatio
 			 "there is no such annotation; 'alcove-oci features' lists them");
 }
 
-static int64_t sandbox_number(const cJSON *annotations, const char *key, int64_t fallback)
-{
-	const char *text = json_string(annotations, key, NULL);
-
-	return text ? strtoll(text, NULL, 10) : fallback;
-}
-
-static void set_size(cJSON *config, const cJSON *bundle, uint32_t host_cpus)
-{
-	const cJSON *annotations = json_get(bundle, "annotations");
-	const cJSON *resources = json_get(json_get(bundle, "linux"), "resources"),
-		    *cpu = json_get(resources, "cpu");
-	int64_t limit = sandbox_number(annotations, CRI "sandbox-memory",
-				       json_integer(json_get(resources, "memory"), "limit", 0));
-	int64_t quota =
-		sandbox_number(annotations, CRI "sandbox-cpu-quota", json_integer(cpu, "quota", 0));
-	int64_t period = sandbox_number(annotations, CRI "sandbox-cpu-period",
-					json_integer(cpu, "period", 0));
-
-	if (limit > 0) {
-		uint64_t bytes =
-			(uint64_t)limit + KERNEL_BYTES + (uint64_t)limit / BYTES_PER_KERNEL_BYTE;
-
-		json_set_integer(config, CONFIG_KEY(memory_bytes),
-				 (int64_t)roundup(bytes, MEMORY_STEP_BYTES));
-	}
-	if (quota > 0)
-		json_set_integer(
-			config, CONFIG_KEY(cpus),
-			MIN((quota - 1) / (period > 0 ? period : RESOURCES_CPU_PERIOD_US) + 1,
-			    host_cpus));
-}
-
 static cJSON *describe_engine(const cJSON *bundle, const char *cgroup)
 {
 	const cJSON *annotations = json_get(bundle, "annotations");
-	const char *namespace = json_string(annotations, CRI "sandbox-namespace", NULL);
-	const char *pod = json_string(annotations, CRI "sandbox-name", NULL);
-	bool is_sandbox = !strcmp(json_string(annotations, CRI "container-type", ""), "sandbox");
+	const char *namespace = json_string(annotations, OCI_CRI "sandbox-namespace", NULL);
+	const char *pod = json_string(annotations, OCI_CRI "sandbox-name", NULL);
 	cJSON *engine = cJSON_CreateObject();
 
 	json_set_string(engine, "cgroup", cgroup);
-	json_set_bool(engine, "has_host_tree", is_sandbox || bundle_mounts_need_host(bundle));
+	json_set_bool(engine, "has_host_tree",
+		      oci_is_sandbox(bundle) || bundle_mounts_need_host(bundle));
 	if (namespace && pod && !may_be_from_image(annotations)) {
 		json_set_string(engine, "namespace", namespace);
 		json_set_string(engine, "pod", pod);
@@ -165,7 +125,7 @@ static cJSON *describe_engine(const cJSON *bundle, const char *cgroup)
 }
 
 struct zone_config *annotations_make_config(const cJSON *bundle, const char *name,
-					    const char *cgroup, uint32_t host_cpus,
+					    const char *cgroup, const struct alcove_host_info *info,
 					    struct error *error)
 {
 	const cJSON *annotations = json_get(bundle, "annotations");
@@ -177,7 +137,7 @@ struct zone_config *annotations_make_config(const cJSON *bundle, const char *nam
 		 cJSON_Duplicate(json_get(json_get(bundle, "process"), "args"), true));
 	json_set(config, CONFIG_KEY(engine), describe_engine(bundle, cgroup));
 	json_set_bool(config, CONFIG_KEY(auto_remove), true);
-	set_size(config, bundle, host_cpus);
+	sizing_set(config, bundle, cgroup, info);
 	for (const cJSON *each = json_first(bundle, "annotations"); each; each = each->next) {
 		if (strncmp(each->string, OURS, strlen(OURS)) != 0 ||
 		    !apply(config, annotations, each, error))

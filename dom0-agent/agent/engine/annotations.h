@@ -2,11 +2,13 @@
 #ifndef ALCOVE_AGENT_ENGINE_ANNOTATIONS_H
 #define ALCOVE_AGENT_ENGINE_ANNOTATIONS_H
 
+#include <alcove/hypercall.h>
+
 #include "agent/model/types.h"
 
 /* The bundle has passed its check. name may be NULL. Returns NULL on failure. */
 struct zone_config *annotations_make_config(const cJSON *bundle, const char *name,
-					    const char *cgroup, uint32_t host_cpus,
+					    const char *cgroup, const struct alcove_host_info *info,
 					    struct error *error);
 
 #endif

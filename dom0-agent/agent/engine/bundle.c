@@ -287,6 +287,9 @@ static const cJSON *find_namespace(const cJSON *system, const char *type)
 static int add_namespaces(const cJSON *system, const cJSON *joins, struct spec *spec,
 			  struct error *error)
 {
+	/* A new one needs nothing, since the zone's kernel has clocks of its own. */
+	if (*json_string(find_namespace(system, "time"), "path", ""))
+		return error_set(error, ENOTSUP, "a zone cannot join a time namespace");
 	for (size_t i = 0; i < ARRAY_LENGTH(namespaces); i++) {
 		const char *type = namespaces[i].type;
 		const cJSON *listed = find_namespace(system, type);

@@ -111,7 +111,7 @@ static const struct field resource_fields[] = {
 };
 
 static const char *const namespace_types[] = {"pid", "network", "mount", "ipc",
-					      "uts", "cgroup",	NULL};
+					      "uts", "cgroup",	"time",	 NULL};
 
 static const struct field namespace_fields[] = {
 	{"type", FIELD_STRING, .is_required = true, .choices = namespace_types},
@@ -162,7 +162,7 @@ static const struct field linux_fields[] = {
 	{"readonlyPaths", PATHS},
 	{"uidMappings", .refusal = NO_USER_NAMESPACE},
 	{"gidMappings", .refusal = NO_USER_NAMESPACE},
-	{"timeOffsets", .refusal = "a zone has no time namespace"},
+	{"timeOffsets", .refusal = "a zone's clocks start with its kernel"},
 	{"intelRdt",
 	 .refusal = "only 'alcove run --isolation dedicated' gives a zone cache of its own"},
 	{"personality", .refusal = "let the command set its own, with setarch"},
@@ -247,6 +247,11 @@ int bundle_check_resources(const cJSON *resources, struct error *error)
 
 int bundle_check(const cJSON *bundle, struct error *error)
 {
+	if (!strcmp(json_string(json_get(bundle, "annotations"), "io.container.manager", ""),
+		    "cri-o"))
+		return error_set(
+			error, ENOTSUP,
+			"CRI-O is not supported, since it makes a pod's namespaces on the host; use containerd");
 	if (schema_check_known(bundle, bundle_fields, error) ||
 	    bundle_check_process(json_get(bundle, "process"), error) ||
 	    check_types_once(json_first(json_get(bundle, "linux"), "namespaces"), error))

@@ -1,5 +1,7 @@
 #include "agent/engine/containers.h"
 
+#include <err.h>
+
 #include "agent/engine/annotations.h"
 #include "agent/engine/bundle_check.h"
 #include "agent/engine/uplink.h"
@@ -29,8 +31,8 @@ struct zone_config *containers_make_config(const struct bundle *bundle, const ch
 
 	if (host_read_info(&info, error))
 		return NULL;
-	return annotations_make_config(bundle->document, is_free ? bundle->id : NULL, cgroup,
-				       info.cpus, error);
+	return annotations_make_config(bundle->document, is_free ? bundle->id : NULL, cgroup, &info,
+				       error);
 }
 
 static uint32_t stream_flags(const struct bundle *bundle)
@@ -110,16 +112,14 @@ static int adjust(struct zone *zone, uint32_t container, const struct spec *spec
 	return 0;
 }
 
-static int connect_uplink(struct zone *zone, int network_namespace, struct spec *spec,
-			  struct error *error)
+static int follow_network(struct zone *zone, uint32_t container, int network_namespace,
+			  struct spec *spec, struct error *error)
 {
-	struct vmm_request order = {.verb = VMM_NETWORK};
-	scoped_fd int tap = -1;
-	struct vmm_reply reply;
-
-	if (uplink_take_over(network_namespace, &tap, spec, error))
+	if (require_engines(zone, error))
 		return -1;
-	return tap < 0 ? 0 : control_call(zone, &order, tap, NULL, &reply, error);
+	if (container != ALCOVE_MAIN_PROCESS || zone->config->network != NETWORK_ENGINE)
+		return 0;
+	return uplink_follow(zone, network_namespace, spec, error);
 }
 
 /* Only now is the network whole: some engines set it up after the container is created. */
@@ -128,11 +128,25 @@ int containers_start(struct zone *zone, uint32_t container, int network_namespac
 {
 	scoped_spec struct spec spec = {0};
 
-	if (container == ALCOVE_MAIN_PROCESS && zone->config->network == NETWORK_ENGINE &&
-	    connect_uplink(zone, network_namespace, &spec, error))
+	if (follow_network(zone, container, network_namespace, &spec, error))
 		return -1;
 	spec_add(&spec, ALCOVE_SPEC_RELEASE, "");
 	return adjust(zone, container, &spec, NULL, error);
+}
+
+int containers_follow_network(struct zone *zone, uint32_t container, int network_namespace,
+			      struct error *error)
+{
+	scoped_spec struct spec spec = {0};
+	uint64_t serial = zone->run.serial;
+
+	if (!follow_network(zone, container, network_namespace, &spec, error) &&
+	    !(spec.length && adjust(zone, container, &spec, NULL, error)))
+		return 0;
+	/* No engine waits for the outcome. */
+	if (error->code != EBUSY && zone_run_goes_on(zone, serial))
+		warnx("zone %s: %s", zone->name, error->message);
+	return -1;
 }
 
 int containers_update(struct zone *zone, uint32_t container, const cJSON *resources,

@@ -24,6 +24,8 @@ uint32_t containers_exec(struct zone *zone, uint32_t container, const cJSON *pro
 
 int containers_start(struct zone *zone, uint32_t container, int network_namespace,
 		     struct error *error);
+int containers_follow_network(struct zone *zone, uint32_t container, int network_namespace,
+			      struct error *error);
 int containers_update(struct zone *zone, uint32_t container, const cJSON *resources,
 		      struct error *error);
 int containers_freeze(struct zone *zone, uint32_t container, bool is_frozen, struct error *error);

@@ -1,320 +1,166 @@
 #include "agent/engine/uplink.h"
 
+#include <alcove/network.h>
 #include <arpa/inet.h>
+#include <err.h>
 #include <fcntl.h>
-#include <libmnl/libmnl.h>
-#include <linux/if_ether.h>
-#include <linux/if_tun.h>
-#include <linux/pkt_cls.h>
-#include <linux/pkt_sched.h>
-#include <linux/rtnetlink.h>
-#include <linux/tc_act/tc_mirred.h>
-#include <net/if.h>
-#include <net/if_arp.h>
 #include <sched.h>
-#include <stdint.h>
-#include <string.h>
-#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 
+#include "agent/engine/tap.h"
+#include "agent/host/cgroup.h"
+#include "agent/host/host.h"
+#include "agent/zone/control.h"
+#include "base/file.h"
+#include "base/memory.h"
 #include "base/scope.h"
+#include "base/spawn.h"
+#include "protocol/resolver.h"
 
-#define RTNETLINK_BUFFER_BYTES 8192
-#define MAX_ANSWER_BYTES 32768
-#define TAP_NAME "alcove0"
-#define INGRESS_HANDLE TC_H_MAKE(TC_H_INGRESS, 0)
-#define FILTER_PRIORITY (1U << 16)
+#define CLAIM_NAME "\0" RESOLVER_PROGRAM
 
-struct rtnetlink_buffer {
-	_Alignas(struct nlmsghdr) char bytes[RTNETLINK_BUFFER_BYTES];
+/* What a call has made, or -1 for what was there already or is not needed. */
+struct novelties {
+	int tap;
+	int claim; /* see claim_resolver() */
+	bool has_resolver;
 };
 
-struct interface {
-	uint32_t index; /* 0 if the namespace has only loopback */
-	uint32_t mtu;
-};
-
-/* Starts a request that asks for an answer, with a copy of the family's header. */
-static struct nlmsghdr *rtnetlink_begin(struct rtnetlink_buffer *buffer, uint16_t type,
-					uint16_t flags, const void *header, size_t header_bytes)
+static bool has_dockers_resolver(void)
 {
-	memset(buffer, 0, sizeof(*buffer));
+	struct error ignored;
+	scoped_memory char *sockets =
+		file_read_text(AT_FDCWD, "/proc/thread-self/net/udp", MIB, &ignored);
+	scoped_memory char *local = memory_printf(": %08X:", htonl(ALCOVE_NET_RESOLVER));
 
-	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer->bytes);
-
-	request->nlmsg_type = type;
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
-	memcpy(mnl_nlmsg_put_extra_header(request, header_bytes), header, header_bytes);
-	return request;
+	return sockets && strstr(sockets, local);
 }
 
-static int converse(struct mnl_socket *kernel, const struct nlmsghdr *request, mnl_cb_t take,
-		    void *context)
+/*
+ * A relay holds a name in the namespace for as long as it lives, so that it gets no twin. Docker
+ * asks name servers from the zone's own address, and only its ports tell their answers apart.
+ */
+static int claim_resolver(int *claim, struct error *error)
 {
-	_Alignas(struct nlmsghdr) char answer[MAX_ANSWER_BYTES];
-	int result = mnl_socket_sendto(kernel, request, request->nlmsg_len) < 0 ? MNL_CB_ERROR
-										: MNL_CB_OK;
+	struct sockaddr_un name = {AF_UNIX, CLAIM_NAME};
+	scoped_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	scoped_memory char *ports =
+		memory_printf("%d %d", ALCOVE_NET_RESOLVER_FIRST_PORT, UINT16_MAX);
 
-	while (result == MNL_CB_OK) {
-		ssize_t length = mnl_socket_recvfrom(kernel, answer, sizeof(answer));
-
-		result = length < 0 ? MNL_CB_ERROR
-				    : mnl_cb_run(answer, (size_t)length, 0, 0, take, context);
-	}
-	return result == MNL_CB_ERROR ? -1 : 0;
+	if (fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof(name)))
+		return errno == EADDRINUSE ? 0 : error_from_errno(error, "cannot make a socket");
+	*claim = take_fd(&fd);
+	return file_write_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_local_port_range", ports, error);
 }
 
-static int rtnetlink_call(struct mnl_socket *kernel, const struct nlmsghdr *request)
+static int join(struct mnl_socket *kernel, const char *zone_id, struct novelties *new,
+		struct spec *spec, struct error *error)
 {
-	return converse(kernel, request, NULL, NULL);
-}
+	struct interfaces interfaces;
 
-static int rtnetlink_dump(struct mnl_socket *kernel, uint16_t type, mnl_cb_t take, void *context)
-{
-	struct rtnetlink_buffer buffer;
-	struct rtgenmsg every_family = {AF_UNSPEC};
-
-	return converse(
-		kernel,
-		rtnetlink_begin(&buffer, type, NLM_F_DUMP, &every_family, sizeof(every_family)),
-		take, context);
-}
-
-static const struct nlattr *rtnetlink_find(const struct nlmsghdr *message, size_t header_bytes,
-					   uint16_t type)
-{
-	const struct nlattr *attribute;
-
-	mnl_attr_for_each(attribute, message, header_bytes)
-		if (mnl_attr_get_type(attribute) == type)
-			return attribute;
-	return NULL;
-}
-
-struct copy {
-	struct interface *interface;
-	struct spec *spec;
-	bool wants_gateways; /* such routes come second, since the others lead to their gateways */
-	const char *obstacle;
-};
-
-/* The list ends with 0. */
-static void copy_attributes(struct nlmsghdr *request, const struct nlmsghdr *message,
-			    size_t header_bytes, const uint16_t *types)
-{
-	for (; *types; types++) {
-		const struct nlattr *found = rtnetlink_find(message, header_bytes, *types);
-
-		if (found)
-			mnl_attr_put_check(request, RTNETLINK_BUFFER_BYTES, *types,
-					   mnl_attr_get_payload_len(found),
-					   mnl_attr_get_payload(found));
-	}
-}
-
-static int add_request(const struct copy *copy, const struct nlmsghdr *request)
-{
-	spec_add_bytes(copy->spec, ALCOVE_SPEC_NETLINK, "", request, request->nlmsg_len);
-	return MNL_CB_OK;
-}
-
-static int take_link(const struct nlmsghdr *message, void *context)
-{
-	const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
-	const struct nlattr *mtu = rtnetlink_find(message, sizeof(*link), IFLA_MTU);
-	struct ifinfomsg up = {.ifi_flags = IFF_UP, .ifi_change = IFF_UP};
-	struct copy *copy = context;
-	struct rtnetlink_buffer buffer;
-
-	if (!(link->ifi_flags & IFF_UP) || (link->ifi_flags & IFF_LOOPBACK))
-		return MNL_CB_OK;
-	if (copy->interface->index || link->ifi_type != ARPHRD_ETHER || !mtu) {
-		copy->obstacle =
-			"a zone has one Ethernet interface, and the namespace has others, or is another zone's";
-		return MNL_CB_OK;
-	}
-	*copy->interface = (struct interface){(uint32_t)link->ifi_index, mnl_attr_get_u32(mtu)};
-
-	struct nlmsghdr *request = rtnetlink_begin(&buffer, RTM_NEWLINK, 0, &up, sizeof(up));
-
-	copy_attributes(request, message, sizeof(*link), (uint16_t[]){IFLA_ADDRESS, IFLA_MTU, 0});
-	return add_request(copy, request);
-}
-
-static int take_address(const struct nlmsghdr *message, void *context)
-{
-	const struct ifaddrmsg *address = mnl_nlmsg_get_payload(message);
-	struct copy *copy = context;
-	struct rtnetlink_buffer buffer;
-
-	/* The zone makes the same link-local address itself. */
-	if (address->ifa_index != copy->interface->index ||
-	    (address->ifa_family == AF_INET6 && address->ifa_scope == RT_SCOPE_LINK))
-		return MNL_CB_OK;
-
-	struct nlmsghdr *request =
-		rtnetlink_begin(&buffer, RTM_NEWADDR, NLM_F_CREATE, address, sizeof(*address));
-
-	copy_attributes(request, message, sizeof(*address),
-			(uint16_t[]){IFA_ADDRESS, IFA_LOCAL, IFA_BROADCAST, 0});
-	/* Some plug-ins remove the route that an address brings. If it is there, it is copied. */
-	mnl_attr_put_u32(request, IFA_FLAGS, IFA_F_NOPREFIXROUTE | IFA_F_NODAD);
-	return add_request(copy, request);
-}
-
-static int take_route(const struct nlmsghdr *message, void *context)
-{
-	struct rtmsg route = *(const struct rtmsg *)mnl_nlmsg_get_payload(message);
-	const struct nlattr *device = rtnetlink_find(message, sizeof(route), RTA_OIF);
-	bool has_gateway = rtnetlink_find(message, sizeof(route), RTA_GATEWAY) ||
-			   rtnetlink_find(message, sizeof(route), RTA_VIA);
-	struct copy *copy = context;
-	struct rtnetlink_buffer buffer;
-
-	if (route.rtm_table == RT_TABLE_LOCAL || has_gateway != copy->wants_gateways)
-		return MNL_CB_OK;
-	if (route.rtm_table != RT_TABLE_MAIN || route.rtm_type != RTN_UNICAST || !device)
-		copy->obstacle = "only plain routes of the main table can be copied";
-	if (!device || mnl_attr_get_u32(device) != copy->interface->index)
-		return MNL_CB_OK;
-	route.rtm_flags &= RTNH_F_ONLINK;
-
-	struct nlmsghdr *request =
-		rtnetlink_begin(&buffer, RTM_NEWROUTE, NLM_F_CREATE, &route, sizeof(route));
-
-	copy_attributes(request, message, sizeof(route),
-			(uint16_t[]){RTA_DST, RTA_GATEWAY, RTA_VIA, RTA_PREFSRC, RTA_PRIORITY,
-				     RTA_METRICS, 0});
-	return add_request(copy, request);
-}
-
-static int take_neighbour(const struct nlmsghdr *message, void *context)
-{
-	const struct ndmsg *neighbour = mnl_nlmsg_get_payload(message);
-	struct copy *copy = context;
-	struct rtnetlink_buffer buffer;
-
-	if ((uint32_t)neighbour->ndm_ifindex != copy->interface->index ||
-	    !(neighbour->ndm_state & NUD_PERMANENT))
-		return MNL_CB_OK;
-
-	struct nlmsghdr *request = rtnetlink_begin(
-		&buffer, RTM_NEWNEIGH, NLM_F_CREATE | NLM_F_REPLACE, neighbour, sizeof(*neighbour));
-
-	copy_attributes(request, message, sizeof(*neighbour), (uint16_t[]){NDA_DST, NDA_LLADDR, 0});
-	return add_request(copy, request);
-}
-
-static int dump_settings(struct mnl_socket *kernel, struct copy *copy)
-{
-	if (rtnetlink_dump(kernel, RTM_GETADDR, take_address, copy) ||
-	    rtnetlink_dump(kernel, RTM_GETROUTE, take_route, copy))
+	if (interfaces_read(kernel, zone_id, &interfaces, spec, error))
 		return -1;
-	copy->wants_gateways = true;
-	if (rtnetlink_dump(kernel, RTM_GETROUTE, take_route, copy))
+	if (!interfaces.count)
+		return 0;
+	new->has_resolver = has_dockers_resolver();
+	if ((!interfaces.tap_index &&
+	     (new->tap = tap_open(kernel, zone_id, &interfaces, error)) < 0) ||
+	    (new->has_resolver &&claim_resolver(&new->claim, error)))
 		return -1;
-	return rtnetlink_dump(kernel, RTM_GETNEIGH, take_neighbour, copy);
+	return tap_join(kernel, &interfaces, new->has_resolver, error);
 }
 
-static int interface_copy(struct mnl_socket *kernel, struct interface *interface, struct spec *spec,
-			  struct error *error)
+static bool is_same_file(int one, int other)
 {
-	struct copy copy = {.interface = interface, .spec = spec};
+	struct stat first, second;
 
-	*interface = (struct interface){0};
-	if (rtnetlink_dump(kernel, RTM_GETLINK, take_link, &copy) ||
-	    (interface->index && dump_settings(kernel, &copy)))
-		return error_from_errno(error, "cannot read it");
-	return copy.obstacle ? error_set(error, ENOTSUP, "%s", copy.obstacle) : 0;
+	return !fstat(one, &first) && !fstat(other, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
 }
 
-static int redirect(struct mnl_socket *kernel, uint32_t from, uint32_t to)
-{
-	struct tcmsg queue = {
-		.tcm_ifindex = (int)from, .tcm_handle = INGRESS_HANDLE, .tcm_parent = TC_H_INGRESS};
-	struct tcmsg filter = {.tcm_ifindex = (int)from,
-			       .tcm_parent = INGRESS_HANDLE,
-			       .tcm_info = FILTER_PRIORITY | htons(ETH_P_ALL)};
-	struct tc_mirred action = {
-		.action = TC_ACT_STOLEN, .eaction = TCA_EGRESS_REDIR, .ifindex = to};
-	struct rtnetlink_buffer buffer;
-
-	/* An earlier zone in this namespace left its own. */
-	rtnetlink_call(kernel, rtnetlink_begin(&buffer, RTM_DELQDISC, 0, &queue, sizeof(queue)));
-
-	struct nlmsghdr *request =
-		rtnetlink_begin(&buffer, RTM_NEWQDISC, NLM_F_CREATE, &queue, sizeof(queue));
-
-	mnl_attr_put_strz(request, TCA_KIND, "ingress");
-	if (rtnetlink_call(kernel, request))
-		return -1;
-	request = rtnetlink_begin(&buffer, RTM_NEWTFILTER, NLM_F_CREATE, &filter, sizeof(filter));
-	mnl_attr_put_strz(request, TCA_KIND, "matchall");
-
-	struct nlattr *options = mnl_attr_nest_start(request, TCA_OPTIONS);
-	struct nlattr *actions = mnl_attr_nest_start(request, TCA_MATCHALL_ACT);
-	struct nlattr *first = mnl_attr_nest_start(request, 1);
-
-	mnl_attr_put_strz(request, TCA_ACT_KIND, "mirred");
-
-	struct nlattr *parameters = mnl_attr_nest_start(request, TCA_ACT_OPTIONS);
-
-	mnl_attr_put(request, TCA_MIRRED_PARMS, sizeof(action), &action);
-	mnl_attr_nest_end(request, parameters);
-	mnl_attr_nest_end(request, first);
-	mnl_attr_nest_end(request, actions);
-	mnl_attr_nest_end(request, options);
-	return rtnetlink_call(kernel, request);
-}
-
-static int lay_tap(struct mnl_socket *kernel, const struct interface *interface,
-		   struct error *error)
-{
-	scoped_fd int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
-	struct ifreq wanted = {.ifr_name = TAP_NAME, .ifr_flags = IFF_TAP | IFF_NO_PI};
-	struct rtnetlink_buffer buffer;
-
-	if (tap < 0 || ioctl(tap, TUNSETIFF, &wanted))
-		return error_from_errno(error, "cannot make a tap with /dev/net/tun");
-
-	uint32_t index = if_nametoindex(TAP_NAME);
-	struct ifinfomsg up = {.ifi_index = (int)index, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
-	struct nlmsghdr *request = rtnetlink_begin(&buffer, RTM_NEWLINK, 0, &up, sizeof(up));
-
-	mnl_attr_put_u32(request, IFLA_MTU, interface->mtu);
-	if (rtnetlink_call(kernel, request) || redirect(kernel, index, interface->index) ||
-	    redirect(kernel, interface->index, index))
-		return error_from_errno(
-			error, "cannot redirect it, with sch_ingress, cls_matchall and act_mirred");
-	return take_fd(&tap);
-}
-
-static int take_over_here(int *tap, struct spec *spec, struct error *error)
-{
-	struct mnl_socket *kernel = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
-	struct interface interface;
-
-	if (!kernel)
-		return error_from_errno(error, "cannot open a netlink socket");
-
-	bool has_failed = interface_copy(kernel, &interface, spec, error) ||
-			  (interface.index && (*tap = lay_tap(kernel, &interface, error)) < 0);
-
-	mnl_socket_close(kernel);
-	return has_failed ? -1 : 0;
-}
-
-int uplink_take_over(int network_namespace, int *tap, struct spec *spec, struct error *error)
+static int join_within(int network_namespace, const char *zone_id, struct novelties *new,
+		       struct spec *spec, struct error *error)
 {
 	scoped_fd int own = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
 
-	*tap = -1;
+	/* The zone would get all of dom0's frames, and dom0 none. */
+	if (is_same_file(own, network_namespace))
+		return error_set(error, ENOTSUP, "a zone cannot take over the host's network");
 	if (own < 0 || setns(network_namespace, CLONE_NEWNET))
-		return error_from_errno(error, "cannot enter the container's network namespace");
+		return error_from_errno(error, "cannot enter its namespace");
 
-	int result = take_over_here(tap, spec, error);
+	struct mnl_socket *kernel = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+	int result = kernel ? join(kernel, zone_id, new, spec, error)
+			    : error_from_errno(error, "cannot open a netlink socket");
 
+	if (kernel)
+		mnl_socket_close(kernel);
 	/* Whatever this thread started from here on would be in the wrong network. */
 	if (setns(own, CLONE_NEWNET))
 		abort();
-	return result ? error_wrap(error, "the container's network") : 0;
+	return result;
+}
+
+/* Without a wait, in which a later call could overtake this one. */
+static int give_to_vmm(const struct zone *zone, enum vmm_verb verb, int fd, struct error *error)
+{
+	scoped_fd int answer =
+		control_send(zone, &(struct vmm_request){.verb = verb}, fd, NULL, error);
+
+	return answer < 0 ? -1 : 0;
+}
+
+static void reap_relay(const struct zone_task *task)
+{
+	siginfo_t ending = {0};
+
+	waitid(P_PIDFD, (id_t)task->fd, &ending, WEXITED);
+	if (ending.si_status && zone_run_goes_on(task->zone, task->serial))
+		warnx("zone %s has lost its relay to Docker's resolver", task->zone->name);
+}
+
+static int start_relay(struct zone *zone, int network_namespace, int claim, struct error *error)
+{
+	int pair[2];
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		return error_from_errno(error, "cannot make a socket pair");
+
+	scoped_fd int relays = pair[0], vmms = pair[1], pidfd = -1;
+	scoped_fd int cgroup = cgroup_open(zone->cgroup, error);
+	scoped_memory char *path = memory_printf("%s/" RESOLVER_PROGRAM, host.helpers);
+	scoped_memory char *uid = memory_printf("%u", host_uid(HOST_UID_RESOLVER, zone->run.slot));
+	int fds[] = {-1,
+		     -1,
+		     -1,
+		     [RESOLVER_FD_LINK] = relays,
+		     [RESOLVER_FD_NAMESPACE] = network_namespace,
+		     [RESOLVER_FD_CLAIM] = claim};
+	struct spawn spawn = {.path = path,
+			      .arguments = (char *[]){RESOLVER_PROGRAM, uid, NULL},
+			      .fds = fds,
+			      .fd_count = ARRAY_LENGTH(fds),
+			      .cgroup_fd = cgroup,
+			      .is_daemon = true};
+
+	if (cgroup < 0 || spawn_start(&spawn, &pidfd, error) < 0 ||
+	    zone_defer(zone, &pidfd, reap_relay, 0, error))
+		return -1;
+	return give_to_vmm(zone, VMM_RESOLVER, vmms, error);
+}
+
+int uplink_follow(struct zone *zone, int network_namespace, struct spec *spec, struct error *error)
+{
+	struct novelties new = {.tap = -1, .claim = -1};
+	bool has_failed =
+		join_within(network_namespace, zone->id, &new, spec, error) ||
+		(new.tap >= 0 && give_to_vmm(zone, VMM_NETWORK, new.tap, error)) ||
+		(new.claim >= 0 && start_relay(zone, network_namespace, new.claim, error));
+
+	scope_close(&new.tap);
+	scope_close(&new.claim);
+	if (new.has_resolver)
+		spec_add(spec, ALCOVE_SPEC_RESOLVER, "");
+	return has_failed ? error_wrap(error, "the container's network") : 0;
 }

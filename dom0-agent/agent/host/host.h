@@ -26,7 +26,8 @@ extern struct host host;
 enum host_uid {
 	HOST_UID_VMM,
 	HOST_UID_BROKER,
-	HOST_UID_SHARE = 3,
+	HOST_UID_RESOLVER,
+	HOST_UID_SHARE,
 };
 
 static inline uid_t host_uid(enum host_uid kind, int slot)

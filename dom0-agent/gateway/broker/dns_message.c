@@ -7,6 +7,7 @@
 #include "base/array.h"
 
 #define EDNS_RECORD_BYTES (1 + NS_RRFIXEDSZ)
+#define UNFRAGMENTED_BYTES 1232 /* IPv6's least MTU, less the headers */
 #define SRV_PORT_OFFSET 4
 #define SRV_TARGET_OFFSET 6
 
@@ -92,6 +93,24 @@ bool dns_query_parse(const uint8_t *bytes, size_t length, struct dns_query *quer
 	memcpy(query->bytes, bytes, query->length);
 	read_edns(bytes + query->length, header.arcount ? length - query->length : 0, query);
 	return true;
+}
+
+size_t dns_query_rebuild(const struct dns_query *query, uint8_t bytes[DNS_MAX_REBUILT_BYTES])
+{
+	uint8_t edns[EDNS_RECORD_BYTES] = {0, 0, ns_t_opt};
+	HEADER header = {.id = htons(ns_get16(query->bytes)),
+			 .rd = 1,
+			 .qdcount = htons(1),
+			 .arcount = htons(query->has_edns)};
+
+	memcpy(bytes, &header, NS_HFIXEDSZ);
+	/* Each byte of the question has been checked, and a client may compare its case. */
+	memcpy(bytes + NS_HFIXEDSZ, query->bytes + NS_HFIXEDSZ, query->length - NS_HFIXEDSZ);
+	if (!query->has_edns)
+		return query->length;
+	ns_put16(MIN(query->room, UNFRAGMENTED_BYTES), edns + 3);
+	memcpy(bytes + query->length, edns, sizeof(edns));
+	return query->length + sizeof(edns);
 }
 
 static HEADER header_of(const struct dns_reply *reply)

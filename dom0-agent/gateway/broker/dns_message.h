@@ -1,4 +1,5 @@
-/* The DNS that a zone speaks to its gateway (RFC 1035). No byte of a query goes any further. */
+/* The DNS that a zone speaks to its gateway or its relay (RFC 1035). No query goes further as it
+ * is. */
 #ifndef ALCOVE_GATEWAY_BROKER_DNS_MESSAGE_H
 #define ALCOVE_GATEWAY_BROKER_DNS_MESSAGE_H
 
@@ -31,6 +32,15 @@ struct dns_query {
 
 /* False for anything but a well-formed query with one question. */
 bool dns_query_parse(const uint8_t *bytes, size_t length, struct dns_query *query);
+
+/* With the record of EDNS. */
+#define DNS_MAX_REBUILT_BYTES (NS_HFIXEDSZ + NS_MAXCDNAME + NS_QFIXEDSZ + 1 + NS_RRFIXEDSZ)
+
+/*
+ * For a query that has a name and a type: writes a plain one with the same id and question, and
+ * returns its length. It asks for no datagram that a network would have to cut into fragments.
+ */
+size_t dns_query_rebuild(const struct dns_query *query, uint8_t bytes[DNS_MAX_REBUILT_BYTES]);
 
 /* It is whole after each call. */
 struct dns_reply {

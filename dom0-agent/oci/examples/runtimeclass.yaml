@@ -8,3 +8,6 @@ overhead:
   podFixed:
     cpu: 100m
     memory: 64Mi
+scheduling:
+  nodeSelector:
+    feature.node.kubernetes.io/alcove: "true"

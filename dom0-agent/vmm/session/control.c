@@ -12,6 +12,7 @@
 #include "vmm/session/client.h"
 #include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"
+#include "vmm/session/lookups.h"
 #include "vmm/session/orders.h"
 #include "vmm/state/capture.h"
 
@@ -201,6 +202,8 @@ static int perform(struct request *request, const struct vmm_request *message, i
 		(message->verb == VMM_WIRE ? net_connect_broker : net_connect_tap)(
 			&session->machine->net, take_fd(&fds[0]));
 		return 0;
+	case VMM_RESOLVER:
+		return lookups_connect(session, &fds[0], error);
 	case VMM_IDENTITY:
 		return issuer_connect(session, &fds[0], error);
 	case VMM_END:

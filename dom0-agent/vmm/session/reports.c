@@ -9,6 +9,7 @@
 #include "vmm/session/control.h"
 #include "vmm/session/ending.h"
 #include "vmm/session/issuer.h"
+#include "vmm/session/lookups.h"
 #include "vmm/session/orders.h"
 #include "vmm/session/process.h"
 #include "vmm/session/wall_clock.h"
@@ -26,6 +27,7 @@ union report {
 	struct alcove_question question;
 	struct alcove_program program;
 	struct alcove_adjusted adjusted;
+	struct alcove_lookup lookup;
 };
 
 struct report_kind {
@@ -185,6 +187,13 @@ static bool take_held(struct session *session, struct process *process, union re
 	return capture_take_report(session, report->failure.text);
 }
 
+static bool take_lookup(struct session *session, struct process *process, union report *report)
+{
+	(void)process;
+	lookups_pass_on(session, &report->lookup);
+	return true;
+}
+
 #define THROUGH(member) MESSAGE_BYTES_THROUGH(union report, member)
 
 static const struct report_kind kinds[] = {
@@ -200,6 +209,7 @@ static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_CLOCK] = {take_clock, THROUGH(realtime_ns), false},
 	[ALCOVE_REPORT_HELD] = {take_held, THROUGH(failure.text), false},
 	[ALCOVE_REPORT_RESET] = {take_reset, 0, false},
+	[ALCOVE_REPORT_LOOKUP] = {take_lookup, THROUGH(lookup.query), false},
 };
 
 /* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */

@@ -79,6 +79,10 @@ struct session {
 	int issuer;		    /* the identity link, or -1 while no agent is there */
 	struct byte_queue question; /* until it is answered */
 
+	/* lookups.c */
+	bool has_resolver;
+	int resolver;
+
 	/* process.c */
 	LIST_HEAD(, process) processes;
 	unsigned int process_count;

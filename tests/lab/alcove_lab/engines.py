@@ -1,6 +1,8 @@
-"""containerd and podman in a lab, for tests and benchmarks."""
+"""containerd, Docker and podman in a lab, for tests and benchmarks."""
 import json
+from pathlib import Path
 
+from . import images
 from .client import Lab
 from .product import BUSYBOX_ARCHIVE
 
@@ -11,6 +13,9 @@ REPOSITORY = "localhost/lab"
 IMAGE = f"{REPOSITORY}:busybox"
 CONTAINERD_LOG = "/var/log/containerd.log"
 CONTAINERD_PID = "/run/lab-containerd.pid"
+DOCKER_LOG = "/var/log/dockerd.log"
+DOCKER_PID = "/run/docker.pid"
+EXAMPLES = Path(__file__).resolve().parents[3] / "dom0-agent/oci/examples"
 BRIDGE = {"cniVersion": "1.0.0", "name": "lab", "plugins": [{
     "type": "bridge", "bridge": "lab0", "isGateway": True, "mtu": 1400,
     "ipam": {"type": "host-local", "subnet": "10.77.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
@@ -28,6 +33,22 @@ def start_containerd(lab: Lab, config: str = "version = 2", namespace: str = "de
 
 def stop_containerd(lab: Lab) -> None:
     lab.sh(f"pid=$(cat {CONTAINERD_PID}); kill $pid; tail -s 0.1 --pid $pid -f /dev/null")
+
+
+def start_docker(lab: Lab) -> None:
+    """With the shipped settings, Alcove as the default runtime, and IMAGE."""
+    lab.write("/etc/docker/daemon.json", (EXAMPLES / "daemon.json").read_bytes())
+    lab.sh("modprobe -a overlay tun; setsid dockerd --default-runtime alcove "
+           f"</dev/null >{DOCKER_LOG} 2>&1 &")
+    lab.wait_for("curl -sf --unix-socket /run/docker.sock localhost/_ping")
+    lab.check("docker", "import", "-c", f"ENV {images.SEARCH_PATH}", "-", IMAGE,
+              stdin=images.busybox_layer())
+
+
+def stop_docker(lab: Lab) -> None:
+    """It leaves its bridge, and a firewall that forwards nothing for other engines."""
+    lab.sh(f"pid=$(cat {DOCKER_PID}); kill $pid; tail -s 0.1 --pid $pid -f /dev/null; "
+           "ip link delete docker0; iptables -P FORWARD ACCEPT")
 
 
 def prepare_podman(lab: Lab) -> None:

@@ -16,6 +16,7 @@ PROGRAMS = {
     "/usr/lib/alcove/alcove-gateway-tls": "bin/alcove-gateway-tls",
     "/usr/lib/alcove/alcove-image": "bin/alcove-image",
     "/usr/lib/alcove/alcove-init": "bin/alcove-init",
+    "/usr/lib/alcove/alcove-resolver": "bin/alcove-resolver",
     "/usr/lib/alcove/alcove-review": "bin/alcove-review",
     "/usr/lib/alcove/alcove-share": "bin/alcove-share",
     "/usr/lib/alcove/alcove-vmm": "bin/alcove-vmm",

@@ -6,11 +6,10 @@ import shutil
 import socket
 import subprocess
 import time
-from pathlib import Path
 
 from alcove_lab import cache, engines, images, tools
+from alcove_lab.engines import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[3] / "dom0-agent/oci/examples"
 PACKAGES = ["etcd", *(f"kubernetes-{part}=1.34" for part in ("server", "node", "client"))]
 PROGRAMS = ["etcd", "kube-apiserver", "kubectl", "kubelet"]
 # The API server dials a node by its name, and the emulator forwards that port.
@@ -125,5 +124,6 @@ class Cluster(contextlib.ExitStack):
         lab.sh(f"ip address add {NODE_ADDRESS}/24 dev eth1; ip link set eth1 up;"
                "cp /share/kubelet /usr/local/bin; setsid --fork kubelet --config /etc/kubelet.json "
                f"--kubeconfig /etc/kubeconfig --hostname-override {NODE} --node-ip {NODE_ADDRESS} "
+               "--node-labels feature.node.kubernetes.io/alcove=true "
                "</dev/null >/var/log/kubelet.log 2>&1")
         self.wait_for(" Ready", "get", "nodes")

@@ -3,7 +3,7 @@ FAKE_HOST := $(addprefix tests/unit/agent/,fake_host.c fake_helpers.c)
 FAKE_HOST_SEAMS := ioctl spawn_start events_emit dedicated_grant dedicated_withdraw \
 	$(addprefix cgroup_,create open limit_cpus remove kill)
 
-$(foreach name,config image_config ports_and_health workload status host zones request mounts audit report usage mask identity pressure formats,\
+$(foreach name,config image_config ports_and_health workload status host zones request mounts audit report usage mask identity pressure formats sizing,\
 	$(eval $(call unit_test,agent-$(name),tests/unit/agent/test_$(name).c $(AGENT_UNDER_TEST),\
 	$(AGENT_LIBRARIES))))
 $(foreach name,lifecycle failed_starts recovery,\

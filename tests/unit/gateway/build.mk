@@ -25,3 +25,6 @@ FAKE_SESSION_LIBRARIES := -lhttp_parser -lnghttp2 $(INTERCEPTOR_LIBRARIES)
 
 $(eval $(call unit_test,gateway-exchanges,tests/unit/gateway/test_exchanges.c \
 	$(FAKE_SESSION_SOURCES),$(FAKE_SESSION_LIBRARIES)))
+
+$(eval $(call unit_test,gateway-resolver,tests/unit/gateway/test_resolver.c \
+	dom0-agent/gateway/resolver/lookups.c dom0-agent/gateway/broker/dns_message.c,-lresolv))

@@ -112,6 +112,35 @@ TEST(a_vmm_takes_a_longer_report)
 		    VMM_REASON_EXITED, 7);
 }
 
+TEST(a_vmm_passes_a_longer_lookup_to_the_relay_and_the_answer_back)
+{
+	struct alcove_lookup lookup = {.asker = 7, .length = 1, .query = "?"};
+	int link[2];
+
+	boot();
+	/* With no relay, it is dropped. */
+	report(ALCOVE_REPORT_LOOKUP, 0, &lookup, sizeof(lookup));
+	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, link), 0);
+
+	scoped_fd int relay = link[0], vmms = link[1];
+
+	assert_int_equal(ask((struct vmm_request){.verb = VMM_RESOLVER}, vmms, NULL), 0);
+	lookup.asker++;
+	report(ALCOVE_REPORT_LOOKUP, 0, grown, grow(&lookup, sizeof(lookup)));
+	assert_int_equal(recv(relay, grown, sizeof(grown), MSG_DONTWAIT), sizeof(lookup));
+	assert_memory_equal(grown, &lookup, sizeof(lookup));
+	send(relay, "answer", 6, 0);
+	run_main_loop();
+
+	const struct virtio_vsock_hdr *packet = fake_vsock_receive();
+
+	assert_non_null(packet);
+	assert_memory_equal(assert_order(packet + 1, ALCOVE_ORDER_ANSWER, 0) - 6, "answer", 6);
+	scope_close(&relay);
+	run_main_loop();
+	assert_false(session.has_resolver);
+}
+
 TEST(a_vmm_does_not_wait_for_an_endless_report)
 {
 	struct alcove_init_header header = {ALCOVE_REPORT_USAGE, 0, MESSAGE_MAX_BYTES + 1};
@@ -162,6 +191,7 @@ int main(void)
 		SESSION_TEST(a_vmm_obeys_a_longer_request),
 		SESSION_TEST(a_vmm_passes_on_a_longer_signal_frame),
 		SESSION_TEST(a_vmm_takes_a_longer_report),
+		SESSION_TEST(a_vmm_passes_a_longer_lookup_to_the_relay_and_the_answer_back),
 		SESSION_TEST(a_vmm_does_not_wait_for_an_endless_report),
 		SESSION_TEST(the_agent_takes_a_longer_reply_and_question),
 		SESSION_TEST(a_longer_exit_is_read_from_its_file_and_its_frame),
