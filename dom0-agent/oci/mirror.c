@@ -1,6 +1,7 @@
 #include "oci/mirror.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -64,6 +65,24 @@ static int cover(const struct mirror *mirror, const char *path, struct error *er
 	return place < 0 ? -1 : 0;
 }
 
+/* A tmpfs takes the mode of the folder that it covers, and where there was none it is open to all.
+ */
+static int make_tmpfs_place(const struct mirror *mirror, const char *path, struct error *error)
+{
+	struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+	scoped_fd int found = (int)syscall(SYS_openat2, mirror->root, path, &how, sizeof(how));
+
+	if (found >= 0 || errno != ENOENT)
+		return 0;
+
+	scoped_fd int place = place_open(mirror->root, path, true, error);
+	scoped_memory char *made = memory_printf("/proc/self/fd/%d", place);
+
+	if (place >= 0 && chmod(made, S_ISVTX | ACCESSPERMS))
+		return error_from_errno(error, "cannot make %s", path);
+	return place < 0 ? -1 : 0;
+}
+
 static int add_mount(const struct mirror *mirror, const cJSON *mount, struct error *error)
 {
 	const char *path = json_string(mount, "destination", "");
@@ -72,6 +91,9 @@ static int add_mount(const struct mirror *mirror, const cJSON *mount, struct err
 	/* The agent says what is wrong with one that has no path. */
 	if (!*path || is_covered(mirror, path))
 		return 0;
+	if (!strcmp(json_string(mount, "type", ""), "tmpfs") && !oci_mount_is_bind(mount) &&
+	    make_tmpfs_place(mirror, path, error))
+		return -1;
 	if (!oci_mount_is_bind(mount) || oci_mount_is_engine_shm(mount))
 		return cover(mirror, path, error);
 

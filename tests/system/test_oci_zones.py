@@ -210,6 +210,13 @@ def test_the_zone_follows_interfaces_that_come_and_go(alcove_oci):
     await_addresses()
 
 
+def test_a_tmpfs_is_open_to_all_unless_it_covers_a_folder(alcove_oci):
+    mounts = [{"destination": path, "type": "tmpfs", "source": "tmpfs"}
+              for path in ("/var/fresh", "/home")]
+    alcove_oci.lab.sh(f"rm -rf {bundles.ROOT}/var/fresh")
+    assert alcove_oci.output_of("stat -c %a /var/fresh /home", mounts=mounts) == "1777\n755"
+
+
 def test_a_supplementary_group_opens_a_volume(alcove_oci):
     """As the kubelet prepares one for fsGroup."""
     container = alcove_oci.container(
