@@ -27,6 +27,10 @@ struct vmx_vcpu {
 	/* What AMD keeps in the VMCB, and Intel leaves in the CPU. */
 	uint64_t cr2, dr6;
 	uint64_t syscall_msrs[ALCOVE_SYSCALL_MSRS];
+	/* What the VMCS has in the fields that seldom change; all ones after a reset. */
+	struct {
+		uint64_t controls, efer, pat, vpid;
+	} written;
 };
 
 _Static_assert(sizeof(struct vmx_vcpu) <= sizeof((struct vcpu){0}.backend), "too large");

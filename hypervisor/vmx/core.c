@@ -136,6 +136,7 @@ void vmx_vcpu_reset(struct vcpu *vcpu)
 
 	for (size_t i = 0; i < COUNT_OF(zero_fields); i++)
 		vmcs_write(zero_fields[i], 0);
+	memset(&vmx_vcpu(vcpu)->written, 0xff, sizeof(vmx_vcpu(vcpu)->written));
 	set_controls(vcpu);
 	set_host_state();
 	set_segments(core->segments);

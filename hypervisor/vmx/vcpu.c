@@ -33,8 +33,8 @@ void vmx_vcpu_unload(struct vcpu *vcpu)
 	own->cr2 = register_read(REGISTER_CR2);
 	own->dr6 = register_read(REGISTER_DR6);
 	/*
-	 * A VMCS may move to another CPU, or be freed, only after a VMCLEAR on this one. With no
-	 * IPIs to ask for that later, it is done now.
+	 * A VMCS may move to another CPU, or be freed, only after a VMCLEAR on this one. The
+	 * hypervisor cannot ask another CPU for that later, so it is done now.
 	 */
 	if (vcpu->zone) {
 		INVARIANT(vmx_clear(heap_address(vcpu->control)));
@@ -53,24 +53,33 @@ static uint32_t window_controls(const struct vcpu *vcpu, uint32_t blocking)
 	       (blocking & BLOCKED_BY_STI ? PRIMARY_INTERRUPT_WINDOW : PRIMARY_NMI_WINDOW);
 }
 
+/* Under another hypervisor, a write to most fields is an exit to that one. */
+static void update_field(uint16_t field, uint64_t *written, uint64_t value)
+{
+	if (*written != value)
+		vmcs_write(field, *written = value);
+}
+
 static void put_state(struct vcpu *vcpu)
 {
-	uint32_t blocking = vcpu->has_interrupt_shadow ? vmx_vcpu(vcpu)->shadow : 0;
+	struct vmx_vcpu *own = vmx_vcpu(vcpu);
+	uint32_t blocking = vcpu->has_interrupt_shadow ? own->shadow : 0;
 
 	/* An NMI that was cut short has blocked NMIs already, and could not be injected again. */
 	if (vcpu->is_nmi_blocked && vcpu->event.info != EVENT_NMI)
 		blocking |= BLOCKED_BY_NMI;
 	vmcs_write(VMCS_GUEST_BLOCKING, blocking);
-	vmcs_write(VMCS_PRIMARY_CONTROLS,
-		   vmx_controls(vcpu)->primary | window_controls(vcpu, blocking));
+	update_field(VMCS_PRIMARY_CONTROLS, &own->written.controls,
+		     vmx_controls(vcpu)->primary | window_controls(vcpu, blocking));
 	vmcs_write(VMCS_GUEST_RSP, vcpu->gpr[ALCOVE_RSP]);
 	vmcs_write(VMCS_GUEST_RIP, vcpu->rip);
-	vmcs_write(VMCS_GUEST_EFER, vcpu->efer);
-	vmcs_write(VMCS_GUEST_PAT, vcpu->pat);
+	update_field(VMCS_GUEST_EFER, &own->written.efer, vcpu->efer);
+	update_field(VMCS_GUEST_PAT, &own->written.pat, vcpu->pat);
 	vmcs_write(VMCS_ENTRY_EVENT, vcpu->event.info);
-	vmcs_write(VMCS_ENTRY_ERROR_CODE, vcpu->event.error_code);
+	if (vcpu->event.info & EVENT_HAS_ERROR_CODE)
+		vmcs_write(VMCS_ENTRY_ERROR_CODE, vcpu->event.error_code);
 	if (vmx_controls(vcpu)->secondary & SECONDARY_VPID)
-		vmcs_write(VMCS_VPID, vcpu->tag.number);
+		update_field(VMCS_VPID, &own->written.vpid, vcpu->tag.number);
 }
 
 static void get_state(struct vcpu *vcpu)
@@ -79,7 +88,7 @@ static void get_state(struct vcpu *vcpu)
 
 	vcpu->gpr[ALCOVE_RSP] = vmcs_read(VMCS_GUEST_RSP);
 	vcpu->rip = vmcs_read(VMCS_GUEST_RIP);
-	vcpu->efer = vmcs_read(VMCS_GUEST_EFER);
+	vcpu->efer = vmx_vcpu(vcpu)->written.efer = vmcs_read(VMCS_GUEST_EFER);
 	vcpu->rflags = vmcs_read(VMCS_GUEST_RFLAGS);
 	vcpu->cr0 = vmcs_read(VMCS_GUEST_CR0);
 	vcpu->cr3 = vmcs_read(VMCS_GUEST_CR3);
