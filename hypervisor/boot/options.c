@@ -107,6 +107,8 @@ void options_preset_dom0(bool has_iommu, char *dom0_options, size_t capacity)
 		bool is_wanted;
 		const char *words;
 	} presets[] = {
+		/* What the kernel cannot move would in time leave no whole block to lend. */
+		{true, "kernelcore=25%"},
 		/* The hypervisor has loaded the microcode, and would refuse the write. */
 		{!is_virtual, "dis_ucode_ldr"},
 		/* The trap would stay armed in zones, whose kernels cannot step over it. */

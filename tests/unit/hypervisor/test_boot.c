@@ -308,10 +308,11 @@ static void dom0_leaves_microcode_and_split_locks_alone(void **state)
 	char nested[256] = "", bare[256] = "";
 
 	options_preset_dom0(false, nested, sizeof(nested));
-	assert_string_equal(nested, "no_timer_check x2apic_phys ");
+	assert_string_equal(nested, "kernelcore=25% no_timer_check x2apic_phys ");
 	fake_cpuid(1, 0)->ecx &= ~BIT(31);
 	options_preset_dom0(false, bare, sizeof(bare));
-	assert_string_equal(bare, "dis_ucode_ldr split_lock_detect=off x2apic_phys ");
+	assert_string_equal(bare,
+			    "kernelcore=25% dis_ucode_ldr split_lock_detect=off x2apic_phys ");
 }
 
 int main(void)
