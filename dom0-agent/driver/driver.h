@@ -168,6 +168,8 @@ void alcove_eventfds_release(struct alcove_zone *zone);
 
 /* vcpu.c */
 void alcove_vcpu_init(struct alcove_vcpu *vcpu);
+/* Measured on this CPU. */
+u64 alcove_vcpu_poll_ticks(void);
 void alcove_vcpu_kick(struct alcove_vcpu *vcpu);
 int alcove_vcpu_interrupt(struct alcove_vcpu *vcpu, u32 vector);
 /* Hands over the interrupts that would otherwise wait for the next run. */

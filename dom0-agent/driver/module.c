@@ -4,6 +4,7 @@
 
 #include "driver.h"
 
+#include <asm/irq_vectors.h>
 #include <asm/processor.h>
 #include <asm/tsc.h>
 #include <linux/capability.h>
@@ -83,8 +84,10 @@ static int check_cpu(unsigned int cpu)
 		return -EPROTO;
 	}
 
-	union alcove_request request = {
-		.cpu_describe = {.node = alcove_node_here(), .direct_map = PAGE_OFFSET}};
+	union alcove_request request = {.cpu_describe = {.node = alcove_node_here(),
+							 .kick_vector = RESCHEDULE_VECTOR,
+							 .direct_map = PAGE_OFFSET,
+							 .poll_ticks = alcove_vcpu_poll_ticks()}};
 
 	return alcove_errno(
 		alcove_hypercall(ALCOVE_CALL_CPU_DESCRIBE, &request, sizeof(request.cpu_describe)));

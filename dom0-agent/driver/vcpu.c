@@ -19,9 +19,29 @@
 /* Far-off deadlines are approached in steps of minutes, which keeps the arithmetic in range. */
 #define MAX_TIMER_TICKS BIT_ULL(40)
 
+#define POLL_HYPERCALLS 128
+#define MAX_POLL_MS 2
+
 static unsigned int halt_poll_us = 200;
 module_param(halt_poll_us, uint, 0644);
 MODULE_PARM_DESC(halt_poll_us, "How long a halted vCPU may keep an otherwise idle CPU awake");
+
+/*
+ * Sleeping and waking cost some dozens of switches' time, which is far more under another
+ * hypervisor than on silicon. A vCPU waits about so long for a sibling before it sleeps.
+ */
+u64 alcove_vcpu_poll_ticks(void)
+{
+	u64 least = U64_MAX;
+
+	for (int i = 0; i < 16; i++) {
+		u64 start = rdtsc_ordered();
+
+		alcove_hypercall(ALCOVE_CALL_CPU_SYNC, NULL, 0);
+		least = min(least, rdtsc_ordered() - start);
+	}
+	return min(least * POLL_HYPERCALLS, (u64)tsc_khz * MAX_POLL_MS);
+}
 
 void alcove_vcpu_kick(struct alcove_vcpu *vcpu)
 {
@@ -150,6 +170,9 @@ static enum alcove_status enter(struct alcove_vcpu *vcpu, union alcove_request *
 	WRITE_ONCE(vcpu->cpu, smp_processor_id());
 	xchg(&vcpu->is_kicked, false);
 	run->deadline_tsc = next_interrupt_tsc(vcpu);
+	run->flags &= ~ALCOVE_RUN_POLL;
+	if (READ_ONCE(halt_poll_us) && single_task_running())
+		run->flags |= ALCOVE_RUN_POLL;
 	/* An answer must reach the hypervisor even if the thread is wanted back. */
 	if (!need_resched() && (run->finish.flags || !must_return(vcpu)))
 		status = run_with_interrupts(vcpu, request);
@@ -263,6 +286,7 @@ int alcove_vcpu_run(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
 	int error = run_locked(zone, vcpu, request);
 
 	mutex_unlock(&vcpu->run_lock);
+	request->vcpu_run.flags &= ~ALCOVE_RUN_POLL;
 	request->vcpu_run.deadline_tsc = request->vcpu_run.kick_mask = 0;
 	return error;
 }

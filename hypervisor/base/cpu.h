@@ -21,8 +21,10 @@ struct cpu {
 	bool nmi_arrived;			   /* set by this CPU's NMI handler */
 	bool flush_is_due; /* for a back end that flushes as part of its next entry */
 	bool wants_blocks; /* until its next VCPU_RUN has said so */
-	unsigned node;	   /* as dom0 has described it, like the next */
+	unsigned node;	   /* as dom0 has described it, like the next three */
 	uint64_t direct_map;
+	uint64_t poll_ticks;
+	uint8_t kick_vector; /* atomic: other CPUs read it */
 	struct vcpu *dom0;
 	uint64_t flushed_epoch; /* atomic, read by all CPUs; 0 until it runs a guest */
 	uint64_t tag_generation;

@@ -85,10 +85,16 @@ static enum alcove_status cpu_sync(union request *request)
 
 static enum alcove_status cpu_describe(union request *request)
 {
-	if (request->cpu_describe.node >= ALCOVE_MAX_NODES || request->cpu_describe.reserved)
+	const struct alcove_cpu_describe *told = &request->cpu_describe;
+	struct cpu *cpu = this_cpu();
+
+	if (told->node >= ALCOVE_MAX_NODES || told->kick_vector > UINT8_MAX ||
+	    (told->kick_vector && told->kick_vector < VECTOR_FIRST_INTERRUPT))
 		return ALCOVE_ERR_INVALID;
-	this_cpu()->node = request->cpu_describe.node;
-	this_cpu()->direct_map = request->cpu_describe.direct_map;
+	cpu->node = told->node;
+	cpu->direct_map = told->direct_map;
+	cpu->poll_ticks = told->poll_ticks;
+	shared_store(&cpu->kick_vector, told->kick_vector);
 	return ALCOVE_OK;
 }
 

@@ -73,6 +73,11 @@ void window_close(void *window);
 /* Writes back and drops the cache lines of a mapped page, on every CPU. */
 void cache_flush_page(const void *page);
 
+/* The real local APIC, which is dom0's. It has interrupts off, and so is not halfway through a
+ * send. */
+void host_apic_send(uint32_t apic_id, uint32_t command);
+bool host_apic_has_request(void);
+
 /* Makes the standing mapping of the heap, which is whole large pages. */
 void *heap_map(struct range range);
 

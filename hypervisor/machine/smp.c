@@ -6,12 +6,8 @@
 #include "memory/heap.h"
 #include "memory/physical.h"
 
-#define XAPIC_COMMAND_LOW 0x300
-#define XAPIC_COMMAND_HIGH 0x310
-#define MSR_X2APIC_COMMAND 0x830
 #define COMMAND_INIT 0x4500
 #define COMMAND_SIPI 0x4600
-#define COMMAND_IS_PENDING 0x1000
 
 /* The TSC's rate is unknown, so these are 10 ms, 200 us and 2 s if it is as fast as 5 GHz. */
 #define INIT_TICKS 50000000ULL
@@ -27,19 +23,6 @@ uint32_t smp_own_apic_id(void)
 	return topology.ebx ? topology.edx : cpuid_read(1, 0).ebx >> 24;
 }
 
-/* The firmware's MTRRs make the registers uncached. */
-static void send_xapic_ipi(phys_t base, uint32_t apic_id, uint32_t command)
-{
-	void *window = window_open(base, PAGE_BYTES);
-	volatile uint32_t *registers = window;
-
-	registers[XAPIC_COMMAND_HIGH / sizeof(*registers)] = apic_id << 24;
-	registers[XAPIC_COMMAND_LOW / sizeof(*registers)] = command;
-	while (registers[XAPIC_COMMAND_LOW / sizeof(*registers)] & COMMAND_IS_PENDING)
-		__builtin_ia32_pause();
-	window_close(window);
-}
-
 /*
  * The mode is otherwise the firmware's choice, and then dom0's. Linux too ignores a CPU with such
  * an ID unless it finds x2APIC on.
@@ -50,18 +33,6 @@ static void enable_x2apic_for(uint32_t apic_id)
 	    !msr_try_write(MSR_APIC_BASE, msr_read(MSR_APIC_BASE) | APIC_BASE_X2APIC))
 		panic("a CPU has APIC ID %u, but there is no x2APIC; enable it in the firmware",
 		      apic_id);
-}
-
-static void send_ipi(uint32_t apic_id, uint32_t command)
-{
-	uint64_t base = msr_read(MSR_APIC_BASE);
-
-	/* A write to the x2APIC does not wait for earlier stores. */
-	__asm__ volatile("mfence; lfence" : : : "memory");
-	if (base & APIC_BASE_X2APIC)
-		msr_write(MSR_X2APIC_COMMAND, (uint64_t)apic_id << 32 | command);
-	else
-		send_xapic_ipi(base & PTE_ADDRESS, apic_id, command);
 }
 
 static bool starts_within(uint64_t ticks)
@@ -95,10 +66,10 @@ static void start_cpu(struct cpu *cpu, phys_t trampoline)
 	((struct cpu **)(other_cpu_stack + STACK_BYTES))[-1] = cpu;
 	shared_store(&has_started, false);
 
-	send_ipi(cpu->apic_id, COMMAND_SIPI | trampoline / PAGE_BYTES);
+	host_apic_send(cpu->apic_id, COMMAND_SIPI | trampoline / PAGE_BYTES);
 	if (starts_within(SIPI_TICKS))
 		return;
-	send_ipi(cpu->apic_id, COMMAND_SIPI | trampoline / PAGE_BYTES);
+	host_apic_send(cpu->apic_id, COMMAND_SIPI | trampoline / PAGE_BYTES);
 	if (!starts_within(START_TICKS))
 		panic("the CPU with APIC ID %u did not start", cpu->apic_id);
 }
@@ -109,7 +80,7 @@ void smp_start_cpus(phys_t trampoline)
 	/* One wait for all, or hundreds of CPUs would take many seconds. */
 	for (unsigned i = 1; i < cpu_count; i++) {
 		enable_x2apic_for(cpus[i].apic_id);
-		send_ipi(cpus[i].apic_id, COMMAND_INIT);
+		host_apic_send(cpus[i].apic_id, COMMAND_INIT);
 	}
 	if (cpu_count > 1)
 		cpu_wait(INIT_TICKS);

@@ -22,6 +22,14 @@ struct vmm_request {
 	struct device_access access;
 };
 
+/* What its siblings need to know to wake a vCPU. All atomic. */
+struct presence {
+	const struct cpu *cpu; /* on which it is in VCPU_RUN, or NULL */
+	uint64_t halt_tsc;
+	bool is_polling;
+	bool was_woken_early;
+};
+
 /* Belongs to the CPU that runs it, unless a field says otherwise. */
 struct vcpu {
 	/* Fixed at creation. */
@@ -65,6 +73,7 @@ struct vcpu {
 	struct vmm_request request;
 	struct standing_answers standing;
 	uint64_t kick_mask;
+	struct presence presence;
 	uint64_t exits; /* atomic: listings read it */
 	uint64_t visible_pat;
 	uint64_t pvclock_msr;

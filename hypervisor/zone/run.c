@@ -8,6 +8,7 @@
 #include "zone/ipi.h"
 #include "zone/ram.h"
 #include "zone/record.h"
+#include "zone/siblings.h"
 
 /*
  * A guest can exit again and again without finishing an instruction, and then no interrupt ever
@@ -73,16 +74,22 @@ enum alcove_status run_interrupt_vcpu(struct zone *zone,
 	return ALCOVE_OK;
 }
 
-/* Brings the vCPU up to date with the clock and its siblings. 0 if it can then be entered. */
-static enum alcove_exit_reason reason_not_to_enter(struct vcpu *vcpu, uint64_t armed_tsc)
+/* Brings the vCPU up to date with the clock and its siblings. */
+static bool is_idle(struct vcpu *vcpu)
 {
-	if (shared_load(&vcpu->zone->stop_reason))
-		return ALCOVE_EXIT_STOPPED;
 	ipi_take_signals(vcpu);
 	apic_timer_poll(vcpu);
 	if (vcpu->activity == VCPU_HALTED && event_ends_halt(vcpu))
 		vcpu->activity = VCPU_ACTIVE;
-	if (vcpu->activity != VCPU_ACTIVE)
+	return vcpu->activity != VCPU_ACTIVE;
+}
+
+/* 0 if it can be entered. */
+static enum alcove_exit_reason reason_not_to_enter(struct vcpu *vcpu, uint64_t armed_tsc)
+{
+	if (shared_load(&vcpu->zone->stop_reason))
+		return ALCOVE_EXIT_STOPPED;
+	if (is_idle(vcpu))
 		return ALCOVE_EXIT_IDLE;
 	if (ram_is_overdrawn(vcpu->zone))
 		return ALCOVE_EXIT_OVERDRAWN;
@@ -105,6 +112,9 @@ static enum alcove_exit_reason run_loaded(struct vcpu *vcpu, struct alcove_vcpu_
 		vcpu_enter(vcpu, &exit);
 		exits++;
 		reason = exit_handle(vcpu, &exit, &request->exit);
+		siblings_kick(vcpu);
+		if (exit.kind == EXIT_HALT)
+			siblings_await(vcpu, request->flags & ALCOVE_RUN_POLL, is_idle);
 		if (!reason)
 			reason = reason_not_to_enter(vcpu, request->deadline_tsc);
 	}
@@ -115,6 +125,9 @@ static enum alcove_exit_reason run_loaded(struct vcpu *vcpu, struct alcove_vcpu_
 static void run_claimed(struct vcpu *vcpu, struct alcove_vcpu_run *request)
 {
 	struct vcpu *dom0 = this_cpu()->dom0;
+
+	siblings_arrive(vcpu);
+
 	enum alcove_exit_reason reason = reason_not_to_enter(vcpu, request->deadline_tsc);
 
 	request->exit = (struct alcove_exit){0};
@@ -124,6 +137,9 @@ static void run_claimed(struct vcpu *vcpu, struct alcove_vcpu_run *request)
 		speculation_return_to_dom0();
 		context_switch(vcpu, dom0);
 	}
+	siblings_leave(vcpu);
+	if (reason == ALCOVE_EXIT_IDLE && (!is_idle(vcpu) || shared_load(&vcpu->zone->stop_reason)))
+		reason = ALCOVE_EXIT_HOST;
 	request->exit.reason = reason;
 	request->exit.stop_reason = shared_load(&vcpu->zone->stop_reason);
 	request->exit.rip = vcpu->rip;
@@ -136,7 +152,7 @@ static void run_claimed(struct vcpu *vcpu, struct alcove_vcpu_run *request)
 
 enum alcove_status run_vcpu(struct zone *zone, struct alcove_vcpu_run *request)
 {
-	if ((request->flags & ~ALCOVE_RUN_FORGIVE) ||
+	if ((request->flags & ~(ALCOVE_RUN_FORGIVE | ALCOVE_RUN_POLL)) ||
 	    (request->interrupts[0] & (BIT(VECTOR_FIRST_INTERRUPT) - 1)))
 		return ALCOVE_ERR_INVALID;
 

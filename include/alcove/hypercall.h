@@ -154,8 +154,10 @@ struct alcove_host_log {
 /* About the CPU that makes the call. All in. */
 struct alcove_cpu_describe {
 	uint32_t node; /* whose blocks it prefers: below ALCOVE_MAX_NODES, and 0 at first */
-	uint32_t reserved;
+	/* An interrupt that does no harm in dom0, with which to end a vCPU's run there; or 0. */
+	uint32_t kick_vector;
 	uint64_t direct_map; /* where dom0's kernel sees physical address 0 */
+	uint64_t poll_ticks; /* of the TSC: see ALCOVE_RUN_POLL */
 };
 
 /* For POOL_LEND, which takes a block that dom0 has cleared, and POOL_RETURN, which gives one. */
@@ -358,11 +360,13 @@ struct alcove_finish {
 
 #define ALCOVE_RUN_FORGIVE 0x1 /* the zone gets another share of the reserve */
 #define ALCOVE_RUN_LEND 0x2    /* this CPU's node has less than half of ALCOVE_BLOCKS_AHEAD */
+/* This CPU has nothing else to do, so a halted vCPU may wait there for a sibling's IPI. */
+#define ALCOVE_RUN_POLL 0x4
 
 struct alcove_vcpu_run {
 	uint64_t zone;	/* in */
 	uint32_t vcpu;	/* in */
-	uint32_t flags; /* in: ALCOVE_RUN_FORGIVE or 0; out: ALCOVE_RUN_LEND or 0 */
+	uint32_t flags; /* ALCOVE_RUN_*; in: FORGIVE and POLL; out: LEND */
 	/*
 	 * In the host's TSC; 0 is none. In: when dom0's timer will interrupt this CPU. Out: when
 	 * the vCPU's timer is due. The call returns rather than let the vCPU run with too late a
@@ -385,7 +389,7 @@ struct alcove_vcpu_interrupt {
 
 _Static_assert(sizeof(struct alcove_host_info) == 64, "ABI");
 _Static_assert(sizeof(struct alcove_host_log) == 256, "ABI");
-_Static_assert(sizeof(struct alcove_cpu_describe) == 16, "ABI");
+_Static_assert(sizeof(struct alcove_cpu_describe) == 24, "ABI");
 _Static_assert(sizeof(struct alcove_pool_block) == 16, "ABI");
 _Static_assert(sizeof(struct alcove_pool_offer) == 16, "ABI");
 _Static_assert(sizeof(struct alcove_pool_poison) == 16, "ABI");

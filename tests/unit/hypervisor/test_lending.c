@@ -16,7 +16,8 @@ static void take_all_back(void)
 static void describe_cpu(unsigned index, unsigned node)
 {
 	fake.cpu_index = index;
-	assert_int_equal(CALL(CPU_DESCRIBE, (&(struct alcove_cpu_describe){node, 0, DIRECT_MAP})),
+	assert_int_equal(CALL(CPU_DESCRIBE, (&(struct alcove_cpu_describe){
+						    .node = node, .direct_map = DIRECT_MAP})),
 			 ALCOVE_OK);
 }
 

@@ -1,12 +1,15 @@
-/* The ways around an exit: the paravirtual EOI, IPI and spinlock, and interrupts that ride a run.
- */
+/* The ways around an exit or a trip to dom0: the paravirtual calls, real IPIs, and polling. */
 #include "host.h"
 #include "zone/pv_calls.h"
 #include "zone/pv_eoi.h"
+#include "zone/siblings.h"
+#include "zone/zone.h"
 
 #define EOI WRMSR(0x80b, 0)
 #define IN_SERVICE_FROM_0X40 RDMSR(0x812)
 #define FLAG 0x3008
+#define KICK_VECTOR 0xfd
+#define POLL_TICKS 1000
 
 static uint64_t zone_in_a_handler(void)
 {
@@ -121,6 +124,102 @@ static void a_run_raises_its_interrupts_once(void **state)
 	assert_int_equal(run.interrupts[3], 0);
 }
 
+static struct vcpu *sibling;
+
+static uint64_t zone_of_two(void)
+{
+	struct alcove_cpu_describe cpu = {.kick_vector = KICK_VECTOR, .poll_ticks = POLL_TICKS};
+	uint64_t zone = host_zone(8 * MIB, 2);
+
+	for (fake.cpu_index = 0; fake.cpu_index < 2; fake.cpu_index++)
+		assert_int_equal(CALL(CPU_DESCRIBE, &cpu), ALCOVE_OK);
+	fake.cpu_index = 1;
+	sibling = host_vcpu(zone, 1);
+	RUN(zone, APIC_ON);
+	return zone;
+}
+
+/* From CPU 0, to vCPU 0. */
+static void sibling_sends(void)
+{
+	fake.cpu_index = 0;
+	fake.on_wait = NULL;
+	pv_call(sibling, (struct pv_call){PV_CALL_SEND_IPI, .rbx = 1, .rsi = 0x40});
+	siblings_kick(sibling);
+	fake.cpu_index = 1;
+}
+
+static void a_running_vcpu_gets_a_real_ipi_and_only_an_absent_one_needs_dom0(void **state)
+{
+	uint64_t zone = zone_of_two();
+
+	RUN(zone, {.code = OP_CALL, .function = sibling_sends});
+	assert_int_equal(fake.sent_ipi, 1ULL << 32 | KICK_VECTOR);
+	assert_int_equal(sibling->kick_mask, 0);
+	fake.sent_ipi = 0;
+	sibling_sends();
+	assert_true(sibling->kick_mask == BIT(0) && !fake.sent_ipi);
+}
+
+/* Returns for how long it polled. */
+static uint64_t halt(uint64_t zone, uint32_t flags, uint32_t reason)
+{
+	struct alcove_vcpu_run run = {.zone = zone, .flags = flags};
+	uint64_t start = fake.tsc;
+
+	SCRIPT(&fake.zone, EOI, DO(OP_HALT));
+	assert_int_equal(CALL(VCPU_RUN, &run), ALCOVE_OK);
+	assert_int_equal(run.exit.reason, reason);
+	return fake.tsc - start;
+}
+
+static void a_vcpu_that_was_woken_early_polls_at_its_next_halt(void **state)
+{
+	uint64_t zone = zone_of_two();
+
+	fake.tsc += POLL_TICKS;
+	assert_int_equal(halt(zone, ALCOVE_RUN_POLL, ALCOVE_EXIT_IDLE), 0);
+	sibling_sends();
+	fake.on_wait = sibling_sends;
+	assert_int_equal(halt(zone, ALCOVE_RUN_POLL, ALCOVE_EXIT_HOST), 1);
+	assert_true(fake.zone.delivered_count == 2 && !sibling->kick_mask && !fake.sent_ipi);
+	assert_int_equal(halt(zone, ALCOVE_RUN_POLL, ALCOVE_EXIT_IDLE), POLL_TICKS);
+	/* That came too late, so it stops polling. */
+	sibling_sends();
+	assert_int_equal(sibling->kick_mask, BIT(0));
+	assert_int_equal(halt(zone, ALCOVE_RUN_POLL, ALCOVE_EXIT_IDLE), 0);
+}
+
+static void polling_gives_way_to_dom0(void **state)
+{
+	uint64_t zone = zone_of_two();
+
+	halt(zone, 0, ALCOVE_EXIT_IDLE);
+	sibling_sends();
+	assert_int_equal(halt(zone, 0, ALCOVE_EXIT_IDLE), 0);
+	sibling_sends();
+	fake.has_host_interrupt = true;
+	assert_int_equal(halt(zone, ALCOVE_RUN_POLL, ALCOVE_EXIT_IDLE), 0);
+}
+
+static void send_as_the_context_changes(uint32_t msr, uint64_t value)
+{
+	if (sibling->zone->vcpus[0]->activity != VCPU_HALTED)
+		return;
+	fake.on_msr_write = NULL;
+	sibling_sends();
+}
+
+static void an_ipi_to_a_vcpu_on_its_way_to_sleep_is_not_lost(void **state)
+{
+	uint64_t zone = zone_of_two();
+
+	RUN(zone, WRMSR(MSR_TSC_AUX, 1));
+	fake.on_msr_write = send_as_the_context_changes;
+	halt(zone, 0, ALCOVE_EXIT_HOST);
+	assert_true(fake.sent_ipi && !sibling->kick_mask);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -131,6 +230,10 @@ int main(void)
 		HOST_TEST(one_call_reaches_several_vcpus_and_none_beyond),
 		HOST_TEST(an_unhalt_ends_one_halt_even_if_it_comes_first),
 		HOST_TEST(a_run_raises_its_interrupts_once),
+		HOST_TEST(a_running_vcpu_gets_a_real_ipi_and_only_an_absent_one_needs_dom0),
+		HOST_TEST(a_vcpu_that_was_woken_early_polls_at_its_next_halt),
+		HOST_TEST(polling_gives_way_to_dom0),
+		HOST_TEST(an_ipi_to_a_vcpu_on_its_way_to_sleep_is_not_lost),
 	};
 
 	return host_run_on_both_vendors(tests, COUNT_OF(tests));

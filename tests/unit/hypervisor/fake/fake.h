@@ -86,7 +86,10 @@ extern struct fake {
 	unsigned privilege, pages_flushed;
 	uint32_t unwritable_msr; /* or 0 */
 	bool nmi_strikes_hypervisor;
-	jmp_buf *on_halt; /* set by FAKE_HALTS */
+	bool has_host_interrupt;
+	uint64_t sent_ipi;     /* the last real one: its APIC ID, and then 32 bits of command */
+	void (*on_wait)(void); /* what another CPU does meanwhile */
+	jmp_buf *on_halt;      /* set by FAKE_HALTS */
 	bool was_reset;
 	void (*on_msr_write)(uint32_t msr, uint64_t value);
 } fake;

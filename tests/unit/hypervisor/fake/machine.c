@@ -113,6 +113,18 @@ void cpu_park(void)
 void cpu_wait(uint64_t tsc_ticks)
 {
 	fake.tsc += tsc_ticks;
+	if (fake.on_wait)
+		fake.on_wait();
+}
+
+void host_apic_send(uint32_t apic_id, uint32_t command)
+{
+	fake.sent_ipi = (uint64_t)apic_id << 32 | command;
+}
+
+bool host_apic_has_request(void)
+{
+	return fake.has_host_interrupt;
 }
 
 void machine_reset(void)
