@@ -63,3 +63,17 @@ void channel_report(enum alcove_report report, uint32_t process, const void *pay
 	if (writev(control, parts, 2) != (ssize_t)(sizeof(header) + length))
 		err(EXIT_FAILURE, "cannot report to the VMM");
 }
+
+void channel_report_each(enum alcove_report report, const void *payloads, size_t length,
+			 size_t count)
+{
+	struct alcove_init_header header = {report, 0, (uint32_t)length};
+	struct iovec parts[2 * CHANNEL_MAX_EACH];
+
+	for (size_t i = 0; i < count; i++) {
+		parts[2 * i] = (struct iovec){&header, sizeof(header)};
+		parts[2 * i + 1] = (struct iovec){(char *)payloads + i * length, length};
+	}
+	if (writev(control, parts, 2 * (int)count) != (ssize_t)((sizeof(header) + length) * count))
+		err(EXIT_FAILURE, "cannot report to the VMM");
+}

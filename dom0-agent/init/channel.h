@@ -18,4 +18,9 @@ void *channel_receive(struct alcove_init_header *header);
 void channel_report(enum alcove_report report, uint32_t process, const void *payload,
 		    size_t length);
 
+/* Many reports about no process, in one write. */
+#define CHANNEL_MAX_EACH 64
+void channel_report_each(enum alcove_report report, const void *payloads, size_t length,
+			 size_t count);
+
 #endif

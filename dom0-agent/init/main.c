@@ -179,6 +179,8 @@ static void obey(void *owner, uint32_t events)
 		identity_renew();
 		break;
 	case ALCOVE_ORDER_HOLD:
+		/* Or each copy would report them as its own. */
+		programs_report();
 		carry_on_hold();
 		break;
 	case ALCOVE_ORDER_GO_ON:

@@ -17,8 +17,10 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/timerfd.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/scope.h"
 #include "base/watch.h"
 #include "init/channel.h"
@@ -27,7 +29,11 @@
 	(NLMSG_LENGTH(sizeof(struct cn_msg)) + offsetof(struct proc_event, member))
 #define NAME_BYTES 16 /* the kernel's, for a process */
 #define UNKNOWN_UID UINT32_MAX
+/* A report wakes init and the VMM, so after one, the next programs wait to go together. */
+#define REST_MS 200
+#define PIPE_BYTES (512 << 10) /* for 15,000 programs a second */
 
+static int rest_timer = -1;
 static int connector = -1;
 static int sightings = -1;
 
@@ -116,12 +122,12 @@ static int start_watcher(int cpu, int output)
 
 void programs_report(void)
 {
-	struct alcove_program seen[64];
+	struct alcove_program seen[CHANNEL_MAX_EACH];
 	ssize_t got;
 
 	while ((got = read(sightings, seen, sizeof(seen))) > 0) {
-		for (size_t i = 0; i < (size_t)got / sizeof(*seen); i++)
-			channel_report(ALCOVE_REPORT_PROGRAM, 0, &seen[i], sizeof(*seen));
+		channel_report_each(ALCOVE_REPORT_PROGRAM, seen, sizeof(*seen),
+				    got / sizeof(*seen));
 		if ((size_t)got < sizeof(seen))
 			break;
 	}
@@ -130,10 +136,19 @@ void programs_report(void)
 static void take_sightings(void *owner, uint32_t events)
 {
 	(void)owner;
-	if (events & EPOLLIN)
-		programs_report();
-	else if (events & EPOLLHUP)
+	if (!(events & EPOLLIN)) {
 		watch_close(&sightings);
+		return;
+	}
+	programs_report();
+	timerfd_settime(rest_timer, 0,
+			&(struct itimerspec){.it_value.tv_nsec = REST_MS * NS_PER_MS}, NULL);
+}
+
+static void await_sightings(void *owner, uint32_t events)
+{
+	(void)owner, (void)events;
+	watch_set(sightings, EPOLLIN | EPOLLET | EPOLLONESHOT, take_sightings, NULL);
 }
 
 int programs_prepare(struct error *error)
@@ -144,7 +159,9 @@ int programs_prepare(struct error *error)
 	connector = open_connector();
 	if (connector < 0)
 		return 0;
-	if (pipe2(ends, O_CLOEXEC) < 0 || sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+	rest_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	if (rest_timer < 0 || pipe2(ends, O_CLOEXEC) < 0 ||
+	    sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
 		return error_from_errno(error, "cannot watch for programs");
 
 	scoped_fd int output = ends[1];
@@ -154,7 +171,9 @@ int programs_prepare(struct error *error)
 			return error_from_errno(error, "cannot watch CPU %d for programs", cpu);
 	sightings = ends[0];
 	fcntl(sightings, F_SETFL, O_NONBLOCK);
-	watch_set(sightings, EPOLLIN, take_sightings, NULL);
+	fcntl(sightings, F_SETPIPE_SZ, PIPE_BYTES);
+	watch_set(rest_timer, EPOLLIN | EPOLLET, await_sightings, NULL);
+	await_sightings(NULL, 0);
 	return 0;
 }
 

@@ -63,6 +63,13 @@ def test_repeats_are_counted(lab, internet):
         assert sum(record["count"] for record in denied) == 100 and len(denied) <= 2
 
 
+def test_a_burst_of_programs_is_recorded_whole_while_the_workload_runs_on(lab):
+    script = "for i in $(seq 40); do /bin/basename $i; done; read never"
+    with zones.started(lab, "busy", "-i", command=["sh", "-c", script]):
+        lab.wait_for("alcove audit --json --zone busy | jq -es 'map(select(.program =="
+                     " \"/bin/busybox (basename)\").count) | add == 40'", timeout=60)
+
+
 def test_a_zones_text_stays_text(lab):
     name = "/\x1b[2J\n\xe9"
     with zones.started(lab, "garbled") as zone:
