@@ -105,10 +105,12 @@ void alcove_dma_unwatch(void);
 bool alcove_dma_is_confined(void);
 
 /* lending.c */
+void alcove_lending_begin(void);
+void alcove_lending_end(void); /* takes back every free block */
 int alcove_node_here(void);
 /* Tells the hypervisor how much more it could have. Returns the node's blocks at hand. */
 int alcove_lending_offer(int node);
-/* Lends what the node lacks of ALCOVE_BLOCKS_AHEAD. False if nothing has changed. */
+/* Lends some of what the node lacks. False if nothing has changed. */
 bool alcove_lending_top_up(int node);
 /* Takes back up to so many of a node's free blocks, and returns their number. */
 int alcove_lending_take_back(int node, int blocks);
@@ -142,9 +144,8 @@ void alcove_zone_kick(u64 handle);
 /* machine_check.c */
 void alcove_machine_checks_register(void);
 void alcove_machine_checks_unregister(void);
-/* For ALCOVE_EXIT_MACHINE_CHECK: the first with interrupts still off, and then the second. */
+/* For ALCOVE_EXIT_MACHINE_CHECK, with interrupts still off. */
 void alcove_machine_check_serve(void);
-void alcove_machine_check_finish(void);
 
 /* zone.c */
 extern const struct file_operations alcove_zone_operations;

@@ -8,6 +8,7 @@
 #include "driver.h"
 
 #include <linux/gfp.h>
+#include <linux/memory.h>
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sizes.h>
@@ -15,13 +16,29 @@
 
 #define BLOCK_ORDER get_order(ALCOVE_LARGE_PAGE_BYTES)
 #define BLOCK_PAGES PHYS_PFN(ALCOVE_LARGE_PAGE_BYTES)
-/* From the zone that holds only what Linux can move, since whole blocks can always be made there.
+/*
+ * From the zone that holds only what Linux can move, since whole blocks can always be made there.
+ * Not bound by the caller's cpuset: a failure is taken for the whole host's.
  */
-#define BLOCK_FLAGS (GFP_HIGHUSER_MOVABLE | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN)
-#define PAUSE_AFTER_FAILURE HZ
+#define BLOCK_FLAGS                                                                                \
+	(GFP_KERNEL | __GFP_HIGHMEM | __GFP_MOVABLE | __GFP_ZERO | __GFP_RETRY_MAYFAIL |           \
+	 __GFP_NOWARN)
+#define TRIAL_DELAY HZ
 
-/* Until then dom0 offers nothing, however much it seems to have. */
-static unsigned long retry_jiffies = INITIAL_JIFFIES;
+/* After a failure dom0 offers nothing, however much it seems to have, until a trial succeeds. */
+static bool has_failed;
+
+static void try_again(struct work_struct *unused)
+{
+	struct page *block = alloc_pages(BLOCK_FLAGS, BLOCK_ORDER);
+
+	if (!block)
+		return;
+	WRITE_ONCE(has_failed, page_to_pfn(block) < PHYS_PFN(ALCOVE_ISA_DMA_END));
+	__free_pages(block, BLOCK_ORDER);
+}
+
+static DECLARE_DELAYED_WORK(trial, try_again);
 
 int alcove_node_here(void)
 {
@@ -40,7 +57,9 @@ static struct alcove_pool_offer make_offer(int node)
 	union alcove_request request = {.pool_offer.node = node};
 	unsigned long available = si_mem_available();
 
-	if (time_after_eq(jiffies, READ_ONCE(retry_jiffies)))
+	if (READ_ONCE(has_failed))
+		queue_delayed_work(system_unbound_wq, &trial, TRIAL_DELAY);
+	else
 		request.pool_offer.bytes = PFN_PHYS(available - min(available, headroom_pages()));
 	alcove_hypercall(ALCOVE_CALL_POOL_OFFER, &request, sizeof(request.pool_offer));
 	/* Once dom0 has no more, zones may use the reserve and other nodes' blocks. */
@@ -115,25 +134,26 @@ static enum alcove_status lend_block(int node)
 	enum alcove_status status =
 		alcove_hypercall(ALCOVE_CALL_POOL_LEND, &request, sizeof(request.pool_block));
 
-	/* One that the hypervisor cannot use is kept, or Linux would give it out first again. */
 	if (status == ALCOVE_ERR_STATE || status == ALCOVE_ERR_INVALID)
 		pr_warn_ratelimited("cannot lend the block at %#llx\n", request.pool_block.address);
-	else if (status != ALCOVE_OK)
+	/* One of mixed memory types is kept, or Linux would give it out first again. */
+	if (status != ALCOVE_OK && status != ALCOVE_ERR_STATE)
 		free_block(block);
-	return status;
+	return status == ALCOVE_ERR_INVALID ? ALCOVE_ERR_NO_MEMORY : status;
 }
 
 bool alcove_lending_top_up(int node)
 {
 	struct alcove_pool_offer offer = make_offer(node);
-	int blocks = min_t(s64, ALCOVE_BLOCKS_AHEAD - offer.blocks_at_hand,
+	/* A little at a time, since other threads may be making up the same lack. */
+	int blocks = min_t(s64, ALCOVE_BLOCKS_AHEAD - max(offer.blocks_at_hand, 0),
 			   offer.bytes / ALCOVE_LARGE_PAGE_BYTES);
 
 	for (int i = 0; i < blocks && !fatal_signal_pending(current); i++) {
 		enum alcove_status status = lend_block(node);
 
 		if (status == ALCOVE_ERR_NO_MEMORY && !fatal_signal_pending(current)) {
-			WRITE_ONCE(retry_jiffies, jiffies + PAUSE_AFTER_FAILURE);
+			WRITE_ONCE(has_failed, true);
 			make_offer(node);
 		}
 		if (status == ALCOVE_ERR_NO_MEMORY || status == ALCOVE_ERR_LIMIT)
@@ -156,4 +176,28 @@ int alcove_lending_take_back(int node, int blocks)
 		cond_resched();
 	}
 	return count;
+}
+
+/* The hypervisor knows only the RAM that was there at the boot. */
+static int refuse_new_memory(struct notifier_block *block, unsigned long event, void *unused)
+{
+	if (event != MEM_GOING_ONLINE)
+		return NOTIFY_DONE;
+	pr_err("an Alcove host takes on memory only as it boots\n");
+	return notifier_from_errno(-EPERM);
+}
+
+static struct notifier_block memory_notifier = {.notifier_call = refuse_new_memory};
+
+void alcove_lending_begin(void)
+{
+	register_memory_notifier(&memory_notifier);
+}
+
+void alcove_lending_end(void)
+{
+	for (int node = 0; node < ALCOVE_MAX_NODES; node++)
+		alcove_lending_take_back(node, INT_MAX);
+	cancel_delayed_work_sync(&trial);
+	unregister_memory_notifier(&memory_notifier);
 }

@@ -3,15 +3,6 @@
 #include "driver.h"
 
 #include <asm/mce.h>
-#include <linux/sched.h>
-
-static void poison(u64 address)
-{
-	union alcove_request request = {.pool_poison.address = address & MCI_ADDR_PHYSADDR};
-
-	if (!alcove_hypercall(ALCOVE_CALL_POOL_POISON, &request, sizeof(request.pool_poison)))
-		alcove_zone_kick(request.pool_poison.zone);
-}
 
 /* Passed off as the thread's own in user mode, from which Linux recovers, with a SIGBUS for it. */
 void alcove_machine_check_serve(void)
@@ -21,22 +12,18 @@ void alcove_machine_check_serve(void)
 	do_machine_check(&user_mode);
 }
 
-/* The report comes later, and by then the page might have gone to another zone. */
-void alcove_machine_check_finish(void)
-{
-	if (current->mce_count)
-		poison(current->mce_addr);
-}
-
-/* Also for errors that nobody has met yet, such as those that a scrubber finds. */
+/* Linux reports those too, and errors that nobody has met yet, such as those that a scrubber finds.
+ */
 static int hear_report(struct notifier_block *block, unsigned long unused, void *data)
 {
 	struct mce *report = data;
+	union alcove_request request = {.pool_poison.address = report->addr & MCI_ADDR_PHYSADDR};
 	bool is_deferred =
 		report->cpuvendor != X86_VENDOR_INTEL && (report->status & MCI_STATUS_DEFERRED);
 
-	if (((report->status & MCI_STATUS_UC) || is_deferred) && mce_usable_address(report))
-		poison(report->addr);
+	if (((report->status & MCI_STATUS_UC) || is_deferred) && mce_usable_address(report) &&
+	    !alcove_hypercall(ALCOVE_CALL_POOL_POISON, &request, sizeof(request.pool_poison)))
+		alcove_zone_kick(request.pool_poison.zone);
 	return NOTIFY_DONE;
 }
 

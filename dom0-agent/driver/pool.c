@@ -17,7 +17,7 @@
 
 static struct work_struct top_up_works[ALCOVE_MAX_NODES];
 static struct shrinker *shrinker;
-/* Whether anything has been freed since the surplus was last taken back. */
+/* Whether anything has been freed or lent since the surplus was last taken back. */
 static bool may_have_surplus;
 
 /* Counts what may let a failed allocation succeed. */
@@ -73,11 +73,16 @@ static void take_back_surplus(struct work_struct *unused)
 
 static DECLARE_DELAYED_WORK(take_back_work, take_back_surplus);
 
+static void expect_surplus(void)
+{
+	WRITE_ONCE(may_have_surplus, true);
+	queue_delayed_work(system_unbound_wq, &take_back_work, TAKE_BACK_DELAY);
+}
+
 static void reclaim(struct work_struct *unused)
 {
 	reclaim_all();
-	WRITE_ONCE(may_have_surplus, true);
-	queue_delayed_work(system_unbound_wq, &take_back_work, TAKE_BACK_DELAY);
+	expect_surplus();
 }
 
 void alcove_pool_reclaim_later(void)
@@ -115,6 +120,7 @@ static bool supply(int node)
 	/* A lent block is of use only once every CPU has flushed. */
 	for (int i = 0; i < ALCOVE_BLOCKS_AHEAD && reclaim_step(); i++)
 		cond_resched();
+	expect_surplus();
 	return true;
 }
 
@@ -180,6 +186,7 @@ int alcove_pool_register(void)
 	shrinker->batch = BLOCK_PAGES;
 	shrinker->seeks = 0;
 	shrinker_register(shrinker);
+	alcove_lending_begin();
 	return 0;
 }
 
@@ -192,6 +199,5 @@ void alcove_pool_unregister(void)
 	cancel_work_sync(&reclaim_work);
 	cancel_delayed_work_sync(&take_back_work);
 	reclaim_all();
-	for (int node = 0; node < ALCOVE_MAX_NODES; node++)
-		alcove_lending_take_back(node, INT_MAX);
+	alcove_lending_end();
 }

@@ -240,7 +240,6 @@ static bool serve_exit(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
 		return false;
 	case ALCOVE_EXIT_MACHINE_CHECK:
 		/* Linux does the rest on the thread's way back to user mode. */
-		alcove_machine_check_finish();
 		run->exit.reason = ALCOVE_EXIT_HOST;
 		return false;
 	default:

@@ -30,10 +30,11 @@ static void refuse_access(struct vcpu *vcpu, const struct vm_exit *exit)
 {
 	/*
 	 * Linux reads strings a word at a time, and so into the next page, which may be lent. It
-	 * recovers from that only if it gets a page fault at that page's address.
+	 * recovers from that only if it gets a page fault at that page's address. The block may
+	 * have come back meanwhile.
 	 */
-	if (pool_is_lent(exit->address) && !vcpu->privilege && !exit->is_write && !exit->is_fetch &&
-	    !vcpu->event.info) {
+	if (pool_may_be_lent(exit->address) && !vcpu->privilege && !exit->is_write &&
+	    !exit->is_fetch && !vcpu->event.info) {
 		virt->vcpu_set_fault_address(vcpu, this_cpu()->direct_map + exit->address);
 		event_raise_exception(vcpu, VECTOR_PF);
 		return;

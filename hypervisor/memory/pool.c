@@ -121,6 +121,11 @@ static struct block *lent_block_of(phys_t frame)
 	return block;
 }
 
+bool pool_may_be_lent(phys_t address)
+{
+	return block_of(address);
+}
+
 bool pool_is_lent(phys_t address)
 {
 	const struct block *block = block_of(address);

@@ -17,6 +17,7 @@
 void pool_init(const struct ranges *ram, uint64_t most_bytes);
 uint64_t pool_most_bytes(void);
 uint64_t pool_lent_bytes(void);
+bool pool_may_be_lent(phys_t address);
 bool pool_is_lent(phys_t address);
 
 enum alcove_status pool_offer(struct alcove_pool_offer *offer);

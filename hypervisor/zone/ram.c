@@ -175,10 +175,10 @@ static struct extent fill_gap(struct zone *zone, gpa_t address, struct extent ga
 	if (page.is_mapped && page.bytes == PAGE_BYTES && !original.is_mapped)
 		fill_cluster(zone, address);
 	shared_add(&zone->faults, page.is_mapped);
-	if (!is_from_reserve)
-		shared_store(&zone->overdraft_bytes, 0);
-	else if (page.is_mapped)
+	if (page.is_mapped && is_from_reserve)
 		shared_add(&zone->overdraft_bytes, page.bytes);
+	else if (page.is_mapped)
+		shared_store(&zone->overdraft_bytes, 0);
 	return page;
 }
 

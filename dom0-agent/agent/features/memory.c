@@ -4,6 +4,7 @@
  */
 #include <err.h>
 #include <poll.h>
+#include <sys/param.h>
 
 #include "agent/features/holding.h"
 #include "agent/host/admission.h"
@@ -23,6 +24,8 @@
 #define TIGHT_RESERVES 3
 /* How long after a trim, or after some memory has come back, more may still come. */
 #define HOPE_MS 8000
+/* dom0's own use comes and goes, and could keep that hope alive for ever. */
+#define MAX_START_WAIT_MS 60000
 
 /* Guards is_watching. No other lock is taken under it but admission's. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -180,10 +183,11 @@ static void await_memory(const struct zone *zone, struct zone_size size, bool is
 	pthread_once(&once, measure_pool);
 
 	uint64_t needed_bytes = admission_needed_bytes(pressure.pool_bytes, &host.settings);
+	uint64_t deadline_ms = clock_monotonic_ms() + MAX_START_WAIT_MS;
 
 	/* The first pause lets the watcher see what this has seen. */
-	for (bool is_first = true;
-	     free_bytes() < needed_bytes && (is_first || clock_monotonic_ms() < hope_ms);
+	for (bool is_first = true; free_bytes() < needed_bytes &&
+				   (is_first || clock_monotonic_ms() < MIN(hope_ms, deadline_ms));
 	     is_first = false)
 		poll(NULL, 0, 2 * POLL_MS);
 }

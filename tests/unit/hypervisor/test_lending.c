@@ -120,6 +120,22 @@ static void the_reserve_is_held_back_until_dom0_has_no_more(void **state)
 	assert_int_equal(TRY(zone, LOAD(at)), ALCOVE_EXIT_HOST);
 }
 
+static void an_offer_that_comes_to_nothing_forgives_no_overdraft(void **state)
+{
+	uint64_t zone = host_zone(8 * MIB, 1), at = 0;
+
+	take_all_back();
+	assert_int_equal(host_lend(GIB, 0), ALCOVE_OK);
+	host_reclaim();
+	host_offer(0, 0);
+	for (; !host_zone_info(zone).shortages; at += PAGE_BYTES)
+		host_grant(zone, at, 0);
+	host_offer(0, GIB);
+	assert_int_equal(TRY(zone, LOAD(at)), ALCOVE_EXIT_NO_MEMORY);
+	host_offer(0, 0);
+	assert_int_equal(host_zone_info(zone).shortages, ALCOVE_SHORT_OVERDRAWN);
+}
+
 static void dom0_is_asked_ahead_of_need(void **state)
 {
 	uint64_t zone = host_zone(8 * MIB, 1);
@@ -279,6 +295,7 @@ int main(void)
 		HOST_TEST(a_block_comes_back_only_whole_and_cleared_and_as_a_large_page),
 		HOST_TEST(only_ram_is_lent_and_never_dom0s_floor),
 		HOST_TEST(the_reserve_is_held_back_until_dom0_has_no_more),
+		HOST_TEST(an_offer_that_comes_to_nothing_forgives_no_overdraft),
 		HOST_TEST(dom0_is_asked_ahead_of_need),
 		HOST_TEST(a_cpu_takes_another_nodes_pages_only_when_dom0_has_no_more),
 		HOST_TEST(a_read_that_strays_into_a_lent_block_is_a_page_fault_there),
