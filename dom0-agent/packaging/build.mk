@@ -12,9 +12,13 @@ COMMANDS := $(filter alcove alcove-oci,$(PRODUCT_PROGRAMS))
 HELPERS := $(filter-out $(COMMANDS),$(PRODUCT_PROGRAMS))
 OCI_EXAMPLES := $(wildcard dom0-agent/oci/examples/*)
 MANUAL := $(BUILD)/manual
+# What "alcove host selftest" gives to run-guest and to the agent.
+SELFTEST_DATA := $(patsubst tests/guests/%.c,$(BUILD)/guests/%.bin,$(wildcard tests/guests/*.c)) \
+	$(addprefix $(BUILD)/guests/,guests.json image.tar)
 
 AGENT_FILES := $(addprefix $(BUILD)/bin/,alcove-oci $(HELPERS)) $(BUILD)/zone-kernel \
-	$(BUILD)/template-lesson $(MANUAL)/alcove-oci.1 $(MANUAL)/alcove-agent.8
+	$(BUILD)/template-lesson $(MANUAL)/alcove-oci.1 $(MANUAL)/alcove-agent.8 \
+	$(BUILD)/guests/run-guest $(SELFTEST_DATA)
 CLI_FILES := $(BUILD)/bin/alcove $(MANUAL)/alcove.1
 SDK_FILES := $(wildcard dom0-agent/sdk/alcove/*.py) dom0-agent/sdk/alcove/py.typed
 HYPERVISOR_FILES := $(BUILD)/alcove.elf $(MANUAL)/alcove-boot.8
@@ -59,6 +63,8 @@ install-alcove: $(AGENT_FILES)
 	install -Ds -t "$(DESTDIR)$(PREFIX)/bin" $(BUILD)/bin/alcove-oci
 	install -Ds -t "$(DESTDIR)$(PREFIX)/lib/alcove" $(HELPERS:%=$(BUILD)/bin/%)
 	install -m644 -t "$(DESTDIR)$(PREFIX)/lib/alcove" $(BUILD)/zone-kernel $(BUILD)/template-lesson
+	install -Ds -t "$(DESTDIR)$(PREFIX)/lib/alcove/guests" $(BUILD)/guests/run-guest
+	install -m644 -t "$(DESTDIR)$(PREFIX)/lib/alcove/guests" $(SELFTEST_DATA)
 	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" $(MANUAL)/alcove-oci.1
 	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/man/man8" $(MANUAL)/alcove-agent.8
 	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/doc/alcove" $(wildcard docs/*)

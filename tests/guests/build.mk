@@ -16,6 +16,12 @@ $(BUILD)/guests/free-bytes: $(call objects,obj,$(addprefix tests/guests/runner/,
 $(GUEST_RUNNERS):
 	$(call say,LD)$(CC) $(CFLAGS) $(LDFLAGS) $^ -pthread -o $@
 
+$(BUILD)/guests/guests.json: tests/guests/guests.json
+	$(call say,COPY)cp $< $@
+
+$(BUILD)/guests/image.tar: $(BUILD)/obj/tests/guests/image/workload.o tests/guests/image/make-archive
+	$(call say,IMAGE)$(CC) $(CFLAGS) $(LDFLAGS) -static -s $< -o $(basename $<) && $(word 2,$^) $(basename $<) $@
+
 .PHONY: guests
-guests: $(GUESTS) $(GUEST_RUNNERS)
+guests: $(GUESTS) $(GUEST_RUNNERS) $(addprefix $(BUILD)/guests/,guests.json image.tar)
 ARTEFACTS += guests

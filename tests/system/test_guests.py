@@ -1,4 +1,5 @@
 """The tiny guests of tests/guests. Each must end the same way on both vendors."""
+import json
 from pathlib import Path
 
 import pytest
@@ -7,22 +8,18 @@ from agent_checks import read_until, running
 
 GUESTS = "/usr/lib/alcove/guests"
 PASSES = "exit 0"
-ENDINGS = {
-    "debug_loop": "recalled",
-    "exit_storm": "recalled",
-    "fault_loop": "recalled",
-    "spin": "recalled",
-    "triple_fault": "triple fault",
-    "wild_read": "bad address in page 0x140000000",
-    "wild_stack": "bad address in page 0xd0000000",
-    "wild_write": "bad address in page 0x2000000",
-}
-NAMES = sorted(source.stem for source in (Path(__file__).parents[1] / "guests").glob("*.c")
-               if source.stem != "neighbour")
+SOURCE = Path(__file__).parents[1] / "guests"
+ENDINGS = {guest["name"]: guest["ending"]
+           for guest in json.loads((SOURCE / "guests.json").read_text())}
+MISBEHAVING = {name: ending for name, ending in ENDINGS.items() if ending != PASSES}
 
 
 def command(name):
     return f"{GUESTS}/run-guest {GUESTS}/{name}.bin"
+
+
+def test_the_table_has_every_guest():
+    assert {source.stem for source in SOURCE.glob("*.c")} == {*ENDINGS, "neighbour"}
 
 
 class OnEitherVendor:
@@ -35,9 +32,10 @@ class OnEitherVendor:
             assert read_until(process, b"\n").decode().strip() == PASSES
 
     @pytest.mark.parametrize("name", [
-        pytest.param(name, marks=[pytest.mark.slow] * name.startswith("every_")) for name in NAMES])
+        pytest.param(name, marks=[pytest.mark.slow] * name.startswith("every_"))
+        for name in ENDINGS])
     def test_guest(self, host, neighbour, name):
-        assert host.sh(command(name)) == ENDINGS.get(name, PASSES)
+        assert host.sh(command(name)) == ENDINGS[name]
         neighbour.stdin.write(b"\n")
         assert read_until(neighbour, b"\n") == b"intact\n"
 
@@ -49,9 +47,9 @@ class OnEitherVendor:
         assert host.sh(f"{command('memory')}; {command('memory')}").split("\n") == [PASSES] * 2
 
     def test_a_neighbour_runs_on_beside_misbehaving_guests(self, host):
-        others = "; ".join(command(name) for name in ENDINGS)
+        others = "; ".join(command(name) for name in MISBEHAVING)
         endings = host.sh(f"taskset -pc 0 $$ >/dev/null; ({others}) & {command('memory')}; wait $!")
-        assert sorted(endings.split("\n")) == sorted([PASSES, *ENDINGS.values()])
+        assert sorted(endings.split("\n")) == sorted([PASSES, *MISBEHAVING.values()])
 
     def test_malformed_requests_are_refused_and_leave_nothing(self, host):
         assert host.sh(f"{GUESTS}/bad-requests") == PASSES

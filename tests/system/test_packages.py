@@ -6,6 +6,7 @@ import pytest
 
 import packages
 from alcove_lab import tools
+from test_guests import ENDINGS
 
 ALCOVE_BOOT = packages.SOURCE / "dom0-agent/packaging/boot/alcove-boot"
 
@@ -16,6 +17,9 @@ def test_make_install_takes_every_program_to_the_prefix(build, tmp_path):
     installed = {path.name for path in [*prefix.glob("bin/*"), *prefix.glob("lib/alcove/*")]}
     assert {path.name for path in build.glob("bin/alcove*")} - installed == {"alcove-lab"}
     assert {path.name for path in tmp_path.iterdir()} == {"boot", "etc", "opt", "usr"}
+    shipped = {path.name for path in prefix.glob("lib/alcove/guests/*")}
+    assert shipped == {"run-guest", "guests.json", "image.tar", "neighbour.bin",
+                       *(f"{name}.bin" for name in ENDINGS)}
     unit = (prefix / "lib/systemd/system/alcove-agent.service").read_text()
     assert "ExecStart=/opt/alcove/lib/alcove/alcove-agent\n" in unit
     assert b"\\-\\-allow" in (prefix / "share/man/man1/alcove.1").read_bytes()

@@ -10,6 +10,7 @@
 #include "cli/format/layout.h"
 #include "cli/host_check.h"
 #include "cli/host_report.h"
+#include "cli/selftest/selftest.h"
 #include "cli/table.h"
 #include "cli/values.h"
 #include "cli/verb.h"
@@ -83,6 +84,15 @@ static void print_findings(const cJSON *findings)
 	table_finish(&table, stdout);
 }
 
+static int count_failures(const cJSON *findings)
+{
+	int count = 0;
+
+	for (const cJSON *finding = findings->child; finding; finding = finding->next)
+		count += !strcmp(json_string(finding, "result", ""), "failure");
+	return count;
+}
+
 static int report(const struct host_facts *facts, const cJSON *findings)
 {
 	struct error error;
@@ -113,11 +123,35 @@ static int host_check(struct invocation *invocation, struct error *error)
 		verb_print_json(findings);
 	else
 		print_findings(findings);
-	for (const cJSON *finding = findings->child; finding; finding = finding->next)
-		if (!strcmp(json_string(finding, "result", ""), "failure"))
-			code = EXIT_FAILURE;
+	if (count_failures(findings))
+		code = EXIT_FAILURE;
 	cJSON_Delete(findings);
 	return code;
+}
+
+static int host_selftest(struct invocation *invocation, struct error *error)
+{
+	bool is_json = json_is_true(invocation->local, "json");
+	int64_t timeout_ms = json_integer(invocation->local, "timeout", SELFTEST_TIMEOUT_MS);
+
+	if (!timeout_ms)
+		return error_set(error, EINVAL, "--timeout must be more than 0");
+
+	scoped_json cJSON *findings =
+		selftest_run((uint64_t)timeout_ms, is_json ? NULL : stdout, error);
+
+	if (!findings)
+		return -1;
+
+	int failures = count_failures(findings);
+
+	if (is_json)
+		verb_print_json(findings);
+	else if (failures)
+		printf("\nFailed: %d of %d checks.\n", failures, cJSON_GetArraySize(findings));
+	else
+		printf("\nPassed: all %d checks.\n", cJSON_GetArraySize(findings));
+	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int host_log(struct invocation *invocation, struct error *error)
@@ -160,6 +194,11 @@ static const struct cli_option check_options[] = {
 	{"report", 0, NULL, "report", NULL,
 	 "Also write a file about this host, to send to Alcove's makers", true},
 	{0}};
+static const struct cli_option selftest_options[] = {
+	JSON_OPTION,
+	{"timeout", 0, "DURATION", "timeout", value_duration,
+	 "Fail a check that takes longer than this (default 2m)", true},
+	{0}};
 static const struct cli_option version_options[] = {FORMAT_OPTION('f'), {0}};
 
 const struct verb host_verbs[] = {
@@ -177,6 +216,14 @@ const struct verb host_verbs[] = {
 		.options = check_options,
 		.runs_on_host = true,
 		.run = host_check,
+	},
+	{
+		.name = "host selftest",
+		.summary = "Run hostile guests and a zone on this host, and say how each fared",
+		.examples = "sudo alcove host selftest\n",
+		.options = selftest_options,
+		.runs_on_host = true,
+		.run = host_selftest,
 	},
 	{
 		.name = "host log",

@@ -1,4 +1,7 @@
-/* run-guest IMAGE: runs a test guest in a zone of two vCPUs, and prints how it ended. */
+/*
+ * run-guest IMAGE: runs a test guest in a zone of two vCPUs, and prints how it ended. The time-out
+ * is the caller's.
+ */
 #include "runner/zone.h"
 #include "runtime/machine.h"
 
@@ -20,7 +23,6 @@
 #define VCPUS 2
 #define MOV_BYTES 2
 #define EXITS_BEFORE_RECALL 20
-#define TIME_LIMIT_SECONDS 120
 
 static int host, zone;
 static pthread_t second_thread;
@@ -97,16 +99,6 @@ static uint32_t tsc_khz(void)
 	return (uint32_t)(mhz * 1000);
 }
 
-static bool await_line(void)
-{
-	alarm(0);
-
-	bool has_come = getchar() != EOF;
-
-	alarm(TIME_LIMIT_SECONDS);
-	return has_come;
-}
-
 static void write_port(uint64_t port, uint32_t value)
 {
 	struct alcove_vcpu_interrupt interrupt = {.vector = value};
@@ -169,7 +161,7 @@ static struct alcove_finish serve(const struct alcove_exit *access)
 	} else {
 		finish.flags |= ALCOVE_FINISH_SET_GPR;
 		finish.value = access->address == PORT_TSC_KHZ ? tsc_khz()
-			       : access->address == PORT_AWAIT ? await_line()
+			       : access->address == PORT_AWAIT ? getchar() != EOF
 							       : echo;
 	}
 	return finish;
@@ -238,7 +230,6 @@ int main(int argc, char **argv)
 
 	if (argc != 2)
 		errx(125, "usage: run-guest IMAGE");
-	alarm(TIME_LIMIT_SECONDS);
 	require(setvbuf(stdout, NULL, _IOLBF, 0) == 0, "setvbuf");
 	require(sched_getaffinity(0, sizeof(allowed_cpus), &allowed_cpus) == 0,
 		"sched_getaffinity");
