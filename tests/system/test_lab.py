@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from alcove_lab import channel
-from alcove_lab.machine import nested_kvm_vendor
+from alcove_lab import channel, machine
+from alcove_lab.errors import LabError
 
 
 def execute(lab, *command, stdin=b""):
@@ -144,10 +144,30 @@ def test_bad_requests_are_refused_and_leave_nothing(new_lab, arguments, message)
     assert not list(lab.state.folder.iterdir())
 
 
-@pytest.mark.skipif(nested_kvm_vendor() is not None, reason="this machine's KVM offers nesting")
-def test_kvm_is_refused_without_nested_virtualisation(new_lab):
-    result = new_lab(boot=False).cli("up", "--accel", "kvm")
-    assert result.code == 125 and b"neither VT-x nor AMD-V" in result.stderr
+@pytest.mark.parametrize("ours, asked, chosen", [
+    (None, {}, ("amd", "tcg")),
+    (None, {"accel": "kvm"}, ("amd", "kvm-in-tcg")),
+    ("amd", {}, ("amd", "kvm")),
+    ("amd", {"cpu": "intel"}, ("intel", "tcg")),
+    ("intel", {"accel": "kvm"}, ("intel", "kvm")),
+    ("intel", {"accel": "tcg"}, ("amd", "tcg")),
+    ("intel", {"accel": "kvm", "cpu": "amd"}, ("amd", "kvm-in-tcg")),
+])
+def test_the_machine_follows_what_our_kvm_offers(monkeypatch, ours, asked, chosen):
+    monkeypatch.setattr(machine, "nested_kvm_vendor", lambda: ours)
+    wanted = machine.Machine(**asked)
+    wanted.resolve()
+    assert (wanted.cpu, wanted.accel) == chosen
+
+
+@pytest.mark.parametrize("asked, message", [
+    ({"cpu": "intel"}, "offers no VT-x"),
+    ({"gdb": True}, "--gdb cannot reach"),
+])
+def test_what_kvm_in_the_emulator_lacks_is_refused(monkeypatch, asked, message):
+    monkeypatch.setattr(machine, "nested_kvm_vendor", lambda: None)
+    with pytest.raises(LabError, match=message):
+        machine.Machine(accel="kvm", **asked).resolve()
 
 
 def test_a_panic_fails_the_boot_and_leaves_only_logs(new_lab):

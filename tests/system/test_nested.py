@@ -1,39 +1,69 @@
-"""Alcove as a guest of Linux's KVM, which itself runs in the emulator."""
+"""Alcove as a guest of Linux's KVM: this machine's if it offers nesting, or one in the emulator."""
+import json
+
 import pytest
 
-from agent_checks import running
-from alcove_lab import product
-from alcove_lab.power import READY
-from alcove_lab.state import SERVER_PORT
+from agent_checks import leaving_nothing
+from copies import forked, keeper, mark, marks
+from test_guests import ENDINGS
 
-FORWARDED_PORT = SERVER_PORT + 1
-SLOW = 900
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("cpus", [1, 2])
-def test_a_zone_runs_under_nested_kvm(new_lab, cpus):
-    # Stopped before its first instruction, this lab only supplies a disk and a CD.
-    inner = new_lab("--gdb", "--memory", "2G")
-    outer = new_lab("--plain", "--with", "qemu-system-x86", "--memory", "4G",
-                    "--share", str(inner.state.folder))
-    # From here on, its commands go to the machine under KVM.
-    address = f"tcp:127.0.0.1:{inner.state.running_instance().port}"
-    assert "removed" in inner.cli("monitor", "hostfwd_remove", "net", address).text
-    assert outer.cli("monitor", "hostfwd_add", "net", f"{address}-:{FORWARDED_PORT}").text == ""
-    outer.sh("modprobe kvm_amd")
-    with running(outer, *f"""timeout 3000 qemu-system-x86_64 -nodefaults -display none -no-reboot
-            -M q35 -accel kvm -cpu host -smp {cpus} -m 2048 -serial file:/tmp/serial
-            -drive if=none,id=boot,format=raw,media=cdrom,file=/share/boot.iso,file.locking=off
-            -device ide-cd,drive=boot,bootindex=0
-            -drive if=virtio,format=raw,snapshot=on,file=/share/disk.img,file.locking=off
-            -netdev user,id=net,restrict=on,hostfwd=tcp::{FORWARDED_PORT}-:{SERVER_PORT}
-            -device virtio-net-pci,netdev=net,romfile=""".split()):
-        outer.wait_for(f"grep -a '{READY}' /tmp/serial", timeout=SLOW)
-        assert "by the word of the hypervisor beneath" in outer.sh("cat /tmp/serial")
-        inner.sh(f"insmod {product.DRIVER}; alcove-lab-agent start;"
-                 f"alcove image load -t busybox {product.BUSYBOX_ARCHIVE}", timeout=SLOW)
-        for options in [], ["--cold", f"--cpus={cpus}"]:
-            ran = inner.check("alcove", "run", "--rm", *options, "busybox", "uname", "-r",
-                              timeout=SLOW)
-            assert ran.text.endswith("-alcove")
+class TestTwoCpus:
+    @pytest.fixture(scope="class")
+    def nested(self, temporary_lab):
+        with temporary_lab("--accel=kvm", "--cpus=2") as lab:
+            assert "by the word of the hypervisor beneath" in lab.log()
+            assert lab.sh("nproc") == "2"
+            yield lab
+
+    @pytest.mark.parametrize("options", [[], ["--cold", "--cpus=2"]])
+    def test_a_container_has_a_kernel_of_its_own(self, nested, options):
+        ran = nested.check("alcove", "run", "--rm", *options, "busybox", "uname", "-r")
+        assert ran.text.endswith("-alcove")
+
+    def test_a_fork_carries_on_and_lives_apart(self, nested):
+        with (leaving_nothing(nested, same_agent=False),
+              keeper(nested, "first", "--cpus=2") as first,
+              forked(first, "second") as second):
+            assert marks(second) == {"first"}
+            mark(second, "second")
+            assert (marks(first), marks(second)) == ({"first"}, {"second"})
+
+    def test_the_hostile_guests_end_as_they_do_elsewhere(self, nested):
+        result = nested.run("alcove", "host", "selftest", "--json", "--timeout=15m", timeout=600)
+        findings = json.loads(result.stdout)
+        assert [each for each in findings if each["result"] != "ok"] == []
+        assert {each["check"] for each in findings} >= set(ENDINGS)
+
+
+def test_a_zone_runs_with_one_cpu(new_lab):
+    lab = new_lab("--accel=kvm", "--cpus=1", "--memory=2g")
+    assert lab.sh("alcove run --rm busybox uname -r").endswith("-alcove")
+
+
+def test_the_labs_commands_work_there(new_lab, tmp_path):
+    (tmp_path / "from-host").write_text("shared")
+    lab = new_lab("--accel=kvm", "--cpus=1", "--memory=2g", "--kernel-args=quiet",
+                  f"--share={tmp_path}")
+    assert lab.cli("put", tmp_path / "from-host", "/root/").code == 0
+    first_boot = lab.cli("shell", stdin=b"cat /proc/sys/kernel/random/boot_id").text
+    lab.reboot()
+    assert len(first_boot) == 36 and lab.sh("cat /proc/sys/kernel/random/boot_id") != first_boot
+    assert lab.sh("cat /root/from-host /share/from-host") == "sharedshared"
+    assert "busybox" in lab.sh("alcove image ls")
+    assert "alcove-lab: dom0 is ready" in lab.cli("log").text
+    assert lab.cli("monitor", "info", "kvm").text == "kvm support: enabled"
+
+    emulator = lab.state.running_instance()
+    lab.down()
+    assert not emulator.is_running()
+    assert {path.suffix for path in lab.state.folder.rglob("*.*")} == {".log"}
+
+
+def test_a_qemu_that_fails_there_fails_the_boot_at_once(new_lab):
+    lab = new_lab(boot=False)
+    result = lab.cli("up", "--accel=kvm", "--emulator-args=-no-such-option")
+    assert result.code == 125 and b"-no-such-option: invalid option" in result.stderr
+    assert not list(lab.state.folder.rglob("disk.img"))

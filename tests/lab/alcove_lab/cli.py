@@ -48,9 +48,12 @@ def describe_up(up: argparse.ArgumentParser) -> None:
     add("--with", type=package_list, action="extend", dest="packages", metavar="PKG,...",
         help="add Debian packages to dom0")
     add("--online", action="store_true", help="let dom0 reach this machine's network")
-    add("--accel", choices=["tcg", "kvm"], help="default: kvm where it offers nesting")
+    add("--accel", choices=["tcg", "kvm"],
+        help="kvm is the default where this machine's KVM offers nesting; elsewhere it means a "
+             "KVM inside the emulator")
     add("--firmware", choices=["bios", "uefi"], help="default: bios")
-    add("--timeout", type=positive, metavar="SECONDS", help="default: 300, or 900 on Bochs")
+    add("--timeout", type=positive, metavar="SECONDS",
+        help="default: 300, or 900 on Bochs and for KVM inside the emulator")
 
     add = up.add_argument_group("for work on Alcove itself").add_argument
     add("--plain", action="store_true", help="boot dom0 without the hypervisor or the agent")

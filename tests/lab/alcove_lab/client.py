@@ -10,11 +10,11 @@ from .errors import LabError
 from .host import TIMEOUT, Host
 from .state import State
 
-BOCHS_SLOWDOWN = 8
+SLOWDOWN = 8
 
 
 class Lab(Host):
-    """Commands run in dom0. Time-outs are given for QEMU, and stretched on Bochs."""
+    """Commands run in dom0. Time-outs are given for QEMU, and stretched on slower machines."""
 
     def __init__(self, build: Path, folder: Path) -> None:
         super().__init__(build)
@@ -51,7 +51,7 @@ class Lab(Host):
         return self.state.read_serial_log()
 
     def _stretch(self, timeout: float) -> float:
-        return timeout * (BOCHS_SLOWDOWN if self.state.running_instance().machine.on_bochs else 1)
+        return timeout * (SLOWDOWN if self.state.running_instance().machine.is_slow else 1)
 
     def _manage(self, *arguments: str) -> None:
         result = self.cli(*arguments)

@@ -10,6 +10,8 @@ BOCHS_MAX_MEMORY_MIB = 2048
 BOCHS_MAX_CPUS = 8
 MAX_CPUS = 64
 MIN_NODE_MEMORY_MIB = 128
+# What "kvm" becomes where this machine's own KVM will not do.
+EMULATED_KVM = "kvm-in-tcg"
 
 
 @dataclass
@@ -40,6 +42,14 @@ class Machine:
         return self.cpu == "intel" and self.accel == "tcg"
 
     @property
+    def has_outer_lab(self) -> bool:
+        return self.accel == EMULATED_KVM
+
+    @property
+    def is_slow(self) -> bool:
+        return self.on_bochs or self.has_outer_lab
+
+    @property
     def runs_agent(self) -> bool:
         return not (self.plain or self.no_agent)
 
@@ -48,7 +58,7 @@ class Machine:
         self._choose_accelerator()
         self.cpus = self.cpus or (1 if self.on_bochs else min(max(2, self.numa), MAX_CPUS))
         self.memory_mib = self.memory_mib or (BOCHS_MAX_MEMORY_MIB if self.on_bochs else 6144)
-        self.timeout = self.timeout or (900 if self.on_bochs else 300)
+        self.timeout = self.timeout or (900 if self.is_slow else 300)
         if self.memory_mib < MIN_MEMORY_MIB:
             raise LabError(f"--memory must be at least {MIN_MEMORY_MIB}M")
         if self.cpus > MAX_CPUS:
@@ -57,6 +67,8 @@ class Machine:
             raise LabError("--plain boots no hypervisor: drop it, or --hypervisor-args")
         if self.share and not Path(self.share).is_dir():
             raise LabError(f"--share: {self.share} is not a folder")
+        if self.has_outer_lab and self.gdb:
+            raise LabError("--gdb cannot reach a KVM inside the emulator; use --accel tcg")
         if self.on_bochs:
             self._check_bochs_limits()
         if self.numa > self.cpus:
@@ -67,13 +79,13 @@ class Machine:
 
     def _choose_accelerator(self) -> None:
         nested = nested_kvm_vendor()
-        if self.accel == "kvm" and not nested:
-            raise LabError("--accel kvm: KVM on this machine offers neither VT-x nor AMD-V to its "
-                           "guests; use --accel tcg")
         self.cpu = self.cpu or (nested if nested and self.accel != "tcg" else "amd")
         self.accel = self.accel or ("kvm" if self.cpu == nested else "tcg")
         if self.accel == "kvm" and self.cpu != nested:
-            raise LabError(f"--accel kvm: this machine's CPU is {nested}; use --accel tcg")
+            if self.cpu == "intel":
+                raise LabError("--accel kvm: KVM on this machine offers no VT-x to its guests, and "
+                               "the emulator's has only AMD-V; use --cpu amd, or --accel tcg")
+            self.accel = EMULATED_KVM
 
     def _check_bochs_limits(self) -> None:
         needs_qemu = {

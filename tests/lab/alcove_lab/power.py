@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import bochs, channel, dom0_disk, grub, product, qemu, tools
+from . import bochs, channel, dom0_disk, grub, outer, product, qemu, tools
 from .errors import LabError
 from .machine import Machine
 from .state import Instance, State, start_time_of
@@ -73,6 +73,8 @@ def reboot(state: State, build: Path, sync: bool) -> None:
 def down(state: State) -> None:
     if instance := state.load():
         instance.kill()
+    if state.outer.folder.exists():
+        down(state.outer)
     state.discard()
 
 
@@ -81,17 +83,34 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def start_emulator(state: State, machine: Machine) -> Instance:
+    port = free_port()
+    command = (bochs if machine.on_bochs else qemu).prepare(machine, state, port)
+    with open(state.emulator_log, "ab") as log:
+        process = subprocess.Popen(command, cwd=state.folder, start_new_session=True,
+                                   stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    return Instance(machine, port, process.pid, start_time_of(process.pid))
+
+
+def start_in_outer_lab(state: State, build: Path, machine: Machine) -> Instance:
+    try:
+        up(state.outer, build, outer.machine_for(machine, state))
+    except LabError as error:
+        raise LabError(f"in the outer lab (ALCOVE_LAB={state.outer.folder}): {error}") from None
+    emulator = state.outer.running_instance()
+    port = free_port()
+    outer.start_inner(machine, state, port)
+    return Instance(machine, port, emulator.pid, emulator.start_time)
+
+
 def launch(state: State, build: Path, machine: Machine) -> Instance:
     emulator = bochs if machine.on_bochs else qemu
     grub.make_cd(state.boot_cd, machine, build / "alcove.elf", emulator.drivers(machine),
                  emulator.kernel_arguments())
-    port = free_port()
-    command = emulator.prepare(machine, state, port)
     state.serial_log.write_bytes(b"")
-    with open(state.emulator_log, "wb") as log:
-        process = subprocess.Popen(command, cwd=state.folder, start_new_session=True,
-                                   stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-    instance = Instance(machine, port, process.pid, start_time_of(process.pid))
+    state.emulator_log.write_bytes(b"")
+    instance = (start_in_outer_lab(state, build, machine) if machine.has_outer_lab
+                else start_emulator(state, machine))
     state.save(instance)
     return instance
 

@@ -90,40 +90,54 @@ def topology(machine: Machine) -> list[str]:
     return options
 
 
-def prepare(machine: Machine, state: State, port: int) -> list[str]:
-    """Returns the command line, to be run in the state folder."""
-    model = machine.cpu_model or ("host" if machine.accel == "kvm" else "max,la57=off")
+def share_options(folder: str, tag: str) -> list[str]:
+    path = folder.replace(",", ",,")
+    return ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none"]
+
+
+def machine_options(machine: Machine, state: State, address: str) -> list[str]:
+    """Connections to the address, which is HOST:PORT, reach dom0's server."""
+    model = machine.cpu_model or ("max,la57=off" if machine.accel == "tcg" else "host")
     restrict = "off" if machine.online else "on"
-    command = [
-        *program(machine.accel), "-nodefaults", "-no-user-config", "-display", "none",
+    options = [
+        "-nodefaults", "-no-user-config", "-display", "none",
         "-no-reboot", "-M", "q35", "-cpu", model,
         *topology(machine), "-m", str(machine.memory_mib),
         "-serial", f"file:{state.serial_log.name}",
-        "-monitor", f"unix:{state.monitor.name},server=on,wait=off",
-        "-gdb", f"unix:{state.gdb.name},server=on,wait=off",
         "-drive", f"if=none,id=boot,format=raw,media=cdrom,file={state.boot_cd.name}",
         "-device", "ide-cd,drive=boot,bootindex=0",
         "-drive", f"if=virtio,format=raw,cache=unsafe,discard=unmap,file={state.disk.name}",
-        "-netdev", f"user,id=net,restrict={restrict},hostfwd=tcp:127.0.0.1:{port}-:{SERVER_PORT}",
+        "-netdev", f"user,id=net,restrict={restrict},hostfwd=tcp:{address}-:{SERVER_PORT}",
         "-device", "virtio-net-pci,netdev=net,romfile=",
     ]
     if machine.firmware == "uefi":
-        command += ["-bios", UEFI_FIRMWARE]
+        options += ["-bios", UEFI_FIRMWARE]
     if machine.share:
-        path = machine.share.replace(",", ",,")
-        command += ["-virtfs", f"local,path={path},mount_tag=share,security_model=none"]
+        options += share_options(machine.share, "share")
     if machine.gdb:
-        command += ["-S"]
-    return command + shlex.split(machine.emulator_args)
+        options += ["-S"]
+    return options + shlex.split(machine.emulator_args)
+
+
+def prepare(machine: Machine, state: State, port: int) -> list[str]:
+    """Returns the command line, to be run in the state folder."""
+    return [*program(machine.accel),
+            "-monitor", f"unix:{state.monitor.name},server=on,wait=off",
+            "-gdb", f"unix:{state.gdb.name},server=on,wait=off",
+            *machine_options(machine, state, f"127.0.0.1:{port}")]
 
 
 def ask_monitor(state: State, question: str) -> str:
-    if state.running_instance().machine.on_bochs:
+    machine = state.running_instance().machine
+    if machine.on_bochs:
         raise LabError("only QEMU has a monitor; Bochs writes to emulator.log")
     # A socket's address is short, and the folder's path may not be.
     with contextlib.chdir(state.folder), socket.socket(socket.AF_UNIX) as monitor:
         monitor.settimeout(30)
         monitor.connect(state.monitor.name)
+        if machine.has_outer_lab:
+            # A serial line tells QEMU of no connection, so the first prompt must be asked for.
+            monitor.sendall(b"\n")
         monitor.sendall(question.encode() + b"\n")
         said = b""
         while said.count(MONITOR_PROMPT) < 2 and (data := monitor.recv(65536)):

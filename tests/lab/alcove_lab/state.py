@@ -56,6 +56,11 @@ class State:
         self.bochs_files = [self.folder / name for name in
                             ("bochsrc", "bochs.commands", "bochs.slirp", "disk.img.lock")]
 
+    @property
+    def outer(self) -> "State":
+        """Of the lab whose KVM runs this one, if there is such a lab."""
+        return State(self.folder / "outer")
+
     def save(self, instance: Instance) -> None:
         draft = self.record.with_suffix(".new")
         draft.write_text(json.dumps({"version": FORMAT_VERSION, **asdict(instance)}))
