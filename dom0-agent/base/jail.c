@@ -5,6 +5,8 @@
 #include <linux/capability.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -14,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/call_names.h"
 
 static const struct jail_rule basic_rules[] = {
 	{.call = SYS_brk},
@@ -34,6 +37,8 @@ static const struct jail_rule basic_rules[] = {
 	{.call = SYS_exit},
 	{.call = SYS_exit_group},
 };
+
+static void (*last_words)(const char *text);
 
 /* The current folder is the new root. A folder that is not there stays missing. */
 static int show_as_etc(const char *folder, unsigned long flags)
@@ -95,10 +100,36 @@ static int add_rules(scmp_filter_ctx filter, const struct jail_rule *rules, size
 	return result;
 }
 
+/* SIGSYS is blocked meanwhile, so a call that is refused in here kills at once. */
+static void name_refusal(int signal_number, siginfo_t *info, void *context)
+{
+	char text[80];
+
+	(void)context;
+	(void)snprintf(text, sizeof(text), "its jail refused the system call %s",
+		       call_name_of(info->si_syscall).text);
+	last_words(text);
+	/* Not _exit(), around which a sanitizer makes calls of its own. */
+	syscall(SYS_exit_group, 128 + signal_number);
+}
+
+void jail_name_refusals(void (*say)(const char *text))
+{
+	struct sigaction action = {.sa_sigaction = name_refusal, .sa_flags = SA_SIGINFO};
+	sigset_t refusals;
+
+	last_words = say;
+	sigfillset(&action.sa_mask);
+	sigaction(SIGSYS, &action, NULL);
+	sigemptyset(&refusals);
+	sigaddset(&refusals, SIGSYS);
+	sigprocmask(SIG_UNBLOCK, &refusals, NULL);
+}
+
 /* libseccomp also sets no_new_privs. */
 static int load_filter(const struct jail *jail, size_t basic_count)
 {
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+	scmp_filter_ctx filter = seccomp_init(last_words ? SCMP_ACT_TRAP : SCMP_ACT_KILL_PROCESS);
 
 	if (!filter)
 		return -ENOMEM;

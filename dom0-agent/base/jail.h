@@ -36,6 +36,13 @@ struct jail {
  */
 int jail_enter(const struct jail *jail, struct error *error);
 
+/*
+ * Call it just before either filter. A call outside the rules still does nothing and ends the
+ * process, but say first gets a line that names it. That runs in a signal handler, on any thread,
+ * and within the rules. A subverted process could outlive such a call, though never make it.
+ */
+void jail_name_refusals(void (*say)(const char *text));
+
 /* Only a filter, for all threads, that allows nothing but what the rules do. */
 int jail_filter_calls(const struct jail_rule *rules, size_t rule_count, struct error *error);
 

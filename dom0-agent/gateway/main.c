@@ -15,6 +15,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/jail.h"
 #include "base/scope.h"
 #include "base/watch.h"
 #include "gateway/asking/waiting.h"
@@ -153,6 +154,11 @@ static int prepare_interceptor(struct error *error)
 	return interceptor.setup(&broker.settings.ca, TRUST_STORE, error);
 }
 
+static void tell_agent(const char *text)
+{
+	(void)!pwrite(STDERR_FILENO, text, strlen(text), 0);
+}
+
 /* Returns only if it cannot start. */
 static int run_broker(struct error *error)
 {
@@ -167,6 +173,7 @@ static int run_broker(struct error *error)
 	    relay_setup(error) || prepare_interceptor(error))
 		return -1;
 	echoes_open();
+	jail_name_refusals(tell_agent);
 	if (confine_broker(settings->broker_uid, error))
 		return -1;
 	orders_open();

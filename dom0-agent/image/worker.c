@@ -88,6 +88,11 @@ void worker_kill(struct worker *worker)
 	worker_wait(worker, &ignored);
 }
 
+static void complain(const char *text)
+{
+	file_write_fd(WORKER_COMPLAINTS, text, strlen(text));
+}
+
 static int confine(struct error *error)
 {
 	struct jail jail = {.uid = FIRST_UID + (uid_t)getpid(),
@@ -97,6 +102,7 @@ static int confine(struct error *error)
 
 	if (setrlimit(RLIMIT_DATA, &memory) && errno != EPERM)
 		return error_from_errno(error, "cannot limit the jail's memory");
+	jail_name_refusals(complain);
 	if (jail_enter(&jail, error))
 		return -1;
 	/* Only now, since a change of uid clears it. */
@@ -110,6 +116,6 @@ int worker_main(int (*job)(struct error *error))
 
 	if (!confine(&error) && !job(&error))
 		return EXIT_SUCCESS;
-	file_write_fd(WORKER_COMPLAINTS, error.message, strlen(error.message));
+	complain(error.message);
 	return EXIT_FAILURE;
 }

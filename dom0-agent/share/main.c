@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/jail.h"
 #include "base/scope.h"
 #include "base/units.h"
 #include "protocol/share.h"
@@ -21,6 +22,11 @@
 #define MAX_BYTES (112 * MIB)
 #define MAX_MARKS 50000
 #define MAX_NOTICES 16384
+
+static void tell_vmm(const char *text)
+{
+	(void)!write(SHARE_FD_CONTROL, text, strlen(text));
+}
 
 /* The zone chose these, but they only say which of its own users stands for an owner. */
 static int receive_owner(struct alcove_owner *owner, struct error *error)
@@ -72,6 +78,7 @@ static int serve(const char *tree, int users, uid_t uid, char **words, struct er
 		return -1;
 	close(users);
 	wanted.root_fd = open("/", O_PATH | O_CLOEXEC);
+	jail_name_refusals(tell_vmm);
 	if (device_open(SHARE_FD_VMM, wanted, error) || confine_filter_calls(serves_roots, error))
 		return -1;
 	return device_serve(error);
@@ -124,6 +131,6 @@ int main(int argc, char **argv)
 	setsid();
 	if (!launch(uid, argv + 2, &error))
 		_exit(EXIT_SUCCESS);
-	(void)!write(SHARE_FD_CONTROL, error.message, strlen(error.message));
+	tell_vmm(error.message);
 	_exit(EXIT_FAILURE);
 }

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/jail.h"
 #include "base/scope.h"
 #include "base/watch.h"
 #include "protocol/vmm_start.h"
@@ -51,8 +52,14 @@ static void fail_on_bus_error(int signal_number, siginfo_t *cause, void *context
 	fail(&(struct error){.code = is_hardware ? EHWPOISON : EFAULT});
 }
 
+static void record_refusal(const char *text)
+{
+	ending_record_own_death(&session, text);
+}
+
 static void prepare_process(void)
 {
+	jail_name_refusals(record_refusal);
 	(void)signal(SIGPIPE, SIG_IGN);
 	sigaction(SIGBUS,
 		  &(struct sigaction){.sa_sigaction = fail_on_bus_error, .sa_flags = SA_SIGINFO},

@@ -41,6 +41,8 @@ static const struct jail_rule jail_rules[] = {
 	/* For hosts and resolv.conf, the only files that there are, and the relay's pipe. */
 	{.call = SYS_openat},
 	{.call = SYS_newfstatat},
+	{.call = SYS_fstat},
+	{.call = SYS_lseek},
 	{.call = SYS_read},
 };
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -99,6 +100,21 @@ void ending_fail(struct session *session, const struct error *error)
 						  : "the zone did not boot");
 	record_and_exit(session, session->has_started ? VMM_REASON_PANIC : VMM_REASON_BOOT_FAILED,
 			ALCOVE_CODE_FAILED, story.message);
+}
+
+void ending_record_own_death(const struct session *session, const char *cause)
+{
+	char text[VMM_TEXT_BYTES];
+
+	(void)snprintf(text, sizeof(text), "the zone's VMM ended: %s", cause);
+
+	struct vmm_exit exit =
+		process_make_exit(session->has_started ? VMM_REASON_PANIC : VMM_REASON_BOOT_FAILED,
+				  ALCOVE_CODE_FAILED, text);
+
+	exit.flags = session->has_started ? 0 : VMM_EXIT_UNSTARTED;
+	if (session->exit_fd >= 0)
+		(void)!pwrite(session->exit_fd, &exit, sizeof(exit), 0);
 }
 
 void ending_suspend(struct session *session)

@@ -21,6 +21,9 @@ void ending_conclude(struct session *session, enum vmm_reason reason, uint32_t c
 /* Ends a zone that cannot go on, at once. EFAULT is a dry pool, and the rest are the zone's. */
 _Noreturn void ending_fail(struct session *session, const struct error *error);
 
+/* For a signal handler that then exits. It only writes the record, and takes no lock. */
+void ending_record_own_death(const struct session *session, const char *cause);
+
 /* For a zone that is held, and whose state is safe. */
 _Noreturn void ending_suspend(struct session *session);
 

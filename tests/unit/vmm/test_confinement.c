@@ -105,6 +105,24 @@ TEST(no_jail_lets_a_file_a_process_or_a_socket_be_reached)
 	}
 }
 
+static int held_file;
+
+static long measure_and_rewind(void)
+{
+	return syscall(SYS_fstat, held_file, &(struct stat){0})
+		       ?: syscall(SYS_lseek, held_file, 0, SEEK_SET);
+}
+
+/* Debian 13's C library does so with hosts and resolv.conf. */
+TEST(the_broker_may_measure_and_rewind_a_file)
+{
+	skip_unless_root("make a jail");
+
+	scoped_fd int fd = held_file = open(file, O_RDONLY);
+
+	assert_true(achieves(confine_broker, measure_and_rewind));
+}
+
 /* A socket as the broker hands it over, once the far end has reset it; and a server elsewhere. */
 static int handed;
 static struct sockaddr_in elsewhere;
@@ -219,6 +237,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(no_jail_lets_a_file_a_process_or_a_socket_be_reached),
+		cmocka_unit_test(the_broker_may_measure_and_rewind_a_file),
 		cmocka_unit_test(a_vmm_cannot_turn_a_socket_to_another_address)};
 
 	/* Open to all, so that only the jail stands in the way. */

@@ -1,6 +1,7 @@
 /* Each test jails a child of its own, and looks at it from outside. */
 #include <errno.h>
 #include <fcntl.h>
+#include <seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/array.h"
+#include "base/call_names.h"
 #include "base/file.h"
 #include "base/jail.h"
 #include "base/memory.h"
@@ -23,6 +25,12 @@ static const struct jail_rule rules[] = {
 };
 
 static struct error error;
+static char *heard; /* shared with the children, which name their refusals if it is set */
+
+static void note_last_words(const char *text)
+{
+	stpcpy(heard, text);
+}
 
 static pid_t start_jailed(long (*action)(void))
 {
@@ -31,6 +39,8 @@ static pid_t start_jailed(long (*action)(void))
 
 	if (pid)
 		return pid;
+	if (heard)
+		jail_name_refusals(note_last_words);
 	if (jail_enter(
 		    &(struct jail){.uid = UID, .rules = rules, .rule_count = ARRAY_LENGTH(rules)},
 		    &error) < 0)
@@ -86,6 +96,34 @@ TEST(only_listed_calls_with_listed_arguments_pass)
 	assert_int_equal(status_of(map_code), -SIGSYS);
 }
 
+TEST(a_refused_call_is_named_and_still_ends_the_process)
+{
+	skip_unless_root("make a jail");
+	heard = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	assert_int_equal(status_of(make_allowed_call), 0);
+	assert_int_equal(status_of(make_refused_call), EPERM);
+	assert_string_equal(heard, "");
+	assert_int_equal(status_of(make_unlisted_call), 128 + SIGSYS);
+	assert_string_equal(heard, "its jail refused the system call getuid");
+	assert_int_equal(status_of(map_code), 128 + SIGSYS);
+	assert_string_equal(heard, "its jail refused the system call mmap");
+	heard = NULL;
+}
+
+TEST(calls_have_the_names_that_libseccomp_knows)
+{
+	for (int number = 0; number <= SYS_set_mempolicy_home_node; number++) {
+		scoped_memory char *name =
+			seccomp_syscall_resolve_num_arch(SCMP_ARCH_X86_64, number);
+
+		if (name)
+			assert_string_equal(call_name_of(number).text, name);
+	}
+	assert_string_equal(call_name_of(400).text, "number 400");
+	assert_string_equal(call_name_of(999).text, "number 999");
+	assert_string_equal(call_name_of(-1).text, "number -1");
+}
+
 TEST(a_jailed_process_has_nothing)
 {
 	pid_t pid = start_jailed(stop);
@@ -122,6 +160,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_listed_calls_with_listed_arguments_pass),
+		cmocka_unit_test(a_refused_call_is_named_and_still_ends_the_process),
+		cmocka_unit_test(calls_have_the_names_that_libseccomp_knows),
 		cmocka_unit_test(a_jailed_process_has_nothing),
 		cmocka_unit_test(root_is_no_uid_for_a_jail),
 	};

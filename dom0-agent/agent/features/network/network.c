@@ -32,6 +32,8 @@
 #include "base/scope.h"
 #include "base/spawn.h"
 
+/* Its standard error. A file, so that it also reaches an agent that has adopted the gateway. */
+#define LAST_WORDS_NAME "gateway.err"
 #define SOCKET_NAME "gateway.sock"
 #define LINK_BUFFER_BYTES (512 << 10)
 #define FIRST_PAUSE_MS 500
@@ -104,6 +106,23 @@ static void try_again(struct zone *zone, unsigned int failures, const char *caus
 		warnx("zone %s gets no other gateway: %s", zone->name, error.message);
 }
 
+static void pass_on_last_words(struct zone *zone)
+{
+	char said[VMM_TEXT_BYTES] = "";
+	struct error story;
+	scoped_fd int folder = store_open_folder(zone, &story);
+	scoped_fd int file =
+		folder < 0 ? -1 : openat(folder, LAST_WORDS_NAME, O_RDONLY | O_CLOEXEC);
+
+	if (file < 0 || read(file, said, sizeof(said) - 1) <= 0)
+		return;
+	error_set(&story, EIO, "its gateway ended: %.*s", (int)strcspn(said, "\n"), said);
+	warnx("zone %s: %s", zone->name, story.message);
+	(void)snprintf(zone->status.message, sizeof(zone->status.message), "%.*s",
+		       VMM_TEXT_BYTES - 1, story.message);
+	store_commit_status(zone);
+}
+
 /* The descriptor is a child's pidfd, or a connection to an adopted gateway. */
 static void replace_gateway(const struct zone_task *task)
 {
@@ -114,6 +133,7 @@ static void replace_gateway(const struct zone_task *task)
 	waitid(P_PIDFD, (id_t)task->fd, &ending, WEXITED);
 	if (!zone_run_goes_on(task->zone, task->serial))
 		return;
+	pass_on_last_words(task->zone);
 	/* One that ends well has ended every connection. */
 	if ((ending.si_code != CLD_EXITED || ending.si_status) && strays_reset(task->zone, &error))
 		warnx("zone %s: %s", task->zone->name, error.message);
@@ -175,10 +195,14 @@ static int start_gateway(struct zone *zone, int link, const struct ports *ports,
 					? -1
 					: spawn_listen(folder, SOCKET_NAME, error);
 	scoped_fd int spool = control < 0 ? -1 : audit_open_spool(&zone->subject, AUDIT_GATEWAY);
+	scoped_fd int last_words = control < 0
+					   ? -1
+					   : openat(folder, LAST_WORDS_NAME,
+						    O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	int fds[GATEWAY_FD_FIRST_PUBLISHED + GATEWAY_MAX_PUBLISHED] = {
 		-1,
 		-1,
-		-1,
+		[STDERR_FILENO] = last_words,
 		[GATEWAY_FD_SETTINGS] = file,
 		[GATEWAY_FD_LINK] = link,
 		[GATEWAY_FD_CONTROL] = control,
