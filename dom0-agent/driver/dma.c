@@ -109,11 +109,11 @@ static const char *find_flaw(struct pci_dev *device)
 	iommu_group_for_each_dev(group, &type, read_domain_type);
 	iommu_group_put(group);
 	if (type == IOMMU_DOMAIN_DMA_FQ)
-		return "its translations are flushed lazily; boot dom0 without iommu.strict=0";
+		return "its translations are flushed lazily";
 	/* The last two are VFIO's, which pins what it maps. */
 	if (type != IOMMU_DOMAIN_DMA && type != IOMMU_DOMAIN_BLOCKED &&
 	    type != IOMMU_DOMAIN_UNMANAGED)
-		return "the IOMMU passes it through; boot dom0 without iommu=pt or iommu.passthrough=1";
+		return "the IOMMU passes it through";
 	if (device->ats_enabled)
 		return "it translates its own addresses (ATS)";
 	if (xa_get_mark(&devices, index_of(device), HAS_RAM_RESERVED))

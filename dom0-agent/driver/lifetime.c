@@ -19,8 +19,7 @@ void alcove_zone_kick(u64 handle)
 	struct alcove_zone *zone;
 
 	guard(mutex)(&zones_lock);
-	list_for_each_entry(zone, &zones, link)
-	{
+	list_for_each_entry(zone, &zones, link) {
 		for (u32 i = 0; zone->handle == handle && i < zone->vcpu_count; i++)
 			alcove_vcpu_kick(&zone->vcpus[i]);
 	}

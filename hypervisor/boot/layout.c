@@ -18,7 +18,7 @@ static phys_t place_low(struct ranges *unused, struct range within, uint64_t byt
 	return place.start;
 }
 
-void layout_hide(struct layout *layout, struct range range)
+static void hide(struct layout *layout, struct range range)
 {
 	ranges_add(&layout->hidden, range);
 	memory_map_set(&layout->dom0_map, range, KIND_RESERVED);
@@ -63,8 +63,8 @@ void layout_plan(const struct boot_info *info, struct layout_wishes wishes, stru
 		place_low(&unused, boot_mapped, HANDOFF_BYTES, PAGE_BYTES, "dom0's tables");
 	divide(layout, &unused, wishes.dom0_bytes);
 
-	layout_hide(layout, wishes.image);
-	layout_hide(layout, layout->heap);
+	hide(layout, wishes.image);
+	hide(layout, layout->heap);
 	memory_map_set(&layout->dom0_map,
 		       (struct range){layout->handoff, layout->handoff + HANDOFF_BYTES},
 		       KIND_ACPI_STORAGE);

@@ -37,7 +37,4 @@ struct layout_wishes {
 
 void layout_plan(const struct boot_info *info, struct layout_wishes wishes, struct layout *layout);
 
-/* Keeps a range from dom0. */
-void layout_hide(struct layout *layout, struct range range);
-
 #endif

@@ -100,6 +100,16 @@ void options_put_ahead(const char *words, char *dom0_options, size_t capacity)
 	dom0_options[shift - 1] = ' ';
 }
 
+/* Last among the kernel's own: what follows " -- " is for init. */
+static void put_behind(const char *words, char *dom0_options, size_t capacity)
+{
+	size_t at = 0;
+
+	while (dom0_options[at] && !after(dom0_options + at, " -- "))
+		at++;
+	options_put_ahead(words, dom0_options + at, capacity - at);
+}
+
 void options_preset_dom0(bool has_iommu, char *dom0_options, size_t capacity)
 {
 	bool is_virtual = cpu_model().is_virtual;
@@ -117,10 +127,6 @@ void options_preset_dom0(bool has_iommu, char *dom0_options, size_t capacity)
 		{is_virtual, "no_timer_check"},
 		/* If x2APIC is locked on, no device could name a CPU by its cluster. */
 		{!has_iommu, "x2apic_phys"},
-		/* A translation that is flushed lazily could reach a page that is now a zone's. */
-		{has_iommu, "iommu.passthrough=0 iommu.strict=1"},
-		/* Linux would exempt Intel's graphics, and on AMD whatever has PASIDs. */
-		{has_iommu, "intel_iommu=on amd_iommu=force_isolation"},
 		/* With ATS, the IOMMU believes a device that calls an address translated. */
 		{has_iommu, "pci=noats"},
 	};
@@ -129,4 +135,13 @@ void options_preset_dom0(bool has_iommu, char *dom0_options, size_t capacity)
 		if (presets[i].is_wanted)
 			options_put_ahead(presets[i].words, dom0_options, capacity);
 	}
+	/*
+	 * Many servers have iommu=pt from before Alcove, and that must not let devices reach zones.
+	 * Nor may a translation that is flushed lazily. Linux would also exempt Intel's graphics,
+	 * and on AMD whatever has PASIDs.
+	 */
+	if (has_iommu)
+		put_behind(
+			" iommu.passthrough=0 iommu.strict=1 intel_iommu=on amd_iommu=force_isolation",
+			dom0_options, capacity);
 }

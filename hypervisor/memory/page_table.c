@@ -86,11 +86,7 @@ uint64_t *page_table_reserve(struct page_table *table, uint64_t address, uint64_
 
 		if (!below)
 			return NULL;
-
-		uint64_t level = __builtin_ctzll(reached / PAGE_BYTES) / __builtin_ctz(ENTRIES);
-
-		set_entry(entry, heap_address(below) | table->format->table_bits |
-					 level * table->format->level_unit);
+		set_entry(entry, heap_address(below) | table->format->table_bits);
 	}
 }
 

@@ -12,7 +12,6 @@
 struct pte_format {
 	uint64_t table_bits;
 	uint64_t (*leaf_bits)(enum memory_type type);
-	uint64_t level_unit; /* where an entry names the level of the table below, if it does */
 };
 
 struct page_table {

@@ -148,5 +148,6 @@ def test_a_memory_error_ends_that_zone_alone_and_retires_the_page(server, tmp_pa
         assert f"a memory error at {page:x}" in server.sh("alcove host log")
         assert whole.sh("echo here") == "here"
     server.sh("alcove-lab-agent kill || true")
-    server.wait_for("python3 -c 'import ctypes; exit(ctypes.CDLL(None).delete_module(b\"alcove\", 0))'")
+    unload = 'import ctypes; exit(ctypes.CDLL(None).delete_module(b"alcove", 0))'
+    server.wait_for(f"python3 -c '{unload}'")
     assert lent_memory.blocks(server) == [page - page % lent_memory.BLOCK]

@@ -77,7 +77,9 @@ class Server:
 
 @pytest.fixture(scope="module", params=[VTD, AMD_VI], ids=["vtd", "amdvi"])
 def server(request, temporary_lab, tmp_path_factory):
-    with Server(temporary_lab, tmp_path_factory.mktemp("ram"), request.param).running() as running:
+    """With a command line such as servers often have."""
+    with Server(temporary_lab, tmp_path_factory.mktemp("ram"), request.param,
+                "--kernel-args", "iommu=pt iommu.strict=0").running() as running:
         yield running
 
 

@@ -294,11 +294,11 @@ static void dom0_is_told_the_rate_ahead_of_its_own_options(void **state)
 
 static void dom0_is_told_to_confine_every_device(void **state)
 {
-	char options[256] = "quiet", bare[256] = "";
+	char options[256] = "iommu=pt -- single", bare[256] = "";
 
 	options_preset_dom0(true, options, sizeof(options));
-	assert_non_null(strstr(options, "iommu.passthrough=0 iommu.strict=1 intel_iommu=on "
-					"amd_iommu=force_isolation pci=noats quiet"));
+	assert_non_null(strstr(options, "pci=noats iommu=pt iommu.passthrough=0 iommu.strict=1 "
+					"intel_iommu=on amd_iommu=force_isolation  -- single"));
 	options_preset_dom0(false, bare, sizeof(bare));
 	assert_null(strstr(bare, "iommu"));
 }
