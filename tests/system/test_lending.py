@@ -79,7 +79,7 @@ def take_turns(lab, build, rounds):
             lab.check("bash", "-c", FILL_CACHE, timeout=600)
             assert meminfo_mib(lab, "MemFree") < 400
             before = bytes_given()
-            lab.check("alcove", "run", "--rm", "--cold", "-m3328m", "probe",
+            lab.check("alcove", "run", "--rm", "--cold", "-m3440m", "probe",
                       "zone-probe", "touch-large", "3072", timeout=600)
             assert bytes_given() - before > 3072 * MIB
             assert lab.check("python3", "-c", HOLD, "3072", timeout=600).text == "held"
