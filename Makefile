@@ -4,6 +4,8 @@ BUILD ?= build
 .DELETE_ON_ERROR:
 .SECONDARY:
 
+DEBIAN_RELEASE := $(shell . /etc/os-release && echo $$VERSION_ID)
+
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 HOST_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Idom0-agent
 CFLAGS ?= -O2 -g

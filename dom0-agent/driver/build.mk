@@ -1,5 +1,6 @@
-# The kernel that Debian's linux-headers-6.12-amd64 stands for today.
-DOM0_KERNEL ?= $(shell dpkg-query -W -f '$${Depends}' linux-headers-6.12-amd64 | sed -E 's/^linux-headers-([^ ,]+).*/\1/')
+# The kernel that Debian's package of headers stands for today. On Debian 12, the plain name is 6.1's.
+DOM0_HEADERS := $(if $(filter 12,$(DEBIAN_RELEASE)),linux-headers-6.12-amd64,linux-headers-amd64)
+DOM0_KERNEL ?= $(shell dpkg-query -W -f '$${Depends}' $(DOM0_HEADERS) | sed -E 's/.*linux-headers-([^ ,]+).*/\1/')
 DRIVER_FILES := $(wildcard dom0-agent/driver/*.[ch]) dom0-agent/driver/Kbuild
 
 # Kbuild writes beside the source, so it is given a folder of links.
