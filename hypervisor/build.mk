@@ -1,4 +1,5 @@
-HYPERVISOR_SOURCES := $(wildcard hypervisor/*/*.c hypervisor/*/*.S)
+# Sorted, since the order of a wildcard follows the locale.
+HYPERVISOR_SOURCES := $(sort $(wildcard hypervisor/*/*.c)) $(sort $(wildcard hypervisor/*/*.S))
 
 # All that needs no privileged instruction, for the unit tests.
 HYPERVISOR_LOGIC := $(filter-out hypervisor/machine/% %.S,$(HYPERVISOR_SOURCES))
@@ -12,8 +13,10 @@ FREESTANDING := -std=gnu11 -Iinclude -Ihypervisor -ffreestanding -fno-pie -fno-s
 HYPERVISOR_HARDENING := -fstack-protector-strong -mstack-protector-guard=global \
 	-mindirect-branch=thunk -mindirect-branch-register -fno-jump-tables
 
-$(BUILD)/hypervisor/%.o: %
-	$(call say,CC)$(CC) $(FREESTANDING) $(HYPERVISOR_HARDENING) -mcmodel=kernel -Wframe-larger-than=10240 -c $< -o $@
+# The debugging information names no folder, so that the result is the same in any.
+$(BUILD)/hypervisor/%.o: % hypervisor/build.mk
+	$(call say,CC)$(CC) $(FREESTANDING) $(HYPERVISOR_HARDENING) -mcmodel=kernel -Wframe-larger-than=10240 \
+		-ffile-prefix-map="$$PWD"=. -c $< -o $@
 
 $(BUILD)/alcove.elf: hypervisor/image.ld $(HYPERVISOR_SOURCES:%=$(BUILD)/hypervisor/%.o)
 	$(call say,LD)$(LD) -n -z max-page-size=0x1000 --no-warn-rwx-segments -T $^ -o $@
