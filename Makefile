@@ -7,7 +7,8 @@ BUILD ?= build
 DEBIAN_RELEASE := $(shell . /etc/os-release && echo $$VERSION_ID)
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
-HOST_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Idom0-agent
+# Debian 13 keeps the headers of nanopb in a folder.
+HOST_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Idom0-agent -isystem /usr/include/nanopb
 CFLAGS ?= -O2 -g
 HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all

@@ -3,6 +3,8 @@
 #ifndef ALCOVE_GATEWAY_BROKER_UPSTREAM_H
 #define ALCOVE_GATEWAY_BROKER_UPSTREAM_H
 
+/* What replaces ares_query() is newer than Debian 12. */
+#define CARES_NO_DEPRECATED
 #include <ares.h>
 
 #include "gateway/broker/dns_message.h"
