@@ -86,16 +86,18 @@ install-alcove-hypervisor: $(HYPERVISOR_FILES)
 	[ -e "$(DESTDIR)/etc/default/alcove" ] || install -D -m644 $(PACKAGING)/boot/defaults "$(DESTDIR)/etc/default/alcove"
 	$(call install_template,$(PACKAGING)/systemd/alcove-boot.service,"$(DESTDIR)$(UNIT_FOLDER)/alcove-boot.service")
 
-deb_of = $(BUILD)/deb/$(1)_$(ALCOVE_VERSION)_amd64.deb
+# So that apt takes the same source, built on a later Debian, for an upgrade.
+DEB_VERSION := $(ALCOVE_VERSION)+deb$(DEBIAN_RELEASE)
+deb_of = $(BUILD)/deb/$(1)_$(DEB_VERSION)_amd64.deb
 DEBS := $(foreach name,$(HOST_PACKAGES),$(call deb_of,$(name)))
-SDK_DEB := $(BUILD)/deb/python3-alcove_$(ALCOVE_VERSION)_all.deb
+SDK_DEB := $(BUILD)/deb/python3-alcove_$(DEB_VERSION)_all.deb
 deb: $(DEBS) $(SDK_DEB)
 client-debs: $(call deb_of,alcove-cli) $(SDK_DEB)
 
 define build_deb
 $(call say,DEB)rm -rf $(BUILD)/deb-tree/$(1) $(@D)/$(1)_*.deb
-@+$(MAKE) -s install-$(1) DESTDIR=$(BUILD)/deb-tree/$(1) PREFIX=/usr UNIT_FOLDER=/lib/systemd/system
-@$(PACKAGING)/debian/build-package $(1) $(ALCOVE_VERSION) $(ABI_VERSION) $(BUILD)/deb-tree/$(1) $@
+@+$(MAKE) -s install-$(1) DESTDIR=$(BUILD)/deb-tree/$(1) PREFIX=/usr
+@$(PACKAGING)/debian/build-package $(1) $(DEB_VERSION) $(ABI_VERSION) $(BUILD)/deb-tree/$(1) $@
 endef
 
 $(call deb_of,alcove): $(AGENT_FILES) $(wildcard docs/*) $(OCI_EXAMPLES)
