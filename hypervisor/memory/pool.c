@@ -7,8 +7,12 @@
 #include "memory/physical.h"
 #include "memory/tlb.h"
 
+#define STOCK_FRAMES 64
+#define STOCK_BYTES (STOCK_FRAMES * PAGE_BYTES)
+
 enum frame_state {
 	FRAME_FREE,
+	FRAME_STOCKED,
 	FRAME_ARRIVING, /* clear, but maybe still in some TLB of dom0's */
 	FRAME_RETIRED,
 	FRAME_CLEARING,
@@ -28,14 +32,22 @@ struct block {
 	uint16_t free_count;
 	uint16_t cursor;
 	uint64_t poisoned[PAGES_PER_LARGE_PAGE / 64]; /* atomic */
-	uint16_t state[PAGES_PER_LARGE_PAGE];
+	uint16_t state[PAGES_PER_LARGE_PAGE]; /* a stocked frame's is atomic, and needs no lock */
 };
 
-/* Fixed at boot. Every hypercall reads it, so it shares no cache line with what changes. */
+/* Free frames that one CPU hands out without the lock. They count as owned. */
+static struct stock {
+	_Alignas(CACHE_LINE_BYTES) uint64_t frames; /* atomic: a bit for each, from the first on */
+	struct block *block; /* only that CPU changes these two, under the lock */
+	unsigned first;
+} stocks[MAX_CPUS];
+
+/* Every hypercall or first touch reads it, so it shares no cache line with what often changes. */
 static struct {
 	_Alignas(CACHE_LINE_BYTES) struct ranges ranges;
 	struct block *blocks;
 	uint64_t most_bytes;
+	bool is_low; /* atomic; the rest is fixed at boot */
 } ram;
 
 static struct {
@@ -47,6 +59,7 @@ static struct {
 	struct block *oldest_retired, **retired_tail;
 	/* None is less than the one before. They are also read without the lock. */
 	uint64_t owned_bytes, lent_bytes, limit_bytes;
+	bool has_stocks;
 } pool;
 
 static void set_free_count(struct block *block, unsigned free_count)
@@ -70,10 +83,59 @@ static void set_free_count(struct block *block, unsigned free_count)
 	*list = block;
 }
 
+static void free_frames(struct block *block, unsigned count)
+{
+	if (block->has_poison)
+		shared_add(&pool.owned_bytes, count * PAGE_BYTES);
+	else
+		set_free_count(block, block->free_count + count);
+}
+
+static void empty_stocks(void)
+{
+	for (unsigned i = 0; pool.has_stocks && i < cpu_count; i++) {
+		struct stock *stock = &stocks[i];
+
+		for (uint64_t left = shared_swap(&stock->frames, 0); left; left &= left - 1) {
+			stock->block->state[stock->first + __builtin_ctzll(left)] = FRAME_FREE;
+			shared_add(&pool.owned_bytes, -PAGE_BYTES);
+			free_frames(stock->block, 1);
+		}
+	}
+	pool.has_stocks = false;
+}
+
+static uint64_t unowned_bytes(void)
+{
+	uint64_t limit_bytes = shared_load(&pool.limit_bytes);
+
+	return limit_bytes - min_u64(shared_load(&pool.owned_bytes), limit_bytes);
+}
+
+/* Near the reserve there are no stocks, so that the rules for shortages count every frame. */
+static bool can_spare_stocks(void)
+{
+	return unowned_bytes() >=
+	       ALCOVE_RESERVE_BYTES(ram.most_bytes) + 2 * cpu_count * STOCK_BYTES;
+}
+
+static void unlock_pool(void)
+{
+	if (!can_spare_stocks())
+		empty_stocks();
+
+	bool is_low = unowned_bytes() < ALCOVE_RESERVE_BYTES(ram.most_bytes);
+
+	if (is_low != pool_is_low())
+		shared_store(&ram.is_low, is_low);
+	lock_release(&pool.lock);
+}
+
 void pool_init(const struct ranges *all_ram, uint64_t most_bytes)
 {
 	memset(&ram, 0, sizeof(ram));
 	memset(&pool, 0, sizeof(pool));
+	memset(stocks, 0, sizeof(stocks));
 	for (size_t i = 0; i < all_ram->count; i++) {
 		/* From the second block on, so that 0 can stand for none. */
 		phys_t start = align_up(all_ram->at[i].start ?: 1, LARGE_PAGE_BYTES);
@@ -168,7 +230,7 @@ enum alcove_status pool_offer(struct alcove_pool_offer *offer)
 			       ram.most_bytes - pool.lent_bytes);
 	offer->blocks_at_hand = blocks_at_hand(offer->node);
 	shared_store(&pool.limit_bytes, pool.lent_bytes + offer->bytes);
-	lock_release(&pool.lock);
+	unlock_pool();
 	return ALCOVE_OK;
 }
 
@@ -196,12 +258,15 @@ void pool_add_block(phys_t address, unsigned node)
 	/* The offer may have shrunk since the caller asked. */
 	shared_store(&pool.limit_bytes,
 		     max_u64(pool.limit_bytes, shared_add(&pool.lent_bytes, LARGE_PAGE_BYTES)));
-	lock_release(&pool.lock);
+	unlock_pool();
 }
 
 phys_t pool_remove_block(unsigned node)
 {
 	lock_take(&pool.lock);
+	if (!pool.nodes[node].whole)
+		empty_stocks();
+
 	struct block *block = pool.nodes[node].whole;
 
 	if (block) {
@@ -209,7 +274,7 @@ phys_t pool_remove_block(unsigned node)
 		shared_store(&block->is_lent, false);
 		shared_add(&pool.lent_bytes, -LARGE_PAGE_BYTES);
 	}
-	lock_release(&pool.lock);
+	unlock_pool();
 	return block ? block->base : 0;
 }
 
@@ -232,22 +297,64 @@ static struct block *choose_block(unsigned home, uint64_t bytes)
 
 static unsigned find_free_frame(struct block *block)
 {
-	while (block->state[block->cursor] != FRAME_FREE)
+	while (shared_load(&block->state[block->cursor]) != FRAME_FREE)
 		block->cursor = (block->cursor + 1) % PAGES_PER_LARGE_PAGE;
 	return block->cursor;
+}
+
+static void fill_stock(struct stock *stock, struct block *block, unsigned near)
+{
+	uint64_t frames = 0;
+	unsigned count = 0;
+
+	stock->block = block;
+	stock->first = near - near % STOCK_FRAMES;
+	for (unsigned i = 0; i < STOCK_FRAMES; i++) {
+		if (shared_load(&block->state[stock->first + i]) == FRAME_FREE) {
+			block->state[stock->first + i] = FRAME_STOCKED;
+			frames |= BIT(i);
+			count++;
+		}
+	}
+	set_free_count(block, block->free_count - count);
+	shared_add(&pool.owned_bytes, count * PAGE_BYTES);
+	shared_store(&stock->frames, frames);
+	pool.has_stocks = true;
+}
+
+static phys_t take_from_stock(struct stock *stock, unsigned owner)
+{
+	uint64_t frames = shared_load(&stock->frames), lowest = frames & -frames;
+
+	/* Another CPU may be emptying it. */
+	if (!frames || !(shared_and(&stock->frames, ~lowest) & lowest))
+		return 0;
+
+	unsigned index = stock->first + __builtin_ctzll(lowest);
+
+	/* Either pool_poison finds this owner, or its mark is seen here. */
+	shared_store(&stock->block->state[index], FRAME_OWNED + owner);
+	if (!shared_load(&stock->block->has_poison))
+		return stock->block->base + index * PAGE_BYTES;
+	shared_store(&stock->block->state[index], FRAME_FREE);
+	return 0;
 }
 
 phys_t pool_alloc(unsigned owner, uint64_t bytes)
 {
 	unsigned count = bytes / PAGE_BYTES;
 	struct cpu *cpu = this_cpu();
+	struct stock *stock = &stocks[cpu->index];
+	phys_t frame = count == 1 ? take_from_stock(stock, owner) : 0;
 
+	if (frame)
+		return frame;
 	lock_take(&pool.lock);
 	struct block *block = choose_block(cpu->node, bytes);
 
 	cpu->wants_blocks = pool_can_grow() && blocks_at_hand(cpu->node) < ALCOVE_BLOCKS_AHEAD / 2;
 	if (!block) {
-		lock_release(&pool.lock);
+		unlock_pool();
 		return 0;
 	}
 	unsigned first = count == 1 ? find_free_frame(block) : 0;
@@ -258,7 +365,10 @@ phys_t pool_alloc(unsigned owner, uint64_t bytes)
 	}
 	set_free_count(block, block->free_count - count);
 	shared_add(&pool.owned_bytes, bytes);
-	lock_release(&pool.lock);
+	if (count == 1 && block->free_count && can_spare_stocks() &&
+	    bytes_beyond_reserve() >= (int64_t)STOCK_BYTES)
+		fill_stock(stock, block, find_free_frame(block));
+	unlock_pool();
 	return block->base + first * PAGE_BYTES;
 }
 
@@ -274,7 +384,7 @@ void pool_retire(unsigned owner, phys_t frame, uint64_t bytes)
 	}
 	await_flush(block);
 	shared_add(&pool.owned_bytes, -bytes);
-	lock_release(&pool.lock);
+	unlock_pool();
 }
 
 /* Lists the frames that this CPU is to clear: another may soon take more of the same block. */
@@ -287,7 +397,9 @@ static unsigned dequeue_retired(struct block *block, uint16_t *frames)
 		pool.retired_tail = &pool.oldest_retired;
 	block->retired_epoch = 0;
 	for (unsigned i = 0; i < PAGES_PER_LARGE_PAGE; i++) {
-		if (block->state[i] == FRAME_RETIRED || block->state[i] == FRAME_ARRIVING) {
+		unsigned state = shared_load(&block->state[i]);
+
+		if (state == FRAME_RETIRED || state == FRAME_ARRIVING) {
 			block->state[i] = FRAME_CLEARING;
 			frames[count++] = i;
 		}
@@ -313,24 +425,21 @@ enum alcove_status pool_reclaim(void)
 	struct block *block = pool.oldest_retired;
 
 	if (!block || !tlb_all_flushed(block->retired_epoch)) {
-		lock_release(&pool.lock);
+		unlock_pool();
 		return block ? ALCOVE_ERR_UNSYNCED : ALCOVE_OK;
 	}
-	bool needs_clearing = block->state[0] != FRAME_ARRIVING && !block->has_poison;
+	bool needs_clearing = shared_load(&block->state[0]) != FRAME_ARRIVING && !block->has_poison;
 	unsigned count = dequeue_retired(block, frames);
 
-	lock_release(&pool.lock);
+	unlock_pool();
 	if (needs_clearing)
 		clear_frames(block, frames, count);
 
 	lock_take(&pool.lock);
 	for (unsigned i = 0; i < count; i++)
 		block->state[frames[i]] = FRAME_FREE;
-	if (block->has_poison)
-		shared_add(&pool.owned_bytes, count * PAGE_BYTES);
-	else
-		set_free_count(block, block->free_count + count);
-	lock_release(&pool.lock);
+	free_frames(block, count);
+	unlock_pool();
 	return ALCOVE_ERR_AGAIN;
 }
 
@@ -343,7 +452,7 @@ static void change_state(phys_t frame, unsigned from, unsigned to)
 	INVARIANT(*state == from);
 	*state = to;
 	shared_add(&pool.owned_bytes, to == FRAME_SPARE ? -PAGE_BYTES : PAGE_BYTES);
-	lock_release(&pool.lock);
+	unlock_pool();
 }
 
 void pool_keep_as_spare(unsigned owner, phys_t frame)
@@ -370,10 +479,14 @@ bool pool_poison(phys_t address, unsigned *owner)
 		/* Its free frames count as owned from now on, by nobody. */
 		shared_add(&pool.owned_bytes, block->free_count * PAGE_BYTES);
 		set_free_count(block, 0);
-		if (block->state[index] >= FRAME_OWNED)
-			*owner = block->state[index] - FRAME_OWNED;
+		empty_stocks();
+
+		unsigned state = shared_load(&block->state[index]);
+
+		if (state >= FRAME_OWNED)
+			*owner = state - FRAME_OWNED;
 	}
-	lock_release(&pool.lock);
+	unlock_pool();
 	return is_lent;
 }
 
@@ -392,18 +505,18 @@ bool pool_is_dry(void)
 	lock_take(&pool.lock);
 	bool is_dry = !pool_can_grow() && !choose_block(0, PAGE_BYTES) && !pool.oldest_retired;
 
-	lock_release(&pool.lock);
+	unlock_pool();
 	return is_dry;
 }
 
 bool pool_is_low(void)
 {
-	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(ram.most_bytes);
+	return shared_load(&ram.is_low);
 }
 
 bool pool_is_nearly_dry(void)
 {
-	return pool_free_bytes() < ALCOVE_RESERVE_BYTES(ram.most_bytes) / 8;
+	return unowned_bytes() < ALCOVE_RESERVE_BYTES(ram.most_bytes) / 8;
 }
 
 uint64_t pool_overdraft_bytes(void)
@@ -413,7 +526,13 @@ uint64_t pool_overdraft_bytes(void)
 
 uint64_t pool_free_bytes(void)
 {
-	uint64_t limit_bytes = shared_load(&pool.limit_bytes);
+	lock_take(&pool.lock);
+	uint64_t bytes = unowned_bytes();
 
-	return limit_bytes - min_u64(shared_load(&pool.owned_bytes), limit_bytes);
+	for (unsigned i = 0; i < cpu_count; i++) {
+		for (uint64_t left = shared_load(&stocks[i].frames); left; left &= left - 1)
+			bytes += PAGE_BYTES;
+	}
+	unlock_pool();
+	return bytes;
 }

@@ -5,6 +5,8 @@
  *
  * While dom0 offers more, a CPU takes only from its own node and leaves the reserve alone, so that
  * dom0 is asked first. The reserve is thus there in fact when dom0 turns out to have nothing.
+ *
+ * Each CPU keeps a small stock of frames, so that first touches do not meet at the pool's lock.
  */
 #ifndef HYPERVISOR_MEMORY_POOL_H
 #define HYPERVISOR_MEMORY_POOL_H
@@ -69,7 +71,7 @@ bool pool_is_nearly_dry(void); /* or only an eighth of it */
 /* How much of the reserve a zone may take at a time. */
 uint64_t pool_overdraft_bytes(void);
 
-/* Retired frames, spares and what dom0 has offered count as free. */
+/* Retired frames, stocks, spares and what dom0 has offered count as free. */
 uint64_t pool_free_bytes(void);
 
 #endif

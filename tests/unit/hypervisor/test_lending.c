@@ -141,12 +141,24 @@ static void dom0_is_asked_ahead_of_need(void **state)
 	uint64_t zone = host_zone(8 * MIB, 1);
 	struct alcove_vcpu_run run = {.zone = zone};
 
-	for (unsigned left = HOST_BLOCKS; left > 2; left--) {
-		SCRIPT(&fake.zone, LOAD(left * PAGE_BYTES));
-		assert_int_equal(CALL(VCPU_RUN, &run), ALCOVE_OK);
-		assert_int_equal(run.flags, left <= ALCOVE_BLOCKS_AHEAD / 2 ? ALCOVE_RUN_LEND : 0);
-		assert_int_equal(host_offer(0, GIB).blocks_at_hand, left - 1);
-		run.flags = 0;
+	/* A CPU looks when it fills its stock, which lasts for so many first touches. */
+	const unsigned touches = 65;
+	uint64_t at = 0;
+
+	while (host_offer(0, GIB).blocks_at_hand > ALCOVE_BLOCKS_AHEAD / 2 + 2)
+		assert_true(host_take_back(0));
+	for (unsigned round = 0; round < 5; round++) {
+		uint32_t flags = 0;
+
+		for (unsigned i = 0; i < touches; i++, at += PAGE_BYTES) {
+			SCRIPT(&fake.zone, LOAD(at));
+			assert_int_equal(CALL(VCPU_RUN, &run), ALCOVE_OK);
+			flags |= run.flags;
+			run.flags = 0;
+		}
+		assert_int_equal(flags, host_offer(0, GIB).blocks_at_hand < ALCOVE_BLOCKS_AHEAD / 2
+						? ALCOVE_RUN_LEND
+						: 0);
 		assert_true(host_take_back(0));
 	}
 }
@@ -218,6 +230,44 @@ static void a_memory_error_stops_the_pages_owner_and_retires_its_block(void **st
 	assert_int_equal(host_info().pool_free_bytes, HOST_POOL_BYTES - LARGE_PAGE_BYTES);
 	/* Not even clearing has touched it. */
 	assert_int_equal(*(uint64_t *)(fake.memory + frame), SECRET);
+}
+
+static void each_cpu_takes_first_touches_from_a_stock_of_its_own(void **state)
+{
+	const unsigned pages = 32;
+	uint64_t zones[2] = {host_zone(8 * MIB, 1), host_zone(8 * MIB, 1)};
+
+	for (unsigned i = 0; i < 2 * pages; i++) {
+		fake.cpu_index = i % 2;
+		RUN(zones[i % 2], STORE(i / 2 * PAGE_BYTES, 1));
+	}
+	for (unsigned i = 4; i < 2 * pages; i++) {
+		assert_int_equal(frame_of(zones[i % 2], i / 2 * PAGE_BYTES),
+				 frame_of(zones[i % 2], (i / 2 - 1) * PAGE_BYTES) + PAGE_BYTES);
+	}
+	assert_int_equal(host_info().pool_free_bytes, HOST_POOL_BYTES - 2 * pages * PAGE_BYTES);
+	host_destroy(zones[0]);
+	host_destroy(zones[1]);
+	host_reclaim();
+	take_all_back();
+}
+
+static void a_poisoned_frame_leaves_the_stock_that_it_is_in(void **state)
+{
+	uint64_t zone = host_zone(8 * MIB, 1);
+
+	RUN(zone, STORE(0, 1));
+
+	phys_t next = frame_of(zone, 0) + PAGE_BYTES;
+
+	fake.cpu_index = 1;
+	assert_int_equal(poison(next), 0);
+	fake.cpu_index = 0;
+	RUN(zone, STORE(PAGE_BYTES, 1));
+	assert_int_not_equal(frame_of(zone, PAGE_BYTES) / LARGE_PAGE_BYTES,
+			     next / LARGE_PAGE_BYTES);
+	assert_int_equal(host_info().pool_free_bytes,
+			 HOST_POOL_BYTES - LARGE_PAGE_BYTES - PAGE_BYTES);
 }
 
 static uint64_t copy_of(uint64_t template, uint32_t flags)
@@ -300,6 +350,8 @@ int main(void)
 		HOST_TEST(a_cpu_takes_another_nodes_pages_only_when_dom0_has_no_more),
 		HOST_TEST(a_read_that_strays_into_a_lent_block_is_a_page_fault_there),
 		HOST_TEST(a_memory_error_stops_the_pages_owner_and_retires_its_block),
+		HOST_TEST(each_cpu_takes_first_touches_from_a_stock_of_its_own),
+		HOST_TEST(a_poisoned_frame_leaves_the_stock_that_it_is_in),
 		HOST_TEST(an_error_in_a_template_stops_only_the_copies_that_need_that_page),
 		HOST_TEST(a_poisoned_page_is_no_spare),
 	};
