@@ -28,13 +28,30 @@
 /* After a failure dom0 offers nothing, however much it seems to have, until a trial succeeds. */
 static bool has_failed;
 
+/*
+ * Linux hands out a free block of the ISA range sooner than it gives up cache, and none of those
+ * can be lent. They are held meanwhile, or it would give the same one for ever.
+ */
+static struct page *allocate_above_isa(int node, gfp_t flags)
+{
+	struct page *held[ALCOVE_ISA_DMA_END / ALCOVE_LARGE_PAGE_BYTES], *block;
+	int count = 0;
+
+	while ((block = alloc_pages_node(node, flags, BLOCK_ORDER)) &&
+	       page_to_pfn(block) < PHYS_PFN(ALCOVE_ISA_DMA_END))
+		held[count++] = block;
+	while (count)
+		__free_pages(held[--count], BLOCK_ORDER);
+	return block;
+}
+
 static void try_again(struct work_struct *unused)
 {
-	struct page *block = alloc_pages(BLOCK_FLAGS, BLOCK_ORDER);
+	struct page *block = allocate_above_isa(NUMA_NO_NODE, BLOCK_FLAGS);
 
 	if (!block)
 		return;
-	WRITE_ONCE(has_failed, page_to_pfn(block) < PHYS_PFN(ALCOVE_ISA_DMA_END));
+	WRITE_ONCE(has_failed, false);
 	__free_pages(block, BLOCK_ORDER);
 }
 
@@ -90,8 +107,8 @@ static struct page *allocate_block(int node)
 	struct page *block = NULL;
 
 	if (nr_online_nodes > 1 && has_room(node))
-		block = alloc_pages_node(node, BLOCK_FLAGS | __GFP_THISNODE, BLOCK_ORDER);
-	return block ?: alloc_pages_node(node, BLOCK_FLAGS, BLOCK_ORDER);
+		block = allocate_above_isa(node, BLOCK_FLAGS | __GFP_THISNODE);
+	return block ?: allocate_above_isa(node, BLOCK_FLAGS);
 }
 
 static void free_block(struct page *block)
@@ -118,11 +135,6 @@ static enum alcove_status lend_block(int node)
 
 	if (!block)
 		return ALCOVE_ERR_NO_MEMORY;
-	/* Linux gives these out last. */
-	if (page_to_pfn(block) < PHYS_PFN(ALCOVE_ISA_DMA_END)) {
-		__free_pages(block, BLOCK_ORDER);
-		return ALCOVE_ERR_NO_MEMORY;
-	}
 	/* As for a balloon's pages: dumps and /proc/kcore pass over them. */
 	page_offline_begin();
 	for (int i = 0; i < BLOCK_PAGES; i++)

@@ -93,6 +93,25 @@ def test_a_zone_and_then_dom0_use_three_quarters_of_the_host(server, build):
     take_turns(server, build, rounds=1)
 
 
+def test_free_blocks_that_cannot_be_lent_do_not_hide_those_that_can(server):
+    """Linux would sooner hand out the ISA range than give up its cache."""
+    ratios = "/proc/sys/vm/lowmem_reserve_ratio"
+    usual = server.sh(f"cat {ratios}")
+    try:
+        server.sh(f"echo 1 >/proc/sys/vm/drop_caches; echo 1 >{ratios}")
+        server.check("bash", "-c", FILL_CACHE, timeout=600)
+        server.sh(f"echo 0 >{ratios}")
+        server.check("alcove", "run", "--rm", *with_room_for(600), "busybox", *fill(600))
+    finally:
+        server.sh(f"echo {usual} >{ratios}; rm /var/tmp/hollow")
+
+
+def test_a_large_zone_spends_nothing_on_bounce_buffers(server):
+    said = server.check("alcove", "run", "--rm", "--cold", "-m3440m", "busybox",
+                        "head", "-1", "/proc/meminfo").text
+    assert 3440 - int(said.split()[1]) // 1024 < 100
+
+
 @pytest.mark.slow
 def test_they_do_so_twenty_times_over(new_lab, build):
     take_turns(new_lab("--memory", "4G"), build, rounds=20)
@@ -103,15 +122,19 @@ def test_a_zones_pages_come_from_the_node_that_it_runs_on_and_go_back(server):
         starts = lent_memory.blocks(server)
         return [2 * sum((at >= 4 << 30) == node for at in starts) for node in (0, 1)]
 
+    def await_idle_pool():
+        """It holds a template, the reserve and some blocks at hand."""
+        server.wait_for(f"alcove host info --json | jq -e '.pool_lent_bytes < {300 * MIB}'")
+
+    await_idle_pool()
     for node in 0, 1:
-        with zones.started(server, "placed", *with_room_for(200)) as zone:
+        with zones.started(server, "placed", *with_room_for(400)) as zone:
             server.sh(f"taskset -apc {node} {zone.inspect()['vmm_pid']}")
             before = lent_mib_by_node()
-            assert zone.exec(*fill(200)).code == 0
-            after, most_mib = lent_mib_by_node(), pool_mib(server, "pool_lent_bytes")
-            assert after[node] - before[node] > 100 and after[1 - node] - before[1 - node] < 40
-        server.wait_for("alcove host info --json |"
-                        f"jq -e '.pool_lent_bytes < {(most_mib - 100) * MIB}'")
+            assert zone.exec(*fill(400)).code == 0
+            after = lent_mib_by_node()
+            assert after[node] - before[node] > 250 and after[1 - node] - before[1 - node] < 80
+        await_idle_pool()
 
 
 def test_a_zone_waits_for_what_dom0_uses_beyond_its_floor(server):

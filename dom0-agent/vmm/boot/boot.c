@@ -81,6 +81,8 @@ static const char command_line[] =
 	"clocksource=kvm-clock "
 	/* Mounts and cgroups wait for grace periods, which otherwise last several ticks. */
 	"rcupdate.rcu_expedited=1 "
+	/* Devices reach all of RAM, and a zone above 3 GiB would spend 64 MiB on bounce buffers. */
+	"swiotlb=noforce "
 	/* Otherwise each frame that is sent costs an interrupt. */
 	"virtio_net.napi_tx=0 "
 	/* The VMM serves requests at once, so a deep queue would only take memory. */
