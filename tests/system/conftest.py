@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 import mock_internet
-from alcove_lab import engines, images, remote
+from alcove_lab import debian, engines, images, remote
 from alcove_lab.client import Lab
 from engines.fixtures import alcove_oci, bundle_root  # noqa: F401
 from imaging.fixtures import store  # noqa: F401
 
-pytest.register_assert_rewrite("files")
+pytest.register_assert_rewrite("files", "installing")
 
 LOG_TAIL_LINES = 40
 # Their tests come last, in this order: with two CPUs Bochs keeps a core busy even when idle.
@@ -30,6 +30,8 @@ def pytest_addoption(parser):
                      help="run the tests of the CLI and the SDK, through an sshd in dom0")
     parser.addoption("--lab-cpu", choices=["amd", "intel"], default="amd",
                      help="the vendor of the shared lab; intel runs only the tests that use it")
+    parser.addoption("--lab-suite", choices=debian.SUITES, default=debian.own_suite(),
+                     help="dom0's Debian, in every lab that names none")
 
 
 def special_lab_of(item):
@@ -80,14 +82,14 @@ def build(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def temporary_lab(build, tmp_path_factory):
+def temporary_lab(build, tmp_path_factory, pytestconfig):
     """`with temporary_lab(FLAG...) as lab`: for fixtures of any scope."""
     @contextlib.contextmanager
     def manage(*flags, boot=True):
         with watched(Lab(build, tmp_path_factory.mktemp("lab"))) as lab:
             try:
                 if boot:
-                    lab.up(*flags)
+                    lab.up("--suite", pytestconfig.getoption("lab_suite"), *flags)
                 yield lab
             finally:
                 lab.down()
@@ -132,9 +134,10 @@ def intel_lab(build, temporary_lab, pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def engine_lab(build, temporary_lab):
+def engine_lab(build, temporary_lab, pytestconfig):
     """With the container engines and runc, or the running lab that ALCOVE_ENGINE_LAB names."""
-    with shared_lab(build, temporary_lab, "ALCOVE_ENGINE_LAB", "--with", engines.PACKAGES) as lab:
+    packages = engines.packages(pytestconfig.getoption("lab_suite"))
+    with shared_lab(build, temporary_lab, "ALCOVE_ENGINE_LAB", "--with", packages) as lab:
         yield lab
 
 
@@ -150,8 +153,7 @@ def debian_image(lab):
 @pytest.fixture(scope="session")
 def curl_image(lab):
     """The name of an image of busybox, curl and openssl."""
-    layer = images.programs_layer(Path("/usr/bin/curl"), Path("/usr/bin/openssl"))
-    lab.check("alcove", "image", "load", "-t", "curl", stdin=images.busybox_with(layer))
+    lab.check("alcove", "image", "load", "-t", "curl", stdin=images.busybox_with_curl())
     return "curl"
 
 

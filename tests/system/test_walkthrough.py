@@ -17,7 +17,7 @@ def as_pattern(shown):
     return ".*".join(map(re.escape, " ".join(shown.split()).split("...")))
 
 
-def test_the_walkthrough(lab, internet, curl_image):
+def follow(lab, internet, curl_image):
     lab.sh(f"""mkdir {FOLDER}; cd {FOLDER}; echo {KEY} >key.txt; git init -q project; cd project
         echo goodbye >greeting.txt; echo TOKEN=1 >.env; echo .env >.git/info/exclude; git add .
         git -c user.name=test -c user.email=test@example.com commit -qm first""")
@@ -31,3 +31,7 @@ def test_the_walkthrough(lab, internet, curl_image):
             f"Bearer {KEY}"]
     finally:
         lab.sh(f"alcove rm -f coder || true; alcove secret rm -f API_KEY; rm -r {FOLDER}")
+
+
+def test_the_walkthrough(lab, internet, curl_image):
+    follow(lab, internet, curl_image)

@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import channel, console
+from . import channel, console, debian
 from .errors import LabError
 from .machine import Machine
 from .state import State
@@ -47,6 +47,7 @@ def describe_up(up: argparse.ArgumentParser) -> None:
         help="appears at /share (QEMU only)")
     add("--with", type=package_list, action="extend", dest="packages", metavar="PKG,...",
         help="add Debian packages to dom0")
+    add("--suite", choices=debian.SUITES, help="dom0's Debian; default: this machine's")
     add("--online", action="store_true", help="let dom0 reach this machine's network")
     add("--accel", choices=["tcg", "kvm"],
         help="kvm is the default where this machine's KVM offers nesting; elsewhere it means a "

@@ -11,23 +11,23 @@ SOURCE = Path(__file__).parent.parent / "dom0"
 CYLINDERS, HEADS, SECTORS_PER_TRACK = 32768, 16, 63
 
 
-def base_root(extra_packages: list[str]) -> Path:
-    listed = re.findall(r"^[^#\s]+", (SOURCE / "packages.txt").read_text(), re.MULTILINE)
+def base_root(suite: str, extra_packages: list[str]) -> Path:
+    listed = re.findall(rf"^([^#\s]+)(?: {suite})?$", (SOURCE / "packages.txt").read_text(), re.M)
     packages = sorted({*listed, *extra_packages})
-    script = SOURCE / "build-root"
+    kernel, script = dom0_kernel.of(suite), SOURCE / "build-root"
 
     def build(path: Path) -> None:
         tools.announce(f"building dom0's root (a minute or two; kept in {cache.folder()})")
         path.touch()
-        tools.run_as_root(script, path, str(CYLINDERS * HEADS * SECTORS_PER_TRACK),
-                          dom0_kernel.release(), *debian.mmdebstrap_arguments(packages))
+        tools.run_as_root(script, path, str(CYLINDERS * HEADS * SECTORS_PER_TRACK), suite,
+                          kernel.modules, *debian.mmdebstrap_arguments(suite, packages))
         path.chmod(0o444)
 
-    return cache.cached("dom0-root", (packages, dom0_kernel.release(), script.read_text()), build)
+    return cache.cached("dom0-root", (packages, kernel.release, script.read_text()), build)
 
 
-def create(disk: Path, extra_packages: list[str]) -> None:
-    tools.run("cp", "--reflink=auto", "--no-preserve=mode", base_root(extra_packages), disk)
+def create(disk: Path, suite: str, extra_packages: list[str]) -> None:
+    tools.run("cp", "--reflink=auto", "--no-preserve=mode", base_root(suite, extra_packages), disk)
 
 
 def replay_journal(disk: Path) -> None:

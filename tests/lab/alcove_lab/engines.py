@@ -1,13 +1,12 @@
 """containerd, Docker and podman in a lab, for tests and benchmarks."""
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
-from . import images
+from . import debian, images
 from .client import Lab
 from .product import BUSYBOX_ARCHIVE
 
-PACKAGES = ("containerd,containernetworking-plugins,docker-compose,docker.io,iptables,mount,"
-            "podman,runc")
 # containerd takes the name in the archive for a tag.
 REPOSITORY = "localhost/lab"
 IMAGE = f"{REPOSITORY}:busybox"
@@ -16,15 +15,23 @@ CONTAINERD_PID = "/run/lab-containerd.pid"
 DOCKER_LOG = "/var/log/dockerd.log"
 DOCKER_PID = "/run/docker.pid"
 EXAMPLES = Path(__file__).resolve().parents[3] / "dom0-agent/oci/examples"
-BRIDGE = {"cniVersion": "1.0.0", "name": "lab", "plugins": [{
-    "type": "bridge", "bridge": "lab0", "isGateway": True, "mtu": 1400,
-    "ipam": {"type": "host-local", "subnet": "10.77.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
 
 
-def start_containerd(lab: Lab, config: str = "version = 2", namespace: str = "default") -> None:
+def packages(suite: str = "") -> str:
+    """For "up --with"."""
+    client = "" if (suite or debian.own_suite()) == "bookworm" else ",docker-cli"
+    return ("containerd,containernetworking-plugins,docker-compose,docker.io,iptables,mount,"
+            f"podman,runc{client}")
+
+
+def start_containerd(lab: Lab, config: str = "version = 2", namespace: str = "default",
+                     subnet: str = "10.77.0.0/24") -> None:
     """With IMAGE, and a bridge for CNI."""
+    bridge = {"cniVersion": "1.0.0", "name": "lab", "plugins": [{
+        "type": "bridge", "bridge": "lab0", "isGateway": True, "mtu": 1400,
+        "ipam": {"type": "host-local", "subnet": subnet, "routes": [{"dst": "0.0.0.0/0"}]}}]}
     lab.write("/etc/containerd/config.toml", config.encode())
-    lab.write("/etc/cni/net.d/00-lab.conflist", json.dumps(BRIDGE).encode())
+    lab.write("/etc/cni/net.d/00-lab.conflist", json.dumps(bridge).encode())
     lab.sh(f"modprobe -a overlay tun; mkdir -p /opt/cni; ln -sfn /usr/lib/cni /opt/cni/bin; "
            f"setsid containerd </dev/null >{CONTAINERD_LOG} 2>&1 & echo $! >{CONTAINERD_PID}")
     lab.wait_for("ctr version")
@@ -35,10 +42,13 @@ def stop_containerd(lab: Lab) -> None:
     lab.sh(f"pid=$(cat {CONTAINERD_PID}); kill $pid; tail -s 0.1 --pid $pid -f /dev/null")
 
 
-def start_docker(lab: Lab) -> None:
-    """With the shipped settings, Alcove as the default runtime, and IMAGE."""
-    lab.write("/etc/docker/daemon.json", (EXAMPLES / "daemon.json").read_bytes())
-    lab.sh("modprobe -a overlay tun; setsid dockerd --default-runtime alcove "
+def start_docker(lab: Lab, more_runtimes: Mapping[str, object] = {},
+                 default: str = "alcove") -> None:
+    """With the shipped settings and IMAGE."""
+    settings = json.loads((EXAMPLES / "daemon.json").read_text())
+    settings["runtimes"].update(more_runtimes)
+    lab.write("/etc/docker/daemon.json", json.dumps(settings).encode())
+    lab.sh(f"modprobe -a overlay tun; setsid dockerd --default-runtime {default} "
            f"</dev/null >{DOCKER_LOG} 2>&1 &")
     lab.wait_for("curl -sf --unix-socket /run/docker.sock localhost/_ping")
     lab.check("docker", "import", "-c", f"ENV {images.SEARCH_PATH}", "-", IMAGE,

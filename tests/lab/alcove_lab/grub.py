@@ -23,12 +23,13 @@ def menu(machine: Machine, emulator_arguments: list[str]) -> str:
 def make_cd(path: Path, machine: Machine, hypervisor: Path, drivers: list[str],
             emulator_arguments: list[str]) -> None:
     platform = "x86_64-efi" if machine.firmware == "uefi" else "i386-pc"
+    kernel = dom0_kernel.of(machine.suite)
     with tempfile.TemporaryDirectory() as name:
         tree = Path(name)
         (tree / "boot/grub").mkdir(parents=True)
         (tree / "boot/grub/grub.cfg").write_text(menu(machine, emulator_arguments))
-        shutil.copy(dom0_kernel.bzimage(), tree / "vmlinuz")
-        shutil.copy(dom0_kernel.initramfs(drivers), tree / "initrd")
+        shutil.copy(kernel.bzimage, tree / "vmlinuz")
+        shutil.copy(dom0_kernel.initramfs(kernel, drivers), tree / "initrd")
         if not machine.plain:
             shutil.copy(hypervisor, tree / "alcove.elf")
         tools.run("grub-mkrescue", f"--directory=/usr/lib/grub/{platform}", "--fonts=",

@@ -70,17 +70,18 @@ def busybox() -> Path:
 
 
 def debian_with(*packages: str, without: tuple[str, ...] = ()) -> Path:
-    """A real Debian 12, named "debian", less the files that match a pattern in without."""
+    """This machine's Debian, named "debian", less the files that match a pattern in without."""
     config = {"Cmd": ["bash"], "Env": [SEARCH_PATH]}
+    suite = debian.own_suite()
 
     def build(path: Path) -> None:
         tools.announce(f"building a Debian image (a minute or two; kept in {cache.folder()})")
-        layer = tools.run_as_root("mmdebstrap", "--mode=root", "--variant=apt", debian.SUITE, "-",
+        layer = tools.run_as_root("mmdebstrap", "--mode=root", "--variant=apt", suite, "-",
                                   *(f"--dpkgopt=path-exclude={pattern}" for pattern in without),
-                                  *debian.mmdebstrap_arguments(list(packages)))
+                                  *debian.mmdebstrap_arguments(suite, list(packages)))
         write_oci_archive(path, "debian", [layer], config)
 
-    return cache.cached("image-debian", (debian.SUITE, sorted(packages), config, *without), build)
+    return cache.cached("image-debian", (suite, sorted(packages), config, *without), build)
 
 
 def only_layer(image: Path) -> bytes:
@@ -113,3 +114,8 @@ def of_layers(*layers: bytes) -> bytes:
 
 def busybox_with(*layers: bytes) -> bytes:
     return of_layers(busybox_layer(), *layers)
+
+
+def busybox_with_curl() -> bytes:
+    """And with openssl."""
+    return busybox_with(programs_layer(Path("/usr/bin/curl"), Path("/usr/bin/openssl")))

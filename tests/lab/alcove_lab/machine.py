@@ -3,6 +3,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from . import debian
 from .errors import LabError
 
 MIN_MEMORY_MIB = 512
@@ -25,6 +26,7 @@ class Machine:
     numa: int = 0
     cpu_model: str = ""
     firmware: str = "bios"
+    suite: str = ""
     share: str = ""
     packages: list[str] = field(default_factory=list)
     online: bool = False
@@ -59,6 +61,9 @@ class Machine:
         self.cpus = self.cpus or (1 if self.on_bochs else min(max(2, self.numa), MAX_CPUS))
         self.memory_mib = self.memory_mib or (BOCHS_MAX_MEMORY_MIB if self.on_bochs else 6144)
         self.timeout = self.timeout or (900 if self.is_slow else 300)
+        self.suite = self.suite or debian.own_suite()
+        if debian.SUITES.index(self.suite) < debian.SUITES.index(debian.own_suite()):
+            raise LabError(f"--suite {self.suite} cannot run what this later Debian has built")
         if self.memory_mib < MIN_MEMORY_MIB:
             raise LabError(f"--memory must be at least {MIN_MEMORY_MIB}M")
         if self.cpus > MAX_CPUS:

@@ -48,7 +48,7 @@ def up(state: State, build: Path, machine: Machine) -> None:
         try:
             state.token.touch(mode=0o600)
             state.token.write_text(secrets.token_hex())
-            dom0_disk.create(state.disk, machine.packages)
+            dom0_disk.create(state.disk, machine.suite, machine.packages)
             boot(state, build, machine, first=True)
         except BaseException:
             if not machine.keep:

@@ -1,7 +1,7 @@
 """Which of a build folder's files go where in dom0."""
 from pathlib import Path
 
-from . import dom0_disk, images
+from . import debian, dom0_disk, dom0_kernel, images
 from .errors import LabError
 from .machine import Machine
 
@@ -48,6 +48,8 @@ def files(build: Path, machine: Machine) -> dict[str, Path]:
         "/usr/local/sbin/alcove-lab-agent": dom0_disk.SOURCE / "alcove-lab-agent",
         BUSYBOX_ARCHIVE: images.busybox(),
     }
+    if machine.suite != debian.own_suite() and not machine.plain:
+        wanted[DRIVER] = dom0_kernel.driver_for(dom0_kernel.of(machine.suite))
     settings = "online-settings.json" if machine.online else "offline-settings.json"
     wanted["/etc/alcove/config.json"] = dom0_disk.SOURCE / settings
     return {path: source for path, source in wanted.items() if source.is_file()}
