@@ -6,7 +6,7 @@ FILES := $(SOURCE_FOLDERS)
 LINTED := $(shell find /dev/null $(FILES) -type f -not -path '*/.*_cache/*' -not -name '*.pyc')
 LINTED_C := $(filter %.c %.h,$(LINTED))
 LINTED_PYTHON := $(filter %.py,$(LINTED))
-LINTED_SHELL = $(shell grep -lE '^#!/bin/(sh|bash|busybox sh)$$' /dev/null $(LINTED))
+LINTED_SHELL = $(shell grep -lE '^#!/bin/(sh|bash|busybox sh)$$|^# shellcheck shell=' /dev/null $(LINTED))
 TYPED_PYTHON := $(filter-out tests/system/%,$(LINTED_PYTHON))
 # clang-tidy lacks kbuild's flags. The driver is held to kbuild's W=1 instead.
 TIDIED := $(filter-out dom0-agent/driver/%,$(filter %.c,$(LINTED)))
@@ -14,6 +14,7 @@ TIDIED := $(filter-out dom0-agent/driver/%,$(filter %.c,$(LINTED)))
 TIDY_FLAGS = $(HOST_CPPFLAGS)
 $(addprefix $(BUILD)/lint/,hypervisor/% tests/guests/% tests/unit/hypervisor/%): \
 	TIDY_FLAGS = -Ihypervisor -Itests/guests -Itests/unit/hypervisor $(HOST_CPPFLAGS)
+$(BUILD)/lint/hypervisor/stub/%: TIDY_FLAGS = -Ihypervisor $(STUB_FLAGS) $(HOST_CPPFLAGS)
 
 $(BUILD)/lint/%.tidy: %.c .clang-tidy
 	$(call say,TIDY)$(CC) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<

@@ -201,10 +201,9 @@ cJSON *host_check_plain(const struct host_facts *facts)
 	check_cpu(findings, facts);
 	add(findings, "iommu", facts->has_iommu_table ? OK : WARNING,
 	    facts->has_iommu_table ? "the firmware describes one" : "none, so " ENABLE_IOMMU);
-	add(findings, "secure-boot", facts->has_secure_boot ? FAILURE : OK,
-	    facts->has_secure_boot
-		    ? "GRUB will not start an unsigned hypervisor; turn Secure Boot off in the firmware"
-		    : "off");
+	add(findings, "secure-boot", OK,
+	    facts->has_secure_boot ? "on; 'alcove-boot try' says how to enrol this host's key"
+				   : "off");
 	if (facts->has_sibling_threads)
 		add(findings, "smt", WARNING,
 		    "one thread of each core will run; smt=on uses all, and lets siblings spy on each other");

@@ -2,7 +2,7 @@ PACKAGING := dom0-agent/packaging
 ALCOVE_VERSION := $(shell sed -n 's/^.define ALCOVE_VERSION "\(.*\)"/\1/p' dom0-agent/protocol/api.h)
 ABI_VERSION := $(shell sed -n 's/^.define ALCOVE_ABI_VERSION //p' include/alcove/hypercall.h)
 
-# GRUB and DKMS look only in /boot, /etc and /usr/src, so their files ignore PREFIX.
+# GRUB and DKMS look only in /boot, /etc and /usr/src, so their files and /usr/lib/alcove-boot ignore PREFIX.
 PREFIX ?= /usr/local
 UNIT_FOLDER ?= $(PREFIX)/lib/systemd/system
 
@@ -21,7 +21,7 @@ AGENT_FILES := $(addprefix $(BUILD)/bin/,alcove-oci $(HELPERS)) $(BUILD)/zone-ke
 	$(BUILD)/guests/run-guest $(SELFTEST_DATA)
 CLI_FILES := $(BUILD)/bin/alcove $(MANUAL)/alcove.1
 SDK_FILES := $(wildcard dom0-agent/sdk/alcove/*.py) dom0-agent/sdk/alcove/py.typed
-HYPERVISOR_FILES := $(BUILD)/alcove.elf $(MANUAL)/alcove-boot.8
+HYPERVISOR_FILES := $(BUILD)/alcove.elf $(BUILD)/alcove-stub.efi $(MANUAL)/alcove-boot.8
 ARTEFACTS += $(filter $(MANUAL)/%,$(AGENT_FILES) $(CLI_FILES) $(HYPERVISOR_FILES))
 
 $(MANUAL)/verbs-to-manual: $(call objects,obj,$(PACKAGING)/manual/verbs_to_manual.c \
@@ -81,6 +81,9 @@ install-alcove-hypervisor: $(HYPERVISOR_FILES)
 	install -Ds -m644 -t "$(DESTDIR)/boot" $(BUILD)/alcove.elf
 	install -D -t "$(DESTDIR)$(PREFIX)/sbin" $(PACKAGING)/boot/alcove-boot
 	install -D -m644 -t "$(DESTDIR)$(PREFIX)/share/man/man8" $(MANUAL)/alcove-boot.8
+	install -D -m644 -t "$(DESTDIR)/usr/lib/alcove-boot" $(BUILD)/alcove-stub.efi $(PACKAGING)/boot/secure-boot.sh
+	install -t "$(DESTDIR)/usr/lib/alcove-boot" $(PACKAGING)/boot/sign-image
+	install -D $(PACKAGING)/boot/initramfs-hook "$(DESTDIR)/etc/initramfs/post-update.d/zz-alcove"
 	install -D $(PACKAGING)/boot/grub-entry "$(DESTDIR)/etc/grub.d/42_alcove"
 	install -D $(PACKAGING)/boot/headers-hook "$(DESTDIR)/etc/kernel/header_postinst.d/zz-alcove"
 	[ -e "$(DESTDIR)/etc/default/alcove" ] || install -D -m644 $(PACKAGING)/boot/defaults "$(DESTDIR)/etc/default/alcove"

@@ -14,6 +14,7 @@
 #define MAX_E820_ENTRIES 128
 #define SETUP_MORE_E820 1
 #define EFI64_LOADER 0x34364c45 /* "EL64" */
+#define SECURE_BOOT_ON 3
 #define VIDEO_VGA 1
 #define VIDEO_EFI 0x70
 #define VIDEO_HAS_64BIT_BASE 2
@@ -71,7 +72,7 @@ struct boot_params {
 	uint64_t rsdp;
 	uint8_t unused_078[0x148];
 	struct efi_info efi;
-	uint8_t unused_1e0[8], e820_count, unused_1e9[8];
+	uint8_t unused_1e0[8], e820_count, unused_1e9[3], secure_boot, unused_1ed[4];
 	struct setup_header header;
 	uint8_t unused_26c[0x64];
 	struct e820_entry e820[MAX_E820_ENTRIES];
@@ -205,6 +206,8 @@ phys_t linux_load(const struct boot_info *info, const struct layout *layout)
 		.screen = describe_screen(&info->screen),
 		.rsdp = layout->handoff + HANDOFF_RSDP,
 		.efi = describe_efi(&info->efi, layout),
+		/* Linux then locks itself down, as when its own stub has started it. */
+		.secure_boot = info->has_secure_boot ? SECURE_BOOT_ON : 0,
 		.header = read_setup_header(info->kernel),
 	};
 	phys_t body = info->kernel.start + setup_bytes(&params.header);

@@ -3,30 +3,6 @@
 #include "base/log.h"
 #include "memory/physical.h"
 
-enum tag_type {
-	TAG_END = 0,
-	TAG_COMMAND_LINE = 1,
-	TAG_MODULE = 3,
-	TAG_MEMORY_MAP = 6,
-	TAG_FRAME_BUFFER = 8,
-	TAG_EFI32_TABLE = 11,
-	TAG_EFI64_TABLE = 12,
-	TAG_OLD_RSDP = 14,
-	TAG_NEW_RSDP = 15,
-	TAG_EFI_MAP = 17,
-};
-
-#define FRAME_BUFFER_RGB 1
-
-struct tag {
-	uint32_t type, size;
-};
-
-struct map_entry {
-	uint64_t start, bytes;
-	uint32_t kind, reserved;
-};
-
 void memory_map_set(struct memory_map *map, struct range range, enum memory_kind kind)
 {
 	for (unsigned other = KIND_RAM; other < KIND_COUNT; other++)
@@ -61,7 +37,7 @@ static void read_module(struct boot_info *info, struct range body)
 /* Firmware lists ranges that overlap. Each kind overrides those before it, so RAM always loses. */
 static void read_memory_map(struct memory_map *map, struct range body)
 {
-	struct map_entry entry;
+	struct multiboot_map_entry entry;
 	uint32_t stride;
 
 	physical_read(&stride, body.start, sizeof(stride));
@@ -104,6 +80,9 @@ static void read_tag(struct boot_info *info, uint32_t type, struct range body)
 		physical_take(&info->efi.descriptor_version, &body, sizeof(uint32_t));
 		info->efi.map = body;
 		break;
+	case TAG_SECURE_BOOT:
+		info->has_secure_boot = true;
+		break;
 	case TAG_OLD_RSDP:
 	case TAG_NEW_RSDP:
 		if (type == TAG_NEW_RSDP || !info->rsdp[0])
@@ -126,7 +105,7 @@ static struct range all_tags(phys_t address)
 /* Returns the tag's type. */
 static uint32_t take_tag(struct range *tags, struct range *body)
 {
-	struct tag tag;
+	struct multiboot_tag tag;
 
 	if (!physical_take(&tag, tags, sizeof(tag)) || tag.size < sizeof(tag))
 		return TAG_END;

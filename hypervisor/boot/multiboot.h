@@ -7,6 +7,31 @@
 
 #define MULTIBOOT_BOOT_MAGIC 0x36d76289
 
+enum multiboot_tag_type {
+	TAG_END = 0,
+	TAG_COMMAND_LINE = 1,
+	TAG_MODULE = 3,
+	TAG_MEMORY_MAP = 6,
+	TAG_FRAME_BUFFER = 8,
+	TAG_EFI32_TABLE = 11,
+	TAG_EFI64_TABLE = 12,
+	TAG_OLD_RSDP = 14,
+	TAG_NEW_RSDP = 15,
+	TAG_EFI_MAP = 17,
+	TAG_SECURE_BOOT = 0x416c6331, /* our own, from the stub: it is on */
+};
+
+#define FRAME_BUFFER_RGB 1
+
+struct multiboot_tag {
+	uint32_t type, size;
+};
+
+struct multiboot_map_entry {
+	uint64_t start, bytes;
+	uint32_t kind, reserved;
+};
+
 /* Multiboot and the BIOS's E820 map number these alike. */
 enum memory_kind {
 	KIND_RAM = 1,
@@ -35,7 +60,7 @@ struct boot_info {
 	char options[256];
 	char kernel_options[2048];
 	uint8_t rsdp[36]; /* all zero if there is none */
-	bool is_uefi;
+	bool is_uefi, has_secure_boot;
 	struct efi_firmware efi;
 	struct screen screen;
 };

@@ -1,6 +1,7 @@
 """Alcove's Debian packages, for the tests that examine and install them."""
 import os
 import re
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,6 +24,10 @@ def built(build):
     return {path.name.split("_")[0]: path for path in (build / "deb").glob("*.deb")}
 
 
+def for_a_host(build):
+    return {name: path for name, path in built(build).items() if name.startswith("alcove")}
+
+
 def next_version(package, destination):
     """The same files as a later release, which dpkg upgrades to."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -32,3 +37,12 @@ def next_version(package, destination):
         control.write_text(re.sub(r"(?m)^Version: .*", r"\g<0>+next", control.read_text()))
         tools.run("dpkg-deb", "--root-owner-group", "-Zgzip", "--build", tree, destination)
     return destination
+
+
+def with_a_byte_changed(image, section):
+    """In the middle of that section of a PE file."""
+    entry = image.index(section.encode().ljust(8, b"\0"))
+    size, _, _, start = struct.unpack_from("<4I", image, entry + 8)
+    changed = bytearray(image)
+    changed[start + size // 2] ^= 1
+    return bytes(changed)

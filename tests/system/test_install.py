@@ -1,5 +1,4 @@
 """Follows docs/install.md and docs/operations.md on emulated hosts. Logs stay in build/install."""
-import contextlib
 import json
 import re
 
@@ -8,19 +7,17 @@ import pytest
 import packages
 from alcove_lab import disk_host, images, plain_disk, tools
 from engines import bundles
+from installing import FELL_BACK, booted, follow, put_and_install, run_first_zone, settled_status
 
 pytestmark = pytest.mark.slow
 on_both_firmwares = pytest.mark.parametrize("firmware", ["bios", "uefi"])
 
-INSTALL_TIMEOUT = 2400
 UNDEFINED_INSTRUCTION = b"\x0f\x0b"
-GOOD = "Running: Alcove\nNext boot: Alcove"
-FELL_BACK = "Running: plain Linux\nNext boot: plain Linux, until 'alcove-boot try'\n"
 
 
 @pytest.fixture(scope="module")
 def debs(build):
-    return {name: path for name, path in packages.built(build).items() if name.startswith("alcove")}
+    return packages.for_a_host(build)
 
 
 @pytest.fixture(scope="module")
@@ -28,45 +25,6 @@ def image(build, debs):
     path = build / "install/alcove.img"
     packages.make(build, "image", f"DISK_IMAGE={path}", f"SSH_KEYS={disk_host.ssh_key()}.pub")
     return path
-
-
-@contextlib.contextmanager
-def booted(disk, firmware, logs):
-    with contextlib.closing(disk_host.DiskHost(disk, firmware, logs)) as host:
-        host.wait_for("true")
-        yield host
-
-
-def follow(host, page, command, folder=".", **options):
-    """Runs a command that a page of the manual gives."""
-    lines = (packages.SOURCE / f"docs/{page}.md").read_text().splitlines()
-    assert command in [line.split("  #")[0].strip() for line in lines]
-    return host.sh(f"cd {folder}; {command}", **options)
-
-
-def settled_status(host):
-    """What alcove-boot says once it has judged this boot."""
-    host.wait_for("systemctl is-active -q sysinit.target && ! systemctl is-active -q alcove-boot")
-    return follow(host, "install", "alcove-boot status")
-
-
-def install(host, debs):
-    for path in debs.values():
-        host.put(path, path.name)
-    follow(host, "install", "apt-get install -y ./alcove*.deb", timeout=INSTALL_TIMEOUT)
-    assert host.sh("alcove-boot status") == "Running: plain Linux\nNext boot: plain Linux"
-    assert "AMD-V with NPT" in follow(host, "install", "alcove host check")
-    follow(host, "install", "alcove-boot try")
-    host.reboot()
-
-
-def run_first_zone(host, firmware):
-    assert settled_status(host) == GOOD
-    assert f"started by {firmware.upper()}" in host.console()
-    assert host.sh("cat /sys/class/dmi/id/sys_vendor") == "QEMU"
-    host.put(images.busybox(), "busybox.tar")
-    follow(host, "install", "alcove image load -t busybox busybox.tar")
-    assert follow(host, "install", "alcove run --rm busybox echo hello") == "hello"
 
 
 def check_uefi_services(host):
@@ -201,7 +159,9 @@ def uninstall(host):
 def test_a_debian_host_from_installation_to_removal(build, debs, firmware, tmp_path):
     disk = plain_disk.with_dependencies_of(list(debs.values()))
     with booted(disk, firmware, build / f"install/packages-{firmware}") as host:
-        install(host, debs)
+        put_and_install(host, debs)
+        follow(host, "install", "alcove-boot try")
+        host.reboot()
         run_first_zone(host, firmware)
         if firmware == "uefi":
             check_uefi_services(host)

@@ -49,6 +49,8 @@ class System:
         self.write("etc/default/alcove", "ALCOVE_BOOT_TIMEOUT=0\n")
         self.write("var/log/alcove-boot.log", "")
         self.write("proc/cmdline", "ro\n")
+        self.write("usr/lib/alcove-boot/secure-boot.sh",
+                   ALCOVE_BOOT.with_name("secure-boot.sh").read_text())
         for name in ("alcove", "dmesg", "grub-probe", "modprobe"):
             self.stand_in(name, "true")
         self.stand_in("journalctl", "echo last words")
@@ -97,6 +99,26 @@ def test_a_host_that_is_not_ready_gets_no_try(system, program, script, message):
     system.stand_in(program, script)
     result = system.run("try")
     assert result.returncode == 1 and message in result.stderr
+    assert system.run("status").stdout.endswith("Next boot: plain Linux\n")
+
+
+@pytest.mark.parametrize("bits, shim, key, message", [
+    (32, "1.51+16.1-2", "is already enrolled", "64-bit UEFI"),
+    (64, "1.44~1+deb12u1+15.8-1~deb12u1", "is already enrolled", "shim 16"),
+    (64, "1.51+16.1-2", "is not enrolled", "mokutil --import /own.der"),
+    (64, "1.51+16.1-2", "is already enrolled", "no signed image"),
+])
+def test_secure_boot_that_cannot_work_gets_no_try(system, bits, shim, key, message):
+    system.write("sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c",
+                 "\6\0\0\0\1")
+    system.write("sys/firmware/efi/fw_platform_size", f"{bits}\n")
+    system.write("own.der", "")
+    system.write("etc/dkms/framework.conf", f"mok_certificate={system.root}/own.der\n")
+    system.stand_in("dpkg-query", f"echo {shim}")
+    system.stand_in("mokutil", f"echo $2 {key}")
+    system.stand_in("update-grub", "true")
+    result = system.run("try")
+    assert result.returncode == 1 and message in result.stderr.replace(str(system.root), "")
     assert system.run("status").stdout.endswith("Next boot: plain Linux\n")
 
 

@@ -13,6 +13,7 @@ from .errors import LabError
 COMMAND_TIMEOUT = 600
 BOOT_TIMEOUT = 900
 PROBE_TIMEOUT = 60
+LOGGED_CHARACTERS = 20000
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
@@ -62,7 +63,7 @@ class DiskHost:
         except subprocess.TimeoutExpired as late:
             result = Result(255, late.stdout or b"", (late.stderr or b"") + b"\n(timed out)\n")
         said = (result.stdout + result.stderr).decode(errors="replace")
-        self._note(f"exit code {result.code}\n{said}\n")
+        self._note(f"exit code {result.code}\n{said[-LOGGED_CHARACTERS:]}\n")
         return result
 
     def sh(self, script: str, stdin: bytes = b"", timeout: float = COMMAND_TIMEOUT) -> str:
@@ -114,11 +115,20 @@ class DiskHost:
             return [reds[start:start + width] for start in range(0, len(reds), width)]
 
         self.screenshot.write_bytes(b"")
-        assert self._emulator.stdin
-        self._emulator.stdin.write(f"screendump {self.screenshot.name}\n".encode())
-        self._emulator.stdin.flush()
+        self._tell_monitor(f"screendump {self.screenshot.name}")
         self._wait_until(lambda: bool(complete_lines()), "a picture of the screen")
         return complete_lines()
+
+    def press(self, keys: list[str]) -> None:
+        """The keys have QEMU's names. console() starts afresh."""
+        self._mark = self.serial_log.stat().st_size
+        for key in keys:
+            self._tell_monitor(f"sendkey {key}")
+
+    def _tell_monitor(self, command: str) -> None:
+        assert self._emulator.stdin
+        self._emulator.stdin.write(f"{command}\n".encode())
+        self._emulator.stdin.flush()
 
     def _qemu_command(self, disk: Path, firmware: str) -> list[str]:
         file = str(disk.absolute()).replace(",", ",,")
@@ -131,6 +141,7 @@ class DiskHost:
             "-netdev", f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{self._port}-:22",
             "-device", "virtio-net-pci,netdev=net,romfile=",
             *(["-bios", qemu.UEFI_FIRMWARE] if firmware == "uefi" else []),
+            *(qemu.secure_firmware("OVMF_VARS_4M.ms.fd") if firmware == "secure" else []),
         ]
 
     def _note(self, text: str) -> None:

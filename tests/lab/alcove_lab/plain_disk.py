@@ -1,8 +1,8 @@
-"""A disk with plain Debian 12, on which Alcove's packages can be installed with no network."""
+"""A disk with plain Debian, on which Alcove's packages can be installed with no network."""
 import re
 from pathlib import Path
 
-from . import cache, disk_host, dom0_kernel, tools
+from . import cache, debian, disk_host, dom0_kernel, tools
 
 BUILDER = Path(__file__).resolve().parents[3] / "dom0-agent/packaging/image"
 SIZE = "8G"
@@ -11,12 +11,15 @@ KERNEL_ARGUMENTS = "console=ttyS0,115200 oops=panic no_timer_check cryptomgr.not
 KEPT_MODULES = ["*crc*", "*failover*", "*virtio*", "drivers/net/tun.*", "fs/autofs/*",
                 "fs/efivarfs/*", "fs/ext4/*", "fs/fat/*", "fs/jbd2/*", "fs/mbcache.*",
                 "fs/nls/nls_ascii.*", "fs/nls/nls_cp437.*"]
+DPKG_OPTIONS = ["force-unsafe-io", "path-exclude=*/modules/*/kernel/*",
+                *(f"path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man")),
+                *(f"path-include=*/modules/*/kernel/{name}" for name in KEPT_MODULES)]
 EXTRA_PACKAGES = ["openssh-server"]
 
 
 def dependencies(packages: list[Path]) -> set[str]:
     fields = ",".join(tools.run("dpkg-deb", "-f", path, "Depends").decode() for path in packages)
-    return set(re.findall(r"(?:^|,)\s*(?!alcove)([a-z][^\s,]+)", fields))
+    return set(re.findall(r"(?:^|,)\s*(?!alcove|linux-)([a-z][^\s,]+)", fields))
 
 
 def with_dependencies_of(packages: list[Path]) -> Path:
@@ -24,9 +27,7 @@ def with_dependencies_of(packages: list[Path]) -> Path:
     public_key = disk_host.ssh_key().with_suffix(".pub").read_text().strip()
     options = [
         f"--include={','.join(sorted({*dependencies(packages), *EXTRA_PACKAGES}))}",
-        *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man")),
-        "--dpkgopt=path-exclude=*/modules/*/kernel/*",
-        *(f"--dpkgopt=path-include=*/modules/*/kernel/{name}" for name in KEPT_MODULES),
+        *(f"--dpkgopt={option}" for option in DPKG_OPTIONS),
         f"--essential-hook=printf '{grub_settings}' >>\"$1/etc/default/grub\"",
         "--customize-hook=mkdir -p -m700 \"$1/root/.ssh\"",
         f"--customize-hook=echo '{public_key}' >\"$1/root/.ssh/authorized_keys\"",
@@ -40,4 +41,5 @@ def with_dependencies_of(packages: list[Path]) -> Path:
 
     sources = [BUILDER / "build-disk", BUILDER / "install-grub", *(BUILDER / "debian").rglob("*")]
     texts = [path.read_text() for path in sorted(sources) if path.is_file()]
-    return cache.cached("plain-disk", (SIZE, options, texts, dom0_kernel.release()), build)
+    release = dom0_kernel.of(debian.own_suite()).release
+    return cache.cached("plain-disk", (SIZE, options, texts, release), build)

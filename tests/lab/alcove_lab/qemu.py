@@ -74,6 +74,14 @@ def program(accel: str) -> list[str]:
             "-L", f"{root}/usr/share/qemu", "-L", f"{root}/usr/share/seabios", "-accel", accel]
 
 
+def secure_firmware(variables: str) -> list[str]:
+    """A machine whose UEFI has one of OVMF's sets of keys, and forgets changes when QEMU ends."""
+    drive = "if=pflash,format=raw,file=/usr/share/OVMF"
+    return ["-M", "q35,smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on",
+            "-drive", f"{drive}/OVMF_CODE_4M.secboot.fd,readonly=on",
+            "-drive", f"{drive}/{variables},snapshot=on"]
+
+
 def topology(machine: Machine) -> list[str]:
     if not machine.numa:
         return ["-smp", str(machine.cpus)]

@@ -49,7 +49,7 @@ static void the_firmware_and_the_memory_are_judged(void **state)
 
 	(void)state;
 	expect(host_check_plain(&facts), "memory", "failure", "too little");
-	expect(host_check_plain(&facts), "secure-boot", "failure", "turn Secure Boot off");
+	expect(host_check_plain(&facts), "secure-boot", "ok", "enrol this host's key");
 	expect(host_check_plain(&facts), "iommu", "warning", "enable VT-d or AMD-Vi");
 	expect(host_check_plain(&facts), "kvm", "absent", "");
 	facts.ram_bytes = 128 * GIB;
