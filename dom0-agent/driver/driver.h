@@ -96,6 +96,12 @@ int alcove_request_in(unsigned int command, unsigned long argument, union alcove
 int alcove_request_out(unsigned int command, unsigned long argument,
 		       const union alcove_request *request);
 
+/* charge.c */
+struct alcove_charge *alcove_charge_make(void);
+int alcove_charge_set(struct alcove_charge *charge, u64 bytes);
+void alcove_charge_free(struct alcove_charge *charge);
+void alcove_charge_note_oom_kill(void);
+
 /* dma.c */
 /* Linux lets an ISA bridge reach all that lies below, so none of it may become a zone's. */
 #define ALCOVE_ISA_DMA_END (16ULL << 20)

@@ -28,6 +28,11 @@ static long host_ioctl(struct file *file, unsigned int command, unsigned long ar
 		return alcove_zone_copy(&request, argument);
 	case ALCOVE_IOCTL_ZONE_FREEZE:
 		return alcove_zone_freeze(argument);
+	case ALCOVE_IOCTL_CHARGE:
+		return alcove_charge_set(file->private_data, argument);
+	case ALCOVE_IOCTL_NOTE_OOM_KILL:
+		alcove_charge_note_oom_kill();
+		return 0;
 	case ALCOVE_IOCTL_HOST_COUNTERS:
 		call = ALCOVE_CALL_HOST_COUNTERS;
 		break;
@@ -52,12 +57,22 @@ static long host_ioctl(struct file *file, unsigned int command, unsigned long ar
 
 static int host_open(struct inode *inode, struct file *file)
 {
-	return capable(CAP_SYS_ADMIN) ? 0 : -EPERM;
+	if (!capable(CAP_SYS_ADMIN))
+		return -EPERM;
+	file->private_data = alcove_charge_make();
+	return file->private_data ? 0 : -ENOMEM;
+}
+
+static int host_release(struct inode *inode, struct file *file)
+{
+	alcove_charge_free(file->private_data);
+	return 0;
 }
 
 static const struct file_operations host_operations = {
 	.owner = THIS_MODULE,
 	.open = host_open,
+	.release = host_release,
 	.unlocked_ioctl = host_ioctl,
 };
 

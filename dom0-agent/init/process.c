@@ -111,7 +111,7 @@ static void read_status(void *owner, uint32_t events)
 static bool is_known(enum alcove_spec_tag tag, bool is_container)
 {
 	switch (tag) {
-	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_EXTRA_GROUP:
+	case ALCOVE_SPEC_ARG ... ALCOVE_SPEC_DIAL:
 	case ALCOVE_SPEC_RLIMIT:
 	case ALCOVE_SPEC_TRUST:
 		return true;

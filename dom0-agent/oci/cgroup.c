@@ -122,11 +122,12 @@ cJSON *cgroup_list_processes(const cJSON *json)
 	return pids;
 }
 
-bool cgroup_has_oom_kill(const cJSON *json)
+int64_t cgroup_count_oom_kills(const cJSON *json)
 {
 	scoped_memory char *events = read_file(json_string(json, "cgroup", ""), "memory.events");
+	const char *line = strstr(events, "\noom_kill ");
 
-	return strstr(events, "\noom_kill ") && !strstr(events, "\noom_kill 0");
+	return line ? strtoll(strchr(line, ' '), NULL, 10) : 0;
 }
 
 int cgroup_remove(const cJSON *json, struct error *error)

@@ -23,7 +23,7 @@ int cgroup_limit(const cJSON *json, const cJSON *resources, struct error *error)
 /* An array of the stand-ins' pids. */
 cJSON *cgroup_list_processes(const cJSON *json);
 
-bool cgroup_has_oom_kill(const cJSON *json);
+int64_t cgroup_count_oom_kills(const cJSON *json);
 
 /* Kills whatever is still in it. */
 int cgroup_remove(const cJSON *json, struct error *error);

@@ -24,6 +24,8 @@ static const struct cli_option global_options[] = {
 	{"log-format", 0, "FORMAT", "log_format", value_string, "text or json", false},
 	{"systemd-cgroup", 0, NULL, "systemd_cgroup", NULL,
 	 "Have systemd make cgroups; cgroupsPath is SLICE:PREFIX:NAME", false},
+	{"annotation", 0, "KEY=VALUE", "annotations", value_pair,
+	 "Give it to each new container, in place of its own; repeatable", false},
 	{"version", 'v', NULL, "version", NULL, "Print the version", false},
 	{"debug", 0, NULL, "debug", NULL, NULL, false},
 	{"criu", 0, "PATH", "criu", value_string, NULL, false},
@@ -87,6 +89,9 @@ static int run_verb(const struct invocation *global, struct error *error)
 		return error_set(error, EINVAL, "usage: alcove-oci %s [OPTIONS] %s", verb->name,
 				 verb->operands);
 	json_set_bool(own.params, "systemd_cgroup", json_is_true(global->params, "systemd_cgroup"));
+	if (json_get(global->params, "annotations"))
+		json_set(own.params, "annotations",
+			 cJSON_Duplicate(json_get(global->params, "annotations"), true));
 	return verb->run(&own, error);
 }
 

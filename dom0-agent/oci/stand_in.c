@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -26,16 +25,18 @@
 #include "cli/terminal.h"
 #include "oci/agent.h"
 #include "oci/bundle.h"
+#include "oci/catch_all.h"
 #include "oci/cgroup.h"
 #include "oci/container.h"
 #include "oci/mirror.h"
 #include "oci/network_watch.h"
+#include "oci/port_forward.h"
+#include "oci/usage_watch.h"
+#include "protocol/oci_bundle.h"
 #include "protocol/vmm.h"
 
 #define LINK_FD 3
 #define MAX_TARGET_BYTES 256
-/* At -1000 it could not be the OOM kill that tells an engine of the workload's. */
-#define MIN_OOM_SCORE (-999)
 #define MASTER_NAME "/dev/ptmx"
 
 struct real_process {
@@ -43,8 +44,7 @@ struct real_process {
 	const cJSON *target; /* the "zone" and "process" */
 	bool has_input;
 	bool has_terminal;
-	bool watches_network;
-	int memory_limit; /* memory.max of the engine's cgroup, to tell it of an OOM kill; or -1 */
+	bool watches_network, watches_usage, forwards_ports;
 };
 
 static struct real_process real;
@@ -137,31 +137,36 @@ static void die_of(int signal_number)
 	tgkill(getpid(), gettid(), signal_number);
 }
 
+static void start_thread(bool is_wanted, void *(*run)(void *target))
+{
+	pthread_t thread;
+
+	if (is_wanted && pthread_create(&thread, NULL, run, (void *)real.target)) {
+		dprintf(STDERR_FILENO, "alcove-oci: cannot start a thread\n");
+		_exit(ALCOVE_CODE_FAILED);
+	}
+}
+
 /* The stand-in's life: its streams, signals and end are the real one's. Needs every signal blocked.
  */
 static _Noreturn void stand_in_for(const struct real_process *wanted)
 {
-	pthread_t thread;
-
 	real = *wanted;
 	if (real.has_terminal)
 		forward_window();
-	if (pthread_create(&thread, NULL, pump_signals, NULL) ||
-	    (real.has_input && pthread_create(&thread, NULL, pump_input, NULL)) ||
-	    (real.watches_network &&
-	     pthread_create(&thread, NULL, network_watch_run, (void *)real.target))) {
-		dprintf(STDERR_FILENO, "alcove-oci: cannot start a thread\n");
-		_exit(ALCOVE_CODE_FAILED);
-	}
+	start_thread(true, pump_signals);
+	start_thread(real.has_input, pump_input);
+	start_thread(real.watches_network, network_watch_run);
+	start_thread(real.watches_usage, usage_watch_run);
+	start_thread(real.forwards_ports, port_forward_run);
 
 	struct vmm_exit exit = pump_output();
 
 	/* The engine reports that one itself, and its limit is not --memory. */
 	if (exit.text[0] && exit.reason != VMM_REASON_OOM)
 		dprintf(STDERR_FILENO, "alcove-oci: %s\n", exit.text);
-	/* Engines learn of an OOM kill from the cgroup's own count, so it must see a real one. */
-	if (exit.reason == VMM_REASON_OOM && real.memory_limit >= 0)
-		(void)!write(real.memory_limit, "0", 1);
+	if (exit.reason == VMM_REASON_OOM)
+		usage_watch_end_by_oom_kill();
 	if (exit.reason != VMM_REASON_EXITED && exit.code > 128)
 		die_of((int)exit.code - 128);
 	_exit((int)exit.code);
@@ -190,19 +195,35 @@ static int console_open(const char *socket_path, struct alcove_window window, st
 	return take_fd(&slave);
 }
 
+/* The agent takes it from here, whenever it starts the zone's gateway. */
+static int listen_for_gateway(struct error *error)
+{
+	scoped_fd int listener = catch_all_listen(CATCH_OWN_ADDRESSES, error);
+
+	return listener < 0 ? -1 : dup2(listener, OCI_CALLERS_FD) < 0;
+}
+
+static int take_network(const cJSON *bundle, struct error *error)
+{
+	return network_watch_open(error) || (oci_is_sandbox(bundle) && port_forward_open(error)) ||
+	       (oci_asks_for_gateway(bundle) && listen_for_gateway(error));
+}
+
 static int enter_namespaces(const struct stand_in_plan *plan, struct error *error)
 {
 	const char *path = bundle_namespace_path(plan->bundle, "network");
 	scoped_fd int network = path && *path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	scoped_fd int agent_folder = agent_keep_in_reach();
-	scoped_memory char *score = memory_printf(
-		"%d", (int)MAX(json_integer(plan->settings, "oomScoreAdj", 0), MIN_OOM_SCORE));
+	scoped_memory char *score =
+		memory_printf("%d", (int)json_integer(plan->settings, "oomScoreAdj", 0));
 	struct error ignored;
 
 	file_write_text(AT_FDCWD, "/proc/self/oom_score_adj", score, &ignored);
 	if (path && *path && (network < 0 || setns(network, CLONE_NEWNET)))
 		return error_from_errno(error, "cannot enter the network namespace %s", path);
-	if ((plan->owns_network && network_watch_open(error)) || mirror_enter(plan->bundle, error))
+	usage_watch_open();
+	if ((plan->owns_network && take_network(plan->bundle, error)) ||
+	    mirror_enter(plan->bundle, error))
 		return -1;
 	/* Without an agent, its maker is about to say so. */
 	(void)!fchdir(agent_folder);
@@ -214,7 +235,7 @@ static _Noreturn void become(const struct stand_in_plan *plan, const struct stan
 {
 	char text[MAX_TARGET_BYTES] = "";
 	struct error error = {0};
-	int fds[2];
+	int stream;
 
 	prctl(PR_SET_NAME, "alcove-stand-in");
 	if (terminal < 0 ? setsid() < 0 : login_tty(terminal))
@@ -222,15 +243,26 @@ static _Noreturn void become(const struct stand_in_plan *plan, const struct stan
 	/* Among the rest is the lock on the container. */
 	dup2(link, LINK_FD);
 	close_range(LINK_FD + 1, ~0U, 0);
+	/* So that nothing else gets that number. */
+	(void)!dup2(open("/dev/null", O_PATH), OCI_CALLERS_FD);
 	if (!plan->bundle || !enter_namespaces(plan, &error))
 		error.code = 0;
 	if (write(LINK_FD, &error, sizeof(error)) < 0 || error.code ||
-	    fd_passing_receive(LINK_FD, text, sizeof(text) - 1, fds, 2) <= 0)
+	    fd_passing_receive(LINK_FD, text, sizeof(text) - 1, &stream, 1) <= 0)
 		_exit(ALCOVE_CODE_FAILED);
 	close(LINK_FD);
-	stand_in_for(&(struct real_process){fds[0], cJSON_Parse(text), stand_in->has_input,
-					    json_is_true(plan->settings, "terminal"),
-					    plan->owns_network, fds[1]});
+
+	/* A pod's first container only sleeps. */
+	bool is_sandbox = oci_is_sandbox(plan->bundle);
+
+	stand_in_for(
+		&(struct real_process){.stream = stream,
+				       .target = cJSON_Parse(text),
+				       .has_input = stand_in->has_input,
+				       .has_terminal = json_is_true(plan->settings, "terminal"),
+				       .watches_network = plan->owns_network,
+				       .watches_usage = plan->bundle && !is_sandbox,
+				       .forwards_ports = plan->owns_network && is_sandbox});
 }
 
 /* Starting inside the cgroup avoids a migration, which waits for every CPU. */
@@ -313,14 +345,13 @@ void stand_in_describe(const struct stand_in *stand_in, cJSON *params)
 	json_set_integer(params, "columns", stand_in->window.columns);
 }
 
-int stand_in_connect(const struct stand_in *stand_in, const struct answer *answer, int memory_limit,
+int stand_in_connect(const struct stand_in *stand_in, const struct answer *answer,
 		     struct error *error)
 {
 	scoped_json cJSON *target = container_target(answer->result);
 	scoped_memory char *text = cJSON_PrintUnformatted(target);
 
-	if (fd_passing_send(stand_in->link, text, strlen(text),
-			    (int[]){answer->stream, memory_limit}, memory_limit < 0 ? 1 : 2) < 0)
+	if (fd_passing_send(stand_in->link, text, strlen(text), &answer->stream, 1) < 0)
 		return error_from_errno(error, "the container's stand-in has ended");
 	return 0;
 }

@@ -36,8 +36,8 @@ int stand_in_make(const struct stand_in_plan *plan, struct stand_in *stand_in, s
 /* Adds what container.create and container.exec must know of its streams. */
 void stand_in_describe(const struct stand_in *stand_in, cJSON *params);
 
-/* answer is that of either method. memory_limit is the engine's memory.max, or -1. */
-int stand_in_connect(const struct stand_in *stand_in, const struct answer *answer, int memory_limit,
+/* answer is that of either method. */
+int stand_in_connect(const struct stand_in *stand_in, const struct answer *answer,
 		     struct error *error);
 
 /* path may be NULL. */

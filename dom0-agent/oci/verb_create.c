@@ -115,12 +115,12 @@ static int create_in_zone(cJSON *json, const cJSON *bundle, const struct stand_i
 	scoped_memory char *cgroup =
 		memory_printf("%s/" CGROUP_ZONE_CHILD, json_string(json, "cgroup", ""));
 	scoped_fd int mount_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-	scoped_fd int memory_limit = cgroup_open(json, "memory.max", O_WRONLY);
 	scoped_answer struct answer answer = ANSWER_NONE;
 
 	keep(params, "id", json_get(json, "id"));
 	json_set(params, "bundle", cJSON_CreateObjectReference(bundle->child));
 	json_set_string(params, "cgroup", cgroup);
+	json_set_integer(params, "stand_in", stand_in->pid);
 	stand_in_describe(stand_in, params);
 	if (agent_call("container.create", params, mount_namespace, &answer, error))
 		return -1;
@@ -128,7 +128,7 @@ static int create_in_zone(cJSON *json, const cJSON *bundle, const struct stand_i
 	keep(json, "process", json_get(answer.result, "process"));
 	/* Only now, since the agent has checked them. */
 	keep(json, "hooks", json_get(bundle, "hooks"));
-	return stand_in_connect(stand_in, &answer, memory_limit, error);
+	return stand_in_connect(stand_in, &answer, error);
 }
 
 static int build(const cJSON *options, bool is_detached, struct container *container,
@@ -148,6 +148,8 @@ static int build(const cJSON *options, bool is_detached, struct container *conta
 
 	if (!bundle)
 		return -1;
+	for (const cJSON *each = json_first(options, "annotations"); each; each = each->next)
+		keep(json_ensure_object(bundle, "annotations"), each->string, each);
 	json_set_string(json, "bundle", folder);
 	json_set_string(json, "created", timestamp_format(timestamp_now()).text);
 	keep(json, "rootfs", json_get(json_get(bundle, "root"), "path"));

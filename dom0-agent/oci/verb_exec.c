@@ -100,7 +100,7 @@ static int launch(const struct stand_in_plan *plan, const char *pid_file, struct
 	if (agent_call("container.exec", params, -1, &answer, error) ||
 	    stand_in_write_pid(stand_in, pid_file, error))
 		return -1;
-	return stand_in_connect(stand_in, &answer, -1, error);
+	return stand_in_connect(stand_in, &answer, error);
 }
 
 static int exec(const struct invocation *invocation, struct error *error)

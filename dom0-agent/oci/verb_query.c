@@ -1,6 +1,7 @@
 /* The verbs that only look. */
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/scope.h"
 #include "base/units.h"
@@ -160,8 +161,9 @@ static int events(const struct invocation *invocation, struct error *error)
 			print(begin_event(container.json, "oom"), true);
 		oom_kills = json_integer(answer.result, "oom_kills", 0);
 	} while (!teardown_await(container.json, (int)interval_ms));
-	return cgroup_has_oom_kill(container.json) ? print(begin_event(container.json, "oom"), true)
-						   : 0;
+	if (cgroup_count_oom_kills(container.json) <= MAX(oom_kills, 0))
+		return 0;
+	return print(begin_event(container.json, "oom"), true);
 }
 
 static int features(const struct invocation *invocation, struct error *error)

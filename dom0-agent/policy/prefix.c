@@ -135,3 +135,11 @@ int port_parse(const char *text, uint16_t *port, struct error *error)
 	*port = (uint16_t)number;
 	return 0;
 }
+
+uint16_t endpoint_own_port(int socket)
+{
+	union endpoint end = {0};
+
+	getsockname(socket, &end.any, &(socklen_t){sizeof(end)});
+	return ntohs(end.any.sa_family == AF_INET6 ? end.v6.sin6_port : end.v4.sin_port);
+}

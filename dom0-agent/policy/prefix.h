@@ -45,6 +45,9 @@ union endpoint {
 union endpoint endpoint_make(const struct in6_addr *address, uint16_t port);
 struct in6_addr endpoint_address(const struct sockaddr *endpoint);
 
+/* The port at a socket's own end, or 0. */
+uint16_t endpoint_own_port(int socket);
+
 /* From 1 to 65535, in digits alone. */
 int port_parse(const char *text, uint16_t *port, struct error *error);
 

@@ -125,6 +125,8 @@ struct gateway_site {
 	char proxy_credentials[256]; /* "USER:PASSWORD", or empty */
 };
 
+#define GATEWAY_PORT_AS_DIALLED 0 /* for a TCP listener that takes every port */
+
 struct gateway_port {
 	uint16_t zone_port;
 	bool is_udp;

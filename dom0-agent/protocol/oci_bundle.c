@@ -112,3 +112,15 @@ bool oci_is_sandbox(const cJSON *bundle)
 	return !strcmp(json_string(json_get(bundle, "annotations"), OCI_CRI "container-type", ""),
 		       "sandbox");
 }
+
+bool oci_asks_for_gateway(const cJSON *bundle)
+{
+	const cJSON *annotations = json_get(bundle, "annotations");
+	const char *network = json_string(annotations, "io.alcove.network", NULL);
+
+	if (network)
+		return !strcmp(network, "gateway");
+	return json_get(annotations, "io.alcove.allow") ||
+	       json_get(annotations, "io.alcove.secrets") ||
+	       json_get(annotations, "io.alcove.policy");
+}

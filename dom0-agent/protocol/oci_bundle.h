@@ -28,4 +28,10 @@ bool oci_mount_is_engine_shm(const cJSON *mount);
 /* Whether it is the first container of a pod. */
 bool oci_is_sandbox(const cJSON *bundle);
 
+/* Whether the annotations put the gateway in place of the engine's network. */
+bool oci_asks_for_gateway(const cJSON *bundle);
+
+/* In the stand-in of such a container: a listener for all calls to its addresses. */
+#define OCI_CALLERS_FD 4
+
 #endif

@@ -65,6 +65,13 @@ struct alcove_line {
  * in, its vCPUs need no VCPU_START, and it keeps the template alive. A clone has all its pages.
  */
 #define ALCOVE_IOCTL_ZONE_COPY _IOWR(ALCOVE_IOCTL_TYPE, 0x06, struct alcove_zone_copy)
+/*
+ * Counts so many bytes as used in the caller's memory cgroup, in place of the last call's, until
+ * the descriptor is closed. It stops short of any limit. The argument is the number, not a pointer.
+ */
+#define ALCOVE_IOCTL_CHARGE _IO(ALCOVE_IOCTL_TYPE, 0x07)
+/* Adds one to the OOM kills that the caller's memory cgroup reports. */
+#define ALCOVE_IOCTL_NOTE_OOM_KILL _IO(ALCOVE_IOCTL_TYPE, 0x08)
 
 /*
  * On a zone's descriptor, which can also be mapped (MAP_SHARED; the offset is guest-physical).

@@ -215,6 +215,8 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_SURVEY = 21,
 	ALCOVE_SPEC_EXTRA_GROUP =
 		22, /* * of a container, for all its processes: a name or a number */
+	/* For an exec in place of ARG: join its streams to this TCP port of localhost. */
+	ALCOVE_SPEC_DIAL = 23,
 
 	/* For a container; they hold for its execs too, which may add RLIMIT and repeat TRUST. */
 	ALCOVE_SPEC_HOSTNAME = 32,

@@ -135,6 +135,7 @@ def test_a_read_only_bind_holds_against_the_zones_own_root(alcove_oci):
 
 
 def test_the_zone_takes_over_the_engines_interface(alcove_oci):
+    """With routes as Cilium makes them."""
     lab = alcove_oci.lab
     lab.sh("""
         ip netns add pod
@@ -145,7 +146,7 @@ def test_the_zone_takes_over_the_engines_interface(alcove_oci):
             address add 10.66.0.7/32 dev eth0
             address add fd66::7/64 dev eth0 nodad
             route add 10.66.0.1 dev eth0
-            route add default via 10.66.0.1'""")
+            route add default via 10.66.0.1 mtu 1230'""")
     try:
         for _ in "first", "one that reuses the namespace":
             container = alcove_oci.container(
@@ -249,6 +250,75 @@ def test_annotations_choose_the_gateway_and_secrets_of_the_namespace(alcove_oci)
         member.sh("grep -q $(sed -n 2p /run/alcove/zone-ca.pem) /etc/ssl/certs/ca-certificates.crt")
         assert "b.test" in lab.sh(f"alcove denials {sandbox.id}")
     lab.check("alcove", "secret", "rm", "-f", "KEY")
+
+
+def test_a_pod_behind_the_gateway_keeps_its_address(alcove_oci):
+    def fetch():
+        return lab.sh("curl -sS 10.66.0.7:81/page '[fd66::7]:81/page'")
+
+    lab = alcove_oci.lab
+    pod = alcove_oci.container(
+        "echo hi > /dev/page; httpd -p 81 -h /dev; httpd -p 127.0.0.1:82 -h /dev; " + bundles.IDLE,
+        annotations=SANDBOX | {"io.alcove.allow": "a.test"}).start()
+    plug(pod, 0)
+    lab.sh("ip address add fd66::1/64 dev plug0 nodad; "
+           f"nsenter -n -t {pod.read('pid')} ip address add fd66::7/64 dev eth0 nodad")
+    assert fetch() == "hi\nhi"
+    assert lab.run("curl", "-sS", "10.66.0.7:82/page").code != 0
+    pod.sh("! nc -w 20 10.66.0.1 80")
+    assert "10.66.0.1" in lab.sh(f"alcove denials {pod.id}")
+
+    lab.check("alcove-lab-agent", "kill")
+    lab.sh(f"pkill -KILL --cgroup /alcove-oci/{pod.id}/zone -x alcove-gateway")
+    lab.check("alcove-lab-agent", "start")
+    assert fetch() == "hi\nhi"
+    lab.sh("ip link delete plug0")
+
+
+def test_the_operators_annotation_wins_over_the_containers(alcove_oci):
+    container = alcove_oci.container(annotations={"io.alcove.allow": "b.test"})
+    alcove_oci.lab.sh(f"cd {container.folder}; {' '.join(alcove_oci.command)} --annotation "
+                      f"io.alcove.allow=a.test:80 create {container.id} </dev/null >out 2>err")
+    rules = alcove_oci.lab.sh(f"alcove inspect {container.id}")
+    assert "a.test:80" in rules and "b.test" not in rules
+
+
+def test_localhost_in_a_pods_namespace_is_the_zones(alcove_oci):
+    """As containerd dials for "kubectl port-forward"."""
+    lab = alcove_oci.lab
+    pod = alcove_oci.container(
+        "seq 200000 > /dev/page; httpd -p 127.0.0.1:81 -h /dev; httpd -p '[::1]:82' -h /dev; "
+        + bundles.IDLE, annotations=SANDBOX).start()
+    inside = f"nsenter -n -t {pod.read('pid')}"
+    lab.sh(f"{inside} ip link set lo up")
+    for port in 81, 82:
+        lab.sh(f"{inside} curl -sS 127.0.0.1:{port}/page | cmp - <(seq 200000)")
+    assert lab.run("sh", "-c", f"{inside} curl -sS 127.0.0.1:83").code in (7, 55, 56)
+    assert '"container.dial"' in lab.sh(f"alcove audit --json --zone {pod.id}")
+
+
+def test_the_engines_cgroup_shows_memory_and_any_oom_kill(alcove_oci):
+    def await_mib(test):
+        lab.wait_for(f"[ $(($(cat /sys/fs/cgroup/user/memory.current) >> 20)) {test} ]")
+
+    lab = alcove_oci.lab
+    container = alcove_oci.container(
+        linux={"cgroupsPath": "/user", "resources": {"memory": {"limit": 200 << 20}}},
+        mounts=[{"destination": "/tmp", "type": "tmpfs", "source": "tmpfs"}]).start()
+    container.sh("dd if=/dev/zero of=/tmp/held bs=1M count=150")
+    await_mib("-ge 150")
+    await_mib("-lt 180")
+    assert container.verb("exec", "dd", "if=/dev/zero", "of=/dev/null", "bs=100M").code == 137
+    lab.wait_for("grep -x 'oom_kill 1' /sys/fs/cgroup/user/memory.events")
+    container.sh("rm /tmp/held")
+    await_mib("-lt 30")
+
+    # The figure gives way to a limit in dom0, which would otherwise be the helpers' end.
+    lab.sh("echo 100M > /sys/fs/cgroup/user/memory.max")
+    container.sh("dd if=/dev/zero of=/tmp/held bs=1M count=150")
+    await_mib("-ge 70")
+    await_mib("-lt 90")
+    assert container.sh("grep oom_kill.1 /sys/fs/cgroup/memory.events") == "oom_kill 1"
 
 
 def test_the_engines_cgroup_counts_and_limits_the_vcpus(alcove_oci):

@@ -31,8 +31,9 @@ static int describe(struct request *request, const struct zone *zone, uint32_t p
 static int create_first(struct request *request, const struct bundle *bundle, int *stream,
 			struct error *error)
 {
-	scoped_config struct zone_config *config =
-		containers_make_config(bundle, json_string(request->params, "cgroup", ""), error);
+	struct engine_place place = {json_string(request->params, "cgroup", ""),
+				     (pid_t)json_integer(request->params, "stand_in", 0)};
+	scoped_config struct zone_config *config = containers_make_config(bundle, place, error);
 	scoped_zone struct zone *zone = request_create_zone(request, config, true, error);
 	struct start start = {START_FOR(request->caller.socket)};
 
@@ -96,6 +97,17 @@ static int exec(struct request *request, struct zone *zone, struct error *error)
 			containers_exec(zone, request_process(request),
 					json_get(request->params, "settings"), streams_of(request),
 					stream, &request->exit_code, error));
+}
+
+static int dial(struct request *request, struct zone *zone, struct error *error)
+{
+	scoped_fd int stream = request_give_stream(request, error);
+	uint16_t port = (uint16_t)json_integer(request->params, "port", 0);
+
+	if (stream < 0)
+		return -1;
+	return describe(request, zone,
+			containers_dial(zone, request_process(request), port, stream, error));
 }
 
 static int update(struct request *request, struct zone *zone, struct error *error)
@@ -162,6 +174,7 @@ static const struct field create_params[] = {
 	ID_PARAM,
 	{"bundle", FIELD_OBJECT, .is_required = true},
 	{"cgroup", FIELD_STRING, .check = check_cgroup},
+	{"stand_in", FIELD_INTEGER, .max = INT32_MAX},
 	{"zone", .type = FIELD_STRING},
 	{"joins", FIELD_INTEGER, FIELD_MAP, .min = ALCOVE_MAIN_PROCESS, .max = UINT32_MAX},
 	STREAM_PARAMS,
@@ -171,6 +184,10 @@ static const struct field create_params[] = {
 static const struct field container_params[] = {CONTAINER_PARAMS, {0}};
 static const struct field exec_params[] = {
 	CONTAINER_PARAMS, {"settings", FIELD_OBJECT, .is_required = true}, STREAM_PARAMS, {0}};
+static const struct field dial_params[] = {
+	CONTAINER_PARAMS,
+	{"port", FIELD_INTEGER, .is_required = true, .min = 1, .max = UINT16_MAX},
+	{0}};
 static const struct field update_params[] = {
 	CONTAINER_PARAMS, {"resources", FIELD_OBJECT, .is_required = true}, {0}};
 static const struct field freeze_params[] = {
@@ -185,6 +202,7 @@ const struct method container_methods[] = {
 	{"container.network", container_params, .call_on = follow_network,
 	 .recording = RECORD_NEVER},
 	{"container.exec", exec_params, .call_on = exec},
+	{"container.dial", dial_params, .call_on = dial},
 	{"container.update", update_params, .call_on = update},
 	{"container.freeze", freeze_params, .call_on = freeze},
 	{"container.signal", signal_params, .call_on = signal_all},

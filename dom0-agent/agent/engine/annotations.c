@@ -107,14 +107,16 @@ static int apply(cJSON *config, const cJSON *annotations, const cJSON *annotatio
 			 "there is no such annotation; 'alcove-oci features' lists them");
 }
 
-static cJSON *describe_engine(const cJSON *bundle, const char *cgroup)
+static cJSON *describe_engine(const cJSON *bundle, struct engine_place place)
 {
 	const cJSON *annotations = json_get(bundle, "annotations");
 	const char *namespace = json_string(annotations, OCI_CRI "sandbox-namespace", NULL);
 	const char *pod = json_string(annotations, OCI_CRI "sandbox-name", NULL);
 	cJSON *engine = cJSON_CreateObject();
 
-	json_set_string(engine, "cgroup", cgroup);
+	json_set_string(engine, "cgroup", place.cgroup);
+	if (oci_asks_for_gateway(bundle))
+		json_set_integer(engine, "listening_pid", place.stand_in);
 	json_set_bool(engine, "has_host_tree",
 		      oci_is_sandbox(bundle) || bundle_mounts_need_host(bundle));
 	if (namespace && pod && !may_be_from_image(annotations)) {
@@ -125,7 +127,8 @@ static cJSON *describe_engine(const cJSON *bundle, const char *cgroup)
 }
 
 struct zone_config *annotations_make_config(const cJSON *bundle, const char *name,
-					    const char *cgroup, const struct alcove_host_info *info,
+					    struct engine_place place,
+					    const struct alcove_host_info *info,
 					    struct error *error)
 {
 	const cJSON *annotations = json_get(bundle, "annotations");
@@ -135,9 +138,9 @@ struct zone_config *annotations_make_config(const cJSON *bundle, const char *nam
 			json_string(json_get(bundle, "root"), "path", ""));
 	json_set(config, CONFIG_KEY(command),
 		 cJSON_Duplicate(json_get(json_get(bundle, "process"), "args"), true));
-	json_set(config, CONFIG_KEY(engine), describe_engine(bundle, cgroup));
+	json_set(config, CONFIG_KEY(engine), describe_engine(bundle, place));
 	json_set_bool(config, CONFIG_KEY(auto_remove), true);
-	sizing_set(config, bundle, cgroup, info);
+	sizing_set(config, bundle, place.cgroup, info);
 	for (const cJSON *each = json_first(bundle, "annotations"); each; each = each->next) {
 		if (strncmp(each->string, OURS, strlen(OURS)) != 0 ||
 		    !apply(config, annotations, each, error))
@@ -145,13 +148,9 @@ struct zone_config *annotations_make_config(const cJSON *bundle, const char *nam
 		error_wrap(error, "annotation %.64s", each->string);
 		return NULL;
 	}
-	if (!json_get(config, CONFIG_KEY(network))) {
-		bool has_rules = json_get(config, CONFIG_KEY(allow)) ||
-				 json_get(config, CONFIG_KEY(secrets)) ||
-				 json_get(config, CONFIG_KEY(policy));
-
-		json_set_string(config, CONFIG_KEY(network), has_rules ? "gateway" : "engine");
-	}
+	if (!json_get(config, CONFIG_KEY(network)))
+		json_set_string(config, CONFIG_KEY(network),
+				oci_asks_for_gateway(bundle) ? "gateway" : "engine");
 	if (name)
 		json_set_string(config, CONFIG_KEY(name), name);
 	return config_decode(config, error);

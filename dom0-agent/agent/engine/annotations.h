@@ -6,9 +6,16 @@
 
 #include "agent/model/types.h"
 
+/* Where a first container is in dom0. */
+struct engine_place {
+	const char *cgroup;
+	pid_t stand_in;
+};
+
 /* The bundle has passed its check. name may be NULL. Returns NULL on failure. */
 struct zone_config *annotations_make_config(const cJSON *bundle, const char *name,
-					    const char *cgroup, const struct alcove_host_info *info,
+					    struct engine_place place,
+					    const struct alcove_host_info *info,
 					    struct error *error);
 
 #endif

@@ -1,8 +1,8 @@
 #include "agent/engine/containers.h"
 
 #include <err.h>
+#include <sys/param.h>
 
-#include "agent/engine/annotations.h"
 #include "agent/engine/bundle_check.h"
 #include "agent/engine/uplink.h"
 #include "agent/features/secrets/grants.h"
@@ -19,7 +19,7 @@ static int require_engines(const struct zone *zone, struct error *error)
 	return control_require_running(zone, error);
 }
 
-struct zone_config *containers_make_config(const struct bundle *bundle, const char *cgroup,
+struct zone_config *containers_make_config(const struct bundle *bundle, struct engine_place place,
 					   struct error *error)
 {
 	struct error ignored;
@@ -31,7 +31,7 @@ struct zone_config *containers_make_config(const struct bundle *bundle, const ch
 
 	if (host_read_info(&info, error))
 		return NULL;
-	return annotations_make_config(bundle->document, is_free ? bundle->id : NULL, cgroup, &info,
+	return annotations_make_config(bundle->document, is_free ? bundle->id : NULL, place, &info,
 				       error);
 }
 
@@ -98,7 +98,25 @@ uint32_t containers_exec(struct zone *zone, uint32_t container, const cJSON *pro
 			   error);
 }
 
-/* usage may be NULL. */
+uint32_t containers_dial(struct zone *zone, uint32_t container, uint16_t port, int stream_fd,
+			 struct error *error)
+{
+	struct vmm_request order = {.verb = VMM_EXEC,
+				    .flags = VMM_BOUND | VMM_STDIN | VMM_STDIN_ONCE |
+					     VMM_AWAIT_START};
+	scoped_spec struct spec spec = {0};
+	struct vmm_reply reply;
+
+	spec_add_format(&spec, ALCOVE_SPEC_DIAL, "%u", port);
+	spec_add_format(&spec, ALCOVE_SPEC_CONTAINER, "%u", container);
+	spec_add(&spec, ALCOVE_SPEC_STDIN, "");
+	if (require_engines(zone, error) ||
+	    control_call(zone, &order, stream_fd, &spec, &reply, error))
+		return 0;
+	return reply.process;
+}
+
+/* usage may be NULL. Its memory is the zone's word, up to what the zone holds. */
 static int adjust(struct zone *zone, uint32_t container, const struct spec *spec,
 		  struct alcove_usage *usage, struct error *error)
 {
@@ -107,6 +125,7 @@ static int adjust(struct zone *zone, uint32_t container, const struct spec *spec
 
 	if (require_engines(zone, error) || control_call(zone, &order, -1, spec, &reply, error))
 		return -1;
+	reply.usage.memory_bytes = MIN(reply.usage.memory_bytes, reply.resident_bytes);
 	if (usage)
 		*usage = reply.usage;
 	return 0;

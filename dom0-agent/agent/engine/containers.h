@@ -5,11 +5,12 @@
 #ifndef ALCOVE_AGENT_ENGINE_CONTAINERS_H
 #define ALCOVE_AGENT_ENGINE_CONTAINERS_H
 
+#include "agent/engine/annotations.h"
 #include "agent/engine/bundle.h"
 #include "agent/features/holding.h"
 
 /* The config of the zone for a first container, or NULL. */
-struct zone_config *containers_make_config(const struct bundle *bundle, const char *cgroup,
+struct zone_config *containers_make_config(const struct bundle *bundle, struct engine_place place,
 					   struct error *error);
 
 /* Fills in a start so that it holds that container, until containers_start(). */
@@ -20,6 +21,10 @@ uint32_t containers_add(struct zone *zone, const struct bundle *bundle, int stre
 			int *exit_code, struct error *error);
 uint32_t containers_exec(struct zone *zone, uint32_t container, const cJSON *process,
 			 struct bundle_streams streams, int stream_fd, int *exit_code,
+			 struct error *error);
+
+/* Likewise a process that joins the stream to a port of the zone's localhost. */
+uint32_t containers_dial(struct zone *zone, uint32_t container, uint16_t port, int stream_fd,
 			 struct error *error);
 
 int containers_start(struct zone *zone, uint32_t container, int network_namespace,

@@ -47,6 +47,7 @@ static const struct field ulimit_fields[] = {
 static const struct field engine_fields[] = {
 	{"cgroup", INTO(struct engine_config, cgroup), .is_required = true,
 	 .check = words_check_absolute},
+	{"listening_pid", INTO(struct engine_config, listening_pid), .max = INT32_MAX},
 	{"has_host_tree", INTO(struct engine_config, has_host_tree)},
 	{"namespace", INTO(struct engine_config, namespace), .check = words_check_dns_name},
 	{"pod", INTO(struct engine_config, pod), .check = words_check_dns_name},

@@ -72,6 +72,7 @@ struct engine_config {
 	const char *cgroup; /* NULL unless the zone is a container engine's */
 	bool has_host_tree;
 	const char *namespace, *pod;
+	uint64_t listening_pid; /* who has OCI_CALLERS_FD, or 0 */
 };
 
 /* A secret that the options or the policy ask for, and the variables of its placeholder. */

@@ -138,7 +138,9 @@ static void accept_inbound(void *owner, uint32_t events)
 			 SOCK_NONBLOCK);
 	struct destination source = {.protocol = PROTOCOL_TCP,
 				     .address = endpoint_address(&client.any),
-				     .port = published->zone_port};
+				     .port = published->zone_port == GATEWAY_PORT_AS_DIALLED
+						     ? endpoint_own_port(fd)
+						     : published->zone_port};
 
 	(void)events;
 	if (fd >= 0)

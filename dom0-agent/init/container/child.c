@@ -20,6 +20,7 @@
 #include "init/commit/commit.h"
 #include "init/container/cgroup.h"
 #include "init/container/command.h"
+#include "init/container/dial.h"
 #include "init/container/privileges.h"
 #include "init/container/process_list.h"
 #include "init/identity/identity.h"
@@ -287,6 +288,18 @@ static _Noreturn void run_process_list(void)
 	_exit(EXIT_FAILURE);
 }
 
+/* Returns only on failure. */
+static int run_dial(const struct child *child, const char *port, struct error *error)
+{
+	int server = dial_connect((uint16_t)strtoul(port, NULL, 10), error);
+
+	if (server < 0 || connect_stdio(child, 0, error) < 0)
+		return ALCOVE_CODE_FAILED;
+	dup2(server, STDERR_FILENO);
+	report_started();
+	_exit(dial_relay(STDERR_FILENO) ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
 /* Among init's own mounts, where the layers are. Returns only on failure. */
 static int run_export(const struct child *child, struct error *error)
 {
@@ -308,6 +321,7 @@ static int run(struct child *child, struct error *error)
 	const char *source = spec_find(child->own, ALCOVE_SPEC_COPY_OUT);
 	const char *destination = spec_find(child->own, ALCOVE_SPEC_COPY_IN);
 	const char *survey = spec_find(child->own, ALCOVE_SPEC_SURVEY);
+	const char *port = spec_find(child->own, ALCOVE_SPEC_DIAL);
 
 	if (spec_find(child->own, ALCOVE_SPEC_REVIEW) ||
 	    spec_find(child->own, ALCOVE_SPEC_COMMIT) ||
@@ -321,6 +335,8 @@ static int run(struct child *child, struct error *error)
 		for (;;)
 			pause();
 	}
+	if (port)
+		return run_dial(child, port, error);
 	if (!source && !destination && !survey)
 		return run_workload(child, error);
 	if (connect_stdio(child, 0, error) < 0)

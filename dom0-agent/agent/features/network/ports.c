@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 
 #include "agent/host/processes.h"
@@ -12,6 +13,7 @@
 #include "base/fd_passing.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "protocol/oci_bundle.h"
 
 struct parked_ports {
 	struct ports ports;
@@ -39,7 +41,6 @@ static int bind_port(const struct published_port *port, uint16_t number)
 static int open_port(const struct published_port *port, uint16_t *chosen, struct error *error)
 {
 	int fd = *chosen ? bind_port(port, *chosen) : -1;
-	union endpoint end = {0};
 
 	for (unsigned int number = port->first; fd < 0 && number <= port->last; number++)
 		fd = bind_port(port, (uint16_t)number);
@@ -48,16 +49,30 @@ static int open_port(const struct published_port *port, uint16_t *chosen, struct
 					port->inside.zone_port, port->first,
 					port->last > port->first ? " or the rest of its range" : "",
 					address_format(&port->address).text);
-	if ((!port->first || port->first < port->last) &&
-	    !getsockname(fd, &end.any, &(socklen_t){sizeof(end)}))
-		*chosen = ntohs(end.any.sa_family == AF_INET6 ? end.v6.sin6_port : end.v4.sin_port);
+	if (!port->first || port->first < port->last)
+		*chosen = endpoint_own_port(fd);
 	return fd;
+}
+
+/* Its stand-in listens on every port of the addresses that the engine gave it. */
+static int add_containers_own(pid_t stand_in, struct ports *ports, struct error *error)
+{
+	scoped_fd int process = pidfd_open(stand_in, 0);
+	int fd = process < 0 ? -1 : pidfd_getfd(process, OCI_CALLERS_FD, 0);
+
+	if (fd < 0)
+		return error_from_errno(error, "cannot take the calls to the container's address");
+	ports->each[ports->count] = (struct gateway_port){GATEWAY_PORT_AS_DIALLED, false};
+	ports->fds[ports->count++] = fd;
+	return 0;
 }
 
 static int bind_all(struct zone *zone, struct ports *ports, struct error *error)
 {
 	struct published_ports wanted = egress_list_ports(zone->config);
 
+	if (zone->config->engine.listening_pid)
+		return add_containers_own((pid_t)zone->config->engine.listening_pid, ports, error);
 	for (size_t i = 0; i < wanted.count; i++) {
 		uint16_t *chosen = &zone->status.host_ports[i], before = *chosen;
 		int fd = open_port(&wanted.each[i], chosen, error);
