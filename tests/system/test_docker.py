@@ -1,22 +1,34 @@
-"""Debian's dockerd, with alcove-oci as the runtime."""
+"""Debian's dockerd and Compose, with alcove-oci as the runtime."""
+import io
 import json
+import tarfile
+from pathlib import Path
 
 import pytest
 
 import mock_internet
 from agent_checks import ask
-from alcove_lab import engines
+from alcove_lab import engines, images
 from alcove_lab.engines import IMAGE
 from engines.bundles import IDLE
+from test_real_clients import QUERY_COMPILER, SERVER_PACKAGES
 
 FOLDER = "/var/tmp/docker"
+SHOP = Path(__file__).parent / "engines/shop"
 SERVE = "mkdir -p /www; uname -r > /www/index.html; httpd -p 80 -h /www; " + IDLE
+# What the shop does without, since dockerd unpacks slowly under emulation.
+BALLAST = ("usr/bin/perl", "usr/bin/python", "usr/lib/apt", "usr/lib/python", "usr/sbin/",
+           "usr/share/i18n", "usr/share/perl", "usr/share/postgresql/15/extension",
+           "var/cache", "var/lib/apt", "var/lib/dpkg", "var/log",
+           *(f"usr/lib/x86_64-linux-gnu/{name}"
+             for name in ("gconv", "libapt", "libperl", "libprotobuf", "perl")))
 PATIENCE = 900
 
 
 @pytest.fixture(scope="module")
 def dockerd(engine_lab):
-    engines.start_docker(engine_lab)
+    engines.start_docker(engine_lab, {"alcove-ruled": {
+        "path": "/usr/bin/alcove-oci", "runtimeArgs": ["--annotation=io.alcove.allow=a.test:80"]}})
     yield engine_lab
     engines.stop_docker(engine_lab)
 
@@ -152,3 +164,61 @@ def test_a_builds_steps_run_in_zones(docker):
 def test_what_a_zone_cannot_have_is_refused_by_name(docker, option, cause):
     result = docker.run("docker", "run", "--rm", option, IMAGE, "true")
     assert result.code >= 125 and cause in result.stderr.decode()
+
+
+@pytest.mark.slow
+def test_a_mesh_can_redirect_by_owner(docker):
+    """The rules that Istio's init container makes, here with dom0's iptables."""
+    docker.check("docker", "run", "--rm", "--cap-add=NET_ADMIN", "-v", "/usr:/host/usr:ro", IMAGE,
+                 "sh", "-ec", """
+        ln -s usr/lib usr/lib64 /host; nat="chroot /host /usr/sbin/iptables-nft -t nat -A OUTPUT"
+        $nat -m owner --uid-owner 65534 -j RETURN; $nat -p tcp -j REDIRECT --to-ports 15001
+        echo proxy > /tmp/index.html; httpd -p 15001 -h /tmp
+        wget -qO- 127.0.0.1:80 | grep proxy
+        su -s /bin/sh nobody -c 'wget -qO- 127.0.0.1:80' 2>&1 | grep refused""")
+
+
+@pytest.mark.slow
+def test_a_runtime_of_the_operators_brings_rules_and_an_images_labels_none(docker):
+    with mock_internet.running(docker):
+        serve(docker, "ruled", "--runtime", "alcove-ruled", "-p", "127.0.0.1:8080:80",
+              "--label", "io.alcove.allow=b.test")
+        assert inside(docker, "ruled", "wget -qO- a.test; ! wget -qO- b.test") == "hello"
+        assert "alcove" in docker.sh("curl -sS 127.0.0.1:8080")
+
+
+def services_root():
+    """Debian's PostgreSQL and Redis, and BusyBox for its web server."""
+    debian = images.only_layer(images.debian_with(*SERVER_PACKAGES, without=QUERY_COMPILER))
+    root = io.BytesIO()
+    with tarfile.open(fileobj=io.BytesIO(debian)) as whole, tarfile.open(
+            fileobj=root, mode="w") as kept:
+        for member in whole:
+            if not member.name.removeprefix("./").startswith(BALLAST):
+                kept.addfile(member, whole.extractfile(member) if member.isfile() else None)
+        images.add_entry(kept, "usr/bin/busybox", images.BUSYBOX.read_bytes(), mode=0o755)
+    return root.getvalue()
+
+
+@pytest.mark.slow
+def test_compose_keeps_a_shops_data_across_down_and_up(docker):
+    def compose(*arguments):
+        docker.check("env", "-C", FOLDER, "COMPOSE_HTTP_TIMEOUT=600", "docker-compose", *arguments,
+                     timeout=PATIENCE)
+
+    def visit():
+        docker.wait_for("[ $(docker ps -qf health=healthy | wc -l) = 3 ]")
+        return docker.sh("curl -sS 127.0.0.1:8080/cgi-bin/visit")
+
+    docker.check("docker", "import", "-c", "ENV PATH=/usr/lib/postgresql/15/bin:/usr/bin", "-",
+                 "services", stdin=services_root(), timeout=PATIENCE)
+    for file in filter(Path.is_file, SHOP.rglob("*")):
+        docker.put(file, f"{FOLDER}/{file.relative_to(SHOP)}")
+    compose("up", "-d")
+    assert [visit(), visit()] == ["1 in all, 1 since the start", "2 in all, 2 since the start"]
+    assert len(ask(docker, "ps", "--json")) == 3
+    compose("down")
+    assert docker.sh("alcove ps -aq") == ""
+    compose("up", "-d")
+    assert visit() == "3 in all, 1 since the start"
+    compose("down", "--rmi", "all")
