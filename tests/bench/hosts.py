@@ -16,7 +16,7 @@ from . import this_host
 
 FLAGS: dict[str, list[str]] = {
     "alcove": ["--memory", "16G", "--hypervisor-args", "dom0_mem=4G",
-               "--with", f"{engines.PACKAGES},{remote.PACKAGE}",
+               "--with", f"{engines.packages()},{remote.PACKAGE}",
                "--emulator-args=-device intel-iommu"],
     "peers": ["--memory", "4G", "--plain",
               "--with", "qemu-system-x86,containerd,crun,mount,runc,runsc"],

@@ -1,26 +1,35 @@
-"""`ctr run` with alcove-oci, against `ctr run` with runc on plain Linux."""
+"""`ctr run` and `docker run` with alcove-oci, against the same with runc on plain Linux."""
 import functools
-from collections.abc import Callable
 
 from alcove_lab import engines
 
 from ..comparison import SUBJECT, Comparison, interleave
-from ..hosts import Hosts, Timing, time_command
+from ..hosts import Hosts, time_command
 from .start import WORKLOAD, compare
 
-RUNTIMES = {"alcove": (SUBJECT, "alcove-oci"), "peers": ("runc", "runc")}
+RUNTIMES = {"alcove": SUBJECT, "peers": "runc"}
+PROGRAMS = {"alcove": "alcove-oci", "peers": "runc"}
+
+
+def time_runs(hosts: Hosts, rounds: int, commands: dict[str, list[str]]) -> list[Comparison]:
+    contenders = {
+        RUNTIMES[host]: functools.partial(time_command, lab, "hi", *commands[host], *WORKLOAD)
+        for host, lab in hosts.labs().items()}
+    return compare(" ".join(commands["alcove"][:2]), interleave(contenders, rounds), SUBJECT)
 
 
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
-    contenders: dict[str, Callable[[], Timing]] = {}
     labs = hosts.labs()
-    for host, lab in labs.items():
-        name, program = RUNTIMES[host]
-        engines.start_containerd(lab)
-        contenders[name] = functools.partial(time_command, lab, "hi", "ctr", "run", "--rm",
-                                             "--runc-binary", program, engines.IMAGE, "timed",
-                                             *WORKLOAD)
-    runs = interleave(contenders, rounds)
     for lab in labs.values():
+        engines.start_containerd(lab)
+    rows = time_runs(hosts, rounds, {
+        host: ["ctr", "run", "--rm", "--runc-binary", program, engines.IMAGE, "timed"]
+        for host, program in PROGRAMS.items()})
+    for host, lab in labs.items():
         engines.stop_containerd(lab)
-    return compare("ctr run", runs, SUBJECT)
+        engines.start_docker(lab, default="alcove" if host == "alcove" else "runc")
+    command = ["docker", "run", "--rm", engines.IMAGE]
+    rows += time_runs(hosts, rounds, dict.fromkeys(PROGRAMS, command))
+    for lab in labs.values():
+        engines.stop_docker(lab)
+    return rows
