@@ -9,6 +9,12 @@ DEBIAN_RELEASE := $(shell . /etc/os-release && echo $$VERSION_ID)
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 # Debian 13 keeps the headers of nanopb in a folder.
 HOST_CPPFLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Idom0-agent -isystem /usr/include/nanopb
+ifeq ($(DEBIAN_RELEASE),12)
+HTTP_LIBRARY := -lhttp_parser
+else
+HTTP_LIBRARY := -lllhttp
+HOST_CPPFLAGS += -DHAS_LLHTTP
+endif
 CFLAGS ?= -O2 -g
 HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all

@@ -1,5 +1,5 @@
 GATEWAY_SOURCES := $(wildcard $(addprefix dom0-agent/gateway/,*.c asking/*.c broker/*.c peers/*.c))
-GATEWAY_LIBRARIES := -lcares -lresolv -lhttp_parser -lnghttp2 -lseccomp
+GATEWAY_LIBRARIES := -lcares -lresolv $(HTTP_LIBRARY) -lnghttp2 -lseccomp
 INTERCEPTOR_SOURCES := $(wildcard dom0-agent/gateway/interceptor/*.c)
 INTERCEPTOR_LIBRARIES := -lssl -lcrypto -lcjson
 

@@ -54,6 +54,7 @@ $(eval $(call fuzz_target,init,init,2000,$(FUZZ_VMM) tests/fuzz/fake_agent.c,\
 $(eval $(call fuzz_target,kernel,kernel,5000,$(FUZZ_VMM),$(FUZZ_VMM_FLAGS)))
 
 FUZZ_RULES := $(call product,policy,prefix request_path rule)
+FUZZ_HTTP := $(call product,protocol,http_scanner http_url)
 
 $(eval $(call fuzz_target,packet,frame dns dns_answer name_servers,20000,\
 	$(call product,stack,frame) $(call product,gateway,broker/dns_message broker/dns_plan broker/name_servers broker/policy) \
@@ -62,11 +63,11 @@ $(eval $(call fuzz_target,tcp,tcp,4000,$(call product,stack,flow frame stack) $(
 	$(call product,base,byte_queue) tests/unit/vmm/fake_link.c))
 $(eval $(call fuzz_target,stream,tls http http2 scrubber query,10000,\
 	$(call product,gateway,broker/client_hello broker/greeting interceptor/framing interceptor/scrubber) \
-	$(call product,gateway,broker/http2_filter broker/sniffer interceptor/credential) \
-	$(call product,base,byte_queue encoding) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser -lnghttp2))
+	$(call product,gateway,broker/http2_filter broker/sniffer interceptor/credential) $(FUZZ_HTTP) \
+	$(call product,base,byte_queue encoding) $(FUZZ_RULES),-lssl -lcrypto -lhttp_parser $(HTTP_LIBRARY) -lnghttp2))
 $(eval $(call fuzz_target,opened,exchange,5000,tests/unit/gateway/fake_session.c \
 	$(filter-out %/certificates.c %/interceptor.c %/tls_end.c,$(INTERCEPTOR_SOURCES)) \
-	$(call product,policy,aws_key request_path),-lhttp_parser -lnghttp2 $(INTERCEPTOR_LIBRARIES),\
+	$(call product,policy,aws_key request_path) $(FUZZ_HTTP),$(HTTP_LIBRARY) -lnghttp2 $(INTERCEPTOR_LIBRARIES),\
 	$(call product,gateway/broker,policy)))
 $(eval $(call fuzz_target,policy,policy rule path,20000,$(call product,agent/model,config egress wanted_secrets) \
 	$(call product,gateway/broker,policy) $(call product,protocol,ledger) \

@@ -1,8 +1,9 @@
 /*
  * The input is a byte of settings, the size of the pieces in which the stream arrives, and the
- * stream. What the gateway lets through is parsed again, whole, as a server would.
+ * stream. What the gateway lets through is parsed again, whole, as a lenient server would.
  */
 #include <ctype.h>
+#include <http_parser.h>
 #include <sys/param.h>
 
 #include "base/scope.h"
@@ -110,6 +111,9 @@ static void serve(const char *bytes, size_t length, bool agrees_to_upgrades)
 		http_parser_init(&parser, HTTP_REQUEST);
 		parser.data = &server;
 		done += http_parser_execute(&parser, &callbacks, bytes + done, length - done);
+		/* llhttp knows more methods. */
+		if (parser.http_errno == HPE_INVALID_METHOD)
+			return;
 		if (parser.http_errno || (parser.upgrade && agrees_to_upgrades))
 			break;
 	}

@@ -3,7 +3,6 @@
 #include <err.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <http_parser.h>
 #include <limits.h>
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -12,6 +11,7 @@
 #include <poll.h>
 #include <pwd.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/socket.h>
 
 #include "agent/api/metrics.h"
@@ -22,6 +22,8 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "protocol/http_scanner.h"
+#include "protocol/http_status.h"
 
 #define PATH "/metrics"
 /* Any user of dom0 can connect, so a client gets little and not for long. */
@@ -39,10 +41,9 @@
 #define NOBODY ((uid_t)-1)
 
 struct question {
-	char target[sizeof(PATH "?")];	       /* its start */
-	char field[sizeof(AUTHORIZATION "?")]; /* the start of the latest name */
+	struct http_scanner scanner;
+	bool is_for_metrics;
 	char authorization[MAX_AUTHORIZATION_BYTES];
-	bool is_in_value, is_complete;
 };
 
 static int listener;
@@ -165,74 +166,49 @@ static bool await(int client, short events, uint64_t deadline_ms)
 					    (int)(deadline_ms - now_ms)) > 0;
 }
 
-static void append_what_fits(char *text, size_t capacity, const char *part, size_t length)
+static bool hear(struct question *question, const char *bytes, size_t length)
 {
-	size_t room = capacity - 1 - strlen(text);
+	struct http_scanner *scanner = &question->scanner;
 
-	strncat(text, part, length < room ? length : room);
+	for (size_t done = 0, taken; done < length && !scanner->has_head; done += taken) {
+		enum http_part part = http_scan(scanner, bytes + done, length - done, &taken);
+
+		if (part == HTTP_PART_MALFORMED)
+			return false;
+		if (part == HTTP_PART_FIRST_LINE)
+			question->is_for_metrics =
+				!strcmp(scanner->value, PATH) ||
+				!strncmp(scanner->value, PATH "?", strlen(PATH "?"));
+		if (part == HTTP_PART_FIELD && !strcasecmp(scanner->name, AUTHORIZATION))
+			(void)snprintf(question->authorization, sizeof(question->authorization),
+				       "%s", scanner->value);
+	}
+	return true;
 }
 
-static int hear_target(http_parser *parser, const char *part, size_t length)
+static bool has_method(const struct question *question, const char *method)
 {
-	struct question *question = parser->data;
-
-	append_what_fits(question->target, sizeof(question->target), part, length);
-	return 0;
+	return question->scanner.method && !strcmp(question->scanner.method, method);
 }
 
-static int hear_name(http_parser *parser, const char *part, size_t length)
+static enum http_status read_request(int client, struct question *question)
 {
-	struct question *question = parser->data;
-
-	if (question->is_in_value)
-		question->field[0] = '\0';
-	question->is_in_value = false;
-	append_what_fits(question->field, sizeof(question->field), part, length);
-	return 0;
-}
-
-static int hear_value(http_parser *parser, const char *part, size_t length)
-{
-	struct question *question = parser->data;
-
-	question->is_in_value = true;
-	if (!strcasecmp(question->field, AUTHORIZATION))
-		append_what_fits(question->authorization, sizeof(question->authorization), part,
-				 length);
-	return 0;
-}
-
-static int hear_end_of_head(http_parser *parser)
-{
-	((struct question *)parser->data)->is_complete = true;
-	return 0;
-}
-
-static enum http_status read_request(int client, http_parser *parser)
-{
-	static const http_parser_settings hooks = {.on_url = hear_target,
-						   .on_header_field = hear_name,
-						   .on_header_value = hear_value,
-						   .on_headers_complete = hear_end_of_head};
-	const struct question *question = parser->data;
 	uint64_t deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
 	char bytes[MAX_REQUEST_BYTES];
 
-	for (size_t room = sizeof(bytes); !question->is_complete;) {
+	for (size_t room = sizeof(bytes); !question->scanner.has_head;) {
 		if (!await(client, POLLIN, deadline_ms))
 			return HTTP_STATUS_REQUEST_TIMEOUT;
 
 		ssize_t count = recv(client, bytes, room, MSG_DONTWAIT);
 
-		if (count > 0)
-			http_parser_execute(parser, &hooks, bytes, (size_t)count);
-		if (count <= 0 || HTTP_PARSER_ERRNO(parser) != HPE_OK)
+		if (count <= 0 || !hear(question, bytes, (size_t)count))
 			return HTTP_STATUS_BAD_REQUEST;
 		room -= (size_t)count;
 	}
-	if (strcmp(question->target, PATH) != 0 && strcmp(question->target, PATH "?") != 0)
+	if (!question->is_for_metrics)
 		return HTTP_STATUS_NOT_FOUND;
-	if (parser->method != HTTP_GET && parser->method != HTTP_HEAD)
+	if (!has_method(question, "GET") && !has_method(question, "HEAD"))
 		return HTTP_STATUS_METHOD_NOT_ALLOWED;
 	return admits_token(question->authorization) || admits_peer(client)
 		       ? HTTP_STATUS_OK
@@ -255,12 +231,8 @@ static void send_all(int client, const char *text)
 static void answer_client(int client)
 {
 	struct question question = {0};
-	http_parser parser = {.data = &question};
 	struct error error = {.message = "Alcove serves GET " PATH};
-
-	http_parser_init(&parser, HTTP_REQUEST);
-
-	enum http_status status = read_request(client, &parser);
+	enum http_status status = read_request(client, &question);
 	scoped_memory char *body = status == HTTP_STATUS_OK ? metrics_render(&error) : NULL;
 
 	if (!body && status == HTTP_STATUS_OK)
@@ -277,9 +249,10 @@ static void answer_client(int client)
 			      "WWW-Authenticate: Bearer realm=\"alcove\"\r\n"
 			      "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
 			      "Content-Length: %zu\r\n\r\n%s",
-			      status, http_status_str(status), strlen(body),
-			      parser.method == HTTP_HEAD ? "" : body);
+			      status, http_status_reason(status), strlen(body),
+			      has_method(&question, "HEAD") ? "" : body);
 
+	http_scanner_clear(&question.scanner);
 	send_all(client, answer);
 }
 

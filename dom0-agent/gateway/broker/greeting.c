@@ -5,68 +5,23 @@
 #include <sys/param.h>
 
 #include "gateway/broker/client_hello.h"
-
-static struct greeting *of(http_parser *parser)
-{
-	return parser->data;
-}
+#include "protocol/http_url.h"
 
 static void forget_request(struct greeting *greeting)
 {
+	http_scanner_clear(&greeting->scanner);
 	byte_queue_clear(&greeting->target);
-	byte_queue_clear(&greeting->field);
 	byte_queue_clear(&greeting->host);
-	byte_queue_clear(&greeting->upgrade);
-}
-
-static int begin_request(http_parser *parser)
-{
-	struct greeting *greeting = of(parser);
-
-	forget_request(greeting);
-	greeting->is_in_head = true;
-	greeting->is_in_value = false;
 	greeting->hosts = 0;
-	greeting->requests++;
-	return 0;
+	greeting->offers_http2 = false;
 }
 
-static int add_to_target(http_parser *parser, const char *text, size_t length)
+static void note_field(struct greeting *greeting, const char *name, const char *value)
 {
-	byte_queue_append(&of(parser)->target, text, length);
-	return 0;
-}
-
-static int add_to_field(http_parser *parser, const char *text, size_t length)
-{
-	struct greeting *greeting = of(parser);
-
-	if (greeting->is_in_value)
-		byte_queue_clear(&greeting->field);
-	greeting->is_in_value = false;
-	byte_queue_append(&greeting->field, text, length);
-	/* Some servers would take "Host :" for the host. */
-	return memchr(text, ' ', length) ? -1 : 0;
-}
-
-static bool is_at_field(const struct greeting *greeting, const char *name)
-{
-	return greeting->field.length == strlen(name) &&
-	       !strncasecmp(byte_queue_front(&greeting->field), name, greeting->field.length);
-}
-
-static int add_to_value(http_parser *parser, const char *text, size_t length)
-{
-	struct greeting *greeting = of(parser);
-	bool is_host = is_at_field(greeting, "host");
-
-	greeting->hosts += is_host && !greeting->is_in_value;
-	greeting->is_in_value = true;
-	if (is_host && length)
-		byte_queue_append(&greeting->host, text, length);
-	if (is_at_field(greeting, "upgrade") && length)
-		byte_queue_append(&greeting->upgrade, text, length);
-	return 0;
+	if (!strcasecmp(name, "host") && !greeting->hosts++)
+		byte_queue_append(&greeting->host, value, strlen(value));
+	/* "h2c", or a draft's name for it, anywhere among the offers. */
+	greeting->offers_http2 |= !strcasecmp(name, "upgrade") && strcasestr(value, "h2");
 }
 
 static bool accepts_authority(void *owner, const char *text, size_t length)
@@ -88,59 +43,45 @@ static bool accepts_authority(void *owner, const char *text, size_t length)
 static bool accepts_target(struct greeting *greeting)
 {
 	const char *target = byte_queue_front(&greeting->target);
-	struct http_parser_url url;
+	struct http_url url;
 
-	if (*target == '/' || *target == '*')
-		return true;
-	http_parser_url_init(&url);
-	return !http_parser_parse_url(target, greeting->target.length, false, &url) &&
-	       !(url.field_set & 1 << UF_USERINFO) &&
-	       accepts_authority(greeting, target + url.field_data[UF_HOST].off,
-				 url.field_data[UF_HOST].len);
+	return *target == '/' || *target == '*' ||
+	       (http_url_split(target, &url) && !url.has_user &&
+		accepts_authority(greeting, url.host, url.host_length));
 }
 
-/* "h2c", or a draft's name for it, anywhere among the offers. */
-static bool offers_http2(const struct greeting *greeting)
+static bool accepts_head(struct greeting *greeting)
 {
-	for (size_t at = 0; at + 1 < greeting->upgrade.length; at++)
-		if (!strncasecmp(byte_queue_front(&greeting->upgrade) + at, "h2", 2))
-			return true;
-	return false;
-}
-
-static int end_head(http_parser *parser)
-{
-	struct greeting *greeting = of(parser);
+	const struct http_scanner *scanner = &greeting->scanner;
 	bool has_one_host = greeting->hosts == 1 && greeting->host.length;
 
-	if (parser->method == HTTP_CONNECT ||
-	    (parser->upgrade && greeting->requests > 1 && !offers_http2(greeting)))
-		return -1;
-	greeting->is_in_head = false;
-	if (!accepts_authority(greeting, has_one_host ? byte_queue_front(&greeting->host) : "",
-			       has_one_host ? greeting->host.length : 0))
-		return -1;
-	return accepts_target(greeting) ? 0 : -1;
+	if (!strcmp(scanner->method, "CONNECT") ||
+	    (scanner->is_upgrade && greeting->requests > 1 && !greeting->offers_http2))
+		return false;
+	return accepts_authority(greeting, has_one_host ? byte_queue_front(&greeting->host) : "",
+				 has_one_host ? greeting->host.length : 0) &&
+	       accepts_target(greeting);
 }
 
-/*
- * Stopping after each request keeps the next one's head from passing along with it. An offer of
- * HTTP/2 needs no answer, since what follows is judged in either version.
- */
-static int end_request(http_parser *parser)
+static bool accepts_part(struct greeting *greeting, enum http_part part)
 {
-	if (parser->upgrade)
-		of(parser)->phase =
-			offers_http2(of(parser)) ? GREETING_ANY_HTTP : GREETING_UPGRADING;
-	http_parser_pause(parser, true);
-	return 0;
+	const struct http_scanner *scanner = &greeting->scanner;
+
+	if (part == HTTP_PART_FIRST_LINE) {
+		greeting->requests++;
+		byte_queue_append(&greeting->target, scanner->value, strlen(scanner->value) + 1);
+	}
+	if (part == HTTP_PART_FIELD && !scanner->has_head)
+		note_field(greeting, scanner->name, scanner->value);
+	return part == HTTP_PART_END_OF_HEAD ? accepts_head(greeting) : part != HTTP_PART_MALFORMED;
 }
 
-static void start_parser(struct greeting *greeting)
+/* An offer of HTTP/2 needs no answer, since what follows is judged in either version. */
+static void end_request(struct greeting *greeting)
 {
-	http_parser_init(&greeting->parser, HTTP_REQUEST);
-	greeting->parser.data = greeting;
-	greeting->phase = GREETING_HTTP;
+	if (greeting->scanner.is_upgrade)
+		greeting->phase = greeting->offers_http2 ? GREETING_ANY_HTTP : GREETING_UPGRADING;
+	forget_request(greeting);
 }
 
 static ssize_t refusal(const struct greeting *greeting)
@@ -148,28 +89,23 @@ static ssize_t refusal(const struct greeting *greeting)
 	return greeting->is_refused ? GREETING_WRONG_NAME : GREETING_MALFORMED;
 }
 
+/* Stopping after each request keeps the next one's head from passing along with it. */
 static ssize_t filter_http(struct greeting *greeting, const char *held, size_t length)
 {
-	static const http_parser_settings callbacks = {
-		.on_message_begin = begin_request,
-		.on_url = add_to_target,
-		.on_header_field = add_to_field,
-		.on_header_value = add_to_value,
-		.on_headers_complete = end_head,
-		.on_message_complete = end_request,
-	};
-	http_parser *parser = &greeting->parser;
+	struct http_scanner *scanner = &greeting->scanner;
 
-	if (length == greeting->parsed)
+	while (greeting->parsed < length && !scanner->is_complete) {
+		size_t taken;
+
+		if (!accepts_part(greeting, http_scan(scanner, held + greeting->parsed,
+						      length - greeting->parsed, &taken)))
+			return refusal(greeting);
+		greeting->parsed += taken;
+	}
+	if (scanner->has_begun && !scanner->has_head)
 		return 0;
-	greeting->parsed += http_parser_execute(parser, &callbacks, held + greeting->parsed,
-						length - greeting->parsed);
-	if (parser->http_errno == HPE_PAUSED)
-		http_parser_pause(parser, false);
-	if (parser->http_errno != HPE_OK)
-		return refusal(greeting);
-	if (greeting->is_in_head)
-		return 0;
+	if (scanner->is_complete)
+		end_request(greeting);
 
 	size_t passed = greeting->parsed;
 
@@ -180,7 +116,7 @@ static ssize_t filter_http(struct greeting *greeting, const char *held, size_t l
 static ssize_t filter_any_http(struct greeting *greeting, const char *held, size_t length)
 {
 	if (memcmp(held, HTTP2_PREFACE, MIN(length, strlen(HTTP2_PREFACE))) != 0) {
-		start_parser(greeting);
+		greeting->phase = GREETING_HTTP;
 		return filter_http(greeting, held, length);
 	}
 	if (length < strlen(HTTP2_PREFACE))
@@ -334,7 +270,7 @@ void greeting_hear(struct greeting *greeting, const char *bytes, size_t length)
 	if (length >= strlen(agreed) && !memcmp(bytes, agreed, strlen(agreed)))
 		greeting->phase = GREETING_OPEN;
 	else
-		start_parser(greeting);
+		greeting->phase = GREETING_HTTP;
 }
 
 void greeting_clear(struct greeting *greeting)

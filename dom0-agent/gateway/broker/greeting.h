@@ -6,13 +6,13 @@
 #ifndef ALCOVE_GATEWAY_BROKER_GREETING_H
 #define ALCOVE_GATEWAY_BROKER_GREETING_H
 
-#include <http_parser.h>
 #include <sys/types.h>
 
 #include "base/byte_queue.h"
 #include "gateway/broker/http2_filter.h"
 #include "gateway/broker/sniffer.h"
 #include "policy/rule.h"
+#include "protocol/http_scanner.h"
 
 #define GREETING_MAX_HELD_BYTES (96 << 10)
 #define GREETING_MALFORMED (-1)
@@ -45,11 +45,11 @@ struct greeting {
 	bool has_spoken;	 /* bytes passed while the protocol was unknown */
 	struct byte_queue early; /* a copy of those, to be read again once it is known */
 	struct http2_filter *http2;
-	http_parser parser;
+	struct http_scanner scanner;
 	size_t parsed; /* of the bytes that are held */
-	bool is_in_head, is_in_value, is_refused;
+	bool is_refused, offers_http2;
 	unsigned int requests, hosts;
-	struct byte_queue target, field, host, upgrade;
+	struct byte_queue target, host;
 };
 
 /*

@@ -1,12 +1,12 @@
 #include "gateway/interceptor/answer.h"
 
-#include <http_parser.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "protocol/http_status.h"
 
 #define MAX_GATHERED_BYTES (64 << 10)
 

@@ -1,6 +1,5 @@
 #include "gateway/interceptor/exchange.h"
 
-#include <http_parser.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,6 +12,7 @@
 #include "gateway/interceptor/aws.h"
 #include "gateway/interceptor/keys.h"
 #include "policy/request_path.h"
+#include "protocol/http_status.h"
 
 /* With these, many servers act on another method or path than the request's own. */
 static const char *const overrides[] = {"x-http-method-override", "x-http-method",

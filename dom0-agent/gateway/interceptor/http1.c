@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "gateway/interceptor/exchange.h"
 #include "gateway/interceptor/http1_message.h"
+#include "protocol/http_status.h"
 
 #define CONTINUE "HTTP/1.1 100 Continue\r\n\r\n"
 

@@ -5,9 +5,8 @@
 #ifndef ALCOVE_GATEWAY_INTERCEPTOR_HTTP1_MESSAGE_H
 #define ALCOVE_GATEWAY_INTERCEPTOR_HTTP1_MESSAGE_H
 
-#include <http_parser.h>
-
 #include "gateway/interceptor/answer.h"
+#include "protocol/http_scanner.h"
 
 struct http1_reader {
 	/* The head lacks Connection, Keep-Alive and Transfer-Encoding. These stand for them. */
@@ -18,10 +17,7 @@ struct http1_reader {
 	bool has_head, is_complete;
 
 	const struct answer *answer; /* NULL when reading a request */
-	http_parser parser;
-	struct byte_queue first_line, name, value;
-	bool is_in_value;
-	char last_byte;
+	struct http_scanner scanner;
 };
 
 enum http1_event {

@@ -1,5 +1,4 @@
 /* HTTP/2 on both sides (RFC 9113). Each of the zone's streams is paired with one to the server. */
-#include <http_parser.h>
 #include <nghttp2/nghttp2.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,6 +8,7 @@
 #include "base/scope.h"
 #include "gateway/broker/broker.h"
 #include "gateway/interceptor/exchange.h"
+#include "protocol/http_status.h"
 
 #define MAX_STREAMS 100
 /* More, since a stream that the zone has closed can linger at the server. */

@@ -1,6 +1,5 @@
 #include "gateway/interceptor/keys.h"
 
-#include <http_parser.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -10,6 +9,7 @@
 #include "gateway/interceptor/aws.h"
 #include "gateway/interceptor/credential.h"
 #include "policy/request_path.h"
+#include "protocol/http_status.h"
 
 #define SUBPROTOCOLS "sec-websocket-protocol"
 #define OPENAI_SUBPROTOCOL "openai-insecure-api-key."

@@ -2,7 +2,6 @@
 
 #include <cjson/cJSON.h>
 #include <ctype.h>
-#include <http_parser.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -14,6 +13,7 @@
 #include "gateway/broker/broker.h"
 #include "gateway/interceptor/credential.h"
 #include "policy/request_path.h"
+#include "protocol/http_url.h"
 
 #define REALMS_KEPT 32
 #define MAX_FORM_BYTES 4096
@@ -96,19 +96,16 @@ static void remember(const struct token_watch *watch, const struct destination *
 /* Returns the path and the query of an https URL, to be freed, or NULL. */
 static char *read_url(const char *url, size_t length, struct destination *host)
 {
-	struct http_parser_url parts;
+	scoped_memory char *text = memory_printf("%.*s", (int)length, url);
+	struct http_url parts;
 
-	http_parser_url_init(&parts);
 	*host = (struct destination){.protocol = PROTOCOL_TCP};
-	if (length > UINT16_MAX || strncmp(url, "https://", strlen("https://")) != 0 ||
-	    http_parser_parse_url(url, length, false, &parts) ||
-	    !(parts.field_set & 1 << UF_PATH) ||
-	    !host_name_normalise(url + parts.field_data[UF_HOST].off, parts.field_data[UF_HOST].len,
-				 host->name))
+	if (length > UINT16_MAX || strncmp(text, "https://", strlen("https://")) != 0 ||
+	    !http_url_split(text, &parts) || *parts.rest != '/' ||
+	    !host_name_normalise(parts.host, parts.host_length, host->name))
 		return NULL;
 	host->port = parts.port ?: HTTPS_PORT;
-	return memory_printf("%.*s", (int)(length - parts.field_data[UF_PATH].off),
-			     url + parts.field_data[UF_PATH].off);
+	return memory_printf("%s", parts.rest);
 }
 
 static bool is_same_host(const struct destination *one, const struct destination *other)

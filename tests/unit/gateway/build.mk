@@ -1,8 +1,8 @@
 GATEWAY_PARSERS := $(addprefix dom0-agent/gateway/broker/,client_hello.c dns_message.c dns_plan.c greeting.c \
 	http2_filter.c name_servers.c policy.c seats.c sniffer.c)
 
-$(foreach name,policy parsers greeting dns limits remedies,$(eval $(call unit_test,gateway-$(name),\
-	tests/unit/gateway/test_$(name).c $(GATEWAY_PARSERS),-lhttp_parser -lnghttp2 -lresolv)))
+$(foreach name,policy parsers greeting http dns limits remedies,$(eval $(call unit_test,gateway-$(name),\
+	tests/unit/gateway/test_$(name).c $(GATEWAY_PARSERS),$(HTTP_LIBRARY) -lnghttp2 -lresolv)))
 
 $(eval $(call unit_test,gateway-bindings,tests/unit/gateway/test_bindings.c \
 	$(addprefix dom0-agent/gateway/broker/,bindings.c policy.c)))
@@ -21,7 +21,7 @@ $(eval $(call unit_test,gateway-sigv4,tests/unit/gateway/test_sigv4.c \
 # All of the interceptor but its TLS.
 FAKE_SESSION_SOURCES := tests/unit/gateway/fake_session.c dom0-agent/gateway/broker/policy.c \
 	$(filter-out %/certificates.c %/interceptor.c %/tls_end.c,$(INTERCEPTOR_SOURCES))
-FAKE_SESSION_LIBRARIES := -lhttp_parser -lnghttp2 $(INTERCEPTOR_LIBRARIES)
+FAKE_SESSION_LIBRARIES := $(HTTP_LIBRARY) -lnghttp2 $(INTERCEPTOR_LIBRARIES)
 
 $(eval $(call unit_test,gateway-exchanges,tests/unit/gateway/test_exchanges.c \
 	$(FAKE_SESSION_SOURCES),$(FAKE_SESSION_LIBRARIES)))
