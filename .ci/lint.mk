@@ -26,8 +26,9 @@ LINTERS := $(addprefix lint-,format shell python size layers tidy driver)
 .PHONY: lint $(LINTERS)
 lint: $(LINTERS)
 
+# Versions disagree, and both releases of Debian have this one.
 lint-format:
-	@$(if $(LINTED_C),clang-format --dry-run --Werror $(LINTED_C))
+	@$(if $(LINTED_C),clang-format-19 --dry-run --Werror $(LINTED_C))
 
 lint-tidy: $(TIDIED:%.c=$(BUILD)/lint/%.tidy)
 

@@ -60,7 +60,7 @@ static int kill_container(const struct invocation *invocation, struct error *err
 	return 0;
 }
 
-static int delete (const struct invocation *invocation, struct error *error)
+static int delete(const struct invocation *invocation, struct error *error)
 {
 	bool is_forced = json_is_true(invocation->params, "force");
 	scoped_container struct container container = CONTAINER_NONE;

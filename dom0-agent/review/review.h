@@ -80,7 +80,7 @@ struct review {
 	for (struct item * (item) = (review)->items.count                                          \
 					    ? (review)->items.each + (review)->items.count - 1     \
 					    : NULL;                                                \
-	     (item); (item) = (item) == (review)->items.each ? NULL : (item)-1)
+	     (item); (item) = (item) == (review)->items.each ? NULL : (item) - 1)
 
 /* Opens the job's sources with the caller's rights, and finds the paths that the user named. */
 int review_open(struct review *review, const cJSON *job, struct error *error);

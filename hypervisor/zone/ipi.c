@@ -3,7 +3,7 @@
 #include "base/lock.h"
 #include "zone/zone.h"
 
-#define COMMAND_VECTOR(command) ((command)&0xff)
+#define COMMAND_VECTOR(command) ((command) & 0xff)
 #define COMMAND_MODE(command) ((command) >> 8 & 7)
 #define COMMAND_IS_LOGICAL BIT(11)
 #define COMMAND_ASSERT BIT(14)

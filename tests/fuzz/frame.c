@@ -11,7 +11,7 @@ enum {
 	IP = 14,
 	IP_LENGTH = IP + 2,
 	IP_FRAGMENT = IP + 6,
-	IP_PROTOCOL = IP + 9,
+	IP_CARRIED = IP + 9,
 	IP_SOURCE = IP + 12,
 	IP_DESTINATION = IP + 16,
 	IP_BODY = IP + 20,
@@ -134,19 +134,19 @@ FUZZ(input)
 	REQUIRE(!(number_at(bytes + IP_FRAGMENT, 2) & 0x3fff));
 	REQUIRE(frame.tuple.remote_address == number_at(bytes + IP_DESTINATION, 4));
 	if (frame.kind == FRAME_ECHO) {
-		REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_ICMP && *body == ECHO_REQUEST);
+		REQUIRE(bytes[IP_CARRIED] == IPPROTO_ICMP && *body == ECHO_REQUEST);
 		check_ping(&frame, body);
 		return;
 	}
 	REQUIRE(frame.tuple.zone_port == number_at(body, 2));
 	REQUIRE(frame.tuple.remote_port == number_at(body + 2, 2));
 	if (frame.kind == FRAME_DATAGRAM) {
-		REQUIRE(bytes[IP_PROTOCOL] == IPPROTO_UDP && payload == body + UDP_HEADER_BYTES);
+		REQUIRE(bytes[IP_CARRIED] == IPPROTO_UDP && payload == body + UDP_HEADER_BYTES);
 		check_echo(&frame, payload);
 		check_refusal(&frame);
 		return;
 	}
-	REQUIRE(frame.kind == FRAME_SEGMENT && bytes[IP_PROTOCOL] == IPPROTO_TCP);
+	REQUIRE(frame.kind == FRAME_SEGMENT && bytes[IP_CARRIED] == IPPROTO_TCP);
 	REQUIRE(payload == body + 4 * (body[TCP_OFFSET] >> 4) &&
 		payload >= body + TCP_HEADER_BYTES);
 	REQUIRE(frame.segment.flags == body[TCP_FLAGS] &&

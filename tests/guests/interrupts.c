@@ -42,7 +42,7 @@ static void test_priorities(void)
 /* The CPU's first push lands on a page that the zone does not have yet. */
 #define ON_FRESH_STACK(index, instructions)                                                        \
 	EXCEPTION_OF("mov %%rsp, %%rbx; mov %%rax, %%rsp;" instructions "; 8: mov %%rbx, %%rsp",   \
-		     GUEST_FREE_MEMORY + (index)*0x10000, 0, 0)
+		     GUEST_FREE_MEMORY + (index) * 0x10000, 0, 0)
 #define FAULTING "movq $8f, resume_rip;"
 
 static void test_interrupted_delivery(void)

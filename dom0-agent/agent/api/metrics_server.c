@@ -38,7 +38,7 @@
 #define ENTRY_BYTES MIB
 #define SCHEME "Bearer "
 #define MIN_TOKEN_LENGTH 16
-#define NOBODY ((uid_t)-1)
+#define NOBODY ((uid_t)UINT_MAX)
 
 struct question {
 	struct http_scanner scanner;

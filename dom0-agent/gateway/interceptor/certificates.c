@@ -119,7 +119,7 @@ static struct root {
 	unsigned char *der;
 	long length;
 	X509 *parsed; /* once it is in the store */
-} * roots;
+} *roots;
 
 static size_t root_count;
 

@@ -12,18 +12,10 @@
 #include "base/scope.h"
 
 #define LOAD(field)                                                                                \
-	{                                                                                          \
-		BPF_LDX | BPF_MEM | BPF_W, BPF_REG_2, BPF_REG_1,                                   \
-			offsetof(struct bpf_cgroup_dev_ctx, field), 0                              \
-	}
-#define COMPUTE(operation, target, value)                                                          \
-	{                                                                                          \
-		BPF_ALU | (operation) | BPF_K, (target), 0, 0, (value)                             \
-	}
-#define SKIP_IF(test, value, count)                                                                \
-	{                                                                                          \
-		BPF_JMP | (test) | BPF_K, BPF_REG_2, 0, (count), (value)                           \
-	}
+	{BPF_LDX | BPF_MEM | BPF_W, BPF_REG_2, BPF_REG_1,                                          \
+	 offsetof(struct bpf_cgroup_dev_ctx, field), 0}
+#define COMPUTE(operation, target, value) {BPF_ALU | (operation) | BPF_K, (target), 0, 0, (value)}
+#define SKIP_IF(test, value, count) {BPF_JMP | (test) | BPF_K, BPF_REG_2, 0, (count), (value)}
 
 #define MAY_USE ((BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE) << 16)
 #define LAST_HARMLESS_MEMORY_MINOR 9 /* urandom; kmsg comes after it */
@@ -55,7 +47,7 @@ static int load(const struct bpf_insn *instructions, size_t count, struct error 
 	request.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
 	request.insns = (uintptr_t)instructions;
 	request.insn_cnt = (uint32_t)count;
-	request.license = (uintptr_t) "MIT";
+	request.license = (uintptr_t)"MIT";
 
 	int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof(request));
 

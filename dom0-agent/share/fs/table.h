@@ -20,7 +20,7 @@ struct table {
 	size_t count;
 };
 
-#define TABLE_OWNER(entry, type, member) ((type *)((char *)(entry)-offsetof(type, member)))
+#define TABLE_OWNER(entry, type, member) ((type *)((char *)(entry) - offsetof(type, member)))
 
 /* The body may not add or remove an entry, unless it then leaves the loop. */
 #define TABLE_FOREACH(entry, table, wanted)                                                        \

@@ -11,10 +11,7 @@
 #define QUEUE_FROM_ZONE 1
 #define QUEUE_EVENTS 2
 /* Linux keeps a page or two in each place of the first. */
-#define QUEUE_SIZES                                                                                \
-	{                                                                                          \
-		[QUEUE_TO_ZONE] = 64, [QUEUE_FROM_ZONE] = 128, [QUEUE_EVENTS] = 8                  \
-	}
+#define QUEUE_SIZES {[QUEUE_TO_ZONE] = 64, [QUEUE_FROM_ZONE] = 128, [QUEUE_EVENTS] = 8}
 #define MAX_RESET_BYTES (1024 * sizeof(struct virtio_vsock_hdr))
 #define SHUTDOWN_BOTH (VIRTIO_VSOCK_SHUTDOWN_RCV | VIRTIO_VSOCK_SHUTDOWN_SEND)
 

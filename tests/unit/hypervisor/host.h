@@ -60,26 +60,11 @@ struct alcove_vcpu_run host_run(uint64_t zone, unsigned vcpu);
 void host_run_dom0(void);
 #define RUN_DOM0(...) (SCRIPT(&fake.dom0, __VA_ARGS__), host_run_dom0())
 
-#define LOAD(at)                                                                                   \
-	{                                                                                          \
-		.code = OP_LOAD, .address = (at)                                                   \
-	}
-#define STORE(at, word)                                                                            \
-	{                                                                                          \
-		.code = OP_STORE, .address = (at), .value = (word)                                 \
-	}
-#define RDMSR(msr)                                                                                 \
-	{                                                                                          \
-		.code = OP_RDMSR, .address = (msr)                                                 \
-	}
-#define WRMSR(msr, word)                                                                           \
-	{                                                                                          \
-		.code = OP_WRMSR, .address = (msr), .value = (word)                                \
-	}
-#define DO(opcode)                                                                                 \
-	{                                                                                          \
-		.code = (opcode)                                                                   \
-	}
+#define LOAD(at) {.code = OP_LOAD, .address = (at)}
+#define STORE(at, word) {.code = OP_STORE, .address = (at), .value = (word)}
+#define RDMSR(msr) {.code = OP_RDMSR, .address = (msr)}
+#define WRMSR(msr, word) {.code = OP_WRMSR, .address = (msr), .value = (word)}
+#define DO(opcode) {.code = (opcode)}
 #define APIC_ON WRMSR(0x80f, 0x1ff)
 #define RAISE(vector) WRMSR(0x83f, vector)
 

@@ -73,7 +73,7 @@ static void a_long_unsorted_memory_map_is_merged(void **state)
 	EMIT(uint32_t, 0x10000, 0, 6, 16 + 24 * (pieces + 2), 24, 0);
 	EMIT(uint64_t, 100 * MIB, MIB, 20); /* of no known kind, and inside RAM */
 	for (uint64_t i = pieces; i > 0; i--)
-		EMIT(uint64_t, i * MIB, MIB, KIND_RAM);
+		EMIT(uint64_t, (i * MIB), MIB, KIND_RAM);
 	EMIT(uint64_t, 4 * GIB, GIB, KIND_RAM);
 	FAKE_HALTS(multiboot_read(INFORMATION, &info), "no dom0 kernel");
 

@@ -2,10 +2,7 @@
 #include "host.h"
 
 #define LOAD_LINEAR DO(OP_LOAD_LINEAR)
-#define REMAP(to)                                                                                  \
-	{                                                                                          \
-		.code = OP_REMAP_LINEAR, .address = (to)                                           \
-	}
+#define REMAP(to) {.code = OP_REMAP_LINEAR, .address = (to)}
 
 /* Without this, the others would prove nothing. */
 static void the_fake_does_keep_stale_entries(void **state)

@@ -62,7 +62,7 @@ static void test_pkcs12_keeps_its_certificates_and_gains_one(void **state)
 	assert_int_equal(sk_X509_num(after), 2);
 	assert_int_equal(X509_cmp(sk_X509_value(after, 0), sk_X509_value(before, 0)), 0);
 	assert_int_equal(X509_cmp(sk_X509_value(after, 1), added), 0);
-	assert_string_equal(X509_alias_get0(sk_X509_value(after, 1), NULL), "alcove-zone");
+	assert_string_equal((char *)X509_alias_get0(sk_X509_value(after, 1), NULL), "alcove-zone");
 }
 
 static void test_a_jks_with_another_password_is_left_alone(void **state)

@@ -166,7 +166,7 @@ static void expect_text(const char *text)
 	struct fake_segment segment = expect(TH_ACK);
 
 	assert_int_equal(segment.header.sequence, zone.peers_first + zone.received);
-	assert_string_equal(segment.payload, text);
+	assert_string_equal((const char *)segment.payload, text);
 	zone.received += segment.length;
 }
 
@@ -412,7 +412,7 @@ TEST(a_client_of_the_zones_outlasts_a_dropped_handshake)
 	far_end_says("early");
 	assert_int_equal(fake_link.count, 0);
 	say_syn(TH_SYN | TH_ACK, 1460);
-	assert_string_equal(expect(TH_ACK).payload, "early");
+	assert_string_equal((const char *)expect(TH_ACK).payload, "early");
 	say_syn(TH_SYN | TH_ACK, 1460);
 	expect(TH_ACK);
 	tick(RETRY_TICKS);

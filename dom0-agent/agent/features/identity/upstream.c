@@ -21,7 +21,7 @@ static void append(char **pem, const X509 *certificate)
 
 /* The file may have them in any order. A further root is one that the fleet is moving to or from.
  */
-static void sort_certificates(STACK_OF(X509) * chain, struct upstream *upstream)
+static void sort_certificates(STACK_OF(X509) *chain, struct upstream *upstream)
 {
 	X509 *next = upstream->certificate;
 

@@ -188,7 +188,7 @@ void svid_release(X509 **certificate)
 	X509_free(*certificate);
 }
 
-void svid_release_chain(STACK_OF(X509) * *chain)
+void svid_release_chain(STACK_OF(X509) **chain)
 {
 	sk_X509_pop_free(*chain, X509_free);
 }
@@ -224,7 +224,7 @@ int64_t svid_expiry(const X509 *certificate)
 	return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &time) ? timegm(&time) : 0;
 }
 
-STACK_OF(X509) * svid_parse_chain(const char *pem)
+STACK_OF(X509) *svid_parse_chain(const char *pem)
 {
 	BIO *input = BIO_new_mem_buf(pem, -1);
 	STACK_OF(X509) *chain = sk_X509_new_null();

@@ -43,7 +43,7 @@ struct svid_order {
 /* Returns NULL if an operator's key cannot sign. Only once parsed again can it be verified. */
 X509 *svid_sign(const struct svid_order *order);
 void svid_release(X509 **certificate);
-void svid_release_chain(STACK_OF(X509) * *chain);
+void svid_release_chain(STACK_OF(X509) **chain);
 
 /* These return text to be freed: PEM, and hexadecimal digits. */
 char *svid_format(const X509 *certificate);
@@ -52,7 +52,7 @@ char *svid_serial(const X509 *certificate);
 int64_t svid_expiry(const X509 *certificate);
 
 /* Both return NULL unless the PEM has one at least. The key is of any type, and not encrypted. */
-STACK_OF(X509) * svid_parse_chain(const char *pem);
+STACK_OF(X509) *svid_parse_chain(const char *pem);
 EVP_PKEY *svid_parse_key(const char *pem);
 
 /* Checks a leaf and its intermediates against roots, all in PEM, ignoring their dates. */
