@@ -15,6 +15,11 @@
 #include "base/watch.h"
 #include "gateway/broker/name_servers.h"
 
+/* Debian 12's c-ares has no cache. */
+#ifndef ARES_OPT_QUERY_CACHE
+#define ARES_OPT_QUERY_CACHE 0
+#endif
+
 #define TIMEOUT_MS 2000
 #define TRIES 2
 #define SETTINGS_PATH "/etc/resolv.conf"
@@ -60,17 +65,21 @@ static void watch_socket(void *unused, int fd, int wants_read, int wants_write)
 		watch_clear(fd);
 }
 
-/* With no search domains, since a name that they complete is not the one that was allowed. */
+/*
+ * With no search domains, not even the host's own, since a name that they complete is not the one
+ * that was allowed. With no cache, which would keep an address for up to an hour.
+ */
 int upstream_open(struct error *error)
 {
-	struct ares_options options = {.sock_state_cb = watch_socket,
+	struct ares_options options = {.flags = ARES_FLAG_NOSEARCH,
+				       .sock_state_cb = watch_socket,
 				       .timeout = TIMEOUT_MS,
 				       .tries = TRIES,
 				       .lookups = "fb"};
-	int status =
-		ares_init_options(&channel, &options,
-				  ARES_OPT_SOCK_STATE_CB | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
-					  ARES_OPT_LOOKUPS | ARES_OPT_DOMAINS);
+	int status = ares_init_options(
+		&channel, &options,
+		ARES_OPT_FLAGS | ARES_OPT_QUERY_CACHE | ARES_OPT_SOCK_STATE_CB |
+			ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS | ARES_OPT_DOMAINS);
 
 	if (status != ARES_SUCCESS)
 		return error_set(error, EIO, "cannot read the resolver's settings: %s",

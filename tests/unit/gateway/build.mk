@@ -28,3 +28,7 @@ $(eval $(call unit_test,gateway-exchanges,tests/unit/gateway/test_exchanges.c \
 
 $(eval $(call unit_test,gateway-resolver,tests/unit/gateway/test_resolver.c \
 	dom0-agent/gateway/resolver/lookups.c dom0-agent/gateway/broker/dns_message.c,-lresolv))
+
+$(eval $(call unit_test,gateway-jailed,tests/unit/gateway/test_jailed.c \
+	$(addprefix dom0-agent/gateway/,broker/confine.c broker/name_servers.c broker/upstream.c interceptor/certificates.c),\
+	-lcares -lssl -lcrypto -lseccomp))
