@@ -16,5 +16,6 @@ releases: $(RELEASES:%=$(BUILD)/releases/%/built)
 $(BUILD)/releases/%/built: tests/upgrade/%.tar.xz
 	$(call say,MAKE)rm -rf $(@D) && mkdir $(@D) && tar -xf $< -C $(@D)
 	@sed -i 's/^\(.define ALCOVE_ABI_VERSION\) .*/\1 $(ABI_VERSION)/' $(@D)/include/alcove/hypercall.h
-	@$(MAKE) -s -C $(@D) all BUILD=build CFLAGS=-O0 HARDENING= WARNINGS=-w FILES=include >/dev/null
+	@$(MAKE) -s -C $(@D) all BUILD=build CFLAGS='-O0 -I/usr/include/nanopb' HARDENING= WARNINGS=-w \
+		FILES=include >/dev/null
 	@touch $@
