@@ -118,7 +118,7 @@ static bool continues_line(const struct http_scanner *scanner, const char *bytes
 		return false;
 	for (size_t i = 0; i < length; last = bytes[i++])
 		if ((bytes[i] == '\n') != (last == '\r') ||
-		    (iscntrl((uint8_t)bytes[i]) && !memchr("\t\r\n", bytes[i], 3)))
+		    (iscntrl((uint8_t)bytes[i]) && (!bytes[i] || !strchr("\t\r\n", bytes[i]))))
 			return false;
 	return true;
 }

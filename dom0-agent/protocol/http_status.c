@@ -8,6 +8,7 @@ const char *http_status_reason(unsigned int status)
 {
 	switch (status) {
 		HTTP_STATUSES(REASON_CASE)
+	default:
+		return "";
 	}
-	return "";
 }

@@ -47,7 +47,7 @@ int flatten_job(struct error *error)
 	uint64_t budget_bytes = limit_expansion(order.stored_bytes);
 
 	tree_init(&tree, discard, &disk);
-	for (tree.layer = 1; tree.layer <= order.layer_count; tree.layer++)
+	for (tree.layer = 1; tree.layer <= (uint16_t)order.layer_count; tree.layer++)
 		if (apply_layer(&tree, &disk, &budget_bytes, error))
 			return error_wrap(error, "layer %u", tree.layer);
 	if (disk_end_data(&disk, error) || inodes_write(&disk, &tree, error))

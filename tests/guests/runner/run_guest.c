@@ -89,7 +89,8 @@ static uint32_t tsc_khz(void)
 	char line[256];
 	double mhz = 0;
 
-	require(cpuinfo != NULL, "/proc/cpuinfo");
+	if (!cpuinfo)
+		err(125, "/proc/cpuinfo");
 	while (mhz == 0 && fgets(line, sizeof(line), cpuinfo)) {
 		/* BogoMIPS are twice the TSC's rate, whatever the CPU's own clock does. */
 		if (strncmp(line, "bogomips", 8) == 0)

@@ -129,7 +129,7 @@ static void assert_shows(int reader, int writer, const char *expected)
 
 	for (const cJSON *news = all->child; news; news = news->next)
 		progress_show(&progress, news);
-	assert_int_equal(fclose(progress.output), 0);
+	assert_true(progress.output && !fclose(progress.output));
 	for (size_t used = 0; read(reader, text + used, sizeof(text) - used - 1) > 0;)
 		used = strlen(text);
 	close(reader);
