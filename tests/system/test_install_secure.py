@@ -71,7 +71,7 @@ def test_a_new_initramfs_is_signed(host):
 
 
 def store_state(host):
-    host.sh("""echo -n sk-kept | alcove secret set KEPT --host api.example.com
+    host.sh("""echo -n sk-to-be-kept | alcove secret set KEPT --host api.example.com
         alcove run -d --name kept --restart always -v data:/data busybox sleep 1000000
         alcove exec kept sh -c 'echo volume >/data/note; echo disk >/note'
         alcove run -d --name asleep busybox sleep 1000000
@@ -105,5 +105,5 @@ def test_debian_13_and_its_kernel_take_over_with_the_state_whole(host):
     host.wait_for("alcove exec kept true")
     assert host.sh("alcove exec kept cat /data/note /note") == "volume\ndisk"
     assert host.sh("alcove resume asleep >&2; alcove exec asleep cat /dev/shm/note") == "memory"
-    assert host.sh("alcove run --rm --secret KEPT busybox printenv KEPT") not in ("", "sk-kept")
+    assert host.sh("alcove run --rm --secret KEPT busybox printenv KEPT") not in ("", "sk-to-be-kept")
     follow(host, "operations", "alcove audit verify")
