@@ -78,7 +78,7 @@ def test_a_job_runs_in_another_kernel_than_a_pod_under_runc(cluster):
 def test_a_node_offers_what_zones_can_use(cluster):
     assert RESERVED_BYTES in (SOURCE / "docs/engines.md").read_text()
     offered = cluster.must("get", "node", NODES[0], "-o", "jsonpath={.status.allocatable.memory}")
-    offered_bytes = int(offered.removesuffix("Ki")) << 10 * offered.endswith("Ki")
+    offered_bytes = int(tools.run("numfmt", "--from=auto", offered))
     pool_bytes = ask(cluster.labs[NODES[0]], "host", "info", "--json")["pool_bytes"]
     assert 0.9 * pool_bytes < offered_bytes <= pool_bytes
 
