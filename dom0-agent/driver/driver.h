@@ -97,9 +97,11 @@ int alcove_request_out(unsigned int command, unsigned long argument,
 		       const union alcove_request *request);
 
 /* charge.c */
-struct alcove_charge *alcove_charge_make(void);
-int alcove_charge_set(struct alcove_charge *charge, u64 bytes);
-void alcove_charge_free(struct alcove_charge *charge);
+int alcove_charges_register(void);
+void alcove_charges_unregister(void);
+/* A file's private data is its charge, or NULL. */
+int alcove_charge_set(struct file *file, u64 bytes);
+int alcove_charge_release(struct inode *inode, struct file *file);
 void alcove_charge_note_oom_kill(void);
 
 /* dma.c */

@@ -29,7 +29,7 @@ static long host_ioctl(struct file *file, unsigned int command, unsigned long ar
 	case ALCOVE_IOCTL_ZONE_FREEZE:
 		return alcove_zone_freeze(argument);
 	case ALCOVE_IOCTL_CHARGE:
-		return alcove_charge_set(file->private_data, argument);
+		return alcove_charge_set(file, argument);
 	case ALCOVE_IOCTL_NOTE_OOM_KILL:
 		alcove_charge_note_oom_kill();
 		return 0;
@@ -57,22 +57,14 @@ static long host_ioctl(struct file *file, unsigned int command, unsigned long ar
 
 static int host_open(struct inode *inode, struct file *file)
 {
-	if (!capable(CAP_SYS_ADMIN))
-		return -EPERM;
-	file->private_data = alcove_charge_make();
-	return file->private_data ? 0 : -ENOMEM;
-}
-
-static int host_release(struct inode *inode, struct file *file)
-{
-	alcove_charge_free(file->private_data);
-	return 0;
+	file->private_data = NULL;
+	return capable(CAP_SYS_ADMIN) ? 0 : -EPERM;
 }
 
 static const struct file_operations host_operations = {
 	.owner = THIS_MODULE,
 	.open = host_open,
-	.release = host_release,
+	.release = alcove_charge_release,
 	.unlocked_ioctl = host_ioctl,
 };
 
@@ -138,13 +130,18 @@ static int __init alcove_init(void)
 	error = alcove_pool_register();
 	if (error)
 		goto unwatch_dma;
-	error = misc_register(&device);
+	error = alcove_charges_register();
 	if (error)
 		goto unregister_pool;
+	error = misc_register(&device);
+	if (error)
+		goto unregister_charges;
 	register_pm_notifier(&sleep_notifier);
 	alcove_machine_checks_register();
 	return 0;
 
+unregister_charges:
+	alcove_charges_unregister();
 unregister_pool:
 	alcove_pool_unregister();
 unwatch_dma:
@@ -159,6 +156,7 @@ static void __exit alcove_exit(void)
 	alcove_machine_checks_unregister();
 	unregister_pm_notifier(&sleep_notifier);
 	misc_deregister(&device);
+	alcove_charges_unregister();
 	alcove_pool_unregister();
 	alcove_dma_unwatch();
 	cpuhp_remove_state(cpu_check_state);

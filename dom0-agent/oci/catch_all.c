@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -102,12 +104,23 @@ static int open_listener(void)
 	return listen(fd, SOMAXCONN) ? -1 : take_fd(&fd);
 }
 
+static bool is_in_hosts_network(void)
+{
+	struct stat own, hosts;
+
+	return !stat("/proc/self/ns/net", &own) && !stat("/proc/1/ns/net", &hosts) &&
+	       own.st_ino == hosts.st_ino;
+}
+
 int catch_all_listen(enum catch_all_kind kind, struct error *error)
 {
 	static union bpf_attr request;
 	scoped_fd int listener = open_listener();
 	uint32_t key = kind;
 
+	/* It would take the calls to every server of dom0's. */
+	if (is_in_hosts_network())
+		return error_set(error, ENOTSUP, "a zone cannot share the host's network");
 	if (listener < 0 || (listeners < 0 && steer_namespace(&request) < 0))
 		return error_from_errno(error, "cannot listen on the container's ports");
 	request.map_fd = (uint32_t)listeners;

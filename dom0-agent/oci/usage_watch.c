@@ -44,5 +44,5 @@ void *usage_watch_run(void *target)
 
 void usage_watch_end_by_oom_kill(void)
 {
-	show_kills(1);
+	show_kills(shown_kills + 1);
 }

@@ -8,7 +8,7 @@ void usage_watch_open(void);
 /* A thread. target is the container's "zone" and "process". */
 void *usage_watch_run(void *target);
 
-/* For a container that an OOM kill has ended, unless that has been shown already. */
+/* For a container that an OOM kill has ended. */
 void usage_watch_end_by_oom_kill(void);
 
 #endif

@@ -67,7 +67,7 @@ struct alcove_line {
 #define ALCOVE_IOCTL_ZONE_COPY _IOWR(ALCOVE_IOCTL_TYPE, 0x06, struct alcove_zone_copy)
 /*
  * Counts so many bytes as used in the caller's memory cgroup, in place of the last call's, until
- * the descriptor is closed. It stops short of any limit. The argument is the number, not a pointer.
+ * the descriptor is closed. It gives way at any limit. The argument is the number, not a pointer.
  */
 #define ALCOVE_IOCTL_CHARGE _IO(ALCOVE_IOCTL_TYPE, 0x07)
 /* Adds one to the OOM kills that the caller's memory cgroup reports. */

@@ -117,8 +117,8 @@ def test_a_pod_with_egress_rules_is_probed_and_served(cluster):
 
 def test_figures_files_and_a_forwarded_port(cluster):
     def figures():
-        summary = json.loads(cluster.must("get", "--raw",
-                                          f"/api/v1/nodes/{NODES[0]}/proxy/stats/summary"))
+        summary = json.loads(tools.run("curl", "-ksS", "-m300", "--noproxy", "*",
+                                       f"https://{NODES[0]}:{cluster.node_port}/stats/summary"))
         pod, = (each for each in summary["pods"] if each["podRef"]["name"] == "held")
         return [each.get("memory", {}).get("workingSetBytes", 0)
                 for each in (pod, *pod["containers"])]

@@ -83,6 +83,15 @@ def test_the_agent_keeps_dom0s_network_from_an_engine_that_runs_in_another(alcov
     assert result.code == 1 and b"cannot take over the host's network" in result.stderr
 
 
+@pytest.mark.parametrize("annotations", [SANDBOX, {"io.alcove.allow": "a.test"}])
+def test_no_listener_for_all_ports_comes_into_dom0s_network(alcove_oci, annotations):
+    container = alcove_oci.container("true", linux=namespaces(network="/proc/1/ns/net"),
+                                     annotations=annotations)
+    result = alcove_oci.lab.run("unshare", "-n", *alcove_oci.command, "run", "--bundle",
+                                container.folder, container.id)
+    assert result.code == 1 and b"cannot share the host's network" in result.stderr
+
+
 def test_a_pod_is_one_zone_whose_containers_come_and_go(alcove_oci):
     lab = alcove_oci.lab
     sizes = {f"{CRI}sandbox-memory": str(400 << 20), f"{CRI}sandbox-cpu-quota": "100000"}
@@ -310,15 +319,14 @@ def test_the_engines_cgroup_shows_memory_and_any_oom_kill(alcove_oci):
     await_mib("-lt 180")
     assert container.verb("exec", "dd", "if=/dev/zero", "of=/dev/null", "bs=100M").code == 137
     lab.wait_for("grep -x 'oom_kill 1' /sys/fs/cgroup/user/memory.events")
+
+    # The figure gives way to whatever else needs room under a limit in dom0, as a helper may.
+    lab.sh("""cd /sys/fs/cgroup/user; echo 200M > memory.max; echo $$ > cgroup.procs
+              dd if=/dev/zero of=/dev/null bs=150M count=1; echo 100M > memory.max""")
+    await_mib("-ge 60")
+    assert lab.sh("grep 'oom_kill ' /sys/fs/cgroup/user/memory.events") == "oom_kill 1"
     container.sh("rm /tmp/held")
     await_mib("-lt 30")
-
-    # The figure gives way to a limit in dom0, which would otherwise be the helpers' end.
-    lab.sh("echo 100M > /sys/fs/cgroup/user/memory.max")
-    container.sh("dd if=/dev/zero of=/tmp/held bs=1M count=150")
-    await_mib("-ge 70")
-    await_mib("-lt 90")
-    assert container.sh("grep oom_kill.1 /sys/fs/cgroup/memory.events") == "oom_kill 1"
 
 
 def test_the_engines_cgroup_counts_and_limits_the_vcpus(alcove_oci):

@@ -10,7 +10,11 @@
 #include "agent/host/host.h"
 #include "agent/zone/control.h"
 #include "agent/zone/zones.h"
+#include "base/clock.h"
 #include "base/scope.h"
+
+/* A container that has not asked for so long has ended. */
+#define CLAIM_LIFETIME_MS 15000
 
 static int require_engines(const struct zone *zone, struct error *error)
 {
@@ -116,7 +120,29 @@ uint32_t containers_dial(struct zone *zone, uint32_t container, uint16_t port, i
 	return reply.process;
 }
 
-/* usage may be NULL. Its memory is the zone's word, up to what the zone holds. */
+/* The figures are charged to dom0's cgroups, so together they must not exceed what the zone holds.
+ */
+static uint64_t admit_claim(struct run *run, uint32_t container, uint64_t bytes,
+			    uint64_t held_bytes)
+{
+	struct memory_claim *own = NULL, *oldest = run->claims;
+	uint64_t now_ms = clock_monotonic_ms();
+
+	for (struct memory_claim *each = run->claims; each < run->claims + RUN_MAX_CLAIMS; each++) {
+		if (each->container == container)
+			own = each;
+		else if (now_ms - each->time_ms < CLAIM_LIFETIME_MS)
+			held_bytes -= MIN(held_bytes, each->kib * KIB);
+		if (each->time_ms < oldest->time_ms)
+			oldest = each;
+	}
+	bytes = MIN(bytes, held_bytes);
+	*(own ?: oldest) =
+		(struct memory_claim){container, (uint32_t)MIN(bytes / KIB, UINT32_MAX), now_ms};
+	return bytes;
+}
+
+/* usage may be NULL. */
 static int adjust(struct zone *zone, uint32_t container, const struct spec *spec,
 		  struct alcove_usage *usage, struct error *error)
 {
@@ -125,9 +151,11 @@ static int adjust(struct zone *zone, uint32_t container, const struct spec *spec
 
 	if (require_engines(zone, error) || control_call(zone, &order, -1, spec, &reply, error))
 		return -1;
-	reply.usage.memory_bytes = MIN(reply.usage.memory_bytes, reply.resident_bytes);
-	if (usage)
+	if (usage) {
 		*usage = reply.usage;
+		usage->memory_bytes = admit_claim(&zone->run, container, usage->memory_bytes,
+						  reply.resident_bytes);
+	}
 	return 0;
 }
 

@@ -16,6 +16,8 @@
 
 #define scoped_zone __attribute__((cleanup(zone_release)))
 
+#define RUN_MAX_CLAIMS 32
+
 /* A VMM at work for the zone, or the last that was. */
 struct run {
 	enum run_phase phase;
@@ -35,6 +37,10 @@ struct run {
 		int64_t cpu_us;
 	} idle;		 /* as of the last look */
 	bool is_probing; /* its health check is under way */
+	struct memory_claim {
+		uint32_t container, kib;
+		uint64_t time_ms;
+	} claims[RUN_MAX_CLAIMS]; /* what an engine's containers last said that they use */
 };
 
 /* How much of the stored config this agent could read. Only a whole one can be started. */
