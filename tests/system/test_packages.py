@@ -1,5 +1,7 @@
 """What is installed, and how alcove-boot judges a boot. No emulator: test_install.py has that."""
+import gzip
 import os
+import platform
 import subprocess
 
 import pytest
@@ -32,6 +34,22 @@ def test_the_command_installs_without_the_rest(build, tmp_path):
     assert {each.split()[0] for each in needs} == {"libc6", "libcjson1"}
     tools.run("dpkg-deb", "-x", package, tmp_path)
     assert b"mcp" in tools.run(tmp_path / "usr/bin/alcove", "--help")
+
+
+@pytest.mark.slow
+def test_a_package_is_an_upgrade_over_those_of_an_earlier_debian(build, tmp_path):
+    release = platform.freedesktop_os_release()
+    package = packages.built(build)["alcove-dkms"]
+    version = tools.run("dpkg-deb", "-f", package, "Version").decode().strip()
+    source_version = version.partition("+")[0]
+    for older in source_version, f"{source_version}+deb{int(release['VERSION_ID']) - 1}":
+        tools.run("dpkg", "--compare-versions", version, "gt", older)
+    tools.run("dpkg-deb", "--raw-extract", package, tmp_path / "tree")
+    changelog = (tmp_path / "tree/usr/share/doc/alcove-dkms/changelog.gz").read_bytes()
+    assert f"({version}) {release['VERSION_CODENAME']};" in gzip.decompress(changelog).decode()
+    # DKMS finds the source by the version that it is told.
+    assert f" alcove {source_version} " in (tmp_path / "tree/DEBIAN/postinst").read_text()
+    assert (tmp_path / f"tree/usr/src/alcove-{source_version}/dkms.conf").exists()
 
 
 @pytest.mark.slow
