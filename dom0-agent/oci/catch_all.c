@@ -71,7 +71,7 @@ static int load_program(union bpf_attr *request)
 	request->expected_attach_type = BPF_SK_LOOKUP;
 	request->insns = (uintptr_t)program;
 	request->insn_cnt = ARRAY_LENGTH(program);
-	request->license = (uintptr_t) "MIT";
+	request->license = (uintptr_t)"MIT";
 	return call_bpf(BPF_PROG_LOAD, request);
 }
 
