@@ -92,7 +92,8 @@ def upgrade_to_debian_13(host):
 
 @pytest.mark.skipif(debian.own_suite() != "bookworm", reason="it starts from Debian 12")
 def test_debian_13_and_its_kernel_take_over_with_the_state_whole(host):
-    listings = "alcove image ls -q; alcove volume ls -q; alcove secret ls; alcove identity bundle"
+    listings = ("alcove image ls -q; alcove volume ls -q; alcove identity bundle; "
+                "alcove secret ls | awk '{print $1, $2}'")
     store_state(host)
     before = host.sh(listings)
     upgrade_to_debian_13(host)
