@@ -19,7 +19,7 @@ FLAGS: dict[str, list[str]] = {
                "--with", f"{engines.packages()},{remote.PACKAGE}",
                "--emulator-args=-device intel-iommu"],
     "peers": ["--memory", "4G", "--plain",
-              "--with", "qemu-system-x86,containerd,crun,mount,runc,runsc"],
+              "--with", "qemu-system-x86,containerd,crun,docker.io,iptables,mount,runc,runsc"],
 }
 SETTINGS = "/etc/alcove/config.json"
 # On a real host, the benchmarks change nothing but this folder and what is named with this prefix.

@@ -106,6 +106,5 @@ def test_debian_13_and_its_kernel_take_over_with_the_state_whole(host):
     host.wait_for("alcove exec kept true")
     assert host.sh("alcove exec kept cat /data/note /note") == "volume\ndisk"
     assert host.sh("alcove resume asleep >&2; alcove exec asleep cat /dev/shm/note") == "memory"
-    assert host.sh("alcove run --rm --secret KEPT busybox printenv KEPT") not in (
-        "", "sk-to-be-kept")
+    assert "KEPT=alcove-placeholder" in host.sh("alcove run --rm --secret KEPT busybox env")
     follow(host, "operations", "alcove audit verify")

@@ -197,8 +197,11 @@ static void await_release(struct child *child)
 	close_range(HELD_STATUS_FD + 1, ~0U, 0);
 	for (size_t i = 0; i < ARRAY_LENGTH(fatal); i++)
 		(void)signal(fatal[i], end_by_signal);
-	if (fcntl(child->status, F_SETFL, 0) < 0 || write(child->status, "", 1) != 1 ||
-	    read(child->status, &go, 1) != 1)
+	if (fcntl(child->status, F_SETFL, 0) < 0 || write(child->status, "", 1) != 1)
+		_exit(ALCOVE_CODE_FAILED);
+	/* An engine takes a while to come back, and each fault would be a trip to dom0. */
+	command_read_ahead(child->own);
+	if (read(child->status, &go, 1) != 1)
 		_exit(ALCOVE_CODE_FAILED);
 }
 

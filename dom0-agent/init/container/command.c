@@ -1,5 +1,6 @@
 #include "init/container/command.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,6 +10,8 @@
 #include "init/identity/identity.h"
 #include "init/identity/workload_api.h"
 #include "init/trust/trust.h"
+
+#define READ_AHEAD_BYTES (4 << 20)
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -130,6 +133,20 @@ static int attempt(const struct spec *own, executor *execute, struct error *erro
 int command_check(const struct spec *own, struct error *error)
 {
 	return attempt(own, rehearse, error);
+}
+
+static int read_ahead(const char *path, char *const arguments[])
+{
+	scoped_fd int file = rehearse(path, arguments) < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+
+	return file < 0 ? -1 : posix_fadvise(file, 0, READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
+}
+
+void command_read_ahead(const struct spec *own)
+{
+	struct error ignored;
+
+	attempt(own, read_ahead, &ignored);
 }
 
 int command_run(const struct spec *own, struct error *error)

@@ -1,5 +1,6 @@
 """`ctr run` and `docker run` with alcove-oci, against the same with runc on plain Linux."""
 import functools
+from collections.abc import Iterator
 
 from alcove_lab import engines
 
@@ -18,18 +19,17 @@ def time_runs(hosts: Hosts, rounds: int, commands: dict[str, list[str]]) -> list
     return compare(" ".join(commands["alcove"][:2]), interleave(contenders, rounds), SUBJECT)
 
 
-def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
+def measure(hosts: Hosts, rounds: int) -> Iterator[Comparison]:
     labs = hosts.labs()
     for lab in labs.values():
         engines.start_containerd(lab)
-    rows = time_runs(hosts, rounds, {
+    yield from time_runs(hosts, rounds, {
         host: ["ctr", "run", "--rm", "--runc-binary", program, engines.IMAGE, "timed"]
         for host, program in PROGRAMS.items()})
     for host, lab in labs.items():
-        engines.stop_containerd(lab)
         engines.start_docker(lab, default="alcove" if host == "alcove" else "runc")
     command = ["docker", "run", "--rm", engines.IMAGE]
-    rows += time_runs(hosts, rounds, dict.fromkeys(PROGRAMS, command))
+    yield from time_runs(hosts, rounds, dict.fromkeys(PROGRAMS, command))
     for lab in labs.values():
         engines.stop_docker(lab)
-    return rows
+        engines.stop_containerd(lab)
