@@ -14,18 +14,12 @@
 
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
 
-struct mirror {
-	int root;
-	cJSON *covered; /* the paths whose contents only the zone has */
-};
-
 static bool is_covered(const struct mirror *mirror, const char *path)
 {
 	for (const cJSON *top = mirror->covered->child; top; top = top->next) {
-		size_t length = strlen(top->valuestring);
+		size_t length = strlen(top->string);
 
-		if (!strncmp(path, top->valuestring, length) &&
-		    (path[length] == '/' || !path[length]))
+		if (!strncmp(path, top->string, length) && (path[length] == '/' || !path[length]))
 			return true;
 	}
 	return false;
@@ -50,18 +44,15 @@ static int clone_tree(const char *source, bool is_recursive, uint64_t attributes
 	return take_fd(&tree);
 }
 
-/* Read-only, so that a copy into it fails and is not lost. */
+/* Only makes the place: mirror_enter() mounts on it, and closes it. */
 static int cover(const struct mirror *mirror, const char *path, struct error *error)
 {
 	if (is_covered(mirror, path))
 		return 0;
 
-	scoped_fd int place = place_open(mirror->root, path, true, error);
-	scoped_memory char *target = memory_printf("/proc/self/fd/%d", place);
+	int place = place_open(mirror->root, path, true, error);
 
-	if (place >= 0 && mount("tmpfs", target, "tmpfs", MS_RDONLY, NULL))
-		return error_from_errno(error, "cannot mount on %s", path);
-	json_append_string(mirror->covered, path);
+	json_set_integer(mirror->covered, path, place);
 	return place < 0 ? -1 : 0;
 }
 
@@ -128,27 +119,37 @@ static int furnish(const struct mirror *mirror, const cJSON *bundle, struct erro
 	return place < 0 ? -1 : 0;
 }
 
-int mirror_enter(const cJSON *bundle, struct error *error)
+int mirror_prepare(struct mirror *mirror, const cJSON *bundle, struct error *error)
 {
-	const cJSON *root = json_get(bundle, "root");
-	const char *path = json_string(root, "path", "");
-	struct mount_attr last = {.attr_set =
-					  json_is_true(root, "readonly") ? MOUNT_ATTR_RDONLY : 0};
+	const char *path = json_string(json_get(bundle, "root"), "path", "");
 
 	if (mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL))
 		return error_from_errno(error, "cannot part from the host's mounts");
-
-	scoped_fd int tree = clone_tree(path, true, INERT, error);
-	scoped_json cJSON *covered = cJSON_CreateArray();
-
-	if (tree < 0)
+	*mirror = (struct mirror){clone_tree(path, true, INERT, error), cJSON_CreateObject()};
+	if (mirror->root < 0)
 		return -1;
-	if (move_mount(tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH))
+	if (move_mount(mirror->root, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH))
 		return error_from_errno(error, "cannot bind %s", path);
-	if (furnish(&(struct mirror){tree, covered}, bundle, error))
-		return -1;
+	return furnish(mirror, bundle, error);
+}
+
+int mirror_enter(struct mirror *mirror, const cJSON *bundle, struct error *error)
+{
+	bool is_read_only = json_is_true(json_get(bundle, "root"), "readonly");
+	struct mount_attr last = {.attr_set = is_read_only ? MOUNT_ATTR_RDONLY : 0};
+	scoped_json cJSON *covered = mirror->covered;
+	scoped_fd int tree = mirror->root;
+
+	for (const cJSON *each = covered->child; each; each = each->next) {
+		scoped_fd int place = each->valueint;
+		scoped_memory char *target = memory_printf("/proc/self/fd/%d", place);
+
+		/* Read-only, so that a copy into it fails and is not lost. */
+		if (mount("tmpfs", target, "tmpfs", MS_RDONLY, NULL))
+			return error_from_errno(error, "cannot mount on %s", each->string);
+	}
 	if (mount_setattr(tree, "", AT_EMPTY_PATH, &last, sizeof(last)) || fchdir(tree) ||
 	    syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH))
-		return error_from_errno(error, "cannot enter %s", path);
+		return error_from_errno(error, "cannot enter the container's root");
 	return 0;
 }

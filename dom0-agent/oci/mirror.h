@@ -8,7 +8,16 @@
 
 #include "base/json.h"
 
-/* Needs a mount namespace of its own. Nothing may be loaded from the root afterwards. */
-int mirror_enter(const cJSON *bundle, struct error *error);
+struct mirror {
+	int root;
+	cJSON *covered; /* by path, the descriptors of the places whose contents only the zone has
+			 */
+};
+
+/* In a mount namespace of the caller's own. It makes every mount point, which the zone needs. */
+int mirror_prepare(struct mirror *mirror, const cJSON *bundle, struct error *error);
+
+/* Does the rest, and makes that the root. Nothing may be loaded from there afterwards. */
+int mirror_enter(struct mirror *mirror, const cJSON *bundle, struct error *error);
 
 #endif

@@ -209,11 +209,10 @@ static int take_network(const cJSON *bundle, struct error *error)
 	       (oci_asks_for_gateway(bundle) && listen_for_gateway(error));
 }
 
-static int enter_namespaces(const struct stand_in_plan *plan, struct error *error)
+static int enter_network(const struct stand_in_plan *plan, struct error *error)
 {
 	const char *path = bundle_namespace_path(plan->bundle, "network");
 	scoped_fd int network = path && *path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	scoped_fd int agent_folder = agent_keep_in_reach();
 	scoped_memory char *score =
 		memory_printf("%d", (int)json_integer(plan->settings, "oomScoreAdj", 0));
 	struct error ignored;
@@ -222,19 +221,36 @@ static int enter_namespaces(const struct stand_in_plan *plan, struct error *erro
 	if (path && *path && (network < 0 || setns(network, CLONE_NEWNET)))
 		return error_from_errno(error, "cannot enter the network namespace %s", path);
 	usage_watch_open();
-	if ((plan->owns_network && take_network(plan->bundle, error)) ||
-	    mirror_enter(plan->bundle, error))
-		return -1;
+	return plan->owns_network ? take_network(plan->bundle, error) : 0;
+}
+
+/* Each report is a struct error, whose code is 0 if all went well. */
+static void report(int result, struct error *error)
+{
+	error->code = result ? error->code : 0;
+	if (write(LINK_FD, error, sizeof(*error)) < 0 || result)
+		_exit(ALCOVE_CODE_FAILED);
+}
+
+/* The zone is made between the two reports. */
+static void enter_namespaces(const struct stand_in_plan *plan)
+{
+	scoped_fd int agent_folder = plan->bundle ? agent_keep_in_reach() : -1;
+	struct error error = {0};
+	struct mirror mirror;
+
+	report(plan->bundle && (enter_network(plan, &error) ||
+				mirror_prepare(&mirror, plan->bundle, &error)),
+	       &error);
+	report(plan->bundle && mirror_enter(&mirror, plan->bundle, &error), &error);
 	/* Without an agent, its maker is about to say so. */
 	(void)!fchdir(agent_folder);
-	return 0;
 }
 
 static _Noreturn void become(const struct stand_in_plan *plan, const struct stand_in *stand_in,
 			     int link, int terminal)
 {
 	char text[MAX_TARGET_BYTES] = "";
-	struct error error = {0};
 	int stream;
 
 	prctl(PR_SET_NAME, "alcove-stand-in");
@@ -245,10 +261,8 @@ static _Noreturn void become(const struct stand_in_plan *plan, const struct stan
 	close_range(LINK_FD + 1, ~0U, 0);
 	/* So that nothing else gets that number. */
 	(void)!dup2(open("/dev/null", O_PATH), OCI_CALLERS_FD);
-	if (!plan->bundle || !enter_namespaces(plan, &error))
-		error.code = 0;
-	if (write(LINK_FD, &error, sizeof(error)) < 0 || error.code ||
-	    fd_passing_receive(LINK_FD, text, sizeof(text) - 1, &stream, 1) <= 0)
+	enter_namespaces(plan);
+	if (fd_passing_receive(LINK_FD, text, sizeof(text) - 1, &stream, 1) <= 0)
 		_exit(ALCOVE_CODE_FAILED);
 	close(LINK_FD);
 
@@ -314,6 +328,13 @@ static int choose_streams(const struct stand_in_plan *plan, struct stand_in *sta
 	return 0;
 }
 
+static int await_report(const struct stand_in *stand_in, struct error *error)
+{
+	if (read(stand_in->link, error, sizeof(*error)) != sizeof(*error))
+		return error_set(error, EIO, "the container's stand-in ended as it started");
+	return error->code ? -1 : 0;
+}
+
 int stand_in_make(const struct stand_in_plan *plan, struct stand_in *stand_in, struct error *error)
 {
 	scoped_fd int terminal = -1;
@@ -333,9 +354,7 @@ int stand_in_make(const struct stand_in_plan *plan, struct stand_in *stand_in, s
 	scope_close(&pair[1]);
 	if (stand_in->pid < 0)
 		return error_from_errno(error, "cannot make a process");
-	if (read(stand_in->link, error, sizeof(*error)) != sizeof(*error))
-		return error_set(error, EIO, "the container's stand-in ended as it started");
-	return error->code ? -1 : 0;
+	return await_report(stand_in, error);
 }
 
 void stand_in_describe(const struct stand_in *stand_in, cJSON *params)
@@ -351,6 +370,8 @@ int stand_in_connect(const struct stand_in *stand_in, const struct answer *answe
 	scoped_json cJSON *target = container_target(answer->result);
 	scoped_memory char *text = cJSON_PrintUnformatted(target);
 
+	if (await_report(stand_in, error))
+		return -1;
 	if (fd_passing_send(stand_in->link, text, strlen(text), &answer->stream, 1) < 0)
 		return error_from_errno(error, "the container's stand-in has ended");
 	return 0;
