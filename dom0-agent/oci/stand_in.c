@@ -242,7 +242,9 @@ static void enter_namespaces(const struct stand_in_plan *plan)
 	report(plan->bundle && (enter_network(plan, &error) ||
 				mirror_prepare(&mirror, plan->bundle, &error)),
 	       &error);
-	report(plan->bundle && mirror_enter(&mirror, plan->bundle, &error), &error);
+	if (!plan->bundle)
+		return;
+	report(mirror_enter(&mirror, plan->bundle, &error), &error);
 	/* Without an agent, its maker is about to say so. */
 	(void)!fchdir(agent_folder);
 }
@@ -357,6 +359,11 @@ int stand_in_make(const struct stand_in_plan *plan, struct stand_in *stand_in, s
 	return await_report(stand_in, error);
 }
 
+int stand_in_await_root(const struct stand_in *stand_in, struct error *error)
+{
+	return await_report(stand_in, error);
+}
+
 void stand_in_describe(const struct stand_in *stand_in, cJSON *params)
 {
 	json_set_bool(params, "stdin", stand_in->has_input);
@@ -370,8 +377,6 @@ int stand_in_connect(const struct stand_in *stand_in, const struct answer *answe
 	scoped_json cJSON *target = container_target(answer->result);
 	scoped_memory char *text = cJSON_PrintUnformatted(target);
 
-	if (await_report(stand_in, error))
-		return -1;
 	if (fd_passing_send(stand_in->link, text, strlen(text), &answer->stream, 1) < 0)
 		return error_from_errno(error, "the container's stand-in has ended");
 	return 0;

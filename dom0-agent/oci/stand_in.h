@@ -33,6 +33,9 @@ struct stand_in_plan {
 /* Returns once it is ready. From here on the caller has every signal blocked. */
 int stand_in_make(const struct stand_in_plan *plan, struct stand_in *stand_in, struct error *error);
 
+/* For a container's, which goes on to enter the container's root meanwhile. */
+int stand_in_await_root(const struct stand_in *stand_in, struct error *error);
+
 /* Adds what container.create and container.exec must know of its streams. */
 void stand_in_describe(const struct stand_in *stand_in, cJSON *params);
 

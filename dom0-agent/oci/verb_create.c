@@ -4,6 +4,7 @@
  * zone.
  */
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -109,26 +110,74 @@ static int prepare_host(const struct stand_in_plan *plan, const cJSON *options,
 	return cgroup_limit(container->json, json_get(system, "resources"), error);
 }
 
+struct creation {
+	const cJSON *params;
+	struct answer answer;
+	struct error error;
+	int result;
+};
+
+static void *ask_for_container(void *argument)
+{
+	struct creation *creation = argument;
+	scoped_fd int mount_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+
+	creation->result = agent_call("container.create", creation->params, mount_namespace,
+				      &creation->answer, &creation->error);
+	return NULL;
+}
+
+/* Docker sets the network up in a hook, which takes longer than the zone and has no need of it. */
+static int ask_while_hooks_run(cJSON *json, const cJSON *bundle, const struct stand_in *stand_in,
+			       struct creation *creation, struct error *error)
+{
+	scoped_json cJSON *check = cJSON_CreateObject();
+	pthread_t asker;
+
+	json_set(check, "bundle", cJSON_CreateObjectReference(bundle->child));
+	if (agent_call("container.check", check, -1, NULL, error))
+		return -1;
+	keep(json, "hooks", json_get(bundle, "hooks"));
+	if (pthread_create(&asker, NULL, ask_for_container, creation))
+		return error_set(error, EAGAIN, "cannot start a thread");
+
+	bool has_failed = stand_in_await_root(stand_in, error) ||
+			  hooks_run(json, "prestart", error) ||
+			  hooks_run(json, "createRuntime", error);
+
+	pthread_join(asker, NULL);
+	return has_failed ? -1 : 0;
+}
+
 static int create_in_zone(cJSON *json, const cJSON *bundle, const struct stand_in *stand_in,
 			  cJSON *params, struct error *error)
 {
 	scoped_memory char *cgroup =
 		memory_printf("%s/" CGROUP_ZONE_CHILD, json_string(json, "cgroup", ""));
-	scoped_fd int mount_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-	scoped_answer struct answer answer = ANSWER_NONE;
+	struct creation creation = {params, ANSWER_NONE, .result = 0};
+	int result;
 
 	keep(params, "id", json_get(json, "id"));
 	json_set(params, "bundle", cJSON_CreateObjectReference(bundle->child));
 	json_set_string(params, "cgroup", cgroup);
 	json_set_integer(params, "stand_in", stand_in->pid);
 	stand_in_describe(stand_in, params);
-	if (agent_call("container.create", params, mount_namespace, &answer, error))
+	if (json_first(bundle, "hooks")) {
+		result = ask_while_hooks_run(json, bundle, stand_in, &creation, error);
+	} else {
+		ask_for_container(&creation);
+		result = stand_in_await_root(stand_in, error);
+	}
+
+	scoped_answer struct answer answer = creation.answer;
+
+	if (creation.result) {
+		*error = creation.error;
 		return -1;
+	}
 	keep(json, "zone", json_get(answer.result, "zone"));
 	keep(json, "process", json_get(answer.result, "process"));
-	/* Only now, since the agent has checked them. */
-	keep(json, "hooks", json_get(bundle, "hooks"));
-	return stand_in_connect(stand_in, &answer, error);
+	return result ?: stand_in_connect(stand_in, &answer, error);
 }
 
 static int build(const cJSON *options, bool is_detached, struct container *container,
@@ -159,8 +208,7 @@ static int build(const cJSON *options, bool is_detached, struct container *conta
 		return -1;
 	plan.owns_network = !json_get(params, "zone") && bundle_namespace_path(bundle, "network");
 	if (prepare_host(&plan, options, container, stand_in, error) ||
-	    create_in_zone(json, bundle, stand_in, params, error) ||
-	    hooks_run(json, "prestart", error) || hooks_run(json, "createRuntime", error))
+	    create_in_zone(json, bundle, stand_in, params, error))
 		return -1;
 	json_set_string(json, "phase", "created");
 	return container_save(container, error)

@@ -76,6 +76,11 @@ static int create(struct request *request, struct error *error)
 		    : -1;
 }
 
+static int check(struct request *request, struct error *error)
+{
+	return bundle_check(json_get(request->params, "bundle"), error);
+}
+
 static int start(struct request *request, struct zone *zone, struct error *error)
 {
 	return containers_start(zone, request_process(request), request->reader.fds[0], error);
@@ -181,6 +186,7 @@ static const struct field create_params[] = {
 	{0},
 };
 
+static const struct field check_params[] = {{"bundle", FIELD_OBJECT, .is_required = true}, {0}};
 static const struct field container_params[] = {CONTAINER_PARAMS, {0}};
 static const struct field exec_params[] = {
 	CONTAINER_PARAMS, {"settings", FIELD_OBJECT, .is_required = true}, STREAM_PARAMS, {0}};
@@ -198,6 +204,7 @@ static const struct field release_params[] = {ZONE_PARAM, ID_PARAM, {0}};
 
 const struct method container_methods[] = {
 	{"container.create", create_params, .call = create, .recording = RECORD_ITSELF},
+	{"container.check", check_params, .call = check, .recording = RECORD_NEVER},
 	{"container.start", container_params, .call_on = start},
 	{"container.network", container_params, .call_on = follow_network,
 	 .recording = RECORD_NEVER},
