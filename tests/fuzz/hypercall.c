@@ -196,6 +196,12 @@ static bool aims_at_its_request(uint64_t call, const union request *request)
 	return call == ALCOVE_CALL_POOL_LEND && request->block.address < HOST_DOM0_BYTES;
 }
 
+static bool has_a_buffer(uint64_t call)
+{
+	return call == ALCOVE_CALL_ZONE_READ || call == ALCOVE_CALL_VCPU_SAVE ||
+	       call == ALCOVE_CALL_VCPU_LOAD;
+}
+
 /* The call fails, and stops the zone. */
 static bool has_met_poison(uint64_t zone, int64_t status)
 {
@@ -234,7 +240,7 @@ static void call_well(struct input *input)
 	memcpy(&answer, fake.memory + HOST_REQUEST, sizeof(answer));
 	REQUIRE(!memcmp(answer.bytes + output_bytes, request.bytes + output_bytes,
 			sizeof(answer) - output_bytes));
-	REQUIRE(status == ALCOVE_OK ||
+	REQUIRE(status == ALCOVE_OK || (status == ALCOVE_ERR_ADDRESS && has_a_buffer(call)) ||
 		(status <= ALCOVE_ERR_INVALID && status >= ALCOVE_ERR_OTHER_CPU));
 	/* A grant or a clone that runs out of memory leaves the zone its new pages. */
 	if (status == ALCOVE_OK)

@@ -78,7 +78,9 @@ def test_too_little_memory_fails_the_boot(doomed):
 
 
 def test_a_kernel_panic_is_reported_with_its_message(doomed):
-    script = "echo last words; echo 2 >/proc/sys/vm/panic_on_oom; tail /dev/zero"
+    # In one call: a program that grows bit by bit can spend minutes reading its own code again.
+    script = ("echo last words; cd /proc/sys/vm; echo 2 >panic_on_oom; echo 1 >overcommit_memory; "
+              "dd if=/dev/zero of=/dev/null bs=200M count=1")
     result = run(doomed, "-m", "64m", "--privileged", "busybox", "sh", "-c", script)
     assert result.text == "last words"
     assert_failed(doomed, result, "panic", "Kernel panic - not syncing: Out of memory")
