@@ -141,7 +141,7 @@ def test_promtool_accepts_the_metrics_and_they_count(lab, internet):
     with zones.started(lab, "measured", "--allow", "a.test") as zone:
         zone.sh("wget -qO- http://a.test/; nc 198.51.100.3 7 || true")
         text = lab.check("curl", "-fsS", METRICS).stdout
-    subprocess.run([debian.uninstalled("prometheus") / "usr/bin/promtool", "check", "metrics"],
+    subprocess.run([debian.promtool(), "check", "metrics"],
                    input=text, check=True)
     own = dict(re.findall(r'alcove_(\w+)\{.*name="measured"\} (.*)', text.decode()))
     assert (own["gateway_connections_total"], own["gateway_denials_total"]) == ("1", "1")

@@ -70,7 +70,7 @@ def zone(lab, internet, image):
 @pytest.fixture(scope="module")
 def keyed(lab, internet, image):
     lab.check("alcove", "secret", "set", "TOKEN", "--host", "a.test", stdin=TOKEN.encode())
-    lab.put(debian.uninstalled("prometheus") / "usr/bin/promtool", "/var/tmp/promtool")
+    lab.put(debian.promtool(), "/var/tmp/promtool")
     with zones.started(lab, "keyed-clients", "--secret", "TOKEN", image=image) as started:
         lab.sh("alcove cp /var/tmp/promtool keyed-clients:/; rm /var/tmp/promtool", timeout=600)
         yield started

@@ -94,3 +94,8 @@ def unpack(packages: list[str], destination: Path, apt: list[str]) -> None:
 def uninstalled(package: str) -> Path:
     """The files of a package that would start a service if it were installed."""
     return cache.cached(package, own_suite(), lambda path: unpack([package], path, ["apt-get"]))
+
+
+def promtool() -> Path:
+    package = "prometheus" if own_suite() == "bookworm" else "promtool"
+    return uninstalled(package) / "usr/bin/promtool"
