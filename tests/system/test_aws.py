@@ -102,9 +102,11 @@ def test_boto3_uses_s3_and_json_services(zone, internet, send):
     client_of("dynamodb", zone, send).put_item(TableName="table", Item={"a": {"S": "é" * 50_000}})
     client_of("lambda", zone, send).get_function(FunctionName="arn:aws:lambda:x:1:function:f")
     seen = internet.requests()
-    assert [each["headers"].get("x-amz-content-sha256") for each in seen] == [
-        "UNSIGNED-PAYLOAD", "STREAMING-UNSIGNED-PAYLOAD-TRAILER", hashlib.sha256().hexdigest(),
-        None, None]
+    plain, *others = (each["headers"].get("x-amz-content-sha256") for each in seen)
+    # From 1.36, boto3 adds a checksum unasked.
+    assert plain in ("UNSIGNED-PAYLOAD", "STREAMING-UNSIGNED-PAYLOAD-TRAILER")
+    assert others == ["STREAMING-UNSIGNED-PAYLOAD-TRAILER", hashlib.sha256().hexdigest(),
+                      None, None]
     for each in seen:
         assert_signed(each)
     assert not zone.audit("denied")

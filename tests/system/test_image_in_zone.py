@@ -52,7 +52,7 @@ def test_a_zone_sees_the_images_files_and_settings(lab):
                                                command=command) as zone:
         assert zone.sh(report) == "1000 1001 50 /srv /many 1 3"
         lab.wait_for("alcove logs seen | grep -qx '1000 1001 50 /srv /many 1 3'")
-        seen = zone.sh("cd /; getfattr -d -m - -e hex ping").split("\n")[1:4]
+        seen = zone.sh("cd /; /usr/bin/getfattr -d -m - -e hex ping").split("\n")[1:4]
         assert sorted(seen) == [f"{key}=0x{value.hex()}" for key, value in values.items()]
         assert zone.sh("stat -c '%h %t:%T' /ping /null; tr -d '\\0' </holes; echo; ls | wc -l; "
                        "ls 1999-*") == f"2 0:0\n1 1:3\nend\n2000\n1999-{'x' * 40}"

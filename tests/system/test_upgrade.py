@@ -107,6 +107,8 @@ def fill_host(lab, internet, scratch):
 @pytest.fixture(scope="module", params=releases.COMMITS)
 def before(request, lab, build, internet, tmp_path_factory):
     """What the release showed just before the upgrade."""
+    if request.param == "9a54a07" and lab.state.running_instance().machine.suite != "bookworm":
+        pytest.skip("that release runs only on Debian 12")
     with empty_host(lab) as restore_programs:
         lab.write(SETTINGS, json.dumps(OLD_SETTINGS).encode())
         releases.install(lab, build, request.param)
