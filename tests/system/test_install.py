@@ -79,9 +79,11 @@ def reboot_under_a_zone(host):
 
 def back_up_and_restore(host):
     for command in ("alcove ps -q | xargs -r alcove stop", "systemctl stop alcove-agent",
-                    "tar -cSf alcove.tar --numeric-owner -C / etc/alcove var/lib/alcove",
+                    "tar -cSf alcove.tar --numeric-owner --xattrs -C / etc/alcove "
+                    "var/lib/alcove",
                     "rm -rf /etc/alcove /var/lib/alcove",
-                    "tar -xf alcove.tar --numeric-owner -C /", "systemctl start alcove-agent"):
+                    "tar -xf alcove.tar --numeric-owner --xattrs -C /",
+                    "systemctl start alcove-agent"):
         follow(host, "operations", command)
     assert host.sh("alcove start kept >/dev/null; alcove exec kept cat /note") == "disk"
     host.sh("alcove rm -f kept")
