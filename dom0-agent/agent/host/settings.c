@@ -155,7 +155,7 @@ static const struct field fields[] = {
 	 .default_text = "10g"},
 	{"log_size", SETTING(log_bytes), SIZE_FROM(256 * KIB), .default_text = "64m"},
 	/* Above the ranges of shadow's subuids and of systemd. */
-	{"first_uid", SETTING(first_uid), .min = 65536, .max = INT32_MAX - 3 * ALCOVE_MAX_ZONES,
+	{"first_uid", SETTING(first_uid), .min = 65536, .max = INT32_MAX - 4 * ALCOVE_MAX_ZONES,
 	 .default_number = 0x70000000},
 	{CONFIG_KEY(rates), SETTING(rates), .members = rates_fields},
 	{"dedicated_without_cache", SETTING(accepts_shared_cache)},
