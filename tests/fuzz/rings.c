@@ -115,7 +115,9 @@ static void check_used(const struct virtqueue *old, const struct virtqueue *queu
 	for (uint16_t i = old->next_used; i != queue->next_used; i++) {
 		struct vring_used_elem element = used->ring[i % queue->size];
 
-		REQUIRE(element.id == offered->ring[i % queue->size]);
+		/* A VMM ends at the bad chain, where the network here goes on to the next. */
+		REQUIRE(element.id == offered->ring[i % queue->size] ||
+			(has_ended && device == &zone.machine.net.device));
 		REQUIRE(element.len <= writable_bytes(queue, element.id));
 	}
 }
