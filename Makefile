@@ -76,11 +76,8 @@ test: setup
 	$(PYTEST) --numprocesses=2 --dist=loadgroup
 
 test-full: setup
-	@$(MAKE) $(PARALLEL) all lint unit
-	@$(MAKE) $(PARALLEL) fuzz
-	$(PYTEST) --slow
-	$(PYTEST) --slow --over-ssh
-	$(PYTEST) --lab-cpu=intel
+	@$(MAKE) $(PARALLEL) all
+	@$(MAKE) --no-print-directory --keep-going $(addprefix full-,$(or $(PARTS),$(FULL_PARTS)))
 
 bench: setup
 	@$(MAKE) $(PARALLEL) all

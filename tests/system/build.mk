@@ -8,3 +8,21 @@ ARTEFACTS += $(BUILD)/network-probe
 
 $(BUILD)/network-probe: tests/system/internet/probe.c
 	$(call say,CC)musl-gcc $(HOST_CPPFLAGS) $(WARNINGS) $(CFLAGS) -static -s $< -o $@
+
+# The parts of test-full. What has passed is noted under a digest of the sources, and not run again.
+FULL_PARTS = native $(FUZZ_TARGETS:%=fuzz-%) slow ssh intel
+FULL_FUZZ_SECONDS ?= 600
+PASSED = $(BUILD)/passed/$(shell git ls-files -coz --exclude-standard | xargs -0 cat | sha256sum | cut -c1-16)
+once = @note=$(PASSED)/$@; [ -e $$note ] || { $(1) && mkdir -p $${note%/*} && touch $$note; }
+
+.PHONY: full-native full-slow full-ssh full-intel
+full-native:
+	$(call once,$(MAKE) $(PARALLEL) lint unit)
+full-fuzz-%:
+	$(call once,$(MAKE) --no-print-directory fuzz-$* FUZZ_SECONDS=$(FULL_FUZZ_SECONDS))
+full-slow:
+	$(PYTEST) --resume=$(PASSED)/$@ --slow
+full-ssh:
+	$(PYTEST) --resume=$(PASSED)/$@ --slow --over-ssh
+full-intel:
+	$(PYTEST) --resume=$(PASSED)/$@ --lab-cpu=intel

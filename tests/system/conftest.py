@@ -11,6 +11,7 @@ from alcove_lab.client import Lab
 from engines.fixtures import alcove_oci, bundle_root  # noqa: F401
 from imaging.fixtures import store  # noqa: F401
 
+pytest_plugins = ["resuming"]
 pytest.register_assert_rewrite("files", "installing")
 
 LOG_TAIL_LINES = 40
