@@ -16,6 +16,7 @@
 #define VECTOR_COUNT 256
 
 struct alcove_vcpu {
+	struct alcove_zone *zone;
 	struct mutex run_lock; /* held by the thread that runs it */
 	struct hrtimer timer;
 	u64 timer_tsc;	     /* run_lock: what the timer was last set for */
@@ -46,6 +47,8 @@ struct alcove_zone {
 	u64 handle;
 	struct list_head link; /* among all zones */
 	struct file *template; /* held by a copy */
+	bool is_clone;
+	bool is_dozing; /* atomic */
 	/* Held for reading from a grant until it is mapped, and for writing while any is revoked.
 	 */
 	struct rw_semaphore grants;
@@ -144,6 +147,8 @@ void alcove_pool_note_change(void);
 /* lifetime.c: the first two return the new zone's descriptor. */
 long alcove_zone_create(union alcove_request *request, unsigned long argument);
 long alcove_zone_copy(union alcove_request *request, unsigned long argument);
+int alcove_zone_prefill(u64 handle);
+int alcove_zone_shed(u64 handle);
 int alcove_zone_freeze(unsigned long descriptor);
 int alcove_zone_release(struct inode *inode, struct file *file);
 /* Wakes the zone's vCPUs, if it is still there. */
@@ -176,7 +181,8 @@ int alcove_line_route(struct alcove_zone *zone, const struct alcove_line *wanted
 void alcove_eventfds_release(struct alcove_zone *zone);
 
 /* vcpu.c */
-void alcove_vcpu_init(struct alcove_vcpu *vcpu);
+void alcove_vcpu_init(struct alcove_vcpu *vcpu, struct alcove_zone *zone);
+void alcove_vcpu_set_dozing(struct alcove_zone *zone, bool is_dozing);
 /* Measured on this CPU. */
 u64 alcove_vcpu_poll_ticks(void);
 void alcove_vcpu_kick(struct alcove_vcpu *vcpu);

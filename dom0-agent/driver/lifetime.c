@@ -50,7 +50,7 @@ int alcove_zone_release(struct inode *inode, struct file *file)
 }
 
 /* Takes over the zone and the reference to its template, also if it fails. */
-static struct file *wrap(u64 handle, u32 vcpu_count, struct file *template)
+static struct file *wrap(u64 handle, u32 vcpu_count, struct file *template, bool is_clone)
 {
 	struct alcove_zone *zone =
 		kvzalloc(struct_size(zone, vcpus, vcpu_count), GFP_KERNEL_ACCOUNT);
@@ -60,10 +60,11 @@ static struct file *wrap(u64 handle, u32 vcpu_count, struct file *template)
 		zone->vcpu_count = vcpu_count;
 		zone->handle = handle;
 		zone->template = template;
+		zone->is_clone = is_clone;
 		init_rwsem(&zone->grants);
 		mutex_init(&zone->eventfds_lock);
 		for (u32 i = 0; i < vcpu_count; i++)
-			alcove_vcpu_init(&zone->vcpus[i]);
+			alcove_vcpu_init(&zone->vcpus[i], zone);
 		/* With an inode of its own, so that unmapping a range touches this zone alone. */
 		file = anon_inode_create_getfile("alcove-zone", &alcove_zone_operations, zone,
 						 O_RDWR, NULL);
@@ -90,7 +91,10 @@ static long hand_over(unsigned int command, unsigned long argument,
 		destroy(request->zone, template);
 		return result;
 	}
-	struct file *file = wrap(request->zone, vcpu_count, template);
+
+	bool is_clone =
+		command == ALCOVE_IOCTL_ZONE_COPY && (request->zone_copy.flags & ALCOVE_COPY_CLONE);
+	struct file *file = wrap(request->zone, vcpu_count, template, is_clone);
 
 	if (IS_ERR(file)) {
 		put_unused_fd(result);
@@ -127,15 +131,15 @@ static struct file *get_zone_file(u64 descriptor)
 /* What the hypervisor makes the source of a clone. */
 static struct file *get_first_template(const struct alcove_zone *zone)
 {
-	struct file *first = NULL;
+	const struct alcove_zone *source = zone->template ? zone->template->private_data : NULL;
 
-	for (; zone->template; zone = first->private_data)
-		first = zone->template;
-	return first ? get_file(first) : NULL;
+	if (!source)
+		return NULL;
+	return get_file(source->is_clone && source->template ? source->template : zone->template);
 }
 
 /* A page that cannot be had at once is left to its first touch, so the pool is kept supplied. */
-static int prefill(u64 handle)
+int alcove_zone_prefill(u64 handle)
 {
 	union alcove_request request = {.zone = handle};
 
@@ -154,6 +158,14 @@ static int prefill(u64 handle)
 		cond_resched();
 	}
 	return -EINTR;
+}
+
+int alcove_zone_shed(u64 handle)
+{
+	int error = alcove_errno(alcove_hypercall_steps(ALCOVE_CALL_ZONE_SHED, handle));
+
+	alcove_pool_reclaim_later();
+	return error;
 }
 
 long alcove_zone_copy(union alcove_request *request, unsigned long argument)
@@ -180,7 +192,7 @@ long alcove_zone_copy(union alcove_request *request, unsigned long argument)
 	struct file *template = is_clone ? get_first_template(source) : get_file(file);
 
 	copy->source = descriptor;
-	error = prefill(copy->zone);
+	error = alcove_zone_prefill(copy->zone);
 	if (!error)
 		return hand_over(ALCOVE_IOCTL_ZONE_COPY, argument, request, copy->vcpus, template);
 	destroy(copy->zone, template);

@@ -43,7 +43,7 @@ u64 alcove_vcpu_poll_ticks(void)
 	return min(least * POLL_HYPERCALLS, (u64)tsc_khz * MAX_POLL_MS);
 }
 
-void alcove_vcpu_kick(struct alcove_vcpu *vcpu)
+static void kick(struct alcove_vcpu *vcpu)
 {
 	/* Pairs with enter(): either that call finds the news, or this one finds its CPU. */
 	if (xchg(&vcpu->is_kicked, true))
@@ -57,6 +57,22 @@ void alcove_vcpu_kick(struct alcove_vcpu *vcpu)
 	else if (there != here)
 		smp_send_reschedule(there);
 	put_cpu();
+}
+
+/* Each vCPU's next entry finds the timer that was passed over, and sets it again. */
+void alcove_vcpu_set_dozing(struct alcove_zone *zone, bool is_dozing)
+{
+	if (!xchg(&zone->is_dozing, is_dozing) || is_dozing)
+		return;
+	for (u32 id = 0; id < zone->vcpu_count; id++)
+		kick(&zone->vcpus[id]);
+}
+
+void alcove_vcpu_kick(struct alcove_vcpu *vcpu)
+{
+	if (READ_ONCE(vcpu->zone->is_dozing))
+		alcove_vcpu_set_dozing(vcpu->zone, false);
+	kick(vcpu);
 }
 
 /* The kick leads to a VCPU_RUN in any case, so the vector rides on that. */
@@ -86,12 +102,18 @@ void alcove_vcpu_flush_interrupts(struct alcove_zone *zone)
 
 static enum hrtimer_restart timer_fired(struct hrtimer *timer)
 {
-	alcove_vcpu_kick(container_of(timer, struct alcove_vcpu, timer));
+	struct alcove_vcpu *vcpu = container_of(timer, struct alcove_vcpu, timer);
+
+	/* Either this sees the doze's end, or the entry after that sees that no timer is queued. */
+	smp_mb();
+	if (!READ_ONCE(vcpu->zone->is_dozing))
+		kick(vcpu);
 	return HRTIMER_NORESTART;
 }
 
-void alcove_vcpu_init(struct alcove_vcpu *vcpu)
+void alcove_vcpu_init(struct alcove_vcpu *vcpu, struct alcove_zone *zone)
 {
+	vcpu->zone = zone;
 	mutex_init(&vcpu->run_lock);
 	init_waitqueue_head(&vcpu->sleeper);
 	hrtimer_init(&vcpu->timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_HARD);
@@ -264,7 +286,8 @@ static int run_locked(struct alcove_zone *zone, struct alcove_vcpu *vcpu,
 			send_kicks(zone, run->kick_mask);
 			if (!serve_exit(zone, vcpu, run, &pool_generation))
 				return 0;
-		} else if (status != ALCOVE_ERR_AGAIN) {
+		} else if (status != ALCOVE_ERR_AGAIN && status != ALCOVE_ERR_BUSY) {
+			/* Only a step of shedding, or the like, can keep it busy: see run_lock. */
 			return alcove_errno(status);
 		}
 		if (!run->finish.flags && must_return(vcpu)) {

@@ -65,6 +65,13 @@ static int serve(struct file *file, unsigned int command, unsigned long argument
 		return alcove_vcpu_save(zone, request);
 	case ALCOVE_IOCTL_VCPU_LOAD:
 		return alcove_vcpu_load(request);
+	case ALCOVE_IOCTL_DOZE:
+		alcove_vcpu_set_dozing(zone, argument);
+		return 0;
+	case ALCOVE_IOCTL_SHED:
+		return alcove_zone_shed(zone->handle);
+	case ALCOVE_IOCTL_REFILL:
+		return alcove_zone_prefill(zone->handle);
 	case ALCOVE_IOCTL_ZONE_INFO:
 		return alcove_errno(alcove_hypercall(ALCOVE_CALL_ZONE_INFO, request, size));
 	default:

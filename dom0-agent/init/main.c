@@ -15,6 +15,8 @@
 #include "init/carry_on.h"
 #include "init/channel.h"
 #include "init/container/cgroup.h"
+#include "init/drowse.h"
+#include "init/first_pages.h"
 #include "init/identity/grpc.h"
 #include "init/identity/identity.h"
 #include "init/identity/workload_api.h"
@@ -66,12 +68,15 @@ static _Noreturn void give_up(const struct error *error)
 
 static void create(uint32_t number, struct spec spec)
 {
+	bool is_rehearsal = spec_find(&spec, ALCOVE_SPEC_REHEARSE);
 	struct error error;
 
 	if (number == ALCOVE_MAIN_PROCESS && !identity_is_present())
 		workload_api_withdraw();
-	if (spec_find(&spec, ALCOVE_SPEC_REPORT_PROGRAMS))
-		programs_start();
+	if (is_rehearsal)
+		first_pages_open_stand_in();
+	if (number == ALCOVE_MAIN_PROCESS)
+		programs_choose(spec_find(&spec, ALCOVE_SPEC_REPORT_PROGRAMS));
 
 	struct container *container = container_create(number, spec, &error);
 
@@ -79,6 +84,10 @@ static void create(uint32_t number, struct spec spec)
 		process_start(container, number, &container->spec);
 	else
 		process_report_failure(number, &error);
+	if (is_rehearsal) {
+		process_await_start(number);
+		drowse_rehearse();
+	}
 }
 
 static void exec(uint32_t number, const struct spec *spec)
@@ -95,6 +104,13 @@ static void exec(uint32_t number, const struct spec *spec)
 	/* Before that, the container's root is still init's own. */
 	process_await_start(container->number);
 	process_start(container, number, spec);
+}
+
+static void report_ready(void)
+{
+	struct alcove_ready ready = {ALCOVE_INIT_VERSION, ALCOVE_READY_DROWSES};
+
+	channel_report(ALCOVE_REPORT_READY, 0, &ready, sizeof(ready));
 }
 
 static void report_usage(void)
@@ -114,6 +130,35 @@ static void report_clock(int64_t step_ns)
 		identity_renew();
 	}
 	channel_report(ALCOVE_REPORT_CLOCK, 0, &(uint64_t){clock_realtime_ns()}, sizeof(uint64_t));
+}
+
+static void prepare_image(const struct spec *spec)
+{
+	struct error error;
+
+	if (first_pages_prepare(spec, &error) < 0)
+		give_up(&error);
+	report_ready();
+}
+
+static void wake(const struct alcove_wake *order)
+{
+	struct error error;
+
+	if (system_wake(order, &error) < 0)
+		give_up(&error);
+	/* Nothing was renewed during a pause. */
+	identity_renew();
+}
+
+static void take_identity(const struct spec *fields)
+{
+	struct error error;
+
+	if (identity_is_present())
+		identity_take_answer(fields);
+	else if (identity_install(fields, &error) < 0)
+		give_up(&error);
 }
 
 /* The VMM is trusted: it can read and write all of the zone's memory anyway. */
@@ -136,10 +181,13 @@ static void obey(void *owner, uint32_t events)
 	message_take(&fixed, sizeof(fixed), 0, payload, order.length);
 	switch (order.type) {
 	case ALCOVE_ORDER_WAKE:
-		if (system_wake(&fixed.wake, &error) < 0)
-			give_up(&error);
-		/* Nothing was renewed during a pause. */
-		identity_renew();
+		wake(&fixed.wake);
+		break;
+	case ALCOVE_ORDER_PREPARE:
+		prepare_image(&spec);
+		break;
+	case ALCOVE_ORDER_DROWSE:
+		drowse_consider();
 		break;
 	case ALCOVE_ORDER_CREATE:
 		payload = NULL;
@@ -170,10 +218,7 @@ static void obey(void *owner, uint32_t events)
 		report_clock(fixed.step_ns);
 		break;
 	case ALCOVE_ORDER_IDENTITY:
-		if (identity_is_present())
-			identity_take_answer(&spec);
-		else if (identity_install(&spec, &error) < 0)
-			give_up(&error);
+		take_identity(&spec);
 		break;
 	case ALCOVE_ORDER_RENEW:
 		identity_renew();
@@ -225,7 +270,6 @@ static int prepare_process(struct error *error)
 
 static int announce(struct error *error)
 {
-	uint32_t version = ALCOVE_INIT_VERSION;
 	int control = channel_open(error);
 	struct utsname kernel;
 
@@ -235,7 +279,7 @@ static int announce(struct error *error)
 	uname(&kernel);
 	dprintf(STDOUT_FILENO, "alcove-init: Linux %s is ready after %u ms\n", kernel.release,
 		(unsigned int)clock_monotonic_ms());
-	channel_report(ALCOVE_REPORT_READY, 0, &version, sizeof(version));
+	report_ready();
 	return 0;
 }
 
@@ -244,6 +288,8 @@ int main(void)
 	struct watch_batch batch;
 	struct error error;
 
+	if (!strcmp(program_invocation_name, FIRST_PAGES_STAND_IN))
+		return first_pages_stand_in();
 	program_invocation_short_name = "alcove-init";
 	if (getpid() != 1)
 		errx(EXIT_FAILURE, "this runs only as the first process of a zone");

@@ -120,7 +120,7 @@ static bool is_known(enum alcove_spec_tag tag, bool is_container)
 	case ALCOVE_SPEC_IDLE ... ALCOVE_SPEC_DISPOSABLE:
 	case ALCOVE_SPEC_NO_NETWORK:
 	case ALCOVE_SPEC_HOST_ROOTS:
-	case ALCOVE_SPEC_REPORT_PROGRAMS ... ALCOVE_SPEC_FILE:
+	case ALCOVE_SPEC_REPORT_PROGRAMS ... ALCOVE_SPEC_REHEARSE:
 		return is_container;
 	default:
 		return false;
@@ -430,4 +430,18 @@ bool processes_may_freeze(void)
 		if (process->may_freeze && process->phase != PHASE_LINGERING)
 			break;
 	return process;
+}
+
+uint64_t processes_ms_to_deadline(void)
+{
+	uint64_t now = clock_monotonic_ms(), first = UINT64_MAX;
+	const struct process *process;
+
+	LIST_FOREACH(process, &processes, link) {
+		if (process->phase != PHASE_ALIVE)
+			return 0;
+		if (process->deadline_ms)
+			first = MIN(first, process->deadline_ms);
+	}
+	return first - MIN(first, now);
 }

@@ -33,4 +33,7 @@ bool processes_may_freeze(void);
 /* Ends the run. With drops_disk, the zone's own disk is then not flushed. */
 void processes_kill(bool drops_disk);
 
+/* Until init has to act on a process by itself. */
+uint64_t processes_ms_to_deadline(void);
+
 #endif

@@ -1,194 +1,190 @@
 /*
- * The kernel's process connector gives only a pid, and a short program would be gone before init
- * looked it up. So each CPU has a real-time watcher, which hears only that CPU's events, and runs
- * before the new program does.
+ * A short program would be gone before init looked it up, and waking a watcher for each would cost
+ * it a tenth of its time. So the kernel's own records are read later, and put together.
  */
 #include "init/programs.h"
 
-#include <arpa/inet.h>
 #include <err.h>
-#include <fcntl.h>
-#include <linux/cn_proc.h>
-#include <linux/connector.h>
-#include <linux/filter.h>
-#include <linux/netlink.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/timerfd.h>
 
-#include "base/array.h"
 #include "base/clock.h"
-#include "base/scope.h"
+#include "base/memory.h"
 #include "base/watch.h"
 #include "init/channel.h"
+#include "init/process_events.h"
 
-#define EVENT_OFFSET(member)                                                                       \
-	(NLMSG_LENGTH(sizeof(struct cn_msg)) + offsetof(struct proc_event, member))
 #define NAME_BYTES 16 /* the kernel's, for a process */
 #define UNKNOWN_UID UINT32_MAX
+#define MOST_PIDS (4 << 20)
 /* A report wakes init and the VMM, so after one, the next programs wait to go together. */
 #define REST_MS 200
-#define PIPE_BYTES (512 << 10) /* for 15,000 programs a second */
 
+/* By pid. Zeros are root's, until some events are lost and a new era begins. */
+static struct owner {
+	uint32_t uid, era;
+} *owners;
+static uint32_t era;
+
+/* Those that have their new name, and have not yet mapped their file. */
+static struct starter {
+	pid_t pid;
+	char name[NAME_BYTES];
+} *starters;
+static size_t starter_count;
+
+static struct alcove_program unsent[CHANNEL_MAX_EACH];
+static size_t unsent_count, reported_count;
 static int rest_timer = -1;
-static int connector = -1;
-static int sightings = -1;
+static bool is_listening, is_resting;
 
-static int open_connector(void)
+static uint32_t uid_of(pid_t pid)
 {
-	return socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_CONNECTOR);
+	char path[32];
+	struct stat folder;
+
+	if (owners[pid].era == era)
+		return owners[pid].uid;
+	(void)snprintf(path, sizeof(path), "/proc/%d", pid);
+	return stat(path, &folder) ? UNKNOWN_UID : folder.st_uid;
+}
+
+/* A page that is only read takes no memory. */
+static void set_uid(pid_t pid, uint32_t uid)
+{
+	if (owners[pid].uid != uid || owners[pid].era != era)
+		owners[pid] = (struct owner){uid, era};
+}
+
+static void send_unsent(void)
+{
+	if (unsent_count)
+		channel_report_each(ALCOVE_REPORT_PROGRAM, unsent, sizeof(*unsent), unsent_count);
+	unsent_count = 0;
 }
 
 /* "/usr/bin/git"; or with the name that it was called by, "/bin/busybox (ls)". */
-static struct alcove_program describe(pid_t pid)
+static void add_program(uint32_t uid, const char *path, const char *name)
 {
-	struct alcove_program program = {.uid = UNKNOWN_UID, .text = "(gone)"};
-	char path[sizeof(program.text) - NAME_BYTES - sizeof(" ()")] = "",
-						      name[NAME_BYTES + 1] = "";
-	char folder_path[32];
-	struct stat owner;
+	struct alcove_program *program = &unsent[unsent_count++];
+	int room = (int)(sizeof(program->text) - NAME_BYTES - sizeof(" ()"));
 
-	(void)snprintf(folder_path, sizeof(folder_path), "/proc/%d", pid);
-
-	scoped_fd int folder = open(folder_path, O_PATH);
-	scoped_fd int comm = openat(folder, "comm", O_RDONLY);
-
-	if (fstat(folder, &owner) < 0 || read(comm, name, NAME_BYTES) <= 0 ||
-	    readlinkat(folder, "exe", path, sizeof(path) - 1) < 0)
-		return program;
-	name[strcspn(name, "\n")] = '\0';
-	program.uid = owner.st_uid;
-	(void)snprintf(program.text, sizeof(program.text),
-		       strncmp(basename(path), name, NAME_BYTES - 1) ? "%s (%s)" : "%s", path,
-		       name);
-	return program;
+	*program = (struct alcove_program){.uid = uid};
+	(void)snprintf(program->text, sizeof(program->text),
+		       name && strncmp(basename(path), name, NAME_BYTES - 1) ? "%.*s (%s)" : "%.*s",
+		       room, path, name);
+	reported_count++;
+	if (unsent_count == CHANNEL_MAX_EACH)
+		send_unsent();
 }
 
-static int listen_to(int cpu)
+static void conclude_start(pid_t pid, const char *path)
 {
-	/* A filter loads big-endian words. */
-	struct sock_filter steps[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, EVENT_OFFSET(what)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, htonl(PROC_EVENT_EXEC), 0, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, EVENT_OFFSET(cpu)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, htonl((uint32_t)cpu), 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
-		BPF_STMT(BPF_RET | BPF_K, 0),
-	};
-	struct sock_fprog filter = {ARRAY_LENGTH(steps), steps};
-	struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = CN_IDX_PROC};
-	scoped_fd int fd = open_connector();
-
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof(filter)) < 0 ||
-	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
-		return -1;
-	return take_fd(&fd);
-}
-
-static _Noreturn void watch_cpu(int events, int output)
-{
-	for (;;) {
-		char message[EVENT_OFFSET(event_data.exec.process_tgid) + sizeof(pid_t)];
-		pid_t pid;
-
-		if (recv(events, message, sizeof(message), 0) != sizeof(message))
+	for (struct starter *each = starters; each < starters + starter_count; each++) {
+		if (each->pid != pid)
 			continue;
-		memcpy(&pid, message + sizeof(message) - sizeof(pid), sizeof(pid));
-
-		struct alcove_program program = describe(pid);
-
-		if (write(output, &program, sizeof(program)) < 0)
-			_exit(EXIT_FAILURE);
+		add_program(uid_of(pid), path, each->name);
+		*each = starters[--starter_count];
+		return;
 	}
 }
 
-static int start_watcher(int cpu, int output)
+static void begin_start(pid_t pid, const char *name)
 {
-	scoped_fd int events = listen_to(cpu);
-	pid_t pid = events < 0 ? -1 : fork();
-	cpu_set_t only;
+	conclude_start(pid, "(gone)");
+	starters = memory_resize(starters, ++starter_count * sizeof(*starters));
+	starters[starter_count - 1].pid = pid;
+	(void)snprintf(starters[starter_count - 1].name, NAME_BYTES, "%s", name);
+}
 
-	if (pid == 0)
-		watch_cpu(events, output);
-	CPU_ZERO(&only);
-	CPU_SET(cpu, &only);
-	if (pid < 0 || sched_setaffinity(pid, sizeof(only), &only) < 0)
-		return -1;
-	return sched_setscheduler(pid, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
+static void take_event(const struct process_event *event)
+{
+	switch (event->kind) {
+	case PROCESS_FORKED:
+		set_uid(event->pid, uid_of(event->parent));
+		break;
+	case PROCESS_CHANGED_USER:
+		set_uid(event->pid, event->uid);
+		break;
+	case PROCESS_EXECUTES:
+		begin_start(event->pid, event->text);
+		break;
+	case PROCESS_MAPPED_CODE:
+		/* The program comes before its linker, but after a stack that may hold code. */
+		if (*event->text != '[' && strcmp(event->text, "//anon") != 0)
+			conclude_start(event->pid, event->text);
+		break;
+	case PROCESS_ENDED:
+		conclude_start(event->pid, "(gone)");
+		break;
+	case PROCESS_EVENTS_LOST:
+		era++;
+		add_program(UNKNOWN_UID, "(lost)", NULL);
+		break;
+	}
 }
 
 void programs_report(void)
 {
-	struct alcove_program seen[CHANNEL_MAX_EACH];
-	ssize_t got;
-
-	while ((got = read(sightings, seen, sizeof(seen))) > 0) {
-		channel_report_each(ALCOVE_REPORT_PROGRAM, seen, sizeof(*seen),
-				    got / sizeof(*seen));
-		if ((size_t)got < sizeof(seen))
-			break;
-	}
+	if (is_listening)
+		process_events_read(take_event);
+	send_unsent();
 }
 
-static void take_sightings(void *owner, uint32_t events)
+static void rest(void)
 {
-	(void)owner;
-	if (!(events & EPOLLIN)) {
-		watch_close(&sightings);
-		return;
-	}
-	programs_report();
+	if (!is_resting)
+		process_events_ring_for_programs(false);
+	is_resting = true;
+	reported_count = 0;
 	timerfd_settime(rest_timer, 0,
 			&(struct itimerspec){.it_value.tv_nsec = REST_MS * NS_PER_MS}, NULL);
 }
 
-static void await_sightings(void *owner, uint32_t events)
+static void hear(void)
+{
+	programs_report();
+	if (reported_count && !is_resting)
+		rest();
+}
+
+static void end_rest(void *owner, uint32_t events)
 {
 	(void)owner, (void)events;
-	watch_set(sightings, EPOLLIN | EPOLLET | EPOLLONESHOT, take_sightings, NULL);
+	programs_report();
+	if (reported_count) {
+		rest();
+		return;
+	}
+	is_resting = false;
+	process_events_ring_for_programs(true);
+	/* For one that began just before the bell was on. */
+	hear();
 }
 
 int programs_prepare(struct error *error)
 {
-	cpu_set_t cpus;
-	int ends[2];
-
-	connector = open_connector();
-	if (connector < 0)
+	is_listening = process_events_open(hear);
+	if (!is_listening)
 		return 0;
+	owners = mmap(NULL, MOST_PIDS * sizeof(*owners), PROT_READ | PROT_WRITE,
+		      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	rest_timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-	if (rest_timer < 0 || pipe2(ends, O_CLOEXEC) < 0 ||
-	    sched_getaffinity(0, sizeof(cpus), &cpus) < 0)
+	if (owners == MAP_FAILED || rest_timer < 0)
 		return error_from_errno(error, "cannot watch for programs");
-
-	scoped_fd int output = ends[1];
-
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, &cpus) && start_watcher(cpu, output) < 0)
-			return error_from_errno(error, "cannot watch CPU %d for programs", cpu);
-	sightings = ends[0];
-	fcntl(sightings, F_SETFL, O_NONBLOCK);
-	fcntl(sightings, F_SETPIPE_SZ, PIPE_BYTES);
-	watch_set(rest_timer, EPOLLIN | EPOLLET, await_sightings, NULL);
-	await_sightings(NULL, 0);
+	watch_set(rest_timer, EPOLLIN | EPOLLET, end_rest, NULL);
 	return 0;
 }
 
-/* One socket's request turns the events on for all of them. */
-void programs_start(void)
+void programs_choose(bool are_wanted)
 {
-	enum proc_cn_mcast_op operation = PROC_CN_MCAST_LISTEN;
-	struct cn_msg request = {.id = {CN_IDX_PROC, CN_VAL_PROC}, .len = sizeof(operation)};
-	struct nlmsghdr header = {.nlmsg_len = NLMSG_LENGTH(sizeof(request) + sizeof(operation)),
-				  .nlmsg_type = NLMSG_DONE};
-	struct iovec parts[] = {{&header, sizeof(header)},
-				{&request, sizeof(request)},
-				{&operation, sizeof(operation)}};
-
-	if (sendmsg(connector,
-		    &(struct msghdr){.msg_iov = parts, .msg_iovlen = ARRAY_LENGTH(parts)}, 0) < 0)
-		warnx("this kernel has no process connector, so no programs are reported");
+	if (are_wanted && !is_listening)
+		warnx("this kernel lacks the process connector or perf, so no programs are reported");
+	if (!are_wanted && is_listening) {
+		process_events_stop();
+		is_listening = false;
+	}
 }

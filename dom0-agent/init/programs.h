@@ -2,13 +2,15 @@
 #ifndef ALCOVE_INIT_PROGRAMS_H
 #define ALCOVE_INIT_PROGRAMS_H
 
+#include <stdbool.h>
+
 #include "base/error.h"
 
-/* Starts watchers that hear nothing yet, and so can be called in a template. */
+/* Begins to listen, and can be called in a template. */
 int programs_prepare(struct error *error);
 
-/* If the zone's kernel cannot tell of programs, this says so on the console. */
-void programs_start(void);
+/* Before the first program. If the zone's kernel cannot tell of them, the console says so. */
+void programs_choose(bool are_wanted);
 
 /* Reports at once what has been seen so far. */
 void programs_report(void);

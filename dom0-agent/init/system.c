@@ -28,8 +28,9 @@ static const char *const default_sysctls[] = {
 	"fs.file-max=9223372036854775807",
 	/* One for each watcher, where all of a zone's are one user's. */
 	"fs.inotify.max_user_instances=8192",
-	/* It would wake an idle zone twice a second. */
+	/* These would wake an idle zone twice a second, and once. */
 	"vm.compaction_proactiveness=0",
+	"vm.stat_interval=60",
 	/* As under Docker. */
 	"net.ipv4.ip_unprivileged_port_start=0",
 	"net.ipv4.ping_group_range=0 2147483647",
@@ -58,6 +59,15 @@ static int raise_limits(struct error *error)
 	return 0;
 }
 
+/* A kernel of the user's own may lack it. */
+void system_measure_pressure(bool is_wanted)
+{
+	struct error ignored;
+
+	file_write_text(AT_FDCWD, SYSTEM_CGROUPS "/cgroup.pressure", is_wanted ? "1" : "0",
+			&ignored);
+}
+
 int system_prepare(struct error *error)
 {
 	if (mounting_add("devtmpfs", "/dev", 0, NULL, error) < 0 ||
@@ -66,6 +76,7 @@ int system_prepare(struct error *error)
 	    file_write_text(AT_FDCWD, SYSTEM_CGROUPS "/cgroup.subtree_control",
 			    "+cpu +memory +pids", error) < 0)
 		return -1;
+	system_measure_pressure(false);
 	for (size_t i = 0; i < ARRAY_LENGTH(default_sysctls); i++)
 		if (system_set_sysctl(default_sysctls[i], error) < 0)
 			return -1;

@@ -3,6 +3,7 @@
 #define ALCOVE_INIT_SYSTEM_H
 
 #include <alcove/init.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -10,6 +11,12 @@
 
 /* All that can be done before anything is known of the workload. It must not read boot_id. */
 int system_prepare(struct error *error);
+
+/*
+ * Of the whole zone, which is off at first: its averaging and the kernel's other chores keep waking
+ * each other, every two seconds for ever. A cgroup's own stops when its processes sleep.
+ */
+void system_measure_pressure(bool is_wanted);
 
 int system_wake(const struct alcove_wake *wake, struct error *error);
 

@@ -99,6 +99,8 @@ struct vmm_exit {
 #define VMM_SUSPENSION 0x800
 /* For a capture: refuse if any client is attached. */
 #define VMM_IF_ALONE 0x1000
+/* For a launch of a copy: see derived in struct vmm_launch. */
+#define VMM_DERIVES 0x2000
 
 /* In the text of an exit whose zone did not finish its flush. */
 #define VMM_CUT_SHORT_TEXT "the zone was destroyed before it had flushed its files"
@@ -140,7 +142,7 @@ struct vmm_file_server {
 	int control_fd;
 };
 
-/* Starts zeroed. Only a zone that boots can have volumes. */
+/* Starts zeroed. */
 struct vmm_mounts {
 	uint32_t volume_count;
 	uint32_t read_only_volumes; /* a bit for each */
@@ -182,6 +184,11 @@ struct vmm_launch {
 	struct vmm_mounts mounts;
 	enum vmm_origin origin;
 	struct vmm_template *template;
+	/*
+	 * With this, the spec is for ALCOVE_ORDER_PREPARE, and the copy becomes a template as with
+	 * VMM_BOOT_TEMPLATE.
+	 */
+	struct vmm_template *derived;
 };
 
 struct vmm_process {

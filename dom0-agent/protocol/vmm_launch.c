@@ -110,6 +110,15 @@ static bool keep(struct descriptors *all, enum vmm_fd place, int fd)
 	return fd >= 0;
 }
 
+/* The caller is to keep the zone, and the state that the VMM leaves at that place. */
+static bool begin_template(struct vmm_template *template, struct descriptors *all,
+			   enum vmm_fd place, struct error *error)
+{
+	all->lent[VMM_FD_ZONE] = template->zone_fd = take_fd(&all->made[VMM_FD_ZONE]);
+	all->lent[place] = template->state_fd = spawn_memory_file(NULL, 0, error);
+	return template->state_fd >= 0;
+}
+
 static bool gather_machine(const struct vmm_launch *launch, struct descriptors *all,
 			   struct error *error)
 {
@@ -125,7 +134,9 @@ static bool gather_machine(const struct vmm_launch *launch, struct descriptors *
 			    launch->origin == VMM_RESTORE
 				    ? create_zone(launch, error)
 				    : copy_zone(launch->device_fd, template->zone_fd, flags,
-						launch->label, error));
+						launch->label, error)) &&
+		       (!launch->derived ||
+			begin_template(launch->derived, all, VMM_FD_DERIVED_STATE, error));
 	}
 	all->lent[VMM_FD_KERNEL] = launch->kernel_fd;
 	if ((launch->kernel_fd < 0 &&
@@ -133,11 +144,7 @@ static bool gather_machine(const struct vmm_launch *launch, struct descriptors *
 	    !keep(all, VMM_FD_INIT, open_helper(launch, "alcove-init", error)) ||
 	    !keep(all, VMM_FD_ZONE, create_zone(launch, error)))
 		return false;
-	if (launch->origin == VMM_BOOT)
-		return true;
-	all->lent[VMM_FD_ZONE] = template->zone_fd = take_fd(&all->made[VMM_FD_ZONE]);
-	all->lent[VMM_FD_SNAPSHOT] = template->state_fd = spawn_memory_file(NULL, 0, error);
-	return template->state_fd >= 0;
+	return launch->origin == VMM_BOOT || begin_template(template, all, VMM_FD_SNAPSHOT, error);
 }
 
 static void lend(const struct vmm_launch *launch, int *fds)
@@ -166,7 +173,7 @@ static int gather(const struct vmm_launch *launch, struct descriptors *all, stru
 	struct vmm_settings settings = {
 		.version = VMM_PROTOCOL_VERSION,
 		.uid = launch->uid,
-		.flags = launch->flags,
+		.flags = launch->flags | (launch->derived ? VMM_DERIVES : 0),
 		.origin = launch->origin,
 		.has_listener = launch->folder_fd >= 0,
 		.has_stream = launch->stream_fd >= 0,

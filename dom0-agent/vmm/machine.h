@@ -31,6 +31,7 @@ struct machine {
 	struct fetch fetch;
 	struct ioapic ioapic;
 	struct virtio_device *slots[SLOT_COUNT]; /* NULL where nothing is plugged in */
+	uint32_t vacant_slots; /* a bit for each disk that stands in for a volume */
 	struct balloon balloon;
 	struct block image;
 	struct block disk;

@@ -24,6 +24,7 @@
 #include "vmm/session/loop.h"
 #include "vmm/session/orders.h"
 #include "vmm/session/reports.h"
+#include "vmm/session/rest.h"
 #include "vmm/session/wall_clock.h"
 #include "vmm/state/state.h"
 #include "vmm/template.h"
@@ -98,7 +99,8 @@ static int open_session(const struct vmm_settings *settings, struct error *error
 		.exit_fd = settings->flags & VMM_UNRECORDED ? -1 : VMM_FD_EXIT,
 		.deadline_ms = settings->timeout_ms ? now + settings->timeout_ms : 0,
 		.is_log_durable = !(settings->flags & VMM_DISPOSABLE),
-		.is_template = settings->origin == VMM_BOOT_TEMPLATE,
+		.is_template =
+			settings->origin == VMM_BOOT_TEMPLATE || (settings->flags & VMM_DERIVES),
 		.is_restored = settings->origin >= VMM_FORK,
 		.listener = VMM_FD_LISTENER,
 		.launch_answer = VMM_FD_ANSWER,
@@ -158,7 +160,9 @@ static int boot_zone(struct error *error)
 
 static int resume_copy(const struct vmm_settings *settings, struct error *error)
 {
-	if (template_restore(&session, VMM_FD_SNAPSHOT, settings->origin, error) < 0)
+	if (session.is_template
+		    ? template_derive(&session, VMM_FD_SNAPSHOT, VMM_FD_SPEC, error)
+		    : template_restore(&session, VMM_FD_SNAPSHOT, settings->origin, error))
 		return -1;
 	close(VMM_FD_SNAPSHOT);
 	console_note(&machine.console, "started as a copy of a template");
@@ -261,6 +265,12 @@ int main(void)
 	    start_zone(&settings, &error) < 0)
 		fail(&error);
 	if (session.is_template)
-		template_become(&session, VMM_FD_SNAPSHOT);
+		template_become(&session, settings.origin == VMM_BOOT_TEMPLATE,
+				settings.flags & VMM_DERIVES ? VMM_FD_DERIVED_STATE
+							     : VMM_FD_SNAPSHOT);
+	pthread_mutex_lock(&machine.lock);
+	if (settings.origin != VMM_COPY_TO_WARM_UP)
+		rest_allow(&session);
+	pthread_mutex_unlock(&machine.lock);
 	serve();
 }

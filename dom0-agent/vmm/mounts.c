@@ -47,6 +47,25 @@ static int connect_server(struct machine *machine, struct fs *fs, int tree, stru
 	return fs_connect(fs, &link, error);
 }
 
+/*
+ * A template has a disk for every volume that a copy may turn out to have. Linux looks for
+ * partitions on each as it boots, and finds none in the image. Afterwards a vacant one has no
+ * sectors.
+ */
+static int plug_vacancy(struct machine *machine, struct volume *volume, enum layout_slot slot,
+			bool will_boot, struct error *error)
+{
+	if (block_init(&volume->block, &machine->disks, &(int){VMM_FD_IMAGE}, 1, BLOCK_DISPOSABLE,
+		       error) < 0)
+		return -1;
+	volume->block.mode = BLOCK_READ_ONLY;
+	if (!will_boot)
+		volume->block.sectors = 0;
+	machine_plug(machine, slot, &volume->block.device, &volume->lock);
+	machine->vacant_slots |= 1U << slot;
+	return 0;
+}
+
 /* Devices last as long as the process. */
 int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
 		void (*fail)(const struct error *error), struct error *error)
@@ -63,6 +82,11 @@ int mounts_plug(struct machine *machine, const struct vmm_settings *settings,
 		machine_plug(machine, SLOT_FIRST_VOLUME + i, &volumes[i].block.device,
 			     &volumes[i].lock);
 	}
+	for (uint32_t i = settings->volume_count;
+	     settings->origin != VMM_BOOT && i < ALCOVE_MAX_VOLUMES; i++)
+		if (plug_vacancy(machine, &volumes[i], SLOT_FIRST_VOLUME + i,
+				 settings->origin == VMM_BOOT_TEMPLATE, error) < 0)
+			return -1;
 	/* With a server or without, so that any template serves any zone. */
 	for (int tree = 0; tree < VMM_TREES; tree++) {
 		struct fs *fs = &trees[tree];

@@ -1,6 +1,8 @@
 #include "vmm/template.h"
 
+#include <alcove/driver.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/watch.h"
@@ -21,6 +23,18 @@ int template_restore(struct session *session, int fd, enum vmm_origin origin, st
 	session->is_init_ready = true;
 	orders_begin(session);
 	return vsock_flush(&session->machine->vsock, error);
+}
+
+int template_derive(struct session *session, int fd, int spec_fd, struct error *error)
+{
+	if (state_load(session, fd, VMM_COPY, error))
+		return -1;
+	session->is_init_ready = true;
+
+	int result = orders_send_spec(session, ALCOVE_ORDER_PREPARE, 0, spec_fd, error);
+
+	session->is_init_ready = false;
+	return result ?: vsock_flush(&session->machine->vsock, error);
 }
 
 /* Returns whether init was ready when the step began. */
@@ -55,14 +69,17 @@ static void await_first_reports(struct session *session)
 	}
 }
 
-void template_become(struct session *session, int snapshot_fd)
+void template_become(struct session *session, bool has_booted, int snapshot_fd)
 {
 	struct error error;
 
 	while (!take_step(session))
 		continue;
-	await_first_reports(session);
+	if (has_booted)
+		await_first_reports(session);
 	vcpus_park(session->vcpus);
+	if (!has_booted)
+		(void)ioctl(session->machine->zone_fd, ALCOVE_IOCTL_SHED);
 	machine_quiesce(session->machine);
 	pthread_mutex_lock(&session->machine->lock);
 	if (state_save(session, snapshot_fd, false, &error) < 0)

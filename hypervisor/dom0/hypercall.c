@@ -172,6 +172,12 @@ static enum alcove_status prefill(struct zone *zone, union request *request)
 	return ram_prefill(zone);
 }
 
+static enum alcove_status shed(struct zone *zone, union request *request)
+{
+	(void)request;
+	return zone_shed(zone);
+}
+
 static enum alcove_status read_pages(struct zone *zone, union request *request)
 {
 	return ram_read(zone, &request->zone_read);
@@ -232,6 +238,7 @@ static const struct hypercall calls[] = {
 	CALL(POOL_OFFER) = {IN_OUT(alcove_pool_offer), .serve = offer},
 	CALL(POOL_POISON) = {IN_OUT(alcove_pool_poison), .serve = poison},
 	CALL(CPU_DESCRIBE) = {IN(alcove_cpu_describe), .serve = cpu_describe},
+	CALL(ZONE_SHED) = {IN(alcove_zone_handle), .serve_zone = shed},
 };
 
 static enum alcove_status dispatch(const struct hypercall *call, union request *request)

@@ -281,13 +281,16 @@ static void copy_some_small_pages(struct zone *copy)
 
 enum alcove_status ram_prefill(struct zone *zone)
 {
-	struct zone *original = zone->original ? zone_get(zone->original) : NULL;
+	/* A finished clone must not keep its original busy, and so from being destroyed. */
+	bool needs_original = zone->original && !shared_load(&zone->is_cloned);
+	struct zone *original = needs_original ? zone_get(zone->original) : NULL;
 	enum alcove_status status = ALCOVE_ERR_AGAIN;
 
 	lock_take(&zone->memory_lock);
 
 	bool has_more_to_copy = zone->cloned_up_to.value < ram_end(zone).value;
 
+	shared_store(&zone->is_cloned, !has_more_to_copy);
 	if (has_more_to_copy && zone->original)
 		status = original ? clone_some(zone, original) : ALCOVE_ERR_NOT_FOUND;
 	else if (has_more_to_copy && zone->source && zone->source->original)

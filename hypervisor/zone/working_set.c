@@ -83,6 +83,10 @@ static phys_t pop_spare(struct working_page *page)
 /* A page that cannot be had now is left to its first touch. */
 static void prefill_page(struct zone *copy, struct working_page *page)
 {
+	/* The reserve, which spares are part of, is for pages that are needed. */
+	if (pool_is_low())
+		return;
+
 	phys_t spare = pop_spare(page);
 
 	if (!ram_prefill_locked(copy, address_of(page), page->is_read_only, spare) && spare)
@@ -101,11 +105,14 @@ static void hand_back_page(struct zone *copy, struct working_page *page)
 	bool has_enough = page->spare_count == MAX_SPARES ||
 			  page->spare_count * set_bytes > pool_most_bytes() / POOL_PARTS;
 
-	if (has_enough || !mapped.is_mapped || !mapped.is_read_only ||
-	    pool_is_poisoned(mapped.frame, PAGE_BYTES))
+	if (!mapped.is_mapped || !mapped.is_read_only)
 		return;
 	page_table_unmap(&copy->nested, address_of(page).value, PAGE_BYTES);
 	shared_add(&copy->resident_bytes, -PAGE_BYTES);
+	if (has_enough || pool_is_poisoned(mapped.frame, PAGE_BYTES)) {
+		pool_retire(copy->slot, mapped.frame, PAGE_BYTES);
+		return;
+	}
 	pool_keep_as_spare(copy->slot, mapped.frame);
 	push_spare(page, mapped.frame);
 }

@@ -1,9 +1,9 @@
 /*
  * The pages that every copy of a template touches as it starts, which are filled in ahead of time.
  *
- * Those that it only reads are mapped read-only. If one still is when the copy ends, it is known to
- * hold just what the template holds, and is kept as a spare for a later copy. The set is fixed by
- * one trusted copy, so that what a zone is given says nothing about what another one did.
+ * Those that it only reads are mapped read-only. If one still is when the copy ends or idles, it is
+ * known to hold just what the template holds, and is kept as a spare for a later copy. The set is
+ * fixed by one copy with no workload, so that what a zone is given says nothing of another one.
  */
 #ifndef HYPERVISOR_ZONE_WORKING_SET_H
 #define HYPERVISOR_ZONE_WORKING_SET_H

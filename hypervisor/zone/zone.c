@@ -103,27 +103,40 @@ static enum alcove_status get_template(uint64_t handle, struct zone **template)
 	return is_ready ? ALCOVE_OK : ALCOVE_ERR_STATE;
 }
 
+static void release_vcpus(const struct zone *zone, unsigned count)
+{
+	while (count--)
+		shared_store(&zone->vcpus[count]->is_claimed, false);
+}
+
+/* All of them or none. */
+static bool claim_vcpus(const struct zone *zone)
+{
+	for (unsigned i = 0; i < zone->vcpu_count; i++) {
+		if (shared_swap(&zone->vcpus[i]->is_claimed, true)) {
+			release_vcpus(zone, i);
+			return false;
+		}
+	}
+	return true;
+}
+
 static enum alcove_status shape_clone(const struct zone *original, const uint8_t *label,
 				      struct zone **clone)
 {
 	enum alcove_status status = ALCOVE_OK;
-	unsigned claimed = 0;
 
-	while (claimed < original->vcpu_count &&
-	       !shared_swap(&original->vcpus[claimed]->is_claimed, true))
-		claimed++;
-	if (claimed < original->vcpu_count)
-		status = ALCOVE_ERR_BUSY;
-	else if (shared_load(&original->stop_reason))
+	if (!claim_vcpus(original))
+		return ALCOVE_ERR_BUSY;
+	if (shared_load(&original->stop_reason))
 		status = ALCOVE_ERR_STATE;
 	else if (!(*clone = shape_copy(original, label)))
 		status = ALCOVE_ERR_NO_MEMORY;
-	while (claimed--)
-		shared_store(&original->vcpus[claimed]->is_claimed, false);
+	release_vcpus(original, original->vcpu_count);
 	return status;
 }
 
-/* Its source has none itself, so no chain is longer than a copy, a frozen clone and a template. */
+/* Its source is no clone of a copy, so forks of forks make no chain longer. */
 static enum alcove_status clone_zone(struct alcove_zone_copy *request)
 {
 	struct zone *original = zone_get(request->source), *clone = NULL;
@@ -176,12 +189,37 @@ enum alcove_status zone_copy(struct alcove_zone_copy *request)
 	return publish(zone, &request->zone);
 }
 
+/*
+ * Another zone may have a page at once, while this one's TLBs still hold it. So no vCPU is running,
+ * and each flushes before it runs again.
+ */
+enum alcove_status zone_shed(struct zone *zone)
+{
+	if (!zone->source || zone->is_warm_up)
+		return ALCOVE_ERR_STATE;
+	if (!claim_vcpus(zone))
+		return ALCOVE_ERR_BUSY;
+	lock_take(&zone->memory_lock);
+
+	bool is_finished = working_set_hand_back(zone);
+
+	zone->prefilled = 0;
+	if (is_finished)
+		zone->handed_back = 0;
+	tlb_new_epoch();
+	lock_release(&zone->memory_lock);
+	release_vcpus(zone, zone->vcpu_count);
+	return is_finished ? ALCOVE_OK : ALCOVE_ERR_AGAIN;
+}
+
+/* The longest chain is a copy, a frozen clone, a frozen copy, and a template that booted. */
 static bool can_freeze(const struct zone *zone)
 {
+	const struct zone *source = zone->source;
 	uint32_t reason = shared_load(&zone->stop_reason);
 
-	return (!zone->source || zone->original) && !zone->is_template &&
-	       (!reason || reason == ALCOVE_STOP_FROZEN);
+	return (!source || zone->original || (!source->source && !source->original)) &&
+	       !zone->is_warm_up && !zone->is_template && (!reason || reason == ALCOVE_STOP_FROZEN);
 }
 
 /* Takes a zone out of service for good, and makes the caller its only user. */

@@ -16,7 +16,7 @@ struct zone {
 	struct vcpu *vcpus[ALCOVE_MAX_VCPUS];
 	struct alcove_port_range ports[ALCOVE_MAX_PORT_RANGES];
 	uint8_t label[ALCOVE_LABEL_BYTES];
-	/* The template, if this is a copy. One that is a frozen clone may have one itself. */
+	/* The template, if this is a copy. It may be a frozen copy or clone itself. */
 	struct zone *source;
 	uint64_t original;		  /* the handle of the zone that this is a clone of, or 0 */
 	struct alcove_clock_record clock; /* its base; set anew by loading the first vCPU */
@@ -27,6 +27,7 @@ struct zone {
 	unsigned users;
 	bool is_template; /* set under the locks of both the table and its slot */
 
+	bool is_cloned;		  /* atomic: it has all that it needs of its original */
 	uint32_t stop_reason;	  /* atomic: enum alcove_stop_reason */
 	uint64_t overdraft_bytes; /* atomic: taken from the pool's reserve, and not forgiven */
 
@@ -43,10 +44,12 @@ struct zone {
 	unsigned prefilled, handed_back;
 };
 
-/* The one that has the working set; or NULL. */
+/* The one that has the working set, which a frozen clone leaves to its own template; or NULL. */
 static inline struct zone *zone_first_template(const struct zone *zone)
 {
-	return zone->source && zone->source->source ? zone->source->source : zone->source;
+	struct zone *source = zone->source;
+
+	return source && source->original && source->source ? source->source : source;
 }
 
 enum alcove_status zone_create(struct alcove_zone_create *request);
@@ -55,6 +58,9 @@ enum alcove_status zone_copy(struct alcove_zone_copy *request);
 /* One bounded step each: ALCOVE_ERR_AGAIN until the zone is gone, or is a template. */
 enum alcove_status zone_destroy(uint64_t handle);
 enum alcove_status zone_freeze(uint64_t handle);
+
+/* Gives up the pages of its working set that it has never written, in steps like those. */
+enum alcove_status zone_shed(struct zone *zone);
 
 /* False if it had stopped already, and keeps that reason. */
 bool zone_stop(struct zone *zone, enum alcove_stop_reason reason);

@@ -57,7 +57,8 @@ struct alcove_line {
 /*
  * Turns a zone into a template, which can only be copied. The argument is the zone's descriptor,
  * not a pointer. No thread may be running it; an access that its VMM has not finished is tried
- * again in each copy. A copy other than a clone, or a zone that has stopped, cannot be frozen.
+ * again in each copy. A zone that has stopped cannot be frozen, nor a copy of a frozen copy
+ * or clone.
  */
 #define ALCOVE_IOCTL_ZONE_FREEZE _IO(ALCOVE_IOCTL_TYPE, 0x05)
 /*
@@ -110,5 +111,16 @@ struct alcove_line {
 #define ALCOVE_IOCTL_READ _IOWR(ALCOVE_IOCTL_TYPE, 0x19, struct alcove_zone_read)
 #define ALCOVE_IOCTL_VCPU_SAVE _IOW(ALCOVE_IOCTL_TYPE, 0x1a, struct alcove_vcpu_transfer)
 #define ALCOVE_IOCTL_VCPU_LOAD _IOW(ALCOVE_IOCTL_TYPE, 0x1b, struct alcove_vcpu_transfer)
+/*
+ * A copy gives up the pages of its working set that it has never written, and gets them again on
+ * first touch or with REFILL. SHED fails with EBUSY unless every vCPU is halted or in the VMM.
+ */
+#define ALCOVE_IOCTL_SHED _IO(ALCOVE_IOCTL_TYPE, 0x1c)
+#define ALCOVE_IOCTL_REFILL _IO(ALCOVE_IOCTL_TYPE, 0x1d)
+/*
+ * With 1, the vCPUs' timers wake nobody until the next interrupt, recall, or call with 0. Those
+ * that are overdue then fire. The argument is the number, not a pointer.
+ */
+#define ALCOVE_IOCTL_DOZE _IO(ALCOVE_IOCTL_TYPE, 0x1e)
 
 #endif

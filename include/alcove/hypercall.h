@@ -72,6 +72,7 @@ enum alcove_call {
 	ALCOVE_CALL_POOL_OFFER = 0x41c00016,
 	ALCOVE_CALL_POOL_POISON = 0x41c00017,
 	ALCOVE_CALL_CPU_DESCRIBE = 0x41c00018,
+	ALCOVE_CALL_ZONE_SHED = 0x41c00019,
 };
 
 enum alcove_status {
@@ -196,19 +197,19 @@ struct alcove_zone_create {
 	uint64_t reserved[3];
 };
 
-/* For ZONE_DESTROY, ZONE_FREEZE and ZONE_PREFILL. */
+/* For ZONE_DESTROY, ZONE_FREEZE, ZONE_PREFILL and ZONE_SHED. */
 struct alcove_zone_handle {
 	uint64_t zone; /* in */
 };
 
 /*
  * The pages that this copy touches become the template's working set when the copy is destroyed.
- * Only one copy may teach, and it must run nothing untrusted: all later copies see the result.
+ * Only one copy may teach, and it must hold no secret: all later copies see the result.
  */
 #define ALCOVE_COPY_TEACH 0x1
 /*
  * Makes a clone: the source is no template, but a zone that dom0 keeps still until ZONE_PREFILL has
- * copied its pages. The clone then depends only on the first template that the source came from.
+ * copied its pages. The clone then depends only on the template that has the source's working set.
  */
 #define ALCOVE_COPY_CLONE 0x2
 

@@ -25,6 +25,7 @@
 #define ALCOVE_ROOTS_TAG                                                                           \
 	"roots" /* the file system of an engine's roots, or of what is reviewed                    \
 		 */
+#define ALCOVE_REHEARSAL_FOLDER "/dev/helpers" /* where a rehearsal may find alcove-init */
 #define ALCOVE_MAX_VOLUMES 8
 #define ALCOVE_MAX_REVIEWS 16
 
@@ -71,10 +72,16 @@ enum alcove_order {
 	 */
 	ALCOVE_ORDER_GO_ON = 14,
 	ALCOVE_ORDER_ANSWER = 15, /* a look-up's asker, and then a DNS message */
+	/*
+	 * For a template, before any other order: mount the image, read the first pages of what a
+	 * spec's ARG and ENV name, and report READY again.
+	 */
+	ALCOVE_ORDER_PREPARE = 16,
+	ALCOVE_ORDER_DROWSE = 17, /* nothing; answered by ALCOVE_REPORT_DROWSY */
 };
 
 enum alcove_report {
-	ALCOVE_REPORT_READY = 1,   /* uint32_t: ALCOVE_INIT_VERSION */
+	ALCOVE_REPORT_READY = 1,   /* struct alcove_ready */
 	ALCOVE_REPORT_STARTED = 2, /* nothing; with ALCOVE_SPEC_HOLD, it is ready to */
 	ALCOVE_REPORT_FAILED = 3,  /* struct alcove_failure: instead of STARTED, and final */
 	ALCOVE_REPORT_DIED = 4,	   /* nothing: only a bounded amount of output is still to come */
@@ -88,6 +95,14 @@ enum alcove_report {
 	ALCOVE_REPORT_HELD = 11,    /* struct alcove_failure, whose text is empty if it is */
 	ALCOVE_REPORT_RESET = 12, /* nothing: its old connections are gone, and new ones may come */
 	ALCOVE_REPORT_LOOKUP = 13, /* struct alcove_lookup; it may go unanswered */
+	ALCOVE_REPORT_DROWSY = 14, /* struct alcove_drowsy */
+};
+
+#define ALCOVE_READY_DROWSES 0x1 /* it knows ALCOVE_ORDER_DROWSE */
+
+struct alcove_ready {
+	uint32_t version; /* ALCOVE_INIT_VERSION */
+	uint32_t abilities;
 };
 
 #define ALCOVE_END_DISPOSABLE 0x1 /* the zone's own disk need not be flushed */
@@ -131,6 +146,15 @@ struct alcove_usage {
 	uint64_t pids;
 	uint64_t cpu_us;
 	uint64_t oom_kills;
+};
+
+/* Nothing shorter is worth a doze. */
+#define ALCOVE_SHORTEST_DOZE_MS 20000
+
+struct alcove_drowsy {
+	/* For so long no timer matters, unless something comes from outside; or 0. */
+	uint64_t free_ms;
+	struct alcove_usage usage; /* which then stays as it is */
 };
 
 struct alcove_adjusted {
@@ -262,6 +286,8 @@ enum alcove_spec_tag {
 	/* flag: no default seccomp filter. SECCOMP, PRIVILEGED and ROOT each imply it. */
 	ALCOVE_SPEC_UNCONFINED = 60,
 	ALCOVE_SPEC_FILE = 61, /* * "PATH TEXT": replaces a file of the root, before any mount */
+	/* flag: map the first pages of the command, and then run init's own stand-in for it */
+	ALCOVE_SPEC_REHEARSE = 62,
 	/* For the first container, with TRUST: PEM certificates for any root that has no bundle. */
 	ALCOVE_SPEC_HOST_ROOTS = 70,
 

@@ -12,7 +12,7 @@
 
 #define MAX_STEPS 64
 #define MAX_OPS 8
-#define CALL_COUNT (ALCOVE_CALL_CPU_DESCRIBE - ALCOVE_CALL_HOST_INFO + 1)
+#define CALL_COUNT (ALCOVE_CALL_ZONE_SHED - ALCOVE_CALL_HOST_INFO + 1)
 #define GUEST_ADDRESS_LIMIT BIT(40)
 #define GUARD_BYTES 64
 #define PIECE_BYTES 256UL
@@ -57,7 +57,7 @@ static const size_t request_sizes[CALL_COUNT] = {
 	SIZE(ZONE_READ, zone_read),	      SIZE(VCPU_SAVE, vcpu_transfer),
 	SIZE(VCPU_LOAD, vcpu_transfer),	      SIZE(POOL_RETURN, pool_block),
 	SIZE(POOL_OFFER, pool_offer),	      SIZE(POOL_POISON, pool_poison),
-	SIZE(CPU_DESCRIBE, cpu_describe),
+	SIZE(CPU_DESCRIBE, cpu_describe),     SIZE(ZONE_SHED, zone_handle),
 };
 
 static struct fake_op ops[MAX_OPS];

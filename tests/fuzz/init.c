@@ -38,6 +38,7 @@ static const uint32_t report_lengths[REPORT_TYPES] = {
 	[ALCOVE_REPORT_ADJUSTED] = sizeof(struct alcove_adjusted),
 	[ALCOVE_REPORT_CLOCK] = sizeof(uint64_t),
 	[ALCOVE_REPORT_LOOKUP] = sizeof(struct alcove_lookup),
+	[ALCOVE_REPORT_DROWSY] = sizeof(struct alcove_drowsy),
 };
 
 static struct session session;

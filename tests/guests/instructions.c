@@ -23,7 +23,7 @@ static int64_t hypercall(uint64_t number)
 
 void guest_main(void)
 {
-	for (uint64_t call = ALCOVE_CALL_HOST_INFO; call <= ALCOVE_CALL_ZONE_PREFILL; call++)
+	for (uint64_t call = ALCOVE_CALL_HOST_INFO; call <= ALCOVE_CALL_ZONE_SHED; call++)
 		CHECK(hypercall(call) == ALCOVE_ERR_DENIED);
 	CHECK(hypercall(9) == ALCOVE_ERR_NO_CALL);
 	CHECK(*word_at(GUEST_FREE_MEMORY) == 0);

@@ -15,15 +15,16 @@ ps -eo comm= | grep -E 'alcove-(vmm|share)' || true
 find /sys/fs/cgroup/alcove -mindepth 1 -type d
 find /var/lib/alcove/zones /run/alcove
 """
-# These include the templates, which each agent makes afresh.
+# An image may earn a template at any start. Each has some of the pool, and two descriptors.
 ONE_AGENTS_FOOTPRINT = """
-alcove host info --json | grep pool_free_bytes
+info=$(alcove host info --json)
+jq '.pool_free_bytes + .template_bytes' <<<"$info"
 agent=$(cat /run/alcove-lab-agent.pid)
 # Its threads let go of their last descriptors just after they have answered.
 until grep -q '^Threads:\\s5$' /proc/$agent/status; do sleep 0.05; done
 # One of those five opens the audit log's files every few seconds, to sync them.
 until open=$(ls -l /proc/$agent/fd) && ! grep -q /audit/ <<<"$open"; do sleep 0.05; done
-wc -l <<<"$open"
+echo $(($(wc -l <<<"$open") - 2 * $(jq .templates <<<"$info")))
 """
 
 

@@ -70,6 +70,33 @@ def test_a_burst_of_programs_is_recorded_whole_while_the_workload_runs_on(lab):
                      " \"/bin/busybox (basename)\").count) | add == 40'", timeout=60)
 
 
+def test_each_program_is_recorded_with_the_user_that_it_ran_as(lab):
+    script = """
+        echo other:x:4321:4321::/:/bin/sh >>/etc/passwd
+        for cpu in 1 2 1 2; do
+            su other -c "taskset $cpu sh -c '/bin/dirname a; :'; :"
+            taskset $cpu /bin/basename a
+        done"""
+    with zones.started(lab, "mixed", "--cpus", "2") as zone:
+        zone.sh(script)
+        zone.exec("logname", options=["-u", "77"])
+        seen = {(record["program"], record["uid"]) for record in zone.audit("process")}
+    assert {pair for pair in seen if pair[0].endswith("name)")} == {
+        ("/bin/busybox (dirname)", 4321), ("/bin/busybox (basename)", 0),
+        ("/bin/busybox (logname)", 77)}
+
+
+def test_a_flood_of_the_kernels_records_hides_no_program(lab):
+    """Each change of name is a record, and a ring holds some 6,000 of those."""
+    script = """for n in 1 2 3; do
+        dd if=/dev/zero of=/proc/self/comm bs=1 count=20000 conv=notrunc; /bin/basename a; done"""
+    with zones.started(lab, "flooder", "-u", "77") as zone:
+        zone.sh(script)
+        programs = zone.audit("process")
+    assert sum(each["count"] for each in programs if "(basename)" in each["program"]) == 3
+    assert "(lost)" not in [each["program"] for each in programs]
+
+
 def test_a_zones_text_stays_text(lab):
     name = "/\x1b[2J\n\xe9"
     with zones.started(lab, "garbled") as zone:

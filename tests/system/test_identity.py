@@ -146,6 +146,21 @@ def test_documents_are_renewed_under_a_new_agent_and_not_after_the_end(lab):
         assert zone.audit("identity")[-1]["seq"] < zone.audit("stopped")[-1]["seq"]
 
 
+def test_a_token_that_nobody_reads_is_renewed_only_when_it_is_opened(lab):
+    def issued(zone):
+        return sum(record["kind"] == "jwt-svid" for record in zone.audit("identity"))
+
+    with settings(lab, identity={"token_lifetime": "4s"}), zones.started(lab, "unread") as zone:
+        # A reader's token keeps being replaced. Four of those outlast the other zone's.
+        lab.sh("alcove run --rm busybox sh -ec 'for n in 1 2 3 4; do was=$(stat -c %i $0); "
+               "cat $0; while [ $(stat -c %i $0) = $was ]; do usleep 100000; done; "
+               f"done' {FOLDER}/token")
+        assert issued(zone) == 1
+        now, token = zone.sh(f"date +%s; cat {FOLDER}/token").split()
+        assert verified(lab, token, f"urn:alcove:zone:{zone.inspect()['id']}")["exp"] > int(now)
+        assert issued(zone) > 1
+
+
 @pytest.mark.slow
 def test_rs256_can_be_chosen_and_reaches_running_zones(lab, zone, api):
     old = token_of(zone)

@@ -144,6 +144,14 @@ def test_mtab_and_pressure_are_there(plain, tuned):
     assert plain.sh(f"cat {files}").count("some avg10=") == 4
 
 
+@pytest.mark.parametrize("kind", ["plain", "privileged"])
+def test_pressure_rises_when_programs_compete(kind, request):
+    total = "sed -n 's/^some.*total=//p' /proc/pressure/cpu"
+    crowd = "for n in $(seq 6); do seq 20000 | md5sum >/dev/null & done; wait"
+    before, after = request.getfixturevalue(kind).sh(f"{total}; {crowd}; {total}").split()
+    assert int(after) > int(before)
+
+
 def test_a_name_has_at_most_255_bytes(plain):
     plain.sh(f"touch /tmp/{'n' * 255}; rm /tmp/{'n' * 255}")
     assert b"too long" in plain.exec("touch", "/tmp/" + "n" * 256).stderr

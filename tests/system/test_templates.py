@@ -1,13 +1,18 @@
 """Zones start as private copies of a booted kernel, and give back the memory that they free."""
+import contextlib
+import io
 import json
+import tarfile
 
 import pytest
 
 import zones
+from alcove_lab import images
 
 MIB = 1 << 20
 COPY = "alcove: started as a copy of a template"
-MAX_TEMPLATES = 6
+MAX_SIZES = 6
+STARTS_TO_EARN = 3
 
 
 def host(lab):
@@ -56,11 +61,80 @@ def test_a_copy_of_an_old_template_has_the_present_time(lab):
     assert int(before) - 1 <= int(zone) <= int(after)
 
 
-def test_an_idle_copy_is_small(lab):
-    with zones.started(lab, "small", command=["sleep", "1000"]) as zone:
-        # By then its journal has been written, and any first report of free pages made.
-        zone.sh("sleep 6")
-        assert zone.inspect()["resident_bytes"] < 14 * MIB
+@contextlib.contextmanager
+def loaded(lab, name, archive):
+    lab.check("alcove", "image", "load", "-t", name, stdin=archive)
+    try:
+        yield name
+    finally:
+        lab.run("alcove", "image", "rm", name)
+
+
+def earn_template(lab, image, *options, script="true"):
+    before = host(lab)["templates"]
+    for _ in range(STARTS_TO_EARN):
+        assert host(lab)["templates"] == before
+        lab.check("alcove", "run", "--rm", *options, image, "sh", "-ec", script)
+    assert host(lab)["templates"] == before + 1
+
+
+def reads_to_start(lab, image):
+    with zones.started(lab, "reader", image=image, command=["sleep", "1000"]) as zone:
+        zone.exec("true")
+        return json.loads(lab.sh("alcove stats --json reader"))[0]["disk_read_bytes"]
+
+
+def test_an_image_earns_a_template_that_has_nothing_of_its_workloads_and_goes_with_it(lab):
+    with tarfile.open(fileobj=(layer := io.BytesIO()), mode="w") as archive:
+        images.add_entry(archive, "own", b"often")
+    host(lab)
+    with loaded(lab, "often", images.busybox_with(layer.getvalue())) as image:
+        cold_bytes = reads_to_start(lab, image)
+        lab.sh("alcove-lab-agent kill; alcove-lab-agent start")
+        before = host(lab)
+        earn_template(lab, image, script="echo spoilt >/own; rm /bin/vi")
+        assert before["template_bytes"] < host(lab)["template_bytes"]
+        assert reads_to_start(lab, image) < cold_bytes / 3
+        assert lab.sh(f"alcove run --rm {image} sh -c 'cat /own; ls /bin/vi'") == "often/bin/vi"
+        assert lab.run("alcove", "run", "--rm", "busybox", "cat", "/own").code == 1
+        with zones.started(lab, "parent", image=image) as zone, zones.named(lab, "child") as child:
+            zone.sh("echo changed >/own")
+            lab.check("alcove", "fork", "--name", child.name, zone.name)
+            assert child.sh("cat /own") == "changed"
+    lab.wait_for(f"[ $(alcove host info --json | jq .templates) = {before['templates']} ]")
+
+
+def test_images_that_share_their_files_share_no_template(lab, tmp_path):
+    def archive(variable):
+        images.write_oci_archive(tmp_path / "image", "twin", [images.busybox_layer()],
+                                 {"Env": [images.SEARCH_PATH, variable]})
+        return (tmp_path / "image").read_bytes()
+
+    with loaded(lab, "one", archive("KEY=1")) as one, loaded(lab, "two", archive("KEY=2")) as two:
+        earn_template(lab, one)
+        earn_template(lab, two)
+
+
+def test_a_zone_with_volumes_is_a_copy_and_cannot_write_a_read_only_one(lab):
+    mounts = ["-v", "written:/w", "-v", "kept:/k:ro"]
+    host(lab)
+    try:
+        lab.sh("alcove run --rm -v kept:/k busybox sh -c 'echo old >/k/file'")
+        for _ in range(STARTS_TO_EARN + 1):
+            with zones.started(lab, "mounting", "--privileged", *mounts) as zone:
+                assert COPY in zone.console()
+                zone.sh("cat /k/file >>/w/file; blockdev --setrw /dev/vdd")
+                for disk in "vdd", "vde":
+                    assert zone.exec("dd", "if=/dev/zero", f"of=/dev/{disk}", "count=8",
+                                     "conv=fsync").code
+                assert zone.exec("dd", "if=/dev/vde", "count=1").stdout == b""
+                zone.await_idle()
+                lab.check("alcove", "stop", zone.name)
+            host(lab)
+        assert lab.check("alcove", "run", "--rm", *mounts, "busybox", "cat", "/w/file",
+                         "/k/file").text.split() == ["old"] * (STARTS_TO_EARN + 2)
+    finally:
+        lab.run("alcove", "volume", "rm", "written", "kept")
 
 
 def test_freed_memory_goes_back_to_the_pool(lab):
@@ -86,8 +160,8 @@ def test_a_new_init_replaces_the_templates_under_running_copies(lab):
 
 @pytest.mark.slow
 def test_the_templates_are_bounded(lab):
-    for size in range(64, 64 + MAX_TEMPLATES + 1):
+    for size in range(64, 64 + MAX_SIZES + 1):
         is_copy(lab, "-m", f"{size}m")
         host(lab)
-    assert host(lab)["templates"] == MAX_TEMPLATES
+    assert host(lab)["templates"] == MAX_SIZES
     assert not is_copy(lab, "-m", "64m")

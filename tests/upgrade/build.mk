@@ -1,7 +1,7 @@
 # Earlier releases, for tests/system/test_upgrade.py. Each is an archive named after its commit.
 RELEASES := $(patsubst tests/upgrade/%.tar.xz,%,$(wildcard tests/upgrade/*.tar.xz))
 RELEASE_SOURCES := Makefile .ci/lint.mk include \
-	$(addprefix dom0-agent/,agent base cli gateway image init policy protocol share vmm warm_up)
+	$(addprefix dom0-agent/,agent base cli gateway image init policy protocol share vmm)
 
 # "make release-archive COMMIT=..."
 .PHONY: releases release-archive

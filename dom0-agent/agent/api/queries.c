@@ -247,6 +247,7 @@ static int host_info(struct request *request, struct error *error)
 	json_set_integer(result, "cpus", info.cpus);
 	json_set_integer(result, "zones", info.zones);
 	json_set_integer(result, "templates", info.templates);
+	json_set_integer(result, "template_bytes", (int64_t)templates_bytes());
 	json_set_integer(result, "pool_bytes", (int64_t)info.pool_bytes);
 	json_set_integer(result, "pool_free_bytes", (int64_t)info.pool_free_bytes);
 	json_set_integer(result, "pool_lent_bytes", (int64_t)info.pool_lent_bytes);

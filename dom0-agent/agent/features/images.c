@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "agent/host/host.h"
+#include "agent/host/templates.h"
 #include "agent/zone/snapshots.h"
 #include "agent/zone/zones.h"
 #include "base/file.h"
@@ -364,5 +365,6 @@ cJSON *images_remove(const char *name, bool is_forced, struct error *error)
 	cJSON *result = add_keeps(words, error) ? NULL : run_tool(words, -1, -1, error);
 
 	pthread_rwlock_unlock(&store_lock);
+	templates_drop_removed_images();
 	return result;
 }

@@ -12,7 +12,6 @@
 #include "agent/host/cgroup.h"
 #include "agent/host/cores.h"
 #include "agent/host/templates.h"
-#include "agent/model/mounts.h"
 #include "agent/model/workload.h"
 #include "agent/zone/store.h"
 #include "base/timestamp.h"
@@ -66,10 +65,10 @@ static void give_cores_back(struct zone *zone)
 
 const struct holding cores_holding = {.acquire = take_cores, .release = give_cores_back};
 
-/* A template has the supplied kernel, and only the devices that every zone has. */
+/* A template has the supplied kernel. */
 static bool must_boot(const struct zone_config *config, bool is_for_copy)
 {
-	return mounts_count_volumes(config) || ((config->cold || config->kernel) && !is_for_copy);
+	return (config->cold || config->kernel) && !is_for_copy;
 }
 
 static void await_template(const struct zone *zone, struct zone_size size, bool is_for_copy)
@@ -101,7 +100,11 @@ static int choose_kernel(struct launch *launch, struct error *error)
 	if (start_goes_on(launch->start))
 		return choose_saved(launch, template, error);
 	if (!must_boot(config, launch->start->is_for_copy)) {
-		launch->vmm.origin = templates_open(launch->size, template) ? VMM_COPY : VMM_BOOT;
+		const struct image *image = config->engine.cgroup ? NULL : &launch->zone->image;
+		bool is_copy =
+			templates_open(launch->size, image, &launch->vmm, &launch->spec, template);
+
+		launch->vmm.origin = is_copy ? VMM_COPY : VMM_BOOT;
 		launch->vmm.template = template;
 		launch_keep(launch, template->zone_fd);
 		launch_keep(launch, template->state_fd);

@@ -4,28 +4,23 @@
 #include <err.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
-#include "agent/host/admission.h"
-#include "agent/host/cgroup.h"
 #include "agent/host/host.h"
-#include "agent/host/kernel.h"
+#include "agent/host/template_making.h"
 #include "agent/host/threads.h"
 #include "agent/model/workload.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "protocol/blank_disk.h"
 
-/* Shaped like a zone's id, so that the next agent sweeps it up if this one is killed. */
-#define CGROUP_NAME "0000000000000000000000000000000000000000000000000000000000000000"
-#define TIMEOUT_MS 120000
-#define BLANK_FIELD_BYTES 600
-/* A template keeps about 40 MiB of the pool, which a nearly full host needs for zones. */
-#define MIN_FREE_BYTES (256 * MIB)
+#define MOST_SIZES 6
+#define MOST_IMAGES 16
+#define MOST_CANDIDATES 64
+#define MOST_PATH_BYTES 256 /* the store's are far shorter */
+#define STARTS_TO_EARN 3
+#define STARTS_AFTER_FAILURE 100
 
 static const char *const ingredients[] = {"zone-kernel", "alcove-init", "alcove-vmm"};
 
@@ -37,154 +32,57 @@ struct stamp {
 	} files[ARRAY_LENGTH(ingredients)];
 };
 
+/*
+ * A template has parts of the image's file in its cache, so it serves only that very file. It has
+ * also seen the image's config, and images that differ only in that share their file.
+ */
+struct key {
+	uint64_t vcpus, memory_bytes;
+	/* Zeros for a size's template. */
+	uint64_t extras, device, inode, bytes;
+	struct timespec written;
+	char digest[VMM_DIGEST_BYTES];
+	char path[MOST_PATH_BYTES];
+};
+
 struct entry {
 	uint64_t last_use; /* 0: empty */
-	struct zone_size size;
+	struct key key;
 	struct vmm_template template;
+};
+
+/* An image that has been started without a template of its own. */
+struct candidate {
+	uint64_t first_use, last_use;
+	struct key key;
+	int starts;
+};
+
+struct shelf {
+	struct entry *entries;
+	size_t capacity;
+	/* What its one thread works on. */
+	bool is_making;
+	bool is_outdated;
+	struct key key;
+	struct template_order order;
 };
 
 /* Guards what follows. No other lock is taken under it, and it is not held while one is made. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t made = PTHREAD_COND_INITIALIZER;
-static struct entry entries[TEMPLATES_MAX];
+static struct entry size_entries[MOST_SIZES], image_entries[MOST_IMAGES];
+static struct shelf sizes = {size_entries, .capacity = MOST_SIZES};
+static struct shelf images = {image_entries, .capacity = MOST_IMAGES};
+static struct candidate candidates[MOST_CANDIDATES];
 static struct stamp entries_stamp;
 static uint64_t uses;
-static bool is_making;
-static struct zone_size size_in_making;
-static unsigned int generation; /* counts changes of the stamp */
 
-static void templates_close(struct vmm_template *template)
-{
-	scope_close(&template->zone_fd);
-	scope_close(&template->state_fd);
-	*template = VMM_NO_TEMPLATE;
-}
-
-static int run_to_end(const struct vmm_launch *launch, struct error *error)
-{
-	struct vmm_process process;
-	struct vmm_reply reply;
-	siginfo_t ending;
-
-	if (vmm_launch(launch, &process, error) < 0)
-		return -1;
-	int result = vmm_receive(process.answer, -1, &reply, error);
-
-	waitid(P_PIDFD, (id_t)process.pidfd, &ending, WEXITED);
-	close(process.answer);
-	close(process.pidfd);
-	return result;
-}
-
-/* Blanks, which take the warm-up copy's init down the path that real fields would. */
-static int open_blank_identity(struct error *error)
-{
-	scoped_spec struct spec fields = {0};
-	int pair[2];
-
-	if (vmm_identity_pair(pair, error) < 0)
-		return -1;
-	for (enum alcove_spec_tag tag = ALCOVE_SPEC_SPIFFE_ID; tag <= ALCOVE_SPEC_JWT_BUNDLE; tag++)
-		spec_add_format(&fields, tag, "%*d", BLANK_FIELD_BYTES, TIMEOUT_MS);
-	(void)send(pair[0], fields.bytes, fields.length, 0);
-	close(pair[0]);
-	return pair[1];
-}
-
-static int freeze_and_warm_up(struct vmm_launch launch, struct error *error)
-{
-	scoped_spec struct spec spec = {0};
-
-	launch.spec = &spec;
-	launch.origin = VMM_BOOT_TEMPLATE;
-	if (run_to_end(&launch, error) < 0)
-		return -1;
-	if (ioctl(host.device_fd, ALCOVE_IOCTL_ZONE_FREEZE, launch.template->zone_fd) < 0)
-		return error_from_errno(error, "cannot freeze the zone");
-	/* Every copy's VMM gets this file, and none may change it for the next. */
-	if (fcntl(launch.template->state_fd, F_ADD_SEALS,
-		  F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) < 0)
-		return error_from_errno(error, "cannot seal the devices' state");
-	workload_warm_up_spec(&spec);
-	spec_add(&spec, ALCOVE_SPEC_DISPOSABLE, "");
-	spec_add(&spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");
-	launch.origin = VMM_COPY_TO_WARM_UP;
-
-	scoped_fd int link = host.settings.identity.is_enabled ? open_blank_identity(error) : -1;
-
-	launch.identity_fd = link;
-	return host.settings.identity.is_enabled && link < 0 ? -1 : run_to_end(&launch, error);
-}
-
-static int make_in_slot(struct zone_size size, int slot, struct vmm_template *template,
-			struct error *error)
-{
-	scoped_memory char *path = memory_printf("%s/template-lesson", host.helpers);
-	scoped_fd int image = open(path, O_RDONLY | O_CLOEXEC);
-
-	if (image < 0)
-		return error_from_errno(error, "cannot open %s", path);
-	scoped_fd int kernel = -1;
-	struct digest measured = {0};
-
-	if (host.settings.identity.is_enabled && kernel_measure(&kernel, &measured, error) < 0)
-		return -1;
-	memcpy(template->kernel_digest, measured.text, sizeof(measured.text));
-
-	scoped_fd int disk = memfd_create("warm-up-disk", MFD_CLOEXEC);
-
-	if (blank_disk_write(host.blanks_fd, disk, host.settings.default_disk_bytes, error) < 0)
-		return -1;
-	scoped_fd int cgroup = cgroup_create(CGROUP_NAME, size, error);
-	struct vmm_launch launch = {
-		.helpers = host.helpers,
-		.label = "template",
-		.device_fd = host.device_fd,
-		.folder_fd = -1,
-		.cgroup_fd = cgroup,
-		.kernel_fd = kernel,
-		.image_fd = image,
-		.disk_fd = disk,
-		.stream_fd = -1,
-		.identity_fd = -1,
-		.spool_fd = -1,
-		.uid = host_uid(HOST_UID_VMM, slot),
-		.flags = VMM_UNRECORDED | VMM_DISPOSABLE,
-		.vcpus = size.vcpus,
-		.memory_bytes = size.memory_bytes,
-		.timeout_ms = TIMEOUT_MS,
-		.template = template,
-	};
-
-	return cgroup < 0 ? -1 : freeze_and_warm_up(launch, error);
-}
-
-static int boot_and_freeze(struct zone_size size, struct vmm_template *template,
-			   struct error *error)
-{
-	struct alcove_host_info info;
-	struct error ignored;
-
-	*template = VMM_NO_TEMPLATE;
-	if (host_read_info(&info, error) < 0)
-		return -1;
-	if (info.pool_free_bytes < MIN_FREE_BYTES)
-		return error_set(error, ENOMEM, "the pool is nearly empty");
-	/* Only for a uid: it is gone before any of the memory that it was promised could be used.
-	 */
-	int slot = admission_enter((struct zone_size){1, 1, ALCOVE_PAGE_BYTES}, &info,
-				   &host.settings, error);
-
-	if (slot < 0)
-		return -1;
-	int result = make_in_slot(size, slot, template, error);
-
-	cgroup_remove(CGROUP_NAME, &ignored);
-	admission_leave(slot);
-	if (result < 0)
-		templates_close(template);
-	return result;
-}
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares that name */
+#define for_each_entry(entry, shelf)                                                               \
+	for (struct entry *entry = (shelf)->entries; entry < (shelf)->entries + (shelf)->capacity; \
+	     entry++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static struct stamp take_stamp(void)
 {
@@ -201,11 +99,72 @@ static struct stamp take_stamp(void)
 	return stamp;
 }
 
+static struct key key_of_size(struct zone_size size)
+{
+	return (struct key){.vcpus = size.vcpus, .memory_bytes = size.memory_bytes};
+}
+
+static uint32_t extras_of(const struct vmm_mounts *mounts, const struct spec *spec)
+{
+	bool is_served = mounts->servers[VMM_TREE_HOST].is_present ||
+			 mounts->servers[VMM_TREE_ROOTS].is_present;
+
+	return (is_served ? TEMPLATE_HOST_FOLDER : 0) |
+	       (mounts->volume_count ? TEMPLATE_VOLUME : 0) |
+	       (spec_find(spec, ALCOVE_SPEC_TRUST) ? TEMPLATE_TRUST : 0);
+}
+
+static struct key key_of_image(struct zone_size size, const struct image *image,
+			       const struct vmm_launch *launch, const struct spec *spec)
+{
+	struct key key = key_of_size(size);
+	struct stat file = {0};
+
+	fstat(launch->image_fd, &file);
+	key.extras = extras_of(&launch->mounts, spec);
+	key.device = file.st_dev;
+	key.inode = file.st_ino;
+	key.bytes = (uint64_t)file.st_size;
+	key.written = file.st_mtim;
+	(void)snprintf(key.digest, sizeof(key.digest), "%s", image->digest);
+	(void)snprintf(key.path, sizeof(key.path), "%s", image->disk);
+	return key;
+}
+
+static bool is_same(const struct key *left, const struct key *right)
+{
+	return !memcmp(left, right, sizeof(*left));
+}
+
+static bool is_same_size(const struct key *left, const struct key *right)
+{
+	return left->vcpus == right->vcpus && left->memory_bytes == right->memory_bytes;
+}
+
 static void empty(struct entry *entry)
 {
 	if (entry->last_use)
-		templates_close(&entry->template);
+		template_close(&entry->template);
 	entry->last_use = 0;
+}
+
+/* A size's template takes those of its images along, which would keep it alive. */
+static void drop(struct shelf *shelf, struct entry *dropped)
+{
+	if (shelf == &sizes && dropped->last_use) {
+		for_each_entry(entry, &images)
+			if (is_same_size(&entry->key, &dropped->key))
+				empty(entry);
+		images.is_outdated |= is_same_size(&images.key, &dropped->key);
+	}
+	empty(dropped);
+}
+
+static void drop_removed_images(void)
+{
+	for_each_entry(entry, &images)
+		if (entry->last_use && access(entry->key.path, F_OK))
+			empty(entry);
 }
 
 static void drop_stale_entries(void)
@@ -214,108 +173,200 @@ static void drop_stale_entries(void)
 
 	if (!memcmp(&stamp, &entries_stamp, sizeof(stamp)))
 		return;
-	generation++;
+	sizes.is_outdated = true;
 	entries_stamp = stamp;
-	for (int i = 0; i < TEMPLATES_MAX; i++)
-		empty(&entries[i]);
+	memset(candidates, 0, sizeof(candidates));
+	for_each_entry(entry, &sizes)
+		drop(&sizes, entry);
 }
 
-static bool is_same_size(struct zone_size left, struct zone_size right)
-{
-	return left.vcpus == right.vcpus && left.memory_bytes == right.memory_bytes;
-}
-
-static struct entry *find(struct zone_size size)
-{
-	for (struct entry *entry = entries; entry < entries + TEMPLATES_MAX; entry++)
-		if (entry->last_use && is_same_size(entry->size, size))
-			return entry;
-	return NULL;
-}
-
-/* A memory error in one of its pages ends that. */
-static bool gives_copies(const struct entry *entry)
+static struct alcove_zone_info describe(const struct entry *entry)
 {
 	struct alcove_zone_info info = {0};
 
-	return !ioctl(entry->template.zone_fd, ALCOVE_IOCTL_ZONE_INFO, &info) &&
-	       info.stop_reason == ALCOVE_STOP_FROZEN;
+	(void)ioctl(entry->template.zone_fd, ALCOVE_IOCTL_ZONE_INFO, &info);
+	return info;
 }
 
-static struct entry *evict_oldest(void)
+/* After a memory error in one of its pages, a template gives no more copies. */
+static struct entry *use(struct shelf *shelf, const struct key *key)
 {
-	struct entry *oldest = entries;
+	for_each_entry(entry, shelf) {
+		if (!entry->last_use || !is_same(&entry->key, key))
+			continue;
+		if (describe(entry).stop_reason != ALCOVE_STOP_FROZEN) {
+			drop(shelf, entry);
+			break;
+		}
+		entry->last_use = ++uses;
+		return entry;
+	}
+	return NULL;
+}
 
-	for (struct entry *entry = entries; entry < entries + TEMPLATES_MAX; entry++)
+static struct entry *find_oldest(const struct shelf *shelf)
+{
+	struct entry *oldest = shelf->entries;
+
+	for_each_entry(entry, shelf)
 		if (entry->last_use < oldest->last_use)
 			oldest = entry;
-	empty(oldest);
 	return oldest;
 }
 
-static void *make(void *unused)
+static struct candidate *find_candidate(const struct key *key)
 {
-	struct vmm_template template;
-	struct error error;
+	struct candidate *found = candidates;
 
-	pthread_mutex_lock(&lock);
-	struct zone_size size = size_in_making;
-	unsigned int own_generation = generation;
-
-	pthread_mutex_unlock(&lock);
-	int result = boot_and_freeze(size, &template, &error);
-
-	if (result < 0)
-		warnx("no template for %u CPUs and %s, so such zones boot: %s", size.vcpus,
-		      units_format_size(size.memory_bytes).text, error.message);
-	pthread_mutex_lock(&lock);
-	if (result == 0 && own_generation == generation)
-		*evict_oldest() = (struct entry){++uses, size, template};
-	else
-		templates_close(&template);
-	is_making = false;
-	pthread_cond_broadcast(&made);
-	pthread_mutex_unlock(&lock);
-	return unused;
+	for (struct candidate *each = candidates; each < candidates + MOST_CANDIDATES; each++) {
+		if (is_same(&each->key, key))
+			return each;
+		if (each->last_use < found->last_use)
+			found = each;
+	}
+	*found = (struct candidate){.first_use = ++uses, .last_use = uses, .key = *key};
+	return found;
 }
 
-/* If it cannot begin now, a later zone of that size asks again. */
-static void begin_making(struct zone_size size)
+static void close_order(struct template_order *order)
+{
+	template_close(&order->base);
+	scope_close(&order->image_fd);
+	spec_free(&order->spec);
+	spec_free(&order->trust);
+}
+
+static void *make(void *argument)
+{
+	struct shelf *shelf = argument;
+	struct zone_size size = shelf->order.size;
+	struct vmm_template template;
+	struct error error;
+	int result = template_make(&shelf->order, &template, &error);
+
+	if (result < 0)
+		warnx("no template for %u CPUs and %s%s: %s", size.vcpus,
+		      units_format_size(size.memory_bytes).text,
+		      shelf == &sizes ? ", so such zones boot" : " with an image of its own",
+		      error.message);
+	close_order(&shelf->order);
+	pthread_mutex_lock(&lock);
+	if (result == 0 && !shelf->is_outdated) {
+		struct entry *entry = find_oldest(shelf);
+
+		drop(shelf, entry);
+		*entry = (struct entry){++uses, shelf->key, template};
+		drop_removed_images();
+	} else {
+		template_close(&template);
+	}
+	if (shelf == &images)
+		*find_candidate(&shelf->key) =
+			result < 0
+				? (struct candidate){uses, uses, shelf->key, -STARTS_AFTER_FAILURE}
+				: (struct candidate){0};
+	shelf->is_making = false;
+	pthread_cond_broadcast(&made);
+	pthread_mutex_unlock(&lock);
+	return NULL;
+}
+
+/* Takes over the order. If it cannot begin now, a later zone asks again. */
+static void begin_making(struct shelf *shelf, const struct key *key, struct template_order order)
 {
 	struct error error;
 
-	if (is_making)
-		return;
-	size_in_making = size;
-	is_making = thread_start(make, NULL, &error) == 0;
+	if (!shelf->is_making) {
+		shelf->key = *key;
+		shelf->order = order;
+		shelf->is_outdated = false;
+		shelf->is_making = thread_start(make, shelf, &error) == 0;
+		if (shelf->is_making)
+			return;
+	}
+	close_order(&order);
+}
+
+static struct vmm_template duplicate(const struct entry *entry)
+{
+	struct vmm_template template = entry->template;
+
+	template.zone_fd = fcntl(template.zone_fd, F_DUPFD_CLOEXEC, 0);
+	template.state_fd = fcntl(template.state_fd, F_DUPFD_CLOEXEC, 0);
+	return template;
+}
+
+/* It replaces only one that has lain unused meanwhile, or many images would keep evicting each
+ * other. */
+static bool has_earned_template(const struct key *key)
+{
+	struct candidate *candidate = find_candidate(key);
+
+	candidate->last_use = ++uses;
+	if (++candidate->starts < STARTS_TO_EARN)
+		return false;
+	if (find_oldest(&images)->last_use < candidate->first_use)
+		return true;
+	*candidate = (struct candidate){0};
+	return false;
+}
+
+static const struct entry *choose_for_image(const struct entry *base, struct zone_size size,
+					    const struct image *image,
+					    const struct vmm_launch *launch,
+					    const struct spec *spec)
+{
+	static const enum alcove_spec_tag trust_tags[] = {ALCOVE_SPEC_TRUST,
+							  ALCOVE_SPEC_HOST_ROOTS};
+	struct key key = key_of_image(size, image, launch, spec);
+	const struct entry *own = use(&images, &key);
+
+	if (own || !has_earned_template(&key))
+		return own ?: base;
+
+	struct template_order order = {size, (uint32_t)key.extras, duplicate(base),
+				       .image_fd = fcntl(launch->image_fd, F_DUPFD_CLOEXEC, 0)};
+
+	workload_prepare_spec(image, &order.spec);
+	for (size_t i = 0; i < ARRAY_LENGTH(trust_tags); i++)
+		if (spec_find(spec, trust_tags[i]))
+			spec_add(&order.trust, trust_tags[i], spec_find(spec, trust_tags[i]));
+	if (order.image_fd < 0)
+		close_order(&order);
+	else
+		begin_making(&images, &key, order);
+	return base;
 }
 
 void templates_await(struct zone_size size)
 {
+	struct key key = key_of_size(size);
+
 	pthread_mutex_lock(&lock);
-	while (is_making && is_same_size(size_in_making, size))
+	while (sizes.is_making && is_same(&sizes.key, &key))
 		pthread_cond_wait(&made, &lock);
 	pthread_mutex_unlock(&lock);
 }
 
-bool templates_open(struct zone_size size, struct vmm_template *template)
+bool templates_open(struct zone_size size, const struct image *image,
+		    const struct vmm_launch *launch, const struct spec *spec,
+		    struct vmm_template *template)
 {
+	/* An engine's roots come through a file server. */
+	struct template_order order = {size, TEMPLATE_HOST_FOLDER, VMM_NO_TEMPLATE, .image_fd = -1};
+	struct key key = key_of_size(size);
+
 	*template = VMM_NO_TEMPLATE;
 	pthread_mutex_lock(&lock);
 	drop_stale_entries();
 
-	struct entry *entry = find(size);
+	const struct entry *base = use(&sizes, &key);
 
-	if (entry && !gives_copies(entry))
-		empty(entry);
-	if (entry && entry->last_use) {
-		entry->last_use = ++uses;
-		*template = entry->template;
-		template->zone_fd = fcntl(entry->template.zone_fd, F_DUPFD_CLOEXEC, 0);
-		template->state_fd = fcntl(entry->template.state_fd, F_DUPFD_CLOEXEC, 0);
-	} else {
-		begin_making(size);
-	}
+	if (!base)
+		begin_making(&sizes, &key, order);
+	else
+		*template =
+			duplicate(image ? choose_for_image(base, size, image, launch, spec) : base);
 	pthread_mutex_unlock(&lock);
 	return template->zone_fd >= 0 && template->state_fd >= 0;
 }
@@ -324,14 +375,40 @@ void templates_start(void)
 {
 	struct vmm_template template;
 
-	templates_open(ZONE_DEFAULT_SIZE, &template);
-	templates_close(&template);
+	templates_open(ZONE_DEFAULT_SIZE, NULL, NULL, NULL, &template);
+	template_close(&template);
+}
+
+void templates_drop_removed_images(void)
+{
+	pthread_mutex_lock(&lock);
+	drop_removed_images();
+	pthread_mutex_unlock(&lock);
 }
 
 void templates_settle(void)
 {
 	pthread_mutex_lock(&lock);
-	while (is_making)
+	while (sizes.is_making || images.is_making)
 		pthread_cond_wait(&made, &lock);
 	pthread_mutex_unlock(&lock);
+}
+
+static uint64_t shelf_bytes(const struct shelf *shelf)
+{
+	uint64_t bytes = 0;
+
+	for_each_entry(entry, shelf)
+		bytes += entry->last_use ? describe(entry).resident_bytes : 0;
+	return bytes;
+}
+
+uint64_t templates_bytes(void)
+{
+	pthread_mutex_lock(&lock);
+
+	uint64_t bytes = shelf_bytes(&sizes) + shelf_bytes(&images);
+
+	pthread_mutex_unlock(&lock);
+	return bytes;
 }

@@ -195,13 +195,26 @@ void workload_idle_spec(const struct zone_config *config, struct spec *spec)
 	add_flag(spec, ALCOVE_SPEC_READ_ONLY, config->read_only);
 }
 
-void workload_warm_up_spec(struct spec *spec)
+void workload_prepare_spec(const struct image *image, struct spec *spec)
+{
+	scoped_json cJSON *command = workload_command(&(struct zone_config){0}, image);
+
+	workload_add_each(spec, ALCOVE_SPEC_ARG, command->child);
+	workload_add_each(spec, ALCOVE_SPEC_ENV, json_first(image->config, "Env"));
+}
+
+void workload_add_rehearsal(struct spec *spec)
 {
 	const struct zone_config plain = {.hostname = "localhost"};
 
-	spec_add(spec, ALCOVE_SPEC_ARG, "sh");
 	add_names(spec, &plain);
 	add_standard_mounts(spec, &plain);
+	/* As engines ask. */
+	spec_add(spec, ALCOVE_SPEC_MASKED_PATH, "/proc/keys");
+	spec_add(spec, ALCOVE_SPEC_OOM_SCORE, "0");
+	spec_add(spec, ALCOVE_SPEC_REHEARSE, "");
+	spec_add(spec, ALCOVE_SPEC_DISPOSABLE, "");
+	spec_add(spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");
 }
 
 void workload_exec_spec(const struct process_config *process, struct alcove_window window,

@@ -19,8 +19,11 @@ void workload_main_spec(const struct zone_config *config, const struct image *im
 /* The container with no process in it, for a copy to or from a stopped zone. */
 void workload_idle_spec(const struct zone_config *config, struct spec *spec);
 
+/* For ALCOVE_ORDER_PREPARE. It has only what the image itself says. */
+void workload_prepare_spec(const struct image *image, struct spec *spec);
+
 /* A container as most are, for a template's warm-up copy to build. */
-void workload_warm_up_spec(struct spec *spec);
+void workload_add_rehearsal(struct spec *spec);
 
 void workload_exec_spec(const struct process_config *process, struct alcove_window window,
 			struct spec *spec);

@@ -42,6 +42,7 @@ static void print_info(const cJSON *info)
 	add_count(&table, "Templates", info, "templates");
 	add_size(&table, "Memory for zones", info, "pool_bytes");
 	add_size(&table, "  free", info, "pool_free_bytes");
+	add_size(&table, "  in templates", info, "template_bytes");
 	add_size(&table, "  lent by dom0", info, "pool_lent_bytes");
 	add_size(&table, "  promised", info, "committed_bytes");
 	table_finish(&table, stdout);

@@ -23,6 +23,7 @@
 #include "init/container/dial.h"
 #include "init/container/privileges.h"
 #include "init/container/process_list.h"
+#include "init/first_pages.h"
 #include "init/identity/identity.h"
 #include "init/review/export.h"
 #include "init/review/layers.h"
@@ -249,6 +250,8 @@ static int run_workload(struct child *child, struct error *error)
 	if (privileges_seal(child->container, child->own, error) < 0 ||
 	    (is_main(child) && spec_find(child->own, ALCOVE_SPEC_INIT) && start_reaper(error) < 0))
 		return ALCOVE_CODE_FAILED;
+	if (spec_find(child->own, ALCOVE_SPEC_REHEARSE))
+		return first_pages_rehearse(child->own, error);
 	return command_run(child->own, error);
 }
 

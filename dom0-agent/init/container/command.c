@@ -67,9 +67,6 @@ static char **list_arguments(const struct spec *spec)
 	return arguments;
 }
 
-/* execv(), or a stand-in that returns 0 where that would not return. */
-typedef int executor(const char *path, char *const *arguments);
-
 static int rehearse(const char *path, char *const *arguments)
 {
 	struct stat file;
@@ -142,11 +139,16 @@ static int read_ahead(const char *path, char *const arguments[])
 	return file < 0 ? -1 : posix_fadvise(file, 0, READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
 }
 
-void command_read_ahead(const struct spec *own)
+void command_find(const struct spec *own, executor *take)
 {
 	struct error ignored;
 
-	attempt(own, read_ahead, &ignored);
+	attempt(own, take, &ignored);
+}
+
+void command_read_ahead(const struct spec *own)
+{
+	command_find(own, read_ahead);
 }
 
 int command_run(const struct spec *own, struct error *error)

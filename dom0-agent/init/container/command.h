@@ -18,4 +18,10 @@ int command_check(const struct spec *own, struct error *error);
 /* Starts to fetch the program's first MiBs, and does not wait for them. */
 void command_read_ahead(const struct spec *own);
 
+/* execv(), or a stand-in that returns 0 where that would not return. */
+typedef int executor(const char *path, char *const *arguments);
+
+/* Offers it each path at which the command may be. */
+void command_find(const struct spec *own, executor *take);
+
 #endif

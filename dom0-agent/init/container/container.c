@@ -12,9 +12,11 @@
 #include "init/container/cgroup.h"
 #include "init/identity/identity.h"
 #include "init/network.h"
+#include "init/storage/rootfs.h"
 #include "init/storage/run_folder.h"
 #include "init/storage/stage.h"
 #include "init/storage/storage.h"
+#include "init/system.h"
 #include "init/trust/trust.h"
 
 #define NEW_NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
@@ -52,6 +54,8 @@ static int prepare_first(struct container *container, struct error *error)
 	const struct spec *spec = &container->spec;
 
 	container->cgroup = first_cgroup;
+	if (rootfs_shows_whole_zone(spec))
+		system_measure_pressure(true);
 	trust_prepare(spec);
 	if (!spec_find(spec, ALCOVE_SPEC_ROOT) && mount_root(spec, error) < 0)
 		return -1;

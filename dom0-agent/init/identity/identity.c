@@ -15,6 +15,7 @@
 #include "base/scope.h"
 #include "base/watch.h"
 #include "init/channel.h"
+#include "init/identity/token_file.h"
 #include "init/storage/run_folder.h"
 
 #define KEY_PATH IDENTITY_FOLDER "/svid.key"
@@ -96,7 +97,7 @@ static struct {
 	{ALCOVE_SPEC_BUNDLE, 0644, .path = IDENTITY_FOLDER "/bundle.pem"},
 	{ALCOVE_SPEC_SVID_KEY, 0600, .path = KEY_PATH},
 	{ALCOVE_SPEC_SVID, 0644, .path = IDENTITY_FOLDER "/svid.pem"},
-	{ALCOVE_SPEC_TOKEN, 0644, .path = IDENTITY_FOLDER "/token"},
+	{ALCOVE_SPEC_TOKEN, 0644, .path = IDENTITY_FOLDER "/" TOKEN_FILE_NAME},
 };
 
 static void (*announce_renewal)(void);
@@ -105,6 +106,7 @@ static int timer = -1;
 static uint64_t token_due_ms, svid_due_ms;
 static bool is_asking;
 static bool is_answer_outdated;
+static uint64_t token_half_life_ms, failing_since_ms; /* the second is 0 after a success */
 
 const char *identity_field(enum alcove_spec_tag tag)
 {
@@ -136,6 +138,7 @@ static void note_renewal(const struct spec *fields, enum alcove_spec_tag tag, ui
 
 int identity_install(const struct spec *fields, struct error *error)
 {
+	token_file_forget_readers();
 	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
 		const char *value = spec_find(fields, parts[i].tag);
 
@@ -147,10 +150,28 @@ int identity_install(const struct spec *fields, struct error *error)
 		free(parts[i].value);
 		parts[i].value = memory_printf("%s", value);
 	}
+	token_file_release(identity_field(ALCOVE_SPEC_TOKEN));
 	note_renewal(fields, ALCOVE_SPEC_TOKEN_RENEWAL, &token_due_ms);
+	token_half_life_ms = token_due_ms - MIN(token_due_ms, clock_monotonic_ms());
+	failing_since_ms = 0;
 	note_renewal(fields, ALCOVE_SPEC_SVID_RENEWAL, &svid_due_ms);
 	wake_at(MIN(token_due_ms, svid_due_ms));
 	return 0;
+}
+
+/*
+ * Whoever waits for the token gets the old one while that is good. Otherwise they sit out as long
+ * an outage as a token that was renewed on time would have.
+ */
+static void retry_later(void)
+{
+	uint64_t now = clock_monotonic_ms();
+
+	failing_since_ms = failing_since_ms ?: now;
+	if (now + RETRY_MS < token_due_ms + token_half_life_ms ||
+	    now >= failing_since_ms + token_half_life_ms)
+		token_file_release(NULL);
+	wake_at(now + RETRY_MS);
 }
 
 static void take_renewal(void *owner, const struct spec *answer)
@@ -160,10 +181,10 @@ static void take_renewal(void *owner, const struct spec *answer)
 	(void)owner;
 	is_asking = false;
 	if (!spec_find(answer, ALCOVE_SPEC_TOKEN)) {
-		wake_at(clock_monotonic_ms() + RETRY_MS);
+		retry_later();
 	} else if (identity_install(answer, &error) < 0) {
 		warnx("%s", error.message);
-		wake_at(clock_monotonic_ms() + RETRY_MS);
+		retry_later();
 	} else {
 		announce_renewal();
 	}
@@ -200,14 +221,29 @@ void identity_renew(void)
 		ask();
 }
 
+static void ask_unless_asking(void)
+{
+	if (!is_asking)
+		ask();
+}
+
+bool identity_rest(void)
+{
+	if (!identity_is_present() || is_asking || failing_since_ms ||
+	    svid_due_ms <= clock_monotonic_ms() || !token_file_rest())
+		return false;
+	wake_at(svid_due_ms);
+	return true;
+}
+
 static void ring(void *owner, uint32_t events)
 {
 	uint64_t count;
 
 	(void)owner;
 	(void)events;
-	if (read(timer, &count, sizeof(count)) > 0 && !is_asking)
-		ask();
+	if (read(timer, &count, sizeof(count)) > 0 && !identity_rest())
+		ask_unless_asking();
 }
 
 int identity_prepare(void (*renewed)(void), struct error *error)
@@ -217,6 +253,7 @@ int identity_prepare(void (*renewed)(void), struct error *error)
 	if (timer < 0 || mkdirat(run_folder_fd(), IDENTITY_FOLDER, 0755) < 0)
 		return error_from_errno(error, "cannot prepare for an identity");
 	watch_set(timer, EPOLLIN, ring, NULL);
+	token_file_prepare(RUN_FOLDER_IN_INIT "/" IDENTITY_FOLDER, ask_unless_asking);
 	return 0;
 }
 

@@ -27,6 +27,9 @@ const char *identity_field(enum alcove_spec_tag tag);
 int identity_hand_over(uid_t uid, gid_t gid, struct error *error);
 void identity_renew(void);
 
+/* If nobody has read the token, leaves its renewal to whoever next opens it, and says so. */
+bool identity_rest(void);
+
 /* Lets every user read the key, as the containers of a pod must. */
 int identity_share(struct error *error);
 

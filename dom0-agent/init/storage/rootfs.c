@@ -218,6 +218,24 @@ static int enter(const struct spec *spec, struct error *error)
 	return stage_each_mount(spec, add_mount, &stage, error);
 }
 
+bool rootfs_shows_whole_zone(const struct spec *spec)
+{
+	return spec_find(spec, ALCOVE_SPEC_PRIVILEGED) || spec_find(spec, ALCOVE_SPEC_ROOT);
+}
+
+/* In place of the whole zone's, which is not measured. */
+static void show_own_pressure(void)
+{
+	static const char *const files[][2] = {
+		{"/sys/fs/cgroup/cpu.pressure", "/proc/pressure/cpu"},
+		{"/sys/fs/cgroup/io.pressure", "/proc/pressure/io"},
+		{"/sys/fs/cgroup/memory.pressure", "/proc/pressure/memory"},
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
+		mount(files[i][0], files[i][1], NULL, MS_BIND, NULL);
+}
+
 static int make_working_folder(const char *path, struct error *error)
 {
 	if (mounting_make_place(path, true, error) == 0)
@@ -241,5 +259,7 @@ int rootfs_build(const struct spec *spec, struct error *error)
 	    spec_apply_each(spec, ALCOVE_SPEC_READ_ONLY_PATH, protect, error) < 0 ||
 	    spec_apply_each(spec, ALCOVE_SPEC_MASKED_PATH, mask, error) < 0)
 		return -1;
+	if (!rootfs_shows_whole_zone(spec))
+		show_own_pressure();
 	return spec_find(spec, ALCOVE_SPEC_READ_ONLY) ? mounting_make_read_only("/", error) : 0;
 }

@@ -12,4 +12,7 @@
 /* Enters the root, and sets up its mounts, names and sysctls. */
 int rootfs_build(const struct spec *spec, struct error *error);
 
+/* Whether its /proc/pressure is the kernel's own, as an engine or a nested one expects. */
+bool rootfs_shows_whole_zone(const struct spec *spec);
+
 #endif

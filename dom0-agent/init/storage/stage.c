@@ -96,6 +96,16 @@ static int write_resolver(struct error *error)
 	return 0;
 }
 
+/* A template's disks all seem writable, and ext4 would try to recover this one. */
+static int make_read_only(const char *device, struct error *error)
+{
+	scoped_fd int fd = open(device, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0 || ioctl(fd, BLKROSET, &(int){1}) < 0)
+		return error_from_errno(error, "cannot make %s read-only", device);
+	return 0;
+}
+
 static int mount_volume(const struct stage_mount *wanted, struct error *error)
 {
 	/* The image and the zone's own disk come first. */
@@ -105,6 +115,8 @@ static int mount_volume(const struct stage_mount *wanted, struct error *error)
 	scoped_memory char *data = memory_printf("%s/" DATA, folder);
 	bool is_read_only = wanted->flags & MS_RDONLY;
 
+	if (is_read_only && make_read_only(device, error) < 0)
+		return -1;
 	if (mounting_add_from(device, "ext4", folder, wanted->flags & MS_RDONLY,
 			      STORAGE_EXT4_OPTIONS, error) < 0)
 		return error_wrap(
@@ -186,6 +198,17 @@ int stage_seed_volume(const struct stage_mount *wanted, void *stage, struct erro
 	scoped_fd int volume = openat(*(int *)stage, wanted->source, O_DIRECTORY | O_CLOEXEC);
 
 	return seed_if_empty(volume, DATA, wanted->path, error);
+}
+
+void stage_sync_volumes(void)
+{
+	for (int number = 0; number < ALCOVE_MAX_VOLUMES; number++) {
+		scoped_memory char *path = memory_printf(MOUNTING_STAGE "/%d", number);
+		scoped_fd int volume = open(path, O_DIRECTORY | O_CLOEXEC);
+
+		if (volume >= 0)
+			syncfs(volume);
+	}
 }
 
 /* Freezing also empties the journal, without which no zone could mount it read-only. */

@@ -34,4 +34,7 @@ int stage_flush_volumes(struct error *error);
 /* Inside the container's root: fills a new volume. The context points to the stage's descriptor. */
 stage_step stage_seed_volume;
 
+/* They stay in use. */
+void stage_sync_volumes(void);
+
 #endif

@@ -46,10 +46,21 @@ int storage_prepare(struct error *error)
 	return 0;
 }
 
+int storage_mount_image(struct error *error)
+{
+	static bool is_mounted;
+
+	if (!is_mounted &&
+	    mounting_add_from("/dev/vda", "squashfs", STORAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
+		return error_wrap(error, "the image is damaged; load it again");
+	is_mounted = true;
+	return 0;
+}
+
 int storage_mount_disks(struct error *error)
 {
-	if (mounting_add_from("/dev/vda", "squashfs", STORAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
-		return error_wrap(error, "the image is damaged; load it again");
+	if (storage_mount_image(error) < 0)
+		return -1;
 	if (mounting_add_from("/dev/vdb", "ext4", STORAGE_DISK, 0, STORAGE_EXT4_OPTIONS, error) < 0)
 		return error_wrap(error, "the zone's disk is damaged");
 	return make_upper(error) < 0 ? -1 : mounting_make_folder(WORK, error);

@@ -16,6 +16,8 @@
 /* What needs neither disk's contents. */
 int storage_prepare(struct error *error);
 
+/* The image's template has done the first already. */
+int storage_mount_image(struct error *error);
 int storage_mount_disks(struct error *error);
 
 /* Makes STORAGE_ROOT of them. The layer, unless it is NULL, is a folder to lay over the image. */

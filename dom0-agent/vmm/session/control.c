@@ -14,6 +14,7 @@
 #include "vmm/session/issuer.h"
 #include "vmm/session/lookups.h"
 #include "vmm/session/orders.h"
+#include "vmm/session/rest.h"
 #include "vmm/state/capture.h"
 
 #define MAX_REQUESTS 64
@@ -113,7 +114,7 @@ static int ask_usage(struct request *request, struct error *error)
 {
 	struct session *session = request->session;
 
-	if (session_state(session) != VMM_STATE_RUNNING)
+	if (session_state(session) != VMM_STATE_RUNNING || rest_is_dozing(session))
 		return 0;
 	if (!session->usage_deadline_ms) {
 		if (orders_send(session, ALCOVE_ORDER_USAGE, 0, NULL, 0, error) < 0)
@@ -186,7 +187,7 @@ static int perform(struct request *request, const struct vmm_request *message, i
 			return error_set(error, EBUSY, "the zone is ending");
 		if (session->capture.is_under_way)
 			return error_set(error, EBUSY, "the zone is being saved; try again");
-		session_set_paused(session, message->verb == VMM_PAUSE);
+		processes_set_paused(session, message->verb == VMM_PAUSE);
 		return 0;
 	case VMM_ATTACH:
 		return attach(process_find(session, ALCOVE_MAIN_PROCESS), &fds[0], message->flags,

@@ -168,7 +168,7 @@ void ending_begin(struct session *session, enum vmm_reason reason, uint32_t flag
 	/* First, so that a paused workload gets next to no time. */
 	if (vsock_flush(&machine->vsock, &error) < 0)
 		ending_fail(session, &error);
-	session_set_paused(session, false);
+	processes_set_paused(session, false);
 	session->patience =
 		patience_begin(PATIENCE_MS + ram_bytes / GIB * PATIENCE_MS_PER_GIB,
 			       ram_bytes * BELIEVABLE_BYTES_PER_RAM_BYTE, take_sample(session));

@@ -7,13 +7,18 @@
 #include "base/clock.h"
 #include "vmm/session/control.h"
 #include "vmm/session/ending.h"
+#include "vmm/session/orders.h"
 #include "vmm/session/process.h"
+#include "vmm/session/rest.h"
 
 int loop_timeout_ms(const struct session *session)
 {
 	const struct patience *patience = &session->patience;
-	uint64_t deadlines[] = {session->deadline_ms, session->usage_deadline_ms,
-				session->log_retry_ms, session->log_sync_ms,
+	uint64_t deadlines[] = {session->deadline_ms,
+				session->usage_deadline_ms,
+				session->log_retry_ms,
+				session->log_sync_ms,
+				session->rest.look_ms,
 				patience->limit_ms ? patience->last.time_ms + PATIENCE_STEP_MS : 0};
 	uint64_t first = UINT64_MAX;
 
@@ -84,6 +89,8 @@ void loop_tick(struct session *session)
 		begin_log_sync(session);
 	if (has_passed(session->usage_deadline_ms))
 		control_answer_usage(session);
+	if (rest_tick(session))
+		(void)orders_send(session, ALCOVE_ORDER_DROWSE, 0, NULL, 0, &error);
 	ending_tick(session);
 	if (vsock_flush(&session->machine->vsock, &error) < 0)
 		ending_fail(session, &error);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "vmm/session/rest.h"
 
 #define scoped_queue __attribute__((cleanup(byte_queue_clear)))
 #define MAX_UNREAD_BYTES (4 * (size_t)ALCOVE_MAX_SPEC_BYTES)
@@ -18,6 +19,7 @@ int orders_send(struct session *session, enum alcove_order order, uint32_t proce
 
 	if (queue->length > MAX_UNREAD_BYTES)
 		return error_set(error, EAGAIN, "the zone does not answer; remove it with rm -f");
+	rest_note_order(session, order);
 	byte_queue_append(queue, &header, sizeof(header));
 	byte_queue_append(queue, payload, length);
 	return 0;

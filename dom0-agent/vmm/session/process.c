@@ -11,6 +11,7 @@
 #include "base/scope.h"
 #include "vmm/session/client.h"
 #include "vmm/session/orders.h"
+#include "vmm/session/wall_clock.h"
 
 static bool must_hold_output(const struct process *process)
 {
@@ -188,4 +189,16 @@ void processes_announce_end(struct session *session, const struct vmm_exit *exit
 		next = LIST_NEXT(process, link);
 		dismiss(process, process->number == ALCOVE_MAIN_PROCESS ? exit : &killed);
 	}
+}
+
+void processes_set_paused(struct session *session, bool is_paused)
+{
+	if (is_paused == session->is_paused)
+		return;
+	session->is_paused = is_paused;
+	if (!is_paused && session->is_init_ready) {
+		orders_wake(session);
+		wall_clock_compare(session);
+	}
+	vcpus_set_paused(session->vcpus, is_paused);
 }

@@ -43,4 +43,7 @@ void processes_announce_end(struct session *session, const struct vmm_exit *exit
 /* Gives the clients the output for which the log has no room. */
 void processes_release_unlogged(struct session *session);
 
+/* Stops or restarts the vCPUs. */
+void processes_set_paused(struct session *session, bool is_paused);
+
 #endif

@@ -12,6 +12,7 @@
 #include "vmm/session/lookups.h"
 #include "vmm/session/orders.h"
 #include "vmm/session/process.h"
+#include "vmm/session/rest.h"
 #include "vmm/session/wall_clock.h"
 #include "vmm/state/capture.h"
 
@@ -19,8 +20,9 @@ _Static_assert(sizeof((struct spool_event){0}.text) == ALCOVE_PROGRAM_TEXT_BYTES
 	       "see take_program()");
 
 union report {
-	uint32_t version;
+	struct alcove_ready ready;
 	uint64_t realtime_ns;
+	struct alcove_drowsy drowsy;
 	struct alcove_failure failure;
 	struct alcove_ending ending;
 	struct alcove_usage usage;
@@ -40,9 +42,10 @@ struct report_kind {
 static bool take_ready(struct session *session, struct process *process, union report *report)
 {
 	(void)process;
-	if (report->version != ALCOVE_INIT_VERSION)
+	if (report->ready.version != ALCOVE_INIT_VERSION)
 		return false;
 	session->is_init_ready = true;
+	session->abilities = report->ready.abilities;
 	if (!session->is_template)
 		orders_begin(session);
 	return true;
@@ -194,10 +197,19 @@ static bool take_lookup(struct session *session, struct process *process, union 
 	return true;
 }
 
+static bool take_drowsy(struct session *session, struct process *process, union report *report)
+{
+	(void)process;
+	if (report->drowsy.free_ms)
+		session->usage = report->drowsy.usage;
+	rest_take_report(session, report->drowsy.free_ms);
+	return true;
+}
+
 #define THROUGH(member) MESSAGE_BYTES_THROUGH(union report, member)
 
 static const struct report_kind kinds[] = {
-	[ALCOVE_REPORT_READY] = {take_ready, THROUGH(version), false},
+	[ALCOVE_REPORT_READY] = {take_ready, THROUGH(ready.version), false},
 	[ALCOVE_REPORT_STARTED] = {take_started, 0, true},
 	[ALCOVE_REPORT_FAILED] = {take_failed, THROUGH(failure.text), true},
 	[ALCOVE_REPORT_DIED] = {take_died, 0, true},
@@ -210,6 +222,7 @@ static const struct report_kind kinds[] = {
 	[ALCOVE_REPORT_HELD] = {take_held, THROUGH(failure.text), false},
 	[ALCOVE_REPORT_RESET] = {take_reset, 0, false},
 	[ALCOVE_REPORT_LOOKUP] = {take_lookup, THROUGH(lookup.query), false},
+	[ALCOVE_REPORT_DROWSY] = {take_drowsy, THROUGH(drowsy.free_ms), false},
 };
 
 /* Returns 1 if it took a report, 0 if none is complete, or -1 for rubbish. */

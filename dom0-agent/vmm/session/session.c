@@ -10,8 +10,6 @@
 
 #include "base/clock.h"
 #include "base/watch.h"
-#include "vmm/session/orders.h"
-#include "vmm/session/wall_clock.h"
 
 /* With a second for the sync itself, a power cut loses five seconds of the log at most. */
 #define LOG_SYNC_MS 4000
@@ -25,8 +23,7 @@ static void take_nudge(void *owner, uint32_t events)
 	session->is_nudged = false;
 }
 
-/* For a vCPU's thread, which the main loop's sleep knows nothing of. */
-static void set_deadline(struct session *session, uint64_t *deadline_ms, uint64_t delay_ms)
+void session_set_deadline(struct session *session, uint64_t *deadline_ms, uint64_t delay_ms)
 {
 	if (*deadline_ms)
 		return;
@@ -43,23 +40,11 @@ bool session_log(struct session *session, enum stream_type stream, const char *b
 		return true;
 	if (session->is_log_full || zone_log_append(session->log, stream, bytes, length) < 0) {
 		session->is_log_full = true;
-		set_deadline(session, &session->log_retry_ms, LOG_RETRY_MS);
+		session_set_deadline(session, &session->log_retry_ms, LOG_RETRY_MS);
 	} else if (session->is_log_durable) {
-		set_deadline(session, &session->log_sync_ms, LOG_SYNC_MS);
+		session_set_deadline(session, &session->log_sync_ms, LOG_SYNC_MS);
 	}
 	return !session->is_log_full;
-}
-
-void session_set_paused(struct session *session, bool is_paused)
-{
-	if (is_paused == session->is_paused)
-		return;
-	session->is_paused = is_paused;
-	if (!is_paused && session->is_init_ready) {
-		orders_wake(session);
-		wall_clock_compare(session);
-	}
-	vcpus_set_paused(session->vcpus, is_paused);
 }
 
 enum vmm_state session_state(const struct session *session)

@@ -22,6 +22,22 @@ struct wall_clock {
 	unsigned int looks_left;
 };
 
+struct rest {
+	enum {
+		REST_AWAKE,
+		REST_ASKED,
+		REST_SPOILT, /* asked, and then sent another order */
+		REST_AGREED,
+		REST_DOZING,
+	} phase;
+	/* Monotonic times; 0 is never. */
+	uint64_t look_ms, alarm_ms;
+	uint64_t asked_ms;
+	uint64_t exits, arrivals; /* at the last look */
+	unsigned int refusals, quiet_looks;
+	bool has_shed;
+};
+
 struct capture {
 	bool is_under_way;
 	unsigned int unanswered; /* orders to hold, of which all but the last were called off */
@@ -60,6 +76,9 @@ struct session {
 	struct capture capture;
 	bool is_restored; /* it goes on with a workload that was captured */
 
+	/* rest.c */
+	struct rest rest;
+
 	/* wall_clock.c */
 	struct wall_clock clock;
 
@@ -69,6 +88,7 @@ struct session {
 	struct byte_queue held_orders; /* until init is ready */
 	bool is_template;	       /* init is to get no orders at all */
 	bool is_init_ready;
+	uint32_t abilities; /* init's */
 	bool has_started;
 	struct alcove_usage usage;
 	struct spool spool;
@@ -96,7 +116,8 @@ struct session {
 	unsigned int request_count;
 };
 
-void session_set_paused(struct session *session, bool is_paused);
+/* Unless it is set already. Also for a vCPU's thread, which the loop's sleep knows nothing of. */
+void session_set_deadline(struct session *session, uint64_t *deadline_ms, uint64_t delay_ms);
 
 enum vmm_state session_state(const struct session *session);
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/watch.h"
 #include "vmm/session/orders.h"
+#include "vmm/session/rest.h"
 
 #define TOLERANCE_NS ((int64_t)(100 * NS_PER_MS))
 /* The time that the zone was woken with may have been stale. */
@@ -78,9 +79,10 @@ static void look(void *owner, uint32_t events)
 
 	(void)events;
 	look_again_in(clock, LOOK_SECONDS);
-	if (!clock->looks_left || llabs(correction_ns() - clock->correction_ns) > TOLERANCE_NS)
+	if ((!clock->looks_left && !rest_is_dozing(session)) ||
+	    llabs(correction_ns() - clock->correction_ns) > TOLERANCE_NS)
 		wall_clock_compare(session);
-	else
+	else if (clock->looks_left)
 		clock->looks_left--;
 }
 

@@ -31,7 +31,7 @@ struct device_record {
 };
 
 struct session_record {
-	uint32_t last_process, owes_clock;
+	uint32_t last_process, owes_clock, abilities;
 };
 
 struct process_record {
@@ -120,7 +120,8 @@ static void put_session(struct state_file *file, const struct session *session)
 	const struct process *process;
 
 	PUT(file, STATE_SESSION, 0,
-	    (struct session_record){session->last_process, session->clock.asked_ns != 0});
+	    (struct session_record){session->last_process, session->clock.asked_ns != 0,
+				    session->abilities});
 	put_connection(file, &session->channel, false);
 	put_queue(file, STATE_REPORTS, 0, &session->reports);
 	put_queue(file, STATE_QUESTION, 0, &session->question);
@@ -194,6 +195,12 @@ static int refuse(struct loading *loading)
 
 static int take_machine(struct loading *loading)
 {
+	struct machine *machine = loading->session->machine;
+
+	for (int slot = 0; slot < SLOT_COUNT; slot++)
+		if (machine->vacant_slots & ~loading->record.machine.plugged_slots & 1U << slot)
+			machine->slots[slot] = NULL;
+
 	struct machine_record own = describe_machine(loading->session);
 
 	if (memcmp(&own, &loading->record.machine, sizeof(own)) != 0)
@@ -274,6 +281,7 @@ static int take_session(struct loading *loading)
 
 	/* In a copy of a template, the main process is on its way already. */
 	session->last_process = loading->record.session.last_process ?: session->last_process;
+	session->abilities = loading->record.session.abilities;
 	/* That reading will be stale, and is only taken. */
 	if (loading->record.session.owes_clock) {
 		session->clock.asked_ns = clock_read_ns(CLOCK_MONOTONIC);
@@ -361,7 +369,8 @@ static int take_end(struct loading *loading)
 {
 	struct session *session = loading->session;
 
-	if (session->channel.phase != VSOCK_OPEN || !process_find(session, ALCOVE_MAIN_PROCESS) ||
+	if (session->channel.phase != VSOCK_OPEN ||
+	    (!session->is_template && !process_find(session, ALCOVE_MAIN_PROCESS)) ||
 	    (loading->origin == VMM_RESTORE && loading->vcpus != session->vcpus->count))
 		return state_file_refuse(&loading->file, "a part is missing");
 	return 0;

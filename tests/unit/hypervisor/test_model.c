@@ -22,7 +22,7 @@ struct modelled_zone {
 static struct modelled_zone zones[MAX_LIVE];
 static unsigned short random_state[3];
 static unsigned refusals_for_memory, copies_made, clones_made, zones_restored, forks_of_forks;
-static unsigned blocks_returned;
+static unsigned blocks_returned, frozen_copies, sheddings;
 static uint64_t limit_bytes; /* what is lent, and what dom0 has offered */
 static void **hoard;
 
@@ -155,7 +155,11 @@ static void destroy(struct modelled_zone *zone)
 
 static void freeze(struct modelled_zone *zone)
 {
-	zone->is_template = !zone->real->source || zone->is_clone;
+	const struct zone *source = zone->real->source;
+
+	zone->is_template = !source || zone->is_clone ||
+			    (!source->source && !source->original && !zone->real->is_warm_up);
+	frozen_copies += zone->is_template && source && !zone->is_clone;
 	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_FREEZE, zone->handle),
 			 zone->is_template ? ALCOVE_OK : ALCOVE_ERR_STATE);
 }
@@ -220,6 +224,20 @@ static void discard(struct modelled_zone *zone)
 		if (zones[i].handle && zones[i].real == zone->real->source)
 			memcpy(&zone->words[first], &zones[i].words[first], 4 * sizeof(uint64_t));
 	}
+}
+
+/* Neither changes what the zone sees. */
+static void shed_or_refill(const struct modelled_zone *zone)
+{
+	uint64_t bytes = zone->real->resident_bytes;
+
+	if (!zone->real->source || zone->real->is_warm_up)
+		return;
+	assert_int_equal(
+		host_steps(random_below(2) ? ALCOVE_CALL_ZONE_SHED : ALCOVE_CALL_ZONE_PREFILL,
+			   zone->handle),
+		ALCOVE_OK);
+	sheddings += zone->real->resident_bytes < bytes;
 }
 
 /* With no IPIs, so that it is up to the hypervisor to wait for the CPUs. */
@@ -299,6 +317,8 @@ static void take_a_step(void)
 		freeze(zone);
 	else if (choice < 24)
 		discard(zone);
+	else if (choice < 32)
+		shed_or_refill(zone);
 	else if (choice < 55)
 		access_from_dom0(zone);
 	else
@@ -374,7 +394,7 @@ static void check_frames(bool also_dom0s)
 static void no_frame_has_two_owners_and_none_is_lost(void **state)
 {
 	refusals_for_memory = copies_made = clones_made = zones_restored = forks_of_forks = 0;
-	blocks_returned = 0;
+	blocks_returned = frozen_copies = sheddings = 0;
 	limit_bytes = HOST_POOL_BYTES;
 	fake.cpu_index = 1;
 	assert_int_equal(CALL(CPU_DESCRIBE, &(struct alcove_cpu_describe){.node = 1}), ALCOVE_OK);
@@ -384,8 +404,8 @@ static void no_frame_has_two_owners_and_none_is_lost(void **state)
 			take_a_step();
 			check_frames(step % 50 == 0);
 		}
-		/* Copies go first, then frozen clones, and then templates. */
-		for (unsigned i = 0; i < 3 * MAX_LIVE; i++) {
+		/* Copies go first, then frozen clones and copies, and then templates. */
+		for (unsigned i = 0; i < 4 * MAX_LIVE; i++) {
 			if (zones[i % MAX_LIVE].handle)
 				destroy(&zones[i % MAX_LIVE]);
 		}
@@ -393,6 +413,7 @@ static void no_frame_has_two_owners_and_none_is_lost(void **state)
 	free_hoarded(UINT64_MAX);
 	assert_true(refusals_for_memory > 100 && copies_made > 20 && blocks_returned > 100);
 	assert_true(clones_made > 20 && zones_restored > 10 && forks_of_forks > 0);
+	assert_true(frozen_copies > 0 && sheddings > 0);
 }
 
 int main(void)

@@ -227,6 +227,71 @@ static void copies_that_ended_together_each_leave_a_whole_spare(void **state)
 		host_destroy(zones[i]);
 }
 
+static int64_t shed(uint64_t zone)
+{
+	return host_steps(ALCOVE_CALL_ZONE_SHED, zone);
+}
+
+static void an_idle_copy_sheds_what_it_never_wrote_and_no_cpu_keeps_it(void **state)
+{
+	phys_t code = warm_up_twice();
+	uint64_t zone = copy_with(0);
+
+	fake.cpu_index = 1;
+	RUN(zone, LOAD(CODE), STORE(DATA, 7));
+	fake.cpu_index = 0;
+	assert_int_equal(shed(zone), ALCOVE_OK);
+	assert_int_equal(host_zone_info(zone).resident_bytes, 2 * PAGE_BYTES);
+
+	uint64_t heir = copy_with(0);
+
+	assert_int_equal(frame_of(heir, CODE), code);
+	RUN(heir, STORE(CODE, 0xbad));
+	fake.cpu_index = 1;
+	assert_true(load(zone, CODE) == 0xc0de && load(zone, DATA) == 7);
+}
+
+static void a_copy_can_refill_and_shed_again_but_not_while_it_runs(void **state)
+{
+	phys_t code = warm_up_twice();
+	uint64_t zone = copy_with(0);
+
+	for (int round = 0; round < 3; round++) {
+		assert_int_equal(shed(zone), ALCOVE_OK);
+		assert_int_equal(frame_of(zone, CODE), 0);
+		assert_int_equal(host_steps(ALCOVE_CALL_ZONE_PREFILL, zone), ALCOVE_OK);
+		assert_int_equal(frame_of(zone, CODE), code);
+	}
+	host_vcpu(zone, 1)->is_claimed = true;
+	assert_int_equal(shed(zone), ALCOVE_ERR_BUSY);
+	host_vcpu(zone, 1)->is_claimed = false;
+	assert_true(frame_of(zone, CODE) == code && load(zone, CODE) == 0xc0de);
+	assert_int_equal(shed(host_zone(8 * MIB, 1)), ALCOVE_ERR_STATE);
+}
+
+static void a_frozen_copy_has_a_working_set_of_its_own_and_is_the_last_such(void **state)
+{
+	uint64_t base = template;
+
+	warm_up_twice();
+	template = copy_with(0);
+	RUN(template, STORE(0x3000, 3));
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_FREEZE, template), ALCOVE_OK);
+
+	uint64_t zone = copy_with(ALCOVE_COPY_TEACH);
+
+	RUN(zone, LOAD(0x3000));
+	host_destroy(zone);
+	zone = copy_with(0);
+	assert_int_equal(host_zone_info(zone).resident_bytes, PAGE_BYTES);
+	assert_true(load(zone, 0x3000) == 3 && load(zone, CODE) == 0xc0de);
+	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_FREEZE, zone), ALCOVE_ERR_STATE);
+	host_destroy(zone);
+	host_destroy(template);
+	template = base;
+	assert_int_equal(load(copy_with(0), 0x3000), 0);
+}
+
 static void spares_give_way_when_the_pool_is_dry(void **state)
 {
 	phys_t spare = warm_up_twice();
@@ -287,6 +352,9 @@ int main(void)
 		TEMPLATE_TEST(a_page_that_anyone_could_write_never_passes_on),
 		TEMPLATE_TEST(forks_start_with_their_pages_and_leave_none_to_the_template),
 		TEMPLATE_TEST(copies_that_ended_together_each_leave_a_whole_spare),
+		TEMPLATE_TEST(an_idle_copy_sheds_what_it_never_wrote_and_no_cpu_keeps_it),
+		TEMPLATE_TEST(a_copy_can_refill_and_shed_again_but_not_while_it_runs),
+		TEMPLATE_TEST(a_frozen_copy_has_a_working_set_of_its_own_and_is_the_last_such),
 		TEMPLATE_TEST(spares_give_way_when_the_pool_is_dry),
 		TEMPLATE_TEST(discarding_frees_whole_pages_and_no_cpu_keeps_them),
 	};

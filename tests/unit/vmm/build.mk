@@ -11,7 +11,7 @@ $(eval $(call unit_test,vmm-block,$(VMM_TESTS)/test_block.c $(VMM_UNDER_TEST),\
 $(eval $(call unit_test,vmm-slow_disk,$(VMM_TESTS)/test_slow_disk.c $(VMM_UNDER_TEST),\
 	$(VMM_TEST_LIBRARIES) $(patsubst %,-Xlinker --wrap=%,\
 	preadv2 pwritev fdatasync fallocate clock_nanosleep pthread_create)))
-$(foreach name,session ending messages,$(eval $(call unit_test,vmm-$(name),\
+$(foreach name,session ending messages rest,$(eval $(call unit_test,vmm-$(name),\
 	$(VMM_TESTS)/test_$(name).c $(VMM_TESTS)/fake_init.c $(VMM_UNDER_TEST),\
 	$(VMM_TEST_LIBRARIES) -Xlinker --wrap=_exit -Xlinker --wrap=fdatasync)))
 $(foreach name,zone_log tree jail blank_disk,$(eval $(call unit_test,vmm-$(name),\

@@ -38,6 +38,10 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 	}
 	if (request == ALCOVE_IOCTL_LINE)
 		zone.last_line = *(struct alcove_line *)argument;
+	if (request == ALCOVE_IOCTL_DOZE)
+		zone.is_dozing = (int)(uintptr_t)argument;
+	if (request == ALCOVE_IOCTL_SHED || request == ALCOVE_IOCTL_REFILL)
+		zone.has_shed = request == ALCOVE_IOCTL_SHED;
 	zone.recalls += request == ALCOVE_IOCTL_VCPU_RECALL;
 	errno = ENOMEM;
 	return request == ALCOVE_IOCTL_POPULATE && zone.is_pool_dry ? -1 : 0;

@@ -23,7 +23,7 @@ struct fake_zone {
 	unsigned int recalls;
 	unsigned int discards;
 	struct alcove_memory_range last_discard;
-	bool is_pool_dry;
+	bool is_pool_dry, is_dozing, has_shed;
 	uint64_t shortages, resident_bytes;
 	uint64_t growth_bytes; /* from one ZONE_INFO to the next */
 };
