@@ -136,3 +136,10 @@ def here(build: Path) -> contextlib.AbstractContextManager[Hosts]:
         raise LabError("measuring this machine needs root; --labs measures emulated ones")
     name = "alcove" if this_host.runs_alcove() else "peers"
     return furnished(Hosts(build, {name: this_host.ThisHost(build)}))
+
+
+def earn_template(host: Host, *command: str) -> None:
+    """After three starts, an image has a template of its own. "host info" waits for that."""
+    for _ in range(3):
+        host.check(*command)
+    host.check("alcove", "host", "info")

@@ -1,6 +1,6 @@
 """Many idle zones of the default size: what each takes, and whether the last starts as fast.
 
-BENCH_DENSITY changes their number.
+BENCH_DENSITY changes their number. A real host needs a memory_overcommit that admits them.
 """
 import json
 import os
@@ -8,7 +8,8 @@ import os
 from alcove_lab.host import Host
 
 from ..comparison import Comparison
-from ..hosts import BUSYBOX, Hosts, add_idle_zones, own_zones, remove_own_zones, time_command
+from ..hosts import (BUSYBOX, Hosts, add_idle_zones, earn_template, own_zones, read_settings,
+                     remove_own_zones, restart_with, time_command)
 
 SECONDS_PER_ZONE = 30
 STARTS_PER_ROUND = 5
@@ -24,17 +25,22 @@ def free_bytes(host: Host) -> tuple[int, int]:
 
 def time_starts(host: Host, count: int) -> list[float]:
     command = ["alcove", "run", "--rm", BUSYBOX, "echo", "hi"]
-    return [time_command(host, "hi", *command).output for _ in range(count + 3)][3:]
+    earn_template(host, *command)
+    return [time_command(host, "hi", *command).output for _ in range(count)]
 
 
-def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
-    if not (host := hosts.get("alcove")):
-        return []
-    count = int(os.environ.get("BENCH_DENSITY", "300"))
+def await_rest(host: Host) -> None:
+    """Until the hypervisor has hardly an exit in three seconds."""
+    host.wait_for("exits() { alcove host info --json | jq .counters.exits_halt; }; "
+                  "before=$(exits); sleep 3; [ $(($(exits) - before)) -lt 30 ]", timeout=600)
+
+
+def crowd(host: Host, count: int, rounds: int) -> list[Comparison]:
     starts = rounds * STARTS_PER_ROUND
     alone = time_starts(host, starts)
     before = free_bytes(host)
     add_idle_zones(host, count)
+    await_rest(host)
     pool, dom0 = ((old - new) / count / KIB for old, new in zip(before, free_bytes(host)))
     among = time_starts(host, 2 * starts)
     answers = host.sh("xargs -P2 -I{} alcove exec {} echo hi",
@@ -50,3 +56,14 @@ def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
         Comparison("start among zones", "ms", {f"beside {count}": among, "alone": alone},
                    subject=f"beside {count}"),
     ]
+
+
+def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
+    count = int(os.environ.get("BENCH_DENSITY", "1000"))
+    if not (lab := hosts.labs().get("alcove")):
+        return crowd(host, count, rounds) if (host := hosts.get("alcove")) else []
+    usual = read_settings(lab)
+    restart_with(lab, usual | {"memory_overcommit": 100})
+    results = crowd(lab, count, rounds)
+    restart_with(lab, usual)
+    return results

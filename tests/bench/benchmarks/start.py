@@ -9,7 +9,7 @@ from alcove_lab.host import Host
 
 from .. import containers, microvm
 from ..comparison import SUBJECT, Comparison, interleave
-from ..hosts import BUSYBOX, Hosts, Timing, read_counters, time_command
+from ..hosts import BUSYBOX, Hosts, Timing, earn_template, read_counters, time_command
 
 MEMORY_MIB = 512
 WORKLOAD = ["echo", "hi"]
@@ -29,6 +29,7 @@ def prepare(hosts: Hosts) -> Contenders:
     contenders: Contenders = {}
     if host := hosts.get("alcove"):
         contenders[SUBJECT] = host, [*RUN, BUSYBOX, *WORKLOAD]
+        earn_template(host, *contenders[SUBJECT][1])
         contenders[COLD] = host, [*RUN, "--cold", BUSYBOX, *WORKLOAD]
     if (host := hosts.get("peers")) and microvm.load_kvm(host):
         microvm.write_root_disk(host, images.busybox_layer())
