@@ -283,7 +283,7 @@ static void a_frozen_copy_has_a_working_set_of_its_own_and_is_the_last_such(void
 	RUN(zone, LOAD(0x3000));
 	host_destroy(zone);
 	zone = copy_with(0);
-	assert_int_equal(host_zone_info(zone).resident_bytes, PAGE_BYTES);
+	assert_true(frame_of(zone, 0x3000) && !frame_of(zone, CODE));
 	assert_true(load(zone, 0x3000) == 3 && load(zone, CODE) == 0xc0de);
 	assert_int_equal(host_steps(ALCOVE_CALL_ZONE_FREEZE, zone), ALCOVE_ERR_STATE);
 	host_destroy(zone);
