@@ -347,6 +347,15 @@ void stack_tick(struct stack *stack)
 	stack_finish_turn(stack);
 }
 
+/* A SYN that was sent again may cross its refusal, and would count as another denial. */
+static bool was_reset(const struct stack *stack, const struct tuple *tuple)
+{
+	for (size_t i = 0; i < MIN(stack->reset_count, STACK_REMEMBERED_RESETS); i++)
+		if (!memcmp(&stack->last_resets[i], tuple, sizeof(*tuple)))
+			return true;
+	return false;
+}
+
 static void take_segment(struct stack *stack, struct frame *frame, struct buffers *payload)
 {
 	struct connection *connection = find(stack, frame->tuple);
@@ -363,7 +372,8 @@ static void take_segment(struct stack *stack, struct frame *frame, struct buffer
 		if (!flow_hear(&connection->flow, &frame->segment, payload))
 			flow_refuse(stack->cable, frame);
 		settle(connection);
-	} else if (is_opening && add(stack, frame->tuple, &frame->segment)) {
+	} else if (is_opening && !was_reset(stack, &frame->tuple) &&
+		   add(stack, frame->tuple, &frame->segment)) {
 		send_notes_with(stack, WIRE_SYN, frame->tuple);
 	} else {
 		flow_refuse(stack->cable, frame);
@@ -483,10 +493,12 @@ static void take_stream_order(struct stack *stack, struct wire_message *message)
 		return;
 	}
 	connection->flow.owes_receipt |= owes_receipt;
-	if (message->header.kind == WIRE_RESET)
+	if (message->header.kind == WIRE_RESET) {
+		stack->last_resets[stack->reset_count++ % STACK_REMEMBERED_RESETS] = tuple;
 		flow_break(&connection->flow);
-	else
+	} else {
 		take_socket(connection, message);
+	}
 	settle(connection);
 }
 

@@ -11,6 +11,8 @@
 
 #include "stack/flow.h"
 
+#define STACK_REMEMBERED_RESETS 32
+
 TAILQ_HEAD(connections, connection);
 
 struct stack {
@@ -22,6 +24,8 @@ struct stack {
 	size_t count;
 	struct connections speaking, ticking;
 	struct connections ringing, queued; /* clients of the zone's, until it answers */
+	struct tuple last_resets[STACK_REMEMBERED_RESETS]; /* the broker's */
+	size_t reset_count;
 	struct flow_pool pool;
 	struct byte_queue notes; /* for the broker */
 	uint32_t noted_news;	 /* all that is in them */

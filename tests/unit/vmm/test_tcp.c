@@ -382,6 +382,16 @@ TEST(a_refused_syn_is_reset_and_so_is_a_stray_segment)
 	assert_int_equal(fake_link.count + fake_link.stack.count, 0);
 }
 
+TEST(a_syn_that_crosses_its_refusal_is_no_new_attempt)
+{
+	say_syn(TH_SYN, 1460);
+	order(WIRE_RESET, broker.sockets, 0);
+	expect(TH_RST | TH_ACK);
+	say_syn(TH_SYN, 1460);
+	expect(TH_RST | TH_ACK);
+	assert_int_equal(fake_link.stack.count, 0);
+}
+
 TEST(a_lost_syn_is_sent_again_either_way_and_not_for_ever)
 {
 	make_sockets(true);
@@ -617,6 +627,7 @@ int main(void)
 		TCP_TEST(all_arrives_over_tcp_despite_loss_reordering_shut_windows_and_half_closes),
 		TCP_TEST(all_arrives_through_the_broker_too),
 		TCP_TEST(a_refused_syn_is_reset_and_so_is_a_stray_segment),
+		TCP_TEST(a_syn_that_crosses_its_refusal_is_no_new_attempt),
 		TCP_TEST(a_lost_syn_is_sent_again_either_way_and_not_for_ever),
 		TCP_TEST(a_client_of_the_zones_outlasts_a_dropped_handshake),
 		TCP_TEST(clients_of_one_port_are_called_in_turns),
