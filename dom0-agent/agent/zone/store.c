@@ -227,11 +227,14 @@ static int sync_folders(struct error *error)
 				    : 0;
 }
 
+/* The folder is what leads the next agent to an anonymous volume, so it must be durable first. */
 static int create_volumes(const struct zone *zone, struct error *error)
 {
-	if (!mounts_count_volumes(zone->config))
-		return 0;
-	return sync_folders(error) ? -1 : volumes_create_for(zone->config, error);
+	bool has_anonymous = false;
+
+	for_each(mount, zone->config->mounts)
+		has_anonymous |= mount->volume && anonymous_is_name(mount->volume);
+	return has_anonymous && sync_folders(error) ? -1 : volumes_create_for(zone->config, error);
 }
 
 static int finish_folder(const struct zone *zone, const char *name, struct error *error)
