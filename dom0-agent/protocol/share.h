@@ -7,9 +7,9 @@
  * a number made of the flags below. A PLACE with a slash in it lies within an earlier one. UID is
  * the zone's own.
  *
- * The program exits at once, leaving a child in the cgroup. For SHARE_IDMAP that waits for a struct
- * alcove_owner on the control socket. What it has to say it writes to the same socket, which ends
- * when the server does.
+ * It starts in the zone's cgroup, and exits at once, leaving a child. For SHARE_IDMAP that waits
+ *for a struct alcove_owner on the control socket. What it has to say it writes to the same socket,
+ *which ends when the server does.
  *
  *	alcove-share UID --keep TAG
  *
@@ -37,8 +37,7 @@
 enum share_fd {
 	SHARE_FD_CONTROL = 2,
 	SHARE_FD_VMM = 3,      /* a packet socket, for struct share_message */
-	SHARE_FD_CGROUP = 4,   /* its folder */
-	SHARE_FD_REQUESTS = 5, /* for --keep: listens, for one struct share_request a connection */
+	SHARE_FD_REQUESTS = 4, /* for --keep: listens, for one struct share_request a connection */
 };
 
 #define SHARE_PROTOCOL_VERSION 1

@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/jail.h"
 #include "base/scope.h"
 #include "base/units.h"
@@ -89,9 +88,6 @@ static int launch(uid_t uid, char **words, struct error *error)
 {
 	bool is_kept = !strcmp(words[0], "--keep");
 
-	if (file_write_text(SHARE_FD_CGROUP, "cgroup.procs", "0", error))
-		return -1;
-	close(SHARE_FD_CGROUP);
 	close_range(SHARE_FD_REQUESTS + is_kept, ~0U, 0);
 	umask(0);
 
@@ -118,7 +114,7 @@ int main(int argc, char **argv)
 	uid_t uid = argc < 4 ? 0 : (uid_t)strtoul(argv[1], NULL, 10);
 	struct error error;
 
-	if (!uid || fcntl(SHARE_FD_CGROUP, F_GETFD) < 0) {
+	if (!uid || fcntl(SHARE_FD_VMM, F_GETFD) < 0) {
 		(void)fputs(SHARE_PROGRAM ": only alcove-agent can start this\n", stderr);
 		return EXIT_FAILURE;
 	}

@@ -9,7 +9,8 @@
 #include "protocol/share.h"
 
 /* fds are indexed by enum share_fd. */
-static int run_launcher(const cJSON *words, uid_t uid, const int *fds, struct error *error)
+static int run_launcher(const cJSON *words, uid_t uid, int cgroup, const int *fds,
+			struct error *error)
 {
 	scoped_memory char *path = memory_printf("%s/" SHARE_PROGRAM, host.helpers);
 	scoped_memory char *uid_word = memory_printf("%u", uid);
@@ -18,6 +19,8 @@ static int run_launcher(const cJSON *words, uid_t uid, const int *fds, struct er
 	struct spawn spawn = {.path = path,
 			      .arguments = arguments,
 			      .fds = fds,
+			      /* Moving there later would wait for an RCU grace period. */
+			      .cgroup_fd = cgroup,
 			      .fd_count = SHARE_FD_REQUESTS + 1};
 	size_t count = 0;
 
@@ -43,15 +46,11 @@ int file_server_start(const cJSON *words, int slot, int cgroup, int requests,
 		     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, links);
 	scoped_fd int control = controls[1];
 	scoped_fd int link = links[1];
-	int fds[] = {-1,
-		     -1,
-		     [SHARE_FD_CONTROL] = control,
-		     [SHARE_FD_VMM] = link,
-		     [SHARE_FD_CGROUP] = cgroup,
+	int fds[] = {-1, -1, [SHARE_FD_CONTROL] = control, [SHARE_FD_VMM] = link,
 		     [SHARE_FD_REQUESTS] = requests};
 
 	*server = (struct vmm_file_server){true, links[0], controls[0]};
 	if (result)
 		return error_from_errno(error, "cannot make a socket pair");
-	return run_launcher(words, host_uid(HOST_UID_SHARE, slot), fds, error);
+	return run_launcher(words, host_uid(HOST_UID_SHARE, slot), cgroup, fds, error);
 }

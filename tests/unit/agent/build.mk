@@ -1,6 +1,6 @@
 AGENT_UNDER_TEST := $(filter-out %/main.c,$(AGENT_SOURCES))
 FAKE_HOST := $(addprefix tests/unit/agent/,fake_host.c fake_helpers.c)
-FAKE_HOST_SEAMS := ioctl spawn_start events_emit dedicated_grant dedicated_withdraw \
+FAKE_HOST_SEAMS := ioctl spawn_run spawn_start events_emit dedicated_grant dedicated_withdraw \
 	$(addprefix cgroup_,create open limit_cpus remove kill)
 
 $(foreach name,config image_config ports_and_health workload status host zones request mounts audit report usage mask identity pressure formats sizing,\

@@ -34,6 +34,7 @@ static char events[4096];
 
 /* NOLINTBEGIN(readability-redundant-declaration): the linker's names for each side of a seam. */
 #define SEAM(name) typeof(name) __wrap_##name, __real_##name
+SEAM(spawn_run);
 SEAM(spawn_start);
 SEAM(events_emit);
 int __wrap_ioctl(int fd, unsigned long request, void *argument);
@@ -183,6 +184,14 @@ void __wrap_dedicated_withdraw(const char *id)
 {
 	(void)id;
 	fake_host.dedicated_zones -= fake_host.dedicated_zones > 0;
+}
+
+int __wrap_spawn_run(const struct spawn *spawn, int client_fd, int timeout_ms, struct error *error)
+{
+	struct spawn plain = *spawn;
+
+	plain.cgroup_fd = 0;
+	return __real_spawn_run(&plain, client_fd, timeout_ms, error);
 }
 
 pid_t __wrap_spawn_start(const struct spawn *spawn, int *pidfd, struct error *error)
