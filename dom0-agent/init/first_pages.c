@@ -20,7 +20,7 @@
 #define MAX_BYTES (6 << 20)
 #define MAX_FILE_BYTES (4 << 20)
 #define MAX_FILES 16
-#define REHEARSED_READ_BYTES 4096
+#define REHEARSED_READ_BYTES (512 << 10)
 
 static const char *const usual_files[] = {
 	"/etc/passwd",
@@ -126,10 +126,16 @@ static bool look_around(void)
 static bool load_library(void)
 {
 	scoped_fd int fd = open(ALCOVE_REHEARSAL_FOLDER "/alcove-init", O_RDONLY);
-	char *page = mmap(NULL, REHEARSED_READ_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
 
-	return fd < 0 || (page != MAP_FAILED && pread(fd, page, 1, 0) == 1 &&
-			  munmap(page, REHEARSED_READ_BYTES) == 0);
+	if (fd < 0)
+		return true;
+	posix_fadvise(fd, 0, REHEARSED_READ_BYTES, POSIX_FADV_WILLNEED);
+
+	char *pages = mmap(NULL, REHEARSED_READ_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+
+	return pages != MAP_FAILED && !madvise(pages, REHEARSED_READ_BYTES, MADV_POPULATE_READ) &&
+	       pread(fd, pages, 1, 0) == 1 && access(ALCOVE_REHEARSAL_FOLDER "/none", X_OK) < 0 &&
+	       munmap(pages, REHEARSED_READ_BYTES) == 0;
 }
 
 static bool run_child(void)

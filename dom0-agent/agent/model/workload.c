@@ -3,6 +3,7 @@
 #include <alcove/network.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "agent/model/config.h"
 #include "agent/model/seccomp_profile.h"
@@ -211,7 +212,11 @@ void workload_add_rehearsal(struct spec *spec)
 	add_standard_mounts(spec, &plain);
 	/* As engines ask. */
 	spec_add(spec, ALCOVE_SPEC_MASKED_PATH, "/proc/keys");
+	spec_add(spec, ALCOVE_SPEC_MASKED_PATH, "/sys/firmware");
 	spec_add(spec, ALCOVE_SPEC_OOM_SCORE, "0");
+	spec_add_format(spec, ALCOVE_SPEC_RLIMIT, "%d 1024 1024", RLIMIT_NOFILE);
+	spec_add(spec, ALCOVE_SPEC_CGROUP, "cpu.weight=100");
+	spec_add(spec, ALCOVE_SPEC_NO_NEW_PRIVILEGES, "1");
 	spec_add(spec, ALCOVE_SPEC_REHEARSE, "");
 	spec_add(spec, ALCOVE_SPEC_DISPOSABLE, "");
 	spec_add(spec, ALCOVE_SPEC_REPORT_PROGRAMS, "");

@@ -96,7 +96,11 @@ static FILE *open_in_root(int root, const char *path)
 
 int user_find(struct user *user, const char *wanted, int root, struct error *error)
 {
-	FILE *passwd = open_in_root(root, "/etc/passwd"), *group = open_in_root(root, "/etc/group");
+	const char *colon = strchr(wanted, ':');
+	/* An engine gives numbers, and in its root each file costs trips to dom0. */
+	bool needs_groups = !colon || !parse_id(colon + 1, &(uint32_t){0});
+	FILE *passwd = open_in_root(root, "/etc/passwd");
+	FILE *group = needs_groups ? open_in_root(root, "/etc/group") : NULL;
 	int result = user_resolve(user, wanted, passwd, group, error);
 
 	if (passwd)
