@@ -50,7 +50,9 @@ void fake_host_pause(int looks, const char *condition);
 /* The types of the events since the last call, with a space after each. NULL takes any. */
 void assert_events(const char *expected);
 
-/* Notes the descriptors that are open. The next waits until the agent holds no more, nor any run.
+/*
+ * Notes the descriptors that are open. The next waits until the agent holds no more, nor any run,
+ * and so is called with no zone locked.
  */
 void fake_host_note_idle(void);
 void assert_nothing_is_held(void);

@@ -137,7 +137,10 @@ static void another_has_the_port_or_the_volume(void **state)
 
 	assert_refused(start_and_await(zone), &error, "the volume v is in use");
 	assert_done(operation_stop(rival, OWN_WAY, &error));
+	/* The task that watched its file server or gateway needs the lock to end. */
+	pthread_mutex_unlock(&rival->lock);
 	assert_all_is_given_back(zone);
+	pthread_mutex_lock(&rival->lock);
 	assert_done(start_and_await(zone));
 }
 
