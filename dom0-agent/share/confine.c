@@ -16,7 +16,7 @@
 #include "base/jail.h"
 #include "base/scope.h"
 #include "share/fs/attributes.h"
-#include "share/fs/nodes.h"
+#include "share/fs/descriptors.h"
 
 #define MAX_DESCRIPTORS 65536
 #define CAPABILITIES                                                                               \

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "share/fs/describe.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/settings.h"
 
 #define CHANGES_TIMES (FATTR_ATIME | FATTR_MTIME)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "share/fs/backlog.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/hiding.h"
 #include "share/fs/overlaid.h"
 #include "share/fs/settings.h"

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/scope.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/hiding.h"
 #include "share/fs/overlaid.h"
 #include "share/fs/settings.h"

@@ -7,6 +7,7 @@
 #include "share/fs/attributes.h"
 #include "share/fs/changes.h"
 #include "share/fs/describe.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/locks.h"
 #include "share/fs/naming.h"
 #include "share/fs/settings.h"

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/settings.h"
 
 #define UNLINKED_SUFFIX " (deleted)"

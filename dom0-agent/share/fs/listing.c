@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "share/fs/describe.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/hiding.h"
 #include "share/fs/prefetch.h"
 

@@ -8,6 +8,7 @@
 #include "base/scope.h"
 #include "share/fs/changes.h"
 #include "share/fs/describe.h"
+#include "share/fs/descriptors.h"
 
 /* They may wait for good, so they get less than all that request_keep() allows. */
 #define MAX_WAITERS 224

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "share/fs/describe.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/hiding.h"
 #include "share/fs/prefetch.h"
 #include "share/fs/settings.h"

@@ -3,34 +3,22 @@
 #include <ctype.h>
 #include <linux/fuse.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "base/byte_queue.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "share/fs/backlog.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/settings.h"
 
-#define RECENT_FILES 64
-#define RECENT_FOLDERS 2048
 /* What malloc and the tables add to each node or name. */
 #define OVERHEAD_BYTES 32
 /* Birth times are as coarse as the scheduler's tick, so they do not tell young files apart. */
 #define YOUNG_NS (100 * NS_PER_MS)
 
-const struct open_how nodes_open_how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
-					.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-
 struct node_ids nodes_last_ids;
 
-struct recent {
-	TAILQ_HEAD(, node) nodes; /* the oldest first */
-	size_t count, limit;
-};
-
-static struct recent files = {TAILQ_HEAD_INITIALIZER(files.nodes), .limit = RECENT_FILES};
-static struct recent folders = {TAILQ_HEAD_INITIALIZER(folders.nodes), .limit = RECENT_FOLDERS};
 static struct table by_id, by_inode, names, handles;
 static struct byte_queue unwanted; /* the ids of nodes that may have no use left */
 static size_t used_bytes;
@@ -61,150 +49,6 @@ static void reconsider(const struct node *node)
 {
 	if (!node->lookups)
 		byte_queue_append(&unwanted, &node->by_id.key, sizeof(node->by_id.key));
-}
-
-/* Descriptors. */
-
-static struct recent *recent_of(const struct node *node)
-{
-	return S_ISDIR(node->type) ? &folders : &files;
-}
-
-static void leave_recent(struct node *node)
-{
-	if (!node->is_recent)
-		return;
-	TAILQ_REMOVE(&recent_of(node)->nodes, node, recent);
-	recent_of(node)->count--;
-	node->is_recent = false;
-}
-
-/* A mount's root stays open, so that the marks within it can be removed once it is detached. */
-static void use_fd(struct node *node)
-{
-	leave_recent(node);
-	if (node->fd < 0 || SLIST_EMPTY(&node->names) || node->is_top)
-		return;
-	TAILQ_INSERT_TAIL(&recent_of(node)->nodes, node, recent);
-	recent_of(node)->count++;
-	node->is_recent = true;
-}
-
-static void close_fd(struct node *node)
-{
-	leave_recent(node);
-	scope_close(&node->fd);
-	node->fd = -1;
-}
-
-void node_keep_fd(struct node *node, int fd)
-{
-	/* Events bear the name that a file was opened by, and the old one may be gone. */
-	if (!S_ISDIR(node->type))
-		close_fd(node);
-	if (node->fd < 0)
-		node->fd = fd;
-	else
-		close(fd);
-	use_fd(node);
-}
-
-int nodes_open_name(int folder, const char *name)
-{
-	return (int)syscall(SYS_openat2, folder, name, &nodes_open_how, sizeof(nodes_open_how));
-}
-
-/* A copy up gives an overlay's file a new birth time. */
-static uint64_t birth_of(const struct source *source, const struct statx *status)
-{
-	return (status->stx_mask & STATX_BTIME) && source->is_local && !source->is_overlay
-		       ? nanoseconds(status->stx_btime)
-		       : 0;
-}
-
-bool node_is(const struct node *node, const struct statx *status, int at, const char *path)
-{
-	return node->is_indexed && node->source->mount_id == status->stx_mnt_id &&
-	       node->inode == status->stx_ino && node->device == source_device(status) &&
-	       node->type == (status->stx_mode & S_IFMT) &&
-	       node->birth_ns == birth_of(node->source, status) &&
-	       (!node->generation || (node->fd >= 0 && node->source->is_local) ||
-		node->generation == marks_generation(at, path));
-}
-
-static int held_fd(const struct node *node)
-{
-	return node->fd >= 0 || LIST_EMPTY(&node->handles) ? node->fd
-							   : LIST_FIRST(&node->handles)->fd;
-}
-
-static int open_through(const struct name *name)
-{
-	scoped_fd int fd = nodes_open_name(name->folder->fd, name->text);
-	struct statx status;
-
-	if (fd < 0 ? errno != ENOENT : statx(fd, "", AT_EMPTY_PATH, NODE_STATX, &status))
-		return -1;
-	if (fd < 0 || !node_is(name->node, &status, fd, "")) {
-		errno = ESTALE;
-		return -1;
-	}
-	node_keep_fd(name->node, take_fd(&fd));
-	return 0;
-}
-
-/* From the nearest open folder down. Not by recursion, since the zone chooses the depth. */
-static int open_folder(struct node *folder)
-{
-	while (folder->fd < 0) {
-		const struct name *name = SLIST_FIRST(&folder->names);
-
-		while (name && name->folder->fd < 0)
-			name = SLIST_FIRST(&name->folder->names);
-		errno = ESTALE;
-		if (!name || open_through(name))
-			return -1;
-	}
-	use_fd(folder);
-	return folder->fd;
-}
-
-int node_fd(struct node *node)
-{
-	const struct name *name;
-
-	if (!node->source) {
-		errno = EROFS;
-		return -1;
-	}
-	if (held_fd(node) >= 0) {
-		use_fd(node);
-		return held_fd(node);
-	}
-	if (S_ISDIR(node->type))
-		return open_folder(node);
-	errno = ESTALE;
-	SLIST_FOREACH(name, &node->names, link)
-		if (open_folder(name->folder) >= 0 && !open_through(name))
-			break;
-	return node->fd;
-}
-
-int node_stat(struct node *node, struct statx *status)
-{
-	int fd = node_fd(node);
-
-	return fd < 0 ? -1 : statx(fd, "", AT_EMPTY_PATH, NODE_STATX, status);
-}
-
-int node_reopen(struct node *node, int flags)
-{
-	int fd = node_fd(node);
-
-	if (fd < 0)
-		return -1;
-	return S_ISDIR(node->type) ? openat(fd, ".", flags | O_CLOEXEC)
-				   : open(fd_path(fd).text, flags | O_CLOEXEC);
 }
 
 /* Names. */
@@ -276,8 +120,8 @@ void name_drop(struct name *name)
 	table_remove(&names, &name->entry);
 	SLIST_REMOVE(&name->node->names, name, name, link);
 	if (!SLIST_EMPTY(&name->node->names))
-		close_fd(name->node);
-	use_fd(name->node);
+		node_close_fd(name->node);
+	node_use_fd(name->node);
 	name->folder->holds--;
 	reconsider(name->folder);
 	used_bytes -= name_bytes(name->text) + OVERHEAD_BYTES;
@@ -326,7 +170,7 @@ void name_set(struct node *folder, const char *text, struct node *node)
 	}
 	name->is_watched = folder->mark;
 	SLIST_INSERT_HEAD(&node->names, name, link);
-	use_fd(node);
+	node_use_fd(node);
 	/* It stays when the host moves the folder, as a mount within it would. */
 	if (S_ISDIR(node->type) && !node->folder->cover)
 		node->folder->cover = name_cover(folder, text);
@@ -363,6 +207,24 @@ static struct node *make_node(uint64_t id, mode_t type)
 struct node *node_make_ghost(mode_t type)
 {
 	return make_node(++nodes_last_ids.node, type);
+}
+
+/* A copy up gives an overlay's file a new birth time. */
+static uint64_t birth_of(const struct source *source, const struct statx *status)
+{
+	return (status->stx_mask & STATX_BTIME) && source->is_local && !source->is_overlay
+		       ? nanoseconds(status->stx_btime)
+		       : 0;
+}
+
+bool node_is(const struct node *node, const struct statx *status, int at, const char *path)
+{
+	return node->is_indexed && node->source->mount_id == status->stx_mnt_id &&
+	       node->inode == status->stx_ino && node->device == source_device(status) &&
+	       node->type == (status->stx_mode & S_IFMT) &&
+	       node->birth_ns == birth_of(node->source, status) &&
+	       (!node->generation || (node->fd >= 0 && node->source->is_local) ||
+		node->generation == marks_generation(at, path));
 }
 
 static bool is_twin(const struct source *source, const struct statx *status)
@@ -504,7 +366,7 @@ static void free_node(struct node *node)
 {
 	if (node->mark)
 		mark_remove(node->mark, node_fd(node), S_ISDIR(node->type));
-	close_fd(node);
+	node_close_fd(node);
 	while (!SLIST_EMPTY(&node->names))
 		name_drop(SLIST_FIRST(&node->names));
 	node_retire(node);
@@ -513,12 +375,6 @@ static void free_node(struct node *node)
 		source_release(node->source);
 	used_bytes -= node_bytes(node->type) + OVERHEAD_BYTES;
 	free(node);
-}
-
-static void trim(struct recent *recent)
-{
-	while (recent->count > recent->limit)
-		close_fd(TAILQ_FIRST(&recent->nodes));
 }
 
 /* Only its node knows that a folder leads to a cover, once the host has moved it. */
@@ -533,7 +389,7 @@ static bool must_keep_cover(struct node *node)
 
 void nodes_tidy(void)
 {
-	for (uint64_t id; unwanted.length; trim(&files), trim(&folders)) {
+	for (uint64_t id; unwanted.length; descriptors_trim()) {
 		memcpy(&id, byte_queue_front(&unwanted), sizeof(id));
 		byte_queue_drop(&unwanted, sizeof(id));
 
@@ -543,8 +399,7 @@ void nodes_tidy(void)
 		    LIST_EMPTY(&node->handles) && !must_keep_cover(node))
 			free_node(node);
 	}
-	trim(&files);
-	trim(&folders);
+	descriptors_trim();
 }
 
 int nodes_start(void)

@@ -1,16 +1,10 @@
 /*
  * The files that the zone knows, and the names by which it knows them.
  *
- * A node holds no descriptor as a rule, so that their number does not grow with the tree. It is
- * opened again through a name, one component at a time, and must prove to be the same file. Recent
- * descriptors are kept, and so is that of a file that no name leads to.
- *
  * Nothing is freed or closed before nodes_tidy(), so pointers and descriptors last until then.
  */
 #ifndef ALCOVE_SHARE_FS_NODES_H
 #define ALCOVE_SHARE_FS_NODES_H
-
-#include <linux/openat2.h>
 
 #include "share/fs/covers.h"
 #include "share/fs/marks.h"
@@ -90,9 +84,6 @@ struct node {
 	struct folder folder[]; /* one, for a folder */
 };
 
-/* A filter cannot read what a call points to, so it knows this by its address. */
-extern const struct open_how nodes_open_how;
-
 int nodes_start(void);
 void nodes_stop(void);
 void nodes_tidy(void);
@@ -146,17 +137,6 @@ void node_forget(struct node *node, uint64_t lookups);
 
 /* Its file is gone, so that one with the same number is another. */
 void node_retire(struct node *node);
-
-/* These return -1 with errno, which is ESTALE if no name leads to the file any more. */
-int node_fd(struct node *node);
-int node_stat(struct node *node, struct statx *status);
-/* A new descriptor, to be closed. */
-int node_reopen(struct node *node, int flags);
-
-/* Opens a name with O_PATH, following no link. */
-int nodes_open_name(int folder, const char *name);
-/* Takes over such a descriptor of its file. */
-void node_keep_fd(struct node *node, int fd);
 
 /* The host changed it, or may have: the zone is to ask about it again. */
 void node_doubt(struct node *node);

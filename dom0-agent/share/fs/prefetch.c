@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/scope.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/listers.h"
 
 #define SWEEP_AT_MISSES 48

@@ -9,6 +9,7 @@
 #include "share/fs/backlog.h"
 #include "share/fs/changes.h"
 #include "share/fs/describe.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/hiding.h"
 #include "share/fs/settings.h"
 

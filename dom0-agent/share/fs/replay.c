@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "share/fs/describe.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/refresher.h"
 #include "share/fs/settings.h"
 

@@ -7,6 +7,7 @@
 #include "base/scope.h"
 #include "share/fs/changes.h"
 #include "share/fs/describe.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/locks.h"
 #include "share/fs/overlaid.h"
 #include "share/fs/prefetch.h"

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/nodes.h"
 
 #define STACK_BYTES (256 << 10)

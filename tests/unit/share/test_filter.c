@@ -9,6 +9,7 @@
 #include "../vmm/checks.h"
 #include "share/confine.h"
 #include "share/fs/attributes.h"
+#include "share/fs/descriptors.h"
 #include "share/fs/nodes.h"
 
 static bool allows_set_id;
