@@ -18,4 +18,5 @@ $(foreach name,zone_log tree jail blank_disk,$(eval $(call unit_test,vmm-$(name)
 	$(VMM_TESTS)/test_$(name).c,-lseccomp)))
 $(eval $(call unit_test,vmm-confinement,$(VMM_TESTS)/test_confinement.c dom0-agent/vmm/confine.c \
 	dom0-agent/gateway/broker/confine.c,-lseccomp))
-$(eval $(call unit_test,vmm-tcp,$(VMM_TESTS)/test_tcp.c $(VMM_TESTS)/fake_link.c))
+$(foreach name,tcp tcp_transfers,$(eval $(call unit_test,vmm-$(name),\
+	$(VMM_TESTS)/test_$(name).c $(VMM_TESTS)/tcp_ends.c $(VMM_TESTS)/fake_link.c)))
