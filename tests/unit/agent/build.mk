@@ -6,7 +6,7 @@ FAKE_HOST_SEAMS := ioctl spawn_run spawn_start events_emit dedicated_grant dedic
 $(foreach name,config image_config ports_and_health workload status host zones request mounts audit report usage mask identity pressure formats sizing,\
 	$(eval $(call unit_test,agent-$(name),tests/unit/agent/test_$(name).c $(AGENT_UNDER_TEST),\
 	$(AGENT_LIBRARIES))))
-$(foreach name,lifecycle failed_starts recovery,\
+$(foreach name,lifecycle failed_starts recovery grants,\
 	$(eval $(call unit_test,agent-$(name),tests/unit/agent/test_$(name).c $(FAKE_HOST) \
 	$(AGENT_UNDER_TEST),$(AGENT_LIBRARIES) $(FAKE_HOST_SEAMS:%=-Xlinker --wrap=%))))
 $(eval $(call unit_test,agent-networks,tests/unit/agent/test_networks.c $(FAKE_HOST) $(AGENT_UNDER_TEST) \

@@ -195,16 +195,6 @@ static int write_secret(const cJSON *about, const char *value, struct error *err
 	return json_write_versioned(folder_fd, name, stored, SECRET_VERSION, true, error);
 }
 
-int secrets_store(const cJSON *about, const char *value, struct error *error)
-{
-	pthread_mutex_lock(&lock);
-
-	int result = write_secret(about, value, error);
-
-	pthread_mutex_unlock(&lock);
-	return result;
-}
-
 static cJSON *read_secret(const char *name, struct error *error)
 {
 	scoped_memory char *file = memory_printf("%s" SUFFIX, name);
@@ -219,7 +209,7 @@ static cJSON *read_secret(const char *name, struct error *error)
 	if (!stored || !strcmp(json_string(json_get(stored, "about"), "name", ""), name))
 		return stored;
 	cJSON_Delete(stored);
-	error_set(error, EIO, "%s holds another secret; set '%s' again", file, name);
+	error_set(error, EIO, "%s holds another secret; remove '%s' and set it again", file, name);
 	return NULL;
 }
 
@@ -247,9 +237,10 @@ cJSON *secrets_decrypt(const char *name, char value[GRANT_VALUE_BYTES], struct e
 	if (cipher_decrypt(&key, context, json_string(stored, "value", ""), value,
 			   GRANT_VALUE_BYTES))
 		return cJSON_DetachItemFromObjectCaseSensitive(stored, "about");
-	error_set(error, EIO,
-		  "cannot decrypt the secret %s: its file or %s was changed; set it again", name,
-		  key_file);
+	error_set(
+		error, EIO,
+		"cannot decrypt the secret %s: its file or %s was changed; remove it and set it again",
+		name, key_file);
 	return NULL;
 }
 
@@ -261,6 +252,44 @@ static cJSON *recall(const char *name, struct error *error)
 
 	explicit_bzero(value, sizeof(value));
 	return about;
+}
+
+/* An AWS key goes into no header at all, which is stricter than one. */
+static void keep_restrictions(cJSON *about, const cJSON *old)
+{
+	if (!json_string(about, "image_digest", NULL))
+		json_set_string(about, "image_digest", json_string(old, "image_digest", NULL));
+	if (!json_string(about, "header", NULL) && !json_is_true(about, "aws"))
+		json_set_string(about, "header", json_string(old, "header", NULL));
+}
+
+static int replace_secret(const cJSON *wanted, const char *value, struct error *error)
+{
+	const char *name = json_string(wanted, "name", "");
+	scoped_cipher_key struct cipher_key key = {0};
+
+	/* First, so that a lost key is not taken for a damaged secret. */
+	if (load_or_make_key(&key, error))
+		return error_wrap(error, "the key for secrets");
+
+	scoped_json cJSON *old = recall(name, error), *about = cJSON_Duplicate(wanted, true);
+
+	if (!old && error->code != ESRCH)
+		return error_wrap(error,
+				  "cannot keep its restrictions; 'alcove secret rm %s' drops them",
+				  name);
+	keep_restrictions(about, old);
+	return write_secret(about, value, error);
+}
+
+int secrets_store(const cJSON *about, const char *value, struct error *error)
+{
+	pthread_mutex_lock(&lock);
+
+	int result = replace_secret(about, value, error);
+
+	pthread_mutex_unlock(&lock);
+	return result;
 }
 
 int secrets_amend(const cJSON *changes, const char *value, struct error *error)

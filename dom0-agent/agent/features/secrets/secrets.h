@@ -14,7 +14,10 @@
 /* Comes first. The key's file is made with the first secret; its path must stay valid. */
 int secrets_start(const char *folder, const char *key_path, struct error *error);
 
-/* Replaces any secret of that name. */
+/*
+ * Replaces any secret of that name, but keeps its "image_digest" and "header" unless others are
+ * given. So it refuses to replace one that cannot be decrypted.
+ */
 int secrets_store(const cJSON *about, const char *value, struct error *error);
 
 /*
