@@ -5,6 +5,7 @@
 #include "agent/lifecycle/authority.h"
 #include "agent/api/request.h"
 #include "agent/features/identity/identity.h"
+#include "agent/features/network/budgets.h"
 #include "agent/features/network/ledgers.h"
 #include "agent/features/network/networks.h"
 #include "agent/features/network/pending.h"
@@ -64,6 +65,7 @@ static int describe_network(struct request *request, struct zone *zone, struct e
 	describe_rules(rules, json_ensure_array(request->result, "refusals"));
 	json_set(request->result, "secrets", grants_describe(zone));
 	ledgers_describe_counters(zone, request->result);
+	budgets_describe_damage(zone, request->result);
 	return 0;
 }
 

@@ -3,8 +3,11 @@
 
 #include <fcntl.h>
 
+#include "agent/features/network/budgets.h"
+#include "agent/features/secrets/grants.h"
 #include "agent/features/secrets/secrets.h"
 #include "agent/lifecycle/authority.h"
+#include "agent/zone/store.h"
 
 #define DIGEST(digit)                                                                              \
 	"sha256:" digit "000000000000000000000000000000000000000000000000000000000000000"
@@ -74,11 +77,44 @@ static void a_secret_whose_restrictions_cannot_be_read_is_not_replaced(void **st
 	}
 }
 
+static void assert_grant(const struct zone *zone, const char *state, const char *cause)
+{
+	scoped_json cJSON *grants = grants_describe(zone), *network = cJSON_CreateObject();
+
+	budgets_describe_damage(zone, network);
+	assert_string_equal(json_string(network, "error", ""),
+			    json_string(grants->child, "error", ""));
+	assert_string_equal(json_string(grants->child, "state", ""), state);
+	assert_non_null(strstr(json_string(grants->child, "error", ""), cause));
+}
+
+static void a_damaged_budget_is_named(void **state)
+{
+	(void)state;
+	assert_done(set_for_host("a.test", (struct secret_change){.name = "KEY"}));
+
+	struct zone *zone = create("sleep", "'policy':{'secrets':[{'name':'KEY','requests':2}]}");
+	scoped_fd int folder = store_open_folder(zone, &error);
+
+	assert_grant(zone, "active", "");
+	assert_done(budgets_ensure(zone, &error));
+	assert_grant(zone, "active", "");
+	assert_done(file_replace(folder, STORE_BUDGET_NAME, "short", false, &error));
+	assert_grant(zone, "unreadable", "budget is damaged");
+	assert_done(unlinkat(folder, STORE_BUDGET_NAME, 0));
+	assert_grant(zone, "active", "");
+	zone->lineage.parent[0] = 'a';
+	assert_grant(zone, "unreadable", "budget that it shares is missing");
+	zone->lineage.parent[0] = '\0';
+	pthread_mutex_unlock(&zone->lock);
+}
+
 int main(int count, char **arguments)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(new_hosts_lift_no_restriction),
 		cmocka_unit_test(a_secret_whose_restrictions_cannot_be_read_is_not_replaced),
+		lifecycle_test(a_damaged_budget_is_named),
 	};
 
 	(void)count;

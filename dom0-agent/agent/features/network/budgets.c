@@ -18,22 +18,32 @@ bool budgets_are_needed(const struct zone_config *config)
 	return config->policy.limits.bytes_out;
 }
 
-static int make_file(const struct zone *zone, int folder, struct error *error)
+/* For a zone that has no file. */
+static int derive_from_ledger(const struct zone *zone, struct budget *budget, struct error *error)
 {
 	scoped_memory struct ledger *ledger = ledgers_load(zone, error);
-	struct budget budget = {BUDGET_VERSION, .bytes_out = ledger ? ledger->bytes_out : 0};
-	struct grant_uses *uses = budget.grants;
+	struct grant_uses *uses = budget->grants;
 
 	if (!ledger)
 		return -1;
 	/* A new one would be a second. */
-	if (zone->lineage.parent[0])
+	if (zone->lineage.parent[0] && budgets_are_needed(zone->config))
 		return error_set(error, ENOENT,
 				 "the " STORE_BUDGET_NAME " that it shares is missing");
+	*budget = (struct budget){BUDGET_VERSION, .bytes_out = ledger->bytes_out};
 	for_each(secret, zone->config->wanted_secrets) {
 		(void)snprintf(uses->name, sizeof(uses->name), "%s", secret->name);
 		(uses++)->count = ledgers_count_uses(ledger->grants, secret->name);
 	}
+	return 0;
+}
+
+static int make_file(const struct zone *zone, int folder, struct error *error)
+{
+	struct budget budget;
+
+	if (derive_from_ledger(zone, &budget, error))
+		return -1;
 
 	scoped_fd int draft = file_create(folder, DRAFT_NAME, O_WRONLY | O_TRUNC);
 
@@ -78,13 +88,25 @@ int budgets_ensure(const struct zone *zone, struct error *error)
 	return fd < 0 ? -1 : 0;
 }
 
-uint64_t budgets_count_uses(const struct zone *zone, const char *secret)
+int budgets_read(const struct zone *zone, struct budget *budget, struct error *error)
 {
-	struct error ignored;
-	struct budget budget;
-	scoped_fd int folder = store_open_folder(zone, &ignored);
-	scoped_fd int fd = open_file(folder, &budget, &ignored);
-	scoped_memory struct ledger *ledger = fd < 0 ? ledgers_read(zone) : NULL;
+	scoped_fd int folder = store_open_folder(zone, error);
 
-	return ledgers_count_uses(ledger ? ledger->grants : budget.grants, secret);
+	if (folder < 0)
+		return -1;
+
+	scoped_fd int fd = open_file(folder, budget, error);
+
+	if (fd >= 0)
+		return 0;
+	return error->code == ENOENT ? derive_from_ledger(zone, budget, error) : -1;
+}
+
+void budgets_describe_damage(const struct zone *zone, cJSON *object)
+{
+	struct error error;
+	struct budget budget;
+
+	if (budgets_read(zone, &budget, &error))
+		json_set_string(object, "error", error.message);
 }

@@ -6,6 +6,7 @@
 #define ALCOVE_AGENT_FEATURES_NETWORK_BUDGETS_H
 
 #include "agent/zone/zone.h"
+#include "protocol/ledger.h"
 
 bool budgets_are_needed(const struct zone_config *config);
 
@@ -15,7 +16,10 @@ int budgets_open(const struct zone *zone, struct error *error);
 /* Does that only if it is needed. Returns 0 or -1. */
 int budgets_ensure(const struct zone *zone, struct error *error);
 
-/* By the zone and its whole family, if it has a budget. */
-uint64_t budgets_count_uses(const struct zone *zone, const char *secret);
+/* What the zone has spent, with its whole family if it has a budget. Makes no file. */
+int budgets_read(const struct zone *zone, struct budget *budget, struct error *error);
+
+/* Gives the object an "error" if that fails. */
+void budgets_describe_damage(const struct zone *zone, cJSON *object);
 
 #endif

@@ -8,6 +8,7 @@
 #include "agent/features/holding.h"
 #include "agent/features/identity/x509.h"
 #include "agent/features/network/budgets.h"
+#include "agent/features/network/ledgers.h"
 #include "agent/features/secrets/secrets.h"
 #include "agent/model/egress.h"
 #include "agent/model/wanted_secrets.h"
@@ -315,11 +316,13 @@ cJSON *grants_describe(const struct zone *zone)
 	cJSON *list = cJSON_CreateArray();
 
 	for_each(secret, zone->config->wanted_secrets) {
-		uint64_t uses = budgets_count_uses(zone, secret->name);
+		struct error error;
+		struct budget budget;
+		bool is_counted = !budgets_read(zone, &budget, &error);
+		uint64_t uses = is_counted ? ledgers_count_uses(budget.grants, secret->name) : 0;
 		int64_t expires_ms = expiry_ms(zone, secret);
 		cJSON *item = cJSON_CreateObject();
-		struct error error;
-		const char *state = state_of(zone, secret, uses, &error);
+		const char *state = is_counted ? state_of(zone, secret, uses, &error) : NULL;
 
 		json_set_string(item, "name", secret->name);
 		json_set(item, "env",
@@ -333,7 +336,8 @@ cJSON *grants_describe(const struct zone *zone)
 		json_set(item, "requests",
 			 secret->terms.requests ? cJSON_CreateNumber((double)secret->terms.requests)
 						: cJSON_CreateNull());
-		json_set_integer(item, "uses", (int64_t)uses);
+		if (is_counted)
+			json_set_integer(item, "uses", (int64_t)uses);
 		cJSON_AddItemToArray(list, item);
 	}
 	return list;
