@@ -67,9 +67,11 @@ static void print_left_out(const struct review *review)
 static void print_warnings(const struct review *review, bool is_patch)
 {
 	for_each(item, review->items) {
-		if (is_patch && review_is_listed(item) && patch_leaves_out(item) &&
+		const char *why = patch_why_left_out(item);
+
+		if (is_patch && review_is_listed(item) && why &&
 		    !strcasestr(item->path, ".git/objects/"))
-			review_remark(review, item, "not in the patch", "git cannot apply it");
+			review_remark(review, item, "not in the patch", why);
 		else if (is_patch && review_is_listed(item) && patch_hides_mode(item))
 			review_remark(review, item, "not in the patch", "its new mode");
 		if (item->status && item->is_chosen && item->conflict)

@@ -17,6 +17,7 @@
 #include "base/spawn.h"
 
 #define MAX_FILE_BYTES (256 << 20)
+#define TOO_LARGE "it is or was over Alcove's limit of 256 MiB for a file in a patch"
 #define GIT_FILE 0100644
 #define GIT_EXECUTABLE 0100755
 /* The rest is from git's diff.c and base85.c. */
@@ -54,10 +55,11 @@ static bool is_gits_own(const char *path)
 	return strcasestr(framed, "/.git/");
 }
 
-bool patch_leaves_out(const struct item *item)
+const char *patch_why_left_out(const struct item *item)
 {
-	return is_gits_own(item->path) || (!git_mode(item->mode) && !git_mode(item->host.mode)) ||
-	       MAX(item->size, item->host.size) > MAX_FILE_BYTES;
+	if (is_gits_own(item->path) || (!git_mode(item->mode) && !git_mode(item->host.mode)))
+		return "git cannot apply it";
+	return MAX(item->size, item->host.size) > MAX_FILE_BYTES ? TOO_LARGE : NULL;
 }
 
 bool patch_hides_mode(const struct item *item)
@@ -284,7 +286,7 @@ int patch_print(const struct review *review, FILE *output, struct error *error)
 					 review->sources[item->mount].path);
 	}
 	for_each(item, review->items) {
-		if (!review_is_listed(item) || patch_leaves_out(item) ||
+		if (!review_is_listed(item) || patch_why_left_out(item) ||
 		    !print_item(review, item, output, error))
 			continue;
 

@@ -10,8 +10,8 @@
 
 #include "review/review.h"
 
-/* git has no way to say it, or refuses to apply it. */
-bool patch_leaves_out(const struct item *item);
+/* NULL if the patch holds it. */
+const char *patch_why_left_out(const struct item *item);
 /* git knows of a file's mode only whether its owner may run it. */
 bool patch_hides_mode(const struct item *item);
 

@@ -493,8 +493,16 @@ def test_a_patch_names_each_change_that_it_cannot_hold(zone, tree):
     outcome = zone.check("show", [
         file("one", b"old\n"), folder("empty"), folder(".git"), file(".git/description"),
         file("two", b"old\n", 0o755), file("usual")], patch=True)
-    named = [line.split(": ")[2] for line in lines(zone, outcome.stderr) if "not in the" in line]
-    assert named == [".git", ".git/description", "empty", "one"]
+    named = [line.split(": ", 2)[2] for line in lines(zone, outcome.stderr) if "not in the" in line]
+    assert named == [".git: git cannot apply it", ".git/description: git cannot apply it",
+                     "empty: git cannot apply it", "one: its new mode"]
+
+
+def test_a_patch_owns_up_to_its_limit_on_size(zone, tree):
+    os.truncate(tree / "one", (256 << 20) + 1)
+    outcome = zone.check("show", [file("one")], patch=True)
+    assert not outcome.stdout
+    assert b"one: it is or was over Alcove's limit of 256 MiB" in outcome.stderr
 
 
 def warnings_of(zone, export):
