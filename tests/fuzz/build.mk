@@ -93,7 +93,7 @@ $(eval $(call fuzz_target,trust,java_store traces,20000,$(call product,init/trus
 $(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,unpacker) \
 	$(call product,image/flatten,changeset disk inodes layer_reader tree) \
 	$(call product,protocol/tree,receive) tests/fuzz/disk_check.c tests/fuzz/layer_plan.c,\
-	$(IMAGE_LIBRARIES) $(call wrap,openat mkdirat mkfifoat unlinkat symlinkat utimensat fchmod),\
+	$(IMAGE_LIBRARIES) $(call wrap,openat mkdirat mkfifoat unlinkat symlinkat utimensat fchmod renameat),\
 	$(filter-out %/main.c,$(IMAGE_SOURCES))))
 
 $(eval $(call fuzz_target,share,share,1000,$(SHARE_FS_SOURCES) tests/unit/share/fake_kernel.c \

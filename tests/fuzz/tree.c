@@ -24,13 +24,19 @@ int __wrap_unlinkat(int parent, const char *name, int flags);
 int __wrap_symlinkat(const char *target, int parent, const char *name);
 int __wrap_utimensat(int parent, const char *name, const struct timespec *times, int flags);
 int __wrap_fchmod(int fd, mode_t mode);
+int __wrap_renameat(int holder, const char *draft, int parent, const char *name);
+
+static bool is_draft(const char *name)
+{
+	return !strncmp(name, TREE_DRAFT_PREFIX, strlen(TREE_DRAFT_PREFIX));
+}
 
 static int check_name(int parent, const char *name)
 {
 	bool is_destination = fcntl(parent, F_GETFL) & O_PATH;
 
 	REQUIRE(*name && !strchr(name, '/') && strcmp(name, ".") && strcmp(name, ".."));
-	REQUIRE(!is_destination || !strcmp(name, SOURCE));
+	REQUIRE(!is_destination || !strcmp(name, SOURCE) || is_draft(name));
 	return 0;
 }
 
@@ -42,6 +48,12 @@ static int check_mode(mode_t mode)
 
 int __wrap_openat(int parent, const char *name, int flags, mode_t mode)
 {
+	if ((flags & O_TMPFILE) == O_TMPFILE) {
+		REQUIRE(!strcmp(name, ".") && !check_mode(mode));
+		/* Here only the destination itself can hold a file with no name. */
+		errno = EOPNOTSUPP;
+		return fcntl(parent, F_GETFL) & O_PATH ? memfd_create("entry", 0) : -1;
+	}
 	check_name(parent, name);
 	REQUIRE(flags & O_CREAT ? (flags & O_EXCL) && !check_mode(mode) : flags & O_NOFOLLOW);
 	return memfd_create("entry", 0);
@@ -59,7 +71,7 @@ int __wrap_mkfifoat(int parent, const char *name, mode_t mode)
 
 int __wrap_unlinkat(int parent, const char *name, int flags)
 {
-	REQUIRE(!flags);
+	REQUIRE(!flags && is_draft(name));
 	return check_name(parent, name);
 }
 
@@ -81,16 +93,26 @@ int __wrap_fchmod(int fd, mode_t mode)
 	return check_mode(mode);
 }
 
+int __wrap_renameat(int holder, const char *draft, int parent, const char *name)
+{
+	REQUIRE(holder == parent && is_draft(draft));
+	return check_name(parent, name);
+}
+
 /* The rest take the C library's place, since nothing else in the target calls them. */
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 int linkat(int holder, const char *first, int parent, const char *name, int flags)
 {
+	check_name(parent, name);
+	if (holder == AT_FDCWD) {
+		REQUIRE(!strncmp(first, "/proc/self/fd/", 14));
+		return 0;
+	}
 	REQUIRE(!flags);
 	check_name(holder, first);
-	check_name(parent, name);
 	/* Some destinations have no hard links. */
 	errno = EPERM;
-	return *name == 'x' ? -1 : 0;
+	return *first == 'x' ? -1 : 0;
 }
 
 int fsetxattr(int fd, const char *name, const void *value, size_t length, int flags)

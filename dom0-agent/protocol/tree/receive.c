@@ -1,10 +1,12 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
@@ -21,6 +23,8 @@
 /* What a sender can make this process remember. */
 #define MAX_LINKED_PATH_BYTES (256U << 20)
 #define PATH_OVERHEAD_BYTES 40
+
+#define scoped_draft __attribute__((cleanup(close_draft)))
 
 /* Overlays, rootless engines and file servers take these for orders, or for owners and modes. */
 static const char *const obeyed_prefixes[] = {
@@ -81,6 +85,8 @@ struct receiver {
 	uint32_t linked_count;
 	size_t linked_path_bytes;
 	int depth;
+	/* What all but a folder is called until it is whole. A sender cannot guess it. */
+	char draft[sizeof(TREE_DRAFT_PREFIX) + 2 * sizeof(uint64_t)];
 	char chunk[TREE_CHUNK_BYTES];
 };
 
@@ -89,6 +95,11 @@ struct named_entry {
 	char name[NAME_MAX + 1];
 	uint32_t link_number;
 	const char *path;
+};
+
+struct draft_file {
+	int fd;
+	char self[sizeof("/proc/self/fd/2147483647")]; /* the way to it if it has no name, or "" */
 };
 
 static int create_entry(struct receiver *receiver, int parent, const struct named_entry *entry);
@@ -178,34 +189,65 @@ static int finish_entry(struct receiver *receiver, struct xattr_holder holder,
 	return holder.name ? 0 : set_mode(receiver, holder.fd, entry);
 }
 
-static int set_time(int parent, const struct named_entry *entry)
+static int set_time(struct receiver *receiver, int parent, const char *name,
+		    const struct named_entry *entry)
 {
 	struct timespec time = {entry->header.modified_seconds, entry->header.modified_ns};
 
-	return utimensat(parent, entry->name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW);
+	if (utimensat(parent, name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) < 0)
+		return cannot_write(receiver, entry);
+	return 0;
 }
 
-static int open_new(int parent, const struct named_entry *entry)
+static void close_draft(struct draft_file *file)
 {
-	return openat(parent, entry->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	scope_close(&file->fd);
+}
+
+/* With no name where that is possible, so that not even a kill leaves it behind. */
+static struct draft_file open_draft(const struct receiver *receiver, int parent)
+{
+	struct draft_file file = {
+		.fd = openat(parent, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600)};
+
+	(void)snprintf(file.self, sizeof(file.self), "/proc/self/fd/%d", file.fd);
+	if (file.fd >= 0 && !access(file.self, F_OK))
+		return file;
+	close_draft(&file);
+	return (struct draft_file){.fd = openat(parent, receiver->draft,
+						O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
+}
+
+/* If it is to replace a file, a power cut or a late write error must not lose both. */
+static int finish_draft(struct receiver *receiver, const struct draft_file *file, int parent,
+			const struct named_entry *entry)
+{
+	struct stat old;
+
+	if ((!fstatat(parent, entry->name, &old, AT_SYMLINK_NOFOLLOW) && fdatasync(file->fd) < 0) ||
+	    (*file->self &&
+	     linkat(AT_FDCWD, file->self, parent, receiver->draft, AT_SYMLINK_FOLLOW) < 0))
+		return cannot_write(receiver, entry);
+	return 0;
 }
 
 static int create_file(struct receiver *receiver, int parent, const struct named_entry *entry)
 {
-	scoped_fd int fd = open_new(parent, entry);
+	scoped_draft struct draft_file file = open_draft(receiver, parent);
 
-	if (fd < 0)
+	if (file.fd < 0)
 		return cannot_write(receiver, entry);
 	for (uint64_t left = entry->header.size; left;) {
 		size_t step = left < TREE_CHUNK_BYTES ? left : TREE_CHUNK_BYTES;
 
 		if (get(receiver, receiver->chunk, step) < 0)
 			return -1;
-		if (file_write_fd(fd, receiver->chunk, step) < 0)
+		if (file_write_fd(file.fd, receiver->chunk, step) < 0)
 			return cannot_write(receiver, entry);
 		left -= step;
 	}
-	return finish_entry(receiver, (struct xattr_holder){fd, NULL}, entry);
+	return finish_entry(receiver, (struct xattr_holder){file.fd, NULL}, entry)
+		       ?: finish_draft(receiver, &file, parent, entry);
 }
 
 /* For a destination that has no hard links, or spans file systems. */
@@ -213,16 +255,16 @@ static int duplicate(struct receiver *receiver, int original, int parent,
 		     const struct named_entry *entry)
 {
 	scoped_xattr_list struct xattr_list list = {0};
-	scoped_fd int fd = open_new(parent, entry);
+	scoped_draft struct draft_file file = open_draft(receiver, parent);
 	ssize_t count = -1;
 
-	while (fd >= 0 && (count = sendfile(fd, original, NULL, INT_MAX)) > 0)
+	while (file.fd >= 0 && (count = sendfile(file.fd, original, NULL, INT_MAX)) > 0)
 		continue;
 	if (count < 0 || xattr_list_read(&list, (struct xattr_holder){original, NULL}) < 0)
 		return cannot_write(receiver, entry);
-	tree_attributes_set(&list, (struct xattr_holder){fd, NULL}, receiver->is_trusted,
+	tree_attributes_set(&list, (struct xattr_holder){file.fd, NULL}, receiver->is_trusted,
 			    entry->path, receiver->notes);
-	return set_mode(receiver, fd, entry);
+	return set_mode(receiver, file.fd, entry) ?: finish_draft(receiver, &file, parent, entry);
 }
 
 static int create_hard_link(struct receiver *receiver, int parent, const struct named_entry *entry)
@@ -231,7 +273,7 @@ static int create_hard_link(struct receiver *receiver, int parent, const struct 
 	scoped_fd int holder = hard_links_open_holder(
 		receiver->root, receiver->linked_paths[entry->link_number - 1], &name);
 
-	if (holder >= 0 && !linkat(holder, name, parent, entry->name, 0))
+	if (holder >= 0 && !linkat(holder, name, parent, receiver->draft, 0))
 		return 0;
 	if (holder < 0 || !S_ISREG(entry->header.mode))
 		return cannot_write(receiver, entry);
@@ -263,16 +305,16 @@ static int create_link(struct receiver *receiver, int parent, const struct named
 	    get(receiver, receiver->chunk, entry->header.size) < 0)
 		return malformed(receiver);
 	receiver->chunk[entry->header.size] = '\0';
-	if (symlinkat(receiver->chunk, parent, entry->name) < 0)
+	if (symlinkat(receiver->chunk, parent, receiver->draft) < 0)
 		return cannot_write(receiver, entry);
-	return finish_entry(receiver, (struct xattr_holder){parent, entry->name}, entry);
+	return finish_entry(receiver, (struct xattr_holder){parent, receiver->draft}, entry);
 }
 
 static int create_fifo(struct receiver *receiver, int parent, const struct named_entry *entry)
 {
-	if (mkfifoat(parent, entry->name, entry->header.mode & ACCESSPERMS) < 0)
+	if (mkfifoat(parent, receiver->draft, entry->header.mode & ACCESSPERMS) < 0)
 		return cannot_write(receiver, entry);
-	return finish_entry(receiver, (struct xattr_holder){parent, entry->name}, entry);
+	return finish_entry(receiver, (struct xattr_holder){parent, receiver->draft}, entry);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
@@ -298,21 +340,15 @@ static int create_folder(struct receiver *receiver, int parent, const struct nam
 			return -1;
 	}
 	receiver->depth--;
-	return result ? -1 : finish_entry(receiver, (struct xattr_holder){fd, NULL}, entry);
+	if (result || finish_entry(receiver, (struct xattr_holder){fd, NULL}, entry) < 0)
+		return -1;
+	return strcmp(entry->name, ".") ? set_time(receiver, parent, entry->name, entry) : 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
-static int create_contents(struct receiver *receiver, int parent, const struct named_entry *entry)
+static int create_draft(struct receiver *receiver, int parent, const struct named_entry *entry)
 {
 	mode_t mode = entry->header.mode;
 
-	if (S_ISDIR(mode))
-		return create_folder(receiver, parent, entry);
-	if (!S_ISREG(mode) && !S_ISLNK(mode) && !S_ISFIFO(mode))
-		return malformed(receiver);
-	/* Replacing, not overwriting, is what keeps a write from going through a link. */
-	if (unlinkat(parent, entry->name, 0) < 0 && errno != ENOENT)
-		return cannot_write(receiver, entry);
 	if (entry->link_number && entry->link_number <= receiver->linked_count)
 		return create_hard_link(receiver, parent, entry);
 	if (entry->link_number && remember_path(receiver, entry->path) < 0)
@@ -325,11 +361,28 @@ static int create_contents(struct receiver *receiver, int parent, const struct n
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by TREE_MAX_DEPTH */
 static int create_entry(struct receiver *receiver, int parent, const struct named_entry *entry)
 {
-	if (create_contents(receiver, parent, entry) < 0)
-		return -1;
-	if (strcmp(entry->name, ".") != 0 && set_time(parent, entry) < 0)
+	mode_t mode = entry->header.mode;
+	struct stat old;
+
+	if (S_ISDIR(mode))
+		return create_folder(receiver, parent, entry);
+	if (!S_ISREG(mode) && !S_ISLNK(mode) && !S_ISFIFO(mode))
+		return malformed(receiver);
+	/* The rename would say so only when all has arrived. */
+	if (!fstatat(parent, entry->name, &old, AT_SYMLINK_NOFOLLOW) && S_ISDIR(old.st_mode)) {
+		errno = EISDIR;
 		return cannot_write(receiver, entry);
-	return 0;
+	}
+
+	int result = create_draft(receiver, parent, entry)
+			     ?: set_time(receiver, parent, receiver->draft, entry);
+
+	/* Replacing, not overwriting, is what keeps a write from going through a link. */
+	if (!result && renameat(parent, receiver->draft, parent, entry->name) < 0)
+		result = cannot_write(receiver, entry);
+	/* Even a rename that succeeds leaves it, if both names were of one file. */
+	(void)unlinkat(parent, receiver->draft, 0);
+	return result;
 }
 
 static int rename_root(struct named_entry *root, const char *path, struct error *error)
@@ -378,7 +431,12 @@ int tree_receive(FILE *input, const char *destination, const char *untrusted_sou
 	struct receiver receiver = {
 		.input = input, .is_trusted = !untrusted_source, .notes = notes, .error = error};
 	struct named_entry root;
+	uint64_t random;
 
+	if (getrandom(&random, sizeof(random), GRND_INSECURE) != sizeof(random))
+		return error_from_errno(error, "cannot choose a name for drafts");
+	(void)snprintf(receiver.draft, sizeof(receiver.draft), TREE_DRAFT_PREFIX "%016" PRIx64,
+		       random);
 	if (get(&receiver, &receiver.version, sizeof(receiver.version)) < 0 ||
 	    receiver.version < TREE_OLDEST_VERSION || receiver.version > TREE_VERSION ||
 	    get_entry(&receiver, &root) <= 0)

@@ -14,6 +14,9 @@
 #include "base/error.h"
 #include "protocol/tree/notes.h"
 
+/* With no leading dot, which a shared folder may hide. */
+#define TREE_DRAFT_PREFIX "alcove-cp."
+
 /*
  * The client's half of an exec with ALCOVE_SPEC_COPY_OUT or ALCOVE_SPEC_COPY_IN (and
  * ALCOVE_SPEC_STDIN, VMM_STDIN and VMM_STDIN_ONCE). Each returns when the exec has ended, and fails
@@ -30,7 +33,7 @@ int tree_send(FILE *output, const char *source, uint32_t version, struct tree_no
  * Never follows a link that is in the tree or beneath the destination. If the sender is not
  * trusted, untrusted_source is the path that it was asked for: the tree gets that name, and loses
  * its set-id bits and the attributes that would give it power. Nor can it make the destination
- * itself a link.
+ * itself a link. A file takes its name only once it is whole.
  */
 int tree_receive(FILE *input, const char *destination, const char *untrusted_source,
 		 struct tree_notes *notes, struct error *error);

@@ -1,9 +1,14 @@
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 
+#include "base/array.h"
+#include "base/memory.h"
+#include "base/scope.h"
 #include "base/xattr_list.h"
 #include "checks.h"
 #include "protocol/stream.h"
@@ -294,6 +299,67 @@ TEST(devices_endless_depth_and_truncation_are_refused)
 	assert_int_equal(end_tree(), -1);
 }
 
+static void assert_old_file_is_alone(const char *name)
+{
+	scoped_memory char *script =
+		memory_printf("[ \"$(ls -A out)\" = %s ] && grep -qx old out/%s", name, name);
+
+	SHELL(script);
+}
+
+TEST(a_copy_that_is_cut_short_leaves_the_old_file_and_nothing_else)
+{
+	static const char *const sources[] = {"src/big", "src/link", "src/fifo"};
+
+	SHELL("echo old >out/kept");
+	for (size_t i = 0; i < ARRAY_LENGTH(sources); i++) {
+		rewind(wire);
+		assert_int_equal(tree_send(wire, sources[i], TREE_VERSION, &notes, &error), 0);
+		for (long length = ftell(wire) - 1; length; length = length * 7 / 8) {
+			assert_int_equal(ftruncate(fileno(wire), length), 0);
+			assert_int_equal(receive("out/kept", NULL), -1);
+			assert_int_equal(receive("out/new", NULL), -1);
+			assert_old_file_is_alone("kept");
+		}
+	}
+}
+
+static ssize_t read_then_die(void *cookie, char *bytes, size_t length)
+{
+	(void)cookie;
+	if (ftell(wire) > TREE_CHUNK_BYTES * 2L)
+		(void)raise(SIGKILL);
+	return (ssize_t)fread(bytes, 1, length, wire);
+}
+
+TEST(a_receiver_that_is_killed_leaves_the_old_file_and_nothing_else)
+{
+	int status;
+
+	SHELL("echo old >out/big");
+	assert_int_equal(tree_send(wire, "src/big", TREE_VERSION, &notes, &error), 0);
+	rewind(wire);
+	if (!fork())
+		_exit(tree_receive(
+			fopencookie(NULL, "r", (cookie_io_functions_t){.read = read_then_die}),
+			"out", NULL, &notes, &error));
+	assert_true(wait(&status) > 0 && WIFSIGNALED(status));
+	assert_old_file_is_alone("big");
+}
+
+TEST(a_second_copy_replaces_every_kind_but_a_folder)
+{
+	SHELL("ln src/big src/sub/again");
+	assert_int_equal(copy("src", "out"), 0);
+	SHELL("ln out/src/big outside/old && echo new >src/big");
+	assert_int_equal(copy("src", "out"), 0);
+	SHELL("[ \"$(find src | sort)\" = \"$(cd out && find src | sort)\" ] &&"
+	      "cmp src/big out/src/sub/again && ! cmp -s src/big outside/old");
+	SHELL("mkdir out/big");
+	assert_int_equal(copy("src/big", "out"), -1);
+	assert_int_equal(error.code, EISDIR);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -309,6 +375,9 @@ int main(void)
 		TREE_TEST(a_hard_link_names_only_a_file_of_the_same_copy),
 		TREE_TEST(nothing_is_written_outside_the_destination),
 		TREE_TEST(devices_endless_depth_and_truncation_are_refused),
+		TREE_TEST(a_copy_that_is_cut_short_leaves_the_old_file_and_nothing_else),
+		TREE_TEST(a_receiver_that_is_killed_leaves_the_old_file_and_nothing_else),
+		TREE_TEST(a_second_copy_replaces_every_kind_but_a_folder),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
