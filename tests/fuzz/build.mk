@@ -96,6 +96,9 @@ $(eval $(call fuzz_target,layers,layers tree,2000,$(call product,image,unpacker)
 	$(IMAGE_LIBRARIES) $(call wrap,openat mkdirat mkfifoat unlinkat symlinkat utimensat fchmod renameat),\
 	$(filter-out %/main.c,$(IMAGE_SOURCES))))
 
+$(eval $(call fuzz_target,squash,squash,3000,$(call product,image/export,squash) \
+	$(call product,protocol,tar_writer) $(call product,base,hard_links xattr_list),-lsquashfs))
+
 $(eval $(call fuzz_target,share,share,1000,$(SHARE_FS_SOURCES) tests/unit/share/fake_kernel.c \
 	$(call product,protocol,virtqueue),$(call wrap,symlinkat fallocate setfsuid)))
 

@@ -29,6 +29,8 @@
 /* The functions that take a reader return a libsquashfs status. */
 struct reader {
 	sqfs_file_t file;
+	int disk;
+	FILE *output;
 	sqfs_super_t super;
 	sqfs_compressor_t *decompressor;
 	sqfs_id_table_t *ids;
@@ -46,9 +48,9 @@ struct child {
 
 static int read_at(sqfs_file_t *file, sqfs_u64 offset, void *data, size_t length)
 {
-	(void)file;
-	return pread(WORKER_INPUT, data, length, (off_t)offset) == (ssize_t)length ? 0
-										   : SQFS_ERROR_IO;
+	int disk = ((const struct reader *)file)->disk;
+
+	return pread(disk, data, length, (off_t)offset) == (ssize_t)length ? 0 : SQFS_ERROR_IO;
 }
 
 static sqfs_u64 get_size(const sqfs_file_t *file)
@@ -92,8 +94,10 @@ static int read_xattrs(const struct reader *reader, const sqfs_inode_generic_t *
 	int status = sqfs_inode_get_xattr_index(inode, &index);
 
 	if (!status && index != NO_XATTRS)
-		status = sqfs_xattr_reader_get_desc(reader->xattrs, index, &set)
-				 ?: sqfs_xattr_reader_seek_kv(reader->xattrs, &set);
+		status = sqfs_xattr_reader_get_desc(reader->xattrs, index, &set);
+	/* A disk with no table gives an empty set, in which libsquashfs would crash seeking. */
+	if (!status && set.count)
+		status = sqfs_xattr_reader_seek_kv(reader->xattrs, &set);
 	for (uint32_t i = 0; i < set.count && !status; i++) {
 		scoped_memory sqfs_xattr_entry_t *key = NULL;
 		scoped_memory sqfs_xattr_value_t *value = NULL;
@@ -173,16 +177,16 @@ static int write_contents(struct reader *reader, const sqfs_inode_generic_t *ino
 
 		if (status)
 			return status;
-		(void)fwrite(reader->block, 1, length, stdout);
+		(void)fwrite(reader->block, 1, length, reader->output);
 		start += SQFS_ON_DISK_BLOCK_SIZE(inode->extra[i]);
 	}
 	if (left) {
 		if (sqfs_data_reader_get_fragment(reader->fragments, inode, &length, &tail) ||
 		    length != left)
 			return SQFS_ERROR_CORRUPTED;
-		(void)fwrite(tail, 1, length, stdout);
+		(void)fwrite(tail, 1, length, reader->output);
 	}
-	tar_write_padding(stdout, inode->data.file_ext.file_size);
+	tar_write_padding(reader->output, inode->data.file_ext.file_size);
 	return 0;
 }
 
@@ -204,7 +208,7 @@ static int write_entry(struct reader *reader, const char *path, const sqfs_inode
 		entry.target = target = memory_printf("%.*s", (int)inode->payload_bytes_used,
 						      (const char *)inode->extra);
 	entry.xattrs = xattrs;
-	tar_write_header(stdout, &entry);
+	tar_write_header(reader->output, &entry);
 	return inode->base.type == SQFS_INODE_EXT_FILE && !entry.first_path
 		       ? write_contents(reader, inode)
 		       : 0;
@@ -221,8 +225,10 @@ static int list_folder(const struct reader *reader, const sqfs_inode_generic_t *
 
 		status = sqfs_dir_reader_read(reader->folders, &child.entry)
 				 ?: sqfs_dir_reader_get_inode(reader->folders, &child.inode);
-		if (status)
+		if (status) {
+			free(child.entry);
 			break;
+		}
 		if (powerof2(*count))
 			*children = memory_resize(*children, (2 * *count + 1) * sizeof(child));
 		(*children)[(*count)++] = child;
@@ -243,33 +249,61 @@ static int write_tree(struct reader *reader, const char *path, const sqfs_inode_
 	if (!status && S_ISDIR(inode->base.mode))
 		status = depth > MAX_FOLDER_DEPTH ? SQFS_ERROR_LINK_LOOP
 						  : list_folder(reader, inode, &children, &count);
-	for (size_t i = 0; i < count && !status; i++) {
+	for (size_t i = 0; i < count; i++) {
 		const sqfs_dir_entry_t *entry = children[i].entry;
 		scoped_memory char *inner =
 			memory_printf("%s%s%.*s", depth ? path : "", depth ? "/" : "",
 				      entry->size + 1, (const char *)entry->name);
 
-		status = write_tree(reader, inner, children[i].inode, depth + 1);
+		status = status ?: write_tree(reader, inner, children[i].inode, depth + 1);
 		free(children[i].entry);
 		free(children[i].inode);
 	}
 	return status;
 }
 
-int squash_job(struct error *error)
+static void free_reader(struct reader *reader)
 {
-	static struct reader reader;
-	static char buffer[4 * DISK_BLOCK_BYTES];
-	scoped_memory sqfs_inode_generic_t *root = NULL;
-	int status = open_disk(&reader) ?: sqfs_dir_reader_get_root_inode(reader.folders, &root);
+	hard_links_free(&reader->links);
+	sqfs_destroy(reader->xattrs);
+	sqfs_destroy(reader->fragments);
+	sqfs_destroy(reader->folders);
+	sqfs_destroy(reader->ids);
+	sqfs_destroy(reader->decompressor);
+	free(reader);
+}
 
-	(void)setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
-	status = status ?: write_tree(&reader, ".", root, 0);
+int squash_write_layer(int disk, FILE *output, struct error *error)
+{
+	struct reader *reader = memory_zeroed(sizeof(*reader));
+	scoped_memory sqfs_inode_generic_t *root = NULL;
+
+	reader->disk = disk;
+	reader->output = output;
+
+	int status = open_disk(reader) ?: sqfs_dir_reader_get_root_inode(reader->folders, &root);
+
+	status = status ?: write_tree(reader, ".", root, 0);
+	free_reader(reader);
 	if (status == SQFS_ERROR_ALLOC)
-		abort();
+		return error_set(error, ENOMEM, "its disk needs more memory than a worker has");
 	if (status)
 		return error_set(error, EBADMSG,
 				 "its disk is damaged (error %d); remove it and add it again",
 				 status);
-	return tar_write_end(stdout) ? error_from_errno(error, "cannot pass the layer on") : 0;
+	return tar_write_end(output) ? error_from_errno(error, "cannot pass the layer on") : 0;
+}
+
+int squash_job(struct error *error)
+{
+	static char buffer[4 * DISK_BLOCK_BYTES];
+
+	(void)setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
+
+	int result = squash_write_layer(WORKER_INPUT, stdout, error);
+
+	/* As any worker that runs out of memory does. */
+	if (result && error->code == ENOMEM)
+		abort();
+	return result;
 }
