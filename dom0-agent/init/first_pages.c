@@ -21,14 +21,14 @@
 #define MAX_FILE_BYTES (4 << 20)
 #define MAX_FILES 16
 #define REHEARSED_READ_BYTES (512 << 10)
+/* Linux cuts a request to read ahead down to the file system's window, which is at least this. */
+#define READ_AHEAD_STEP_BYTES (128 << 10)
 
-static const char *const usual_files[] = {
-	"/etc/passwd",
-	"/etc/group",
+static const char *const usual_files[] = {"/etc/passwd", "/etc/group", "/bin/sh"};
+static const char *const usual_libraries[] = {
 	"/etc/ld.so.cache",
 	"/lib64/ld-linux-x86-64.so.2",
 	"/lib/ld-musl-x86_64.so.1",
-	"/bin/sh",
 	"/lib/x86_64-linux-gnu/libc.so.6",
 	"/lib64/libc.so.6",
 	"/lib/libc.so.6",
@@ -73,11 +73,38 @@ static int map_file(const char *path, char *const *unused)
 	return 0;
 }
 
+static void take_program(const struct spec *spec, executor *take)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(usual_libraries); i++)
+		take(usual_libraries[i], NULL);
+	command_find(spec, take);
+}
+
 static void map_all(const struct spec *spec)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(usual_files); i++)
 		map_file(usual_files[i], NULL);
-	command_find(spec, map_file);
+	take_program(spec, map_file);
+}
+
+static int ask_for_file(const char *path, char *const *unused)
+{
+	struct stat file;
+
+	(void)unused;
+	if (stat(path, &file) < 0 || !S_ISREG(file.st_mode))
+		return -1;
+
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	for (off_t at = 0; at < MIN(file.st_size, MAX_FILE_BYTES); at += READ_AHEAD_STEP_BYTES)
+		posix_fadvise(fd, at, READ_AHEAD_STEP_BYTES, POSIX_FADV_WILLNEED);
+	return 0;
+}
+
+void first_pages_read_ahead(const struct spec *spec)
+{
+	take_program(spec, ask_for_file);
 }
 
 int first_pages_prepare(const struct spec *spec, struct error *error)

@@ -14,6 +14,9 @@
 /* For ALCOVE_ORDER_PREPARE. */
 int first_pages_prepare(const struct spec *spec, struct error *error);
 
+/* For a root that no template has seen. Starts to fetch them, and does not wait. */
+void first_pages_read_ahead(const struct spec *spec);
+
 /* Before the container of a rehearsal is made. */
 void first_pages_open_stand_in(void);
 

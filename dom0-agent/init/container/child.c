@@ -201,7 +201,7 @@ static void await_release(struct child *child)
 	if (fcntl(child->status, F_SETFL, 0) < 0 || write(child->status, "", 1) != 1)
 		_exit(ALCOVE_CODE_FAILED);
 	/* An engine takes a while to come back, and each fault would be a trip to dom0. */
-	command_read_ahead(child->own);
+	first_pages_read_ahead(child->own);
 	if (read(child->status, &go, 1) != 1)
 		_exit(ALCOVE_CODE_FAILED);
 }

@@ -11,8 +11,6 @@
 #include "init/identity/workload_api.h"
 #include "init/trust/trust.h"
 
-#define READ_AHEAD_BYTES (4 << 20)
-
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 static void put_variables(const struct spec *spec, const struct spec *container)
@@ -132,23 +130,11 @@ int command_check(const struct spec *own, struct error *error)
 	return attempt(own, rehearse, error);
 }
 
-static int read_ahead(const char *path, char *const arguments[])
-{
-	scoped_fd int file = rehearse(path, arguments) < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
-
-	return file < 0 ? -1 : posix_fadvise(file, 0, READ_AHEAD_BYTES, POSIX_FADV_WILLNEED);
-}
-
 void command_find(const struct spec *own, executor *take)
 {
 	struct error ignored;
 
 	attempt(own, take, &ignored);
-}
-
-void command_read_ahead(const struct spec *own)
-{
-	command_find(own, read_ahead);
 }
 
 int command_run(const struct spec *own, struct error *error)

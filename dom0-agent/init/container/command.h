@@ -15,9 +15,6 @@ int command_run(const struct spec *own, struct error *error);
 /* Returns 0 if there is such a command and this user may run it, or else the same codes. */
 int command_check(const struct spec *own, struct error *error);
 
-/* Starts to fetch the program's first MiBs, and does not wait for them. */
-void command_read_ahead(const struct spec *own);
-
 /* execv(), or a stand-in that returns 0 where that would not return. */
 typedef int executor(const char *path, char *const *arguments);
 
