@@ -20,6 +20,8 @@
 #include "base/scope.h"
 
 #define LISTEN_BACKLOG 512
+/* The dynamic linker may save every register on it. */
+#define CHILD_STACK_BYTES (32 << 10)
 
 /* In the child, which has none of its parent's other threads: only system calls from here on. */
 static int arrange_descriptors(int *fds, int count)
@@ -42,8 +44,17 @@ static int arrange_descriptors(int *fds, int count)
 	return 0;
 }
 
-static _Noreturn void become(const struct spawn *spawn, int *fds, int count, volatile int *failure)
+/* The child borrows our memory until its exec, which spares a copy of the page tables. */
+struct child {
+	const struct spawn *spawn;
+	int *fds;
+	int count;
+	volatile int failure;
+};
+
+static _Noreturn void become(struct child *child)
 {
+	const struct spawn *spawn = child->spawn;
 	char *const name[] = {basename(spawn->path), NULL};
 	sigset_t none;
 
@@ -54,69 +65,72 @@ static _Noreturn void become(const struct spawn *spawn, int *fds, int count, vol
 		sigprocmask(SIG_SETMASK, spawn->blocked ?: &none, NULL);
 	if (spawn->parting_signal)
 		prctl(PR_SET_PDEATHSIG, spawn->parting_signal);
-	if (!arrange_descriptors(fds, count)) {
+	if (!arrange_descriptors(child->fds, child->count)) {
 		/* A socket's peer is whoever last called this: so a helper is found again. */
 		if (spawn->listener)
 			listen(spawn->listener, LISTEN_BACKLOG);
 		(strchr(spawn->path, '/') ? execve : execvpe)(spawn->path, spawn->arguments ?: name,
 							      spawn->environment ?: &name[1]);
 	}
-	*failure = errno;
+	child->failure = errno;
 	_exit(EXIT_FAILURE);
 }
 
-/* Starting inside the cgroup avoids a migration, which waits for every CPU. */
-static pid_t start_in_cgroup(const struct spawn *spawn, int *fds, int count, int *pidfd)
+/*
+ * Starting inside the cgroup avoids a migration, which waits for every CPU. The C library has no
+ * clone3(), and a child with a stack of its own could not return from syscall().
+ */
+static pid_t start_in_cgroup(struct child *child)
 {
+	_Alignas(16) char stack[CHILD_STACK_BYTES];
 	struct clone_args arguments = {
-		.flags = CLONE_INTO_CGROUP | CLONE_CLEAR_SIGHAND | (pidfd ? CLONE_PIDFD : 0),
-		.pidfd = (uintptr_t)pidfd,
+		.flags = CLONE_VM | CLONE_VFORK | CLONE_INTO_CGROUP | CLONE_CLEAR_SIGHAND,
 		.exit_signal = SIGCHLD,
-		.cgroup = (uint64_t)spawn->cgroup_fd,
+		.stack = (uintptr_t)stack,
+		.stack_size = sizeof(stack),
+		.cgroup = (uint64_t)child->spawn->cgroup_fd,
 	};
+	long result = SYS_clone3;
 
-	if (access(spawn->path, X_OK))
-		return -1;
-
-	pid_t pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof(arguments));
-
-	if (!pid)
-		become(spawn, fds, count, &(int){0});
-	return pid;
+	asm volatile("syscall; test %%eax, %%eax; jnz 1f; mov %%rbx, %%rdi; call *%%rdx; 1:"
+		     : "+a"(result)
+		     : "D"(&arguments), "S"(sizeof(arguments)), "d"(become), "b"(child)
+		     : "rcx", "r11", "memory");
+	if (result < 0)
+		errno = (int)-result;
+	return (pid_t)MAX(result, -1);
 }
 
-/*
- * Not clone3, which the filters of container engines refuse. The child borrows our memory until
- * its exec, which spares a copy of the page tables and lets it tell us why it failed.
- */
-static pid_t start_here(const struct spawn *spawn, int *fds, int count, int *pidfd)
+/* Not clone3, which the filters of container engines refuse. */
+static pid_t start_here(struct child *child)
 {
-	volatile int failure = 0;
 	pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
 
 	if (!pid)
-		become(spawn, fds, count, &failure); /* NOLINT(clang-analyzer-unix.Vfork) */
-	if (pid > 0 && !failure && pidfd && (*pidfd = pidfd_open(pid, 0)) < 0)
-		failure = errno;
-	if (!failure)
-		return pid;
-	kill(pid, SIGKILL);
-	(void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-	errno = failure;
-	return -1;
+		become(child); /* NOLINT(clang-analyzer-unix.Vfork) */
+	return pid;
 }
 
 pid_t spawn_start(const struct spawn *spawn, int *pidfd, struct error *error)
 {
 	int count = MAX(spawn->fd_count, STDERR_FILENO + 1);
 	scoped_memory int *fds = memory_zeroed((size_t)count * sizeof(int));
+	struct child child = {spawn, fds, count, 0};
 
 	for (int i = 0; i < count; i++)
 		fds[i] = i < spawn->fd_count ? spawn->fds[i] : -1;
 
-	pid_t pid = (spawn->cgroup_fd > 0 ? start_in_cgroup : start_here)(spawn, fds, count, pidfd);
+	pid_t pid = (spawn->cgroup_fd > 0 ? start_in_cgroup : start_here)(&child);
 
-	return pid < 0 ? error_from_errno(error, "cannot run %s", spawn->path) : pid;
+	if (pid > 0 && !child.failure && pidfd && (*pidfd = pidfd_open(pid, 0)) < 0)
+		child.failure = errno;
+	if (child.failure) {
+		kill(pid, SIGKILL);
+		(void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+		errno = child.failure;
+	}
+	return pid < 0 || child.failure ? error_from_errno(error, "cannot run %s", spawn->path)
+					: pid;
 }
 
 int spawn_run(const struct spawn *spawn, int client_fd, int timeout_ms, struct error *error)

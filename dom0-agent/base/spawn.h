@@ -25,10 +25,7 @@ struct spawn {
 	int parting_signal;	 /* it gets that when the calling thread ends */
 };
 
-/*
- * Returns a child that the caller must reap. pidfd may be NULL. A start into a cgroup does not wait
- * for the exec, so there a program that exists but cannot be run shows only as an exit.
- */
+/* Returns a child that the caller must reap. pidfd may be NULL. */
 pid_t spawn_start(const struct spawn *spawn, int *pidfd, struct error *error);
 
 /*
