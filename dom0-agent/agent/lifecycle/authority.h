@@ -16,7 +16,9 @@ int authority_deny(struct zone *zone, const char *rule_text, int64_t duration_ms
 /* Takes back either. */
 int authority_revoke(struct zone *zone, const char *rule_text, struct error *error);
 
-/* With hosts it is bound anew. Without, it keeps each binding that is not given. */
+/*
+ * It keeps each binding that is not given. With hosts, only its image and its header stay.
+ */
 struct secret_change {
 	const char *name, *value, *header, *image;
 	bool is_for_aws; /* which a key of AWS's own needs no telling */

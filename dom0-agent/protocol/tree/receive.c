@@ -218,15 +218,13 @@ static struct draft_file open_draft(const struct receiver *receiver, int parent)
 						O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)};
 }
 
-/* If it is to replace a file, a power cut or a late write error must not lose both. */
+/* No sync, which would cost a tree minutes: ext4 and btrfs write a file out before it replaces one.
+ */
 static int finish_draft(struct receiver *receiver, const struct draft_file *file, int parent,
 			const struct named_entry *entry)
 {
-	struct stat old;
-
-	if ((!fstatat(parent, entry->name, &old, AT_SYMLINK_NOFOLLOW) && fdatasync(file->fd) < 0) ||
-	    (*file->self &&
-	     linkat(AT_FDCWD, file->self, parent, receiver->draft, AT_SYMLINK_FOLLOW) < 0))
+	if (*file->self &&
+	    linkat(AT_FDCWD, file->self, parent, receiver->draft, AT_SYMLINK_FOLLOW) < 0)
 		return cannot_write(receiver, entry);
 	return 0;
 }
