@@ -26,12 +26,9 @@
 
 static const char *const usual_files[] = {"/etc/passwd", "/etc/group", "/bin/sh"};
 static const char *const usual_libraries[] = {
-	"/etc/ld.so.cache",
-	"/lib64/ld-linux-x86-64.so.2",
-	"/lib/ld-musl-x86_64.so.1",
-	"/lib/x86_64-linux-gnu/libc.so.6",
-	"/lib64/libc.so.6",
-	"/lib/libc.so.6",
+	"/etc/ld.so.cache",	    "/lib64/ld-linux-x86-64.so.2",
+	"/lib/ld-musl-x86_64.so.1", "/lib/x86_64-linux-gnu/libc.so.6",
+	"/lib64/libc.so.6",	    "/lib/libc.so.6",
 };
 
 static int own_program = -1;

@@ -27,6 +27,7 @@
 #include "init/storage/run_folder.h"
 #include "init/storage/storage.h"
 #include "init/system.h"
+#include "init/trust/trust.h"
 #include "protocol/message.h"
 #include "protocol/spec.h"
 
@@ -136,7 +137,7 @@ static void prepare_image(const struct spec *spec)
 {
 	struct error error;
 
-	if (first_pages_prepare(spec, &error) < 0)
+	if (first_pages_prepare(spec, &error) < 0 || trust_prepare_layer(STORAGE_IMAGE, &error) < 0)
 		give_up(&error);
 	report_ready();
 }
@@ -184,6 +185,7 @@ static void obey(void *owner, uint32_t events)
 		wake(&fixed.wake);
 		break;
 	case ALCOVE_ORDER_PREPARE:
+		trust_take_roots(&spec);
 		prepare_image(&spec);
 		break;
 	case ALCOVE_ORDER_DROWSE:
@@ -191,6 +193,7 @@ static void obey(void *owner, uint32_t events)
 		break;
 	case ALCOVE_ORDER_CREATE:
 		payload = NULL;
+		trust_take_roots(&spec);
 		create(order.process, spec);
 		break;
 	case ALCOVE_ORDER_EXEC:

@@ -119,8 +119,7 @@ static bool is_known(enum alcove_spec_tag tag, bool is_container)
 	case ALCOVE_SPEC_SYSCTL ... ALCOVE_SPEC_PRIVILEGED:
 	case ALCOVE_SPEC_IDLE ... ALCOVE_SPEC_DISPOSABLE:
 	case ALCOVE_SPEC_NO_NETWORK:
-	case ALCOVE_SPEC_HOST_ROOTS:
-	case ALCOVE_SPEC_REPORT_PROGRAMS ... ALCOVE_SPEC_REHEARSE:
+	case ALCOVE_SPEC_REPORT_PROGRAMS ... ALCOVE_SPEC_NAME_OWNER:
 		return is_container;
 	default:
 		return false;

@@ -7,14 +7,14 @@
  * a number made of the flags below. A PLACE with a slash in it lies within an earlier one. UID is
  * the zone's own.
  *
- * It starts in the zone's cgroup, and exits at once, leaving a child. For SHARE_IDMAP that waits
- *for a struct alcove_owner on the control socket. What it has to say it writes to the same socket,
- *which ends when the server does.
+ * It starts in the zone's cgroup, builds the tree, and exits, leaving the server as its child. For
+ * SHARE_IDMAP it first waits for a struct alcove_owner on the control socket. What it has to say it
+ * writes to the same socket, which ends when the server does.
  *
  *	alcove-share UID --keep TAG
  *
- * serves an engine's containers, which come and go. The tree starts empty, and a second child, the
- * mounter, adds and removes its entries on request.
+ * serves an engine's containers, which come and go. The tree starts empty, and the first process
+ * stays as the mounter, which adds and removes its entries on request.
  */
 #ifndef ALCOVE_PROTOCOL_SHARE_H
 #define ALCOVE_PROTOCOL_SHARE_H

@@ -94,6 +94,22 @@ const char *spec_find(const struct spec *spec, enum alcove_spec_tag tag)
 	return last;
 }
 
+char *spec_take(struct spec *spec, enum alcove_spec_tag tag)
+{
+	size_t end = 0;
+	const char *value = spec_next_of(spec, &end, tag);
+
+	if (!value)
+		return NULL;
+
+	size_t start = (size_t)(value - 1 - spec->bytes), value_bytes = end - start - 1;
+	char *taken = memcpy(memory_resize(NULL, value_bytes), value, value_bytes);
+
+	memmove(spec->bytes + start, spec->bytes + end, spec->length - end);
+	spec->length -= end - start;
+	return taken;
+}
+
 int spec_apply_each(const struct spec *spec, enum alcove_spec_tag tag,
 		    int (*apply)(const char *value, struct error *error), struct error *error)
 {

@@ -34,6 +34,9 @@ bool spec_is_trust_variable(const char *assignment);
 /* The last value with that tag, or NULL. */
 const char *spec_find(const struct spec *spec, enum alcove_spec_tag tag);
 
+/* Removes the first field with that tag. Returns its value, to be freed, or NULL. */
+char *spec_take(struct spec *spec, enum alcove_spec_tag tag);
+
 /* A process's own value, or else its container's. */
 const char *spec_find_inherited(const struct spec *own, const struct spec *container,
 				enum alcove_spec_tag tag);

@@ -109,7 +109,9 @@ struct vmm_exit {
 struct vmm_template {
 	int zone_fd;
 	int state_fd;
-	char kernel_digest[VMM_DIGEST_BYTES]; /* the caller's own note */
+	/* The caller's own notes. */
+	char kernel_digest[VMM_DIGEST_BYTES];
+	bool has_host_roots;
 };
 
 #define VMM_NO_TEMPLATE ((struct vmm_template){.zone_fd = -1, .state_fd = -1})

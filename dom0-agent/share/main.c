@@ -118,12 +118,7 @@ int main(int argc, char **argv)
 		(void)fputs(SHARE_PROGRAM ": only alcove-agent can start this\n", stderr);
 		return EXIT_FAILURE;
 	}
-
-	/* Like the VMM, the server must outlive the agent, which then has nothing to reap. */
-	pid_t pid = fork();
-
-	if (pid)
-		return pid < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	/* Like the VMM, the server must outlive the agent. */
 	setsid();
 	if (!launch(uid, argv + 2, &error))
 		_exit(EXIT_SUCCESS);

@@ -74,7 +74,7 @@ enum alcove_order {
 	ALCOVE_ORDER_ANSWER = 15, /* a look-up's asker, and then a DNS message */
 	/*
 	 * For a template, before any other order: mount the image, read the first pages of what a
-	 * spec's ARG and ENV name, and report READY again.
+	 * spec's ARG and ENV name, keep its HOST_ROOTS, and report READY again.
 	 */
 	ALCOVE_ORDER_PREPARE = 16,
 	ALCOVE_ORDER_DROWSE = 17, /* nothing; answered by ALCOVE_REPORT_DROWSY */
@@ -288,7 +288,8 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_FILE = 61, /* * "PATH TEXT": replaces a file of the root, before any mount */
 	/* flag: map the first pages of the command, and then run init's own stand-in for it */
 	ALCOVE_SPEC_REHEARSE = 62,
-	/* For the first container, with TRUST: PEM certificates for any root that has no bundle. */
+	ALCOVE_SPEC_NAME_OWNER = 63, /* flag: a file server waits at ALCOVE_INIT_OWNER_PORT */
+	/* With the first TRUST, or a template: PEM certificates for any root that has no bundle. */
 	ALCOVE_SPEC_HOST_ROOTS = 70,
 
 	/* For ALCOVE_ORDER_ADJUST. */

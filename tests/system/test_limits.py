@@ -15,6 +15,12 @@ def test_a_fraction_of_a_cpu_and_a_small_disk_are_all_that_a_zone_gets(lab):
         assert 0 < ask(lab, "stats", "--json", "meagre")[0]["cpu_percent"] < 50
 
 
+def test_the_cpu_that_a_file_server_gets_for_its_start_is_taken_back(lab):
+    with zones.started(lab, "served", "-v", "/tmp:/host") as zone:
+        quota = lab.sh(f"cat /sys/fs/cgroup/alcove/{zone.inspect()['id']}/cpu.max")
+        assert quota == "100000 100000"
+
+
 def test_a_timeout_ends_even_a_paused_zone(lab):
     with zones.started(lab, "late", "--timeout", "15s") as zone:
         lab.check("alcove", "pause", "late")

@@ -92,6 +92,13 @@ def test_no_listener_for_all_ports_comes_into_dom0s_network(alcove_oci, annotati
     assert result.code == 1 and b"cannot share the host's network" in result.stderr
 
 
+def test_a_created_container_has_fetched_its_program_before_it_is_started(alcove_oci):
+    alcove_oci.container().create()
+    alcove_oci.lab.wait_for(
+        "[ $(awk '/^rchar/ { print $2 }' /proc/$(pgrep -nx alcove-share)/io) -ge "
+        f"$(stat -c %s {bundles.ROOT}/bin/busybox) ]")
+
+
 def test_a_pod_is_one_zone_whose_containers_come_and_go(alcove_oci):
     lab = alcove_oci.lab
     sizes = {f"{CRI}sandbox-memory": str(400 << 20), f"{CRI}sandbox-cpu-quota": "100000"}

@@ -11,6 +11,7 @@ from alcove_lab import images
 
 MIB = 1 << 20
 COPY = "alcove: started as a copy of a template"
+ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 MAX_SIZES = 6
 STARTS_TO_EARN = 3
 
@@ -113,6 +114,31 @@ def test_images_that_share_their_files_share_no_template(lab, tmp_path):
     with loaded(lab, "one", archive("KEY=1")) as one, loaded(lab, "two", archive("KEY=2")) as two:
         earn_template(lab, one)
         earn_template(lab, two)
+
+
+@pytest.mark.parametrize("own", [b"", b"the image's roots"], ids=["no bundle", "a bundle"])
+def test_a_template_for_secrets_has_todays_roots_and_nobodys_ca(lab, own):
+    def read_bundles():
+        script = f"cat /run/alcove/zone-ca.pem; echo @; cat {ROOTS}; echo @; cat $SSL_CERT_FILE"
+        ca, store, named = lab.check("alcove", "run", "--rm", *options, image, "sh", "-c",
+                                     script + "; echo @").stdout.split(b"@\n")[:3]
+        assert store == named and store.endswith(ca)
+        return ca, store.removesuffix(ca).strip()
+
+    with tarfile.open(fileobj=(layer := io.BytesIO()), mode="w") as archive:
+        images.add_entry(archive, ROOTS[1:] if own else "nothing", own)
+    options = ["--secret", "KEY"]
+    lab.sh(f"cp {ROOTS} /tmp/roots; echo made-up-value | alcove secret set KEY --host a.test")
+    try:
+        with loaded(lab, "trusting", images.busybox_with(layer.getvalue())) as image:
+            earn_template(lab, image, *options)
+            cas, roots = zip(*(read_bundles() for _ in range(3)))
+            assert len(set(cas)) == 3
+            assert set(roots) == {own or lab.check("cat", ROOTS).stdout.strip()}
+            lab.sh(f"echo newer >{ROOTS}")
+            assert read_bundles()[1] == (own or b"newer")
+    finally:
+        lab.sh(f"cp /tmp/roots {ROOTS}; alcove secret rm KEY")
 
 
 def test_a_zone_with_volumes_is_a_copy_and_cannot_write_a_read_only_one(lab):

@@ -11,6 +11,7 @@
 #include "agent/features/holding.h"
 #include "agent/host/cgroup.h"
 #include "agent/host/cores.h"
+#include "agent/host/host.h"
 #include "agent/host/templates.h"
 #include "agent/model/workload.h"
 #include "agent/zone/store.h"
@@ -116,6 +117,9 @@ static int choose_kernel(struct launch *launch, struct error *error)
 			return error_from_errno(error, "the zone's kernel: cannot open %s",
 						config->kernel);
 	}
+	if (spec_find(&launch->spec, ALCOVE_SPEC_TRUST) &&
+	    !(launch->vmm.origin == VMM_COPY && template->has_host_roots))
+		host_add_roots(&launch->spec);
 	return 0;
 }
 

@@ -1,11 +1,13 @@
 #include "agent/features/storage.h"
 
+#include <err.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "agent/features/holding.h"
+#include "agent/host/cgroup.h"
 #include "agent/host/file_server.h"
 #include "agent/model/mounts.h"
 #include "agent/zone/disk.h"
@@ -105,43 +107,87 @@ static const char *trees_tag(enum vmm_tree tree)
 	return tree == VMM_TREE_ROOTS ? ALCOVE_ROOTS_TAG : ALCOVE_SHARE_TAG;
 }
 
-static int start_file_server(const cJSON *words, enum vmm_tree tree, int requests,
-			     struct launch *launch, struct error *error)
+/* The row's own memory has the server's ends for each tree. */
+static int link_server(enum vmm_tree tree, struct launch *launch, struct error *error)
 {
-	struct vmm_file_server *server = &launch->vmm.mounts.servers[tree];
-	int result = file_server_start(words, launch->zone->run.slot, launch->vmm.cgroup_fd,
-				       requests, server, error);
+	struct vmm_file_server *vmms = &launch->vmm.mounts.servers[tree], *own = launch->own;
+	int result = file_server_link(vmms, &own[tree], error);
 
-	launch_keep(launch, server->server_fd);
-	launch_keep(launch, server->control_fd);
+	launch_keep(launch, vmms->server_fd);
+	launch_keep(launch, vmms->control_fd);
+	launch_keep(launch, own[tree].server_fd);
+	launch_keep(launch, own[tree].control_fd);
 	return result;
 }
 
+static int start_server(enum vmm_tree tree, const cJSON *words, int requests,
+			const struct launch *launch, struct error *error)
+{
+	const struct vmm_file_server *own = launch->own;
+
+	return file_server_start(words, launch->zone->run.slot, launch->vmm.cgroup_fd, requests,
+				 &own[tree], error);
+}
+
+/* Ahead of the VMM, since the container's description takes names from its mounter. */
 static int start_kept_server(enum vmm_tree tree, struct launch *launch, struct error *error)
 {
 	scoped_json cJSON *words =
 		cJSON_CreateStringArray((const char *[]){"--keep", trees_tag(tree)}, 2);
 	scoped_fd int requests = spawn_listen(launch->vmm.folder_fd, trees_tag(tree), error);
 
-	return requests < 0 ? -1 : start_file_server(words, tree, requests, launch, error);
+	if (requests < 0 || link_server(tree, launch, error))
+		return -1;
+	return start_server(tree, words, requests, launch, error);
 }
 
-static int start_file_servers(struct launch *launch, struct error *error)
+static bool is_kept(const struct zone_config *config, enum vmm_tree tree)
+{
+	return tree == VMM_TREE_ROOTS ? config->engine.cgroup != NULL
+				      : config->engine.has_host_tree;
+}
+
+static int link_servers(struct launch *launch, struct error *error)
 {
 	const struct zone_config *config = launch->zone->config;
-	scoped_json cJSON *words = mounts_share_words(config, false);
-	scoped_json cJSON *reviews = mounts_share_words(config, true);
 
-	if (reviews->child && start_file_server(reviews, VMM_TREE_ROOTS, -1, launch, error))
-		return -1;
-	if (config->engine.cgroup && start_kept_server(VMM_TREE_ROOTS, launch, error))
-		return -1;
-	if (config->engine.has_host_tree)
-		return start_kept_server(VMM_TREE_HOST, launch, error);
-	return words->child ? start_file_server(words, VMM_TREE_HOST, -1, launch, error) : 0;
+	for (enum vmm_tree tree = 0; tree < VMM_TREES; tree++) {
+		scoped_json cJSON *words = mounts_share_words(config, tree == VMM_TREE_ROOTS);
+
+		if (is_kept(config, tree) ? start_kept_server(tree, launch, error)
+					  : words->child && link_server(tree, launch, error))
+			return -1;
+	}
+	return 0;
 }
 
-const struct holding shares_holding = {.serves_copies = true, .acquire = start_file_servers};
+/* While the VMM starts, and the zone mounts its root. */
+static void start_servers(struct launch *launch)
+{
+	struct zone *zone = launch->zone;
+	const struct zone_config *config = zone->config;
+
+	for (enum vmm_tree tree = 0; tree < VMM_TREES; tree++) {
+		if (!launch->vmm.mounts.servers[tree].is_present || is_kept(config, tree))
+			continue;
+
+		scoped_json cJSON *words = mounts_share_words(config, tree == VMM_TREE_ROOTS);
+		struct error error;
+
+		/* Within the zone's own quota, the two together would be throttled. */
+		zone->run.has_spare_cpu = true;
+		cgroup_limit_cpus(zone->cgroup, launch->size.vcpus + 1, &error);
+		if (start_server(tree, words, -1, launch, &error))
+			warnx("zone %s: %s", zone->name, error.message);
+	}
+}
+
+const struct holding shares_holding = {
+	.serves_copies = true,
+	.own_bytes = VMM_TREES * sizeof(struct vmm_file_server),
+	.acquire = link_servers,
+	.begin = start_servers,
+};
 
 static uint32_t ask_mounter(const struct claimant *claimant, enum vmm_tree tree, const char *source,
 			    uint32_t mode, struct error *error)

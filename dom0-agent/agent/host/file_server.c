@@ -1,12 +1,23 @@
 #include "agent/host/file_server.h"
 
+#include <sys/pidfd.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "agent/host/host.h"
+#include "agent/host/threads.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/spawn.h"
 #include "protocol/share.h"
+
+static void *reap(void *argument)
+{
+	scoped_fd int pidfd = (int)(intptr_t)argument;
+
+	waitid(P_PIDFD, (id_t)pidfd, &(siginfo_t){0}, WEXITED);
+	return NULL;
+}
 
 /* fds are indexed by enum share_fd. */
 static int run_launcher(const cJSON *words, uid_t uid, int cgroup, const int *fds,
@@ -29,28 +40,39 @@ static int run_launcher(const cJSON *words, uid_t uid, int cgroup, const int *fd
 	for (const cJSON *word = words->child; word; word = word->next)
 		arguments[count++] = word->valuestring;
 
-	int status = spawn_run(&spawn, -1, -1, error);
+	int pidfd = -1;
 
-	if (status < 0) {
+	if (spawn_start(&spawn, &pidfd, error) < 0) {
 		error->code = EIO;
 		return -1;
 	}
-	return status ? error_set(error, EIO, "%s failed", path) : 0;
+	if (!thread_start_when_readable(pidfd, reap, (void *)(intptr_t)pidfd, error))
+		return 0;
+	pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
+	reap((void *)(intptr_t)pidfd);
+	return -1;
+}
+
+int file_server_link(struct vmm_file_server *vmms_ends, struct vmm_file_server *own_ends,
+		     struct error *error)
+{
+	int controls[2] = {-1, -1}, links[2] = {-1, -1};
+	bool has_failed = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, controls) ||
+			  socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, links);
+
+	*vmms_ends = (struct vmm_file_server){true, links[0], controls[0]};
+	*own_ends = (struct vmm_file_server){true, links[1], controls[1]};
+	return has_failed ? error_from_errno(error, "cannot make a socket pair") : 0;
 }
 
 int file_server_start(const cJSON *words, int slot, int cgroup, int requests,
-		      struct vmm_file_server *server, struct error *error)
+		      const struct vmm_file_server *own_ends, struct error *error)
 {
-	int controls[2] = {-1, -1}, links[2] = {-1, -1};
-	int result = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, controls) ||
-		     socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, links);
-	scoped_fd int control = controls[1];
-	scoped_fd int link = links[1];
-	int fds[] = {-1, -1, [SHARE_FD_CONTROL] = control, [SHARE_FD_VMM] = link,
-		     [SHARE_FD_REQUESTS] = requests};
+	int fds[] = {-1, -1, [SHARE_FD_CONTROL] = own_ends->control_fd,
+		     [SHARE_FD_VMM] = own_ends->server_fd, [SHARE_FD_REQUESTS] = requests};
 
-	*server = (struct vmm_file_server){true, links[0], controls[0]};
-	if (result)
-		return error_from_errno(error, "cannot make a socket pair");
-	return run_launcher(words, host_uid(HOST_UID_SHARE, slot), cgroup, fds, error);
+	if (!run_launcher(words, host_uid(HOST_UID_SHARE, slot), cgroup, fds, error))
+		return 0;
+	(void)send(own_ends->control_fd, error->message, strlen(error->message), MSG_NOSIGNAL);
+	return -1;
 }

@@ -4,9 +4,15 @@
 
 #include "agent/model/types.h"
 
-/* requests is for a mounter, or -1. The caller closes the server's two descriptors, come what may.
+/*
+ * Makes the sockets between a VMM and a server, which may then start in either order. The caller
+ * closes all four descriptors, come what may.
  */
+int file_server_link(struct vmm_file_server *vmms_ends, struct vmm_file_server *own_ends,
+		     struct error *error);
+
+/* requests is for a mounter, or -1. This does not wait, so the VMM too is told of a failure. */
 int file_server_start(const cJSON *words, int slot, int cgroup, int requests,
-		      struct vmm_file_server *server, struct error *error);
+		      const struct vmm_file_server *own_ends, struct error *error);
 
 #endif

@@ -105,6 +105,16 @@ int host_open(struct error *error)
 	return identify(error);
 }
 
+void host_add_roots(struct spec *spec)
+{
+	struct error ignored;
+	scoped_memory char *roots =
+		file_read_text(AT_FDCWD, HOST_ROOTS_FILE, ALCOVE_MAX_SPEC_BYTES / 2, &ignored);
+
+	if (roots)
+		spec_add(spec, ALCOVE_SPEC_HOST_ROOTS, roots);
+}
+
 int host_read_info(struct alcove_host_info *info, struct error *error)
 {
 	if (ioctl(host.device_fd, ALCOVE_IOCTL_HOST_INFO, info))

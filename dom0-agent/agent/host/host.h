@@ -46,6 +46,11 @@ char *host_state_path(const char *name);
 
 int host_read_info(struct alcove_host_info *info, struct error *error);
 
+#define HOST_ROOTS_FILE "/etc/ssl/certs/ca-certificates.crt"
+
+/* A zone's CA would otherwise be all that an image with no bundle trusts. */
+void host_add_roots(struct spec *spec);
+
 /* Names each ALCOVE_DEFENCE_* in a set. */
 cJSON *host_describe_defences(uint32_t defences);
 

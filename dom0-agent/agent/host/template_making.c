@@ -83,19 +83,22 @@ static int serve_helpers(int slot, struct vmm_launch *launch, struct error *erro
 	scoped_memory char *mode = memory_printf("%d", SHARE_READ_ONLY);
 	scoped_json cJSON *words =
 		cJSON_CreateStringArray((const char *[]){mode, folder ?: host.helpers, "0"}, 3);
+	struct vmm_file_server own;
+	int result = file_server_link(&launch->mounts.servers[VMM_TREE_HOST], &own, error)
+			     ?: file_server_start(words, slot, launch->cgroup_fd, -1, &own, error);
 
-	return file_server_start(words, slot, launch->cgroup_fd, -1,
-				 &launch->mounts.servers[VMM_TREE_HOST], error);
+	scope_close(&own.server_fd);
+	scope_close(&own.control_fd);
+	return result;
 }
 
 static int add_extras(struct template_order *order, int volume, int slot, struct vmm_launch *launch,
 		      struct error *error)
 {
-	enum alcove_spec_tag tag;
-	size_t position = 0;
-
-	for (const char *value; (value = spec_next(&order->trust, &position, &tag));)
-		spec_add(&order->spec, tag, value);
+	if (order->extras & TEMPLATE_TRUST)
+		spec_add(&order->spec, ALCOVE_SPEC_TRUST, order->ca);
+	if (order->extras & TEMPLATE_NO_NETWORK)
+		spec_add(&order->spec, ALCOVE_SPEC_NO_NETWORK, "");
 	if (order->extras & TEMPLATE_VOLUME) {
 		spec_add(&order->spec, ALCOVE_SPEC_MOUNT, "volume rw 0 /dev/volume");
 		launch->mounts.volume_fds[launch->mounts.volume_count++] = volume;
@@ -144,14 +147,21 @@ static int boot(struct vmm_launch launch, struct error *error)
 	return run_to_end(&launch, error);
 }
 
-static int derive(struct vmm_launch launch, struct vmm_template *base, struct error *error)
+static int derive(struct vmm_launch launch, struct template_order *order, struct error *error)
 {
+	struct vmm_template *base = &order->base;
+	size_t without_roots = order->spec.length;
+
 	memcpy(launch.template->kernel_digest, base->kernel_digest, sizeof(base->kernel_digest));
+	launch.template->has_host_roots = order->extras & TEMPLATE_TRUST;
+	if (launch.template->has_host_roots)
+		host_add_roots(&order->spec);
 	launch.derived = launch.template;
 	launch.template = base;
 	launch.origin = VMM_COPY;
 	if (run_to_end(&launch, error))
 		return -1;
+	order->spec.length = without_roots;
 
 	struct alcove_zone_info zone = {0};
 
@@ -201,7 +211,7 @@ static int make_in_slot(struct template_order *order, int slot, const char *cgro
 		.template = template,
 	};
 
-	if (cgroup < 0 || (has_image ? derive(launch, &order->base, error) : boot(launch, error)) ||
+	if (cgroup < 0 || (has_image ? derive(launch, order, error) : boot(launch, error)) ||
 	    freeze(template, error))
 		return -1;
 	return warm_up(launch, order, slot, error);

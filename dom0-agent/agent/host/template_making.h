@@ -12,6 +12,7 @@ enum template_extra {
 	TEMPLATE_HOST_FOLDER = 0x1,
 	TEMPLATE_VOLUME = 0x2,
 	TEMPLATE_TRUST = 0x4,
+	TEMPLATE_NO_NETWORK = 0x8,
 };
 
 struct template_order {
@@ -20,8 +21,8 @@ struct template_order {
 	/* For an image's template. For a size's, these are VMM_NO_TEMPLATE, -1 and empty. */
 	struct vmm_template base;
 	int image_fd;
-	struct spec spec;  /* for ALCOVE_ORDER_PREPARE */
-	struct spec trust; /* for the warm-up copy alone: a CA, and the host's roots */
+	struct spec spec; /* for ALCOVE_ORDER_PREPARE */
+	char *ca;	  /* with TEMPLATE_TRUST, for the warm-up copy alone */
 };
 
 /* One of each kind can be made at a time. */

@@ -41,6 +41,7 @@ struct key {
 	/* Zeros for a size's template. */
 	uint64_t extras, device, inode, bytes;
 	struct timespec written;
+	struct timespec roots_changed; /* one for zones with a CA holds the host's roots */
 	char digest[VMM_DIGEST_BYTES];
 	char path[MOST_PATH_BYTES];
 };
@@ -111,6 +112,7 @@ static uint32_t extras_of(const struct vmm_mounts *mounts, const struct spec *sp
 
 	return (is_served ? TEMPLATE_HOST_FOLDER : 0) |
 	       (mounts->volume_count ? TEMPLATE_VOLUME : 0) |
+	       (spec_find(spec, ALCOVE_SPEC_NO_NETWORK) ? TEMPLATE_NO_NETWORK : 0) |
 	       (spec_find(spec, ALCOVE_SPEC_TRUST) ? TEMPLATE_TRUST : 0);
 }
 
@@ -126,6 +128,8 @@ static struct key key_of_image(struct zone_size size, const struct image *image,
 	key.inode = file.st_ino;
 	key.bytes = (uint64_t)file.st_size;
 	key.written = file.st_mtim;
+	if ((key.extras & TEMPLATE_TRUST) && !stat(HOST_ROOTS_FILE, &file))
+		key.roots_changed = file.st_ctim;
 	(void)snprintf(key.digest, sizeof(key.digest), "%s", image->digest);
 	(void)snprintf(key.path, sizeof(key.path), "%s", image->disk);
 	return key;
@@ -233,7 +237,7 @@ static void close_order(struct template_order *order)
 	template_close(&order->base);
 	scope_close(&order->image_fd);
 	spec_free(&order->spec);
-	spec_free(&order->trust);
+	free(order->ca);
 }
 
 static void *make(void *argument)
@@ -316,8 +320,6 @@ static const struct entry *choose_for_image(const struct entry *base, struct zon
 					    const struct vmm_launch *launch,
 					    const struct spec *spec)
 {
-	static const enum alcove_spec_tag trust_tags[] = {ALCOVE_SPEC_TRUST,
-							  ALCOVE_SPEC_HOST_ROOTS};
 	struct key key = key_of_image(size, image, launch, spec);
 	const struct entry *own = use(&images, &key);
 
@@ -328,9 +330,8 @@ static const struct entry *choose_for_image(const struct entry *base, struct zon
 				       .image_fd = fcntl(launch->image_fd, F_DUPFD_CLOEXEC, 0)};
 
 	workload_prepare_spec(image, &order.spec);
-	for (size_t i = 0; i < ARRAY_LENGTH(trust_tags); i++)
-		if (spec_find(spec, trust_tags[i]))
-			spec_add(&order.trust, trust_tags[i], spec_find(spec, trust_tags[i]));
+	if (key.extras & TEMPLATE_TRUST)
+		order.ca = memory_printf("%s", spec_find(spec, ALCOVE_SPEC_TRUST));
 	if (order.image_fd < 0)
 		close_order(&order);
 	else
@@ -352,8 +353,9 @@ bool templates_open(struct zone_size size, const struct image *image,
 		    const struct vmm_launch *launch, const struct spec *spec,
 		    struct vmm_template *template)
 {
-	/* An engine's roots come through a file server. */
-	struct template_order order = {size, TEMPLATE_HOST_FOLDER, VMM_NO_TEMPLATE, .image_fd = -1};
+	/* An engine's roots come through a file server, and its network is not the template's. */
+	struct template_order order = {size, TEMPLATE_HOST_FOLDER | TEMPLATE_NO_NETWORK,
+				       VMM_NO_TEMPLATE, .image_fd = -1};
 	struct key key = key_of_size(size);
 
 	*template = VMM_NO_TEMPLATE;

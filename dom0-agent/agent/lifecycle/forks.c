@@ -272,8 +272,8 @@ int forks_restore(const char *name, const struct brood *brood, struct error *err
 	if (!result && state < 0)
 		result = error_from_errno(error, "cannot open its state");
 	if (result ||
-	    launch_all(&batch, &snapshot, VMM_RESTORE, &(struct vmm_template){-1, state, ""},
-		       error) ||
+	    launch_all(&batch, &snapshot, VMM_RESTORE,
+		       &(struct vmm_template){-1, .state_fd = state}, error) ||
 	    await_all(&batch, brood->ids, error))
 		return error_wrap(error, "the snapshot %s", name);
 	return 0;

@@ -32,6 +32,7 @@
  */
 /* clang-format off */
 #define HOLDINGS(ROW) \
+	ROW(spare_ca_holding) \
 	ROW(slot_holding) \
 	ROW(audit_holding) \
 	ROW(cgroup_holding) \
@@ -345,7 +346,8 @@ static int walk_forwards(struct launch *launch, void **own, pid_t *pid, struct e
 
 	if (answer < 0)
 		close_run(launch->zone, held);
-	for (size_t i = 0; i < ROWS && answer >= 0; i++) {
+	/* Backwards, which is how soon the zone needs each: its identity before its files. */
+	for (size_t i = ROWS; answer >= 0 && i--;) {
 		launch->own = own[i];
 		if (row(i, is_for_copy)->begin)
 			holdings[i]->begin(launch);
@@ -436,7 +438,7 @@ int run_await_start(struct zone *zone, struct start *start, struct error *error)
 	struct zone_size size = size_for(zone, start);
 
 	/* Only now, so that a fraction of a CPU slows no boot. */
-	if (size.cpus < size.vcpus && zone_is_in_run(zone, serial) &&
+	if ((size.cpus < size.vcpus || zone->run.has_spare_cpu) && zone_is_in_run(zone, serial) &&
 	    zone->run.phase != PHASE_KILLED && cgroup_limit_cpus(zone->cgroup, size.cpus, error)) {
 		control_abort(zone);
 		return -1;

@@ -287,6 +287,9 @@ void mounts_add_to_spec(const struct zone_config *config, bool with_tmpfs, struc
 		spec_add(spec, ALCOVE_SPEC_MOUNT, fields[i].value);
 		free(fields[i].value);
 	}
+	for_each(mount, config->mounts)
+		if (mount->idmap && !spec_find(spec, ALCOVE_SPEC_NAME_OWNER))
+			spec_add(spec, ALCOVE_SPEC_NAME_OWNER, "");
 }
 
 static void add_words(cJSON *words, int mode, const char *source, const char *place)

@@ -26,6 +26,7 @@ struct run {
 	bool began_unchanged; /* its review mounts had nothing pending, as far as this agent knows
 			       */
 	bool was_cut_short;   /* once it is over: its VMM was killed, or failed at a copy */
+	bool has_spare_cpu;   /* for its file servers, until its workload has started */
 	bool is_still; /* it is being saved or restored, and its VMM takes no requests meanwhile */
 	uint64_t serial; /* tells it from the zone's later runs */
 	int pidfd;

@@ -56,7 +56,6 @@ static int prepare_first(struct container *container, struct error *error)
 	container->cgroup = first_cgroup;
 	if (rootfs_shows_whole_zone(spec))
 		system_measure_pressure(true);
-	trust_prepare(spec);
 	if (!spec_find(spec, ALCOVE_SPEC_ROOT) && mount_root(spec, error) < 0)
 		return -1;
 	return spec_find(spec, ALCOVE_SPEC_NO_NETWORK) ? network_disconnect(error) : 0;

@@ -159,8 +159,8 @@ static int mount_host_tree(const struct spec *spec, bool is_overlaid, struct err
 {
 	static bool has_named_owner;
 
-	/* Only an image's container can have ":idmap". */
-	if (!has_named_owner && !spec_find(spec, ALCOVE_SPEC_ROOT) && name_owner(spec, error) < 0)
+	if (!has_named_owner && spec_find(spec, ALCOVE_SPEC_NAME_OWNER) &&
+	    name_owner(spec, error) < 0)
 		return -1;
 	has_named_owner = true;
 	return served_mount(is_overlaid ? ALCOVE_ROOTS_TAG : ALCOVE_SHARE_TAG, is_overlaid, error);

@@ -6,6 +6,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/array.h"
@@ -65,9 +66,15 @@ static const char *const java_stores[] = {"lib/security/cacerts", "lib/security/
 
 typedef void visitor(const struct trust *trust, const char *path);
 
+/* A running container may put a FIFO there at any moment. */
+static int open_store(const char *path)
+{
+	return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
 bool stores_read(const char *path, struct byte_queue *contents)
 {
-	scoped_fd int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	scoped_fd int fd = open_store(path);
 	struct error ignored;
 	struct stat file;
 	size_t length;
@@ -148,24 +155,64 @@ static bool holds(const struct byte_queue *store, const void *bytes, size_t leng
 	return memmem(byte_queue_front(store), store->length, bytes, length);
 }
 
+static bool ends_with(const char *path, const char *text)
+{
+	scoped_fd int fd = open_store(path);
+	ssize_t length = (ssize_t)strlen(text);
+	scoped_memory char *end = memory_resize(NULL, length);
+
+	return fd >= 0 && lseek(fd, -length, SEEK_END) >= 0 && read(fd, end, length) == length &&
+	       !memcmp(end, text, length);
+}
+
+/* In a draft, nothing reads it meanwhile, and the overlay keeps its owner and mode. */
+static void append(const char *path, const char *text)
+{
+	const char *gap = *text && !ends_with(path, "\n") ? "\n" : "";
+	scoped_fd int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+	if (fd < 0 || dprintf(fd, "%s%s", gap, text) < 0)
+		warn("cannot write %s for the zone's CA", path);
+}
+
+/* Returns whether it lacked the CA. Reading a whole bundle would be a tenth of a start. */
+static bool add_to_bundle(const struct trust *trust, const char *path)
+{
+	scoped_bytes struct byte_queue bundle = {0};
+
+	if (ends_with(path, trust->pem))
+		return false;
+	if (!trust->open_up) {
+		append(path, trust->pem);
+		return true;
+	}
+	if (!stores_read(path, &bundle) || holds(&bundle, trust->pem, strlen(trust->pem)))
+		return false;
+	if (byte_queue_front(&bundle)[bundle.length - 1] != '\n')
+		byte_queue_append(&bundle, "\n", 1);
+	byte_queue_append(&bundle, trust->pem, strlen(trust->pem));
+	replace(trust, path, &bundle);
+	return true;
+}
+
+static bool is_store(const char *path)
+{
+	struct stat file;
+
+	return !stat(path, &file) && S_ISREG(file.st_mode) && file.st_size &&
+	       file.st_size <= MAX_STORE_BYTES;
+}
+
 /* Returns whether any lacked it. */
 static bool add_to_bundles(const struct trust *trust)
 {
 	bool has_bundle = false, has_added = false;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(bundles); i++) {
-		scoped_bytes struct byte_queue bundle = {0};
-
-		if (!stores_read(bundles[i], &bundle))
+		if (!is_store(bundles[i]))
 			continue;
 		has_bundle = true;
-		if (holds(&bundle, trust->pem, strlen(trust->pem)))
-			continue;
-		if (byte_queue_front(&bundle)[bundle.length - 1] != '\n')
-			byte_queue_append(&bundle, "\n", 1);
-		byte_queue_append(&bundle, trust->pem, strlen(trust->pem));
-		replace(trust, bundles[i], &bundle);
-		has_added = true;
+		has_added |= add_to_bundle(trust, bundles[i]);
 	}
 	if (has_bundle || !trust->roots)
 		return has_added;
@@ -174,6 +221,36 @@ static bool add_to_bundles(const struct trust *trust)
 
 	create(trust, USUAL_FOLDER, USUAL_BUNDLE_NAME, both, 0644);
 	return true;
+}
+
+struct span stores_map_bundle(const char *pem)
+{
+	const char *const *path = bundles, *const *end = bundles + ARRAY_LENGTH(bundles);
+	struct stat file;
+
+	while (path < end && !is_store(*path))
+		path++;
+
+	scoped_fd int fd = path < end && ends_with(*path, pem) ? open_store(*path) : -1;
+	void *bytes = fstat(fd, &file) ? MAP_FAILED
+				       : mmap(NULL, (size_t)file.st_size, PROT_READ,
+					      MAP_PRIVATE | MAP_POPULATE, fd, 0);
+
+	return bytes == MAP_FAILED ? (struct span){0} : (struct span){bytes, (size_t)file.st_size};
+}
+
+void stores_copy_bundles(const char *roots)
+{
+	bool has_bundle = false;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(bundles); i++) {
+		if (!is_store(bundles[i]))
+			continue;
+		has_bundle = true;
+		append(bundles[i], "");
+	}
+	if (!has_bundle)
+		create(&(struct trust){0}, USUAL_FOLDER, USUAL_BUNDLE_NAME, roots, 0644);
 }
 
 static void add_to_folders(const struct trust *trust)

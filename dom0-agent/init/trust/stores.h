@@ -14,13 +14,20 @@ struct trust {
 	struct byte_queue certificate;
 	char hashed_name[sizeof("01234567.0")];
 	const char *roots; /* for a root with no bundle, which is left so if this is NULL */
-	/* Unless it is NULL, this says whether a folder may be written, having made it so. */
+	/* NULL in a draft of a layer. Otherwise it says whether a folder may be written, having
+	 * made it so. */
 	bool (*open_up)(const char *folder);
 };
 
 /* Appends a regular file that is not empty, or returns false. */
 bool stores_read(const char *path, struct byte_queue *contents);
 bool stores_read_bundle(struct byte_queue *contents);
+
+/* That same bundle, until the next exec, if it ends with the CA. Otherwise an empty span. */
+struct span stores_map_bundle(const char *pem);
+
+/* In a draft, before any CA: gives the layer its own bundles, made of the roots if need be. */
+void stores_copy_bundles(const char *roots);
 
 /* Adds the CA to each store that lacks it. */
 void stores_add_ca(const struct trust *trust);

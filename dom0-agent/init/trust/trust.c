@@ -26,10 +26,11 @@
 #define SCRATCH "/trust"
 #define LAYER SCRATCH "/layer"
 #define DRAFT SCRATCH "/draft"
+#define DRAFT_FAILURE "cannot add the zone's CA to the image"
 
 #define scoped_trust __attribute__((cleanup(release)))
 
-static const char *host_roots;
+static const char *host_roots = "";
 static int scratch_fd = -1;
 
 static void release(struct trust *trust)
@@ -50,9 +51,9 @@ static bool load(const struct spec *container, struct trust *trust)
 	return true;
 }
 
-void trust_prepare(const struct spec *first)
+void trust_take_roots(struct spec *spec)
 {
-	host_roots = spec_find(first, ALCOVE_SPEC_HOST_ROOTS) ?: "";
+	host_roots = spec_take(spec, ALCOVE_SPEC_HOST_ROOTS) ?: host_roots;
 }
 
 /* The root of an overlay shows the upper folder's owner and mode. */
@@ -70,8 +71,42 @@ static int mount_overlay(const char *lower, const char *upper, const char *targe
 	return mount("overlay", target, "overlay", 0, options);
 }
 
-/* Written through an overlay of its own, so that links are followed and folders keep their modes.
+/*
+ * The layer is written through an overlay of its own, so that links are followed and folders keep
+ * their modes. Returns the root to go back to.
  */
+static int enter_draft(const char *image, struct error *error)
+{
+	static bool is_mounted;
+	scoped_fd int own_root = open("/", O_PATH | O_CLOEXEC);
+
+	if (!is_mounted && mounting_add("tmpfs", SCRATCH, 0, NULL, error) < 0)
+		return -1;
+	if ((!is_mounted && (mkdir(DRAFT, 0700) < 0 || mount_overlay(image, LAYER, DRAFT) < 0)) ||
+	    chroot(DRAFT) < 0)
+		return error_from_errno(error, DRAFT_FAILURE);
+	is_mounted = true;
+	return take_fd(&own_root);
+}
+
+static int leave_draft(int own_root, struct error *error)
+{
+	return fchdir(own_root) < 0 || chroot(".") < 0 ? error_from_errno(error, DRAFT_FAILURE) : 0;
+}
+
+int trust_prepare_layer(const char *image, struct error *error)
+{
+	if (!*host_roots)
+		return 0;
+
+	scoped_fd int own_root = enter_draft(image, error);
+
+	if (own_root < 0)
+		return -1;
+	stores_copy_bundles(host_roots);
+	return leave_draft(own_root, error);
+}
+
 int trust_make_layer(const struct spec *container, const char *image, const char **layer,
 		     struct error *error)
 {
@@ -80,19 +115,17 @@ int trust_make_layer(const struct spec *container, const char *image, const char
 	if (!load(container, &trust))
 		return 0;
 
-	scoped_fd int own_root = open("/", O_PATH | O_CLOEXEC);
+	scoped_fd int own_root = enter_draft(image, error);
 
-	if (mounting_add("tmpfs", SCRATCH, 0, NULL, error) < 0)
+	if (own_root < 0)
 		return -1;
-	if (mkdir(DRAFT, 0700) < 0 || mount_overlay(image, LAYER, DRAFT) < 0 || chroot(DRAFT) < 0)
-		return error_from_errno(error, "cannot add the zone's CA to the image");
 	trust.roots = host_roots;
 	stores_add_ca(&trust);
 	stores_add_helpers(&trust);
-	if (fchdir(own_root) < 0 || chroot(".") < 0 || umount(DRAFT) < 0)
-		return error_from_errno(error, "cannot add the zone's CA to the image");
+	if (leave_draft(own_root, error) < 0)
+		return -1;
 	*layer = LAYER;
-	return 0;
+	return umount(DRAFT) < 0 ? error_from_errno(error, DRAFT_FAILURE) : 0;
 }
 
 int trust_open_scratch(const struct spec *container)
@@ -200,7 +233,7 @@ static int publish_hashed_folder(const struct trust *trust, const char *bundle, 
 
 int trust_publish(const struct spec *container, bool is_first, struct error *error)
 {
-	scoped_bytes struct byte_queue bundle = {0};
+	scoped_bytes struct byte_queue named = {0}, bundle = {0};
 	scoped_trust struct trust trust;
 
 	if (!load(container, &trust))
@@ -211,12 +244,20 @@ int trust_publish(const struct spec *container, bool is_first, struct error *err
 	if (is_first && (run_folder_write(CA_NAME, trust.pem, strlen(trust.pem), 0644, error) < 0 ||
 			 publish_hashed_folder(&trust, name, error) < 0))
 		return -1;
-	if (!stores_read_bundle(&bundle))
-		byte_queue_append(&bundle, host_roots, strlen(host_roots));
-	add_named_files(&bundle, container);
-	add_unless_there(&bundle, trust.pem, strlen(trust.pem));
+	add_named_files(&named, container);
 
-	int result = run_folder_write(name, byte_queue_front(&bundle), bundle.length, 0644, error);
+	/* As a rule there is nothing to add, and then it need not be read. */
+	struct span whole = named.length ? (struct span){0} : stores_map_bundle(trust.pem);
+
+	if (!whole.length) {
+		if (!stores_read_bundle(&bundle))
+			byte_queue_append(&bundle, host_roots, strlen(host_roots));
+		add_named_files(&bundle, container);
+		add_unless_there(&bundle, trust.pem, strlen(trust.pem));
+		whole = span_of(&bundle);
+	}
+
+	int result = run_folder_write(name, (const char *)whole.bytes, whole.length, 0644, error);
 
 	/* An exec can make do with the last bundle. */
 	return is_first ? result : 0;

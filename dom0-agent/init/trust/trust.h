@@ -1,6 +1,6 @@
 /*
- * Makes a workload's TLS clients trust the zone's own CA (ALCOVE_SPEC_TRUST). Each function does
- * nothing if the spec has no CA.
+ * Makes a workload's TLS clients trust the zone's own CA (ALCOVE_SPEC_TRUST). A function that
+ * takes a container does nothing if that has no CA.
  */
 #ifndef ALCOVE_INIT_TRUST_TRUST_H
 #define ALCOVE_INIT_TRUST_TRUST_H
@@ -8,8 +8,11 @@
 #include "base/error.h"
 #include "protocol/spec.h"
 
-/* In init, with the first container's spec, which lasts as long as the zone. */
-void trust_prepare(const struct spec *first);
+/* In init. Left in the spec, the host's roots would slow every search of it. */
+void trust_take_roots(struct spec *spec);
+
+/* For a template that has been given roots: does what it can of the next without a CA. */
+int trust_prepare_layer(const char *image, struct error *error);
 
 /* In init: makes a folder to lay over the image. The layer stays NULL if there is no CA. */
 int trust_make_layer(const struct spec *container, const char *image, const char **layer,

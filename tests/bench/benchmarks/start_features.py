@@ -9,6 +9,7 @@ from ..hosts import Hosts, earn_template, read_settings, restart_with, time_comm
 
 BARE = {"identity": {"enabled": False}, "audit": {"enabled": False}}
 MIN_PAIRS = 30
+MIN_EQUIPPED_PAIRS = 150
 STARTS_PER_SAMPLE = 3
 
 
@@ -43,7 +44,7 @@ def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
     if not (lab := hosts.labs().get("alcove")):
         return []
     pairs, usual = max(rounds, MIN_PAIRS), read_settings(lab)
-    equipped = time_equipped(lab, pairs)
+    equipped = time_equipped(lab, max(pairs, MIN_EQUIPPED_PAIRS))
     network = interleave({"with": functools.partial(time_start, lab, "--allow", "a.test"),
                           "without": functools.partial(time_start, lab, "--network", "none")},
                          pairs)

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "agent/host/file_server.h"
 #include "agent/lifecycle/authority.h"
 
 /* A zone that holds something of every row. */
@@ -92,7 +93,6 @@ static void a_file_is_missing(void **state)
 		{"image", "the zone's image"},
 		{disk, "cannot open disk"},
 		{"state/volumes-v1/v", "cannot open the volume v"},
-		{"helpers/alcove-share", "alcove-share"},
 		{"kernel", "the zone's kernel"},
 		{"helpers/alcove-init", "alcove-init"},
 	};
@@ -186,6 +186,23 @@ static void a_gateway_that_cannot_start_is_tried_again(void **state)
 	await_in(zone, fake_host.gateways_started > before);
 }
 
+/* It starts after the VMM, which has the zone fail with what it reads here. */
+static void a_file_server_that_cannot_start_says_so_to_the_vmm(void **state)
+{
+	scoped_json cJSON *words = cJSON_CreateArray();
+	struct vmm_file_server vmms, own;
+	char said[100] = "";
+
+	(void)state;
+	fake_host.failing = "alcove-share";
+	assert_done(file_server_link(&vmms, &own, &error));
+	assert_refused(file_server_start(words, 0, -1, -1, &own, &error), &error, "share fails");
+	assert_true(recv(vmms.control_fd, said, sizeof(said) - 1, MSG_DONTWAIT) > 0);
+	assert_string_equal(said, "alcove-share fails");
+	assert_false(close(vmms.control_fd) || close(vmms.server_fd) || close(own.control_fd) ||
+		     close(own.server_fd));
+}
+
 static void a_policy_tries_a_failed_start_again(void **state)
 {
 	scoped_zone struct zone *zone = create("sleep", "'restart':'always'");
@@ -233,6 +250,7 @@ int main(int count, char **arguments)
 		lifecycle_test(a_zone_made_for_the_start_goes_with_it),
 		lifecycle_test(a_run_whose_cpu_limit_cannot_be_set_is_killed),
 		lifecycle_test(a_gateway_that_cannot_start_is_tried_again),
+		lifecycle_test(a_file_server_that_cannot_start_says_so_to_the_vmm),
 		lifecycle_test(a_policy_tries_a_failed_start_again),
 		lifecycle_test(the_descriptors_run_out_at_each_point),
 	};

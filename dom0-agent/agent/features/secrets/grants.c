@@ -6,15 +6,14 @@
 #include <sys/random.h>
 
 #include "agent/features/holding.h"
-#include "agent/features/identity/x509.h"
 #include "agent/features/network/budgets.h"
 #include "agent/features/network/ledgers.h"
 #include "agent/features/secrets/secrets.h"
+#include "agent/features/secrets/zone_ca.h"
 #include "agent/model/egress.h"
 #include "agent/model/wanted_secrets.h"
 #include "agent/zone/store.h"
 #include "base/encoding.h"
-#include "base/file.h"
 #include "base/scope.h"
 #include "base/timestamp.h"
 
@@ -22,34 +21,6 @@
 #define FILE_VERSION 1
 #define PLACEHOLDER_PREFIX "alcove-placeholder-"
 #define PLACEHOLDER_RANDOM_BYTES 16
-#define HOST_ROOTS "/etc/ssl/certs/ca-certificates.crt"
-#define MAX_ROOTS_BYTES (ALCOVE_MAX_SPEC_BYTES / 2)
-
-/* It must last as long as its zone might. */
-#define CA_SECONDS (DAY_SECONDS * 365 * 20)
-#define DAY_SECONDS 86400LL
-
-static void make_ca(const struct zone *zone, cJSON *stored)
-{
-	scoped_memory char *name =
-		memory_printf("Alcove zone %.*s", ZONE_SHORT_ID_LENGTH, zone->id);
-	scoped_p256 EVP_PKEY *key = p256_generate();
-	int64_t now = timestamp_now() / 1000;
-	scoped_svid X509 *certificate =
-		svid_sign(&(struct svid_order){.common_name = name,
-					       .key = key,
-					       .is_ca = true,
-					       .not_before = now - DAY_SECONDS,
-					       .not_after = now + CA_SECONDS,
-					       .issuer_key = key});
-
-	crypto_require(certificate);
-
-	scoped_memory char *certificate_pem = svid_format(certificate), *key_pem = p256_format(key);
-
-	json_set_string(stored, "certificate", certificate_pem);
-	json_set_string(stored, "key", key_pem);
-}
 
 static int check_bindings(const struct zone *zone, const char *name, const cJSON *about,
 			  struct error *error)
@@ -133,9 +104,8 @@ static cJSON *read_file(const struct zone *zone, struct error *error)
 
 static cJSON *make_file(const struct zone *zone, struct error *error)
 {
-	cJSON *stored = cJSON_CreateObject();
+	cJSON *stored = zone_ca_make();
 
-	make_ca(zone, stored);
 	if (!add_placeholders(json_ensure_object(stored, "placeholders"), zone, error) &&
 	    !store_write(zone, STORE_GRANTS_NAME, stored, FILE_VERSION, error))
 		return stored;
@@ -187,25 +157,11 @@ int grants_add_to_spec(const struct zone *zone, struct spec *spec, struct error 
 	return 0;
 }
 
-/* The CA's variables would otherwise leave an image with no bundle trusting that CA alone. */
-static void add_host_roots(struct spec *spec)
-{
-	struct error ignored;
-	scoped_memory char *roots = file_read_text(AT_FDCWD, HOST_ROOTS, MAX_ROOTS_BYTES, &ignored);
-
-	if (roots)
-		spec_add(spec, ALCOVE_SPEC_HOST_ROOTS, roots);
-}
-
 static int add_to_launch(struct launch *launch, struct error *error)
 {
-	if (start_goes_on(launch->start))
-		return 0;
-	if (grants_add_to_spec(launch->zone, &launch->spec, error))
-		return -1;
-	if (spec_find(&launch->spec, ALCOVE_SPEC_TRUST))
-		add_host_roots(&launch->spec);
-	return 0;
+	return start_goes_on(launch->start)
+		       ? 0
+		       : grants_add_to_spec(launch->zone, &launch->spec, error);
 }
 
 const struct holding grants_holding = {.acquire = add_to_launch};
