@@ -10,12 +10,15 @@
 /* Spares split up large pages, so one template's take no more than this share of the pool. */
 #define POOL_PARTS 8
 
-/* Its spares make a stack. Each but the lowest has the next one's address as its first word. */
+/*
+ * One spare lies at hand, so that starts that come one by one write to none. The rest make a stack,
+ * in which each but the lowest has the next one's address as its first word.
+ */
 struct working_page {
 	uint64_t number : 55;
 	uint64_t is_read_only : 1;
-	uint64_t spare_count : 8;
-	phys_t spare; /* the top one, or 0 */
+	uint64_t stacked : 8;
+	phys_t at_hand, top; /* or 0 */
 	uint64_t first_word;
 };
 
@@ -49,31 +52,33 @@ static void push_spare(struct working_page *page, phys_t frame)
 {
 	uint64_t *window = window_open(frame, PAGE_BYTES);
 
-	if (page->spare_count++) {
+	if (page->at_hand && page->stacked++) {
 		page->first_word = *window;
-		*window = page->spare;
+		*window = page->top;
 	}
 	/* Which of its lines are cached would tell the next zone what this one did. */
 	cache_flush_page(window);
 	window_close(window);
-	page->spare = frame;
+	*(page->at_hand ? &page->top : &page->at_hand) = frame;
 }
 
 /* 0 if there is none. */
 static phys_t pop_spare(struct working_page *page)
 {
-	phys_t frame = page->spare;
+	phys_t *place = page->at_hand ? &page->at_hand : &page->top, frame = *place;
+	bool is_stacked = frame && place == &page->top;
 
-	page->spare = 0;
-	/* Those below it are lost with it, since it has their address. */
+	*place = 0;
 	if (frame && pool_is_poisoned(frame, PAGE_BYTES)) {
-		page->spare_count = 0;
+		/* Those below it are lost with it, since it has their address. */
+		if (is_stacked)
+			page->stacked = 0;
 		return 0;
 	}
-	if (frame && --page->spare_count) {
+	if (is_stacked && --page->stacked) {
 		uint64_t *window = window_open(frame, PAGE_BYTES);
 
-		page->spare = *window;
+		page->top = *window;
 		*window = page->first_word;
 		window_close(window);
 	}
@@ -102,8 +107,9 @@ static void hand_back_page(struct zone *copy, struct working_page *page)
 {
 	struct extent mapped = page_table_lookup(&copy->nested, address_of(page).value);
 	uint64_t set_bytes = (uint64_t)zone_first_template(copy)->working_set.count * PAGE_BYTES;
-	bool has_enough = page->spare_count == MAX_SPARES ||
-			  page->spare_count * set_bytes > pool_most_bytes() / POOL_PARTS;
+	unsigned spares = page->stacked + !!page->at_hand;
+	bool has_enough =
+		spares == MAX_SPARES || spares * set_bytes > pool_most_bytes() / POOL_PARTS;
 
 	if (!mapped.is_mapped || !mapped.is_read_only)
 		return;

@@ -10,7 +10,7 @@
 
 #include "base/lock.h"
 
-#define WORKING_SET_BLOCKS 24 /* of 170 pages */
+#define WORKING_SET_BLOCKS 32 /* of 128 pages */
 
 struct working_set {
 	bool has_warm_up; /* atomic */

@@ -218,8 +218,9 @@ static void copies_that_ended_together_each_leave_a_whole_spare(void **state)
 
 	uint64_t reused = counter(ALCOVE_COUNT_BYTES_REUSED);
 
-	for (int i = 2; i >= 0; i--) {
-		assert_int_equal(frame_of(zones[i] = copy_with(0), CODE), frames[i]);
+	/* The one at hand, and then the stack from its top. */
+	for (int i = 0; i < 3; i++) {
+		assert_int_equal(frame_of(zones[i] = copy_with(0), CODE), frames[(3 - i) % 3]);
 		assert_int_equal(load(zones[i], CODE), 0xc0de);
 	}
 	assert_int_equal(counter(ALCOVE_COUNT_BYTES_REUSED) - reused, 3 * PAGE_BYTES);
