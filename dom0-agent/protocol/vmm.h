@@ -101,6 +101,8 @@ struct vmm_exit {
 #define VMM_IF_ALONE 0x1000
 /* For a launch of a copy: see derived in struct vmm_launch. */
 #define VMM_DERIVES 0x2000
+/* For VMM_IDENTITY: a zone that dozes is not woken for it. */
+#define VMM_WHEN_AWAKE 0x4000
 
 /* In the text of an exit whose zone did not finish its flush. */
 #define VMM_CUT_SHORT_TEXT "the zone was destroyed before it had flushed its files"

@@ -38,10 +38,14 @@ select.select([client], [], [])
 }
 
 
-def await_doze(zone):
+def command_for_wakings(zone):
     """The VMM's first thread runs no vCPU, and looks at dom0's clock now and then."""
     pid = zone.inspect()["vmm_pid"]
-    wakings = f"grep . /proc/{pid}/task/*/schedstat | grep -v /task/{pid}/"
+    return f"grep . /proc/{pid}/task/*/schedstat | grep -v /task/{pid}/"
+
+
+def await_doze(zone):
+    wakings = command_for_wakings(zone)
     zone.lab.wait_for(f'before=$({wakings}); sleep {STILL_SECONDS}; [ "$({wakings})" = "$before" ]',
                       timeout=300)
 
@@ -52,6 +56,17 @@ def test_an_idle_zone_is_small_and_never_woken_and_is_so_again_after_an_exec(lab
             await_doze(zone)
             assert zone.inspect()["resident_bytes"] < 6 * MIB
             assert zone.sh("echo awake") == "awake"
+
+
+def test_a_new_agent_wakes_no_zone_and_renews_its_identity_once_something_does(lab):
+    token = "cat /run/alcove/identity/token"
+    with zones.started(lab, "adopted", command=["sleep", "1000"]) as zone:
+        old = zone.sh(token)
+        await_doze(zone)
+        before = lab.sh(wakings := command_for_wakings(zone))
+        lab.sh("alcove-lab-agent kill; alcove-lab-agent start; alcove host info")
+        assert lab.sh(wakings) == before
+        lab.wait_for(f"[ $(alcove exec adopted {token}) != {old} ]")
 
 
 def test_whatever_a_dozing_zone_waits_for_wakes_it(lab):

@@ -206,7 +206,7 @@ static int perform(struct request *request, const struct vmm_request *message, i
 	case VMM_RESOLVER:
 		return lookups_connect(session, &fds[0], error);
 	case VMM_IDENTITY:
-		return issuer_connect(session, &fds[0], error);
+		return issuer_connect(session, &fds[0], message->flags, error);
 	case VMM_END:
 		if (message->reason && !vmm_reason_name(message->reason))
 			return error_set(error, EINVAL, "there is no reason %u", message->reason);

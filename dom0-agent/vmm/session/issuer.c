@@ -7,6 +7,7 @@
 #include "base/scope.h"
 #include "base/watch.h"
 #include "vmm/session/orders.h"
+#include "vmm/session/rest.h"
 
 #define scoped_answer __attribute__((cleanup(spec_free)))
 
@@ -88,7 +89,7 @@ void issuer_resume(struct session *session)
 		forward(session);
 }
 
-int issuer_connect(struct session *session, int *link, struct error *error)
+int issuer_connect(struct session *session, int *link, uint32_t flags, struct error *error)
 {
 	if (!session->has_identity || *link < 0)
 		return error_set(error, ENOENT, "the zone was started without an identity");
@@ -97,7 +98,18 @@ int issuer_connect(struct session *session, int *link, struct error *error)
 	watch_set(session->issuer, EPOLLIN, hear, session);
 	if (session->question.length)
 		forward(session);
-	return orders_send(session, ALCOVE_ORDER_RENEW, 0, NULL, 0, error);
+	session->owes_renewal = (flags & VMM_WHEN_AWAKE) && rest_is_dozing(session);
+	return session->owes_renewal ? 0
+				     : orders_send(session, ALCOVE_ORDER_RENEW, 0, NULL, 0, error);
+}
+
+void issuer_tick(struct session *session)
+{
+	struct error ignored;
+
+	if (session->owes_renewal && !rest_is_dozing(session))
+		session->owes_renewal =
+			orders_send(session, ALCOVE_ORDER_RENEW, 0, NULL, 0, &ignored);
 }
 
 bool issuer_ask(struct session *session, const struct alcove_question *question)

@@ -12,7 +12,10 @@ int issuer_open(struct session *session, int link, struct spec *first, struct er
 void issuer_resume(struct session *session);
 
 /* Takes *link in place of the old one, unless it fails. */
-int issuer_connect(struct session *session, int *link, struct error *error);
+int issuer_connect(struct session *session, int *link, uint32_t flags, struct error *error);
+
+/* Orders a renewal that was put off, once the zone is awake. */
+void issuer_tick(struct session *session);
 
 /* Returns false if init may not ask now. */
 bool issuer_ask(struct session *session, const struct alcove_question *question);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "vmm/session/control.h"
 #include "vmm/session/ending.h"
+#include "vmm/session/issuer.h"
 #include "vmm/session/orders.h"
 #include "vmm/session/process.h"
 #include "vmm/session/rest.h"
@@ -91,6 +92,7 @@ void loop_tick(struct session *session)
 		control_answer_usage(session);
 	if (rest_tick(session))
 		(void)orders_send(session, ALCOVE_ORDER_DROWSE, 0, NULL, 0, &error);
+	issuer_tick(session);
 	ending_tick(session);
 	if (vsock_flush(&session->machine->vsock, &error) < 0)
 		ending_fail(session, &error);

@@ -96,6 +96,7 @@ struct session {
 
 	/* issuer.c */
 	bool has_identity;
+	bool owes_renewal;
 	int issuer;		    /* the identity link, or -1 while no agent is there */
 	struct byte_queue question; /* until it is answered */
 

@@ -124,6 +124,8 @@ struct keyring *identity_await_keys(bool will_rotate, struct error *error)
 	return ring;
 }
 
+static void refresh_when_awake(struct zone *zone);
+
 static void *make_keys(void *unused)
 {
 	struct error error;
@@ -132,7 +134,7 @@ static void *make_keys(void *unused)
 		pthread_mutex_lock(&keys_lock);
 	may_start_maker = true;
 	pthread_mutex_unlock(&keys_lock);
-	zones_visit(identity_refresh);
+	zones_visit(refresh_when_awake);
 	return unused;
 }
 
@@ -391,7 +393,7 @@ static void send_first(struct launch *launch)
 }
 
 /* A VMM that was started with no identity refuses the link, which closes it. */
-static int relink(struct zone *zone, struct error *error)
+static int relink(struct zone *zone, uint32_t flags, struct error *error)
 {
 	struct digest kernel;
 	int pair[2];
@@ -400,8 +402,9 @@ static int relink(struct zone *zone, struct error *error)
 		return -1;
 
 	scoped_fd int ours = pair[0], theirs = pair[1];
-	scoped_fd int reply = control_send(zone, &(struct vmm_request){.verb = VMM_IDENTITY},
-					   theirs, NULL, error);
+	scoped_fd int reply =
+		control_send(zone, &(struct vmm_request){.verb = VMM_IDENTITY, .flags = flags},
+			     theirs, NULL, error);
 
 	if (reply < 0)
 		return -1;
@@ -409,19 +412,30 @@ static int relink(struct zone *zone, struct error *error)
 	return 0;
 }
 
-void identity_refresh(struct zone *zone)
+static void refresh(struct zone *zone, uint32_t flags)
 {
 	struct error error;
 
 	if (host.settings.identity.is_enabled && zone_has_run(zone) && !zone->run.is_for_copy &&
-	    relink(zone, &error) && error.code != ENOENT && error.code != ESRCH)
+	    relink(zone, flags, &error) && error.code != ENOENT && error.code != ESRCH)
 		warnx("zone %s cannot renew its identity: %s", zone->name, error.message);
+}
+
+void identity_refresh(struct zone *zone)
+{
+	refresh(zone, 0);
+}
+
+/* What a zone has is still good, and a thousand that all woke at once would swamp the host. */
+static void refresh_when_awake(struct zone *zone)
+{
+	refresh(zone, VMM_WHEN_AWAKE);
 }
 
 static void adopt(struct zone *zone, const struct labelled_zone *seen)
 {
 	(void)seen;
-	identity_refresh(zone);
+	refresh_when_awake(zone);
 }
 
 const struct holding identity_holding = {
