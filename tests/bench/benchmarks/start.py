@@ -86,11 +86,10 @@ def time_phases(contenders: Contenders, rounds: int) -> list[Comparison]:
 
 def measure(hosts: Hosts, rounds: int) -> list[Comparison]:
     contenders = prepare(hosts)
-    singly = race(contenders, rounds, times=1)
-    cold = {name: singly[name] for name in (COLD, "kvm cold") if name in singly}
+    cold = {name: contenders[name] for name in (COLD, "kvm cold") if name in contenders}
     warm = {name: contender for name, contender in contenders.items() if name not in cold}
-    return [*compare("cold start", cold, COLD),
-            *compare("start", {name: runs for name, runs in singly.items() if name != COLD},
-                     SUBJECT),
+    # Apart, since a boot crowds out what the emulator has translated for all the others.
+    return [*compare("start", race(warm, rounds, times=1), SUBJECT),
             *compare("back to back", race(warm, rounds, BACK_TO_BACK), SUBJECT),
+            *compare("cold start", race(cold, rounds, times=1), COLD),
             *time_phases(contenders, rounds), *count_work(contenders, rounds)]
