@@ -12,12 +12,15 @@ $(BUILD)/network-probe: tests/system/internet/probe.c
 # The parts of test-full. What has passed is noted under a digest of the sources, and not run again.
 FULL_PARTS = native $(FUZZ_TARGETS:%=fuzz-%) slow ssh intel
 FULL_FUZZ_SECONDS ?= 600
-PASSED = $(BUILD)/passed/$(shell git ls-files -coz --exclude-standard | xargs -0 cat | sha256sum | cut -c1-16)
-once = @note=$(PASSED)/$@; [ -e $$note ] || { $(1) && mkdir -p $${note%/*} && touch $$note; }
+PASSED = $(BUILD)/passed/$(shell git ls-files -coz --exclude-standard $(READ) | xargs -0 cat | sha256sum | cut -c1-16)
+# Under "make -n" a recipe that starts make still runs, and that has passed nothing.
+keep_note = $(if $(findstring n,$(firstword -$(MAKEFLAGS))),true,mkdir -p $${note%/*} && touch $$note)
+once = @note=$(PASSED)/$@; [ -e $$note ] || { $(1) && $(keep_note); }
 
 .PHONY: full-native full-slow full-ssh full-intel
 full-native:
 	$(call once,$(MAKE) $(PARALLEL) lint unit)
+full-fuzz-%: READ = Makefile dom0-agent hypervisor include tests/fuzz tests/unit
 full-fuzz-%:
 	$(call once,$(MAKE) --no-print-directory fuzz-$* FUZZ_SECONDS=$(FULL_FUZZ_SECONDS))
 full-slow:
