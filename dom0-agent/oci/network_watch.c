@@ -7,15 +7,19 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 
 #include "base/scope.h"
 #include "oci/agent.h"
+#include "protocol/resolver.h"
 
 /* An engine sets an interface up in several steps. */
 #define SETTLE_MS 20
 #define RETRY_MS 1000
 
 static int changes = -1;
+/* A connection that nobody accepts, and that ends when the relay to Docker's resolver does. */
+static int relay = -1;
 
 int network_watch_open(struct error *error)
 {
@@ -53,10 +57,36 @@ static bool tell_agent(const cJSON *target)
 	return error.code != ECONNREFUSED && error.code != EBUSY;
 }
 
+/* False if there has been a relay, and is none now. */
+static bool watch_relay(void)
+{
+	static bool has_had_one;
+	struct sockaddr_un name = {AF_UNIX, RESOLVER_CLAIM_NAME};
+
+	if (relay >= 0)
+		return true;
+	relay = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (!connect(relay, (struct sockaddr *)&name, sizeof(name)))
+		return has_had_one = true;
+	close(take_fd(&relay));
+	return !has_had_one;
+}
+
+/* With a pause after a relay's death: a zone that can crash it must not keep the agent busy. */
+static void await_cause(int timeout_ms)
+{
+	struct pollfd causes[] = {{.fd = relay}, {.fd = changes, .events = POLLIN}};
+
+	if (poll(causes, 2, timeout_ms) > 0 && causes[0].revents) {
+		close(take_fd(&relay));
+		take_change(RETRY_MS);
+	}
+}
+
 void *network_watch_run(void *target)
 {
-	for (bool is_told = true;; is_told = tell_agent(target)) {
-		take_change(is_told ? -1 : RETRY_MS);
+	for (bool is_settled = true;; is_settled = tell_agent(target) && watch_relay()) {
+		await_cause(is_settled ? -1 : RETRY_MS);
 		while (take_change(SETTLE_MS))
 			continue;
 	}

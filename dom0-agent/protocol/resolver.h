@@ -14,6 +14,8 @@
 #include "protocol/message.h"
 
 #define RESOLVER_PROGRAM "alcove-resolver"
+/* A relay listens on this name in the engine's network for as long as it lives. */
+#define RESOLVER_CLAIM_NAME "\0" RESOLVER_PROGRAM
 #define RESOLVER_LOOKUP_FIRST_BYTES MESSAGE_BYTES_THROUGH(struct alcove_lookup, query)
 #define RESOLVER_MAX_ANSWER_BYTES (sizeof(uint64_t) + UINT16_MAX)
 

@@ -94,6 +94,17 @@ def test_dockers_resolver_forwards_and_outlives_the_agent(docker):
 
 
 @pytest.mark.slow
+def test_a_killed_relay_to_dockers_resolver_is_replaced(docker):
+    docker.sh("docker network create front")
+    serve(docker, "web", "--network", "front")
+    for _ in range(2):
+        relay = docker.sh("pgrep -x alcove-resolver")
+        docker.check("kill", "-KILL", relay)
+        docker.wait_for(f"pgrep -x alcove-resolver | grep -vx {relay}")
+        assert inside(docker, "web", "wget -qO- web").endswith("-alcove")
+
+
+@pytest.mark.slow
 def test_several_networks_and_connecting_while_it_runs(docker):
     docker.sh("docker network create front; docker network create --internal back")
     serve(docker, "db", "--network", "back")

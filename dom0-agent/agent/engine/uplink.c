@@ -18,8 +18,6 @@
 #include "base/spawn.h"
 #include "protocol/resolver.h"
 
-#define CLAIM_NAME "\0" RESOLVER_PROGRAM
-
 /* What a call has made, or -1 for what was there already or is not needed. */
 struct novelties {
 	int tap;
@@ -38,17 +36,17 @@ static bool has_dockers_resolver(void)
 }
 
 /*
- * A relay holds a name in the namespace for as long as it lives, so that it gets no twin. Docker
- * asks name servers from the zone's own address, and only its ports tell their answers apart.
+ * A relay's name keeps it from getting a twin, and lets alcove-oci see it die. Docker asks name
+ * servers from the zone's own address, and only its ports tell their answers apart.
  */
 static int claim_resolver(int *claim, struct error *error)
 {
-	struct sockaddr_un name = {AF_UNIX, CLAIM_NAME};
+	struct sockaddr_un name = {AF_UNIX, RESOLVER_CLAIM_NAME};
 	scoped_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	scoped_memory char *ports =
 		memory_printf("%d %d", ALCOVE_NET_RESOLVER_FIRST_PORT, UINT16_MAX);
 
-	if (fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof(name)))
+	if (fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof(name)) || listen(fd, 1))
 		return errno == EADDRINUSE ? 0 : error_from_errno(error, "cannot make a socket");
 	*claim = take_fd(&fd);
 	return file_write_text(AT_FDCWD, "/proc/sys/net/ipv4/ip_local_port_range", ports, error);
