@@ -38,9 +38,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(lab, name, *options):
+def serving(lab, name, *options, command=()):
     with (zones.named(lab, name),
-          running(lab, "alcove", "mcp", "--name", name, *options, "busybox") as process):
+          running(lab, "alcove", "mcp", "--name", name, *options, "busybox", *command) as process):
         yield Server(process)
 
 
@@ -115,6 +115,22 @@ def test_a_rollback_keeps_to_what_the_operator_has_done(lab):
         assert len(ask(lab, "snapshot", "ls", "--json")) == 1
         lab.sh("alcove kill back")
         assert "only its operator" in server.call("rollback", fails=True)
+    lab.wait_for("[ -z \"$(alcove snapshot ls -q)\" ]")
+
+
+def test_a_rollback_does_not_overtake_the_operator(lab):
+    stubborn = ["sh", "-c", "trap 'echo asked' TERM; echo up; while :; do sleep 99 & wait; done"]
+    with serving(lab, "raced", command=stubborn) as server:
+        lab.wait_for("alcove logs raced | grep up")
+        server.call("checkpoint")
+        stale = ask(lab, "network", "raced")["revision"]
+        lab.sh("alcove allow raced a.test")
+        assert b"the operator is changing" in lab.run("python3", "-c", (
+            "import alcove; "
+            f"alcove.Host().call('remove', zone='raced', force=True, revision={stale})")).stderr
+        with running(lab, "alcove", "stop", "-t", "600", "raced"):
+            lab.wait_for("alcove logs raced | grep asked")
+            assert "the operator is changing" in server.call("rollback", fails=True)
     lab.wait_for("[ -z \"$(alcove snapshot ls -q)\" ]")
 
 

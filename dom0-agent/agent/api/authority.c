@@ -55,6 +55,7 @@ static int describe_network(struct request *request, struct zone *zone, struct e
 		return -1;
 	json_set_string(request->result, "mode",
 			config_has_gateway(zone->config) ? "gateway" : "none");
+	json_set_integer(request->result, "revision", zone->rulings.revision);
 	json_ensure_array(request->result, CONFIG_KEY(publish));
 	for_each(port, zone->config->publish)
 		json_append_string(json_get(request->result, CONFIG_KEY(publish)), *port);
@@ -203,10 +204,10 @@ static const struct field set_params[] = {
 };
 
 const struct method authority_methods[] = {
-	{"allow", allow_params, .call_on = allow},
-	{"deny", allow_params, .call_on = deny},
+	{"allow", allow_params, .call_on = allow, .is_ruling = true},
+	{"deny", allow_params, .call_on = deny, .is_ruling = true},
 	{"pending", pending_params, .call = list_pending, .recording = RECORD_NEVER},
-	{"revoke", revoke_params, .call_on = revoke_rule},
+	{"revoke", revoke_params, .call_on = revoke_rule, .is_ruling = true},
 	{"network", zone_params, .call_on = describe_network, .recording = RECORD_NEVER},
 	{"denials", denials_params, .call = list_denials, .recording = RECORD_NEVER},
 	{"secret.set", set_params, .call = set_secret},

@@ -62,6 +62,6 @@ static int dismiss(struct request *request, struct zone *zone, struct error *err
 
 const struct method binding_methods[] = {
 	{"unbind", zone_params, .call_on = unbind},
-	{"dismiss", zone_params, .call_on = dismiss},
+	{"dismiss", zone_params, .call_on = dismiss, .is_ruling = true},
 	{0},
 };

@@ -82,7 +82,7 @@ static const struct field name_params[] = {SNAPSHOT_PARAM("name"), {0}};
 
 const struct method fork_methods[] = {
 	{"fork", fork_params, .call_on = fork_zone},
-	{"suspend", zone_params, .call_on = suspend},
+	{"suspend", zone_params, .call_on = suspend, .is_ruling = true},
 	{"resume", zone_params, .call_on = resume},
 	{"snapshot.create", create_params, .call_on = create_snapshot},
 	{"snapshot.restore", restore_params, .call = restore_snapshot},

@@ -61,7 +61,7 @@ const struct method network_methods[] = {
 	{"network.create", create_params, .call = create},
 	{"network.list", no_params, .call = list, .recording = RECORD_NEVER},
 	{"network.remove", remove_params, .call = remove_network},
-	{"network.connect", connect_params, .call_on = connect_zone},
-	{"network.disconnect", disconnect_params, .call_on = disconnect_zone},
+	{"network.connect", connect_params, .call_on = connect_zone, .is_ruling = true},
+	{"network.disconnect", disconnect_params, .call_on = disconnect_zone, .is_ruling = true},
 	{0},
 };

@@ -324,6 +324,19 @@ static const struct method *find_method(const char *name)
 	return NULL;
 }
 
+static int make_ruling(struct request *request, struct zone *zone, struct error *error)
+{
+	if (zone->rulings.are_refused)
+		return error_set(error, EBUSY, "zone %s is being replaced; try again", zone->name);
+	zone->rulings.under_way++;
+
+	int result = request->method->call_on(request, zone, error);
+
+	zone->rulings.under_way--;
+	zone->rulings.revision++;
+	return result;
+}
+
 static int call(const struct method *method, struct request *request, struct error *error)
 {
 	if (schema_check(request->params, method->params, error))
@@ -339,7 +352,7 @@ static int call(const struct method *method, struct request *request, struct err
 	if (!zone)
 		return -1;
 	request_record(request, zone);
-	return method->call_on(request, zone, error);
+	return (method->is_ruling ? make_ruling : method->call_on)(request, zone, error);
 }
 
 static int dispatch(struct request *request, cJSON *message, struct error *error)

@@ -48,6 +48,8 @@ struct method {
 	/* Gets the zone that the param "zone" names, locked. */
 	int (*call_on)(struct request *request, struct zone *zone, struct error *error);
 	enum recording recording;
+	/* It changes what holds the zone in. Whoever replaces a zone must not overlook one. */
+	bool is_ruling;
 };
 
 extern const struct method zone_methods[], process_methods[], query_methods[], storage_methods[],

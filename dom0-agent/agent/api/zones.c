@@ -139,11 +139,21 @@ static int remove_zone(struct request *request, struct zone *zone, struct error 
 	struct removal removal = {0};
 
 	request_decode(request, &removal);
-	if (operation_remove(zone, &removal, error))
-		return -1;
-	if (removal.warning.code)
+	if (json_get(request->params, "revision")) {
+		/* This removal is one of those under way. */
+		if (json_integer(request->params, "revision", 0) != zone->rulings.revision ||
+		    zone->rulings.under_way > 1)
+			return error_set(error, EBUSY,
+					 "the operator is changing zone %s; try again", zone->name);
+		zone->rulings.are_refused = true;
+	}
+
+	int result = operation_remove(zone, &removal, error);
+
+	zone->rulings.are_refused = false;
+	if (!result && removal.warning.code)
 		json_set_string(request->result, "warning", removal.warning.message);
-	return 0;
+	return result;
 }
 
 static int update(struct request *request, struct zone *zone, struct error *error)
@@ -184,6 +194,7 @@ static const struct field remove_params[] = {
 	{"force", INTO(struct removal, is_forced)},
 	{"volumes", INTO(struct removal, takes_volumes)},
 	{"no_flush", INTO(struct removal, skips_flush)},
+	{"revision", FIELD_INTEGER, .max = UNITS_MAX},
 	{0},
 };
 
@@ -192,13 +203,13 @@ const struct method zone_methods[] = {
 	{"run", run_params, .call = run, .recording = RECORD_ITSELF},
 	{"start", start_params, .call_on = start_zone},
 	{"restart", stop_params, .call_on = restart},
-	{"stop", stop_params, .call_on = stop_zone},
-	{"kill", kill_params, .call_on = kill_main},
-	{"pause", zone_params, .call_on = pause_zone},
+	{"stop", stop_params, .call_on = stop_zone, .is_ruling = true},
+	{"kill", kill_params, .call_on = kill_main, .is_ruling = true},
+	{"pause", zone_params, .call_on = pause_zone, .is_ruling = true},
 	{"unpause", zone_params, .call_on = unpause_zone},
 	{"wait", wait_params, .call_on = await_end, .recording = RECORD_NEVER},
-	{"remove", remove_params, .call_on = remove_zone},
-	{"update", update_params, .call_on = update},
+	{"remove", remove_params, .call_on = remove_zone, .is_ruling = true},
+	{"update", update_params, .call_on = update, .is_ruling = true},
 	{"host.stop", no_params, .call = stop_host},
 	{0},
 };

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/timestamp.h"
 
 struct zone_waiter {
 	int event_fd;
@@ -34,6 +35,8 @@ struct zone *zone_new(const char *id, struct zone_config *config, struct image i
 	zone->image = image;
 	zone->references = 1;
 	zone->run.slot = -1;
+	/* So that it is none that an earlier agent gave out. */
+	zone->rulings.revision = timestamp_now();
 	take_names(zone);
 	pthread_mutex_init(&zone->lock, NULL);
 	pthread_mutex_lock(&zone->lock);

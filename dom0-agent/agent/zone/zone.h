@@ -78,7 +78,12 @@ struct zone {
 	bool is_removed;
 	bool is_unbound;	/* it outlives the connection that made it: see api/bindings.h */
 	bool has_unread_status; /* its file is damaged, and still in place */
-	cJSON *probes;		/* the latest outcomes of its health check, or NULL; not stored */
+	struct rulings {
+		int64_t revision; /* changes as each ends; not stored */
+		unsigned int under_way;
+		bool are_refused; /* it is being removed on the strength of that revision */
+	} rulings;		  /* see api/request.h */
+	cJSON *probes;		  /* the latest outcomes of its health check, or NULL; not stored */
 	LIST_OF(struct zone_config *) former_configs;
 	struct zone_waiter *waiters;
 	pthread_cond_t stirred;	     /* its run is no longer still */

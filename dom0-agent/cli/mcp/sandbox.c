@@ -268,12 +268,13 @@ static void forget(struct checkpoint *checkpoint)
 		checkpoint[0] = checkpoint[1];
 }
 
+/* The answer with the revision comes first, so that the revision vouches for both. */
 static cJSON *read_standing(struct error *error)
 {
-	scoped_json cJSON *zone = ask("inspect", name_zone(), error);
-	scoped_json cJSON *network = zone ? ask("network", name_zone(), error) : NULL;
+	scoped_json cJSON *network = ask("network", name_zone(), error);
+	scoped_json cJSON *zone = network ? ask("inspect", name_zone(), error) : NULL;
 
-	if (!network)
+	if (!zone)
 		return NULL;
 	if (!cJSON_IsArray(json_get(network, "rules"))) {
 		error_set(error, EIO, "the zone's rules cannot be read");
@@ -345,11 +346,14 @@ static void grant_again(const cJSON *then, const cJSON *now)
 	}
 }
 
-static int remove_zone(struct error *error)
+/* Only if that is still its standing. */
+static int remove_zone(const cJSON *standing, struct error *error)
 {
 	cJSON *params = name_zone();
 
 	json_set_bool(params, "force", true);
+	json_set_integer(params, "revision",
+			 json_integer(json_get(standing, "network"), "revision", 0));
 
 	scoped_json cJSON *removed = ask("remove", params, error);
 
@@ -363,7 +367,7 @@ static int roll_back(const struct checkpoint *checkpoint, struct error *error)
 		sandbox.lost ? cJSON_Duplicate(sandbox.lost, true) : read_standing(error);
 
 	if (!now || standing_check_return(checkpoint->standing, now, error) ||
-	    (!sandbox.lost && remove_zone(error)))
+	    (!sandbox.lost && remove_zone(now, error)))
 		return -1;
 	cJSON_Delete(sandbox.lost);
 	sandbox.lost = NULL;
