@@ -148,17 +148,20 @@ def test_documents_are_renewed_under_a_new_agent_and_not_after_the_end(lab):
 
 def test_a_token_that_nobody_reads_is_renewed_only_when_it_is_opened(lab):
     def issued(zone):
-        return sum(record["kind"] == "jwt-svid" for record in zone.audit("identity"))
+        kinds = [record["kind"] for record in zone.audit("identity")]
+        return kinds.count("jwt-svid"), kinds.count("x509-svid")
 
     with settings(lab, identity={"token_lifetime": "4s"}), zones.started(lab, "unread") as zone:
         # A reader's token keeps being replaced. Four of those outlast the other zone's.
         lab.sh("alcove run --rm busybox sh -ec 'for n in 1 2 3 4; do was=$(stat -c %i $0); "
                "cat $0; while [ $(stat -c %i $0) = $was ]; do usleep 100000; done; "
                f"done' {FOLDER}/token")
-        assert issued(zone) == 1
+        # After a slow start the clock is stepped, which renews both. Age renews only a token.
+        tokens, certificates = issued(zone)
+        assert tokens == certificates
         now, token = zone.sh(f"date +%s; cat {FOLDER}/token").split()
         assert verified(lab, token, f"urn:alcove:zone:{zone.inspect()['id']}")["exp"] > int(now)
-        assert issued(zone) > 1
+        assert issued(zone)[0] > 1
 
 
 @pytest.mark.slow
