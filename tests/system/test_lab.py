@@ -2,6 +2,7 @@
 import fcntl
 import os
 import random
+import re
 import signal
 import socket
 import struct
@@ -168,6 +169,14 @@ def test_what_kvm_in_the_emulator_lacks_is_refused(monkeypatch, asked, message):
     monkeypatch.setattr(machine, "nested_kvm_vendor", lambda: None)
     with pytest.raises(LabError, match=message):
         machine.Machine(accel="kvm", **asked).resolve()
+
+
+def test_a_boot_that_hangs_shows_each_cpu_and_its_timer(new_lab):
+    result = new_lab(boot=False).cli("up", "--plain", "--emulator-args=-S", "--timeout=5")
+    assert result.code == 125 and b"the boot took over 5 s" in result.stderr
+    # Only the second CPU waits to be started.
+    assert re.findall(rb"CPU (\d): EIP=.* HLT=(\d)", result.stderr) == [(b"1", b"1"), (b"0", b"0")]
+    assert re.findall(rb"CPU (\d): Timer .* current_count", result.stderr) == [b"1", b"0"]
 
 
 def test_a_panic_fails_the_boot_and_leaves_only_logs(new_lab):

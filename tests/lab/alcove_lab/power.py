@@ -171,7 +171,13 @@ class BootWatch:
             raise LabError(f"the machine reset, or the emulator failed:\n{tail(log)}\n{tail(said)}")
         if time.monotonic() > self.deadline:
             raise LabError(f"the boot took over {self.instance.machine.timeout:g} s "
-                           f"(see --timeout); the serial log ends:\n{tail(log)}")
+                           f"(see --timeout); the serial log ends:\n{tail(log)}\n{self._cpus()}")
+
+    def _cpus(self) -> str:
+        try:
+            return qemu.describe_cpus(self.state, self.instance.machine)
+        except (LabError, OSError) as error:
+            return f"The CPUs' state is unknown: {error}"
 
 
 def tail(text: str) -> str:

@@ -19,6 +19,7 @@ RACY_FUNCTION = "cpu_clear_ignne"
 RETURN = b"\xc3"
 UEFI_FIRMWARE = "/usr/share/ovmf/OVMF.fd"
 MONITOR_PROMPT = b"(qemu) "
+TELLING_LINE = re.compile(r"^(?:[ER]IP=|LVTT\b|Timer|ISR|IRR|APR).*", re.MULTILINE)
 
 
 def drivers(machine: Machine) -> list[str]:
@@ -152,3 +153,14 @@ def ask_monitor(state: State, question: str) -> str:
             said += data
     echo_and_answer = said.split(MONITOR_PROMPT)[1]
     return echo_and_answer.partition(b"\n")[2].decode().replace("\r", "")
+
+
+def describe_cpus(state: State, machine: Machine) -> str:
+    """Where each CPU is and which interrupts it awaits, which a hung kernel cannot say."""
+    lines = []
+    # Backwards, to leave the monitor with its first CPU.
+    for cpu in reversed(range(machine.cpus)):
+        said = "".join(ask_monitor(state, question)
+                       for question in (f"cpu {cpu}", "info registers", "info lapic"))
+        lines += [f"CPU {cpu}: {' '.join(line.split())}" for line in TELLING_LINE.findall(said)]
+    return "\n".join(lines)
