@@ -127,6 +127,40 @@ def test_a_moved_folder_keeps_its_files_when_only_its_deletion_is_applied(lab, z
     assert zone.sh("cat moved/inner moved/deep/leaf") == "old\nold"
 
 
+@pytest.mark.parametrize("step, holder, old_name, left", [
+    ("mv folder moved", "", "folder", ["A moved/deep/leaf", "A moved/inner"]),
+    ("mv folder moved; mkdir folder", "", "folder", ["A moved/deep/leaf", "A moved/inner"]),
+    ("mv folder moved", "cd moved/deep", "folder", ["A moved/deep/leaf", "A moved/inner"]),
+    ("mv one moved; echo new >>moved", "exec 3<moved", "one", ["A moved"]),
+    ("echo new >>one", "exec 3<one; rm one", "one", [])])
+def test_an_old_name_comes_back_apart_from_what_had_it(lab, zone, step, holder, old_name, left):
+    original = on_host(lab, SURVEY)
+    held = zone.sh(f"{step}; {holder or ':'}; sleep 1000 >/dev/null 2>&1 & echo $!")
+    try:
+        lab.check("alcove", "discard", "reviewer", f"/src/{old_name}")
+        assert zone.sh(SURVEY.replace("find .", "find . -name moved -prune -o ! -name . -print")
+                       ) == original
+        assert changes(lab, "reviewer") == left
+    finally:
+        zone.sh(f"kill {held}; while [ -e /proc/{held}/cwd ]; do usleep 10000; done")
+    on_host(lab, "echo late >folder/late")
+    assert zone.sh("echo moved/late*") == "moved/late*"
+
+
+def test_a_folder_that_is_moved_before_any_file_is_seen_makes_no_conflict(lab, zone):
+    with zones.named(lab, "mover"):
+        lab.check("alcove", "run", "--name", "mover", *MOUNT, "busybox", "mv", "folder", "moved")
+        lab.check("alcove", "apply", "mover")
+    assert on_host(lab, "echo * moved/*") == "link moved one two moved/deep moved/inner"
+
+
+def test_all_that_is_applied_follows_the_host_again(lab, zone):
+    zone.sh("rm two; mkdir two; mv folder two/moved; mkdir -p folder/new; echo new >>one")
+    lab.check("alcove", "apply", "reviewer")
+    on_host(lab, "echo again | tee one >two/moved/inner; touch folder/late")
+    assert zone.sh(SURVEY) == on_host(lab, SURVEY)
+
+
 def test_root_in_the_zone_can_neither_write_the_hosts_tree_nor_touch_what_is_hidden(lab, zone):
     on_host(lab, "echo secret >folder/api.key")
     zone.sh("mkdir -p /raw; mount -t virtiofs roots /raw; cd /raw/0; ! touch new; ! rm one; "
@@ -157,7 +191,9 @@ def test_random_changes_reach_the_host_as_they_would_a_plain_copy(lab, zone, see
     for seed in seeds:
         chance = random.Random(seed)
         script = "".join(f"({random_step(chance)}) 2>/dev/null || :; " for _ in range(40))
-        lab.sh(f"cd {TOP}; rm -rf plain patched; cp -a tree plain; cp -a tree patched")
+        # Like a clone, the copy for git has no empty folders, which no patch can delete.
+        lab.sh(f"cd {TOP}; rm -rf plain patched; cp -a tree plain; cp -a tree patched; "
+               "find patched -mindepth 1 -type d -empty -delete")
         zone.sh(script)
         lab.check("alcove", "run", "--rm", "-v", f"{TOP}/plain:/src", "-w", "/src", "busybox",
                   "sh", "-c", script)
@@ -166,6 +202,8 @@ def test_random_changes_reach_the_host_as_they_would_a_plain_copy(lab, zone, see
         plain = lab.sh(f"cd {TOP}/plain; {SURVEY}")
         assert (on_host(lab, SURVEY), zone.sh(SURVEY)) == (plain, plain), seed
         assert lab.sh(f"cd {TOP}/patched; {as_git_has_it}") == on_host(lab, as_git_has_it), seed
+        on_host(lab, f"find . -type f -exec sh -c 'echo {seed} >$0' {{}} ';'")
+        assert zone.sh(SURVEY) == on_host(lab, SURVEY), seed
 
 
 def test_a_zone_with_changes_is_kept_until_they_are_dealt_with(lab, zone):

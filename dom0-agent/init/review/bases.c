@@ -175,6 +175,15 @@ void bases_note(const struct layers *layers, uint64_t moment_ns)
 	save(layers, &bases);
 }
 
+/* The folder that holds the sources is as old as the file server, by the host's clock. */
+void bases_begin(const struct layers *layers)
+{
+	struct stat sources;
+
+	if (!fstatat(layers->lower, "..", &sources, 0))
+		bases_note(layers, layers_ctime_ns(&sources));
+}
+
 void bases_renew(const struct layers *layers, const struct rebase *rebases, size_t count)
 {
 	scoped_fd int lock = take_lock(layers);

@@ -29,6 +29,9 @@ struct alcove_review_base bases_find(const struct bases *bases, const char *path
 /* Notes what is new in the upper layer, and waits for no file server. 0 keeps the last moment. */
 void bases_note(const struct layers *layers, uint64_t moment_ns);
 
+/* Takes the run's first moment, before the zone has seen anything of the host's. */
+void bases_begin(const struct layers *layers);
+
 /* The host's file at a path is now the one to depart from. Where the view follows it, none is. */
 struct rebase {
 	const char *path;

@@ -69,23 +69,6 @@ static int open_contents(const struct walk_step *step, struct stat *status)
 	return fd < 0 || fstat(fd, status) ? -1 : take_fd(&fd);
 }
 
-/*
- * What lies in a renamed folder is still read from its old place on the host, which is about to be
- * deleted. Any change of attributes, even none, makes the overlay take a copy.
- */
-static int copy_up(const struct walk_step *step, void *unused, struct error *error)
-{
-	struct stat upper;
-
-	(void)unused;
-	if (!step->is_within || !step->view.st_mode ||
-	    (!layers_stat(step->layers->upper, step->path, &upper) && upper.st_mode) ||
-	    !fchownat(step->layers->view, step->path, (uid_t)-1, (gid_t)-1, AT_SYMLINK_NOFOLLOW) ||
-	    errno == ENOENT)
-		return 0;
-	return error_from_errno(error, "cannot copy %s to the zone's disk", step->path);
-}
-
 static int put_entry(const struct walk_step *step, void *context, struct error *error)
 {
 	struct exported *exported = context;
@@ -100,7 +83,7 @@ static int put_entry(const struct walk_step *step, void *context, struct error *
 			exported->verdicts, (2 * exported->count + 1) * sizeof(struct verdict));
 	exported->verdicts[exported->count++] = (struct verdict){
 		memory_printf("%s", step->path),
-		.stamp = fd >= 0 && is_racy(&status) ? NO_STAMP : settle_stamp(&status)};
+		.stamp = fd >= 0 && is_racy(&status) ? NO_STAMP : settle_stamp(step, &status)};
 	(void)fwrite(&entry, sizeof(entry), 1, stdout);
 	(void)fputs(step->path, stdout);
 	if (has_contents(status.st_mode) && (fd < 0 || put_contents(fd, &status)))
@@ -131,7 +114,7 @@ int export_run(bool takes_verdicts, struct error *error)
 	if (takes_verdicts && all_layers.count)
 		syncfs(all_layers.each->upper);
 	for (size_t i = 0; i < all_layers.count; i++)
-		if ((takes_verdicts && walk_changes(&all_layers.each[i], copy_up, NULL, error)) ||
+		if ((takes_verdicts && settle_prepare(&all_layers.each[i], error)) ||
 		    walk_changes(&all_layers.each[i], put_entry, &mounts[i], error))
 			return -1;
 	(void)fwrite(&(struct alcove_review_entry){0}, sizeof(struct alcove_review_entry), 1,

@@ -42,6 +42,7 @@ static const struct layers *find_stale_view(const char *doubt)
 	char *path;
 	size_t number = strtoul(doubt, &path, 10);
 	const struct layers *layers = &all_layers.each[MIN(number, all_layers.count - 1)];
+	scoped_fd int lock = layers_lock_view(layers);
 	struct stat view, lower;
 
 	if (*path++ != '/')

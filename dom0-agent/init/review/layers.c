@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 #include <linux/openat2.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
@@ -49,8 +50,16 @@ int layers_stat(int layer, const char *path, struct stat *status)
 
 bool layers_is_opaque(int upper_folder)
 {
-	return fgetxattr(upper_folder, "trusted.overlay.opaque", NULL, 0) > 0 ||
-	       fgetxattr(upper_folder, "trusted.overlay.redirect", NULL, 0) > 0;
+	return fgetxattr(upper_folder, LAYERS_OPAQUE, NULL, 0) > 0 ||
+	       fgetxattr(upper_folder, LAYERS_REDIRECT, NULL, 0) > 0;
+}
+
+int layers_lock_view(const struct layers *layers)
+{
+	int fd = layers_open(layers->upper, ".", O_DIRECTORY);
+
+	flock(fd, LOCK_EX);
+	return fd;
 }
 
 char *layers_join(const char *folder, const char *name)

@@ -16,6 +16,8 @@
 #include "base/error.h"
 
 #define LAYERS_VIEW_PREFIX "review-" /* beneath MOUNTING_STAGE, before the mount's number */
+#define LAYERS_OPAQUE "trusted.overlay.opaque"
+#define LAYERS_REDIRECT "trusted.overlay.redirect"
 
 struct layers {
 	int home; /* the folder on the disk */
@@ -44,6 +46,9 @@ int layers_stat(int layer, const char *path, struct stat *status);
 
 /* Whether a folder of the upper layer shows nothing of what the lower has at its place. */
 bool layers_is_opaque(int upper_folder);
+
+/* Until the result is closed. Whatever init looks up in the view seems to be in use. */
+int layers_lock_view(const struct layers *layers);
 
 /* To be freed. */
 char *layers_join(const char *folder, const char *name);

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "init/review/renamed.h"
 #include "init/system.h"
 
 #define WORKLOAD_CGROUP SYSTEM_CGROUPS "/1"
@@ -35,14 +36,16 @@ struct settling {
 	size_t verdict_count;
 	struct place *places; /* in the walk's order */
 	size_t count;
+	bool has_new_renames; /* since the export */
 };
 
-uint64_t settle_stamp(const struct stat *status)
+uint64_t settle_stamp(const struct walk_step *step, const struct stat *status)
 {
 	/* What happens within a folder is judged by itself. */
 	if (S_ISDIR(status->st_mode) || !status->st_mode)
 		return status->st_mode;
-	return layers_ctime_ns(status) ^ status->st_ino << 40;
+	/* In the view, a copy has its original's number only until the overlay forgets it. */
+	return layers_ctime_ns(status) ^ step->upper.st_ino << 40;
 }
 
 static int compare_verdicts(const void *one, const void *other)
@@ -61,12 +64,13 @@ static int note_place(const struct walk_step *step, void *context, struct error 
 
 	(void)error;
 	place.is_judged = verdict && verdict->kind != ALCOVE_REVIEW_KEEP;
-	place.is_settled = place.is_judged && verdict->stamp == settle_stamp(&step->view);
+	place.is_settled = place.is_judged && verdict->stamp == settle_stamp(step, &step->view);
 	place.is_discarded = place.is_settled && verdict->kind == ALCOVE_REVIEW_DISCARD;
 	if (!(settling->count & (settling->count - 1)))
 		settling->places =
 			memory_resize(settling->places, (2 * settling->count + 1) * sizeof(place));
 	settling->places[settling->count++] = place;
+	settling->has_new_renames |= renamed_is_tied(step);
 	return 0;
 }
 
@@ -91,6 +95,18 @@ bool settle_freeze(void)
 		    1)
 			return false;
 	return true;
+}
+
+int settle_prepare(const struct layers *layers, struct error *error)
+{
+	/* The bulk is copied while the workload runs. */
+	int result = renamed_copy(layers, error);
+
+	if (result <= 0)
+		return result;
+	result = settle_freeze() ? renamed_untie(layers, error) : 0;
+	settle_thaw();
+	return result;
 }
 
 /* Once the overlay has forgotten all that it can, only what is in use is cached. */
@@ -152,23 +168,83 @@ static void choose_drops(struct settling *settling)
 	}
 }
 
-/* Moved aside, so that the workload need not wait while they are deleted. */
-static void drop(struct settling *settling)
+static uint64_t find_ctime_ns(int layer, const char *path)
 {
-	const struct layers *layers = settling->layers;
+	struct stat status;
+
+	(void)layers_stat(layer, path, &status);
+	return layers_ctime_ns(&status);
+}
+
+/*
+ * The overlay has one inode for each of the host's. While that is in use under a new name, or with
+ * none, the old name gives the zone's copy or ESTALE. The host may be changing the file meanwhile.
+ */
+static bool is_mistaken(const struct layers *layers, const struct place *place)
+{
+	if (!place->lower.st_mode ||
+	    find_ctime_ns(layers->view, place->path) == layers_ctime_ns(&place->lower))
+		return false;
+
+	uint64_t lower_ns = find_ctime_ns(layers->lower, place->path);
+
+	return find_ctime_ns(layers->view, place->path) != lower_ns &&
+	       find_ctime_ns(layers->lower, place->path) == lower_ns;
+}
+
+static bool are_mistaken(const struct layers *layers, const struct place *place,
+			 const struct place *end)
+{
+	while (place < end && !is_mistaken(layers, place))
+		place++;
+	return place < end;
+}
+
+/* Returns whether the tree from top to end, which has that name in the trash, counts as dropped. */
+typedef bool tree_step(const struct layers *layers, const struct place *top,
+		       const struct place *end, const char *name);
+
+/* So that the workload need not wait while it is deleted. */
+static bool move_aside(const struct layers *layers, const struct place *top,
+		       const struct place *end, const char *name)
+{
+	(void)end;
+	return !renameat(layers->upper, top->path, layers->home, name);
+}
+
+static bool move_back_if_mistaken(const struct layers *layers, const struct place *top,
+				  const struct place *end, const char *name)
+{
+	return !are_mistaken(layers, top, end) ||
+	       renameat(layers->home, name, layers->upper, top->path);
+}
+
+static void visit_drops(struct settling *settling, tree_step *step)
+{
 	struct place *end = settling->places + settling->count;
 
-	layers_forget(layers);
-	choose_drops(settling);
 	for (struct place *place = settling->places, *next; place < end; place = next) {
 		scoped_memory char *name = memory_printf(TRASH "/%td", place - settling->places);
 
 		next = place->is_dropped ? end_of_tree(settling, place) : place + 1;
-		if (place->is_dropped && renameat(layers->upper, place->path, layers->home, name))
+		if (place->is_dropped && !step(settling->layers, place, next, name))
 			for (struct place *each = place; each < next; each++)
 				each->is_dropped = false;
 	}
-	layers_forget(layers);
+	layers_forget(settling->layers);
+}
+
+static int drop(struct settling *settling, struct error *error)
+{
+	scoped_fd int lock = layers_lock_view(settling->layers);
+
+	if (settling->has_new_renames && renamed_untie(settling->layers, error))
+		return -1;
+	layers_forget(settling->layers);
+	choose_drops(settling);
+	visit_drops(settling, move_aside);
+	visit_drops(settling, move_back_if_mistaken);
+	return 0;
 }
 
 static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place)
@@ -196,7 +272,7 @@ static int copy_file(const struct layers *layers, const char *path)
 	return (int)count;
 }
 
-static int copy_up(const struct layers *layers, const struct place *place)
+static int bring_back(const struct layers *layers, const struct place *place)
 {
 	const char *path = place->path;
 	mode_t mode = place->lower.st_mode;
@@ -234,7 +310,7 @@ static int restore(const struct settling *settling, struct error *error)
 	}
 	for (const struct place *place = first; place < end; place++)
 		if (needs_restoring(place) && place->lower.st_mode &&
-		    (copy_up(layers, place) ||
+		    (bring_back(layers, place) ||
 		     fchownat(layers->view, place->path, place->lower.st_uid, place->lower.st_gid,
 			      AT_SYMLINK_NOFOLLOW)))
 			return error_from_errno(error, "cannot restore %s", place->path);
@@ -270,7 +346,7 @@ int settle_mount(const struct layers *layers, struct verdict *verdicts, size_t c
 	int result = walk_changes(layers, note_place, &settling, error);
 
 	if (!result && is_frozen)
-		drop(&settling);
+		result = drop(&settling, error);
 	result = result ?: restore(&settling, error);
 	renew_bases(&settling);
 	settle_thaw();

@@ -15,8 +15,11 @@ struct verdict {
 	uint8_t kind; /* enum alcove_review_verdict */
 };
 
-/* Differs after any change to the file. */
-uint64_t settle_stamp(const struct stat *status);
+/* Differs after any change to the step's file, whose status in the view is given. */
+uint64_t settle_stamp(const struct walk_step *step, const struct stat *status);
+
+/* Before the export, after which the host's tree may be written to. */
+int settle_prepare(const struct layers *layers, struct error *error);
 
 /* Reorders the verdicts. */
 int settle_mount(const struct layers *layers, struct verdict *verdicts, size_t count,

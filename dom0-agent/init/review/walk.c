@@ -71,7 +71,8 @@ static int visit_path(struct walk *walk, const struct walk_step *parent, const c
 	bool follows_parent =
 		step.is_within || (parent_base != ALCOVE_BASE_UNKNOWN && !S_ISDIR(parent_base));
 
-	if (layers_stat(step.layers->view, path, &step.view) ||
+	if (layers_stat(step.layers->upper, path, &step.upper) ||
+	    layers_stat(step.layers->view, path, &step.view) ||
 	    (S_ISDIR(parent->lower.st_mode) && layers_stat(step.layers->lower, path, &step.lower)))
 		return error_from_errno(walk->error, "cannot look at %s", path);
 	if (if_deleted && step.view.st_mode)

@@ -7,7 +7,7 @@
 struct walk_step {
 	const struct layers *layers;
 	const char *path;
-	struct stat view, lower;
+	struct stat view, upper, lower;
 	/* The path is a folder that shows the lower layer's through it. */
 	bool is_merged;
 	/* It lies beneath one that is not, so that it cannot follow the host by itself. */

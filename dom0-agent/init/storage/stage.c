@@ -11,7 +11,7 @@
 #include "base/scope.h"
 #include "init/channel.h"
 #include "init/container/user.h"
-#include "init/review/layers.h"
+#include "init/review/bases.h"
 #include "init/storage/mounting.h"
 #include "init/storage/seed.h"
 #include "init/storage/served.h"
@@ -187,6 +187,8 @@ int stage_add(const struct spec *spec, struct error *error)
 		return -1;
 	if (stage_each_mount(spec, add_source, (void *)spec, error) < 0)
 		return -1;
+	for_each(layers, all_layers)
+		bases_begin(layers);
 	return all_layers.count ? served_refresh(ALCOVE_ROOTS_TAG, true, error) : 0;
 }
 

@@ -1,0 +1,72 @@
+#include "init/review/renamed.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "base/memory.h"
+#include "base/scope.h"
+
+bool renamed_is_tied(const struct walk_step *step)
+{
+	if (!S_ISDIR(step->upper.st_mode))
+		return false;
+
+	scoped_fd int folder = layers_open(step->layers->upper, step->path, O_DIRECTORY);
+
+	return fgetxattr(folder, LAYERS_REDIRECT, NULL, 0) > 0 &&
+	       fgetxattr(folder, LAYERS_OPAQUE, NULL, 0) <= 0;
+}
+
+static bool is_beneath(const char *top, const char *path)
+{
+	return top && !strncmp(path, top, strlen(top)) && path[strlen(top)] == '/';
+}
+
+/* Any change of attributes, even none, makes the overlay take a copy. */
+static int copy_up(const struct walk_step *step, void *context, struct error *error)
+{
+	char **top = context;
+
+	if (!is_beneath(*top, step->path)) {
+		if (renamed_is_tied(step)) {
+			free(*top);
+			*top = memory_printf("%s", step->path);
+		}
+		return 0;
+	}
+	if (!step->view.st_mode || step->upper.st_mode ||
+	    !fchownat(step->layers->view, step->path, (uid_t)-1, (gid_t)-1, AT_SYMLINK_NOFOLLOW) ||
+	    errno == ENOENT)
+		return 0;
+	return error_from_errno(error, "cannot copy %s to the zone's disk", step->path);
+}
+
+int renamed_copy(const struct layers *layers, struct error *error)
+{
+	scoped_memory char *outermost = NULL;
+
+	return walk_changes(layers, copy_up, &outermost, error) ?: outermost != NULL;
+}
+
+/* Linux follows no redirect of an opaque folder. */
+static int make_opaque(const struct walk_step *step, void *unused, struct error *error)
+{
+	(void)unused;
+	if (!renamed_is_tied(step))
+		return 0;
+
+	scoped_fd int folder = layers_open(step->layers->upper, step->path, O_DIRECTORY);
+
+	return fsetxattr(folder, LAYERS_OPAQUE, "y", 1, 0)
+		       ? error_from_errno(error, "cannot write %s to the zone's disk", step->path)
+		       : 0;
+}
+
+int renamed_untie(const struct layers *layers, struct error *error)
+{
+	if (renamed_copy(layers, error) < 0 || walk_changes(layers, make_opaque, NULL, error))
+		return -1;
+	layers_forget(layers);
+	return 0;
+}
