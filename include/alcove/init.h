@@ -222,7 +222,7 @@ enum alcove_spec_tag {
 	ALCOVE_SPEC_UMASK = 14,
 	ALCOVE_SPEC_OOM_SCORE = 15,
 	ALCOVE_SPEC_TREE_VERSION = 16, /* for a copy: what its client speaks; default 1 */
-	ALCOVE_SPEC_REVIEW = 17, /* flag, for an exec in place of ARG: see <alcove/review.h> */
+	ALCOVE_SPEC_REVIEW = 17, /* text, for an exec in place of ARG: see <alcove/review.h> */
 	/*
 	 * For an exec in place of ARG: send what the root has beyond its image, as an OCI layer
 	 * with no trace of the exec's TRUST. With 1 and not 0, the workload is frozen meanwhile.

@@ -20,6 +20,9 @@
 #define ALCOVE_REVIEW_VERSION 1
 #define ALCOVE_REVIEW_PIECE_BYTES 65536
 
+/* ALCOVE_SPEC_REVIEW's text if the host's tree will not be written to. Otherwise it is empty. */
+#define ALCOVE_REVIEW_ONLY_DISCARDS "discard"
+
 #define ALCOVE_BASE_UNKNOWN UINT32_MAX
 
 /* The host's file from which the zone's departed. Times are the host's, in ns since 1970. */

@@ -1,4 +1,5 @@
 """Review mounts, from a zone's write to the host's tree. test_review_program.py has the lies."""
+import contextlib
 import json
 import random
 
@@ -27,6 +28,16 @@ def on_host(lab, script):
 def changes(lab, name, *paths):
     lines = lab.check("alcove", "changes", name, *paths).text.splitlines()
     return [line.replace(f" {TREE}/", " ") for line in lines]
+
+
+@contextlib.contextmanager
+def held(zone, script):
+    """What the script leaves open, and its folder, stay in use."""
+    holder = zone.sh(f"{script}; sleep 1000 >/dev/null 2>&1 & echo $!")
+    try:
+        yield
+    finally:
+        zone.sh(f"kill {holder}; while [ -e /proc/{holder}/cwd ]; do usleep 10000; done")
 
 
 @pytest.fixture(scope="module")
@@ -135,14 +146,11 @@ def test_a_moved_folder_keeps_its_files_when_only_its_deletion_is_applied(lab, z
     ("echo new >>one", "exec 3<one; rm one", "one", [])])
 def test_an_old_name_comes_back_apart_from_what_had_it(lab, zone, step, holder, old_name, left):
     original = on_host(lab, SURVEY)
-    held = zone.sh(f"{step}; {holder or ':'}; sleep 1000 >/dev/null 2>&1 & echo $!")
-    try:
+    with held(zone, f"{step}; {holder or ':'}"):
         lab.check("alcove", "discard", "reviewer", f"/src/{old_name}")
         assert zone.sh(SURVEY.replace("find .", "find . -name moved -prune -o ! -name . -print")
                        ) == original
         assert changes(lab, "reviewer") == left
-    finally:
-        zone.sh(f"kill {held}; while [ -e /proc/{held}/cwd ]; do usleep 10000; done")
     on_host(lab, "echo late >folder/late")
     assert zone.sh("echo moved/late*") == "moved/late*"
 
@@ -159,6 +167,53 @@ def test_all_that_is_applied_follows_the_host_again(lab, zone):
     lab.check("alcove", "apply", "reviewer")
     on_host(lab, "echo again | tee one >two/moved/inner; touch folder/late")
     assert zone.sh(SURVEY) == on_host(lab, SURVEY)
+
+
+@pytest.mark.parametrize("step, other", [
+    ("rm -r folder; mkdir folder; cd folder", "echo second >folder/inner"),
+    ("mkdir folder/new; cd folder/new", "mkdir folder/new; echo second >folder/new/inner")])
+@pytest.mark.parametrize("verb", ["apply", "discard"])
+def test_a_conflict_outlasts_what_is_done_about_other_paths(lab, zone, step, other, verb):
+    zone.sh(f"echo new >two; {step}; echo first >inner")
+    on_host(lab, other)
+    lab.check("alcove", verb, "reviewer", "/src/two")
+    result = lab.run("alcove", "apply", "reviewer")
+    assert result.code == 1 and b"/inner: the host has" in result.stderr
+
+
+@pytest.mark.parametrize("script", ["exec 3>>one; echo new >&3", "mv folder moved; cd moved"])
+def test_work_goes_on_while_something_applied_is_still_in_use(lab, zone, script):
+    with held(zone, script):
+        wanted = zone.sh(SURVEY)
+        lab.check("alcove", "apply", "reviewer")
+        assert on_host(lab, SURVEY) == wanted
+        zone.sh("echo new >two")
+        assert changes(lab, "reviewer") == ["M two"]
+        lab.check("alcove", "apply", "reviewer")
+    assert on_host(lab, "cat two") == "new"
+
+
+def test_what_is_applied_in_a_watched_folder_follows_the_host_again(lab, zone, build):
+    lab.put(build / "zone-probe", f"{TOP}/zone-probe")
+    lab.check("alcove", "cp", f"{TOP}/zone-probe", "reviewer:/")
+    watcher = zone.sh("/zone-probe watch folder")
+    try:
+        zone.sh("echo new >folder/inner")
+        lab.check("alcove", "apply", "reviewer")
+        on_host(lab, "echo again >folder/inner")
+        assert zone.sh("cat folder/inner") == "again"
+    finally:
+        zone.sh(f"kill {watcher}")
+
+
+def test_a_moved_folder_that_is_larger_than_the_disk_can_be_discarded(lab, zone):
+    on_host(lab, "head -c 80M /dev/urandom >folder/large")
+    with zones.started(lab, "cramped", *MOUNT, "--disk", "64M") as cramped:
+        cramped.sh("mv folder moved; echo new >two")
+        lab.check("alcove", "discard", "cramped", "/src/two")
+        lab.check("alcove", "discard", "cramped")
+        assert cramped.sh("echo * folder/*; cat two") == (
+            "folder link one two folder/deep folder/inner folder/large\nold")
 
 
 def test_root_in_the_zone_can_neither_write_the_hosts_tree_nor_touch_what_is_hidden(lab, zone):

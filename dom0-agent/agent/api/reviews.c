@@ -9,11 +9,9 @@
 #include "agent/features/review.h"
 #include "agent/model/mounts.h"
 
-static int connect_client(struct request *request, struct zone *zone, bool takes_verdicts,
+static int connect_client(struct request *request, struct zone *zone, struct file_copy copy,
 			  struct error *error)
 {
-	struct file_copy copy = {.is_inward = takes_verdicts};
-
 	if (!config_has_reviews(zone->config))
 		return error_set(
 			error, EINVAL,
@@ -38,12 +36,19 @@ static int connect_client(struct request *request, struct zone *zone, bool takes
 
 static int show(struct request *request, struct zone *zone, struct error *error)
 {
-	return connect_client(request, zone, false, error);
+	return connect_client(request, zone, (struct file_copy){0}, error);
 }
 
-static int settle(struct request *request, struct zone *zone, struct error *error)
+static int apply(struct request *request, struct zone *zone, struct error *error)
 {
-	return connect_client(request, zone, true, error);
+	return connect_client(request, zone, (struct file_copy){.is_inward = true}, error);
+}
+
+static int discard(struct request *request, struct zone *zone, struct error *error)
+{
+	struct file_copy copy = {.is_inward = true, .only_discards = true};
+
+	return connect_client(request, zone, copy, error);
 }
 
 static int note(struct request *request, struct zone *zone, struct error *error)
@@ -83,8 +88,8 @@ static const struct field note_params[] = {
 
 const struct method review_methods[] = {
 	{"changes", zone_params, .call_on = show},
-	{"apply", zone_params, .call_on = settle},
-	{"discard", zone_params, .call_on = settle},
+	{"apply", zone_params, .call_on = apply},
+	{"discard", zone_params, .call_on = discard},
 	{"changes.note", note_params, .call_on = note, .recording = RECORD_NO_PARAMS},
 	{0},
 };

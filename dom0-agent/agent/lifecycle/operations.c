@@ -1,5 +1,6 @@
 #include "agent/lifecycle/operations.h"
 
+#include <alcove/review.h>
 #include <err.h>
 #include <inttypes.h>
 #include <semaphore.h>
@@ -290,7 +291,8 @@ static int exec_copy(struct zone *zone, struct file_copy *copy, int stream_fd, s
 		spec_add(&spec, copy->is_inward ? ALCOVE_SPEC_COPY_IN : ALCOVE_SPEC_COPY_OUT,
 			 copy->path);
 	else
-		spec_add(&spec, ALCOVE_SPEC_REVIEW, "");
+		spec_add(&spec, ALCOVE_SPEC_REVIEW,
+			 copy->only_discards ? ALCOVE_REVIEW_ONLY_DISCARDS : "");
 	spec_add(&spec, ALCOVE_SPEC_USER, "0:0");
 	spec_add(&spec, ALCOVE_SPEC_CWD, "/");
 	if (copy->is_inward)

@@ -62,6 +62,7 @@ struct file_copy {
 	const char
 		*path; /* NULL: the changes in its review mounts, and if inward, verdicts on them */
 	bool is_inward;
+	bool only_discards; /* those verdicts leave the host's tree as it is */
 	int64_t tree_version;
 	const struct spec *errand; /* unless NULL, the whole exec, in place of those */
 

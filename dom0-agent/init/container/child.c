@@ -1,5 +1,6 @@
 #include "init/container/child.h"
 
+#include <alcove/review.h>
 #include <fcntl.h>
 #include <pty.h>
 #include <sched.h>
@@ -310,12 +311,13 @@ static int run_dial(const struct child *child, const char *port, struct error *e
 static int run_export(const struct child *child, struct error *error)
 {
 	bool has_input = spec_find(child->own, ALCOVE_SPEC_STDIN);
-	bool is_commit = !spec_find(child->own, ALCOVE_SPEC_REVIEW);
+	const char *review = spec_find(child->own, ALCOVE_SPEC_REVIEW);
+	bool is_for_apply = has_input && review && strcmp(review, ALCOVE_REVIEW_ONLY_DISCARDS) != 0;
 
 	if (connect_stdio(child, 0, error) < 0)
 		return ALCOVE_CODE_FAILED;
 	layers_close_others();
-	if (!(is_commit ? commit_run(child->own, error) : export_run(has_input, error)))
+	if (!(review ? export_run(has_input, is_for_apply, error) : commit_run(child->own, error)))
 		_exit(EXIT_SUCCESS);
 	(void)fputs(error->message, stderr);
 	_exit(EXIT_FAILURE);

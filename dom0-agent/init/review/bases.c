@@ -184,23 +184,40 @@ void bases_begin(const struct layers *layers)
 		bases_note(layers, layers_ctime_ns(&sources));
 }
 
-void bases_renew(const struct layers *layers, const struct rebase *rebases, size_t count)
+static void renew(const struct layers *layers, struct bases *bases, const struct rebase *rebase)
+{
+	uint64_t ctime_ns = layers_ctime_ns(rebase->lower);
+	scoped_memory struct record *old = find(bases, rebase->path);
+	struct stat upper;
+
+	if (old)
+		tdelete(old, &bases->tree, compare);
+	if (layers_stat(layers->upper, rebase->path, &upper) || upper.st_mode)
+		set(bases, rebase->path,
+		    (struct alcove_review_base){MAX(ctime_ns, bases->moment_ns), ctime_ns,
+						rebase->lower->st_mode, 0});
+}
+
+void bases_renew(const struct layers *layers, const struct rebase *rebases, size_t count,
+		 bool has_every_path)
 {
 	scoped_fd int lock = take_lock(layers);
 	scoped_bases struct bases bases = {0};
 
 	bases_load(layers, &bases);
-	for (const struct rebase *each = rebases; each < rebases + count; each++) {
-		uint64_t ctime_ns = layers_ctime_ns(&each->lower);
-		scoped_memory struct record *old = find(&bases, each->path);
-		struct stat upper;
 
-		if (old)
-			tdelete(old, &bases.tree, compare);
-		if (layers_stat(layers->upper, each->path, &upper) || upper.st_mode)
-			set(&bases, each->path,
-			    (struct alcove_review_base){MAX(ctime_ns, bases.moment_ns), ctime_ns,
-							each->lower.st_mode, 0});
+	scoped_bases struct bases listed = {.moment_ns = bases.moment_ns};
+
+	for (const struct rebase *each = rebases; each < rebases + count; each++) {
+		if (each->lower)
+			renew(layers, &bases, each);
+		else if (each->kept)
+			set(&bases, each->path, *each->kept);
+
+		const struct record *record = find(&bases, each->path);
+
+		if (record)
+			set(&listed, each->path, record->base);
 	}
-	save(layers, &bases);
+	save(layers, has_every_path ? &listed : &bases);
 }

@@ -32,12 +32,16 @@ void bases_note(const struct layers *layers, uint64_t moment_ns);
 /* Takes the run's first moment, before the zone has seen anything of the host's. */
 void bases_begin(const struct layers *layers);
 
-/* The host's file at a path is now the one to depart from. Where the view follows it, none is. */
 struct rebase {
 	const char *path;
-	struct stat lower;
+	/* The host's file is now the one to depart from. Where the view follows it, none is. */
+	const struct stat *lower;
+	/* Or else: the base of a change that stays, and so must not follow its folder's. */
+	const struct alcove_review_base *kept;
 };
 
-void bases_renew(const struct layers *layers, const struct rebase *rebases, size_t count);
+/* If the list has every changed path, records of others go: their changes have been undone. */
+void bases_renew(const struct layers *layers, const struct rebase *rebases, size_t count,
+		 bool has_every_path);
 
 #endif

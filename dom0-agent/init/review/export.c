@@ -61,7 +61,7 @@ static int open_contents(const struct walk_step *step, struct stat *status)
 	if (is_racy(status))
 		usleep(RACY_US);
 
-	scoped_fd int fd = layers_open(step->layers->view, step->path,
+	scoped_fd int fd = layers_open(step->layer, step->path,
 				       S_ISLNK(status->st_mode) ? O_PATH : O_RDONLY | O_NONBLOCK);
 
 	if (fd < 0 && errno == ENOENT)
@@ -103,7 +103,17 @@ static int take_verdicts(struct exported *mounts, struct error *error)
 	return 0;
 }
 
-int export_run(bool takes_verdicts, struct error *error)
+/* The walk misses a folder that is moved from before it to behind it, so prepare twice. */
+static int put_mount(const struct layers *layers, struct exported *exported, bool is_for_apply,
+		     struct error *error)
+{
+	if ((is_for_apply && settle_prepare(layers, error)) ||
+	    walk_changes(layers, put_entry, exported, error))
+		return -1;
+	return is_for_apply ? settle_prepare(layers, error) : 0;
+}
+
+int export_run(bool takes_verdicts, bool is_for_apply, struct error *error)
 {
 	static struct exported mounts[ALCOVE_MAX_REVIEWS];
 	static char buffer[2 * ALCOVE_REVIEW_PIECE_BYTES];
@@ -114,8 +124,7 @@ int export_run(bool takes_verdicts, struct error *error)
 	if (takes_verdicts && all_layers.count)
 		syncfs(all_layers.each->upper);
 	for (size_t i = 0; i < all_layers.count; i++)
-		if ((takes_verdicts && settle_prepare(&all_layers.each[i], error)) ||
-		    walk_changes(&all_layers.each[i], put_entry, &mounts[i], error))
+		if (put_mount(&all_layers.each[i], &mounts[i], is_for_apply, error))
 			return -1;
 	(void)fwrite(&(struct alcove_review_entry){0}, sizeof(struct alcove_review_entry), 1,
 		     stdout);
@@ -127,8 +136,7 @@ int export_run(bool takes_verdicts, struct error *error)
 static bool have_same_contents(const struct walk_step *step)
 {
 	bool is_link = S_ISLNK(step->view.st_mode);
-	scoped_fd int one =
-		layers_open(step->layers->view, step->path, is_link ? O_PATH : O_RDONLY);
+	scoped_fd int one = layers_open(step->layer, step->path, is_link ? O_PATH : O_RDONLY);
 	scoped_fd int other =
 		layers_open(step->layers->lower, step->path, is_link ? O_PATH : O_RDONLY);
 	const size_t half = sizeof(piece) / 2;

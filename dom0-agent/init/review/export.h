@@ -5,7 +5,7 @@
 #include "protocol/spec.h"
 
 /* On the standard streams of a child of init's. */
-int export_run(bool takes_verdicts, struct error *error);
+int export_run(bool takes_verdicts, bool is_for_apply, struct error *error);
 
 /* For init, once the workload has ended. Returns whether there are mounts, and none has a change.
  */

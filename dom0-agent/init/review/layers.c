@@ -62,6 +62,13 @@ int layers_lock_view(const struct layers *layers)
 	return fd;
 }
 
+bool layers_is_beneath(const char *folder, const char *path)
+{
+	size_t length = strlen(folder);
+
+	return !strncmp(path, folder, length) && path[length] == '/';
+}
+
 char *layers_join(const char *folder, const char *name)
 {
 	return strcmp(folder, ".") ? memory_printf("%s/%s", folder, name)

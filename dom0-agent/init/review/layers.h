@@ -50,6 +50,8 @@ bool layers_is_opaque(int upper_folder);
 /* Until the result is closed. Whatever init looks up in the view seems to be in use. */
 int layers_lock_view(const struct layers *layers);
 
+bool layers_is_beneath(const char *folder, const char *path);
+
 /* To be freed. */
 char *layers_join(const char *folder, const char *name);
 

@@ -1,7 +1,6 @@
 #include "init/review/renamed.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/xattr.h>
 
 #include "base/memory.h"
@@ -18,17 +17,12 @@ bool renamed_is_tied(const struct walk_step *step)
 	       fgetxattr(folder, LAYERS_OPAQUE, NULL, 0) <= 0;
 }
 
-static bool is_beneath(const char *top, const char *path)
-{
-	return top && !strncmp(path, top, strlen(top)) && path[strlen(top)] == '/';
-}
-
 /* Any change of attributes, even none, makes the overlay take a copy. */
 static int copy_up(const struct walk_step *step, void *context, struct error *error)
 {
 	char **top = context;
 
-	if (!is_beneath(*top, step->path)) {
+	if (!*top || !layers_is_beneath(*top, step->path)) {
 		if (renamed_is_tied(step)) {
 			free(*top);
 			*top = memory_printf("%s", step->path);

@@ -18,7 +18,7 @@ struct verdict {
 /* Differs after any change to the step's file, whose status in the view is given. */
 uint64_t settle_stamp(const struct walk_step *step, const struct stat *status);
 
-/* Before the export, after which the host's tree may be written to. */
+/* Before the host's tree is written to. */
 int settle_prepare(const struct layers *layers, struct error *error);
 
 /* Reorders the verdicts. */

@@ -46,7 +46,7 @@ static int visit_children(struct walk *walk, const struct walk_step *step)
 	if (step->is_merged)
 		return visit_names(walk, step, layers->upper, false);
 	if (S_ISDIR(step->view.st_mode))
-		result = visit_names(walk, step, layers->view, false);
+		result = visit_names(walk, step, step->layer, false);
 	if (!result && S_ISDIR(step->lower.st_mode))
 		result = visit_names(walk, step, layers->lower, true);
 	return result;
@@ -62,25 +62,45 @@ static bool is_merged(const struct walk_step *step)
 	return upper >= 0 && !layers_is_opaque(upper);
 }
 
+/* What is in use stays stale if the host has replaced or deleted its original, as apply does. */
+static int look_in_zone(struct walk_step *step)
+{
+	const struct layers *layers = step->layers;
+
+	step->layer = layers->view;
+	if (layers_stat(layers->upper, step->path, &step->upper))
+		return -1;
+	if (!layers_stat(layers->view, step->path, &step->view))
+		return 0;
+	if (errno != ESTALE)
+		return -1;
+
+	bool is_whiteout = S_ISCHR(step->upper.st_mode) && !step->upper.st_rdev;
+
+	step->layer = layers->upper;
+	step->view = is_whiteout ? (struct stat){0} : step->upper;
+	return 0;
+}
+
 static int visit_path(struct walk *walk, const struct walk_step *parent, const char *path,
 		      bool if_deleted)
 {
 	struct walk_step step = {walk->layers, path, .is_within = !parent->is_merged};
 	uint32_t parent_base = parent->base.mode;
 	/* Init notes nothing beneath a folder that the host lacked, even once the host has one. */
-	bool follows_parent =
+	step.has_folders_base =
 		step.is_within || (parent_base != ALCOVE_BASE_UNKNOWN && !S_ISDIR(parent_base));
 
-	if (layers_stat(step.layers->upper, path, &step.upper) ||
-	    layers_stat(step.layers->view, path, &step.view) ||
+	if (look_in_zone(&step) ||
 	    (S_ISDIR(parent->lower.st_mode) && layers_stat(step.layers->lower, path, &step.lower)))
 		return error_from_errno(walk->error, "cannot look at %s", path);
 	if (if_deleted && step.view.st_mode)
 		return 0;
 	step.is_merged = is_merged(&step);
-	step.base = bases_find(&walk->bases, path,
-			       follows_parent ? parent->base.since_ns : walk->bases.moment_ns);
-	if (follows_parent && step.base.mode == ALCOVE_BASE_UNKNOWN && !parent_base)
+	step.base =
+		bases_find(&walk->bases, path,
+			   step.has_folders_base ? parent->base.since_ns : walk->bases.moment_ns);
+	if (step.has_folders_base && step.base.mode == ALCOVE_BASE_UNKNOWN && !parent_base)
 		step.base.mode = 0;
 	return walk->visit(&step, walk->context, walk->error) ?: visit_children(walk, &step);
 }

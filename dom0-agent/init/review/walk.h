@@ -12,7 +12,10 @@ struct walk_step {
 	bool is_merged;
 	/* It lies beneath one that is not, so that it cannot follow the host by itself. */
 	bool is_within;
+	/* Where to read it: the view, or the upper layer while the view has it stale. */
+	int layer;
 	struct alcove_review_base base;
+	bool has_folders_base; /* unless it has a record of its own */
 };
 
 /* Returns 0 to go on. Anything else ends the walk, and is its result. */

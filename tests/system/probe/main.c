@@ -8,6 +8,7 @@
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -133,6 +134,22 @@ static void probe_mempolicy(const char *unused)
 	puts(policy == MPOL_BIND ? "bound" : "unbound");
 }
 
+/* Leaves a child that watches the path until it is killed, and prints its id. */
+static void probe_watch(const char *path)
+{
+	REQUIRE(inotify_add_watch(inotify_init(), path, IN_MODIFY) >= 0);
+
+	pid_t child = fork();
+
+	REQUIRE(child >= 0);
+	if (child) {
+		printf("%d\n", child);
+		return;
+	}
+	close_range(STDIN_FILENO, STDERR_FILENO, 0);
+	pause();
+}
+
 /* Carries standard input and output to and from a Unix socket. */
 static void probe_relay(const char *path)
 {
@@ -168,6 +185,7 @@ static const struct {
 	{"relay", probe_relay},
 	{"landlock", probe_landlock},
 	{"mempolicy", probe_mempolicy},
+	{"watch", probe_watch},
 };
 
 int main(int count, char **arguments)
