@@ -193,6 +193,23 @@ def test_work_goes_on_while_something_applied_is_still_in_use(lab, zone, script)
     assert on_host(lab, "cat two") == "new"
 
 
+def test_a_moved_folder_is_not_lost_beneath_one_that_the_host_has_replaced(lab, zone):
+    on_host(lab, "mkdir place")
+    with held(zone, "mv folder place/moved; cd place"):
+        on_host(lab, "rmdir place; mkdir place")
+        result = lab.run("alcove", "apply", "reviewer")
+        assert result.code == 1 and b"place/moved: Stale file handle" in result.stderr
+    zone.sh("until [ -e place/moved/inner ]; do usleep 50000; done")
+    lab.check("alcove", "apply", "reviewer")
+    assert on_host(lab, "cat place/moved/inner") == "old"
+
+
+def test_the_hosts_mode_for_a_folder_outlasts_a_partial_apply(lab, zone):
+    zone.sh("echo new | tee two >folder/inner")
+    on_host(lab, "chmod 700 folder; alcove apply reviewer two; alcove apply reviewer")
+    assert on_host(lab, "stat -c %a folder; cat folder/inner") == "700\nnew"
+
+
 def test_what_is_applied_in_a_watched_folder_follows_the_host_again(lab, zone, build):
     lab.put(build / "zone-probe", f"{TOP}/zone-probe")
     lab.check("alcove", "cp", f"{TOP}/zone-probe", "reviewer:/")

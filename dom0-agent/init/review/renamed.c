@@ -3,33 +3,13 @@
 #include <fcntl.h>
 #include <sys/xattr.h>
 
-#include "base/memory.h"
 #include "base/scope.h"
 
-bool renamed_is_tied(const struct walk_step *step)
-{
-	if (!S_ISDIR(step->upper.st_mode))
-		return false;
-
-	scoped_fd int folder = layers_open(step->layers->upper, step->path, O_DIRECTORY);
-
-	return fgetxattr(folder, LAYERS_REDIRECT, NULL, 0) > 0 &&
-	       fgetxattr(folder, LAYERS_OPAQUE, NULL, 0) <= 0;
-}
-
 /* Any change of attributes, even none, makes the overlay take a copy. */
-static int copy_up(const struct walk_step *step, void *context, struct error *error)
+static int copy_up(const struct walk_step *step, void *has_ties, struct error *error)
 {
-	char **top = context;
-
-	if (!*top || !layers_is_beneath(*top, step->path)) {
-		if (renamed_is_tied(step)) {
-			free(*top);
-			*top = memory_printf("%s", step->path);
-		}
-		return 0;
-	}
-	if (!step->view.st_mode || step->upper.st_mode ||
+	*(bool *)has_ties |= step->is_tied;
+	if (!step->is_in_tie || !step->view.st_mode || step->upper.st_mode ||
 	    !fchownat(step->layers->view, step->path, (uid_t)-1, (gid_t)-1, AT_SYMLINK_NOFOLLOW) ||
 	    errno == ENOENT)
 		return 0;
@@ -38,16 +18,16 @@ static int copy_up(const struct walk_step *step, void *context, struct error *er
 
 int renamed_copy(const struct layers *layers, struct error *error)
 {
-	scoped_memory char *outermost = NULL;
+	bool has_ties = false;
 
-	return walk_changes(layers, copy_up, &outermost, error) ?: outermost != NULL;
+	return walk_changes(layers, copy_up, &has_ties, error) ?: has_ties;
 }
 
 /* Linux follows no redirect of an opaque folder. */
 static int make_opaque(const struct walk_step *step, void *unused, struct error *error)
 {
 	(void)unused;
-	if (!renamed_is_tied(step))
+	if (!step->is_tied)
 		return 0;
 
 	scoped_fd int folder = layers_open(step->layers->upper, step->path, O_DIRECTORY);

@@ -7,8 +7,6 @@
 
 #include "init/review/walk.h"
 
-bool renamed_is_tied(const struct walk_step *step);
-
 /* Copies what such folders hold to the zone's disk. Returns whether there are any, or -1. */
 int renamed_copy(const struct layers *layers, struct error *error);
 

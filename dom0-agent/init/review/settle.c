@@ -59,7 +59,7 @@ static int note_place(const struct walk_step *step, void *context, struct error 
 			      step->lower,
 			      step->base,
 			      step->is_merged,
-			      .is_tied = renamed_is_tied(step)};
+			      .is_tied = step->is_tied};
 	scoped_memory char *folder = memory_printf("%s", step->path);
 	const struct verdict *verdict = find_verdict(settling, place.path);
 
@@ -166,6 +166,14 @@ static int restore(const struct settling *settling, struct error *error)
 	return 0;
 }
 
+/* Only its old base tells that the host changed this folder's mode, and not the zone. */
+static bool has_outdated_mode(const struct place *place)
+{
+	return place->is_applied && place->is_settled && S_ISDIR(place->view.st_mode) &&
+	       S_ISDIR(place->lower.st_mode) &&
+	       ((place->view.st_mode ^ place->lower.st_mode) & ACCESSPERMS);
+}
+
 static void renew_bases(const struct settling *settling, bool has_succeeded, bool is_frozen)
 {
 	scoped_memory struct rebase *rebases =
@@ -173,7 +181,8 @@ static void renew_bases(const struct settling *settling, bool has_succeeded, boo
 
 	for (size_t i = 0; i < settling->count; i++) {
 		const struct place *place = &settling->places[i];
-		bool is_renewed = place->is_applied || place->fate == FATE_DROPPED ||
+		bool is_renewed = (place->is_applied && !has_outdated_mode(place)) ||
+				  place->fate == FATE_DROPPED ||
 				  (place->is_discarded && has_succeeded);
 
 		rebases[i] = (struct rebase){place->path, is_renewed ? &place->lower : NULL,

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/xattr.h>
 
 #include "base/scope.h"
 
@@ -62,6 +63,17 @@ static bool is_merged(const struct walk_step *step)
 	return upper >= 0 && !layers_is_opaque(upper);
 }
 
+static bool is_tied(const struct walk_step *step)
+{
+	if (!S_ISDIR(step->upper.st_mode))
+		return false;
+
+	scoped_fd int folder = layers_open(step->layers->upper, step->path, O_DIRECTORY);
+
+	return fgetxattr(folder, LAYERS_REDIRECT, NULL, 0) > 0 &&
+	       fgetxattr(folder, LAYERS_OPAQUE, NULL, 0) <= 0;
+}
+
 /* What is in use stays stale if the host has replaced or deleted its original, as apply does. */
 static int look_in_zone(struct walk_step *step)
 {
@@ -70,9 +82,13 @@ static int look_in_zone(struct walk_step *step)
 	step->layer = layers->view;
 	if (layers_stat(layers->upper, step->path, &step->upper))
 		return -1;
+	step->is_tied = is_tied(step);
+	step->is_in_tie |= step->is_tied;
 	if (!layers_stat(layers->view, step->path, &step->view))
 		return 0;
-	if (errno != ESTALE)
+	/* The upper layer lacks what a tie shows, which would pass for deleted. */
+	if (errno != ESTALE ||
+	    (step->is_in_tie && (!step->upper.st_mode || S_ISDIR(step->upper.st_mode))))
 		return -1;
 
 	bool is_whiteout = S_ISCHR(step->upper.st_mode) && !step->upper.st_rdev;
@@ -85,7 +101,8 @@ static int look_in_zone(struct walk_step *step)
 static int visit_path(struct walk *walk, const struct walk_step *parent, const char *path,
 		      bool if_deleted)
 {
-	struct walk_step step = {walk->layers, path, .is_within = !parent->is_merged};
+	struct walk_step step = {walk->layers, path, .is_within = !parent->is_merged,
+				 .is_in_tie = parent->is_in_tie};
 	uint32_t parent_base = parent->base.mode;
 	/* Init notes nothing beneath a folder that the host lacked, even once the host has one. */
 	step.has_folders_base =

@@ -12,6 +12,8 @@ struct walk_step {
 	bool is_merged;
 	/* It lies beneath one that is not, so that it cannot follow the host by itself. */
 	bool is_within;
+	/* It is a renamed folder that still shows its old place; it is or lies in such a one. */
+	bool is_tied, is_in_tie;
 	/* Where to read it: the view, or the upper layer while the view has it stale. */
 	int layer;
 	struct alcove_review_base base;
