@@ -15,6 +15,7 @@ import threading
 import time
 
 KILLED = 137
+PATIENCE_SECONDS = 600
 LOOP = "trap 'exit {}' TERM; echo ready; while :; do sleep 1000 & wait; done"
 counts = collections.Counter()
 # The zones whose VMM or file server was killed. Only they may end otherwise than they meant to.
@@ -29,7 +30,10 @@ def alcove(*arguments):
 
 def persist(*arguments):
     """Tries again for as long as the agent is away, as a careful client does."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while "the agent" in (done := alcove(*arguments)).stderr and done.returncode:
+        # Each death of the agent ends a call, so one that hangs would never time out.
+        assert time.monotonic() < deadline, done
         time.sleep(0.2)
     return done
 
@@ -78,7 +82,9 @@ def detached(name, code, options, script, action=None):
 
 
 def stop(name):
-    persist("stop", "-t", "200", name)
+    """A zone whose VMM is killed as it resumes loses nothing, and can be tried again."""
+    while "stays suspended" in persist("stop", "-t", "200", name).stderr and name in victims:
+        counts["stayed suspended"] += 1
 
 
 def kill(name):
