@@ -80,6 +80,20 @@ def test_random_operations_match_a_plain_folder_under_any_limit(build, tmp_path,
         differential.compare(sides.host, sides.zones[0], plain, seed, 3000)
 
 
+def test_a_busy_folder_is_found_at_its_new_place_while_old_events_are_replayed(natively):
+    natively.enter("arrival")
+    host, zone = natively.host, natively.zones[0]
+    host.do("os.makedirs('old/busy'), write('old/busy/file', 'kept')")
+    for number in range(40):
+        zone.do("hold('file', 'old/busy/file', os.O_RDONLY)")
+        host.do(f"""
+            for name in range(300): write(f'old/{{name}}', ''), os.unlink(f'old/{{name}}')
+            os.makedirs('{number}/unseen'), os.rename('old/busy', '{number}/unseen/busy')""")
+        pause = f"__import__('time').sleep({number / 1000})"
+        assert zone(f"{pause}; read('{number}/unseen/busy/file')") == "kept"
+        host.do(f"os.rename('{number}/unseen/busy', 'old/busy')")
+
+
 @pytest.mark.parametrize("count", [400, pytest.param(10000, marks=pytest.mark.slow)])
 def test_random_operations_in_a_zone_match_a_plain_folder(lab, in_zones, count):
     in_zones.enter(f"random-{count}")

@@ -96,11 +96,16 @@ static void append(const struct change *change)
 	publish();
 }
 
+bool backlog_is_full(void)
+{
+	return backlog.length >= settings.max_notices;
+}
+
 bool backlog_add(const struct change *change)
 {
 	if (find_equal(change))
 		return false;
-	if (!backlog.is_jumping && backlog.length >= settings.max_notices)
+	if (!backlog.is_jumping && !backlog.is_in_intake && backlog_is_full())
 		backlog_overflow();
 	if (!backlog.is_jumping && backlog.is_dropping)
 		return false;

@@ -42,6 +42,12 @@ struct backlog_waiter {
 	void (*wake)(struct backlog_waiter *waiter);
 };
 
+/*
+ * Ask before each event, since its notices are all let in. Without one of them, the server could
+ * have a folder's new name, and the zone not.
+ */
+bool backlog_is_full(void);
+
 /* Returns whether it now lies at the back, and was neither dropped nor put first. */
 bool backlog_add(const struct change *change);
 

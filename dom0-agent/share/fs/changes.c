@@ -290,7 +290,7 @@ static bool take_events(const char *bytes, const char *end, const struct node *o
 				      .name.name = "", .new_name.name = ""};
 
 		has_foreign |= !event.is_echo;
-		if (event.mask & FAN_Q_OVERFLOW)
+		if ((event.mask & FAN_Q_OVERFLOW) || backlog_is_full())
 			backlog_overflow();
 		if (backlog_is_dropping())
 			continue;

@@ -8,6 +8,7 @@
 #include "share/fs/descriptors.h"
 #include "share/fs/hiding.h"
 #include "share/fs/prefetch.h"
+#include "share/fs/refresher.h"
 #include "share/fs/settings.h"
 
 static int answer_entry(struct request *request, struct fuse_entry_out *entry)
@@ -24,6 +25,9 @@ int naming_look_up(struct request *request)
 	int result = answer_entry(request, &entry);
 
 	request->found = entry.nodeid;
+	if (!result && !was_known && S_ISDIR(entry.attr.mode) &&
+	    node_find(entry.nodeid)->lookups > 1)
+		refresher_make_way(request);
 	if (!result && !was_known && entry.entry_valid && !S_ISDIR(entry.attr.mode))
 		return prefetch_note_miss(request);
 	/* While changes are being replayed, a cached absence would swallow their events. */

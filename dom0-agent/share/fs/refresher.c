@@ -32,6 +32,7 @@ static struct refresher {
 	struct alcove_notices wire;
 	size_t wire_bytes;
 	size_t waiters_named; /* of the present round */
+	bool is_making_way;
 	uint64_t busy_since_ms, pause_end_ms, waiter_check_ms, shrink_ms;
 } refresher;
 
@@ -271,6 +272,9 @@ static void fill_batch(uint64_t now_ms)
 		if (!refresher.wire_bytes && !backlog_is_settled())
 			backlog_confirm();
 	}
+	if (refresher.is_making_way)
+		refresher.pause_end_ms = now_ms + MAX_PAUSE_MS;
+	refresher.is_making_way = false;
 	if (refresher_is_ready(now_ms) && backlog_is_settled())
 		take_late_notices();
 	if (refresher.wire_bytes && !refresher.busy_since_ms)
@@ -283,6 +287,17 @@ static void fill_batch(uint64_t now_ms)
 bool refresher_is_replaying(void)
 {
 	return refresher.batch_count;
+}
+
+void refresher_make_way(struct request *request)
+{
+	refresher.is_making_way |= backlog_front_late() != NULL;
+	/* Other notices may need the lock that the look-up holds, so it cannot wait for those. */
+	if (!refresher_is_replaying() || !backlog_is_settled())
+		return;
+	/* This one says nothing, but is confirmed only after the present batch. */
+	backlog_add(&(struct change){.kind = ALCOVE_NOTICE_NODE});
+	request->needs_settling = true;
 }
 
 bool refresher_is_ready(uint64_t now_ms)

@@ -17,6 +17,12 @@ const struct change *refresher_find_change(const struct request *request);
 
 bool refresher_is_replaying(void);
 
+/*
+ * For a look-up that finds a folder which the zone has elsewhere. Linux fails it with ESTALE if the
+ * old place is locked just then, so late events must rest.
+ */
+void refresher_make_way(struct request *request);
+
 /* Until it is ready for more, events are best left to the kernel, which merges them. */
 bool refresher_is_ready(uint64_t now_ms);
 
