@@ -98,8 +98,8 @@ static void begin_settling(void)
 	server_tick();
 }
 
-/* Plays a refresher that only confirms. Returns how many notices of that kind it was given. */
-static size_t settle(uint8_t kind)
+/* Plays a refresher that only confirms. Counts the notices of that kind, and name unless NULL. */
+static size_t settle_name(uint8_t kind, const char *name)
 {
 	size_t count = 0;
 
@@ -111,11 +111,16 @@ static size_t settle(uint8_t kind)
 			continue;
 		for (int at = 0; at < next_batch.answer.batch.result.result; at += notice->bytes) {
 			notice = (const void *)(bytes + at);
-			count += notice->kind == kind;
+			count += notice->kind == kind && (!name || !strcmp(notice->names, name));
 		}
 		ask_for_batch();
 	}
 	return count;
+}
+
+static size_t settle(uint8_t kind)
+{
+	return settle_name(kind, NULL);
 }
 
 /* The current folder is then the tree's only entry, and "../../outside" is not in the tree. */

@@ -159,7 +159,7 @@ TEST(lost_events_make_it_check_what_the_zone_knows)
 	settle(0);
 	settings.max_notices = 0;
 	assert_int_equal(system("rm file"), 0);
-	assert_int_equal(settle(ALCOVE_NOTICE_NAME), 1);
+	assert_int_equal(settle_name(ALCOVE_NOTICE_NAME, "file"), 1);
 }
 
 TEST(a_file_that_reuses_an_inode_number_is_another)
